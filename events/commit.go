@@ -1,0 +1,92 @@
+package events
+
+import "time"
+
+// Origin says who made a commit, or whose work failed.
+type Origin string
+
+// The origins.
+const (
+	OriginWriter  Origin = "writer"
+	OriginUpkeep  Origin = "upkeep"
+	OriginOutside Origin = "outside"
+)
+
+// Commit announces one snapshot. A table's commits are announced at least once and in order, each
+// after its FileAdded events.
+type Commit struct {
+	Table Table `json:"table"`
+	// TableID is the Iceberg table's UUID. It changes when a table is removed and made again.
+	TableID string `json:"tableId"`
+	// SnapshotID is text, because many JSON readers round large numbers.
+	SnapshotID     string `json:"snapshotId"`
+	SequenceNumber int64  `json:"sequenceNumber"`
+	// PreviousSequenceNumber is that of the commit before, and 0 for the first. Numbers may skip.
+	PreviousSequenceNumber int64 `json:"previousSequenceNumber"`
+	// Operation is Iceberg's: append, overwrite, replace or delete.
+	Operation        string    `json:"operation"`
+	Origin           Origin    `json:"origin"`
+	CommittedAt      time.Time `json:"committedAt"`
+	MetadataLocation string    `json:"metadataLocation"`
+	// AddedRows counts the events that the commit took in, so it is 0 for a rewrite.
+	AddedRows    int64 `json:"addedRows"`
+	AddedFiles   int64 `json:"addedFiles"`
+	RemovedFiles int64 `json:"removedFiles"`
+	// Rejected counts the events that went to the rejects.
+	Rejected int64 `json:"rejected"`
+	// Rescued counts the values that went to the column _rescued.
+	Rescued int64 `json:"rescued"`
+	// Source is nil for a commit that read no messages.
+	Source     *Source    `json:"source"`
+	CommitInfo CommitInfo `json:"commitInfo"`
+	// Shard is the part of the table that the writer owns.
+	Shard int `json:"shard"`
+	// Run counts how often the job had been resumed when the writer made the commit.
+	Run int64 `json:"run"`
+}
+
+// Source is the range of a stream that a commit took its messages from, both ends included.
+type Source struct {
+	Stream        string `json:"stream"`
+	FirstSequence uint64 `json:"firstSequence"`
+	LastSequence  uint64 `json:"lastSequence"`
+}
+
+// CommitInfo holds what was recorded together with a commit.
+type CommitInfo struct {
+	Tags map[string]string `json:"tags"`
+}
+
+// FileAdded announces one file of a commit.
+type FileAdded struct {
+	Table      Table  `json:"table"`
+	SnapshotID string `json:"snapshotId"`
+	Operation  string `json:"operation"`
+	Path       string `json:"path"`
+	// Format is "parquet" or "avro".
+	Format string `json:"format"`
+	// Content is "data", "position-deletes" or "equality-deletes".
+	Content string `json:"content"`
+	// Partition has each partition field's value as text, or null.
+	Partition map[string]*string `json:"partition"`
+	Rows      int64              `json:"rows"`
+	Bytes     int64              `json:"bytes"`
+}
+
+// Failure says that work on a table failed.
+type Failure struct {
+	Table  Table  `json:"table"`
+	Origin Origin `json:"origin"`
+	// Stage is the step that failed, such as "source", "decode" or "commit".
+	Stage string `json:"stage"`
+	Error string `json:"error"`
+	// Hint says what to do.
+	Hint string `json:"hint"`
+	// Attempt counts the tries since the work last succeeded.
+	Attempt int `json:"attempt"`
+	// Final is false while the error may still pass, and true once the table counts as failed.
+	Final bool      `json:"final"`
+	At    time.Time `json:"at"`
+	Shard int       `json:"shard"`
+	Run   int64     `json:"run"`
+}

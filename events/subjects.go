@@ -1,0 +1,46 @@
+package events
+
+import "strings"
+
+// The streams that lakemill creates.
+const (
+	// IngestStream holds the users' events until they are committed.
+	IngestStream = "LAKEMILL_INGEST"
+	// EventStream holds what lakemill announces.
+	EventStream = "LAKEMILL_EVENTS"
+)
+
+// Kind is a subject's second token.
+type Kind string
+
+// The kinds of subject.
+const (
+	KindIngest    Kind = "ingest"
+	KindCommit    Kind = "commit"
+	KindFileAdded Kind = "file-added"
+	KindFailure   Kind = "failure"
+	KindConfig    Kind = "config"
+	KindJob       Kind = "job"
+)
+
+// Subject is where messages of this kind about the table travel.
+func (k Kind) Subject(table Table) string { return "lakemill." + string(k) + "." + string(table) }
+
+// All is the filter for every subject of this kind.
+func (k Kind) All() string { return "lakemill." + string(k) + ".>" }
+
+// Type is the value of the CloudEvents header "ce-type" on events of this kind.
+func (k Kind) Type() string { return "io.lakemill." + string(k) }
+
+// ParseSubject splits one of lakemill's subjects. The table is empty when the subject names none.
+// Tokens after the table, such as a shard, are ignored.
+func ParseSubject(subject string) (Kind, Table) {
+	tokens := strings.SplitN(subject, ".", 5)
+	if len(tokens) < 2 || tokens[0] != "lakemill" {
+		return "", ""
+	}
+	if len(tokens) < 4 || !validPart(tokens[2]) || !validPart(tokens[3]) || tokens[2] == ReservedNamespace {
+		return Kind(tokens[1]), ""
+	}
+	return Kind(tokens[1]), Table(tokens[2] + "." + tokens[3])
+}

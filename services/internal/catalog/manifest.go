@@ -1,0 +1,196 @@
+package catalog
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+
+	"github.com/apache/iceberg-go"
+
+	"github.com/lakemill/lakemill/services/internal/datafile"
+	"github.com/lakemill/lakemill/services/internal/partition"
+)
+
+// File is a data file or a delete file.
+type File struct {
+	iceberg.DataFile
+	// Sequence is the data sequence number. A new file with 0 gets that of its commit.
+	Sequence int64
+}
+
+// NewFile describes a data file that was written.
+func NewFile(url string, format datafile.Format, spec partition.Spec, values partition.Values, summary datafile.Summary) (File, error) {
+	icebergSpec, err := spec.Iceberg()
+	if err != nil {
+		return File{}, err
+	}
+	builder, err := iceberg.NewDataFileBuilder(icebergSpec, iceberg.EntryContentData, url,
+		iceberg.FileFormat(strings.ToUpper(string(format))), values, nil, nil, summary.Rows, summary.Bytes)
+	if err != nil {
+		return File{}, err
+	}
+	counts, nulls, nans := map[int]int64{}, map[int]int64{}, map[int]int64{}
+	lower, upper := map[int][]byte{}, map[int][]byte{}
+	for id, column := range summary.Columns {
+		counts[id], nulls[id] = summary.Rows, column.Nulls
+		if column.NaNs != nil {
+			nans[id] = *column.NaNs
+		}
+		if column.Lower != nil {
+			lower[id] = column.Lower
+		}
+		if column.Upper != nil {
+			upper[id] = column.Upper
+		}
+	}
+	builder.ValueCounts(counts).NullValueCounts(nulls).NaNValueCounts(nans).LowerBoundValues(lower).UpperBoundValues(upper)
+	if summary.Splits != nil {
+		builder.SplitOffsets(summary.Splits)
+	}
+	return File{DataFile: builder.Build()}, nil
+}
+
+// Format is the file's format.
+func (f File) Format() datafile.Format {
+	return datafile.Format(strings.ToLower(string(f.FileFormat())))
+}
+
+// IsData reports whether the file holds rows, as against deletes.
+func (f File) IsData() bool { return f.ContentType() == iceberg.EntryContentData }
+
+// PartitionText gives a file's partition values as Iceberg spells them for people, by field name.
+func (t *Table) PartitionText(file File) (map[string]*string, error) {
+	texts := map[string]*string{}
+	stored := t.Spec(int(file.SpecID()))
+	if len(stored.Fields) == 0 {
+		return texts, nil
+	}
+	spec, err := stored.Iceberg()
+	if err != nil {
+		return nil, err
+	}
+	columns, err := t.SchemaByID(t.CurrentSchemaID).Iceberg()
+	if err != nil {
+		return nil, err
+	}
+	values := file.Partition()
+	for i, field := range spec.PartitionType(columns).FieldList {
+		value := values[field.ID]
+		if n, ok := value.(int); ok {
+			value = int32(n)
+		}
+		if texts[field.Name] = nil; value != nil {
+			texts[field.Name] = new(spec.Field(i).Transform.ToHumanStrType(field.Type, value))
+		}
+	}
+	return texts, nil
+}
+
+// PartitionKey is equal for the files of one partition of one spec, as read from manifests.
+func (t *Table) PartitionKey(file File) string {
+	key, values := fmt.Sprint(file.SpecID()), file.Partition()
+	for _, field := range t.Spec(int(file.SpecID())).Fields {
+		key += fmt.Sprintf("/%#v", values[field.ID])
+	}
+	return key
+}
+
+type manifestList struct {
+	url       string
+	manifests []iceberg.ManifestFile
+}
+
+// Manifests reads a snapshot's manifest list. The caller must not change the result. A nil
+// snapshot has no manifests.
+func (t *Table) Manifests(ctx context.Context, snapshot *Snapshot) ([]iceberg.ManifestFile, error) {
+	if snapshot == nil {
+		return nil, nil
+	}
+	if last := t.lastList.Load(); last != nil && last.url == snapshot.ManifestList {
+		return last.manifests, nil
+	}
+	data, err := t.read(ctx, snapshot.ManifestList)
+	if err != nil {
+		return nil, err
+	}
+	return t.RememberList(snapshot.ManifestList, data)
+}
+
+// RememberList parses a manifest list, and saves the next call of Manifests from fetching it.
+func (t *Table) RememberList(url string, data []byte) ([]iceberg.ManifestFile, error) {
+	manifests, err := iceberg.ReadManifestList(bytes.NewReader(data))
+	if err != nil {
+		return nil, Damaged(url, err)
+	}
+	t.lastList.Store(&manifestList{url, manifests})
+	return manifests, nil
+}
+
+// Entries calls each with every entry of a manifest, deleted ones too.
+func (t *Table) Entries(ctx context.Context, manifest iceberg.ManifestFile, each func(iceberg.ManifestEntry) error) error {
+	data, err := t.read(ctx, manifest.FilePath())
+	if err != nil {
+		return err
+	}
+	reader, err := iceberg.NewManifestReader(manifest, bytes.NewReader(data))
+	if err != nil {
+		return Damaged(manifest.FilePath(), err)
+	}
+	defer reader.Close()
+	for {
+		entry, err := reader.ReadEntry()
+		if errors.Is(err, io.EOF) {
+			return nil
+		} else if err != nil {
+			return Damaged(manifest.FilePath(), err)
+		}
+		if err := each(entry); err != nil {
+			return err
+		}
+	}
+}
+
+// LiveFiles returns the files that make up a snapshot.
+func (t *Table) LiveFiles(ctx context.Context, snapshot *Snapshot) ([]File, error) {
+	return t.collect(ctx, snapshot,
+		func(m iceberg.ManifestFile) bool { return m.HasAddedFiles() || m.HasExistingFiles() },
+		func(e iceberg.ManifestEntry) bool { return e.Status() != iceberg.EntryStatusDELETED })
+}
+
+// AddedFiles returns the files that a snapshot added.
+func (t *Table) AddedFiles(ctx context.Context, snapshot *Snapshot) ([]File, error) {
+	return t.collect(ctx, snapshot,
+		func(m iceberg.ManifestFile) bool { return m.SnapshotID() == snapshot.ID && m.HasAddedFiles() },
+		func(e iceberg.ManifestEntry) bool { return e.Status() == iceberg.EntryStatusADDED })
+}
+
+// RemovedFiles returns the files that a snapshot removed.
+func (t *Table) RemovedFiles(ctx context.Context, snapshot *Snapshot) ([]File, error) {
+	return t.collect(ctx, snapshot,
+		func(m iceberg.ManifestFile) bool { return m.SnapshotID() == snapshot.ID && m.DeletedDataFiles() > 0 },
+		func(e iceberg.ManifestEntry) bool { return e.Status() == iceberg.EntryStatusDELETED })
+}
+
+// collect returns files in the order in which their rows were committed.
+func (t *Table) collect(ctx context.Context, snapshot *Snapshot, open func(iceberg.ManifestFile) bool, keep func(iceberg.ManifestEntry) bool) ([]File, error) {
+	manifests, err := t.Manifests(ctx, snapshot)
+	var files []File
+	for _, manifest := range manifests {
+		if err != nil || !open(manifest) {
+			continue
+		}
+		err = t.Entries(ctx, manifest, func(entry iceberg.ManifestEntry) error {
+			if keep(entry) {
+				files = append(files, File{entry.DataFile(), entry.SequenceNum()})
+			}
+			return nil
+		})
+	}
+	slices.SortStableFunc(files, func(a, b File) int { return cmp.Compare(a.Sequence, b.Sequence) })
+	return files, err
+}

@@ -1,0 +1,103 @@
+// Package commit says what a commit is, checks it against the newest metadata, and has the one loop
+// through which every change of a table goes.
+package commit
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/lakemill/lakemill/events"
+	"github.com/lakemill/lakemill/services/internal/catalog"
+	"github.com/lakemill/lakemill/services/internal/partition"
+	"github.com/lakemill/lakemill/services/internal/schema"
+)
+
+// Iceberg's operations.
+const (
+	Append    = "append"
+	Overwrite = "overwrite"
+	Replace   = "replace"
+)
+
+// Change is one commit as a value. Its files are already in the store.
+type Change struct {
+	Write     *Write
+	Operation string
+	Origin    events.Origin
+
+	Add []catalog.File
+	// Remove are the paths of live files.
+	Remove []string
+	// Alone makes the change commit only if no other snapshot came since its Write began. A type
+	// change needs that, or a file appended meanwhile would read as null.
+	Alone bool
+
+	// Columns is the schema of the added files, and Before the one that it grew from.
+	Columns, Before *schema.Field
+	// LastColumnID and LastColumnIDBefore are the highest field ids in use, with and before Columns.
+	LastColumnID, LastColumnIDBefore int
+	// Spec is the partition spec of the added files. A writer's commit makes it the default.
+	Spec partition.Spec
+
+	Moves  []Move
+	Source *events.Source
+	// Rows counts the events that became rows, Rejected those in the write's reject file, and
+	// Rescued the values that fit no column.
+	Rows, Rejected, Rescued int64
+	// Run counts how often the job has been resumed.
+	Run int64
+	// Announced is how far the committer knows the table to be announced.
+	Announced int64
+}
+
+// Move takes one position forward.
+type Move struct{ From, To Position }
+
+// ErrStale means that the change no longer fits the table, and did not commit. Its work must be
+// planned again on the newest metadata.
+var ErrStale = errors.New("the table changed under the commit")
+
+func stale(format string, args ...any) error {
+	return fmt.Errorf("%w: %s", ErrStale, fmt.Sprintf(format, args...))
+}
+
+// Check decides whether the change can follow head. That the files to remove are live is checked
+// where the manifests are rewritten.
+func Check(head *catalog.Table, state State, c *Change) error {
+	w := c.Write
+	if w.tableID != "" && (!head.Exists() || head.UUID != w.tableID) {
+		return stale("it was removed")
+	}
+	if epoch := state.Epochs[w.Owner]; epoch != w.Epoch {
+		return stale("this write of epoch %d was fenced by epoch %d, and its files may be gone", w.Epoch, epoch)
+	}
+	for _, move := range c.Moves {
+		if stored := state.Position(move.From.Stream, move.From.Filter); !stored.equal(move.From) {
+			return stale("the position of %s is %d, and this batch follows %d", stored.Filter, stored.Sequence, move.From.Sequence)
+		}
+	}
+	if c.Alone && head.LastSequence != w.Sequence {
+		return stale("another commit came during a change of type")
+	}
+	if current := head.Columns(); !current.Covers(c.Columns) && (c.Before == nil || !current.Equal(c.Before) || head.LastColumnID != c.LastColumnIDBefore) {
+		return stale("its columns are not those that the files were written for")
+	}
+	return checkSpec(head.Specs, c.Spec)
+}
+
+func checkSpec(known []partition.Spec, spec partition.Spec) error {
+	for _, other := range known {
+		if other.ID == spec.ID && !slices.Equal(other.Fields, spec.Fields) {
+			return stale("the partition spec %d means something else now", spec.ID)
+		}
+		for _, field := range spec.Fields {
+			if slices.ContainsFunc(other.Fields, func(f partition.Field) bool {
+				return f.ID == field.ID && (f.SourceID != field.SourceID || f.Transform != field.Transform)
+			}) {
+				return stale("the partition field %d means something else now", field.ID)
+			}
+		}
+	}
+	return nil
+}

@@ -1,0 +1,96 @@
+package commit
+
+import (
+	"context"
+	"errors"
+	"strings"
+	"time"
+
+	"github.com/lakemill/lakemill/services/internal/catalog"
+	"github.com/lakemill/lakemill/services/internal/store"
+)
+
+// CleanFailed deletes the files of an owner's writes that never committed, as far as the policy
+// allows now. It returns how many of the owner's writes it had to leave for later.
+//
+// The policy and the clock only choose which writes to give up. What makes it safe is the order:
+// first commit a higher epoch, after which none of them can commit; then look which of them did.
+func (c *Committer) CleanFailed(ctx context.Context, owner string, policy Policy, now time.Time) (left int, err error) {
+	if policy.Cleaning == Never {
+		return 0, nil
+	}
+	markers, err := c.Store.List(ctx, markerFolder(c.Table)+owner+"-")
+	if err != nil {
+		return 0, err
+	}
+	var dead []*Write
+	for _, object := range markers {
+		w, ok := parseWrite(object.Key)
+		if !ok || !strings.HasSuffix(object.Key, ".json") {
+			continue
+		}
+		if policy.Cleaning == Lazy && now.Sub(object.Modified) <= policy.Heartbeat*time.Duration(policy.Misses) {
+			left++
+			continue
+		}
+		var stored marker
+		if err := store.ReadRecord(ctx, c.Store, object.Key, &stored); errors.Is(err, store.ErrNotFound) {
+			continue
+		} else if err != nil {
+			return left, err
+		}
+		w.table, w.store, w.Sequence = c.Table, c.Store, stored.Sequence
+		dead = append(dead, w)
+	}
+	if len(dead) == 0 {
+		return left, nil
+	}
+	head, err := c.fence(ctx, policy.Lock, dead)
+	if errors.Is(err, catalog.ErrNoTable) {
+		// There is nowhere to put an epoch until the first commit.
+		return left + len(dead), nil
+	} else if err != nil {
+		return left, err
+	}
+	for _, w := range dead {
+		landed, err := head.Landed(ctx, w.ID, w.Sequence)
+		if err == nil && landed {
+			err = c.Store.Delete(ctx, w.markerKey())
+		} else if err == nil {
+			err = w.deleteFiles(ctx)
+		}
+		if err != nil {
+			return left, err
+		}
+	}
+	return left, nil
+}
+
+// fence returns a version after which none of the writes can commit.
+func (c *Committer) fence(ctx context.Context, lock Lock, writes []*Write) (*catalog.Table, error) {
+	return c.Amend(ctx, lock, func(head *catalog.Table, next *catalog.Metadata) (changed bool, err error) {
+		state, err := StateOf(head)
+		if err != nil {
+			return false, err
+		}
+		if state.Epochs == nil {
+			state.Epochs = map[string]int64{}
+		}
+		for _, w := range writes {
+			if state.Epochs[w.Owner] <= w.Epoch && head.Snapshot(w.ID) == nil {
+				state.Epochs[w.Owner], changed = w.Epoch+1, true
+			}
+		}
+		return changed, state.Store(next)
+	})
+}
+
+// Unsettled returns the names of the table's writes that have a marker, as WriteOf gives them.
+func (c *Committer) Unsettled(ctx context.Context) (map[string]bool, error) {
+	markers, err := c.Store.List(ctx, markerFolder(c.Table))
+	names := map[string]bool{}
+	for _, object := range markers {
+		names[WriteOf(object.Key)] = true
+	}
+	return names, err
+}

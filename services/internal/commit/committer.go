@@ -1,0 +1,150 @@
+package commit
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/lakemill/lakemill/events"
+	"github.com/lakemill/lakemill/services/internal/catalog"
+	"github.com/lakemill/lakemill/services/internal/fault"
+	"github.com/lakemill/lakemill/services/internal/store"
+)
+
+// maxAttempts bounds the races that one commit may lose. Each loss is another commit's success.
+const maxAttempts = 50
+
+// Committer commits to one table, and remembers its newest known version.
+//
+// Safety rests on the catalog's compare-and-swap and on Check alone. Any number of committers, in
+// any processes, may work on a table at once; a lock only saves them wasted attempts.
+type Committer struct {
+	Store   store.Store
+	Catalog catalog.Catalog
+	Table   events.Table
+	// OnConflict, if set, is told of each lost race.
+	OnConflict func()
+
+	turn sync.Mutex
+	head atomic.Pointer[catalog.Table]
+}
+
+// Lock queues the commits of a table. It returns the function that lets the next one go.
+type Lock func(ctx context.Context, table events.Table) (release func(), err error)
+
+// Head is the newest version known, or nil before the first Load.
+func (c *Committer) Head() *catalog.Table { return c.head.Load() }
+
+// Load fetches the newest version.
+func (c *Committer) Load(ctx context.Context) (*catalog.Table, error) {
+	known := c.Head()
+	head, err := c.Catalog.Load(ctx, c.Table, known)
+	if err == nil {
+		c.head.CompareAndSwap(known, head)
+	}
+	return head, err
+}
+
+// Commit makes the change a snapshot, and returns the version that has it. If the error is of class
+// fault.Unknown, the snapshot may exist or may yet appear; after any other error it never will.
+func (c *Committer) Commit(ctx context.Context, change *Change) (*catalog.Table, error) {
+	b := builder{store: c.Store, change: change}
+	table, err := c.loop(ctx, change.Write.policy.Lock, func(head *catalog.Table) (*catalog.Metadata, error) {
+		// Settling a lost reply takes reads of its own, so a conflict can be with this very commit.
+		if b.attempts > 0 {
+			if landed, err := head.Landed(ctx, change.Write.ID, change.Write.Sequence); err != nil {
+				return nil, fault.New(fault.Unknown, err, fault.Hint(err))
+			} else if landed {
+				return nil, nil
+			}
+		}
+		return b.next(ctx, head)
+	})
+	if err == nil {
+		b.tidy(ctx, table)
+	}
+	return table, err
+}
+
+// Amend commits a change of the metadata that makes no snapshot. edit reports whether it changed
+// anything, and may be called again after it has had its effect.
+func (c *Committer) Amend(ctx context.Context, lock Lock, edit func(head *catalog.Table, next *catalog.Metadata) (bool, error)) (*catalog.Table, error) {
+	return c.loop(ctx, lock, func(head *catalog.Table) (*catalog.Metadata, error) {
+		if !head.Exists() {
+			return nil, fmt.Errorf("%w: %s", catalog.ErrNoTable, head.Name)
+		}
+		next := head.Clone()
+		next.LastUpdatedMS = max(time.Now().UnixMilli(), head.LastUpdatedMS)
+		if changed, err := edit(head, next); !changed || err != nil {
+			return nil, err
+		}
+		return next, nil
+	})
+}
+
+// loop calls build with the newest version until its result commits. A nil result ends it.
+func (c *Committer) loop(ctx context.Context, lock Lock, build func(*catalog.Table) (*catalog.Metadata, error)) (_ *catalog.Table, err error) {
+	c.turn.Lock()
+	defer c.turn.Unlock()
+	if lock != nil {
+		release, err := lock(ctx, c.Table)
+		if err != nil {
+			return nil, fmt.Errorf("cannot take the table's lock: %w", err)
+		}
+		defer release()
+	}
+	// With no lock there is no reason to think that anyone else has committed.
+	head, fresh := c.Head(), false
+	if head == nil || lock != nil {
+		if head, err = c.Load(ctx); err != nil {
+			return nil, err
+		}
+		fresh = true
+	}
+	for attempt := 1; ; attempt++ {
+		next, err := build(head)
+		if next != nil {
+			var table *catalog.Table
+			if table, err = c.Catalog.Commit(ctx, head, next); err == nil {
+				c.head.Store(table)
+				return table, nil
+			}
+		}
+		conflict := errors.Is(err, catalog.ErrConflict)
+		// What was decided on a remembered version counts only if that is still the newest.
+		if !conflict && (fresh || next != nil) {
+			return head, err
+		}
+		if conflict {
+			if c.OnConflict != nil {
+				c.OnConflict()
+			}
+			pause(ctx, attempt)
+		}
+		newest, loadErr := c.Load(ctx)
+		switch {
+		case loadErr != nil && conflict:
+			return nil, fault.New(fault.Unknown, loadErr, fault.Hint(loadErr))
+		case loadErr != nil:
+			return nil, loadErr
+		case !conflict && newest.Version == head.Version:
+			return head, err
+		case attempt == maxAttempts:
+			return nil, fault.New(fault.Unknown, fmt.Errorf("%w, %d times in a row", catalog.ErrConflict, attempt),
+				"set hoodie.write.lock.provider=nats, so that the table's committers take turns")
+		}
+		head, fresh = newest, true
+	}
+}
+
+// pause lets racing committers drift apart. The first retry is at once.
+func pause(ctx context.Context, attempt int) {
+	select {
+	case <-time.After(rand.N(time.Duration(min(attempt-1, 20))*10*time.Millisecond + 1)):
+	case <-ctx.Done():
+	}
+}

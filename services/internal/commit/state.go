@@ -1,0 +1,82 @@
+package commit
+
+import (
+	"slices"
+	"time"
+
+	"github.com/lakemill/lakemill/services/internal/catalog"
+	"github.com/lakemill/lakemill/services/internal/store"
+)
+
+// StateProperty is the table property that holds State. No expiry of snapshots removes a property.
+const StateProperty = "lakemill.state"
+
+// State is what lakemill keeps in a table's metadata, and so changes atomically with it.
+type State struct {
+	// Positions change only together with a new snapshot.
+	Positions []Position `json:"positions"`
+	// Epochs fence writes, by owner. A write can commit only under its owner's current epoch.
+	Epochs map[string]int64 `json:"epochs,omitempty"`
+	// Announced is a sequence number up to which every commit is known to have been announced.
+	Announced int64 `json:"announced"`
+}
+
+// Position says that every message of a stream that matches a filter, up to a sequence, is in the
+// table or its rejects.
+type Position struct {
+	Stream string `json:"stream"`
+	// Created and Time, which is that of the message at Sequence, tell whether a stream of this name
+	// is still the one that was read.
+	Created  time.Time `json:"created"`
+	Filter   string    `json:"filter"`
+	Sequence uint64    `json:"sequence"`
+	Time     time.Time `json:"time"`
+}
+
+func (p Position) equal(other Position) bool {
+	return p.Stream == other.Stream && p.Filter == other.Filter && p.Sequence == other.Sequence &&
+		p.Created.Equal(other.Created) && p.Time.Equal(other.Time)
+}
+
+// StateOf reads a table's state.
+func StateOf(table *catalog.Table) (State, error) {
+	var state State
+	stored, ok := table.Properties[StateProperty]
+	if !ok {
+		return state, nil
+	}
+	err := store.DecodeRecord([]byte(stored), "the property "+StateProperty+" of "+string(table.Name), &state)
+	return state, err
+}
+
+// Store writes the state into metadata.
+func (s State) Store(metadata *catalog.Metadata) error {
+	data, err := store.EncodeRecord(s)
+	metadata.Properties[StateProperty] = string(data)
+	return err
+}
+
+// Position returns the position for a filter, which is zero but for its names if there is none.
+func (s State) Position(stream, filter string) Position {
+	if at := s.index(stream, filter); at >= 0 {
+		return s.Positions[at]
+	}
+	return Position{Stream: stream, Filter: filter}
+}
+
+func (s State) index(stream, filter string) int {
+	return slices.IndexFunc(s.Positions, func(p Position) bool { return p.Stream == stream && p.Filter == filter })
+}
+
+// Moved returns the state with the moves made.
+func (s State) Moved(moves []Move) State {
+	s.Positions = slices.Clone(s.Positions)
+	for _, move := range moves {
+		if at := s.index(move.To.Stream, move.To.Filter); at >= 0 {
+			s.Positions[at] = move.To
+		} else {
+			s.Positions = append(s.Positions, move.To)
+		}
+	}
+	return s
+}

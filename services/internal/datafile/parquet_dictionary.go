@@ -1,0 +1,94 @@
+package datafile
+
+import (
+	"bytes"
+	"encoding/binary"
+
+	"github.com/zeebo/xxh3"
+)
+
+// dictionaryBytes is where a chunk gives up its dictionary, as in other Parquet writers.
+const dictionaryBytes = 1 << 20
+
+// dictionary numbers the distinct values of one column chunk.
+type dictionary struct {
+	// plain holds the entries in plain encoding, and ends the offset after each.
+	plain []byte
+	ends  []uint32
+	count int
+	// slots is an open-addressed table: the high half of a hash, and the entry's number plus one.
+	slots  []uint64
+	closed bool
+}
+
+func (d *dictionary) size() int { return len(d.plain) + 4*len(d.ends) + 8*len(d.slots) }
+
+// encode appends the number of each value of a page. It reports false, now and for the rest of the
+// chunk, once the values repeat too little for a dictionary to pay.
+func (d *dictionary) encode(indexes []int32, page []byte, width int) ([]int32, bool) {
+	if d.closed || len(page) == 0 {
+		return indexes, false
+	}
+	before, size := len(d.plain), len(page)
+	limit := min(dictionaryBytes, before+size*3/4)
+	var last []byte
+	var index int32
+	for len(page) > 0 {
+		end := width
+		if width == 0 {
+			end = 4 + int(binary.LittleEndian.Uint32(page))
+		}
+		if value := page[:end]; !bytes.Equal(value, last) {
+			index, last = d.find(value), value
+			if len(d.plain) > limit {
+				*d = dictionary{plain: d.plain[:before], count: d.count, closed: true}
+				return indexes, false
+			}
+		}
+		indexes, page = append(indexes, index), page[end:]
+	}
+	d.count = len(d.ends)
+	return indexes, true
+}
+
+func (d *dictionary) find(value []byte) int32 {
+	if 2*len(d.ends) >= len(d.slots) {
+		d.grow()
+	}
+	hash, mask := xxh3.Hash(value)>>32, uint64(len(d.slots)-1)
+	for at := hash & mask; ; at = (at + 1) & mask {
+		slot := d.slots[at]
+		if slot == 0 {
+			d.plain = append(d.plain, value...)
+			d.ends = append(d.ends, uint32(len(d.plain)))
+			d.slots[at] = hash<<32 | uint64(len(d.ends))
+			return int32(len(d.ends) - 1)
+		}
+		if slot>>32 != hash {
+			continue
+		}
+		index, start := int32(uint32(slot))-1, uint32(0)
+		if index > 0 {
+			start = d.ends[index-1]
+		}
+		if bytes.Equal(d.plain[start:d.ends[index]], value) {
+			return index
+		}
+	}
+}
+
+func (d *dictionary) grow() {
+	old := d.slots
+	d.slots = make([]uint64, max(16, 4*len(old)))
+	mask := uint64(len(d.slots) - 1)
+	for _, slot := range old {
+		if slot == 0 {
+			continue
+		}
+		at := slot >> 32 & mask
+		for d.slots[at] != 0 {
+			at = (at + 1) & mask
+		}
+		d.slots[at] = slot
+	}
+}

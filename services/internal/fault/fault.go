@@ -1,0 +1,102 @@
+// Package fault classes errors by what the caller should do about them, and carries the advice that
+// a user needs with them.
+package fault
+
+import (
+	"errors"
+	"fmt"
+	"runtime/debug"
+)
+
+// Class says whether trying again can help.
+type Class int
+
+const (
+	// Passing errors may go away by themselves. An error that nobody classed is one of these.
+	Passing Class = iota
+	// Lasting errors stay until someone changes something.
+	Lasting
+	// Unknown means that a write may or may not have happened. Nothing it names may be deleted.
+	Unknown
+)
+
+type classed struct {
+	error
+	class Class
+	hint  string
+}
+
+func (e *classed) Unwrap() error { return e.error }
+
+// New gives err a class, and a hint that says what to do.
+func New(class Class, err error, hint string) error { return &classed{err, class, hint} }
+
+// Lastingf makes a lasting error.
+func Lastingf(hint, format string, args ...any) error {
+	return New(Lasting, fmt.Errorf(format, args...), hint)
+}
+
+// ClassOf returns the outermost class in err's chain.
+func ClassOf(err error) Class {
+	if c, ok := errors.AsType[*classed](err); ok {
+		return c.class
+	}
+	return Passing
+}
+
+// Hint returns the outermost hint in err's chain, or "".
+func Hint(err error) string {
+	if c, ok := errors.AsType[*classed](err); ok {
+		return c.hint
+	}
+	return ""
+}
+
+// Describe is the error followed by its hint.
+func Describe(err error) string {
+	if hint := Hint(err); hint != "" {
+		return err.Error() + "; " + hint
+	}
+	return err.Error()
+}
+
+type staged struct {
+	error
+	stage string
+}
+
+func (e *staged) Unwrap() error { return e.error }
+
+// At records the step of the work at which err arose. An earlier record stays.
+func At(stage string, err error) error {
+	if err == nil || Stage(err) != "" {
+		return err
+	}
+	return &staged{err, stage}
+}
+
+// Stage returns what At recorded, or "".
+func Stage(err error) string {
+	if s, ok := errors.AsType[*staged](err); ok {
+		return s.stage
+	}
+	return ""
+}
+
+// Panic is a recovered panic.
+type Panic struct {
+	Value any
+	Stack string
+}
+
+func (p *Panic) Error() string { return fmt.Sprintf("panic: %v", p.Value) }
+
+// Guard runs work, and turns its panic into a lasting error, so that one table's bug stops no other.
+func Guard(work func() error) (err error) {
+	defer func() {
+		if value := recover(); value != nil {
+			err = New(Lasting, &Panic{value, string(debug.Stack())}, "this is a bug in lakemill: report it with the stack from the log")
+		}
+	}()
+	return work()
+}

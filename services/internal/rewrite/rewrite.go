@@ -1,0 +1,164 @@
+// Package rewrite reads data files and writes their rows again: in another format, schema, partition
+// spec or order. It streams, through scratch files, so its memory does not grow with its input.
+package rewrite
+
+import (
+	"bytes"
+	"context"
+	"slices"
+
+	"github.com/lakemill/lakemill/services/internal/catalog"
+	"github.com/lakemill/lakemill/services/internal/commit"
+	"github.com/lakemill/lakemill/services/internal/datafile"
+	"github.com/lakemill/lakemill/services/internal/partition"
+	"github.com/lakemill/lakemill/services/internal/scan"
+	"github.com/lakemill/lakemill/services/internal/schema"
+	"github.com/lakemill/lakemill/services/internal/store"
+)
+
+// Job says what the new files are to be like.
+type Job struct {
+	Store store.Store
+	// Table is the version that the rewrite is planned on.
+	Table   *catalog.Table
+	Write   *commit.Write
+	Columns *schema.Field
+	Spec    partition.Spec
+	Format  datafile.Format
+	// TargetSize is where one file ends and the next begins.
+	TargetSize int64
+	// SortBy orders the rows of each partition. The paths are of Columns, and lead through structs.
+	SortBy []schema.Path
+	// Scratch is a folder for temporary files.
+	Scratch string
+	// Progress, if set, is told of each input file that has been read.
+	Progress func(catalog.File)
+}
+
+// Run rewrites the files, and returns the new ones. They keep the plan's sequence number, so that
+// they do not count as new rows, and deletes that commit meanwhile still apply to them.
+func (j Job) Run(ctx context.Context, inputs []catalog.File) ([]catalog.File, error) {
+	splitter, err := partition.NewSplitter(j.Spec, j.Columns)
+	if err != nil {
+		return nil, err
+	}
+	out := output{job: j, splitter: splitter}
+	defer out.close()
+	byPartition := map[string][]catalog.File{}
+	var order []string
+	for _, file := range inputs {
+		key := j.Table.PartitionKey(file)
+		if int(file.SpecID()) != j.Spec.ID {
+			key = ""
+		}
+		if byPartition[key] == nil {
+			order = append(order, key)
+		}
+		byPartition[key] = append(byPartition[key], file)
+	}
+	for _, key := range order {
+		// Files of another spec can hold any partition's rows, and sorting brings those together.
+		mixed := key == "" && len(j.Spec.Fields) > 0
+		add := func(row []byte) error { return out.add(ctx, row, mixed) }
+		if mixed || len(j.SortBy) > 0 {
+			err = j.sorted(ctx, byPartition[key], add)
+		} else {
+			err = j.read(ctx, byPartition[key], add)
+		}
+		if err == nil {
+			err = out.finish(ctx)
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
+	return out.files, nil
+}
+
+func (j Job) read(ctx context.Context, files []catalog.File, each func([]byte) error) error {
+	for _, file := range files {
+		if err := scan.File(ctx, j.Table, file, j.Columns, each); err != nil {
+			return err
+		}
+		if j.Progress != nil {
+			j.Progress(file)
+		}
+	}
+	return nil
+}
+
+func (j Job) sorted(ctx context.Context, files []catalog.File, each func([]byte) error) error {
+	splitter, err := partition.NewSplitter(j.Spec, j.Columns)
+	if err != nil {
+		return err
+	}
+	s := sorter{scratch: j.Scratch, runBytes: sortMemory}
+	defer s.close()
+	var key []byte
+	if err := j.read(ctx, files, func(row []byte) error {
+		key = appendSortKey(append(key[:0], splitter.Key(row)...), j.Columns, j.SortBy, row)
+		return s.add(key, row)
+	}); err != nil {
+		return err
+	}
+	return s.drain(ctx, each)
+}
+
+// output writes one file at a time.
+type output struct {
+	job      Job
+	splitter *partition.Splitter
+	files    []catalog.File
+
+	spool  *spool
+	writer datafile.Writer
+	key    []byte
+	values partition.Values
+}
+
+func (o *output) add(ctx context.Context, row []byte, mixed bool) (err error) {
+	if o.writer != nil && (o.writer.Size() >= o.job.TargetSize || mixed && !bytes.Equal(o.splitter.Key(row), o.key)) {
+		if err := o.finish(ctx); err != nil {
+			return err
+		}
+	}
+	if o.writer == nil {
+		o.key, o.values = slices.Clone(o.splitter.Key(row)), o.splitter.Values()
+		if o.spool, err = newSpool(o.job.Scratch); err != nil {
+			return err
+		}
+		if o.writer, err = datafile.NewWriter(o.job.Format, o.spool, o.job.Columns); err != nil {
+			return err
+		}
+	}
+	return o.writer.Write(row)
+}
+
+func (o *output) finish(ctx context.Context) error {
+	if o.writer == nil {
+		return nil
+	}
+	defer o.close()
+	summary, err := o.writer.Close()
+	if err != nil {
+		return err
+	}
+	if err := o.spool.end(); err != nil {
+		return err
+	}
+	key := o.job.Write.DataKey(o.job.Format)
+	if err := o.job.Store.Put(ctx, key, o.spool.content()); err != nil {
+		return err
+	}
+	file, err := catalog.NewFile(o.job.Table.URL(key), o.job.Format, o.job.Spec, o.values, summary)
+	file.Sequence = o.job.Table.LastSequence
+	o.files = append(o.files, file)
+	return err
+}
+
+func (o *output) close() {
+	if o.spool != nil {
+		o.spool.close()
+	}
+	o.spool, o.writer = nil, nil
+}

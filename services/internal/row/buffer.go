@@ -1,0 +1,70 @@
+package row
+
+import (
+	"encoding/binary"
+	"iter"
+	"sync"
+)
+
+const (
+	firstBlock = 4 << 10
+	fullBlock  = 256 << 10
+)
+
+var blocks = sync.Pool{New: func() any { return new([fullBlock]byte) }}
+
+// Buffer holds rows in the order in which they came. It grows by blocks, so it never copies, and
+// starts small, so a thousand quiet tables cost little.
+type Buffer struct {
+	blocks [][]byte
+	rows   int
+	size   int
+}
+
+// Append copies a row in.
+func (b *Buffer) Append(row []byte) {
+	need := 4 + len(row)
+	if n := len(b.blocks); n == 0 || cap(b.blocks[n-1])-len(b.blocks[n-1]) < need {
+		var block []byte
+		if size := max(need, min(max(b.size, firstBlock), fullBlock)); size == fullBlock {
+			block = blocks.Get().(*[fullBlock]byte)[:0]
+		} else {
+			block = make([]byte, 0, size)
+		}
+		b.blocks, b.size = append(b.blocks, block), b.size+cap(block)
+	}
+	last := &b.blocks[len(b.blocks)-1]
+	*last = append(binary.LittleEndian.AppendUint32(*last, uint32(len(row))), row...)
+	b.rows++
+}
+
+// Len is the number of rows.
+func (b *Buffer) Len() int { return b.rows }
+
+// Size is the memory that the buffer holds.
+func (b *Buffer) Size() int { return b.size }
+
+// All yields each row. The bytes belong to the buffer.
+func (b *Buffer) All() iter.Seq[[]byte] {
+	return func(yield func([]byte) bool) {
+		for _, block := range b.blocks {
+			for len(block) > 0 {
+				end := 4 + int(binary.LittleEndian.Uint32(block))
+				if !yield(block[4:end]) {
+					return
+				}
+				block = block[end:]
+			}
+		}
+	}
+}
+
+// Release empties the buffer, and lets others use its memory.
+func (b *Buffer) Release() {
+	for _, block := range b.blocks {
+		if cap(block) == fullBlock {
+			blocks.Put((*[fullBlock]byte)(block[:fullBlock]))
+		}
+	}
+	*b = Buffer{}
+}

@@ -1,0 +1,136 @@
+// Package row is the one form in which rows travel between decoders, files and commands: typed,
+// sparse bytes that are read with a schema in hand. It is never stored.
+//
+//	struct  for each field that is not null, in schema order: uvarint(index+1), value; then 0
+//	list    for each element: Null, or Present and a value; then End
+//	map     for each entry: Null and a key, or Present, a key and a value; then End
+//	word    8 bytes, little-endian: an integer, or the bits of a float64 for both float kinds
+//	bytes   uvarint(length), content; a decimal is 16 bytes of big-endian two's complement
+//
+// A row stays valid when columns are appended to any struct, so a batch whose schema grows is
+// decoded once, and each of its files still gets the final schema.
+package row
+
+import (
+	"encoding/binary"
+
+	"github.com/lakemill/lakemill/services/internal/schema"
+)
+
+// The markers. End also closes a struct.
+const (
+	End byte = iota
+	Null
+	Present
+)
+
+// AppendTag starts the value of the struct's field with this index.
+func AppendTag(dst []byte, index int) []byte { return appendCount(dst, index+1) }
+
+func appendCount(dst []byte, n int) []byte {
+	if n < 0x80 {
+		return append(dst, byte(n))
+	}
+	return binary.AppendUvarint(dst, uint64(n))
+}
+
+// AppendWord appends a word.
+func AppendWord(dst []byte, word uint64) []byte { return binary.LittleEndian.AppendUint64(dst, word) }
+
+// AppendBytes appends a value of a bytes kind.
+func AppendBytes(dst, value []byte) []byte { return append(appendCount(dst, len(value)), value...) }
+
+// The readers below take the offset of what they read, and return the offset after it.
+
+// Tag reads the index of a struct's next field, or -1 at its end.
+func Tag(row []byte, at int) (index, next int) {
+	if n := row[at]; n < 0x80 {
+		return int(n) - 1, at + 1
+	}
+	index, next = longCount(row, at)
+	return index - 1, next
+}
+
+func longCount(row []byte, at int) (int, int) {
+	n, size := binary.Uvarint(row[at:])
+	return int(n), at + size
+}
+
+// Word reads a word.
+func Word(row []byte, at int) (uint64, int) { return binary.LittleEndian.Uint64(row[at:]), at + 8 }
+
+// Bytes reads a value of a bytes kind.
+func Bytes(row []byte, at int) ([]byte, int) {
+	length, next := int(row[at]), at+1
+	if length >= 0x80 {
+		length, next = longCount(row, at)
+	}
+	return row[next : next+length], next + length
+}
+
+// Skip passes over a value of f.
+func Skip(f *schema.Field, row []byte, at int) int { return Visit(f, row, at, nil, nil) }
+
+// Visit passes over a value of f, and calls found with the offset of each value of target in it.
+func Visit(f *schema.Field, row []byte, at int, target *schema.Field, found func(at int)) int {
+	if f == target {
+		found(at)
+	}
+	switch {
+	case f.Kind.IsWord():
+		return at + 8
+	case f.Kind.IsPrimitive():
+		_, at = Bytes(row, at)
+		return at
+	case f.Kind == schema.Struct:
+		for {
+			var index int
+			if index, at = Tag(row, at); index < 0 {
+				return at
+			}
+			at = Visit(f.Children[index], row, at, target, found)
+		}
+	}
+	for row[at] != End {
+		marker := row[at]
+		if at++; f.Kind == schema.Map {
+			at = Visit(f.Children[0], row, at, target, found)
+		}
+		if marker == Present {
+			at = Visit(f.Children[len(f.Children)-1], row, at, target, found)
+		}
+	}
+	return at + 1
+}
+
+// Seek returns the offset of the value at path, which leads through structs only, or -1 for null.
+func Seek(root *schema.Field, row []byte, path schema.Path) int {
+	at, parent := 0, root
+	for _, wanted := range path {
+		for {
+			var index int
+			if index, at = Tag(row, at); index < 0 {
+				return -1
+			}
+			if parent.Children[index] == wanted {
+				break
+			}
+			at = Skip(parent.Children[index], row, at)
+		}
+		parent = wanted
+	}
+	return at
+}
+
+// Insert appends to dst the row with one more top-level field, which it must not have yet.
+func Insert(dst []byte, root *schema.Field, row []byte, index int, value []byte) []byte {
+	at := 0
+	for {
+		found, next := Tag(row, at)
+		if found < 0 || found > index {
+			dst = AppendTag(append(dst, row[:at]...), index)
+			return append(append(dst, value...), row[at:]...)
+		}
+		at = Skip(root.Children[found], row, next)
+	}
+}

@@ -1,0 +1,89 @@
+// Package scan reads a table's rows.
+package scan
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/lakemill/lakemill/services/internal/catalog"
+	"github.com/lakemill/lakemill/services/internal/commit"
+	"github.com/lakemill/lakemill/services/internal/datafile"
+	"github.com/lakemill/lakemill/services/internal/fault"
+	"github.com/lakemill/lakemill/services/internal/schema"
+	"github.com/lakemill/lakemill/services/internal/store"
+)
+
+// DamageError says that one file of a table is missing or cannot be read as what it should be.
+type DamageError struct {
+	Path string
+	Err  error
+}
+
+func (e *DamageError) Error() string { return e.Err.Error() }
+func (e *DamageError) Unwrap() error { return e.Err }
+
+// File calls each with every row of one data file, as a row of root. A row is valid only during its
+// call.
+func File(ctx context.Context, table *catalog.Table, file catalog.File, root *schema.Field, each func(row []byte) error) error {
+	path := file.FilePath()
+	if !file.IsData() {
+		return fault.Lastingf("read the table with an engine that applies them", "%s has delete files, which lakemill does not apply", table.Name)
+	}
+	key, err := table.Key(path)
+	if err != nil {
+		return err
+	}
+	var rows int64
+	var stopped error
+	err = datafile.Read(file.Format(), store.ReaderAt(ctx, table.Files(), key, file.FileSizeBytes()), root, func(row []byte) error {
+		if rows++; rows%4096 == 0 && ctx.Err() != nil {
+			stopped = ctx.Err()
+		} else {
+			stopped = each(row)
+		}
+		return stopped
+	})
+	_, fromStore := errors.AsType[*store.ReadError](err)
+	switch {
+	case stopped != nil, errors.Is(err, datafile.ErrRounded):
+		return err
+	case errors.Is(err, store.ErrNotFound):
+		return &DamageError{path, fault.Lastingf("restore the file from a backup", "%s is missing: %w", path, store.ErrNotFound)}
+	case errors.Is(err, store.ErrTooShort):
+		return &DamageError{path, err}
+	case fromStore:
+		return err
+	case err == nil && rows != file.Count():
+		err = fmt.Errorf("it has %d rows, and the table's metadata says %d", rows, file.Count())
+	}
+	if err != nil {
+		return &DamageError{path, catalog.Damaged(path, err)}
+	}
+	return nil
+}
+
+// Files reads several files in turn.
+func Files(ctx context.Context, table *catalog.Table, files []catalog.File, root *schema.Field, each func(row []byte) error) error {
+	// A delete file is refused before any row that it might delete goes out.
+	if at := slices.IndexFunc(files, func(f catalog.File) bool { return !f.IsData() }); at >= 0 {
+		files = files[at:]
+	}
+	for _, file := range files {
+		if err := File(ctx, table, file, root, each); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// NewFiles returns the files with the rows that a commit took in. Files that it only rewrote keep an
+// older sequence number.
+func NewFiles(ctx context.Context, table *catalog.Table, snapshot *catalog.Snapshot) ([]catalog.File, error) {
+	if snapshot.Summary()["operation"] == commit.Replace {
+		return nil, nil
+	}
+	files, err := table.AddedFiles(ctx, snapshot)
+	return slices.DeleteFunc(files, func(f catalog.File) bool { return f.Sequence != snapshot.Sequence }), err
+}

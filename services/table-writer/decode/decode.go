@@ -1,0 +1,253 @@
+// Package decode turns messages into rows, and grows the schema to fit them. docs/input.md has its
+// rules.
+//
+// Each event is decoded once, against the schema as the events before it left it. So the same events
+// give the same rows however they fall into batches. An event that is rejected leaves no trace.
+package decode
+
+import (
+	"bytes"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"math"
+
+	"github.com/lakemill/lakemill/services/internal/fault"
+	"github.com/lakemill/lakemill/services/internal/row"
+	"github.com/lakemill/lakemill/services/internal/schema"
+	"github.com/lakemill/lakemill/services/table-writer/tape"
+)
+
+// Options are the table's settings that bear on decoding.
+type Options struct {
+	// Pins are by the column's dotted name in lower case.
+	Pins map[string]schema.Pin
+	// OnMismatch is "rescue", "reject" or "fail".
+	OnMismatch string
+	// Fixed names the columns, in lower case, whose type may never change.
+	Fixed []string
+	// CanWiden says whether the committed values of the long column with this id can be rewritten
+	// as doubles.
+	CanWiden func(id int) (bool, error)
+}
+
+// Reject is a message, or one event of it, that makes no row.
+type Reject struct {
+	Reason string
+	// Body is a part of the message that was decoded.
+	Body []byte
+}
+
+// Batch is the rows since the last Seal.
+type Batch struct {
+	Rows *row.Buffer
+	// Schema is the same pointer for as long as it does not change.
+	Schema *schema.Field
+	// LastID is the highest field id that the table has used.
+	LastID int
+	// Widened is set when a column that has committed values became a double. Schema then names its
+	// old id in Was, and the table's files must be rewritten in the same commit.
+	Widened bool
+	Rescued int64
+}
+
+// Decoder decodes the messages of one table, in order.
+type Decoder struct {
+	options Options
+	columns
+	batch Batch
+
+	// The state of the event in hand.
+	tape    tape.Tape
+	out     []byte
+	members []member
+	rescued []rescued
+	// longs are the values written so far inside the outermost list, in case their column widens.
+	longs   []placed
+	widened []*column
+	err     error
+
+	scratch []byte
+}
+
+// New starts from a table's schema and the highest field id that it has used.
+func New(root *schema.Field, lastID int, options Options) (*Decoder, error) {
+	d := &Decoder{options: options, batch: Batch{Rows: new(row.Buffer), Schema: root, LastID: lastID}}
+	return d, d.adopt(root.Clone(), options)
+}
+
+// Size is the memory that the unsealed rows hold.
+func (d *Decoder) Size() int { return d.batch.Rows.Size() }
+
+// Seal hands over the rows so far, with the schema that they need.
+func (d *Decoder) Seal() Batch {
+	if len(d.root.children) == 0 {
+		// Neither file format can hold rows of no columns.
+		d.rescuedColumn()
+	}
+	if d.changed {
+		d.batch.Widened = d.assignIDs(d.root.Field, &d.batch.LastID)
+		d.batch.Schema, d.changed = d.root.Clone(), false
+	}
+	sealed := d.batch
+	d.batch = Batch{Rows: new(row.Buffer), Schema: sealed.Schema, LastID: sealed.LastID}
+	if sealed.Widened {
+		for path := range d.root.All() {
+			path.Last().Was = 0
+		}
+		d.batch.Schema = d.root.Clone()
+	}
+	if cap(d.tape.Tokens) > 1<<16 {
+		d.tape, d.out, d.members, d.scratch = tape.Tape{}, nil, nil, nil
+	}
+	return sealed
+}
+
+// Message decodes a body that holds one object, an array of objects, or JSON Lines. It appends what
+// makes no row to rejects. After an error the decoder is of no more use.
+func (d *Decoder) Message(body []byte, rejects []Reject) ([]Reject, error) {
+	first := tape.SkipSpace(body, len(body)-len(bytes.TrimPrefix(body, []byte("\xef\xbb\xbf"))))
+	if first == len(body) {
+		return append(rejects, Reject{"the message is empty", body}), nil
+	}
+	reject := func(reason string, start, end int) {
+		if start == first && tape.SkipSpace(body, end) == len(body) {
+			start, end = 0, len(body)
+		}
+		rejects = append(rejects, Reject{reason, body[start:end]})
+	}
+	for start := first; start < len(body); {
+		end, err := d.tape.Parse(body, start)
+		next := tape.SkipSpace(body, end)
+		if err == nil && next < len(body) && body[next] != '{' && !bytes.ContainsAny(body[end:next], "\r\n") {
+			err = &tape.SyntaxError{Offset: next, Problem: "more text after the value"}
+		}
+		if err != nil {
+			end = brokenEnd(body, start)
+			reject(notJSON(err, start, end), start, end)
+			start = tape.SkipSpace(body, end)
+			continue
+		}
+		tokens, token := d.tape.Tokens, uint32(0)
+		if tokens[0].Kind == tape.Array {
+			token = 1
+		}
+		for ; int(token) < len(tokens); token = tokens[token].Next {
+			reason, err := d.event(token)
+			if err != nil {
+				return rejects, err
+			}
+			if reason != "" {
+				reject(reason, int(tokens[token].Start), int(tokens[token].End))
+			}
+		}
+		start = next
+	}
+	d.tape.Text = nil
+	return rejects, nil
+}
+
+func notJSON(err error, start, end int) string {
+	if syntax, ok := errors.AsType[*tape.SyntaxError](err); ok {
+		if syntax.Offset >= end {
+			return "not JSON: the text ends early"
+		}
+		syntax.Offset -= start
+	}
+	return "not JSON: " + err.Error()
+}
+
+// brokenEnd finds the end of the broken event at start: its line, and the lines after it that look
+// like the inside of a pretty-printed value. An object in there must not pass for an event.
+func brokenEnd(body []byte, start int) int {
+	inArray := body[start] == '['
+	for end := start; ; {
+		line := bytes.IndexByte(body[end:], '\n')
+		if line < 0 {
+			return len(body)
+		}
+		end += line + 1
+		if end == len(body) || !inArray && !bytes.ContainsAny(body[end:end+1], " \t\r\n\"}],") {
+			return len(bytes.TrimRight(body[:end], " \t\r\n"))
+		}
+		inArray = inArray && !bytes.HasSuffix(bytes.TrimRight(body[:end], " \t\r\n"), []byte("]"))
+	}
+}
+
+// event makes a row of the value at token, or returns the reason to reject it.
+func (d *Decoder) event(token uint32) (reason string, err error) {
+	if d.tape.Tokens[token].Kind != tape.Object {
+		return "an event must be a JSON object, not " + d.describe(token), nil
+	}
+	d.out, d.rescued, d.widened, d.undo = d.out[:0], d.rescued[:0], d.widened[:0], d.undo[:0]
+	if d.object(d.root, token); d.err != nil {
+		return "", d.err
+	}
+	if len(d.rescued) > 0 {
+		switch d.options.OnMismatch {
+		case "reject":
+			reason = d.explain(d.rescued[0])
+			d.rollBack(0)
+			return reason, nil
+		case "fail":
+			return "", fault.Lastingf("set lakemill.on-mismatch to rescue or reject", "%s", d.explain(d.rescued[0]))
+		}
+		d.addRescued()
+	}
+	for _, c := range d.widened {
+		for r := range d.batch.Rows.All() {
+			row.Visit(d.root.Field, r, 0, c.Field, func(at int) { toDouble(r[at:]) })
+		}
+	}
+	d.batch.Rows.Append(d.out)
+	return "", nil
+}
+
+func toDouble(word []byte) {
+	binary.LittleEndian.PutUint64(word, math.Float64bits(float64(int64(binary.LittleEndian.Uint64(word)))))
+}
+
+// rescued is a value that fits no column.
+type rescued struct {
+	path  string
+	value uint32
+	// why is empty if the value has the wrong type for the column.
+	why    string
+	column *column
+}
+
+func (d *Decoder) explain(r rescued) string {
+	why := r.why
+	if why == "" {
+		why = "the column is " + r.column.TypeName()
+	}
+	return fmt.Sprintf("%q cannot take %s: %s", r.path, d.describe(r.value), why)
+}
+
+func (d *Decoder) describe(token uint32) string {
+	const longest = 60
+	text := d.tape.Raw(token)
+	if len(text) > longest {
+		return string(bytes.ToValidUTF8(text[:longest], nil)) + "…"
+	}
+	return string(text)
+}
+
+// addRescued puts the rescued values into the row in hand, as one JSON object.
+func (d *Decoder) addRescued() {
+	text := []byte{'{'}
+	uses := make(map[string]int, len(d.rescued))
+	for _, r := range d.rescued {
+		key := r.path
+		for uses[key] > 0 {
+			key = fmt.Sprintf("%s_%d", r.path, uses[r.path])
+			uses[r.path]++
+		}
+		uses[key]++
+		text = append(append(append(row.AppendQuoted(text, []byte(key)), ':'), d.tape.Raw(r.value)...), ',')
+	}
+	text[len(text)-1] = '}'
+	index := d.rescuedColumn().index
+	d.out, d.scratch = row.Insert(d.scratch[:0], d.root.Field, d.out, index, row.AppendBytes(nil, text)), d.out
+	d.batch.Rescued += int64(len(d.rescued))
+}
