@@ -72,21 +72,3 @@ type FileAdded struct {
 	Rows      int64              `json:"rows"`
 	Bytes     int64              `json:"bytes"`
 }
-
-// Failure says that work on a table failed.
-type Failure struct {
-	Table  Table  `json:"table"`
-	Origin Origin `json:"origin"`
-	// Stage is the step that failed, such as "source", "decode" or "commit".
-	Stage string `json:"stage"`
-	Error string `json:"error"`
-	// Hint says what to do.
-	Hint string `json:"hint"`
-	// Attempt counts the tries since the work last succeeded.
-	Attempt int `json:"attempt"`
-	// Final is false while the error may still pass, and true once the table counts as failed.
-	Final bool      `json:"final"`
-	At    time.Time `json:"at"`
-	Shard int       `json:"shard"`
-	Run   int64     `json:"run"`
-}

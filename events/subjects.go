@@ -19,9 +19,15 @@ const (
 	KindCommit    Kind = "commit"
 	KindFileAdded Kind = "file-added"
 	KindFailure   Kind = "failure"
+	KindRecovered Kind = "recovered"
 	KindConfig    Kind = "config"
 	KindJob       Kind = "job"
 )
+
+// Announced are the kinds that EventStream holds.
+func Announced() []Kind {
+	return []Kind{KindCommit, KindFileAdded, KindFailure, KindRecovered, KindConfig, KindJob}
+}
 
 // Subject is where messages of this kind about the table travel.
 func (k Kind) Subject(table Table) string { return "lakemill." + string(k) + "." + string(table) }

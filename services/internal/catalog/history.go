@@ -20,7 +20,8 @@ type segment struct {
 	Schemas []*Schema `json:"schemas"`
 }
 
-func (t *Table) archiveFolder() string { return "_lakemill/log/" + Folder(t.Name) + t.UUID + "/" }
+// ArchiveFolder is where the segments lie.
+func (t *Table) ArchiveFolder() string { return "_lakemill/log/" + Folder(t.Name) + t.UUID + "/" }
 
 // Archive stores snapshots of the table, given in order, for History.
 func (t *Table) Archive(ctx context.Context, files store.Store, snapshots []*Snapshot) error {
@@ -35,7 +36,7 @@ func (t *Table) Archive(ctx context.Context, files store.Store, snapshots []*Sna
 	if err != nil {
 		return err
 	}
-	return files.Put(ctx, t.archiveFolder()+name, store.Bytes(data))
+	return files.Put(ctx, t.ArchiveFolder()+name, store.Bytes(data))
 }
 
 // History calls each with every snapshot whose sequence number is above after, in order, with the
@@ -71,7 +72,7 @@ func (t *Table) History(ctx context.Context, after int64, each func(*Snapshot, *
 	var segments []store.Object
 	if int64(len(waiting)) < t.LastSequence-after {
 		var err error
-		if segments, err = t.files.List(ctx, t.archiveFolder()); err != nil {
+		if segments, err = t.files.List(ctx, t.ArchiveFolder()); err != nil {
 			return err
 		}
 	}

@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"slices"
 	"strings"
@@ -23,13 +22,25 @@ type File struct {
 	Sequence int64
 }
 
+// Content says what a file holds.
+type Content struct {
+	Kind iceberg.ManifestEntryContent
+	// EqualityIDs are the columns by which an equality delete file matches rows.
+	EqualityIDs []int
+}
+
 // NewFile describes a data file that was written.
 func NewFile(url string, format datafile.Format, spec partition.Spec, values partition.Values, summary datafile.Summary) (File, error) {
+	return Content{Kind: iceberg.EntryContentData}.NewFile(url, format, spec, values, summary)
+}
+
+// NewFile describes a file with this content that was written.
+func (c Content) NewFile(url string, format datafile.Format, spec partition.Spec, values partition.Values, summary datafile.Summary) (File, error) {
 	icebergSpec, err := spec.Iceberg()
 	if err != nil {
 		return File{}, err
 	}
-	builder, err := iceberg.NewDataFileBuilder(icebergSpec, iceberg.EntryContentData, url,
+	builder, err := iceberg.NewDataFileBuilder(icebergSpec, c.Kind, url,
 		iceberg.FileFormat(strings.ToUpper(string(format))), values, nil, nil, summary.Rows, summary.Bytes)
 	if err != nil {
 		return File{}, err
@@ -49,10 +60,23 @@ func NewFile(url string, format datafile.Format, spec partition.Spec, values par
 		}
 	}
 	builder.ValueCounts(counts).NullValueCounts(nulls).NaNValueCounts(nans).LowerBoundValues(lower).UpperBoundValues(upper)
+	if c.EqualityIDs != nil {
+		builder.EqualityFieldIDs(c.EqualityIDs)
+	}
 	if summary.Splits != nil {
 		builder.SplitOffsets(summary.Splits)
 	}
 	return File{DataFile: builder.Build()}, nil
+}
+
+// WithoutStatistics returns a data file's description without its bulk, for those who keep many.
+func (t *Table) WithoutStatistics(file File) (File, error) {
+	if !file.IsData() {
+		return file, nil
+	}
+	light, err := NewFile(file.FilePath(), file.Format(), t.Spec(int(file.SpecID())), file.Partition(), datafile.Summary{Rows: file.Count(), Bytes: file.FileSizeBytes()})
+	light.Sequence = file.Sequence
+	return light, err
 }
 
 // Format is the file's format.
@@ -91,13 +115,32 @@ func (t *Table) PartitionText(file File) (map[string]*string, error) {
 	return texts, nil
 }
 
-// PartitionKey is equal for the files of one partition of one spec, as read from manifests.
+// PartitionKey is equal for the files of one partition of one spec.
 func (t *Table) PartitionKey(file File) string {
-	key, values := fmt.Sprint(file.SpecID()), file.Partition()
-	for _, field := range t.Spec(int(file.SpecID())).Fields {
-		key += fmt.Sprintf("/%#v", values[field.ID])
+	return t.Spec(int(file.SpecID())).Key(file.Partition())
+}
+
+// The field ids of a position delete file.
+const (
+	DeletePathID     = 2147483546
+	DeletePositionID = 2147483545
+)
+
+// MayApply reports whether a delete file can hold deletes for a data file, by the rules of the
+// Iceberg specification's scan planning.
+func (t *Table) MayApply(deletes, data File) bool {
+	if deletes.ContentType() == iceberg.EntryContentEqDeletes {
+		global := len(t.Spec(int(deletes.SpecID())).Fields) == 0
+		return data.Sequence < deletes.Sequence && (global || t.PartitionKey(deletes) == t.PartitionKey(data))
 	}
-	return key
+	if data.Sequence > deletes.Sequence || t.PartitionKey(deletes) != t.PartitionKey(data) {
+		return false
+	}
+	if named := deletes.ReferencedDataFile(); named != nil {
+		return *named == data.FilePath()
+	}
+	lower, upper := deletes.LowerBoundValues()[DeletePathID], deletes.UpperBoundValues()[DeletePathID]
+	return string(lower) <= data.FilePath() && (upper == nil || data.FilePath() <= string(upper))
 }
 
 type manifestList struct {

@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 	"strconv"
+	"strings"
 	"sync"
 	"time"
 
@@ -81,6 +82,9 @@ func (m *Metadata) Clone() *Metadata {
 	maps.Copy(clone.Refs, m.Refs)
 	return &clone
 }
+
+// GC reports whether files of the table may be deleted at all.
+func (m *Metadata) GC() bool { return !strings.EqualFold(m.Properties["gc.enabled"], "false") }
 
 // SchemaByID returns a schema, or nil.
 func (m *Metadata) SchemaByID(id int) *Schema {

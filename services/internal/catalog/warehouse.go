@@ -31,6 +31,11 @@ func VersionKey(name events.Table, version int64) string {
 	return fmt.Sprintf("%smetadata/v%d.metadata.json", Folder(name), version)
 }
 
+// IsVersionFile reports whether a key is one of a table's metadata versions, or the hint to them.
+func IsVersionFile(name events.Table, key string) bool {
+	return key == hintKey(name) || strings.HasPrefix(key, Folder(name)+"metadata/v") && strings.HasSuffix(key, ".metadata.json")
+}
+
 // Versions lists the versions of a table's metadata that are stored, oldest first.
 func Versions(ctx context.Context, files store.Reader, name events.Table) ([]int64, error) {
 	prefix := Folder(name) + "metadata/v"

@@ -61,12 +61,22 @@ func (b *builder) next(ctx context.Context, head *catalog.Table) (*catalog.Metad
 	applySpec(next, c)
 	state = state.Moved(c.Moves)
 	state.Announced = max(state.Announced, c.Announced)
+	now := time.Now().UTC().Truncate(time.Millisecond)
+	if c.Minor || !head.Exists() {
+		state.LastMinor = now
+	}
+	if c.Full || !head.Exists() {
+		state.LastFull = now
+	}
+	if c.Full {
+		state.FullSequence = head.LastSequence + 1
+	}
 	if err := state.Store(next); err != nil {
 		return nil, err
 	}
 
 	next.LastSequence++
-	next.LastUpdatedMS = max(time.Now().UnixMilli(), head.LastUpdatedMS+1)
+	next.LastUpdatedMS = max(now.UnixMilli(), head.LastUpdatedMS+1)
 	listKey := c.Write.metadataKey(fmt.Sprintf("list%d", b.attempts))
 	b.listURL = head.URL(listKey)
 	fields := catalog.SnapshotFields{
@@ -112,7 +122,7 @@ func (b *builder) put(ctx context.Context, key string, data []byte) error {
 func (b *builder) tidy(ctx context.Context, table *catalog.Table) {
 	landed := table.Snapshot(b.change.Write.ID)
 	for listURL, keys := range b.written {
-		if landed == nil || listURL == landed.ManifestList {
+		if landed == nil || listURL == landed.ManifestList || b.change.Write.policy.Cleaning == Never {
 			continue
 		}
 		for _, key := range keys {

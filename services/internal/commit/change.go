@@ -9,6 +9,7 @@ import (
 
 	"github.com/lakemill/lakemill/events"
 	"github.com/lakemill/lakemill/services/internal/catalog"
+	"github.com/lakemill/lakemill/services/internal/fault"
 	"github.com/lakemill/lakemill/services/internal/partition"
 	"github.com/lakemill/lakemill/services/internal/schema"
 )
@@ -29,6 +30,10 @@ type Change struct {
 	Add []catalog.File
 	// Remove are the paths of live files.
 	Remove []string
+	// Needs are the paths of the data files that added position deletes name. They must be live.
+	Needs []string
+	// Minor and Full say that the change is such a run of upkeep.
+	Minor, Full bool
 	// Alone makes the change commit only if no other snapshot came since its Write began. A type
 	// change needs that, or a file appended meanwhile would read as null.
 	Alone bool
@@ -62,10 +67,14 @@ func stale(format string, args ...any) error {
 	return fmt.Errorf("%w: %s", ErrStale, fmt.Sprintf(format, args...))
 }
 
-// Check decides whether the change can follow head. That the files to remove are live is checked
-// where the manifests are rewritten.
+// Check decides whether the change can follow head. What takes the manifests, such as that the
+// files to remove are live, is checked where those are read.
 func Check(head *catalog.Table, state State, c *Change) error {
 	w := c.Write
+	if !w.policy.Optimistic && w.Owner != OwnerWriter && w.Owner != OwnerUpkeep {
+		return fault.Lastingf("set hoodie.write.concurrency.mode=optimistic_concurrency_control",
+			"%s has a single writer, so it takes no commit from %s", head.Name, w.Owner)
+	}
 	if w.tableID != "" && (!head.Exists() || head.UUID != w.tableID) {
 		return stale("it was removed")
 	}

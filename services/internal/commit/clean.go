@@ -49,7 +49,7 @@ func (c *Committer) CleanFailed(ctx context.Context, owner string, policy Policy
 	if errors.Is(err, catalog.ErrNoTable) {
 		// There is nowhere to put an epoch until the first commit.
 		return left + len(dead), nil
-	} else if err != nil {
+	} else if err != nil || !head.GC() {
 		return left, err
 	}
 	for _, w := range dead {

@@ -53,6 +53,8 @@ func (c *Committer) Load(ctx context.Context) (*catalog.Table, error) {
 // fault.Unknown, the snapshot may exist or may yet appear; after any other error it never will.
 func (c *Committer) Commit(ctx context.Context, change *Change) (*catalog.Table, error) {
 	b := builder{store: c.Store, change: change}
+	// So it stays if anything below panics.
+	change.Write.outcome = unknown
 	table, err := c.loop(ctx, change.Write.policy.Lock, func(head *catalog.Table) (*catalog.Metadata, error) {
 		// Settling a lost reply takes reads of its own, so a conflict can be with this very commit.
 		if b.attempts > 0 {
@@ -65,7 +67,10 @@ func (c *Committer) Commit(ctx context.Context, change *Change) (*catalog.Table,
 		return b.next(ctx, head)
 	})
 	if err == nil {
+		change.Write.outcome = committed
 		b.tidy(ctx, table)
+	} else if fault.ClassOf(err) != fault.Unknown {
+		change.Write.outcome = notCommitted
 	}
 	return table, err
 }
@@ -107,6 +112,9 @@ func (c *Committer) loop(ctx context.Context, lock Lock, build func(*catalog.Tab
 	}
 	for attempt := 1; ; attempt++ {
 		next, err := build(head)
+		if next != nil && ctx.Err() != nil {
+			return nil, ctx.Err()
+		}
 		if next != nil {
 			var table *catalog.Table
 			if table, err = c.Catalog.Commit(ctx, head, next); err == nil {

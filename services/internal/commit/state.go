@@ -19,6 +19,11 @@ type State struct {
 	Epochs map[string]int64 `json:"epochs,omitempty"`
 	// Announced is a sequence number up to which every commit is known to have been announced.
 	Announced int64 `json:"announced"`
+	// LastMinor and LastFull are when upkeep last made such a run, or when the table was created.
+	LastMinor time.Time `json:"lastMinor"`
+	LastFull  time.Time `json:"lastFull"`
+	// FullSequence is the sequence number of the last full rewrite's last commit.
+	FullSequence int64 `json:"fullSequence,omitempty"`
 }
 
 // Position says that every message of a stream that matches a filter, up to a sequence, is in the

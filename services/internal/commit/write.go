@@ -15,7 +15,6 @@ import (
 	"github.com/lakemill/lakemill/events"
 	"github.com/lakemill/lakemill/services/internal/catalog"
 	"github.com/lakemill/lakemill/services/internal/datafile"
-	"github.com/lakemill/lakemill/services/internal/fault"
 	"github.com/lakemill/lakemill/services/internal/store"
 )
 
@@ -39,6 +38,8 @@ const (
 
 // Policy is how a table's settings want its writes handled.
 type Policy struct {
+	// Optimistic lets owners other than the one writer and upkeep commit.
+	Optimistic bool
 	// Lock is nil if nobody queues the commits.
 	Lock      Lock
 	Cleaning  Cleaning
@@ -63,8 +64,17 @@ type Write struct {
 	policy  Policy
 	files   atomic.Int64
 	// stop ends the heartbeat and waits for it.
-	stop func()
+	stop    func()
+	outcome outcome
 }
+
+type outcome int
+
+const (
+	notCommitted outcome = iota
+	unknown
+	committed
+)
 
 // marker is what a cleaner needs beside the write's name.
 type marker struct {
@@ -102,14 +112,14 @@ func (c *Committer) NewWrite(head *catalog.Table, owner string, policy Policy) (
 	if head.Exists() {
 		w.tableID = head.UUID
 	}
+	if !head.GC() {
+		w.policy.Cleaning = Never
+	}
 	return w, err
 }
 
 // Begin must come before the write's first file, and be followed by End, also if it fails.
 func (w *Write) Begin(ctx context.Context) error {
-	if w.policy.Cleaning == Never {
-		return nil
-	}
 	data, err := store.EncodeRecord(marker{w.Sequence})
 	if err != nil {
 		return err
@@ -134,19 +144,31 @@ func (w *Write) Begin(ctx context.Context) error {
 	return nil
 }
 
-// End takes the outcome: nil if the write committed. The files of one that surely did not are
-// deleted. Whatever cannot be settled here keeps its marker, and is left to CleanFailed.
-func (w *Write) End(ctx context.Context, outcome error) {
+// End deletes the files of a write that surely did not commit. Whatever cannot be settled here keeps
+// its marker, and is left to CleanFailed.
+func (w *Write) End(ctx context.Context) {
 	w.stop()
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 5*time.Second)
 	defer cancel()
 	switch {
-	case w.policy.Cleaning == Never:
-	case outcome == nil:
+	case w.outcome == committed:
 		_ = w.store.Delete(ctx, w.markerKey())
-	case fault.ClassOf(outcome) != fault.Unknown:
+	case w.outcome == notCommitted && w.policy.Cleaning != Never:
 		_ = w.deleteFiles(ctx)
 	}
+}
+
+// Withdraw deletes files of the write that its commit will not name.
+func (w *Write) Withdraw(ctx context.Context, keys []string) error {
+	for _, key := range keys {
+		if w.policy.Cleaning == Never || ctx.Err() != nil {
+			break
+		}
+		if err := w.store.Delete(ctx, key); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // deleteFiles deletes the marker last.

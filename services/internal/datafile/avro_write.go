@@ -24,6 +24,7 @@ type avroWriter struct {
 	root              *avroField
 	sync              [16]byte
 	block, compressed []byte
+	blockSize         int
 	blockRows, rows   int64
 }
 
@@ -46,7 +47,7 @@ func newAvroWriter(out *countingWriter, root *schema.Field) (*avroWriter, error)
 	if err != nil {
 		return nil, err
 	}
-	w := &avroWriter{out: out, root: new(newAvroField(root))}
+	w := &avroWriter{out: out, blockSize: avroBlockSize, root: new(newAvroField(root))}
 	rand.Read(w.sync[:])
 	header := appendLong([]byte(avroMagic), 2)
 	for _, text := range []string{"avro.schema", string(avroSchema), "avro.codec", "snappy"} {
@@ -61,7 +62,7 @@ func appendLong(dst []byte, n int64) []byte { return binary.AppendVarint(dst, n)
 func (w *avroWriter) Write(r []byte) error {
 	w.block, _ = w.root.append(w.block, r, 0)
 	w.blockRows++
-	if len(w.block) >= avroBlockSize {
+	if len(w.block) >= w.blockSize {
 		w.flush()
 	}
 	return w.out.err
@@ -152,6 +153,8 @@ func (w *avroWriter) flush() {
 	w.rows += w.blockRows
 	w.block, w.blockRows = w.block[:0], 0
 }
+
+func (w *avroWriter) Aim(size int64) { w.blockSize = int(min(avroBlockSize, max(size/4, 1<<10))) }
 
 func (w *avroWriter) Size() int64 { return w.out.count }
 

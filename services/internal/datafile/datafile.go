@@ -23,6 +23,8 @@ const (
 type Writer interface {
 	// Write adds a row, which must have every required field.
 	Write(row []byte) error
+	// Aim makes Size exact enough to end the file near this size.
+	Aim(size int64)
 	// Size is about how large the file would be if it were closed now.
 	Size() int64
 	// Close finishes the file.

@@ -115,6 +115,16 @@ func (c *parquetColumn) endPage(e *pageEncoder) error {
 	return err
 }
 
+// dictionarySize estimates the dictionary page by compressing it, whenever it has doubled.
+func (c *parquetColumn) dictionarySize(e *pageEncoder) int64 {
+	d := &c.dictionary
+	if len(d.plain) > 2*d.measured {
+		e.scratch, _ = pageCodec.Encode(e.scratch, d.plain) // an error shows when the page is written
+		d.measured, d.ratio = len(d.plain), float64(len(e.scratch))/float64(len(d.plain))
+	}
+	return int64(d.ratio * float64(len(d.plain)))
+}
+
 // nulls counts those of the page being filled.
 func (c *parquetColumn) nulls() int64 {
 	return int64(len(c.defined) - bytes.Count(c.defined, []byte{c.maxDefined}))

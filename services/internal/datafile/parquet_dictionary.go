@@ -19,6 +19,9 @@ type dictionary struct {
 	// slots is an open-addressed table: the high half of a hash, and the entry's number plus one.
 	slots  []uint64
 	closed bool
+	// ratio is how well plain compressed when it had the measured size.
+	measured int
+	ratio    float64
 }
 
 func (d *dictionary) size() int { return len(d.plain) + 4*len(d.ends) + 8*len(d.slots) }

@@ -30,6 +30,8 @@ type parquetWriter struct {
 	footer  format.FileMetaData
 
 	pageRows, pageBytes int
+	pageLimit           int
+	aiming              bool
 	groupRows           int64
 	// groupSize is the compressed size of the row group's finished pages.
 	groupSize int64
@@ -46,7 +48,7 @@ type parquetField struct {
 }
 
 func newParquetWriter(out *countingWriter, root *schema.Field) (*parquetWriter, error) {
-	w := &parquetWriter{out: out, pages: pageEncoders.Get().(*pageEncoder)}
+	w := &parquetWriter{out: out, pageLimit: pageBytes, pages: pageEncoders.Get().(*pageEncoder)}
 	w.root = w.plan(root, nil, 0, 0)
 	w.footer = format.FileMetaData{Version: 1, CreatedBy: "lakemill version 1.0.0 (build parquet-go)"}
 	w.footer.Schema = []format.SchemaElement{{Name: "table", NumChildren: thrift.New(int32(len(root.Children)))}}
@@ -86,7 +88,7 @@ func (w *parquetWriter) Write(r []byte) error {
 	w.pageRows++
 	// Every column takes a level or two for the row, however sparse the row is.
 	w.pageBytes += len(r) + len(w.columns)
-	if w.pageRows >= pageRows || w.pageBytes >= pageBytes {
+	if w.pageRows >= pageRows || w.pageBytes >= w.pageLimit {
 		return w.endPages()
 	}
 	return nil
@@ -143,7 +145,9 @@ func (w *parquetWriter) endPages() error {
 			return err
 		}
 		held += len(column.chunk) + column.dictionary.size()
-		w.groupSize += int64(len(column.chunk) + len(column.dictionary.plain)/2)
+		if w.groupSize += int64(len(column.chunk)); w.aiming {
+			w.groupSize += column.dictionarySize(w.pages)
+		}
 	}
 	w.groupRows += int64(w.pageRows)
 	w.pageRows, w.pageBytes = 0, 0
@@ -171,6 +175,10 @@ func (w *parquetWriter) endRowGroup() error {
 	w.footer.NumRows += w.groupRows
 	w.groupRows, w.groupSize = 0, 0
 	return w.out.err
+}
+
+func (w *parquetWriter) Aim(size int64) {
+	w.pageLimit, w.aiming = int(min(pageBytes, max(size/3, 4<<10))), true
 }
 
 func (w *parquetWriter) Size() int64 { return w.out.count + w.groupSize }

@@ -13,6 +13,7 @@ import (
 
 	"github.com/lakemill/lakemill/services/internal/datafile"
 	"github.com/lakemill/lakemill/services/internal/fault"
+	"github.com/lakemill/lakemill/services/internal/row"
 	"github.com/lakemill/lakemill/services/internal/schema"
 )
 
@@ -194,4 +195,34 @@ func (s Spec) Iceberg() (iceberg.PartitionSpec, error) {
 		fields[i] = iceberg.PartitionField{SourceIDs: []int{field.SourceID}, FieldID: field.ID, Name: field.Name, Transform: transform}
 	}
 	return iceberg.NewPartitionSpecID(s.ID, fields...), nil
+}
+
+// Key is equal for equal partitions of the spec, whichever Go types hold their values.
+func (s Spec) Key(values Values) string {
+	return s.KeyOf(func(field Field) []byte {
+		if value := values[field.ID]; value != nil {
+			return AppendValue(nil, value)
+		}
+		return nil
+	})
+}
+
+// KeyOf is Key for values that are given as those of a row, or nil.
+func (s Spec) KeyOf(value func(Field) []byte) string {
+	key := append([]byte(strconv.Itoa(s.ID)), '/')
+	for _, field := range s.Fields {
+		key = row.AppendBytes(key, value(field))
+	}
+	return string(key)
+}
+
+// ResultType is the type of the field's values.
+func (f Field) ResultType(source schema.Type) schema.Type {
+	switch {
+	case f.Transform == "day":
+		return schema.Type{Kind: schema.Date}
+	case isTime(f.Transform), strings.HasPrefix(f.Transform, "bucket"):
+		return schema.Type{Kind: schema.Int}
+	}
+	return source
 }

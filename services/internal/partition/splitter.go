@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"fmt"
 	"math"
+	"reflect"
 
 	"github.com/apache/arrow-go/v18/arrow/decimal128"
 	"github.com/apache/iceberg-go"
@@ -127,5 +128,33 @@ func literal(t schema.Type, input []byte) iceberg.Literal {
 		return iceberg.FixedLiteral(bytes.Clone(value))
 	default:
 		return iceberg.BinaryLiteral(bytes.Clone(value))
+	}
+}
+
+// AppendValue appends a partition value, which is not nil, as a value of a row.
+func AppendValue(dst []byte, value any) []byte {
+	switch v := value.(type) {
+	case iceberg.DecimalLiteral:
+		return AppendValue(dst, iceberg.Decimal(v))
+	case iceberg.Decimal:
+		return row.AppendBytes(dst, binary.BigEndian.AppendUint64(binary.BigEndian.AppendUint64(nil, uint64(v.Val.HighBits())), v.Val.LowBits()))
+	case bool:
+		if v {
+			return row.AppendWord(dst, 1)
+		}
+		return row.AppendWord(dst, 0)
+	}
+	// The libraries have many named types for numbers and for bytes.
+	switch v := reflect.ValueOf(value); {
+	case v.CanInt():
+		return row.AppendWord(dst, uint64(v.Int()))
+	case v.CanFloat():
+		return row.AppendWord(dst, math.Float64bits(v.Float()))
+	case v.Kind() == reflect.String:
+		return row.AppendBytes(dst, []byte(v.String()))
+	default:
+		data := make([]byte, v.Len())
+		reflect.Copy(reflect.ValueOf(data), v)
+		return row.AppendBytes(dst, data)
 	}
 }

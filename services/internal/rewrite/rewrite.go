@@ -5,12 +5,14 @@ package rewrite
 import (
 	"bytes"
 	"context"
+	"errors"
 	"slices"
 
 	"github.com/lakemill/lakemill/services/internal/catalog"
 	"github.com/lakemill/lakemill/services/internal/commit"
 	"github.com/lakemill/lakemill/services/internal/datafile"
 	"github.com/lakemill/lakemill/services/internal/partition"
+	"github.com/lakemill/lakemill/services/internal/row"
 	"github.com/lakemill/lakemill/services/internal/scan"
 	"github.com/lakemill/lakemill/services/internal/schema"
 	"github.com/lakemill/lakemill/services/internal/store"
@@ -33,9 +35,12 @@ type Job struct {
 	Scratch string
 	// Progress, if set, is told of each input file that has been read.
 	Progress func(catalog.File)
+
+	deletes *scan.Deletes
 }
 
-// Run rewrites the files, and returns the new ones. They keep the plan's sequence number, so that
+// Run rewrites the data files among inputs, less what the delete files among them delete, and returns
+// the new files. They keep the plan's sequence number, so that
 // they do not count as new rows, and deletes that commit meanwhile still apply to them.
 func (j Job) Run(ctx context.Context, inputs []catalog.File) ([]catalog.File, error) {
 	splitter, err := partition.NewSplitter(j.Spec, j.Columns)
@@ -46,7 +51,11 @@ func (j Job) Run(ctx context.Context, inputs []catalog.File) ([]catalog.File, er
 	defer out.close()
 	byPartition := map[string][]catalog.File{}
 	var order []string
+	j.deletes = scan.NewDeletes(j.Table, inputs)
 	for _, file := range inputs {
+		if !file.IsData() {
+			continue
+		}
 		key := j.Table.PartitionKey(file)
 		if int(file.SpecID()) != j.Spec.ID {
 			key = ""
@@ -69,7 +78,8 @@ func (j Job) Run(ctx context.Context, inputs []catalog.File) ([]catalog.File, er
 			err = out.finish(ctx)
 		}
 		if err != nil {
-			return nil, err
+			// The write may go on without this rewrite, and then nothing would clean up after it.
+			return nil, errors.Join(err, j.Write.Withdraw(ctx, out.keys))
 		}
 	}
 	return out.files, nil
@@ -77,7 +87,7 @@ func (j Job) Run(ctx context.Context, inputs []catalog.File) ([]catalog.File, er
 
 func (j Job) read(ctx context.Context, files []catalog.File, each func([]byte) error) error {
 	for _, file := range files {
-		if err := scan.File(ctx, j.Table, file, j.Columns, each); err != nil {
+		if err := j.deletes.File(ctx, file, j.Columns, each); err != nil {
 			return err
 		}
 		if j.Progress != nil {
@@ -95,9 +105,9 @@ func (j Job) sorted(ctx context.Context, files []catalog.File, each func([]byte)
 	s := sorter{scratch: j.Scratch, runBytes: sortMemory}
 	defer s.close()
 	var key []byte
-	if err := j.read(ctx, files, func(row []byte) error {
-		key = appendSortKey(append(key[:0], splitter.Key(row)...), j.Columns, j.SortBy, row)
-		return s.add(key, row)
+	if err := j.read(ctx, files, func(r []byte) error {
+		key = row.AppendSortKey(append(key[:0], splitter.Key(r)...), j.Columns, j.SortBy, r)
+		return s.add(key, r)
 	}); err != nil {
 		return err
 	}
@@ -109,6 +119,7 @@ type output struct {
 	job      Job
 	splitter *partition.Splitter
 	files    []catalog.File
+	keys     []string
 
 	spool  *spool
 	writer datafile.Writer
@@ -130,6 +141,7 @@ func (o *output) add(ctx context.Context, row []byte, mixed bool) (err error) {
 		if o.writer, err = datafile.NewWriter(o.job.Format, o.spool, o.job.Columns); err != nil {
 			return err
 		}
+		o.writer.Aim(o.job.TargetSize)
 	}
 	return o.writer.Write(row)
 }
@@ -147,6 +159,7 @@ func (o *output) finish(ctx context.Context) error {
 		return err
 	}
 	key := o.job.Write.DataKey(o.job.Format)
+	o.keys = append(o.keys, key)
 	if err := o.job.Store.Put(ctx, key, o.spool.content()); err != nil {
 		return err
 	}

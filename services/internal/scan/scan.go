@@ -24,13 +24,10 @@ type DamageError struct {
 func (e *DamageError) Error() string { return e.Err.Error() }
 func (e *DamageError) Unwrap() error { return e.Err }
 
-// File calls each with every row of one data file, as a row of root. A row is valid only during its
-// call.
+// File calls each with every row that one file stores, deleted or not, as a row of root. A row is
+// valid only during its call.
 func File(ctx context.Context, table *catalog.Table, file catalog.File, root *schema.Field, each func(row []byte) error) error {
 	path := file.FilePath()
-	if !file.IsData() {
-		return fault.Lastingf("read the table with an engine that applies them", "%s has delete files, which lakemill does not apply", table.Name)
-	}
 	key, err := table.Key(path)
 	if err != nil {
 		return err
@@ -64,14 +61,15 @@ func File(ctx context.Context, table *catalog.Table, file catalog.File, root *sc
 	return nil
 }
 
-// Files reads several files in turn.
+// Files reads the data files among files in turn, less the rows that the delete files among them
+// delete.
 func Files(ctx context.Context, table *catalog.Table, files []catalog.File, root *schema.Field, each func(row []byte) error) error {
-	// A delete file is refused before any row that it might delete goes out.
-	if at := slices.IndexFunc(files, func(f catalog.File) bool { return !f.IsData() }); at >= 0 {
-		files = files[at:]
-	}
+	deletes := NewDeletes(table, files)
 	for _, file := range files {
-		if err := File(ctx, table, file, root, each); err != nil {
+		if !file.IsData() {
+			continue
+		}
+		if err := deletes.File(ctx, file, root, each); err != nil {
 			return err
 		}
 	}
@@ -85,5 +83,5 @@ func NewFiles(ctx context.Context, table *catalog.Table, snapshot *catalog.Snaps
 		return nil, nil
 	}
 	files, err := table.AddedFiles(ctx, snapshot)
-	return slices.DeleteFunc(files, func(f catalog.File) bool { return f.Sequence != snapshot.Sequence }), err
+	return slices.DeleteFunc(files, func(f catalog.File) bool { return f.Sequence != snapshot.Sequence || !f.IsData() }), err
 }

@@ -164,3 +164,6 @@ func (f *Field) TypeName() string {
 	}
 	return f.String()
 }
+
+// Sortable reports whether rows can be ordered by the field.
+func (p Path) Sortable() bool { return p.Last().Kind.IsPrimitive() && !p.Repeated() }

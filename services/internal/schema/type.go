@@ -5,6 +5,8 @@ import (
 	"math"
 	"slices"
 	"strings"
+
+	"github.com/lakemill/lakemill/services/internal/fault"
 )
 
 // Kind is an Iceberg v2 type without its parameters.
@@ -127,10 +129,11 @@ func ParsePin(text string) (Pin, error) {
 	return pin, err
 }
 
-// Fits reports whether the column already has the pinned type.
-func (p Pin) Fits(f *Field) bool {
-	if p.Map {
-		return f.Kind == Map && f.Children[0].Kind == String && f.Children[1].Type == p.Type
+// Check refuses a pin that disagrees with a column that exists.
+func (p Pin) Check(path string, f *Field) error {
+	if p.Map && f.Kind == Map && f.Children[0].Kind == String && f.Children[1].Type == p.Type || !p.Map && f.Type == p.Type {
+		return nil
 	}
-	return f.Type == p.Type
+	return fault.Lastingf("remove lakemill.column."+path+": a pin does not retype a column that exists",
+		"the column %s is %s, but is pinned as another type", path, f.TypeName())
 }

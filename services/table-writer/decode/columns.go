@@ -6,7 +6,6 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/lakemill/lakemill/services/internal/fault"
 	"github.com/lakemill/lakemill/services/internal/schema"
 )
 
@@ -90,22 +89,13 @@ func (c *column) applyOptions(options Options) error {
 	name := strings.ToLower(c.path)
 	pin, pinned := options.Pins[name]
 	if pinned && c.parent.Kind == schema.Struct {
-		if err := CheckPin(c.path, pin, c.Field); err != nil {
+		if err := pin.Check(c.path, c.Field); err != nil {
 			return err
 		}
 		c.pin = pin
 	}
 	c.final = pinned || slices.Contains(options.Fixed, name)
 	return nil
-}
-
-// CheckPin refuses a pin that disagrees with a column that exists.
-func CheckPin(path string, pin schema.Pin, field *schema.Field) error {
-	if pin.Fits(field) {
-		return nil
-	}
-	return fault.Lastingf("remove lakemill.column."+path+": a pin does not retype a column that exists",
-		"the column %s is %s, but is pinned as another type", path, field.TypeName())
 }
 
 // link makes the column for a field that is already the next of its parent's Children.

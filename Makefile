@@ -1,0 +1,35 @@
+# Outside programs for test-interop, lint and the benchmarks are installed here.
+TOOLS ?= $(HOME)/.cache/lakemill-tools
+# RACE=1 runs the tests, and the binary that they start, under the race detector. It needs a C compiler.
+RACE_FLAG = $(if $(RACE),-race)
+
+.PHONY: build run test test-interop lint bench bench-upkeep docs
+
+build:
+	CGO_ENABLED=0 go build -o bin/lakemill ./services/lakemill
+
+run: build
+	bin/lakemill up --demo
+
+test:
+	go test $(RACE_FLAG) ./...
+
+test-interop:
+	scripts/install-tools $(TOOLS) minio nats pyiceberg clickhouse
+	LAKEMILL_TOOLS=$(TOOLS) go test -tags interop -count=1 -timeout 30m -run Interop ./...
+
+lint:
+	scripts/install-tools $(TOOLS) lint
+	@test -z "$$(gofmt -l .)" || { echo "gofmt would change:"; gofmt -l .; exit 1; }
+	go vet -tags interop ./...
+	$(TOOLS)/bin/golangci-lint run
+
+bench:
+	FILE=$(if $(FILE),$(abspath $(FILE))) go test ./e2e -run '^$$' -bench Backlog -benchtime 1x -timeout 30m
+
+bench-upkeep:
+	scripts/install-tools $(TOOLS) clickhouse
+	LAKEMILL_TOOLS=$(TOOLS) FILE=$(if $(FILE),$(abspath $(FILE))) go test -tags interop ./e2e -run '^$$' -bench 'Convert|TableAge' -benchtime 1x -timeout 60m
+
+docs:
+	UPDATE_DOCS=1 go test ./services/internal/settings -run ReferencePage

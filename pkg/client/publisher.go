@@ -1,0 +1,134 @@
+package client
+
+import (
+	"context"
+	"crypto/rand"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"time"
+	"unicode/utf8"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/lakemill/lakemill/events"
+)
+
+const (
+	// packBytes is how much goes into one message. The bus does far more per message than per byte.
+	packBytes = 512 << 10
+	// retryFor stays well inside the two minutes in which JetStream knows a repeated message by its id.
+	retryFor = 30 * time.Second
+	// headerRoom is what a message's headers need of the server's limit.
+	headerRoom = 128
+)
+
+var (
+	// ErrNotJSON is returned for an event that was taken all the same. It becomes one of the table's rejects.
+	ErrNotJSON = errors.New("not JSON")
+	// ErrTooLarge is returned for an event that no message can hold. It was not taken.
+	ErrTooLarge = errors.New("too large for a message")
+)
+
+// Publisher packs one table's events into messages, and sends them in order. A message whose
+// acknowledgement is lost is sent again under the same id, so no event is stored twice. A Publisher
+// is for one goroutine.
+type Publisher struct {
+	client *Client
+	table  events.Table
+	// pack is the next message, and id its id once it has been tried.
+	pack   []byte
+	id     string
+	packed int64
+	stored int64
+	// alone is set when the pack may take no more.
+	alone bool
+}
+
+// Publisher returns a publisher for a table, which its first event creates.
+func (c *Client) Publisher(name string) (*Publisher, error) {
+	table, err := events.ParseTable(name)
+	return &Publisher{client: c, table: table}, err
+}
+
+// Publish sends events, each a JSON object, and returns once JetStream has them all.
+func (c *Client) Publish(ctx context.Context, table string, all ...[]byte) error {
+	p, err := c.Publisher(table)
+	var notJSON error
+	for i := 0; i < len(all) && err == nil; i++ {
+		if err = p.Add(ctx, all[i]); errors.Is(err, ErrNotJSON) {
+			notJSON, err = fmt.Errorf("event %d: %w", i+1, err), nil
+		}
+	}
+	if err == nil {
+		err = p.Sync(ctx)
+	}
+	return errors.Join(err, notJSON)
+}
+
+// Stored counts the events that JetStream has acknowledged.
+func (p *Publisher) Stored() int64 { return p.stored }
+
+// Add takes an event, and blocks while a full message is sent. After any error but ErrNotJSON the
+// event was not taken, and the call can be repeated.
+func (p *Publisher) Add(ctx context.Context, event []byte) error {
+	limit := int(p.client.conn.MaxPayload()) - headerRoom
+	if len(event) >= limit {
+		return fmt.Errorf("%w: it has %d bytes, and the server takes %d", ErrTooLarge, len(event), p.client.conn.MaxPayload())
+	}
+	// Text that is not JSON goes alone, so that it cannot be read together with its neighbours.
+	valid := json.Valid(event) && utf8.Valid(event)
+	if p.id != "" || p.alone || !valid || len(p.pack)+len(event) >= min(packBytes, limit) {
+		if err := p.Sync(ctx); err != nil {
+			return err
+		}
+	}
+	if p.pack, p.packed, p.alone = append(p.pack, event...), p.packed+1, !valid; !valid {
+		return ErrNotJSON
+	}
+	p.pack = append(p.pack, '\n')
+	return nil
+}
+
+// Sync returns once JetStream has every event that was taken. After an error it can be repeated.
+func (p *Publisher) Sync(ctx context.Context) error {
+	if p.packed == 0 {
+		return nil
+	}
+	if p.id == "" {
+		p.id = rand.Text()
+	}
+	for began := time.Now(); ; {
+		attempt, cancel := context.WithTimeout(ctx, 5*time.Second)
+		_, err := p.client.js.Publish(attempt, events.KindIngest.Subject(p.table), p.pack, jetstream.WithMsgID(p.id), jetstream.WithRetryAttempts(0))
+		cancel()
+		if err == nil {
+			p.stored, p.pack, p.packed, p.id, p.alone = p.stored+p.packed, p.pack[:0], 0, "", false
+			return nil
+		}
+		patience, reason := explain(err)
+		if time.Since(began) >= patience {
+			return fmt.Errorf("cannot publish to %s: %w; %s", p.table, err, reason)
+		}
+		if err := p.client.wait(ctx, reason); err != nil {
+			return err
+		}
+	}
+}
+
+// explain says for how long an error is worth retrying, and what it means.
+func explain(err error) (time.Duration, string) {
+	const storeFailed, outOfResources = 10077, 10023
+	api, isAPI := errors.AsType[*jetstream.APIError](err)
+	switch {
+	case isAPI && (api.ErrorCode == storeFailed || api.ErrorCode == outOfResources || api.ErrorCode == 10002):
+		// The writer makes room within seconds, if the table is moving.
+		return retryFor / 6, "the ingest stream is full; `lakemill status` shows which table holds it"
+	case errors.Is(err, jetstream.ErrNoStreamResponse):
+		return retryFor / 3, "the bus has no ingest stream; start lakemill with `lakemill up`"
+	case errors.Is(err, nats.ErrConnectionClosed), isAPI && api.Code == 400:
+		return 0, "check the connection and the stream's limits"
+	}
+	return retryFor, "the bus does not answer"
+}

@@ -1,0 +1,88 @@
+package configresolver
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/lakemill/lakemill/events"
+	"github.com/lakemill/lakemill/services/internal/bus"
+	"github.com/lakemill/lakemill/services/internal/catalog"
+	"github.com/lakemill/lakemill/services/internal/settings"
+)
+
+// inUse notes a table that a service has asked about.
+func (r *resolver) inUse(table events.Table) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if _, known := r.announced[table]; !known {
+		r.announced[table] = ""
+		r.unannounced.Raise()
+	}
+}
+
+func (r *resolver) tablesInUse() []events.Table {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return slices.Sorted(maps.Keys(r.announced))
+}
+
+// announce sends a config event for each table whose settings differ from those in its last one.
+func (r *resolver) announce(ctx context.Context) error {
+	current := r.revision()
+	var listErr error
+	if r.listedAt != current.digest {
+		// After a restart, the services may all know their settings already and ask for none.
+		var tables []events.Table
+		if tables, listErr = catalog.Tables(ctx, r.Store); listErr == nil {
+			r.listedAt = current.digest
+		}
+		for _, table := range slices.Concat(tables, settings.NamedTables(current.Entries)) {
+			r.inUse(table)
+		}
+	}
+	for _, table := range r.tablesInUse() {
+		r.mu.Lock()
+		done := r.announced[table] == current.digest
+		r.mu.Unlock()
+		if done {
+			continue
+		}
+		if err := r.announceTable(ctx, current, table); errors.Is(err, bus.ErrOvertaken) {
+			continue
+		} else if err != nil {
+			return err
+		}
+		r.mu.Lock()
+		r.announced[table] = current.digest
+		r.mu.Unlock()
+	}
+	return listErr
+}
+
+func (r *resolver) announceTable(ctx context.Context, current revision, table events.Table) error {
+	resolved, err := settings.Resolve(current.Entries, table)
+	if err != nil {
+		return err
+	}
+	event, subject := resolved.Event(table, current.number), events.KindConfig.Subject(table)
+	last, err := r.Bus.Stream(events.EventStream).Last(ctx, subject)
+	if err != nil {
+		return err
+	}
+	var before events.Config
+	if json.Unmarshal(last.Data, &before) == nil {
+		if maps.Equal(before.Settings, event.Settings) {
+			return nil
+		}
+		// This replica may be behind another. A bus can also outlive its warehouse, and then it is not.
+		if before.Revision > current.number && (r.reload(ctx) != nil || r.revision().number != current.number) {
+			return bus.ErrOvertaken
+		}
+	}
+	id := fmt.Sprintf("%s-%d-%s", table, current.number, current.digest)
+	return r.Bus.Publish(ctx, bus.Event{Kind: events.KindConfig, Subject: subject, ID: id, Body: event, After: &last.Sequence})
+}

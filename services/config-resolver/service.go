@@ -1,0 +1,200 @@
+// Package configresolver is the service that owns the settings. It keeps what the user wrote in the
+// warehouse, with revisions, and tells the other services each table's effective settings.
+//
+// Every replica answers. A change is a compare-and-swap on the revision, so they need no leader.
+package configresolver
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/nats-io/nats.go"
+
+	"github.com/lakemill/lakemill/events"
+	"github.com/lakemill/lakemill/services/internal/bus"
+	"github.com/lakemill/lakemill/services/internal/config"
+	"github.com/lakemill/lakemill/services/internal/fault"
+	"github.com/lakemill/lakemill/services/internal/service"
+	"github.com/lakemill/lakemill/services/internal/settings"
+	"github.com/lakemill/lakemill/services/internal/store"
+	"github.com/lakemill/lakemill/services/internal/wake"
+)
+
+// reloadedSubject tells the other replicas of a new revision. They also look for one by themselves.
+const reloadedSubject = "lakemill.member.config-resolver"
+
+// stored keeps enough revisions to look back on.
+var stored = store.Series[document]{Folder: "_lakemill/settings/", Keep: 100}
+
+// New returns config-resolver. file is that of --config, or nil to leave the stored settings alone.
+func New(file *settings.File) service.Service {
+	return service.Service{
+		Name: service.ConfigResolver, Description: "Turns what the user wrote into each table's effective settings, with reasons.",
+		Run: func(ctx context.Context, env service.Env) error { return run(ctx, env, file) },
+	}
+}
+
+type resolver struct {
+	service.Env
+	// unannounced is raised when some table may need a config event.
+	unannounced wake.Signal
+	// listedAt is the digest at which the warehouse's tables were last listed for announcing.
+	listedAt string
+	// changing is held while the revision is read from the warehouse or written to it.
+	changing sync.Mutex
+
+	mu      sync.Mutex
+	current revision
+	// announced has the tables in use, with the digest at which each was last announced.
+	announced map[events.Table]string
+}
+
+type revision struct {
+	*document
+	number int64
+	digest string
+}
+
+func run(ctx context.Context, env service.Env, file *settings.File) error {
+	r := &resolver{Env: env, unannounced: wake.NewSignal(), announced: map[events.Table]string{}}
+	r.use(&document{}, 0)
+	if err := r.start(ctx, file); err != nil {
+		return err
+	}
+	heard := wake.NewSignal()
+	peers, err := env.Bus.Conn.Subscribe(reloadedSubject, func(*nats.Msg) { heard.Raise() })
+	if err != nil {
+		return err
+	}
+	defer func() { _ = peers.Unsubscribe() }()
+	if err := errors.Join(
+		bus.Serve(env.Endpoints, bus.Endpoint{Name: "get", Subject: config.GetSubject}, r.get),
+		bus.Serve(env.Endpoints, bus.Endpoint{Name: "explain", Subject: config.ExplainSubject}, r.explain),
+		bus.Serve(env.Endpoints, bus.Endpoint{Name: "change", Subject: config.ChangeSubject}, r.change),
+	); err != nil {
+		return err
+	}
+	env.Ready()
+
+	tasks, ctx := errgroup.WithContext(ctx)
+	tasks.Go(func() error { return repeat(ctx, heard, r.reload) })
+	tasks.Go(func() error { return repeat(ctx, r.unannounced, r.announce) })
+	return tasks.Wait()
+}
+
+// repeat calls work when signalled, and every few seconds, which also retries what failed.
+func repeat(ctx context.Context, signal wake.Signal, work func(context.Context) error) error {
+	for {
+		select {
+		case <-signal:
+		case <-time.After(2 * time.Second):
+		case <-ctx.Done():
+			return nil
+		}
+		_ = work(ctx)
+	}
+}
+
+func (r *resolver) start(ctx context.Context, file *settings.File) error {
+	outcome, err := r.update(ctx, false, func(d *document) *document {
+		if file == nil {
+			return d
+		}
+		return d.started(file.Entries)
+	})
+	if err != nil {
+		return err
+	}
+	if outcome.Refused != "" {
+		return settings.Invalid("%s", outcome.Refused)
+	}
+	if file != nil {
+		for _, entry := range file.Entries {
+			if current, ok := find(r.revision().Entries, entry); !ok || current.Value != entry.Value {
+				outcome.Notices = append(outcome.Notices, entry.Source+": a later change of "+entry.Name()+" wins over this unchanged line; `lakemill config apply` restores the file")
+			}
+		}
+		outcome.Notices = append(file.Warnings, outcome.Notices...)
+	}
+	for _, notice := range outcome.Notices {
+		r.Log.Warn(notice)
+	}
+	for _, d := range outcome.Differences {
+		if d.Origin == settings.OriginAdjusted {
+			r.Log.Info("adjusted "+settings.Entry{Table: d.Table, Key: d.Key}.Name()+" to "+*d.New, "reason", d.Reason)
+		}
+	}
+	return nil
+}
+
+func (r *resolver) revision() revision {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.current
+}
+
+func (r *resolver) use(d *document, number int64) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.current = revision{d, number, d.digest()}
+	r.unannounced.Raise()
+}
+
+func (r *resolver) reload(ctx context.Context) error {
+	r.changing.Lock()
+	defer r.changing.Unlock()
+	return r.load(ctx)
+}
+
+func (r *resolver) load(ctx context.Context) error {
+	known := r.revision().number
+	d, number, err := stored.Load(ctx, r.Store, known)
+	// A warehouse that has lost the settings, or is not mounted, is no reason to fall back to defaults.
+	if d != nil && number > known {
+		r.use(d, number)
+	}
+	return err
+}
+
+func checkQuery(query config.Query) error {
+	if table, err := events.ParseTable(string(query.Table)); query.Table != "" && table != query.Table {
+		return fault.Lastingf("", "%q is not a table's full name: %v", query.Table, err)
+	}
+	return nil
+}
+
+func (r *resolver) get(_ context.Context, _ string, query config.Query) (config.Effective, error) {
+	current := r.revision()
+	resolved, err := settings.Resolve(current.Entries, query.Table)
+	if err := cmp.Or(checkQuery(query), err); err != nil {
+		return config.Effective{}, err
+	}
+	effective := config.Effective{Revision: current.number, Digest: current.digest, Values: resolved.Values}
+	if query.Table == "" {
+		effective.Tables = settings.NamedTables(current.Entries)
+	} else {
+		r.inUse(query.Table)
+	}
+	return effective, nil
+}
+
+func (r *resolver) explain(ctx context.Context, _ string, query config.Query) (config.Explanation, error) {
+	// Another replica may just have taken a change. If the warehouse is away, the last revision stands.
+	quick, cancel := context.WithTimeout(ctx, time.Second)
+	defer cancel()
+	if r.changing.TryLock() {
+		_ = r.load(quick)
+		r.changing.Unlock()
+	}
+	current := r.revision()
+	resolved, err := settings.Resolve(current.Entries, query.Table)
+	if err := cmp.Or(checkQuery(query), err); err != nil {
+		return config.Explanation{}, err
+	}
+	return config.Explanation{Revision: current.number, Lines: resolved.Lines, Notices: resolved.Notices, Tables: settings.NamedTables(current.Entries)}, nil
+}

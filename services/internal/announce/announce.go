@@ -1,0 +1,154 @@
+// Package announce turns a table's snapshots into events: at least once, in order, with no gap.
+//
+// The subject's last commit event says how far that has come, and each event is published on
+// condition that it follows that one. So anyone may announce at any time, and a crash between a
+// commit and its event costs only delay.
+package announce
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"strconv"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/apache/iceberg-go"
+
+	"github.com/lakemill/lakemill/events"
+	"github.com/lakemill/lakemill/services/internal/bus"
+	"github.com/lakemill/lakemill/services/internal/catalog"
+	"github.com/lakemill/lakemill/services/internal/commit"
+	"github.com/lakemill/lakemill/services/internal/wake"
+)
+
+// Announcer announces one table.
+type Announcer struct {
+	Bus *bus.Bus
+
+	turn sync.Mutex
+	done atomic.Pointer[progress]
+}
+
+type progress struct {
+	tableID  string
+	sequence int64
+}
+
+// Through is the sequence number up to which the table is known to be announced.
+func (a *Announcer) Through(table *catalog.Table) int64 {
+	if done := a.done.Load(); done != nil && done.tableID == table.UUID {
+		return done.sequence
+	}
+	return 0
+}
+
+// Announce returns once every snapshot of the table is announced.
+func (a *Announcer) Announce(ctx context.Context, table *catalog.Table) error {
+	a.turn.Lock()
+	defer a.turn.Unlock()
+	for attempt := 0; a.Through(table) < table.LastSequence; attempt++ {
+		last, after, err := a.last(ctx, table)
+		if err != nil {
+			return err
+		}
+		err = table.History(ctx, after, func(snapshot *catalog.Snapshot, _ *catalog.Schema) (bool, error) {
+			if err := a.publish(ctx, table, snapshot, last); err != nil || snapshot.Sequence == table.LastSequence {
+				return false, err
+			}
+			// The publisher does not tell where an event landed, so the next one must ask.
+			if last, after, err = a.last(ctx, table); err == nil && after != snapshot.Sequence {
+				err = bus.ErrOvertaken
+			}
+			return true, err
+		})
+		if err == nil {
+			a.done.Store(&progress{table.UUID, table.LastSequence})
+		} else if !errors.Is(err, bus.ErrOvertaken) || attempt == 100 || !wake.Sleep(ctx, time.Duration(attempt)*time.Millisecond) {
+			return err
+		}
+	}
+	return nil
+}
+
+// last returns where the subject's last message lies on the stream, and how far the table is
+// announced. For a bus that was wiped, the table itself remembers.
+func (a *Announcer) last(ctx context.Context, table *catalog.Table) (onStream uint64, sequence int64, err error) {
+	stored, err := a.Bus.Stream(events.EventStream).Last(ctx, events.KindCommit.Subject(table.Name))
+	if err != nil {
+		return 0, 0, err
+	}
+	var event events.Commit
+	if json.Unmarshal(stored.Data, &event) == nil && event.TableID == table.UUID {
+		return stored.Sequence, event.SequenceNumber, nil
+	}
+	state, err := commit.StateOf(table)
+	return stored.Sequence, max(state.Announced, a.Through(table)), err
+}
+
+func (a *Announcer) publish(ctx context.Context, table *catalog.Table, snapshot *catalog.Snapshot, last uint64) error {
+	event := Event(table, snapshot)
+	var files []catalog.File
+	if event.AddedFiles > 0 {
+		var err error
+		if files, err = table.AddedFiles(ctx, snapshot); err != nil {
+			return err
+		}
+	}
+	id := table.UUID + "-" + event.SnapshotID
+	for i, file := range files {
+		added, err := fileEvent(table, event, file)
+		if err != nil {
+			return err
+		}
+		if err := a.Bus.Publish(ctx, bus.Event{
+			Kind: events.KindFileAdded, Subject: events.KindFileAdded.Subject(table.Name), ID: fmt.Sprintf("%s-%d", id, i), Body: added,
+		}); err != nil {
+			return err
+		}
+	}
+	return a.Bus.Publish(ctx, bus.Event{Kind: events.KindCommit, Subject: events.KindCommit.Subject(table.Name), ID: id, Body: event, After: &last})
+}
+
+// Event is a snapshot's commit event.
+func Event(table *catalog.Table, snapshot *catalog.Snapshot) events.Commit {
+	summary := snapshot.Summary()
+	event := events.Commit{
+		Table: table.Name, TableID: table.UUID, SnapshotID: strconv.FormatInt(snapshot.ID, 10),
+		SequenceNumber: snapshot.Sequence, PreviousSequenceNumber: summary.Int(commit.SummaryPrevious),
+		Operation: summary["operation"], Origin: events.Origin(summary[commit.SummaryOrigin]),
+		CommittedAt: snapshot.Time(), MetadataLocation: table.MetadataLocation,
+		AddedRows: summary.Int(commit.SummaryRows), Rejected: summary.Int(commit.SummaryRejected), Rescued: summary.Int(commit.SummaryRescued),
+		AddedFiles:   summary.Int("added-data-files") + summary.Int("added-delete-files"),
+		RemovedFiles: summary.Int("deleted-data-files") + summary.Int("removed-delete-files"),
+		CommitInfo:   events.CommitInfo{Tags: map[string]string{}}, Run: summary.Int(commit.SummaryRun),
+	}
+	if event.Origin == "" {
+		event.Origin = events.OriginOutside
+		if snapshot.ParentID != nil && table.Snapshot(*snapshot.ParentID) != nil {
+			event.PreviousSequenceNumber = table.Snapshot(*snapshot.ParentID).Sequence
+		}
+	}
+	if version := summary.Int(commit.SummaryVersion); version > 0 {
+		event.MetadataLocation = table.URL(catalog.VersionKey(table.Name, version))
+	}
+	if stream := summary[commit.SummaryStream]; stream != "" {
+		event.Source = &events.Source{
+			Stream: stream, FirstSequence: uint64(summary.Int(commit.SummaryFirst)), LastSequence: uint64(summary.Int(commit.SummaryLast)),
+		}
+	}
+	return event
+}
+
+func fileEvent(table *catalog.Table, c events.Commit, file catalog.File) (events.FileAdded, error) {
+	partition, err := table.PartitionText(file)
+	return events.FileAdded{
+		Table: table.Name, SnapshotID: c.SnapshotID, Operation: c.Operation, Path: file.FilePath(), Format: string(file.Format()),
+		Content: map[iceberg.ManifestEntryContent]string{
+			iceberg.EntryContentData: "data", iceberg.EntryContentPosDeletes: "position-deletes", iceberg.EntryContentEqDeletes: "equality-deletes",
+		}[file.ContentType()],
+		Partition: partition, Rows: file.Count(), Bytes: file.FileSizeBytes(),
+	}, err
+}

@@ -1,0 +1,129 @@
+// Package bus is lakemill's side of NATS: the connection, the streams, events, requests and leases.
+// It holds nothing that cannot be lost.
+package bus
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/lakemill/lakemill/events"
+	"github.com/lakemill/lakemill/services/internal/fault"
+)
+
+// requestTimeout bounds one request to JetStream or to a service.
+const requestTimeout = 5 * time.Second
+
+// Bus is one connection.
+type Bus struct {
+	Conn *nats.Conn
+	JS   jetstream.JetStream
+	Log  *slog.Logger
+
+	limits Limits
+}
+
+// Limits are those of the ingest stream. A zero keeps what the stream has, or gives a new one the
+// default.
+type Limits struct {
+	// PerSubject keeps one table from filling the stream.
+	PerSubject int64
+	Bytes      int64
+}
+
+// DefaultPerSubject is the cap on the messages of one ingest subject.
+const DefaultPerSubject = 10_000_000
+
+// New wraps a connection.
+func New(conn *nats.Conn, limits Limits, log *slog.Logger) (*Bus, error) {
+	js, err := jetstream.New(conn)
+	return &Bus{Conn: conn, JS: js, Log: log, limits: limits}, err
+}
+
+// EnsureStreams makes whatever is missing of the streams and the lease bucket. Of a stream that
+// exists it changes only the limits that were given.
+func (b *Bus) EnsureStreams(ctx context.Context) error {
+	var major, minor int
+	if _, err := fmt.Sscanf(b.Conn.ConnectedServerVersion(), "%d.%d", &major, &minor); err == nil && major == 2 && minor < 10 {
+		return fault.Lastingf("use nats-server 2.10 or later", "nats-server %s cannot give one consumer several filters", b.Conn.ConnectedServerVersion())
+	}
+	ingest := jetstream.StreamConfig{
+		Name: events.IngestStream, Description: "Events on their way into lakemill's tables.", Subjects: []string{events.KindIngest.All()},
+		// At a limit the publisher gets an error, and nothing is dropped.
+		Discard: jetstream.DiscardNew, DiscardNewPerSubject: true, MaxMsgsPerSubject: DefaultPerSubject,
+	}
+	announced := jetstream.StreamConfig{Name: events.EventStream, Description: "What lakemill announces.", MaxAge: 7 * 24 * time.Hour}
+	for _, kind := range events.Announced() {
+		announced.Subjects = append(announced.Subjects, kind.All())
+	}
+	err := b.ensureStream(ctx, ingest, b.limits)
+	if err == nil {
+		err = b.ensureStream(ctx, announced, Limits{})
+	}
+	if err == nil {
+		_, err = b.leaseBucket(ctx)
+	}
+	return Explain(err)
+}
+
+func (b *Bus) ensureStream(ctx context.Context, config jetstream.StreamConfig, limits Limits) error {
+	ctx, cancel := context.WithTimeout(ctx, 2*requestTimeout)
+	defer cancel()
+	stream, err := b.JS.Stream(ctx, config.Name)
+	if errors.Is(err, jetstream.ErrStreamNotFound) {
+		limits.apply(&config)
+		if _, err = b.JS.CreateStream(ctx, config); errors.Is(err, jetstream.ErrStreamNameAlreadyInUse) {
+			return nil
+		}
+	} else if err == nil {
+		if config = stream.CachedInfo().Config; limits.apply(&config) {
+			_, err = b.JS.UpdateStream(ctx, config)
+		}
+	}
+	if err != nil {
+		return fmt.Errorf("cannot set up the stream %s: %w", config.Name, err)
+	}
+	return nil
+}
+
+func (l Limits) apply(config *jetstream.StreamConfig) (changed bool) {
+	if l.PerSubject != 0 && l.PerSubject != config.MaxMsgsPerSubject {
+		config.MaxMsgsPerSubject, changed = l.PerSubject, true
+	}
+	if l.Bytes != 0 && l.Bytes != config.MaxBytes {
+		config.MaxBytes, changed = l.Bytes, true
+	}
+	return changed
+}
+
+// Check reports whether the bus answers and has the streams.
+func (b *Bus) Check(ctx context.Context) error {
+	if !b.Conn.IsConnected() {
+		return errors.New("not connected to NATS")
+	}
+	for _, name := range []string{events.IngestStream, events.EventStream} {
+		if _, err := b.Stream(name).Info(ctx); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Explain gives an error of NATS its class and hint, unless it has them.
+func Explain(err error) error {
+	api, isAPI := errors.AsType[*jetstream.APIError](err)
+	switch {
+	case err == nil || fault.Hint(err) != "":
+		return err
+	case errors.Is(err, jetstream.ErrJetStreamNotEnabled), errors.Is(err, jetstream.ErrJetStreamNotEnabledForAccount):
+		return fault.New(fault.Lasting, err, "start nats-server with JetStream (-js)")
+	case isAPI && api.ErrorCode == 10065:
+		return fault.New(fault.Lasting, err, "remove lakemill's subjects from the other stream")
+	}
+	return fault.New(fault.Passing, err, "check that NATS is up and has JetStream (-js)")
+}

@@ -1,0 +1,196 @@
+package bus
+
+import (
+	"context"
+	"crypto/rand"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"time"
+
+	"github.com/nats-io/nats.go/jetstream"
+)
+
+// Stream looks things up in a stream. It always asks the stream's leader: the direct reads that
+// nats.go prefers may come from a replica that lags, and decisions about loss rest on these.
+type Stream struct {
+	bus  *Bus
+	Name string
+}
+
+// Stored is a message as the stream has it. Sequence is 0 if there is none.
+type Stored struct {
+	Subject  string    `json:"subject"`
+	Sequence uint64    `json:"seq"`
+	Time     time.Time `json:"time"`
+	Data     []byte    `json:"data"`
+}
+
+// Stream names a stream, without asking for it.
+func (b *Bus) Stream(name string) Stream { return Stream{b, name} }
+
+func (s Stream) call(ctx context.Context, verb string, request, reply any) error {
+	body, err := json.Marshal(request)
+	if err != nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	answer, err := s.bus.Conn.RequestWithContext(ctx, jetstream.DefaultAPIPrefix+"STREAM."+verb+"."+s.Name, body)
+	var failure struct {
+		Error *jetstream.APIError `json:"error"`
+	}
+	if err == nil {
+		err = errors.Join(json.Unmarshal(answer.Data, &failure), json.Unmarshal(answer.Data, reply))
+	}
+	if err == nil && failure.Error != nil {
+		err = failure.Error
+	}
+	if err != nil {
+		return Explain(fmt.Errorf("cannot read the stream %s: %w", s.Name, err))
+	}
+	return nil
+}
+
+// Info describes the stream. A missing one is jetstream.ErrStreamNotFound.
+func (s Stream) Info(ctx context.Context) (*jetstream.StreamInfo, error) {
+	info := new(jetstream.StreamInfo)
+	return info, s.call(ctx, "INFO", struct{}{}, info)
+}
+
+// Subjects is Info with the count of messages on each subject that matches the filter.
+func (s Stream) Subjects(ctx context.Context, filter string) (*jetstream.StreamInfo, error) {
+	var first *jetstream.StreamInfo
+	for offset := 0; ; {
+		var page struct {
+			jetstream.StreamInfo
+			Total int `json:"total"`
+		}
+		if err := s.call(ctx, "INFO", map[string]any{"subjects_filter": filter, "offset": offset}, &page); err != nil {
+			return nil, err
+		}
+		if first == nil {
+			first = &page.StreamInfo
+		} else {
+			maps.Copy(first.State.Subjects, page.State.Subjects)
+		}
+		if offset += len(page.State.Subjects); offset >= page.Total || len(page.State.Subjects) == 0 {
+			return first, nil
+		}
+	}
+}
+
+func (s Stream) get(ctx context.Context, request map[string]any) (Stored, error) {
+	var reply struct {
+		Message Stored `json:"message"`
+	}
+	err := s.call(ctx, "MSG.GET", request, &reply)
+	if api, ok := errors.AsType[*jetstream.APIError](err); ok && api.ErrorCode == jetstream.JSErrCodeMessageNotFound {
+		return Stored{}, nil
+	}
+	return reply.Message, err
+}
+
+// At returns the message with this sequence.
+func (s Stream) At(ctx context.Context, sequence uint64) (Stored, error) {
+	return s.get(ctx, map[string]any{"seq": sequence})
+}
+
+// Last returns the newest message that matches the filter.
+func (s Stream) Last(ctx context.Context, filter string) (Stored, error) {
+	return s.get(ctx, map[string]any{"last_by_subj": filter})
+}
+
+// Next returns the first message after a sequence that matches any of the filters.
+func (s Stream) Next(ctx context.Context, after uint64, filters ...string) (first Stored, err error) {
+	for _, filter := range filters {
+		next, err := s.get(ctx, map[string]any{"seq": after + 1, "next_by_subj": filter})
+		if err != nil {
+			return Stored{}, err
+		}
+		if first.Sequence == 0 || next.Sequence != 0 && next.Sequence < first.Sequence {
+			first = next
+		}
+	}
+	return first, nil
+}
+
+// Before returns a sequence that parts the messages stored at or before a time from the later ones.
+func (s Stream) Before(ctx context.Context, state jetstream.StreamState, t time.Time) (uint64, error) {
+	low, high := max(state.FirstSeq, 1)-1, state.LastSeq
+	switch {
+	case state.Msgs == 0 || !state.LastTime.After(t):
+		return high, nil
+	case state.FirstTime.After(t):
+		return low, nil
+	}
+	for low < high {
+		middle := low + (high-low)/2
+		next, err := s.Next(ctx, middle, ">")
+		if err != nil {
+			return 0, err
+		}
+		if next.Sequence == 0 || next.Time.After(t) {
+			high = middle
+		} else {
+			low = min(next.Sequence, high)
+		}
+	}
+	return low, nil
+}
+
+// Purge removes the messages below a sequence, on one subject or, with "", on all.
+func (s Stream) Purge(ctx context.Context, subject string, below uint64) error {
+	// To the server a sequence of 0 means everything.
+	if below <= 1 {
+		return nil
+	}
+	return s.call(ctx, "PURGE", jetstream.StreamPurgeRequest{Subject: subject, Sequence: below}, &struct{}{})
+}
+
+// Count returns how many messages after a sequence match the filters.
+func (s Stream) Count(ctx context.Context, after uint64, filters []string) (uint64, error) {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	consumer, err := s.Consume(ctx, after, filters)
+	if err != nil {
+		return 0, err
+	}
+	s.Forget(consumer.Name)
+	return consumer.NumPending, nil
+}
+
+// Consume makes a pull consumer that starts after a sequence and takes no acknowledgements. The
+// server removes it once it is left alone.
+func (s Stream) Consume(ctx context.Context, after uint64, filters []string) (*jetstream.ConsumerInfo, error) {
+	consumer, err := s.consume(ctx, after, filters)
+	if err != nil {
+		return nil, err
+	}
+	return consumer.CachedInfo(), nil
+}
+
+func (s Stream) consume(ctx context.Context, after uint64, filters []string) (jetstream.Consumer, error) {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	config := jetstream.ConsumerConfig{
+		Name: "lakemill-" + rand.Text(), DeliverPolicy: jetstream.DeliverByStartSequencePolicy, OptStartSeq: after + 1,
+		AckPolicy: jetstream.AckNonePolicy, MemoryStorage: true, Replicas: 1, InactiveThreshold: 30 * time.Second,
+	}
+	if len(filters) > 1 {
+		config.FilterSubjects = filters
+	} else if filters[0] != ">" {
+		config.FilterSubject = filters[0]
+	}
+	consumer, err := s.bus.JS.CreateConsumer(ctx, s.Name, config)
+	if err != nil {
+		return nil, Explain(fmt.Errorf("cannot make a consumer on the stream %s: %w", s.Name, err))
+	}
+	return consumer, nil
+}
+
+// Forget asks for a consumer's removal, without waiting for it.
+func (s Stream) Forget(consumer string) {
+	_ = s.bus.Conn.PublishRequest(jetstream.DefaultAPIPrefix+"CONSUMER.DELETE."+s.Name+"."+consumer, s.bus.Conn.NewInbox(), nil)
+}

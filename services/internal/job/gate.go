@@ -1,0 +1,135 @@
+package job
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"log/slog"
+	"sync"
+	"time"
+
+	"github.com/lakemill/lakemill/events"
+	"github.com/lakemill/lakemill/services/internal/bus"
+	"github.com/lakemill/lakemill/services/internal/fault"
+	"github.com/lakemill/lakemill/services/internal/store"
+	"github.com/lakemill/lakemill/services/internal/wake"
+)
+
+// Gate tells a service whether it may commit. It hears of a halt on the bus, and finds one that it
+// missed in the warehouse.
+type Gate struct {
+	Bus   *bus.Bus
+	Store store.Reader
+	Log   *slog.Logger
+	// Changed is raised when the phase moves.
+	Changed wake.Broadcast
+
+	mu    sync.Mutex
+	phase Phase
+}
+
+// Phase is the latest that the gate knows.
+func (g *Gate) Phase() Phase {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	return g.phase
+}
+
+func (g *Gate) learn(phase Phase) {
+	g.mu.Lock()
+	later := phase.After(g.phase)
+	if later {
+		g.phase = phase
+	}
+	g.mu.Unlock()
+	if later {
+		g.Changed.Raise()
+	}
+}
+
+func (g *Gate) hear(subject string, body []byte) error {
+	var event events.Job
+	if err := json.Unmarshal(body, &event); err != nil {
+		return err
+	}
+	g.learn(PhaseOf(subject, event))
+	return nil
+}
+
+// look returns the stored revision. The bus may know of a halt that could not be stored yet.
+func (g *Gate) look(ctx context.Context, known int64) (int64, error) {
+	g.learn(Announced(ctx, g.Bus))
+	state, revision, err := Stored.Load(ctx, g.Store, known)
+	if state != nil {
+		g.learn(state.Phase)
+	}
+	return revision, err
+}
+
+// Guard calls work once the job is running. If the job is halted now, it waits for a resume, so that
+// a supervisor does not start the process over and over. A halt after that ends the context of work
+// with the cause ErrHalted, which Guard then returns. started is called once the phase is known.
+func (g *Gate) Guard(ctx context.Context, started func(), work func(context.Context) error) error {
+	revision, err := g.look(ctx, 0)
+	if err != nil {
+		return err
+	}
+	var following sync.WaitGroup
+	defer following.Wait()
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	following.Go(func() { cancel(g.Bus.Follow(ctx, []string{events.KindJob.All()}, g.hear)) })
+	following.Go(func() {
+		for wake.Sleep(ctx, time.Second) {
+			revision, _ = g.look(ctx, revision)
+		}
+	})
+	if phase := g.Phase(); phase.Halted {
+		g.Log.Warn("paused: the job is halted; mend the cause, then run `lakemill resume`", "reason", phase.Reason)
+	}
+	started()
+	if _, ok := g.await(ctx, false); !ok {
+		return nil
+	}
+	following.Go(func() {
+		if phase, ok := g.await(ctx, true); ok {
+			cancel(fault.New(fault.Lasting, fmt.Errorf("%w: %s", ErrHalted, phase.Reason), "mend that, start lakemill again and run `lakemill resume`"))
+		}
+	})
+	if err := work(ctx); err != nil {
+		return err
+	}
+	if cause := context.Cause(ctx); errors.Is(cause, ErrHalted) {
+		return cause
+	}
+	return nil
+}
+
+func (g *Gate) await(ctx context.Context, halted bool) (Phase, bool) {
+	for {
+		changed := g.Changed.Next()
+		if phase := g.Phase(); phase.Halted == halted {
+			return phase, true
+		}
+		select {
+		case <-changed:
+		case <-ctx.Done():
+			return Phase{}, false
+		}
+	}
+}
+
+// Finishing returns the context for finishing what is in hand. It ends some time after ctx does,
+// or at once if the job has halted.
+func (g *Gate) Finishing(ctx context.Context) (context.Context, context.CancelFunc) {
+	const grace = 20 * time.Second
+	finishing, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	stop := context.AfterFunc(ctx, func() {
+		if !g.Phase().Halted {
+			wake.Sleep(finishing, grace)
+		}
+		cancel()
+	})
+	return finishing, func() { stop(); cancel() }
+}

@@ -1,0 +1,166 @@
+// Package position says which messages a table takes, and how far its stored positions hold on the
+// streams as they are now.
+package position
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/lakemill/lakemill/events"
+	"github.com/lakemill/lakemill/services/internal/bus"
+	"github.com/lakemill/lakemill/services/internal/commit"
+	"github.com/lakemill/lakemill/services/internal/fault"
+	"github.com/lakemill/lakemill/services/internal/settings"
+	"github.com/lakemill/lakemill/services/internal/subject"
+)
+
+// Input is the messages that a table takes from one stream. Its filters do not overlap.
+type Input struct {
+	Stream  string
+	Filters []string
+}
+
+// Ingest is a table's input from lakemill's own stream.
+func Ingest(table events.Table) Input {
+	bare := events.KindIngest.Subject(table)
+	return Input{events.IngestStream, []string{bare, bare + ".>"}}
+}
+
+// Inputs are all of a table's inputs. What is published to a table lands there also when it reads a
+// stream of the user's.
+func Inputs(table events.Table, s *settings.Table) []Input {
+	inputs := []Input{Ingest(table)}
+	if s.SourceStream != "" {
+		own := Input{s.SourceStream, s.SourceSubjects}
+		if len(own.Filters) == 0 {
+			own.Filters = []string{">"}
+		}
+		inputs = append(inputs, own)
+	}
+	return inputs
+}
+
+// Mark is a message by its sequence and the time at which it was stored. Together they tell it from
+// another that got the same sequence after the stream lost its tail.
+type Mark struct {
+	Sequence uint64
+	Time     time.Time
+}
+
+// Holds reports whether the stream still is the one on which the mark was seen. A message that was
+// trimmed since raises no alarm.
+func (m Mark) Holds(ctx context.Context, stream bus.Stream, state jetstream.StreamState) (bool, error) {
+	if m.Sequence > state.LastSeq || m.Sequence < state.FirstSeq || m.Sequence == 0 {
+		return m.Sequence <= state.LastSeq, nil
+	}
+	stored, err := stream.At(ctx, m.Sequence)
+	return stored.Sequence == 0 || stored.Time.Equal(m.Time), err
+}
+
+// Start is where a table stands on one input.
+type Start struct {
+	Input
+	Info *jetstream.StreamInfo
+	// After is the sequence up to which the table has every message of the input.
+	After uint64
+	// Anchor is a message that the table has, or zero.
+	Anchor Mark
+	// Warning says that the stream is not as the table left it, or is "".
+	Warning string
+
+	// taken is how far each stored filter holds. It can be past After when the filters have changed.
+	taken map[string]uint64
+}
+
+// Find compares a table's positions with the stream.
+func Find(ctx context.Context, b *bus.Bus, input Input, state commit.State) (*Start, error) {
+	stream := b.Stream(input.Stream)
+	info, err := stream.Info(ctx)
+	if errors.Is(err, jetstream.ErrStreamNotFound) && input.Stream != events.IngestStream {
+		return nil, fault.New(fault.Passing, fmt.Errorf("the stream %s does not exist", input.Stream), "create it, or correct lakemill.source.stream")
+	} else if err != nil {
+		return nil, err
+	}
+	if info.Config.Retention != jetstream.LimitsPolicy {
+		return nil, fault.Lastingf(fmt.Sprintf("make a copy with limits retention (nats stream add %[1]s_COPY --source %[1]s), and read that", input.Stream),
+			"the stream %s has %s retention, so reading it would remove messages before they are committed", input.Stream, info.Config.Retention)
+	}
+	start := &Start{Input: input, Info: info, taken: map[string]uint64{}}
+	for _, stored := range state.Positions {
+		if stored.Stream != input.Stream {
+			continue
+		}
+		if start.taken[stored.Filter], err = start.resolve(ctx, stream, stored); err != nil {
+			return nil, err
+		}
+	}
+	start.After = slices.Min(start.sequences())
+	return start, nil
+}
+
+func (s *Start) sequences() []uint64 {
+	sequences := make([]uint64, len(s.Filters))
+	for i, filter := range s.Filters {
+		sequences[i] = s.taken[filter]
+	}
+	return sequences
+}
+
+// resolve returns the sequence on today's stream up to which a position holds.
+func (s *Start) resolve(ctx context.Context, stream bus.Stream, stored commit.Position) (uint64, error) {
+	mark := Mark{stored.Sequence, stored.Time}
+	if stored.Created.Equal(s.Info.Created) {
+		if holds, err := mark.Holds(ctx, stream, s.Info.State); holds || err != nil {
+			s.Anchor = mark
+			return stored.Sequence, err
+		}
+		s.Warning = fmt.Sprintf("the stream %s lost messages that it had acknowledged, %d among them; reading goes on with what was stored after that one", s.Stream, stored.Sequence)
+		return stream.Before(ctx, s.Info.State, stored.Time)
+	}
+	// A stream that was restored or copied has a new creation time, but its messages keep theirs.
+	if same, err := stream.At(ctx, stored.Sequence); err != nil || same.Time.Equal(stored.Time) {
+		return stored.Sequence, err
+	}
+	if s.Info.State.Msgs > 0 && s.Info.State.FirstTime.Before(s.Info.Created) {
+		return stream.Before(ctx, s.Info.State, stored.Time)
+	}
+	s.Warning = fmt.Sprintf("the stream %s was made again; reading starts at its first message", s.Stream)
+	return 0, nil
+}
+
+// Taken reports whether the table already has a message that lies past After.
+func (s *Start) Taken(sequence uint64, messageSubject string) bool {
+	for filter, through := range s.taken {
+		if sequence <= through && subject.Matches(filter, messageSubject) {
+			return true
+		}
+	}
+	return false
+}
+
+// Furthest is the sequence past which Taken is never true.
+func (s *Start) Furthest() (furthest uint64) {
+	for _, through := range s.taken {
+		furthest = max(furthest, through)
+	}
+	return furthest
+}
+
+// Moves takes the input's positions in state up to a message.
+func (s *Start) Moves(state commit.State, to Mark) []commit.Move {
+	var moves []commit.Move
+	for _, filter := range s.Filters {
+		if s.taken[filter] < to.Sequence {
+			moves = append(moves, commit.Move{
+				From: state.Position(s.Stream, filter),
+				To:   commit.Position{Stream: s.Stream, Created: s.Info.Created.UTC(), Filter: filter, Sequence: to.Sequence, Time: to.Time.UTC()},
+			})
+		}
+	}
+	return moves
+}

@@ -1,0 +1,153 @@
+// Package settings is the registry of keys, and the pure functions that turn what a user wrote into
+// each table's effective settings.
+//
+//	Load       files              -> entries, as written
+//	Normalize  entries            -> entries under their registered keys, each value checked
+//	Resolve    entries, a table   -> every key's value, with where it came from
+//	Parse      values             -> Table, typed
+package settings
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/lakemill/lakemill/events"
+	"github.com/lakemill/lakemill/services/internal/datafile"
+	"github.com/lakemill/lakemill/services/internal/partition"
+	"github.com/lakemill/lakemill/services/internal/schema"
+)
+
+// Table is one table's effective settings. It never changes.
+type Table struct {
+	// Values are what the fields were parsed from.
+	Values map[string]string
+
+	MergeOnRead bool
+	// LastingFormat is what upkeep writes, and LandingFormat what the writer does.
+	LastingFormat, LandingFormat datafile.Format
+	CommitInterval               time.Duration
+	SourceStream                 string
+	SourceSubjects               []string
+	IngestKeep                   time.Duration
+	PartitionBy                  []partition.Term
+	// Pins are by the column's dotted name in lower case.
+	Pins       map[string]schema.Pin
+	OnMismatch string
+	RecordKey  []string
+
+	Metadata        bool
+	Optimistic      bool
+	Lock            LockKind
+	FailedWrites    string
+	Heartbeat       time.Duration
+	HeartbeatMisses int
+
+	Upkeep  Upkeep
+	Failure Failure
+
+	hudi hudiKeys
+}
+
+// Upkeep is the settings of the table services.
+type Upkeep struct {
+	Enabled, CompactInline, ClusterAsync bool
+	Archive, ArchiveAsync                bool
+	Clean, CleanAsync                    bool
+
+	Compact, RewriteAllAvro bool
+	SortColumns             []string
+	TargetSize              int64
+	FragmentRatio           int64
+	MinTargetRatio          float64
+	MinorCount              int
+	// An interval below zero never passes.
+	MinorInterval, FullInterval, PlanInterval time.Duration
+	DeletedRatio                              float64
+	FullRewritesAll                           bool
+
+	KeepDuration, CleanGrace time.Duration
+	KeepCount, MaxSnapshots  int
+	GC, CleanOrphans         bool
+	OrphanAge                time.Duration
+}
+
+// Failure is the failure policy. All but RetryTimeout is the same for every table.
+type Failure struct {
+	// Critical holds full names, and bare names that match in any namespace.
+	Critical     []string
+	LimitEnabled bool
+	Limit        int
+	RetryTimeout time.Duration
+}
+
+// IsCritical reports whether the table's failure halts the job.
+func (f Failure) IsCritical(table events.Table) bool {
+	return slices.Contains(f.Critical, string(table)) || slices.Contains(f.Critical, table.Name())
+}
+
+// Unmatched warns of each critical name that is none of the tables. A typo there would switch off
+// the protection.
+func (f Failure) Unmatched(tables []events.Table) (warnings []string) {
+	for _, name := range f.Critical {
+		if !slices.ContainsFunc(tables, Failure{Critical: []string{name}}.IsCritical) {
+			warnings = append(warnings, fmt.Sprintf("the critical table %q matches no table so far; check its spelling in hoodie.streamer.table.%[1]s.criticalTable", name))
+		}
+	}
+	return warnings
+}
+
+// AsyncCompaction reports whether avro-optimizer compacts the table, rather than its writer.
+func (t *Table) AsyncCompaction() bool {
+	return t.MergeOnRead && !t.Upkeep.CompactInline || t.Upkeep.ClusterAsync
+}
+
+// Equal reports whether two tables have the same settings.
+func (t *Table) Equal(other *Table) bool { return other != nil && maps.Equal(t.Values, other.Values) }
+
+// Parse types the values that Resolve gave.
+func Parse(values map[string]string) (*Table, error) {
+	t, err := parseEach(values)
+	if err != nil {
+		return nil, err
+	}
+	return t, t.derive()
+}
+
+// parseEach looks at one key at a time.
+func parseEach(values map[string]string) (*Table, error) {
+	t := &Table{Values: values, Pins: map[string]schema.Pin{}}
+	for _, name := range slices.Sorted(maps.Keys(values)) {
+		key, argument := lookUp(name)
+		if key == nil {
+			return nil, fmt.Errorf("this version of lakemill does not know the setting %s", name)
+		}
+		if _, err := key.set(t, argument, values[name]); err != nil {
+			return nil, fmt.Errorf("%s: %w", name, err)
+		}
+	}
+	return t, nil
+}
+
+// conflict is an error in how several keys go together. It is reported at the line of key.
+type conflict struct {
+	key     string
+	problem string
+}
+
+func (c *conflict) Error() string { return c.key + ": " + c.problem }
+
+// derive settles what depends on more than one key.
+func (t *Table) derive() error {
+	if len(t.SourceSubjects) > 0 && t.SourceStream == "" {
+		return &conflict{keySourceSubjects, "it needs " + keySourceStream}
+	}
+	if t.Upkeep.KeepCount > t.Upkeep.MaxSnapshots {
+		return &conflict{keyKeepCount, fmt.Sprintf("it is above %s, which is %d", keyMaxSnapshots, t.Upkeep.MaxSnapshots)}
+	}
+	if t.LastingFormat == datafile.Avro {
+		t.Upkeep.RewriteAllAvro = false
+	}
+	return t.deriveHudiPartitions()
+}

@@ -1,0 +1,249 @@
+// Package status gathers how the job and each table are doing, from the bus and the warehouse. What
+// it cannot find out it says, and goes on.
+package status
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/lakemill/lakemill/events"
+	"github.com/lakemill/lakemill/services/internal/bus"
+	"github.com/lakemill/lakemill/services/internal/catalog"
+	"github.com/lakemill/lakemill/services/internal/commit"
+	"github.com/lakemill/lakemill/services/internal/config"
+	"github.com/lakemill/lakemill/services/internal/fault"
+	"github.com/lakemill/lakemill/services/internal/job"
+	"github.com/lakemill/lakemill/services/internal/position"
+	"github.com/lakemill/lakemill/services/internal/service"
+	"github.com/lakemill/lakemill/services/internal/settings"
+	"github.com/lakemill/lakemill/services/internal/store"
+)
+
+// Report is the whole job.
+type Report struct {
+	Halted bool    `json:"halted"`
+	Reason string  `json:"reason"`
+	Tables []Table `json:"tables"`
+	// Services has the replicas of each service, and Missing those with none. Without a bus both are empty.
+	Services map[string]int `json:"services"`
+	Missing  []string       `json:"missing"`
+	// Unclaimed counts the messages that no table takes, by subject.
+	Unclaimed map[string]uint64 `json:"unclaimed"`
+	Warnings  []string          `json:"warnings"`
+}
+
+// The states of a table.
+const (
+	OK       = "ok"
+	Retrying = "retrying"
+	Failed   = "failed"
+)
+
+// Table is one table.
+type Table struct {
+	Table events.Table `json:"table"`
+	State string       `json:"state"`
+	// Lag counts the messages that wait for a commit. It is nil if that cannot be found out.
+	Lag        *uint64    `json:"lag"`
+	LastCommit *time.Time `json:"lastCommit"`
+	Rows       int64      `json:"rows"`
+	Rejects    int64      `json:"rejects"`
+	Error      string     `json:"error"`
+	Hint       string     `json:"hint"`
+	// Upkeep is upkeep's failure, which does not count against the table.
+	Upkeep string `json:"upkeep,omitempty"`
+	// Notices are things worth doing that stop nothing.
+	Notices []string `json:"notices,omitempty"`
+}
+
+// Gather makes a report. Either the bus or the warehouse may be nil.
+func Gather(ctx context.Context, b *bus.Bus, files store.Reader) (*Report, error) {
+	g := gatherer{bus: b, files: files, tables: map[events.Table]bool{}}
+	g.Report = Report{Tables: []Table{}, Services: map[string]int{}, Missing: []string{}, Unclaimed: map[string]uint64{}, Warnings: []string{}}
+	if b != nil {
+		g.lookAtBus(ctx)
+	}
+	if err := g.readState(ctx); err != nil {
+		return nil, err
+	}
+	g.Halted, g.Reason = g.state.Phase.Halted, g.state.Phase.Reason
+	for _, failure := range g.state.Failures {
+		g.tables[failure.Table] = true
+	}
+	if files != nil {
+		stored, err := catalog.Tables(ctx, files)
+		if g.warn(err) {
+			g.files = nil
+		}
+		for _, table := range stored {
+			g.note(table)
+		}
+	}
+	names := slices.Sorted(maps.Keys(g.tables))
+	found := make([]*Table, len(names))
+	var tasks errgroup.Group
+	tasks.SetLimit(16)
+	for i, name := range names {
+		tasks.Go(func() error { found[i] = g.table(ctx, name); return nil })
+	}
+	_ = tasks.Wait() // no task fails
+	names = names[:0]
+	for _, table := range found {
+		if table != nil {
+			g.Tables, names = append(g.Tables, *table), append(names, table.Table)
+		}
+	}
+	if g.common != nil {
+		g.Warnings = append(g.Warnings, g.common.Failure.Unmatched(append(names, g.named...))...)
+	}
+	return &g.Report, nil
+}
+
+type gatherer struct {
+	Report
+	bus    *bus.Bus
+	files  store.Reader
+	state  job.State
+	common *settings.Table
+	named  []events.Table
+	// tables is true for those that are shown even before their first commit.
+	tables map[events.Table]bool
+}
+
+// note adds a name that is shown only if it turns out to be a table.
+func (g *gatherer) note(table events.Table) {
+	if !g.tables[table] {
+		g.tables[table] = false
+	}
+}
+
+func (g *gatherer) warn(err error) bool {
+	if err != nil {
+		g.Warnings = append(g.Warnings, fault.Describe(err))
+	}
+	return err != nil
+}
+
+func (g *gatherer) lookAtBus(ctx context.Context) {
+	replicas, err := g.bus.Replicas(ctx)
+	g.warn(err)
+	for _, name := range service.Names() {
+		if g.Services[name] = replicas[name]; replicas[name] == 0 {
+			g.Missing = append(g.Missing, name)
+		}
+	}
+	if info, err := g.bus.Stream(events.IngestStream).Subjects(ctx, events.KindIngest.All()); !g.warn(err) {
+		for subject, count := range info.State.Subjects {
+			if _, table := events.ParseSubject(subject); table != "" {
+				g.tables[table] = true
+			} else {
+				g.Unclaimed[subject] = count
+			}
+		}
+	}
+	if common, named, err := config.Shown(ctx, g.bus, ""); err == nil {
+		g.common, g.named = common, named
+	}
+	for _, name := range g.named {
+		g.note(name)
+	}
+}
+
+// readState asks the monitor, which also knows what it could not store. Without it, a halt is still
+// in the warehouse or on the bus.
+func (g *gatherer) readState(ctx context.Context) (err error) {
+	if g.Services[service.FailureMonitor] > 0 {
+		if g.state, err = bus.Ask[job.State](ctx, g.bus, service.FailureMonitor, job.StateSubject, struct{}{}); !g.warn(err) {
+			return nil
+		}
+	}
+	if g.files != nil {
+		state, _, err := job.Stored.Load(ctx, g.files, -1)
+		if err != nil && g.bus == nil {
+			return err
+		}
+		if !g.warn(err) {
+			g.state = *state
+		}
+	}
+	if g.bus != nil {
+		if phase := job.Announced(ctx, g.bus); phase.After(g.state.Phase) {
+			g.state.Phase = phase
+		}
+	}
+	return nil
+}
+
+// table returns nil for a name that has neither a commit nor anything that could make one.
+func (g *gatherer) table(ctx context.Context, name events.Table) *Table {
+	t := &Table{Table: name, State: OK}
+	for _, f := range g.state.Failures {
+		switch {
+		case f.Table != name:
+		case f.Origin != events.OriginWriter:
+			t.Upkeep = f.Error + "; " + f.Hint
+		case t.State != Failed:
+			if t.State, t.Error, t.Hint = Retrying, f.Error, f.Hint; f.Final {
+				t.State = Failed
+			}
+		}
+	}
+	s := cmp.Or(g.common, &settings.Table{})
+	if slices.Contains(g.named, name) {
+		if own, _, err := config.Shown(ctx, g.bus, name); err == nil {
+			s = own
+		}
+	}
+	if g.files == nil {
+		return t
+	}
+	state, err := g.readTable(ctx, t)
+	if errors.Is(err, catalog.ErrNoTable) && !g.tables[name] && s.SourceStream == "" {
+		return nil
+	}
+	// A table that cannot be opened has committed nothing that anyone can see, so all of it waits.
+	if err == nil || errors.Is(err, catalog.ErrNoTable) || fault.ClassOf(err) == fault.Lasting {
+		t.Lag = g.lag(ctx, name, s, state)
+	}
+	if err != nil && !errors.Is(err, catalog.ErrNoTable) && t.Error == "" {
+		t.Notices = append(t.Notices, fmt.Sprintf("cannot be read: %s", fault.Describe(err)))
+	}
+	return t
+}
+
+func (g *gatherer) readTable(ctx context.Context, t *Table) (commit.State, error) {
+	head, err := catalog.Read(ctx, g.files, t.Table)
+	if err != nil {
+		return commit.State{}, err
+	}
+	if current := head.Current(); current != nil {
+		summary := current.Summary()
+		t.LastCommit, t.Rows, t.Rejects = new(current.Time()), summary.Int("total-records"), summary.Int(commit.SummaryAllRejected)
+	}
+	return commit.StateOf(head)
+}
+
+func (g *gatherer) lag(ctx context.Context, name events.Table, s *settings.Table, state commit.State) *uint64 {
+	if g.bus == nil {
+		return nil
+	}
+	var lag uint64
+	for _, input := range position.Inputs(name, s) {
+		start, err := position.Find(ctx, g.bus, input, state)
+		if err != nil {
+			return nil
+		}
+		count, err := g.bus.Stream(input.Stream).Count(ctx, start.After, input.Filters)
+		if lag += count; err != nil {
+			return nil
+		}
+	}
+	return &lag
+}

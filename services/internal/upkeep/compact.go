@@ -1,0 +1,220 @@
+package upkeep
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/lakemill/lakemill/events"
+	"github.com/lakemill/lakemill/services/internal/catalog"
+	"github.com/lakemill/lakemill/services/internal/commit"
+	"github.com/lakemill/lakemill/services/internal/fault"
+	"github.com/lakemill/lakemill/services/internal/rewrite"
+	"github.com/lakemill/lakemill/services/internal/scan"
+	"github.com/lakemill/lakemill/services/internal/schema"
+	"github.com/lakemill/lakemill/services/internal/settings"
+)
+
+const (
+	// One commit takes tasks up to these limits, so that a failure loses little work.
+	commitTasks = 256
+	commitBytes = 2 << 30
+	// damagedRest is how long a damaged file is left alone before it is tried again.
+	damagedRest = 10 * time.Minute
+)
+
+// compactor is the loop that rewrites files and keeps the partition statistics.
+type compactor struct {
+	*Keeper
+	plannedAt time.Time
+	// plannedUnder are the last plan's settings. New ones need not wait for the interval.
+	plannedUnder *settings.Table
+	inventory    inventory
+	// damaged are the files that are left out of plans, by path.
+	damaged map[string]damage
+}
+
+type damage struct {
+	err error
+	at  time.Time
+}
+
+func (c *compactor) round(ctx context.Context, s *settings.Table) (time.Duration, error) {
+	for o := c.nextOrder(); o != nil; o = c.nextOrder() {
+		c.damaged = nil
+		err := fault.Guard(func() error {
+			now, err := c.config.Table(ctx, c.table)
+			if err != nil {
+				return err
+			}
+			return c.compact(ctx, now, o)
+		})
+		if ctx.Err() != nil {
+			c.forget(o) // the table's next keeper takes it up
+			return 0, ctx.Err()
+		}
+		o.finish(err)
+		c.Wake()
+	}
+	u := s.Upkeep
+	if !c.compacts(s) || !u.Enabled {
+		return checkInterval, errNotNow
+	}
+	if wait := u.PlanInterval - time.Since(c.plannedAt); wait > 0 && s.Equal(c.plannedUnder) {
+		return wait, errNotNow
+	}
+	pause := checkInterval
+	for _, interval := range []time.Duration{u.MinorInterval, u.FullInterval} {
+		if interval >= 0 {
+			pause = min(pause, max(interval/2, 200*time.Millisecond))
+		}
+	}
+	began := time.Now()
+	err := c.compact(ctx, s, nil)
+	if err == nil || fault.ClassOf(err) == fault.Lasting {
+		c.plannedAt, c.plannedUnder = began, s
+	}
+	return pause, err
+}
+
+// compact plans and rewrites once, or again if it lost a race. o is nil unless a user asked.
+func (c *compactor) compact(ctx context.Context, s *settings.Table, o *order) error {
+	const races = 5
+	policy := c.Locks.Policy(s)
+	for attempt := 1; ; attempt++ {
+		head, err := c.load(ctx)
+		if err != nil {
+			return err
+		}
+		if o == nil || !o.DryRun {
+			if _, err := c.committer.CleanFailed(ctx, commit.OwnerUpkeep, policy, time.Now()); err != nil {
+				return fault.At("clean", err)
+			}
+		}
+		p, err := c.plan(ctx, head, s, o)
+		if err != nil {
+			return fault.At("plan", err)
+		}
+		if o.planned(p); o != nil && o.DryRun {
+			return nil
+		}
+		err = c.execute(ctx, p, s, policy, o)
+		if errors.Is(err, commit.ErrStale) && attempt < races {
+			continue
+		}
+		if err == nil {
+			err = fault.At("statistics", c.keepStatistics(ctx, s, policy))
+		}
+		return cmp.Or(err, c.damageReport())
+	}
+}
+
+func (c *compactor) damageReport() error {
+	for _, path := range slices.Sorted(maps.Keys(c.damaged)) {
+		err := c.damaged[path].err
+		if more := len(c.damaged) - 1; more > 0 {
+			err = fmt.Errorf("%w (and %d more files; `lakemill verify` lists them)", err, more)
+		}
+		return fault.At("rewrite", err)
+	}
+	return nil
+}
+
+func (c *compactor) execute(ctx context.Context, p *plan, s *settings.Table, policy commit.Policy, o *order) error {
+	if len(p.tasks) == 0 && !p.idleDeletes() {
+		return nil
+	}
+	select {
+	case c.rewrites <- struct{}{}:
+		defer func() { <-c.rewrites }()
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+	for tasks, first := p.tasks, true; first || len(tasks) > 0; first = false {
+		count, bytes := 0, int64(0)
+		for ; count < len(tasks) && count < commitTasks && bytes < commitBytes; count++ {
+			bytes += tasks[count].bytes()
+		}
+		if err := c.commit(ctx, p, tasks[:count], count == len(tasks), s, policy, o); err != nil {
+			return err
+		}
+		tasks = tasks[count:]
+	}
+	return nil
+}
+
+// commit rewrites the tasks and replaces their files. Appends that come meanwhile do not disturb it.
+func (c *compactor) commit(ctx context.Context, p *plan, tasks []task, last bool, s *settings.Table, policy commit.Policy, o *order) error {
+	head := p.head
+	write, err := c.committer.NewWrite(head, commit.OwnerUpkeep, policy)
+	if err != nil {
+		return err
+	}
+	defer write.End(ctx)
+	if err := write.Begin(ctx); err != nil {
+		return fault.At("rewrite", err)
+	}
+	change := &commit.Change{
+		Write: write, Operation: commit.Replace, Origin: events.OriginUpkeep, Columns: head.Columns(), Spec: p.spec, Full: p.full && last,
+	}
+	job := rewrite.Job{
+		Store: c.Store, Table: head, Write: write, Columns: change.Columns, Spec: change.Spec, Format: s.LastingFormat,
+		TargetSize: s.Upkeep.TargetSize, SortBy: sortColumns(s, change.Columns), Scratch: c.Scratch, Progress: o.read,
+	}
+	for _, t := range tasks {
+		inputs, outputs, err := c.rewrite(ctx, job, t, p.deletes)
+		if err != nil {
+			return fault.At("rewrite", err)
+		}
+		change.Add, change.Minor = append(change.Add, outputs...), change.Minor || t.minor && len(inputs) > 0
+		for _, file := range inputs {
+			change.Remove = append(change.Remove, file.FilePath())
+		}
+	}
+	if change.Remove = append(change.Remove, p.retire(change.Remove)...); len(change.Remove) == 0 {
+		return nil
+	}
+	change.Run, change.Announced = c.gate.Phase().Run, c.announcer.Through(head)
+	if head, err = c.committer.Commit(ctx, change); err != nil {
+		return fault.At("commit", err)
+	}
+	o.committed(change)
+	c.wakeHistory.Raise()
+	return fault.At("announce", c.announcer.Announce(ctx, head))
+}
+
+// rewrite returns the files that it replaces, and those that take their place. A damaged file stays
+// where it is, and the others go on without it.
+func (c *compactor) rewrite(ctx context.Context, job rewrite.Job, t task, deletes []catalog.File) (inputs, outputs []catalog.File, err error) {
+	for inputs = slices.Clone(t.files); len(inputs) > 0; {
+		outputs, err = job.Run(ctx, slices.Concat(inputs, deletes))
+		found, ok := errors.AsType[*scan.DamageError](err)
+		if !ok {
+			return inputs, outputs, err
+		}
+		if c.damaged == nil {
+			c.damaged = map[string]damage{}
+		}
+		c.damaged[found.Path] = damage{found, time.Now()}
+		before := len(inputs)
+		if inputs = slices.DeleteFunc(inputs, func(f catalog.File) bool { return f.FilePath() == found.Path }); len(inputs) == before {
+			break // it is a delete file, without which none of them can be read
+		}
+	}
+	return nil, nil, nil
+}
+
+// sortColumns leaves out what the table does not have yet, and what cannot be sorted by.
+func sortColumns(s *settings.Table, root *schema.Field) []schema.Path {
+	var paths []schema.Path
+	for _, name := range s.Upkeep.SortColumns {
+		if path := root.Find(name); path != nil && !settings.IsHudiColumn(name) && path.Sortable() {
+			paths = append(paths, path)
+		}
+	}
+	return paths
+}

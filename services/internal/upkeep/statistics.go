@@ -1,0 +1,47 @@
+package upkeep
+
+import (
+	"context"
+	"crypto/rand"
+	"fmt"
+	"slices"
+
+	"github.com/lakemill/lakemill/events"
+	"github.com/lakemill/lakemill/services/internal/catalog"
+	"github.com/lakemill/lakemill/services/internal/commit"
+	"github.com/lakemill/lakemill/services/internal/settings"
+	"github.com/lakemill/lakemill/services/internal/store"
+	"github.com/lakemill/lakemill/services/internal/totals"
+)
+
+func statisticsPrefix(table events.Table) string {
+	return catalog.Folder(table) + "metadata/partition-stats-"
+}
+
+// keepStatistics gives the current snapshot its partition statistics, in place of any older ones.
+func (c *compactor) keepStatistics(ctx context.Context, s *settings.Table, policy commit.Policy) error {
+	head := c.committer.Head()
+	current := head.Current()
+	if !s.Metadata || current == nil || !totals.Kept(head) ||
+		slices.ContainsFunc(head.PartitionStatistics, func(p catalog.PartitionStatistics) bool { return p.SnapshotID == current.ID }) {
+		return nil
+	}
+	files, err := c.inventory.files(ctx, head)
+	if err != nil {
+		return err
+	}
+	data, err := totals.Of(head, files).Encode(head)
+	if err != nil {
+		return err
+	}
+	key := fmt.Sprintf("%s%d-%s.parquet", statisticsPrefix(c.table), current.Sequence, rand.Text()[:8])
+	if err := c.Store.Put(ctx, key, store.Bytes(data)); err != nil {
+		return err
+	}
+	entry := catalog.PartitionStatistics{SnapshotID: current.ID, Path: head.URL(key), Bytes: int64(len(data))}
+	_, err = c.committer.Amend(ctx, policy.Lock, func(head *catalog.Table, next *catalog.Metadata) (bool, error) {
+		next.PartitionStatistics = []catalog.PartitionStatistics{entry}
+		return head.Snapshot(current.ID) != nil && !slices.Contains(head.PartitionStatistics, entry), nil
+	})
+	return err
+}

@@ -1,0 +1,150 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"net"
+	"os"
+	"regexp"
+	"strings"
+	"time"
+
+	"github.com/agnivade/levenshtein"
+	"github.com/nats-io/nats.go"
+	"github.com/spf13/pflag"
+
+	"github.com/lakemill/lakemill/events"
+	"github.com/lakemill/lakemill/pkg/client"
+	"github.com/lakemill/lakemill/services/internal/bus"
+	"github.com/lakemill/lakemill/services/internal/catalog"
+	"github.com/lakemill/lakemill/services/internal/fault"
+	"github.com/lakemill/lakemill/services/internal/store"
+)
+
+const defaultNATS = "nats://127.0.0.1:4222"
+
+// access is the flags that every command has: how to reach the bus and the warehouse.
+type access struct {
+	nats, warehouse, s3Credentials string
+	json                           bool
+	conn                           *nats.Conn
+}
+
+func (a *access) addFlags(flags *pflag.FlagSet) {
+	flags.StringVar(&a.nats, "nats", "", "the bus's `URL`, or several with commas (default "+defaultNATS+"; for up, an embedded one)")
+	flags.StringVar(&a.warehouse, "warehouse", "", "where the tables are: a `path`, or s3://bucket/prefix")
+	flags.StringVar(&a.s3Credentials, "s3-credentials", "env", "`source` of the S3 keys: env (variables or profile) or iam (instance or pod)")
+	flags.BoolVar(&a.json, "json", false, "print one JSON object a line")
+}
+
+var userInfo = regexp.MustCompile(`(^|,|://)[^,/]*@`)
+
+// natsURL is fit to be shown.
+func (a *access) natsURL() string {
+	return userInfo.ReplaceAllString(cmp.Or(a.nats, defaultNATS), "$1")
+}
+
+// connect returns the one connection, which lasts as long as the process.
+func (a *access) connect(name string) (*nats.Conn, error) {
+	if a.conn != nil {
+		return a.conn, nil
+	}
+	options := []nats.Option{
+		nats.Name("lakemill " + name), nats.MaxReconnects(-1), nats.ReconnectWait(200 * time.Millisecond), nats.PingInterval(5 * time.Second),
+		nats.IgnoreAuthErrorAbort(), nats.ErrorHandler(func(_ *nats.Conn, _ *nats.Subscription, err error) {
+			if errors.Is(err, nats.ErrPermissionViolation) {
+				fmt.Fprintln(os.Stderr, "lakemill:", err)
+			}
+		}),
+	}
+	conn, err := nats.Connect(cmp.Or(a.nats, defaultNATS), options...)
+	if a.conn = conn; err == nil {
+		return conn, nil
+	}
+	_, network := errors.AsType[*net.OpError](err)
+	problem := fmt.Errorf("cannot connect to NATS at %s: %s", a.natsURL(), userInfo.ReplaceAllString(strings.TrimPrefix(err.Error(), "nats: "), "$1"))
+	switch {
+	case errors.Is(err, nats.ErrAuthorization):
+		return nil, fault.New(fault.Lasting, problem, "give a user and password, or a token, that the server knows")
+	case errors.Is(err, nats.ErrNoServers), errors.Is(err, io.EOF), network:
+		return nil, fault.New(fault.Passing, problem, "start it (`lakemill up` has one), or correct --nats")
+	}
+	return nil, fault.New(fault.Lasting, problem, "set --nats to a URL such as "+defaultNATS)
+}
+
+func (a *access) bus() (*bus.Bus, error) {
+	conn, err := a.connect("command")
+	if err != nil {
+		return nil, err
+	}
+	return bus.New(conn, bus.Limits{}, slog.New(slog.DiscardHandler))
+}
+
+// client tells the user, once for each reason, why a call takes long.
+func (a *access) client() (*client.Client, error) {
+	conn, err := a.connect("command")
+	if err != nil {
+		return nil, err
+	}
+	c, err := client.New(conn)
+	if err != nil {
+		return nil, err
+	}
+	var since, toldAt time.Time
+	c.Waiting = func(reason string) {
+		if since = cmp.Or(since, time.Now()); time.Since(since) > 2*time.Second && time.Since(toldAt) > 30*time.Second {
+			warn("waiting: " + reason)
+			toldAt = time.Now()
+		}
+	}
+	return c, nil
+}
+
+func (a *access) store() (store.Store, error) {
+	if a.s3Credentials != "env" && a.s3Credentials != "iam" {
+		return nil, usagef("--s3-credentials takes env or iam, not %q", a.s3Credentials)
+	}
+	return store.Open(store.Options{Location: a.warehouse, IAM: a.s3Credentials == "iam"})
+}
+
+// files reads the warehouse directly if it was given, and else through a running service.
+func (a *access) files(ctx context.Context) (store.Reader, error) {
+	if a.warehouse != "" {
+		files, err := a.store()
+		if _, isDir := files.(*store.Dir); isDir && err == nil {
+			if _, err := files.Stat(ctx, ""); errors.Is(err, store.ErrNotFound) {
+				return nil, usagef("there is no folder %s; correct --warehouse", a.warehouse)
+			}
+		}
+		return files, err
+	}
+	b, err := a.bus()
+	if err != nil {
+		return nil, fault.New(fault.Passing, err, fault.Hint(err)+", or read the tables directly with --warehouse")
+	}
+	return b.Warehouse(ctx)
+}
+
+func (a *access) table(ctx context.Context, name events.Table) (*catalog.Table, error) {
+	files, err := a.files(ctx)
+	if err != nil {
+		return nil, err
+	}
+	table, err := catalog.Read(ctx, files, name)
+	if !errors.Is(err, catalog.ErrNoTable) {
+		return table, err
+	}
+	hint, least := "a table appears with its first commit; `lakemill tables` lists them", 4
+	others, _ := catalog.Tables(ctx, files) // only for the hint
+	for _, other := range others {
+		distance := min(levenshtein.ComputeDistance(string(name), string(other)), 1+levenshtein.ComputeDistance(name.Name(), other.Name()))
+		if distance < least && other != name {
+			hint, least = fmt.Sprintf("did you mean %s?", other), distance
+		}
+	}
+	return nil, fault.New(fault.Lasting, err, hint)
+}

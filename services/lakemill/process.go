@@ -1,0 +1,215 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"runtime/debug"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/dustin/go-humanize"
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/collectors"
+	"github.com/spf13/pflag"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/lakemill/lakemill/services/internal/bus"
+	"github.com/lakemill/lakemill/services/internal/fault"
+	"github.com/lakemill/lakemill/services/internal/lock"
+	"github.com/lakemill/lakemill/services/internal/service"
+	"github.com/lakemill/lakemill/services/internal/store"
+	"github.com/lakemill/lakemill/services/internal/wake"
+)
+
+// byteSize is a flag such as 512MiB.
+type byteSize int64
+
+func (b *byteSize) Type() string { return "size" }
+
+func (b *byteSize) String() string {
+	if *b == 0 {
+		return "0"
+	}
+	return size(int64(*b))
+}
+
+func (b *byteSize) Set(text string) error {
+	n, err := humanize.ParseBytes(text)
+	if *b = byteSize(n); err != nil || *b < 0 {
+		return errors.New("give a size such as 512MiB or 2GiB")
+	}
+	return nil
+}
+
+// process runs services until a signal, a halt or an error ends it.
+type process struct {
+	*access
+	data, httpHost, logLevel string
+	httpPort                 int
+	memory, ingestBytes      byteSize
+	limits                   bus.Limits
+	startTimeout             time.Duration
+
+	log *slog.Logger
+	// extraMemory is for what runs beside the services.
+	extraMemory int64
+}
+
+func (p *process) addFlags(flags *pflag.FlagSet, data string, httpPort int, startTimeout time.Duration) {
+	p.memory = 512 << 20
+	flags.StringVar(&p.data, "data", data, "`folder` for scratch files, and for up's own bus and warehouse")
+	flags.StringVar(&p.httpHost, "http-host", "127.0.0.1", "`address` for /healthz, /readyz and /metrics")
+	flags.IntVar(&p.httpPort, "http-port", httpPort, "their port; 0 takes a free one")
+	flags.Var(&p.memory, "memory", "the memory to stay within")
+	flags.Int64Var(&p.limits.PerSubject, "ingest-max-per-subject", 0, fmt.Sprintf("cap on the `messages` of one ingest subject (a new stream gets %d)", bus.DefaultPerSubject))
+	flags.Var(&p.ingestBytes, "ingest-max-bytes", "cap on the ingest stream (a new one gets only the server's)")
+	flags.DurationVar(&p.startTimeout, "start-timeout", startTimeout, "how long to wait for a bus or warehouse that is not up yet")
+	flags.StringVar(&p.logLevel, "log-level", "info", "debug, info, warn or error")
+}
+
+// prepare checks the flags.
+func (p *process) prepare() error {
+	var level slog.Level
+	switch {
+	case level.UnmarshalText([]byte(p.logLevel)) != nil:
+		return usagef("--log-level takes debug, info, warn or error, not %q", p.logLevel)
+	case p.memory < 64<<20:
+		return usagef("--memory is %s, and must be at least 64 MiB", &p.memory)
+	case p.httpPort < 0 || p.httpPort > 65535:
+		return usagef("--http-port takes 0 to 65535")
+	case p.limits.PerSubject < 0:
+		return usagef("--ingest-max-per-subject cannot be negative")
+	}
+	p.limits.Bytes = int64(p.ingestBytes)
+	options := &slog.HandlerOptions{Level: level}
+	if p.log = slog.New(slog.NewTextHandler(os.Stderr, options)); p.json {
+		p.log = slog.New(slog.NewJSONHandler(os.Stderr, options))
+	}
+	return nil
+}
+
+// patiently repeats a step of the start while its error may pass, and says so once.
+func (p *process) patiently(ctx context.Context, step func() error) error {
+	const sayAfter = 10 * time.Second
+	for began, said := time.Now(), false; ; {
+		err := step()
+		if err == nil || fault.ClassOf(err) == fault.Lasting || time.Since(began) >= p.startTimeout {
+			return err
+		}
+		// A wait that ends soon is told by its one error.
+		if !said && p.startTimeout > sayAfter {
+			warn("waiting: " + fault.Describe(err))
+			said = true
+		}
+		if !wake.Sleep(ctx, 200*time.Millisecond) {
+			return err
+		}
+	}
+}
+
+// running is a process whose services all take requests.
+type running struct {
+	bus     *bus.Bus
+	store   store.Store
+	httpURL string
+}
+
+// run calls beside once the services are ready. Its context ends with theirs.
+func (p *process) run(ctx context.Context, name string, services []service.Service, beside func(context.Context, running) error) error {
+	if os.Getenv("GOMEMLIMIT") == "" {
+		// The limit leaves room for the program itself. Below it, memory is better used than collected.
+		debug.SetMemoryLimit(int64(p.memory)*3/4 + p.extraMemory)
+	}
+	registry := prometheus.NewRegistry()
+	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	web, err := startWeb(p.httpHost, p.httpPort, registry)
+	if err != nil {
+		return err
+	}
+	defer web.stop()
+	env, err := p.open(ctx, name)
+	if ctx.Err() != nil {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	defer p.conn.Close()
+	defer env.Locks.Close()
+
+	// The services stop in the reverse of their order, so each finishes while those it needs still run.
+	var ready sync.WaitGroup
+	ready.Add(len(services))
+	tasks, ending := errgroup.WithContext(ctx)
+	turn := ending
+	for _, s := range slices.Backward(services) {
+		own, stopped := turn, make(chan struct{})
+		next, done := context.WithCancel(context.WithoutCancel(ctx))
+		turn = next
+		env.Metrics, env.Ready = registry, sync.OnceFunc(ready.Done)
+		env := env
+		tasks.Go(func() error {
+			defer close(stopped)
+			defer env.Ready()
+			if err := s.Start(own, version, env); own.Err() == nil || !errors.Is(err, context.Canceled) {
+				return err
+			}
+			return nil
+		})
+		tasks.Go(func() error { <-stopped; <-own.Done(); done(); return nil })
+	}
+	tasks.Go(func() error {
+		// A service that failed to start also counts as done, a moment before its error ends the rest.
+		if ready.Wait(); !wake.Sleep(ending, 10*time.Millisecond) {
+			return nil
+		}
+		web.setCheck(func(ctx context.Context) error { return check(ctx, env) })
+		defer web.setCheck(nil)
+		err := beside(ending, running{env.Bus, env.Store, web.url})
+		if ending.Err() != nil {
+			return nil
+		} else if err == nil {
+			<-ending.Done()
+		}
+		return err
+	})
+	return tasks.Wait()
+}
+
+func (p *process) open(ctx context.Context, name string) (env service.Env, err error) {
+	env = service.Env{Log: p.log, Scratch: filepath.Join(p.data, "scratch"), Memory: int64(p.memory)}
+	if env.Store, err = p.store(); err != nil {
+		return env, err
+	}
+	if err := p.patiently(ctx, func() error {
+		conn, err := p.connect(name)
+		if err == nil {
+			env.Bus, err = bus.New(conn, p.limits, p.log)
+		}
+		if err != nil {
+			return err
+		}
+		return env.Bus.EnsureStreams(ctx)
+	}); err != nil {
+		return env, err
+	}
+	if err := p.patiently(ctx, func() error { return store.Prepare(ctx, env.Store) }); err != nil {
+		return env, err
+	}
+	env.Locks, err = lock.Open(ctx, env.Bus)
+	return env, err
+}
+
+func check(ctx context.Context, env service.Env) error {
+	if err := env.Bus.Check(ctx); err != nil {
+		return err
+	}
+	if _, err := env.Store.Stat(ctx, "_lakemill/probe/ready"); !errors.Is(err, store.ErrNotFound) {
+		return err
+	}
+	return nil
+}

@@ -1,0 +1,193 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"sync"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/lakemill/lakemill/events"
+	"github.com/lakemill/lakemill/pkg/client"
+	"github.com/lakemill/lakemill/services/internal/wake"
+	"github.com/lakemill/lakemill/services/lakemill/input"
+)
+
+// linger is how long an event from a slow pipe waits for others to share its message.
+const linger = 100 * time.Millisecond
+
+type publication struct {
+	*access
+	wait    bool
+	options input.Options
+	bar     *progress
+
+	// mu guards the publisher and its first error, which the reader and the timer share.
+	mu        sync.Mutex
+	publisher *client.Publisher
+	err       error
+	// broken counts the events that were sent to become rejects, and lost those that could not be sent.
+	broken, lost int64
+}
+
+func publishCommand(a *access) *cobra.Command {
+	p := &publication{access: a}
+	cmd := &cobra.Command{
+		Use: "publish TABLE [FILE...]", Short: "Sends files, or standard input, to a table.", Args: arguments(1, -1),
+		Long:    "Sends JSON Lines to a table, which the first event creates. A file may be gzipped.\nA broken line is reported and becomes a reject, the rest lands, and the exit status is 1.",
+		Example: "  lakemill publish shop.orders orders.jsonl.gz --wait\n  echo '{\"id\":1}' | lakemill publish hello",
+		RunE:    onTable(p.run),
+	}
+	cmd.Flags().BoolVar(&p.wait, "wait", false, "return once the events are committed")
+	return cmd
+}
+
+func (p *publication) run(ctx context.Context, table events.Table, paths []string) error {
+	if len(paths) == 0 {
+		paths = []string{"-"}
+	}
+	// Every name is checked first, so that a typo in the last does not leave half of the files sent.
+	var total int64
+	for _, path := range paths {
+		if info, err := os.Stat(path); path != "-" && (err != nil || info.IsDir()) {
+			return usagef("%s is not a file that can be read", path)
+		} else if path != "-" {
+			total += info.Size()
+		}
+	}
+	c, err := p.client()
+	if err != nil {
+		return err
+	}
+	if p.publisher, err = c.Publisher(string(table)); err != nil {
+		return err
+	}
+	p.bar = newProgress("publishing")
+	err = p.sendAll(ctx, paths, total)
+	p.bar.end()
+	sent := p.publisher.Stored()
+	if err != nil {
+		return fmt.Errorf("stopped after %s: %w", counted(sent, "event"), err)
+	}
+	if p.wait && sent > 0 {
+		if err := c.Flush(ctx, string(table)); err != nil {
+			return err
+		}
+	}
+	return p.report(table, sent)
+}
+
+func (p *publication) sendAll(ctx context.Context, paths []string, total int64) error {
+	var lingering sync.WaitGroup
+	defer lingering.Wait()
+	reading, stop := context.WithCancel(ctx)
+	defer stop()
+	lingering.Go(func() {
+		for wake.Sleep(reading, linger) {
+			_ = p.use(func() error { return p.publisher.Sync(ctx) }) // the next use returns it
+		}
+	})
+	counter := &countingReader{report: func(done int64) { p.bar.set(done, total) }}
+	// A read from a terminal or a pipe cannot be interrupted, so it is left behind on a signal.
+	read := make(chan error, 1)
+	go func() {
+		var err error
+		for i := 0; i < len(paths) && err == nil; i++ {
+			err = p.sendFile(ctx, paths[i], counter)
+		}
+		read <- err
+	}()
+	select {
+	case err := <-read:
+		// What was read before an error is sent all the same, so that the count tells where it stopped.
+		return cmp.Or(p.use(func() error { return p.publisher.Sync(ctx) }), err)
+	case <-ctx.Done():
+		return p.use(ctx.Err)
+	}
+}
+
+func (p *publication) use(work func() error) error {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.err == nil {
+		p.err = work()
+	}
+	return p.err
+}
+
+func (p *publication) sendFile(ctx context.Context, path string, counter *countingReader) error {
+	name := "standard input"
+	if counter.Reader = os.Stdin; path != "-" {
+		file, err := os.Open(path)
+		if err != nil {
+			return err
+		}
+		defer file.Close()
+		name, counter.Reader = path, file
+	}
+	options := p.options
+	options.Name, options.Notice = path, func(text string) { p.bar.warn(name + ": " + text) }
+	err := input.Read(counter, options, func(event input.Event) error {
+		return p.use(func() error { return p.send(ctx, name, event) })
+	})
+	if errors.Is(err, input.ErrAmbiguous) {
+		return usagef("%s: %v", name, err)
+	} else if err != nil {
+		return fmt.Errorf("%s: %w", name, err)
+	}
+	return nil
+}
+
+func (p *publication) send(ctx context.Context, name string, event input.Event) error {
+	const mostShown = 20
+	err := p.publisher.Add(ctx, event.JSON)
+	switch {
+	case errors.Is(err, client.ErrTooLarge):
+		p.lost++
+		p.bar.warn(fmt.Sprintf("%s:%d: not sent: %v", name, event.Line, err))
+	case errors.Is(err, client.ErrNotJSON), err == nil && event.Problem != "":
+		if p.broken++; p.broken <= mostShown {
+			p.bar.warn(fmt.Sprintf("%s:%d: %s; it becomes a reject", name, event.Line, cmp.Or(event.Problem, "not JSON")))
+		}
+	default:
+		return err
+	}
+	return nil
+}
+
+func (p *publication) report(table events.Table, sent int64) (err error) {
+	if p.json {
+		err = printJSON(map[string]any{"table": table, "events": sent - p.broken, "broken": p.broken, "notSent": p.lost, "committed": p.wait})
+	} else {
+		text := fmt.Sprintf("%s: %s %s", table, map[bool]string{false: "published", true: "committed"}[p.wait], counted(sent-p.broken, "event"))
+		if p.broken > 0 {
+			text += fmt.Sprintf("; %d broken, see `lakemill rejects list %s`", p.broken, table)
+		}
+		if p.lost > 0 {
+			text += fmt.Sprintf("; %d too large to send", p.lost)
+		}
+		say("%s", text)
+	}
+	if p.broken+p.lost > 0 {
+		return errors.Join(err, quietExit(exitFailed))
+	}
+	return err
+}
+
+type countingReader struct {
+	io.Reader
+	done   int64
+	report func(int64)
+}
+
+func (r *countingReader) Read(p []byte) (int, error) {
+	n, err := r.Reader.Read(p)
+	r.done += int64(n)
+	r.report(r.done)
+	return n, err
+}

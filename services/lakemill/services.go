@@ -1,0 +1,78 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	avrooptimizer "github.com/lakemill/lakemill/services/avro-optimizer"
+	configresolver "github.com/lakemill/lakemill/services/config-resolver"
+	failuremonitor "github.com/lakemill/lakemill/services/failure-monitor"
+	"github.com/lakemill/lakemill/services/internal/service"
+	"github.com/lakemill/lakemill/services/internal/settings"
+	tablewriter "github.com/lakemill/lakemill/services/table-writer"
+)
+
+// definition is a service with the flags that are its own.
+type definition struct {
+	addFlags func(*pflag.FlagSet)
+	build    func() (service.Service, error)
+}
+
+// definitions are in the order in which the services need each other.
+func definitions(configPath *string, fallback func() *settings.File) []definition {
+	plain := func(s service.Service) definition {
+		return definition{func(*pflag.FlagSet) {}, func() (service.Service, error) { return s, nil }}
+	}
+	return []definition{
+		{
+			func(flags *pflag.FlagSet) {
+				flags.StringVar(configPath, "config", "", "a .properties `file` with the settings")
+			},
+			func() (service.Service, error) {
+				if *configPath == "" {
+					return configresolver.New(fallback()), nil
+				}
+				file, err := settings.Load(*configPath)
+				return configresolver.New(&file), err
+			},
+		},
+		plain(failuremonitor.Service), plain(avrooptimizer.Service), plain(tablewriter.Service),
+	}
+}
+
+func serviceCommands(a *access) []*cobra.Command {
+	var commands []*cobra.Command
+	for _, d := range definitions(new(string), func() *settings.File { return nil }) {
+		p := &process{access: a}
+		unconfigured, _ := d.build() // with no flags set it cannot fail
+		name := unconfigured.Name
+		cmd := &cobra.Command{
+			Use: name, Short: unconfigured.Description, Args: arguments(0, 0),
+			Example: "  lakemill " + name + " --nats nats://127.0.0.1:4222 --warehouse s3://lake/warehouse",
+			RunE: func(cmd *cobra.Command, _ []string) error {
+				s, err := d.build()
+				if err := cmp.Or(err, p.prepare()); err != nil {
+					return err
+				}
+				if a.warehouse == "" {
+					return usagef("%s needs --warehouse, the same for every service", name)
+				}
+				return p.run(cmd.Context(), name, []service.Service{s}, func(_ context.Context, r running) error {
+					p.log.Info("ready", "service", name, "nats", a.natsURL(), "warehouse", r.store.URL(""), "http", r.httpURL)
+					return nil
+				})
+			},
+		}
+		p.addFlags(cmd.Flags(), filepath.Join(os.TempDir(), fmt.Sprintf("lakemill-%d", os.Getuid())), 0, 2*time.Minute)
+		d.addFlags(cmd.Flags())
+		commands = append(commands, cmd)
+	}
+	return commands
+}

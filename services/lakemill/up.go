@@ -1,0 +1,143 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"syscall"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/lakemill/lakemill/services/internal/bus"
+	"github.com/lakemill/lakemill/services/internal/fault"
+	"github.com/lakemill/lakemill/services/internal/service"
+	"github.com/lakemill/lakemill/services/internal/settings"
+)
+
+type up struct {
+	process
+	config, sync string
+	natsPort     int
+	demo         bool
+}
+
+func upCommand(a *access) *cobra.Command {
+	u := &up{process: process{access: a}}
+	all := definitions(&u.config, func() *settings.File {
+		if u.demo {
+			return demoSettings()
+		}
+		return nil
+	})
+	cmd := &cobra.Command{
+		Use: "up", Short: "Runs every service in one process.", Args: arguments(0, 0),
+		Long:    "Runs every service in one process. With no flags it embeds NATS, and keeps the tables in a folder.",
+		Example: "  lakemill up --demo\n  lakemill up --config lakemill.properties --nats nats://127.0.0.1:4222 --warehouse s3://lake/warehouse",
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			for _, flag := range []string{"nats-port", "sync"} {
+				if a.nats != "" && cmd.Flags().Changed(flag) {
+					return usagef("--%s is for the embedded server, which --nats replaces; leave out one of them", flag)
+				}
+			}
+			services := make([]service.Service, len(all))
+			for i, d := range all {
+				var err error
+				if services[i], err = d.build(); err != nil {
+					return err
+				}
+			}
+			return u.run(cmd.Context(), services)
+		},
+	}
+	flags := cmd.Flags()
+	u.addFlags(flags, "./lakemill-data", 8181, 3*time.Second)
+	flags.IntVar(&u.natsPort, "nats-port", 4222, "the embedded server's port; 0 takes a free one")
+	flags.StringVar(&u.sync, "sync", "1s", "how often the embedded server forces acknowledged events to disk: a `duration`, or always")
+	flags.BoolVar(&u.demo, "demo", false, "publish generated shop events, and print each commit")
+	for _, d := range all {
+		d.addFlags(flags)
+	}
+	return cmd
+}
+
+func (u *up) run(ctx context.Context, services []service.Service) error {
+	if err := u.prepare(); err != nil {
+		return err
+	}
+	u.warehouse = cmp.Or(u.warehouse, filepath.Join(u.data, "warehouse"))
+	if u.nats == "" {
+		stop, err := u.embed()
+		if err != nil {
+			return err
+		}
+		defer stop()
+	}
+	return u.process.run(ctx, "up", services, func(ctx context.Context, r running) error {
+		u.greet(r)
+		if u.demo {
+			return runDemo(ctx, r.bus.Conn, u.json)
+		}
+		return nil
+	})
+}
+
+func (u *up) embed() (stop func(), err error) {
+	options := bus.EmbeddedOptions{Port: u.natsPort, Dir: filepath.Join(u.data, "nats")}
+	if u.sync != "always" {
+		if options.Sync, err = time.ParseDuration(u.sync); err != nil || options.Sync <= 0 {
+			return nil, usagef("--sync takes a duration such as 1s, or always, not %q", u.sync)
+		}
+	}
+	if u.natsPort < 0 || u.natsPort > 65535 {
+		return nil, usagef("--nats-port takes 0 to 65535")
+	}
+	claim, err := claimFolder(options.Dir)
+	if err != nil {
+		return nil, err
+	}
+	server, err := bus.StartEmbedded(options, u.log)
+	if err != nil {
+		return nil, errors.Join(err, claim.Close())
+	}
+	// The server caches the blocks of the stream that are being read and written.
+	u.nats, u.extraMemory = server.URL(), 256<<20
+	return func() { server.Stop(); _ = claim.Close() }, nil
+}
+
+// claimFolder keeps a second server from the same streams, which would damage them. The lock ends
+// with the process, however that ends.
+func claimFolder(folder string) (*os.File, error) {
+	err := os.MkdirAll(folder, 0o750)
+	var file *os.File
+	if err == nil {
+		file, err = os.OpenFile(filepath.Join(folder, "lock"), os.O_CREATE|os.O_RDWR, 0o600)
+	}
+	if err != nil {
+		return nil, fault.New(fault.Lasting, err, "point --data at a folder that can be written")
+	}
+	if err := syscall.Flock(int(file.Fd()), syscall.LOCK_EX|syscall.LOCK_NB); err != nil {
+		return nil, fault.Lastingf("stop it, or choose another --data, --nats-port and --http-port", "another lakemill is using %s: %w", filepath.Dir(folder), errors.Join(err, file.Close()))
+	}
+	return file, nil
+}
+
+func (u *up) greet(r running) {
+	if u.json {
+		_ = printJSON(map[string]string{"nats": u.natsURL(), "warehouse": r.store.URL(""), "http": r.httpURL})
+		return
+	}
+	command := os.Args[0]
+	if u.natsURL() != defaultNATS {
+		command += " --nats " + u.natsURL()
+	}
+	fmt.Printf("lakemill %s is up.\n\n  bus        %s\n  warehouse  %s\n  health     %s/readyz\n\nTry, in another terminal:\n\n", version, u.natsURL(), r.store.URL(""), r.httpURL)
+	if u.demo {
+		fmt.Printf("  %s scan shop.orders --limit 5\n\n", command)
+	} else {
+		fmt.Printf("  echo '{\"id\":1}' | %s publish hello --wait\n  %[1]s scan hello\n\n", command)
+	}
+}

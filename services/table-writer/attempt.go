@@ -1,0 +1,157 @@
+package tablewriter
+
+import (
+	"context"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/lakemill/lakemill/services/internal/catalog"
+	"github.com/lakemill/lakemill/services/internal/commit"
+	"github.com/lakemill/lakemill/services/internal/fault"
+	"github.com/lakemill/lakemill/services/internal/partition"
+	"github.com/lakemill/lakemill/services/internal/position"
+	"github.com/lakemill/lakemill/services/internal/schema"
+	"github.com/lakemill/lakemill/services/internal/settings"
+	"github.com/lakemill/lakemill/services/internal/wake"
+	"github.com/lakemill/lakemill/services/table-writer/decode"
+	"github.com/lakemill/lakemill/services/table-writer/source"
+)
+
+// The stages, as failure events name them.
+const (
+	stageOpen     = "open"
+	stageSource   = "source"
+	stageDecode   = "decode"
+	stageEncode   = "encode"
+	stageUpload   = "upload"
+	stageCommit   = "commit"
+	stageAnnounce = "announce"
+)
+
+// attempt writes a table under one value of its settings, until the first error. Each batch is
+// planned on the one before it, which may not have committed yet; if that fails, all after it go too.
+type attempt struct {
+	*table
+	settings        *settings.Table
+	policy          commit.Policy
+	settingsChanged <-chan struct{}
+
+	inputs  []*input
+	decoder *decode.Decoder
+	// state, columns, lastID and specs are the table as it will be once the sealed batches commit.
+	state   commit.State
+	columns *schema.Field
+	lastID  int
+	specs   []partition.Spec
+
+	// open is the batch being filled, or nil. due fires at its deadline, and squeezed when memory is short.
+	open     *batch
+	due      *time.Timer
+	squeezed wake.Signal
+	sealed   chan *batch
+	// underWay counts the sealed batches that have not ended.
+	underWay sync.WaitGroup
+	// commits and cleanAt belong to the commit stage.
+	commits int
+	cleanAt time.Time
+}
+
+// input is one stream that the attempt reads.
+type input struct {
+	*position.Start
+	tap   *source.Tap
+	spent []source.Message
+}
+
+func (a *attempt) run(ctx context.Context) error {
+	// The stages finish what is in hand after ctx has ended, and stop at the first error of any.
+	finishing, done := a.gate.Finishing(ctx)
+	defer done()
+	working, abort := context.WithCancelCause(finishing)
+	defer abort(nil)
+	if err := a.begin(ctx, working); err != nil {
+		return err
+	}
+	a.sealed, a.squeezed, a.due = make(chan *batch), wake.NewSignal(), time.NewTimer(time.Hour)
+	defer a.due.Stop()
+	encoded := make(chan *batch)
+	var stages sync.WaitGroup
+	stages.Go(func() { a.encodeAll(working, abort, encoded) })
+	stages.Go(func() { a.commitAll(working, abort, encoded) })
+	err := fault.Guard(func() error { return a.decodeAll(ctx, working) })
+	close(a.sealed)
+	stages.Wait()
+	if cause := context.Cause(working); cause != nil {
+		return cause
+	}
+	return err
+}
+
+// begin loads the table, and settles what an earlier attempt left.
+func (a *attempt) begin(ctx, working context.Context) error {
+	head, err := a.committer.Load(ctx)
+	if err == nil {
+		a.state, err = commit.StateOf(head)
+	}
+	if err != nil {
+		return fault.At(stageOpen, err)
+	}
+	if err := a.catchUp(ctx, head); err != nil {
+		return err
+	}
+	a.columns, a.lastID, a.specs = head.Columns(), head.LastColumnID, slices.Clone(head.Specs)
+	options := decode.Options{Pins: a.settings.Pins, OnMismatch: a.settings.OnMismatch, CanWiden: func(id int) (bool, error) { return a.canWiden(working, id) }}
+	for _, term := range a.settings.PartitionBy {
+		options.Fixed = append(options.Fixed, strings.ToLower(term.Column))
+	}
+	if a.decoder, err = decode.New(a.columns, a.lastID, options); err != nil {
+		return fault.At(stageDecode, err)
+	}
+	a.reserveNames()
+	return fault.At(stageSource, a.findStarts(ctx))
+}
+
+// catchUp does what a crash after the table's last commit may have left undone.
+func (a *attempt) catchUp(ctx context.Context, head *catalog.Table) error {
+	if !head.Exists() {
+		return nil
+	}
+	if err := a.catalog.RepairHint(ctx, head); err != nil {
+		return fault.At(stageOpen, err)
+	}
+	return fault.At(stageAnnounce, a.announcer.Announce(ctx, head))
+}
+
+// reserveNames keeps a new column from taking a partition field's name, which Iceberg forbids.
+func (a *attempt) reserveNames() {
+	for _, spec := range a.specs {
+		for _, field := range spec.Fields {
+			a.decoder.Reserve(field.Name)
+		}
+	}
+}
+
+func (a *attempt) findStarts(ctx context.Context) error {
+	committed, waiting := map[string]uint64{}, false
+	for _, each := range position.Inputs(a.name, a.settings) {
+		start, err := position.Find(ctx, a.Bus, each, a.state)
+		if err != nil {
+			return err
+		}
+		next, err := a.Bus.Stream(each.Stream).Next(ctx, start.After, each.Filters...)
+		if err != nil {
+			return err
+		}
+		if start.Warning != "" {
+			a.Log.Warn(start.Warning, "table", a.name)
+		}
+		a.inputs, committed[each.Stream], waiting = append(a.inputs, &input{Start: start}), start.After, waiting || next.Sequence != 0
+	}
+	a.update(func() { a.committed, a.wanted = committed, map[string]uint64{} })
+	if waiting {
+		return nil
+	}
+	return a.health.Fine(ctx)
+}

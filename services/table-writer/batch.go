@@ -1,0 +1,225 @@
+package tablewriter
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/lakemill/lakemill/events"
+	"github.com/lakemill/lakemill/services/internal/commit"
+	"github.com/lakemill/lakemill/services/internal/fault"
+	"github.com/lakemill/lakemill/services/internal/partition"
+	"github.com/lakemill/lakemill/services/internal/position"
+	"github.com/lakemill/lakemill/services/internal/rejects"
+	"github.com/lakemill/lakemill/services/internal/wake"
+	"github.com/lakemill/lakemill/services/table-writer/decode"
+	"github.com/lakemill/lakemill/services/table-writer/source"
+)
+
+// batch is the messages of one commit, all from one stream.
+type batch struct {
+	input   *input
+	first   uint64
+	last    position.Mark
+	rejects []rejects.Reject
+	// rejectBytes is what the rejects take, and held what the batch has of the memory budget.
+	rejectBytes, held int64
+
+	rows   decode.Batch
+	change commit.Change
+	files  []encodedFile
+}
+
+// decodeAll fills batches and seals them, until ctx ends or something fails.
+func (a *attempt) decodeAll(ctx, working context.Context) error {
+	for _, in := range a.inputs {
+		in.tap = a.reader.Tap(in.Start)
+		defer in.tap.Close()
+	}
+	defer a.dropOpen()
+	for {
+		// While a batch is open, only its own stream is read.
+		var ready [2]wake.Signal
+		for i, in := range a.inputs {
+			if a.open == nil || a.open.input == in {
+				ready[i] = in.tap.Ready
+			}
+		}
+		var err error
+		select {
+		case <-ready[0]:
+			err = a.take(working, a.inputs[0])
+		case <-ready[1]:
+			err = a.take(working, a.inputs[1])
+		case <-a.hurry:
+			err = a.sealIfWanted(working)
+		case <-a.due.C:
+			err = a.seal(working)
+		case <-a.squeezed:
+			err = a.seal(working)
+		case <-a.settingsChanged:
+			err = a.checkSettings(ctx)
+		case <-working.Done():
+			return working.Err()
+		case <-ctx.Done():
+			return a.finish(working)
+		}
+		if err != nil {
+			return err
+		}
+	}
+}
+
+func (a *attempt) checkSettings(ctx context.Context) error {
+	select {
+	case <-a.settingsChanged:
+	default:
+		return nil
+	}
+	a.settingsChanged = a.config.Changed.Next()
+	if now, err := a.config.Table(ctx, a.name); err == nil && !now.Equal(a.settings) {
+		return errNewSettings
+	}
+	return nil
+}
+
+// finish commits what has been fetched.
+func (a *attempt) finish(ctx context.Context) error {
+	if a.open != nil && a.open.input != a.inputs[0] {
+		slices.Reverse(a.inputs)
+	}
+	for _, in := range a.inputs {
+		if err := errors.Join(a.take(ctx, in), a.seal(ctx)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// take decodes the messages that are waiting.
+func (a *attempt) take(ctx context.Context, in *input) error {
+	messages, cost, ended := in.tap.Take(in.spent)
+	defer a.memory.budget.Add(-cost)
+	defer clear(messages)
+	in.spent = messages
+	furthest, full := in.Furthest(), a.memory.fullBatch()
+	var refused []decode.Reject
+	for _, m := range messages {
+		if a.open == nil {
+			a.open = &batch{input: in, first: m.Sequence}
+			a.due.Reset(a.settings.CommitInterval)
+		}
+		if m.Sequence > furthest || !in.Taken(m.Sequence, m.Subject) {
+			var err error
+			if refused, err = a.decoder.Message(m.Data, refused[:0]); err != nil {
+				return fault.At(stageDecode, fmt.Errorf("message %d of %s: %w", m.Sequence, in.Stream, err))
+			}
+			a.open.reject(m, refused)
+		}
+		if a.open.last = m.Mark(); int64(a.decoder.Size())+a.open.rejectBytes >= full {
+			if err := a.seal(ctx); err != nil {
+				return err
+			}
+		}
+	}
+	if ended != nil {
+		// What is in hand may be all that is left of a stream that was deleted.
+		return cmp.Or(a.seal(ctx), fault.At(stageSource, ended))
+	}
+	if a.open != nil {
+		a.account()
+		a.memory.resize(a.squeezed, a.open.held)
+	}
+	return a.sealIfWanted(ctx)
+}
+
+func (b *batch) reject(m source.Message, refused []decode.Reject) {
+	for _, r := range refused {
+		b.rejects = append(b.rejects, rejects.Reject{
+			Stream: b.input.Stream, Sequence: m.Sequence, Subject: m.Subject, Time: m.Mark().Time.UTC(), Headers: m.Header,
+			Reason: r.Reason, Body: append([]byte{}, r.Body...),
+		})
+		// A reject is held once as it is, and once more as JSON.
+		b.rejectBytes += 3 * int64(len(r.Body)+len(r.Reason)+200)
+	}
+}
+
+// account brings the open batch's share of the budget up to date.
+func (a *attempt) account() {
+	size := int64(a.decoder.Size()) + a.open.rejectBytes
+	a.memory.budget.Add(size - a.open.held)
+	a.open.held = size
+}
+
+func (a *attempt) dropOpen() {
+	if a.open != nil {
+		a.memory.budget.Add(-a.open.held)
+	}
+	a.memory.resize(a.squeezed, 0)
+	a.open = nil
+}
+
+// sealIfWanted seals the open batch once it has the last message that a flush waits for. It also
+// makes way for a flush of the other stream.
+func (a *attempt) sealIfWanted(ctx context.Context) error {
+	if a.open == nil {
+		return nil
+	}
+	a.mu.Lock()
+	seal := false
+	for stream, wanted := range a.wanted {
+		if stream == a.open.input.Stream {
+			seal = seal || wanted >= a.open.first && wanted <= a.open.last.Sequence
+		} else {
+			seal = seal || wanted > a.committed[stream]
+		}
+	}
+	a.mu.Unlock()
+	if seal {
+		return a.seal(ctx)
+	}
+	return nil
+}
+
+// seal plans the open batch's commit, and hands it to the next stage.
+func (a *attempt) seal(ctx context.Context) error {
+	b := a.open
+	if b == nil {
+		return nil
+	}
+	if err := a.checkSettings(ctx); err != nil {
+		return err
+	}
+	a.account()
+	b.rows = a.decoder.Seal()
+	spec, err := partition.Bind(a.settings.PartitionBy, b.rows.Schema, a.specs)
+	if err != nil {
+		return fault.At(stageEncode, err)
+	}
+	b.change = commit.Change{
+		Operation: commit.Append, Origin: events.OriginWriter,
+		Columns: b.rows.Schema, LastColumnID: b.rows.LastID, Before: a.columns, LastColumnIDBefore: a.lastID, Spec: spec,
+		Moves:  b.input.Moves(a.state, b.last),
+		Source: &events.Source{Stream: b.input.Stream, FirstSequence: b.first, LastSequence: b.last.Sequence},
+		Rows:   int64(b.rows.Rows.Len()), Rejected: int64(len(b.rejects)), Rescued: b.rows.Rescued,
+	}
+	a.state, a.columns, a.lastID = a.state.Moved(b.change.Moves), b.rows.Schema, b.rows.LastID
+	if !slices.ContainsFunc(a.specs, func(s partition.Spec) bool { return s.ID == spec.ID }) {
+		a.specs = append(a.specs, spec)
+		a.reserveNames()
+	}
+	a.open = nil
+	a.memory.resize(a.squeezed, 0)
+	a.underWay.Add(1)
+	a.sealed <- b
+	return ctx.Err()
+}
+
+// end gives back what a sealed batch holds, whether or not it committed.
+func (a *attempt) end(b *batch) {
+	b.rows.Rows.Release()
+	a.memory.budget.Add(-b.held)
+	a.underWay.Done()
+}

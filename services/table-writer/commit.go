@@ -1,0 +1,141 @@
+package tablewriter
+
+import (
+	"cmp"
+	"context"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/lakemill/lakemill/services/internal/catalog"
+	"github.com/lakemill/lakemill/services/internal/commit"
+	"github.com/lakemill/lakemill/services/internal/fault"
+	"github.com/lakemill/lakemill/services/internal/rejects"
+	"github.com/lakemill/lakemill/services/internal/store"
+)
+
+const (
+	// uploads is how many files of one batch are stored at once.
+	uploads = 8
+	// idleInterval is how often a table with nothing to commit looks for commits that nobody announced.
+	idleInterval = 30 * time.Second
+)
+
+// commitAll stores and commits each batch in turn. It is the only one that writes as the table's
+// writer here, so between two batches every unfinished write of that owner is someone else's.
+func (a *attempt) commitAll(ctx context.Context, abort func(error), encoded <-chan *batch) {
+	// No promise rests on a chore being done now, so its trouble does not stop the table.
+	chore := func(work func(context.Context) error) {
+		if ctx.Err() != nil {
+			return
+		}
+		if err := fault.Guard(func() error { return work(ctx) }); err != nil {
+			a.Log.Debug("a chore must wait", "table", a.name, "error", err)
+		}
+	}
+	for {
+		chore(a.cleanFailed)
+		select {
+		case b, ok := <-encoded:
+			if !ok {
+				return
+			}
+			if ctx.Err() == nil {
+				if err := fault.Guard(func() error { return a.commit(ctx, b) }); err != nil {
+					abort(err)
+				}
+			}
+			a.end(b)
+		case <-time.After(min(idleInterval, max(time.Until(a.cleanAt), 10*time.Millisecond))):
+			chore(a.lookAround)
+		}
+	}
+}
+
+// cleanFailed removes the files of failed writes, when it is time.
+func (a *attempt) cleanFailed(ctx context.Context) error {
+	if time.Now().Before(a.cleanAt) {
+		return nil
+	}
+	left, err := a.committer.CleanFailed(ctx, commit.OwnerWriter, a.policy, time.Now())
+	a.cleanAt = time.Now().Add(a.policy.Heartbeat)
+	if a.policy.Cleaning == commit.Eager && (left > 0 || err != nil) {
+		a.cleanAt = time.Now().Add(min(time.Second, a.policy.Heartbeat))
+	} else if a.policy.Cleaning != commit.Lazy {
+		// Only a failure of this attempt can leave more, and that starts another.
+		a.cleanAt = time.Now().AddDate(1, 0, 0)
+	}
+	return err
+}
+
+// lookAround announces what another committer could not.
+func (a *attempt) lookAround(ctx context.Context) error {
+	known := a.committer.Head()
+	head, err := a.committer.Load(ctx)
+	if err == nil && (head.Version != known.Version || a.announcer.Through(head) < head.LastSequence) {
+		err = a.catchUp(ctx, head)
+	}
+	return err
+}
+
+func (a *attempt) commit(ctx context.Context, b *batch) error {
+	began := time.Now()
+	head, err := a.committer.Head(), error(nil)
+	if b.rows.Widened {
+		if head, err = a.committer.Load(ctx); err != nil {
+			return fault.At(stageCommit, err)
+		}
+	}
+	write, err := a.committer.NewWrite(head, commit.OwnerWriter, a.policy)
+	if err != nil {
+		return fault.At(stageCommit, err)
+	}
+	change := &b.change
+	change.Write, change.Run, change.Announced = write, a.gate.Phase().Run, a.announcer.Through(head)
+	defer write.End(ctx)
+	if err := a.upload(ctx, head, b); err != nil {
+		return fault.At(stageUpload, err)
+	}
+	if head, err = a.committer.Commit(ctx, change); err != nil {
+		return fault.At(stageCommit, err)
+	}
+	a.commits++
+	a.metrics.count(a.name, change, time.Since(began))
+	if err := a.announcer.Announce(ctx, head); err != nil {
+		return fault.At(stageAnnounce, err)
+	}
+	a.health.Committed()
+	a.keeper.Wake()
+	a.update(func() { a.committed[b.input.Stream] = b.last.Sequence })
+	return nil
+}
+
+// upload stores the batch's files, and adds them to its change.
+func (a *attempt) upload(ctx context.Context, head *catalog.Table, b *batch) error {
+	change, format := &b.change, a.settings.LandingFormat
+	if err := change.Write.Begin(ctx); err != nil {
+		return err
+	}
+	if b.rows.Widened {
+		if err := a.rewriteAll(ctx, head, change); err != nil {
+			return err
+		}
+	}
+	puts, ctx := errgroup.WithContext(ctx)
+	puts.SetLimit(uploads)
+	if len(b.rejects) > 0 {
+		puts.Go(func() error { return rejects.Put(ctx, a.Store, change.Write, b.rejects) })
+	}
+	for _, encoded := range b.files {
+		key := change.Write.DataKey(format)
+		file, err := catalog.NewFile(head.URL(key), format, change.Spec, encoded.partition, encoded.summary)
+		change.Add = append(change.Add, file)
+		puts.Go(func() error {
+			if err := cmp.Or(err, ctx.Err()); err != nil {
+				return err
+			}
+			return fault.Guard(func() error { return a.Store.Put(ctx, key, store.Bytes(encoded.data)) })
+		})
+	}
+	return puts.Wait()
+}

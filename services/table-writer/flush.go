@@ -1,0 +1,148 @@
+package tablewriter
+
+import (
+	"context"
+	"errors"
+	"strings"
+	"time"
+
+	"github.com/lakemill/lakemill/events"
+	"github.com/lakemill/lakemill/services/internal/bus"
+	"github.com/lakemill/lakemill/services/internal/catalog"
+	"github.com/lakemill/lakemill/services/internal/fault"
+	"github.com/lakemill/lakemill/services/internal/position"
+)
+
+// flushWait is how long one request is held. The client asks again, and so finds a new owner.
+const flushWait = time.Second
+
+// flush answers for the tables that belong to this replica.
+func (w *writer) flush(ctx context.Context, subject string, request events.FlushRequest) (events.FlushReply, error) {
+	name, err := events.ParseTable(strings.TrimPrefix(subject, events.FlushSubject("")))
+	if err != nil {
+		return events.FlushReply{}, fault.New(fault.Lasting, err, "")
+	}
+	if !w.group.Mine(string(name)) {
+		return events.FlushReply{}, bus.ErrNotMine
+	}
+	reply, err := w.flushTable(ctx, name, request.Through)
+	if phase := w.gate.Phase(); phase.Halted && reply.State != events.FlushDone {
+		return events.FlushReply{State: events.FlushHalted, Error: phase.Reason}, nil
+	}
+	if err != nil {
+		return events.FlushReply{State: events.FlushPending, Through: request.Through, Error: fault.Describe(err)}, nil
+	}
+	return reply, nil
+}
+
+func (w *writer) flushTable(ctx context.Context, name events.Table, asked map[string]uint64) (events.FlushReply, error) {
+	if w.gate.Phase().Halted {
+		return events.FlushReply{}, nil
+	}
+	// What was set before the flush must hold for what it commits.
+	_ = w.config.Refresh(ctx)
+	s, err := w.config.Table(ctx, name)
+	if err != nil {
+		return events.FlushReply{}, err
+	}
+	through, empty := map[string]uint64{}, s.SourceStream == ""
+	for _, input := range position.Inputs(name, s) {
+		last, err := w.lastMessage(ctx, input)
+		if err != nil {
+			return w.cannotFlush(name, err)
+		}
+		// A stream can be made again, with lower sequences.
+		if limit, ok := asked[input.Stream]; ok && limit < last {
+			last = limit
+		}
+		through[input.Stream], empty = last, empty && last == 0
+	}
+	if empty {
+		if _, err := catalog.Read(ctx, w.Store, name); errors.Is(err, catalog.ErrNoTable) {
+			return events.FlushReply{State: events.FlushUnknown}, nil
+		}
+	}
+	t := w.table(name)
+	if t == nil {
+		return events.FlushReply{}, errors.New("table-writer is starting or stopping")
+	}
+	return t.await(ctx, through, asked == nil), nil
+}
+
+// cannotFlush is the answer when a stream cannot be asked: wait, unless the table has failed over it.
+func (w *writer) cannotFlush(name events.Table, err error) (events.FlushReply, error) {
+	if t := w.known(name); t != nil && t.health.Current().Final {
+		return events.FlushReply{State: events.FlushFailed, Error: describe(t.health.Current())}, nil
+	}
+	return events.FlushReply{}, err
+}
+
+func describe(failure events.Failure) string { return failure.Error + "; " + failure.Hint }
+
+func (w *writer) lastMessage(ctx context.Context, input position.Input) (sequence uint64, err error) {
+	for _, filter := range input.Filters {
+		last, err := w.Bus.Stream(input.Stream).Last(ctx, filter)
+		if err != nil {
+			return 0, err
+		}
+		sequence = max(sequence, last.Sequence)
+	}
+	return sequence, nil
+}
+
+// await waits a while for the table to commit through the sequences. A first request makes a failed
+// table try again, since the user may just have mended the cause.
+func (t *table) await(ctx context.Context, through map[string]uint64, first bool) events.FlushReply {
+	t.update(func() {
+		for stream, sequence := range through {
+			if sequence > t.committed[stream] && sequence < t.wanted[stream] {
+				t.wanted[stream] = sequence
+			}
+		}
+		if first && t.failedAttempt == t.attempts && t.attempts > 0 {
+			t.staleAttempts = t.attempts
+			t.retry.Raise()
+		}
+	})
+	t.hurry.Raise()
+	deadline := time.After(flushWait)
+	for {
+		moved, halted := t.moved.Next(), t.gate.Changed.Next()
+		reply := t.flushState(through)
+		if reply.State != events.FlushPending {
+			return reply
+		}
+		select {
+		case <-moved:
+			continue
+		case <-halted:
+		case <-deadline:
+		case <-ctx.Done():
+		}
+		return reply
+	}
+}
+
+func (t *table) flushState(through map[string]uint64) events.FlushReply {
+	reply := events.FlushReply{State: events.FlushDone, Through: through}
+	failure := t.health.Current()
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for stream, sequence := range through {
+		if committed, known := t.committed[stream]; !known || committed < sequence {
+			reply.State = events.FlushPending
+			// Of several flushes the nearest is served first, and then the next takes its place.
+			if t.wanted[stream] <= committed {
+				t.wanted[stream] = sequence
+				t.hurry.Raise()
+			}
+		}
+	}
+	if reply.State == events.FlushPending && failure.Attempt > 0 {
+		reply.Error = describe(failure)
+		if failure.Final && t.failedAttempt == t.attempts && t.attempts > t.staleAttempts {
+			reply.State = events.FlushFailed
+		}
+	}
+	return reply
+}

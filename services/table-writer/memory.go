@@ -1,0 +1,53 @@
+package tablewriter
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"sync"
+
+	"github.com/lakemill/lakemill/services/internal/wake"
+	"github.com/lakemill/lakemill/services/table-writer/source"
+)
+
+// memory shares the writer's budget among its tables. Batches that are still being filled get half
+// of it, so that there is always room to fetch while the sealed ones commit.
+type memory struct {
+	budget source.Budget
+
+	mu sync.Mutex
+	// open has the size of each batch that is being filled, by the signal that seals it.
+	open  map[wake.Signal]int64
+	total int64
+}
+
+// newMemory gives messages and rows a third of the limit. The rest is for encoders, upkeep, table
+// metadata and the garbage collector's slack.
+func newMemory(limit int64) *memory {
+	return &memory{budget: source.Budget{Limit: limit / 3}, open: map[wake.Signal]int64{}}
+}
+
+// fullBatch is the size at which a batch is sealed. A table has three under way at most.
+func (m *memory) fullBatch() int64 { return min(m.budget.Limit/4, 256<<20) }
+
+// resize records the size of an open batch. If together they are too large, the largest are told to
+// seal.
+func (m *memory) resize(seal wake.Signal, size int64) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.total += size - m.open[seal]
+	if m.open[seal] = size; size == 0 {
+		delete(m.open, seal)
+	}
+	if m.total <= m.budget.Limit/2 {
+		return
+	}
+	for _, largest := range slices.SortedFunc(maps.Keys(m.open), func(a, b wake.Signal) int { return cmp.Compare(m.open[b], m.open[a]) }) {
+		if m.total <= m.budget.Limit*7/16 {
+			return
+		}
+		largest.Raise()
+		m.total -= m.open[largest]
+		delete(m.open, largest)
+	}
+}

@@ -1,0 +1,212 @@
+package tablewriter
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"time"
+
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/lakemill/lakemill/events"
+	"github.com/lakemill/lakemill/services/internal/bus"
+	"github.com/lakemill/lakemill/services/internal/catalog"
+	"github.com/lakemill/lakemill/services/internal/commit"
+	"github.com/lakemill/lakemill/services/internal/fault"
+	"github.com/lakemill/lakemill/services/internal/position"
+	"github.com/lakemill/lakemill/services/internal/wake"
+)
+
+const (
+	purgeInterval = time.Second
+	// stuckAfter is how long past its time a message must have waited for its table to count as stuck.
+	stuckAfter = 5 * time.Second
+	// singlePurges bounds a round, since purging one subject costs about as much as the whole head.
+	singlePurges = 50
+)
+
+// backlog is one subject of the ingest stream.
+type backlog struct {
+	subject string
+	// first is the sequence of its oldest message, and stay that of the oldest which must stay, or
+	// one past the stream's last.
+	first, stay uint64
+	// urgent is set when the subject is near its cap.
+	urgent bool
+	// stuck is set when the message at stay is overdue for its commit, or names no table.
+	stuck bool
+}
+
+// planPurge returns the sequence below which the whole stream can go, and the subjects to purge by
+// themselves: those near their cap, and all that can be while a stuck table holds the head back.
+func planPurge(subjects []backlog, last uint64) (head uint64, singles []backlog) {
+	head = last + 1
+	heldBack := false
+	for _, s := range subjects {
+		head, heldBack = min(head, s.stay), heldBack || s.stuck
+	}
+	for _, s := range subjects {
+		if s.stay > max(head, s.first) && (s.urgent || heldBack) {
+			singles = append(singles, s)
+		}
+	}
+	// Those near their cap come first, and then those that have waited longest.
+	slices.SortFunc(singles, func(a, b backlog) int {
+		if a.urgent != b.urgent {
+			return map[bool]int{true: -1, false: 1}[a.urgent]
+		}
+		return cmp.Compare(a.first, b.first)
+	})
+	return head, singles[:min(len(singles), singlePurges)]
+}
+
+// purge trims the ingest stream. It never removes a message that no commit has. One replica runs it.
+func (w *writer) purge(ctx context.Context) {
+	p := purger{writer: w, stream: w.Bus.Stream(events.IngestStream)}
+	var warnedAt time.Time
+	for wake.Sleep(ctx, purgeInterval) {
+		if err := p.round(ctx); err != nil && ctx.Err() == nil && time.Since(warnedAt) > time.Minute {
+			w.Log.Warn("cannot purge the ingest stream", "error", fault.Describe(err))
+			warnedAt = time.Now()
+		}
+	}
+}
+
+type purger struct {
+	*writer
+	stream bus.Stream
+	// next is when to purge by age again, which asks the stream about every subject.
+	next time.Time
+	// info and cutoffs belong to the round in hand.
+	info    *jetstream.StreamInfo
+	cutoffs map[time.Duration]uint64
+}
+
+func (p *purger) round(ctx context.Context) error {
+	job := p.config.Job()
+	info, err := p.stream.Info(ctx)
+	if err != nil || job == nil || info.State.Msgs == 0 {
+		return err
+	}
+	keep := job.Common.IngestKeep
+	for _, name := range job.Named {
+		if s, err := p.config.Table(ctx, name); err == nil {
+			keep = min(keep, s.IngestKeep)
+		}
+	}
+	full := p.nearlyFull(ctx, info)
+	byAge := info.TimeStamp.Sub(info.State.FirstTime) >= keep && time.Now().After(p.next)
+	if !full && !byAge && !nearCap(info, info.State.Msgs) {
+		return nil
+	}
+	began := time.Now()
+	if p.info, err = p.stream.Subjects(ctx, events.KindIngest.All()); err != nil {
+		return err
+	}
+	p.cutoffs = map[time.Duration]uint64{}
+	var subjects []backlog
+	for subject, count := range p.info.State.Subjects {
+		// A subject that is not looked at keeps all its messages, and so the stream's head.
+		s := backlog{subject: subject, urgent: nearCap(info, count)}
+		if full || byAge || s.urgent {
+			if s, err = p.look(ctx, s, full || s.urgent); err != nil {
+				return err
+			}
+		}
+		subjects = append(subjects, s)
+	}
+	if byAge {
+		p.next = time.Now().Add(max(min(keep/4, time.Minute), 20*time.Since(began)))
+	}
+	head, singles := planPurge(subjects, p.info.State.LastSeq)
+	if head > p.info.State.FirstSeq {
+		singles = append([]backlog{{stay: head}}, singles...)
+	}
+	for _, s := range singles {
+		// The sequences mean nothing on a stream that was made again meanwhile.
+		if now, err := p.stream.Info(ctx); err != nil || !now.Created.Equal(p.info.Created) || now.State.LastSeq < p.info.State.LastSeq {
+			return err
+		}
+		if err := p.stream.Purge(ctx, s.subject, s.stay); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// nearCap leaves half of a limit for what comes in before the next round.
+func nearCap(info *jetstream.StreamInfo, count uint64) bool {
+	return info.Config.MaxMsgsPerSubject > 0 && count >= uint64(info.Config.MaxMsgsPerSubject+1)/2
+}
+
+func (p *purger) nearlyFull(ctx context.Context, info *jetstream.StreamInfo) bool {
+	half := func(used uint64, limit int64) bool { return limit > 0 && used >= uint64(limit)/2 }
+	if half(info.State.Bytes, info.Config.MaxBytes) || half(info.State.Msgs, info.Config.MaxMsgs) {
+		return true
+	}
+	account, err := p.Bus.JS.AccountInfo(ctx)
+	return err == nil && half(account.Store, account.Limits.MaxStore)
+}
+
+// look finds what must stay of a subject: what is not committed, and, unless early, what is young.
+func (p *purger) look(ctx context.Context, s backlog, early bool) (backlog, error) {
+	_, name := events.ParseSubject(s.subject)
+	first, err := p.stream.Next(ctx, 0, s.subject)
+	if s.first, s.stay = first.Sequence, p.info.State.LastSeq+1; err != nil || first.Sequence == 0 {
+		return s, err
+	}
+	var committed uint64
+	var overdue time.Duration
+	removable := uint64(0)
+	if name != "" {
+		// A table that cannot be read keeps its messages, and holds up no other.
+		if settings, err := p.config.Table(ctx, name); err == nil {
+			committed, overdue = p.committed(ctx, name), settings.IngestKeep+settings.CommitInterval
+			if removable = committed; !early {
+				cutoff, err := p.cutoff(ctx, settings.IngestKeep)
+				if err != nil {
+					return s, err
+				}
+				removable = min(committed, cutoff)
+			}
+		}
+	}
+	if stay := first; first.Sequence > removable {
+		s.stay = first.Sequence
+	} else if stay, err = p.stream.Next(ctx, removable, s.subject); stay.Sequence != 0 {
+		s.stay, first = min(s.stay, stay.Sequence), stay
+	}
+	s.stuck = s.stay == first.Sequence && s.stay > committed && (early || p.info.TimeStamp.Sub(first.Time) > overdue+stuckAfter)
+	return s, err
+}
+
+// committed is how far the table has its ingest messages, or 0 if that cannot be found out.
+func (p *purger) committed(ctx context.Context, name events.Table) uint64 {
+	var known *catalog.Table
+	if t := p.known(name); t != nil {
+		known = t.committer.Head()
+	}
+	head, err := catalog.Warehouse{Store: p.Store}.Load(ctx, name, known)
+	if err != nil {
+		return 0
+	}
+	state, err := commit.StateOf(head)
+	if err != nil {
+		return 0
+	}
+	start, err := position.Find(ctx, p.Bus, position.Ingest(name), state)
+	if err != nil || !start.Info.Created.Equal(p.info.Created) {
+		return 0
+	}
+	return start.After
+}
+
+// cutoff is the last sequence that is older than keep, by the server's own clock.
+func (p *purger) cutoff(ctx context.Context, keep time.Duration) (uint64, error) {
+	if cutoff, ok := p.cutoffs[keep]; ok {
+		return cutoff, nil
+	}
+	cutoff, err := p.stream.Before(ctx, p.info.State, p.info.TimeStamp.Add(-keep))
+	p.cutoffs[keep] = cutoff
+	return cutoff, err
+}

@@ -1,0 +1,88 @@
+// Package source reads streams for a writer's tables, in order and in large batches.
+//
+// A feed is one consumer with the filters of several tables. It starts after their positions and
+// acknowledges nothing, so all progress lives in the tables' commits. If its deliveries skip, it is
+// made again. Tables that keep up share the main feed, since a consumer for each would make the
+// server read the stream once for each. New tables, and those that fall behind, catch up in feeds
+// of their own and then join it.
+package source
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"time"
+
+	"github.com/lakemill/lakemill/events"
+	"github.com/lakemill/lakemill/services/internal/bus"
+	"github.com/lakemill/lakemill/services/internal/position"
+	"github.com/lakemill/lakemill/services/internal/wake"
+)
+
+// ErrStreamChanged means that the stream was made again or lost its tail while it was being read.
+var ErrStreamChanged = errors.New("the stream is not the one that was being read")
+
+// Reader runs a writer's feeds.
+type Reader struct {
+	bus    *bus.Bus
+	budget *Budget
+	ctx    context.Context
+	cancel context.CancelFunc
+	feeds  sync.WaitGroup
+
+	// mu guards the rest, and each feed's joining.
+	mu sync.Mutex
+	// main is the ingest stream's feed for tables that keep up, and gathering the one for new tables
+	// that has not started yet. Either may be nil.
+	main, gathering *feed
+}
+
+// NewReader returns a reader that works until Close.
+func NewReader(ctx context.Context, b *bus.Bus, budget *Budget) *Reader {
+	r := &Reader{bus: b, budget: budget}
+	r.ctx, r.cancel = context.WithCancel(ctx)
+	return r
+}
+
+// Close ends every feed.
+func (r *Reader) Close() {
+	r.cancel()
+	r.feeds.Wait()
+}
+
+// Tap starts to deliver the messages after a table's position.
+func (r *Reader) Tap(start *position.Start) *Tap {
+	tap := &Tap{Ready: wake.NewSignal(), room: wake.NewSignal(), start: start, budget: r.budget, cursor: start.After, anchor: start.Anchor}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	switch {
+	case start.Stream != events.IngestStream:
+		// Two tables may want the same subjects of a user's stream, which one consumer cannot give.
+		r.feeds.Go(r.newFeed(tap).run)
+	case r.gathering != nil:
+		r.gathering.join(tap)
+	default:
+		f := r.newFeed(tap)
+		r.gathering = f
+		r.feeds.Go(func() {
+			f.gather()
+			f.run()
+		})
+	}
+	return tap
+}
+
+func (r *Reader) newFeed(tap *Tap) *feed {
+	return &feed{reader: r, stream: r.bus.Stream(tap.start.Stream), joining: []*Tap{tap}, joined: wake.NewSignal()}
+}
+
+// gather waits for the other tables that start at about the same time.
+func (f *feed) gather() {
+	const quiet, longest = 15 * time.Millisecond, time.Second
+	for deadline := time.Now().Add(longest); time.Now().Before(deadline) && wake.Sleep(f.reader.ctx, quiet) && len(f.joined) > 0; {
+		<-f.joined
+	}
+	f.reader.mu.Lock()
+	defer f.reader.mu.Unlock()
+	f.reader.gathering = nil
+}

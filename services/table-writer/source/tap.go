@@ -1,0 +1,109 @@
+package source
+
+import (
+	"sync"
+	"time"
+
+	"github.com/nats-io/nats.go"
+
+	"github.com/lakemill/lakemill/services/internal/position"
+	"github.com/lakemill/lakemill/services/internal/wake"
+)
+
+// queueBytes is how much may wait for one table before it holds up its feed.
+const queueBytes = 2 * pullBytes
+
+// Message is one message of a stream.
+type Message struct {
+	*nats.Msg
+	Sequence uint64
+	// Nanos is when the stream stored it.
+	Nanos int64
+}
+
+// Mark identifies the message.
+func (m Message) Mark() position.Mark {
+	return position.Mark{Sequence: m.Sequence, Time: time.Unix(0, m.Nanos)}
+}
+
+// cost is about what the message takes in memory.
+func (m Message) cost() int64 { return int64(m.Size()) + 200 }
+
+// Tap is where one table's messages from one stream arrive: each once, in order, with none missing.
+type Tap struct {
+	// Ready is raised when there is something to Take.
+	Ready wake.Signal
+
+	start  *position.Start
+	budget *Budget
+	// room is raised when the queue has been taken.
+	room wake.Signal
+
+	mu     sync.Mutex
+	queue  []Message
+	bytes  int64
+	err    error
+	closed bool
+
+	// The rest belongs to the feed that the tap is in.
+
+	// cursor is the sequence up to which every message has been queued, and anchor a message at or
+	// before it that tells whether the stream is still the same.
+	cursor uint64
+	anchor position.Mark
+	staged []Message
+	// heldUp is how long the feed has waited for this tap since it last caught up.
+	heldUp time.Duration
+}
+
+// Take returns the waiting messages, with their cost, which the caller gives back to the budget. spent
+// is a slice to use again. After an error, which comes with the last messages, no more will come.
+func (t *Tap) Take(spent []Message) (messages []Message, cost int64, err error) {
+	clear(spent)
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	messages, cost = t.queue, t.bytes
+	t.queue, t.bytes = spent[:0], 0
+	t.room.Raise()
+	return messages, cost, t.err
+}
+
+// Close drops what is waiting, and takes the tap out of its feed.
+func (t *Tap) Close() {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.budget.Add(-t.bytes)
+	t.queue, t.bytes, t.closed = nil, 0, true
+	t.room.Raise()
+}
+
+func (t *Tap) fail(err error) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.err = err
+	t.Ready.Raise()
+}
+
+// state reports whether the tap has ended, and whether its queue is full.
+func (t *Tap) state() (ended, full bool) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.closed || t.err != nil, t.bytes >= queueBytes
+}
+
+// deliver queues what the feed has staged.
+func (t *Tap) deliver() {
+	var cost int64
+	for _, m := range t.staged {
+		cost += m.cost()
+	}
+	t.mu.Lock()
+	if !t.closed {
+		t.queue, t.bytes = append(t.queue, t.staged...), t.bytes+cost
+		t.budget.Add(cost)
+	}
+	t.mu.Unlock()
+	clear(t.staged)
+	t.staged = t.staged[:0]
+	t.Ready.Raise()
+}

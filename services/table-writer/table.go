@@ -1,0 +1,149 @@
+package tablewriter
+
+import (
+	"context"
+	"errors"
+	"math/rand/v2"
+	"sync"
+	"time"
+
+	"github.com/lakemill/lakemill/events"
+	"github.com/lakemill/lakemill/services/internal/announce"
+	"github.com/lakemill/lakemill/services/internal/catalog"
+	"github.com/lakemill/lakemill/services/internal/commit"
+	"github.com/lakemill/lakemill/services/internal/fault"
+	"github.com/lakemill/lakemill/services/internal/health"
+	"github.com/lakemill/lakemill/services/internal/position"
+	"github.com/lakemill/lakemill/services/internal/settings"
+	"github.com/lakemill/lakemill/services/internal/upkeep"
+	"github.com/lakemill/lakemill/services/internal/wake"
+	"github.com/lakemill/lakemill/services/table-writer/source"
+)
+
+const (
+	firstRetry, longestRetry = 100 * time.Millisecond, 5 * time.Second
+	// failedRetry is how often a failed table is tried again by itself.
+	failedRetry = 15 * time.Second
+)
+
+// table is one table's life in this replica. It makes one attempt after another, each from the
+// table's stored position.
+type table struct {
+	*writer
+	name      events.Table
+	catalog   catalog.Warehouse
+	committer *commit.Committer
+	announcer *announce.Announcer
+	health    *health.Reporter
+	keeper    *upkeep.Keeper
+	// hurry tells the attempt that a flush is waiting, and retry cuts short the pause after a failure.
+	hurry, retry wake.Signal
+	// moved is raised when anything below changes.
+	moved wake.Broadcast
+
+	mu sync.Mutex
+	// committed is how far each stream is committed and announced, and wanted how far flushes need it.
+	committed, wanted map[string]uint64
+	// attempts counts those that began, and failedAttempt is the last that failed.
+	attempts, failedAttempt int
+	// staleAttempts is how many had failed before the last flush, whose answer is the next one's.
+	staleAttempts int
+}
+
+func newTable(w *writer, name events.Table) *table {
+	t := &table{
+		writer: w, name: name, catalog: catalog.Warehouse{Store: w.Store}, announcer: &announce.Announcer{Bus: w.Bus},
+		health: &health.Reporter{Bus: w.Bus, Log: w.Log, Gate: w.gate, Gauge: w.metrics.state, Table: name, Origin: events.OriginWriter},
+		hurry:  wake.NewSignal(), retry: wake.NewSignal(), committed: map[string]uint64{}, wanted: map[string]uint64{},
+	}
+	t.committer = &commit.Committer{
+		Store: w.Store, Catalog: t.catalog, Table: name, OnConflict: func() { w.metrics.conflicts.WithLabelValues(string(name)).Inc() },
+	}
+	t.keeper = w.upkeep.Keeper(t.committer, t.announcer)
+	return t
+}
+
+// errNewSettings ends an attempt. What it had in hand is read again, under the new settings.
+var errNewSettings = errors.New("the settings changed")
+
+// own runs while this replica has the table's lease.
+func (t *table) own(ctx context.Context) {
+	defer t.health.Forget()
+	var inline sync.WaitGroup
+	defer inline.Wait()
+	inline.Go(func() { t.keeper.Run(ctx) })
+	defer t.update(func() { clear(t.committed) })
+	for restarts := 0; ctx.Err() == nil; {
+		changed := t.config.Changed.Next()
+		s, err := t.config.Await(ctx, t.name)
+		if err != nil {
+			return
+		}
+		t.update(func() { t.attempts++; clear(t.committed) })
+		a := &attempt{table: t, settings: s, policy: t.Locks.Policy(s), settingsChanged: changed}
+		err = fault.Guard(func() error { return a.run(ctx) })
+		if a.commits > 0 {
+			restarts = 0
+		}
+		restarts++
+		switch {
+		case errors.Is(err, errNewSettings):
+		case ctx.Err() != nil:
+			if err != nil && !errors.Is(err, context.Canceled) {
+				t.Log.Warn("stopped before all was committed; the rest waits on the stream", "table", t.name, "error", fault.Describe(err))
+			}
+		case (errors.Is(err, commit.ErrStale) || errors.Is(err, source.ErrStreamChanged)) && restarts < 10:
+			// A lost race is no failure: someone else has made progress.
+			t.Log.Debug("starting again", "table", t.name, "cause", err)
+			wake.Sleep(ctx, rand.N(time.Duration(restarts)*20*time.Millisecond))
+		default:
+			t.fail(ctx, s, err, restarts)
+		}
+	}
+}
+
+// fail reports an error, and waits until it is time to try again.
+func (t *table) fail(ctx context.Context, s *settings.Table, err error, restarts int) {
+	pause := min(firstRetry<<min(restarts-1, 10), longestRetry, max(s.Failure.RetryTimeout/4, firstRetry))
+	if t.idle(ctx, s, err) {
+		t.Log.Debug("cannot open a table that has nothing to commit", "table", t.name, "error", err)
+	} else if t.health.Fail(ctx, err, s.Failure.RetryTimeout).Final && fault.ClassOf(err) == fault.Lasting {
+		pause = failedRetry
+	}
+	t.update(func() { t.failedAttempt = t.attempts })
+	run, timer := t.gate.Phase().Run, time.NewTimer(pause)
+	defer timer.Stop()
+	for {
+		changed, resumed := t.config.Changed.Next(), t.gate.Changed.Next()
+		if now, err := t.config.Table(ctx, t.name); err == nil && !now.Equal(s) || t.gate.Phase().Run != run {
+			return
+		}
+		select {
+		case <-changed:
+		case <-resumed:
+		case <-t.retry:
+			return
+		case <-timer.C:
+			return
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+// idle reports whether a table that could not be opened has no messages at all. Such a table is not
+// failing at anything, and a folder that only looks like a table must not halt the job.
+func (t *table) idle(ctx context.Context, s *settings.Table, err error) bool {
+	if s.SourceStream != "" || fault.Stage(err) != stageOpen {
+		return false
+	}
+	first, err := t.Bus.Stream(events.IngestStream).Next(ctx, 0, position.Ingest(t.name).Filters...)
+	return err == nil && first.Sequence == 0
+}
+
+func (t *table) update(change func()) {
+	t.mu.Lock()
+	change()
+	t.mu.Unlock()
+	t.moved.Raise()
+}

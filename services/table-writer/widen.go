@@ -1,0 +1,90 @@
+package tablewriter
+
+import (
+	"context"
+	"encoding/binary"
+	"errors"
+	"slices"
+
+	"github.com/lakemill/lakemill/services/internal/catalog"
+	"github.com/lakemill/lakemill/services/internal/commit"
+	"github.com/lakemill/lakemill/services/internal/datafile"
+	"github.com/lakemill/lakemill/services/internal/partition"
+	"github.com/lakemill/lakemill/services/internal/rewrite"
+	"github.com/lakemill/lakemill/services/internal/scan"
+	"github.com/lakemill/lakemill/services/internal/schema"
+)
+
+// widenLimit is the size from which a table is not rewritten for the sake of one fraction.
+const widenLimit = 1 << 30
+
+// canWiden decides, once the sealed batches have committed, whether a long column can become a double.
+func (a *attempt) canWiden(ctx context.Context, id int) (bool, error) {
+	if a.underWay.Wait(); ctx.Err() != nil {
+		return false, ctx.Err()
+	}
+	head, err := a.committer.Load(ctx)
+	if err != nil {
+		return false, err
+	}
+	return widens(ctx, head, id, widenLimit)
+}
+
+func widens(ctx context.Context, head *catalog.Table, id int, limit int64) (bool, error) {
+	columns := head.Columns().Clone()
+	path := columns.FindID(id)
+	if path == nil {
+		return false, commit.ErrStale
+	}
+	// A spec, even an old one, names its source by id.
+	partitions := slices.ContainsFunc(head.Specs, func(s partition.Spec) bool {
+		return slices.ContainsFunc(s.Fields, func(f partition.Field) bool { return f.SourceID == id })
+	})
+	if partitions || head.Current().Summary().Int("total-files-size") >= limit {
+		return false, nil
+	}
+	files, err := head.LiveFiles(ctx, head.Current())
+	if err != nil {
+		return false, err
+	}
+	// An equality delete names its columns by id too.
+	if slices.ContainsFunc(files, func(f catalog.File) bool { return slices.Contains(f.EqualityFieldIDs(), id) }) {
+		return false, nil
+	}
+	// Reading the column as a double fails on the first value that would be rounded.
+	path.Last().Kind = schema.Double
+	files = slices.DeleteFunc(files, func(f catalog.File) bool {
+		return !f.IsData() || small(f.LowerBoundValues()[id]) && small(f.UpperBoundValues()[id])
+	})
+	err = scan.Files(ctx, head, files, columns.Select(path), func([]byte) error { return nil })
+	if errors.Is(err, datafile.ErrRounded) {
+		return false, nil
+	}
+	return err == nil, err
+}
+
+// small reports whether a bound is known, and in the range where a double holds every whole number.
+func small(bound []byte) bool {
+	if len(bound) != 8 {
+		return false
+	}
+	n := int64(binary.LittleEndian.Uint64(bound))
+	return n >= -1<<53 && n <= 1<<53
+}
+
+// rewriteAll makes the change replace every file of the table with one in the change's schema.
+func (a *attempt) rewriteAll(ctx context.Context, head *catalog.Table, change *commit.Change) error {
+	files, err := head.LiveFiles(ctx, head.Current())
+	if err != nil {
+		return err
+	}
+	change.Operation, change.Alone = commit.Overwrite, true
+	for _, file := range files {
+		change.Remove = append(change.Remove, file.FilePath())
+	}
+	change.Add, err = rewrite.Job{
+		Store: a.Store, Table: head, Write: change.Write, Columns: change.Columns, Spec: change.Spec,
+		Format: a.settings.LandingFormat, TargetSize: a.settings.Upkeep.TargetSize, Scratch: a.Scratch,
+	}.Run(ctx, files)
+	return err
+}
