@@ -134,7 +134,7 @@ func (a *attempt) reserveNames() {
 }
 
 func (a *attempt) findStarts(ctx context.Context) error {
-	committed, waiting := map[string]uint64{}, false
+	committed, anchors, waiting := map[string]uint64{}, map[string]position.Anchor{}, false
 	for _, each := range position.Inputs(a.name, a.settings) {
 		start, err := position.Find(ctx, a.Bus, each, a.state)
 		if err != nil {
@@ -147,9 +147,10 @@ func (a *attempt) findStarts(ctx context.Context) error {
 		if start.Warning != "" {
 			a.Log.Warn(start.Warning, "table", a.name)
 		}
+		anchors[each.Stream] = position.Anchor{Created: start.Info.Created, Mark: start.Anchor}
 		a.inputs, committed[each.Stream], waiting = append(a.inputs, &input{Start: start}), start.After, waiting || next.Sequence != 0
 	}
-	a.update(func() { a.committed, a.wanted = committed, map[string]uint64{} })
+	a.update(func() { a.committed, a.anchors, a.wanted = committed, anchors, map[string]uint64{} })
 	if waiting {
 		return nil
 	}

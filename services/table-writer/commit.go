@@ -10,6 +10,7 @@ import (
 	"github.com/lakemill/lakemill/services/internal/catalog"
 	"github.com/lakemill/lakemill/services/internal/commit"
 	"github.com/lakemill/lakemill/services/internal/fault"
+	"github.com/lakemill/lakemill/services/internal/position"
 	"github.com/lakemill/lakemill/services/internal/rejects"
 	"github.com/lakemill/lakemill/services/internal/store"
 )
@@ -106,7 +107,9 @@ func (a *attempt) commit(ctx context.Context, b *batch) error {
 	}
 	a.health.Committed()
 	a.keeper.Wake()
-	a.update(func() { a.committed[b.input.Stream] = b.last.Sequence })
+	a.update(func() {
+		a.committed[b.input.Stream], a.anchors[b.input.Stream] = b.last.Sequence, position.Anchor{Created: b.input.Info.Created, Mark: b.last}
+	})
 	return nil
 }
 

@@ -3,6 +3,7 @@ package tablewriter
 import (
 	"context"
 	"errors"
+	"maps"
 	"strings"
 	"time"
 
@@ -108,7 +109,13 @@ func (t *table) await(ctx context.Context, through map[string]uint64, first bool
 	deadline := time.After(flushWait)
 	for {
 		moved, halted := t.moved.Next(), t.gate.Changed.Next()
-		reply := t.flushState(through)
+		reply, anchors := t.flushState(through)
+		// Until the attempt notices that a stream was replaced, its sequences are of the old one.
+		for stream, anchor := range anchors {
+			if holds, _ := anchor.Holds(ctx, t.Bus.Stream(stream)); !holds {
+				reply.State = events.FlushPending
+			}
+		}
 		if reply.State != events.FlushPending {
 			return reply
 		}
@@ -123,7 +130,8 @@ func (t *table) await(ctx context.Context, through map[string]uint64, first bool
 	}
 }
 
-func (t *table) flushState(through map[string]uint64) events.FlushReply {
+// flushState also returns the anchors that a flush which is done rests on.
+func (t *table) flushState(through map[string]uint64) (events.FlushReply, map[string]position.Anchor) {
 	reply := events.FlushReply{State: events.FlushDone, Through: through}
 	failure := t.health.Current()
 	t.mu.Lock()
@@ -144,5 +152,8 @@ func (t *table) flushState(through map[string]uint64) events.FlushReply {
 			reply.State = events.FlushFailed
 		}
 	}
-	return reply
+	if reply.State != events.FlushDone {
+		return reply, nil
+	}
+	return reply, maps.Clone(t.anchors)
 }

@@ -44,6 +44,8 @@ type table struct {
 	mu sync.Mutex
 	// committed is how far each stream is committed and announced, and wanted how far flushes need it.
 	committed, wanted map[string]uint64
+	// anchors tell, by stream, whether committed is about the stream that is there now.
+	anchors map[string]position.Anchor
 	// attempts counts those that began, and failedAttempt is the last that failed.
 	attempts, failedAttempt int
 	// staleAttempts is how many had failed before the last flush, whose answer is the next one's.

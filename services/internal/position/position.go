@@ -62,6 +62,21 @@ func (m Mark) Holds(ctx context.Context, stream bus.Stream, state jetstream.Stre
 	return stored.Sequence == 0 || stored.Time.Equal(m.Time), err
 }
 
+// Anchor is a mark on one life of a stream.
+type Anchor struct {
+	Created time.Time
+	Mark    Mark
+}
+
+// Holds reports whether the stream was neither made again nor lost the marked message with its tail.
+func (a Anchor) Holds(ctx context.Context, stream bus.Stream) (bool, error) {
+	info, err := stream.Info(ctx)
+	if err != nil || !info.Created.Equal(a.Created) {
+		return false, err
+	}
+	return a.Mark.Holds(ctx, stream, info.State)
+}
+
 // Start is where a table stands on one input.
 type Start struct {
 	Input

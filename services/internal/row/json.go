@@ -15,7 +15,7 @@ import (
 )
 
 // AppendJSON appends the value of f at row[at] as JSON, and returns the offset after it. Null fields
-// are left out. What a JSON number cannot hold is text: decimals, NaN and the infinities.
+// are left out. What a JSON number would lose is text: decimals with a scale, NaN and the infinities.
 func AppendJSON(dst []byte, f *schema.Field, row []byte, at int) ([]byte, int) {
 	switch f.Kind {
 	case schema.Struct:
@@ -35,7 +35,7 @@ func AppendJSON(dst []byte, f *schema.Field, row []byte, at int) ([]byte, int) {
 		text, next := Bytes(row, at)
 		return AppendQuoted(dst, text), next
 	}
-	quote := f.Kind > schema.Double
+	quote := f.Kind > schema.Double && (f.Kind != schema.Decimal || f.Scale > 0)
 	if f.Kind == schema.Float || f.Kind == schema.Double {
 		word, _ := Word(row, at)
 		value := math.Float64frombits(word)

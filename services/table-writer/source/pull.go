@@ -16,9 +16,11 @@ import (
 const (
 	pullMessages = 4096
 	pullBytes    = 2 << 20
-	// A pull that the server has not ended by pullWait plus lateBy is taken as lost.
-	pullWait = time.Second
-	lateBy   = 2 * time.Second
+	// A pull that the server has not ended by pullWait plus lateBy is taken as lost, and so is one
+	// across a reconnect.
+	pullWait  = time.Second
+	lateBy    = 2 * time.Second
+	lostCheck = 250 * time.Millisecond
 	// stageFor is how long messages are gathered before their tables are woken, while more are coming.
 	stageFor = 5 * time.Millisecond
 )
@@ -26,13 +28,13 @@ const (
 // puller fetches from one consumer by JetStream's pull protocol. nats.go's own iterators would parse
 // each message's metadata into new objects, and stall on a message larger than one pull.
 type puller struct {
-	conn     *nats.Conn
-	request  string
-	inbox    string
-	replies  chan *nats.Msg
-	sub      *nats.Subscription
-	pulls    int
-	received uint64
+	conn                 *nats.Conn
+	request              string
+	inbox                string
+	replies              chan *nats.Msg
+	sub                  *nats.Subscription
+	pulls                int
+	received, reconnects uint64
 	// large is set when the next message does not fit a pull's bytes.
 	large bool
 }
@@ -40,7 +42,7 @@ type puller struct {
 func newPuller(conn *nats.Conn, stream, consumer string) (*puller, error) {
 	p := &puller{
 		conn: conn, request: jetstream.DefaultAPIPrefix + "CONSUMER.MSG.NEXT." + stream + "." + consumer,
-		inbox: conn.NewInbox(), replies: make(chan *nats.Msg, pullMessages+8),
+		inbox: conn.NewInbox(), reconnects: conn.Stats().Reconnects, replies: make(chan *nats.Msg, pullMessages+8),
 	}
 	var err error
 	p.sub, err = conn.ChanSubscribe(p.inbox+".*", p.replies)
@@ -71,10 +73,10 @@ func (p *puller) pull(ctx context.Context, f *feed) error {
 		staged = false
 	}
 	defer deliver()
-	lost, tick := time.NewTimer(pullWait+lateBy), time.NewTimer(pullWait+lateBy)
+	began, lost, tick := time.Now(), time.NewTicker(lostCheck), time.NewTimer(time.Hour)
 	defer lost.Stop()
 	defer tick.Stop()
-	for count, bytes := 0, 0; count < batch && (limit == 0 || bytes < limit); {
+	for count, countAtCheck, bytes := 0, 0, 0; count < batch && (limit == 0 || bytes < limit); {
 		var m *nats.Msg
 		select {
 		case m = <-p.replies:
@@ -85,6 +87,13 @@ func (p *puller) pull(ctx context.Context, f *feed) error {
 				deliver()
 				continue
 			case <-lost.C:
+				// What is still arriving, however slowly, is not lost.
+				if count > countAtCheck {
+					began, countAtCheck = time.Now(), count
+				}
+				if p.conn.Stats().Reconnects == p.reconnects && time.Since(began) < pullWait+lateBy {
+					continue
+				}
 				return errRestart
 			case <-f.joined:
 				return errRestart

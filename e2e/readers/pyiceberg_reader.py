@@ -1,0 +1,61 @@
+"""Reads Iceberg tables with PyIceberg: one JSON request a line in, one JSON reply a line out."""
+
+import base64
+import datetime
+import json
+import os
+import sys
+import traceback
+import uuid
+from typing import Any
+
+from pyiceberg.table import StaticTable
+from pyiceberg.types import DecimalType, IcebergType, ListType, MapType, StructType, UUIDType
+
+
+def plain(value: Any, kind: IcebergType) -> Any:
+    if value is None:
+        return None
+    if isinstance(kind, StructType):
+        return {field.name: plain(value[field.name], field.field_type) for field in kind.fields}
+    if isinstance(kind, ListType):
+        return [plain(element, kind.element_type) for element in value]
+    if isinstance(kind, MapType):
+        return {key: plain(each, kind.value_type) for key, each in value}
+    if isinstance(kind, UUIDType):
+        return str(uuid.UUID(bytes=value) if isinstance(value, bytes) else value)
+    if isinstance(value, (datetime.date, datetime.time)):
+        return value.isoformat()
+    if isinstance(value, bytes):
+        return base64.b64encode(value).decode()
+    if isinstance(value, float) and value - value != 0:
+        return json.dumps(value)
+    if isinstance(kind, DecimalType):
+        return format(value, "f") if kind.scale else int(value)
+    return value
+
+
+def read(request: dict[str, str]) -> dict[str, Any]:
+    properties = {
+        "s3.endpoint": os.environ["AWS_ENDPOINT_URL"],
+        "s3.region": os.environ["AWS_REGION"],
+        "s3.access-key-id": os.environ["AWS_ACCESS_KEY_ID"],
+        "s3.secret-access-key": os.environ["AWS_SECRET_ACCESS_KEY"],
+    }
+    table = StaticTable.from_metadata(request["metadata"], properties)
+    scan = table.scan(row_filter=request["filter"]) if request.get("filter") else table.scan()
+    kind = table.schema().as_struct()
+    return {
+        "rows": [plain(row, kind) for row in scan.to_arrow().to_pylist()],
+        "files": len(list(scan.plan_files())),
+        "summaries": [snapshot.summary.additional_properties for snapshot in table.snapshots()],
+        "statistics": len(table.metadata.partition_statistics),
+    }
+
+
+for line in sys.stdin:
+    try:
+        reply = read(json.loads(line))
+    except Exception:
+        reply = {"error": traceback.format_exc()}
+    print(json.dumps(reply), flush=True)
