@@ -24,12 +24,16 @@ lint:
 	go vet -tags interop ./...
 	$(TOOLS)/bin/golangci-lint run
 
+# FILE names JSON Lines, also gzipped; EVENTS, TABLES, ROUNDS and MEMORY change the sizes.
+BENCH = LAKEMILL_TOOLS=$(TOOLS) FILE=$(abspath $(FILE)) go test -tags interop ./e2e -v -run '^$$' -benchtime 1x -timeout 60m -bench
+
 bench:
-	FILE=$(if $(FILE),$(abspath $(FILE))) go test ./e2e -run '^$$' -bench Backlog -benchtime 1x -timeout 30m
+	scripts/install-tools $(TOOLS) nats $(if $(shell command -v micromamba),minio)
+	$(BENCH) Backlog
 
 bench-upkeep:
-	scripts/install-tools $(TOOLS) clickhouse
-	LAKEMILL_TOOLS=$(TOOLS) FILE=$(if $(FILE),$(abspath $(FILE))) go test -tags interop ./e2e -run '^$$' -bench 'Convert|TableAge' -benchtime 1x -timeout 60m
+	scripts/install-tools $(TOOLS) nats minio clickhouse
+	$(BENCH) 'Convert|TableAge'
 
 docs:
 	UPDATE_DOCS=1 go test ./services/internal/settings -run ReferencePage

@@ -252,32 +252,39 @@ func (j *job) awaitState(table, state string) (found tableStatus) {
 }
 
 // send publishes with a plain NATS client, one message for each body.
-func (j *job) send(subject string, bodies ...string) {
+func (j *job) send(table string, bodies ...string) {
 	j.t.Helper()
-	if !strings.Contains(subject, ":") {
-		subject = ":lakemill.ingest." + subject
-	}
+	j.sendTo("lakemill.ingest."+table, bodies...)
+}
+
+func (j *job) sendTo(subject string, bodies ...string) {
+	j.t.Helper()
+	j.sendEach(func(int) string { return subject }, bodies)
+}
+
+func (j *job) sendEach(subject func(i int) string, bodies []string) {
+	j.t.Helper()
+	sent := 0
 	for chunk := range slices.Chunk(bodies, 2000) {
 		acks := make([]jetstream.PubAckFuture, len(chunk))
 		for i, body := range chunk {
 			var err error
-			acks[i], err = j.js.PublishAsync(subject[1:], []byte(body))
+			acks[i], err = j.js.PublishAsync(subject(sent), []byte(body))
+			sent++
 			require.NoError(j.t, err)
 		}
+		late := time.After(patience)
 		for _, ack := range acks {
 			select {
 			case <-ack.Ok():
 			case err := <-ack.Err():
 				j.t.Fatal(err)
-			case <-time.After(patience):
+			case <-late:
 				j.t.Fatal("no acknowledgement")
 			}
 		}
 	}
 }
-
-// sendTo publishes on a subject of the user's own.
-func (j *job) sendTo(subject string, bodies ...string) { j.t.Helper(); j.send(":"+subject, bodies...) }
 
 func (j *job) flush(table string) {
 	j.t.Helper()

@@ -54,11 +54,17 @@ func (m *minio) start() {
 	})
 }
 
-// realJob runs on a real nats-server and a real MinIO that has no bucket yet.
-func realJob(t testing.TB) (*job, *minio) {
+// realBus runs on a real nats-server.
+func realBus(t testing.TB) *job {
 	j, port := bareJob(t), freePort(t)
 	spawn(t, exec.Command(tool(t, "bin/nats-server"), "-js", "-a", "127.0.0.1", "-p", port, "-sd", filepath.Join(j.dir, "bus")))
 	j.connect("nats://127.0.0.1:" + port)
+	return j
+}
+
+// realJob adds a real MinIO that has no bucket yet.
+func realJob(t testing.TB) (*job, *minio) {
+	j := realBus(t)
 	m := newMinIO(t)
 	j.useS3(m.url())
 	return j, m
@@ -128,12 +134,25 @@ func (c clickhouse) query(j *job, table, statement string) reading {
 	j.t.Helper()
 	folder := strings.Replace(table, ".", "/", 1)
 	source := fmt.Sprintf("icebergLocal('%s')", filepath.Join(j.warehouse, folder))
+	if j.endpoint() != "" {
+		source = fmt.Sprintf("icebergS3('%s/lake/warehouse/%s/', '%s', '%s')", j.endpoint(), folder, accessKey, secretKey)
+	}
+	return c.run(j, fmt.Sprintf(statement, source))
+}
+
+// endpoint is "" for a directory warehouse.
+func (j *job) endpoint() string {
 	for _, variable := range j.env {
 		if endpoint, ok := strings.CutPrefix(variable, "AWS_ENDPOINT_URL="); ok {
-			source = fmt.Sprintf("icebergS3('%s/lake/warehouse/%s/', '%s', '%s')", endpoint, folder, accessKey, secretKey)
+			return endpoint
 		}
 	}
-	reply := c.ask(j.t, object{"query": fmt.Sprintf(statement, source) + " SETTINGS output_format_json_quote_64bit_integers=0, " +
+	return ""
+}
+
+func (c clickhouse) run(j *job, statement string) reading {
+	j.t.Helper()
+	reply := c.ask(j.t, object{"query": statement + " SETTINGS output_format_json_quote_64bit_integers=0, " +
 		"output_format_json_quote_decimals=1, output_format_json_quote_denormals=1, date_time_output_format='iso', session_timezone='UTC'"})
 	reply.Rows = parseLines[object](j.t, reply.Text)
 	return reply

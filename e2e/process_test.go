@@ -89,7 +89,7 @@ func spawn(t testing.TB, cmd *exec.Cmd) *process {
 		if strings.Contains(p.stderr.String(), "DATA RACE") || strings.Contains(p.stderr.String(), "panic:") {
 			t.Error("a process raced or panicked")
 		}
-		if text := p.stderr.String(); t.Failed() && text != "" {
+		if text := p.stderr.String(); t.Failed() && text != "" && cmd.Path == binary {
 			t.Logf("%v:\n%s", cmd.Args, text[max(0, len(text)-6000):])
 		}
 	})

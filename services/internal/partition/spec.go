@@ -3,6 +3,7 @@
 package partition
 
 import (
+	"cmp"
 	"fmt"
 	"regexp"
 	"slices"
@@ -106,6 +107,7 @@ const FirstFieldID = 1000
 func Bind(terms []Term, root *schema.Field, known []Spec) (Spec, error) {
 	spec, nextField := Spec{Fields: []Field{}}, FirstFieldID
 	var used []Field
+	var decimal schema.Type
 	for _, each := range known {
 		spec.ID, used = max(spec.ID, each.ID+1), append(used, each.Fields...)
 	}
@@ -119,6 +121,12 @@ func Bind(terms []Term, root *schema.Field, known []Spec) (Spec, error) {
 		}
 		if err := check(term, path); err != nil {
 			return Spec{}, err
+		}
+		// iceberg-go gives every decimal in a manifest the same Avro name.
+		if t := (Field{Transform: term.Transform}).ResultType(path.Last().Type); t.Kind == schema.Decimal {
+			if decimal = cmp.Or(decimal, t); decimal != t {
+				return Spec{}, fault.Lastingf("change lakemill.partition-by", "cannot partition by both %s and %s values", decimal, t)
+			}
 		}
 		at := slices.IndexFunc(used, func(f Field) bool { return f.SourceID == path.Last().ID && f.Transform == term.Transform })
 		if at < 0 {

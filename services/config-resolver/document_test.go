@@ -1,0 +1,48 @@
+package configresolver
+
+import (
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/lakemill/lakemill/services/internal/config"
+	"github.com/lakemill/lakemill/services/internal/settings"
+)
+
+func TestWhoseWordIsTheLatest(t *testing.T) {
+	for steps, want := range map[string]string{
+		"start a=1; set a=2; start a=1":                 "a=2",
+		"start a=1; set a=2; start a=1 b=1":             "a=2 b=1",
+		"start a=1; set a=2; start a=3":                 "a=3",
+		"start a=1; set a=2; start":                     "a=2",
+		"start a=1 b=1; start b=1":                      "b=1",
+		"start a=1; unset a=; start a=1":                "",
+		"start a=1; set a=2; apply a=1":                 "a=1",
+		"start a=1 b=1; set c=1; apply a=2":             "a=2 c=1",
+		"start a=1 b=1; apply a=2; start a=1 b=1":       "a=2",
+		"start a=1; set a=2; start a=3; set a=4; start": "a=4",
+	} {
+		d := &document{}
+		for step := range strings.SplitSeq(steps, ";") {
+			words := strings.Fields(step)
+			var entries []settings.Entry
+			for _, word := range words[1:] {
+				key, value, _ := strings.Cut(word, "=")
+				entries = append(entries, settings.Entry{Key: key, Value: value, Source: map[bool]string{true: settings.SetByCommand, false: "f:1"}[words[0] == "set"]})
+			}
+			if words[0] == "start" {
+				d = d.started(entries)
+			} else {
+				d = d.changed(config.Action(words[0]), entries)
+			}
+		}
+		var got []string
+		for _, entry := range d.Entries {
+			got = append(got, entry.Key+"="+entry.Value)
+		}
+		slices.Sort(got)
+		require.Equal(t, want, strings.Join(got, " "), steps)
+	}
+}

@@ -1,0 +1,184 @@
+package tablewriter
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/lakemill/lakemill/events"
+	"github.com/lakemill/lakemill/pkg/client"
+	"github.com/lakemill/lakemill/services/internal/bus"
+	"github.com/lakemill/lakemill/services/internal/bus/bustest"
+	"github.com/lakemill/lakemill/services/internal/commit/committest"
+	"github.com/lakemill/lakemill/services/internal/config"
+	"github.com/lakemill/lakemill/services/internal/lock"
+	"github.com/lakemill/lakemill/services/internal/service"
+	"github.com/lakemill/lakemill/services/internal/settings/settingstest"
+	"github.com/lakemill/lakemill/services/internal/store"
+	"github.com/lakemill/lakemill/services/internal/store/storetest"
+)
+
+// startWriter runs a writer in the named group, beside a stand-in for config-resolver.
+func startWriter(t *testing.T, url, group string, files store.Store, memory int64, words string) {
+	ready, values := make(chan struct{}), settingstest.Resolve(t, words).Values
+	env := service.Env{
+		Bus: bustest.Connect(t, url), Store: files, Locks: &lock.Providers{}, Log: slog.New(slog.DiscardHandler), Metrics: prometheus.NewRegistry(),
+		Scratch: t.TempDir(), Memory: memory, Ready: func() { close(ready) },
+	}
+	s := service.Service{Name: "test", Run: func(ctx context.Context, env service.Env) error {
+		assert.NoError(t, bus.Serve(env.Endpoints, bus.Endpoint{Name: "get", Subject: config.GetSubject}, func(context.Context, string, config.Query) (config.Effective, error) {
+			return config.Effective{Digest: "fixed", Values: values}, nil
+		}))
+		return run(ctx, env, group)
+	}}
+	var running sync.WaitGroup
+	running.Go(func() { assert.NoError(t, s.Start(t.Context(), "0.0.0", env)) })
+	t.Cleanup(running.Wait)
+	<-ready
+}
+
+func newClient(t *testing.T, url string) *client.Client {
+	c, err := client.New(bustest.Connect(t, url).Conn)
+	require.NoError(t, err)
+	return c
+}
+
+func publishIDs(t *testing.T, c *client.Client, table string, first, end int) {
+	var bodies [][]byte
+	for id := first; id < end; id++ {
+		bodies = append(bodies, fmt.Appendf(nil, `{"id":%d,"pad":"%0200d"}`, id, id))
+	}
+	require.NoError(t, c.Publish(t.Context(), table, bodies...))
+}
+
+func requireIDs(t *testing.T, files store.Store, end int) {
+	ids := committest.Open(t, files).IDs()
+	require.Len(t, ids, end)
+	for i, id := range ids {
+		require.EqualValues(t, i, id)
+	}
+}
+
+// Writers in different groups know nothing of each other's leases, so both write the table.
+func TestTwoWritersWithNoLease(t *testing.T) {
+	url, files := bustest.Server(t), storetest.Dir(t)
+	var tried [2]atomic.Int32
+	for i := range tried {
+		startWriter(t, url, fmt.Sprint("group", i), storetest.Faulty{Store: files, Around: func(op, _ string, do func() error) error {
+			if op == "create" {
+				tried[i].Add(1)
+			}
+			return do()
+		}}, 64<<20, "lakemill.commit.interval=2ms hoodie.write.concurrency.mode=optimistic_concurrency_control")
+	}
+	c, sent := newClient(t, url), 0
+	for ; tried[0].Load() < 10 || tried[1].Load() < 10; sent += 3 {
+		publishIDs(t, c, "a.b", sent, sent+3)
+	}
+	require.NoError(t, c.Flush(t.Context(), "a.b"))
+	requireIDs(t, files, sent)
+}
+
+func TestAStuckTableHoldsUpNoOther(t *testing.T) {
+	url, files, stuck := bustest.Server(t), storetest.Dir(t), make(chan struct{})
+	var blocking atomic.Bool
+	startWriter(t, url, "group", storetest.Faulty{Store: files, Around: func(_, key string, do func() error) error {
+		if strings.HasPrefix(key, "a/b/data/") && blocking.Load() {
+			<-stuck
+		}
+		return do()
+	}}, 64<<20, "lakemill.commit.interval=5ms")
+	c := newClient(t, url)
+	for _, table := range []string{"a.b", "a.quiet"} {
+		publishIDs(t, c, table, 0, 1)
+		require.NoError(t, c.Flush(t.Context(), table))
+	}
+	// More than the whole budget waits for the table whose store hangs.
+	blocking.Store(true)
+	const backlog = 120_000
+	publishIDs(t, c, "a.b", 1, backlog)
+	publishIDs(t, c, "a.quiet", 1, 2)
+	require.NoError(t, c.Flush(t.Context(), "a.quiet"))
+	close(stuck)
+	require.NoError(t, c.Flush(t.Context(), "a.b"))
+	requireIDs(t, files, backlog)
+}
+
+func TestALongRewriteHoldsUpNeitherIngestNorFlush(t *testing.T) {
+	url, files, rewriting := bustest.Server(t), storetest.Dir(t), make(chan struct{}, 100)
+	startWriter(t, url, "group", storetest.Faulty{Store: files, Around: func(op, key string, do func() error) error {
+		if op == "put" && strings.Contains(key, "data/upkeep") {
+			rewriting <- struct{}{}
+			<-t.Context().Done()
+		}
+		return do()
+	}}, 64<<20, "lakemill.write.format=avro self-optimizing.rewrite-all-avro=true")
+	c := newClient(t, url)
+	for id := range 3 {
+		publishIDs(t, c, "a.b", id, id+1)
+		require.NoError(t, c.Flush(t.Context(), "a.b"))
+		if id == 0 {
+			<-rewriting
+		}
+	}
+	requireIDs(t, files, 3)
+}
+
+func TestAPanicFailsOnlyItsTable(t *testing.T) {
+	url := bustest.Server(t)
+	startWriter(t, url, "group", storetest.Faulty{Store: storetest.Dir(t), Around: func(op, key string, do func() error) error {
+		if op == "put" && strings.HasPrefix(key, "a/bad/data") {
+			panic("a bug")
+		}
+		return do()
+	}}, 64<<20, "")
+	c := newClient(t, url)
+	failures, err := c.Subscribe(t.Context(), client.Filter{Kinds: []events.Kind{events.KindFailure}})
+	require.NoError(t, err)
+	defer failures.Close()
+	publishIDs(t, c, "a.bad", 0, 1)
+	publishIDs(t, c, "a.b", 0, 1)
+	require.ErrorIs(t, c.Flush(t.Context(), "a.bad"), client.ErrTableFailed)
+	require.NoError(t, c.Flush(t.Context(), "a.b"))
+	failure, err := failures.Next(t.Context())
+	require.NoError(t, err)
+	require.Contains(t, string(failure.Body), "panic: a bug")
+}
+
+func TestALargeTableIsNotWidened(t *testing.T) {
+	table := committest.Open(t, storetest.Dir(t))
+	table.Append(1, 1<<60)
+	for limit, want := range map[int64]bool{widenLimit: true, 10: false} {
+		got, err := widens(t.Context(), table.Newest(), 1, limit)
+		require.NoError(t, err)
+		require.Equal(t, want, got)
+	}
+}
+
+func TestPlanPurge(t *testing.T) {
+	for name, c := range map[string]struct {
+		subjects []backlog
+		head     uint64
+		singles  string
+	}{
+		"all can go":           {[]backlog{{subject: "a", first: 1, stay: 101}}, 101, ""},
+		"up to the first left": {[]backlog{{subject: "a", first: 1, stay: 40}, {subject: "b", first: 2, stay: 90}}, 40, ""},
+		"behind a stuck table": {[]backlog{{subject: "a", first: 5, stay: 5, stuck: true}, {subject: "b", first: 2, stay: 90}, {subject: "c", first: 50, stay: 50}}, 5, "b"},
+		"near a cap":           {[]backlog{{subject: "a", first: 1, stay: 1}, {subject: "b", first: 2, stay: 90, urgent: true}}, 1, "b"},
+	} {
+		head, singles := planPurge(c.subjects, 100)
+		names := ""
+		for _, s := range singles {
+			names += s.subject
+		}
+		require.Equal(t, fmt.Sprint(c.head, c.singles), fmt.Sprint(head, names), name)
+	}
+}
