@@ -3,7 +3,7 @@ TOOLS ?= $(HOME)/.cache/lakemill-tools
 # RACE=1 runs the tests, and the binary that they start, under the race detector. It needs a C compiler.
 RACE_FLAG = $(if $(RACE),-race)
 
-.PHONY: build run test test-interop lint bench bench-upkeep docs
+.PHONY: build run test test-interop lint bench bench-commits docs
 
 build:
 	CGO_ENABLED=0 go build -o bin/lakemill ./services/lakemill
@@ -15,7 +15,7 @@ test:
 	go test $(RACE_FLAG) ./...
 
 test-interop:
-	scripts/install-tools $(TOOLS) minio nats pyiceberg clickhouse
+	scripts/install-tools $(TOOLS) minio nats pyiceberg clickhouse compose kustomize
 	LAKEMILL_TOOLS=$(TOOLS) go test -tags interop -count=1 -timeout 30m -run Interop ./...
 
 lint:
@@ -31,9 +31,9 @@ bench:
 	scripts/install-tools $(TOOLS) nats $(if $(shell command -v micromamba),minio)
 	$(BENCH) Backlog
 
-bench-upkeep:
+bench-commits:
 	scripts/install-tools $(TOOLS) nats minio clickhouse
-	$(BENCH) 'Convert|TableAge'
+	$(BENCH) 'Convert|TableAge|Hooks'
 
 docs:
 	UPDATE_DOCS=1 go test ./services/internal/settings -run ReferencePage

@@ -208,3 +208,28 @@ func BenchmarkTableAge(b *testing.B) {
 	fmt.Printf("commits 501-600: %.1f ms and %.0f KiB of metadata each; the last hundred: %.2f times the time, %.2f times the bytes\n",
 		youngTime*10, youngBytes/102400, oldTime/youngTime, oldBytes/youngBytes)
 }
+
+// BenchmarkHooks commits to three tables in turn. One has a check, and the third is the first again,
+// to show the noise. The requests to hook-runner are counted on the bus.
+func BenchmarkHooks(b *testing.B) {
+	j, lines := benchJob(b), backlog(b, 100)
+	j.up("lakemill.commit.interval=1h", "hoodie.table.services.enabled=false", "table.a.check.qbeast.preCommitHook.h=check",
+		`table.a.check.qbeast.preCommitHook.h.expr=addedRows < 1000000 && columns.all(c, columns[c].nulls <= addedRows)`)
+	calls, err := j.conn.SubscribeSync("lakemill.request.hooks")
+	require.NoError(b, err)
+	const commits = 200
+	millis := map[string][]float64{}
+	for range commits {
+		for _, table := range []string{"a.none", "a.check", "a.again"} {
+			j.send(table, strings.Join(lines, "\n"))
+			began := time.Now()
+			j.flush(table)
+			millis[table] = append(millis[table], float64(time.Since(began).Microseconds())/1000)
+		}
+	}
+	requests, _, err := calls.Pending()
+	require.NoError(b, err)
+	none := median(millis["a.none"])
+	fmt.Printf("no hooks: %.1f ms a commit (again: %+.1f ms), %d requests to hook-runner; check: %+.1f ms, %.2f times as long\n",
+		none, median(millis["a.again"])-none, requests-commits, median(millis["a.check"])-none, median(millis["a.check"])/none)
+}

@@ -3,6 +3,7 @@
 package e2e
 
 import (
+	"context"
 	"fmt"
 	"maps"
 	"os"
@@ -14,6 +15,8 @@ import (
 	miniogo "github.com/minio/minio-go/v7"
 	"github.com/minio/minio-go/v7/pkg/credentials"
 	"github.com/stretchr/testify/require"
+
+	"github.com/lakemill/lakemill/pkg/hook"
 )
 
 // samples are the real events if LAKEMILL_SAMPLES names their folder, and else generated ones.
@@ -213,4 +216,15 @@ func TestInteropMinIOIsStoppedForAWhile(t *testing.T) {
 	j.flush("a.b")
 	require.NoError(t, checkIDs(newPyIceberg(j).scan(j, "a.b", "").Rows, sent))
 	j.requireAnnounced("a.b")
+}
+
+func TestInteropAHookReadsItsFilesAndPyIcebergSeesItsTags(t *testing.T) {
+	j, _ := realJob(t)
+	j.serveHook("magic", func(_ context.Context, r hook.Request) (map[string]string, error) {
+		_, content := httpGet(t, r.Actions[0].URL)
+		return map[string]string{"starts": content[:4]}, nil
+	})
+	j.up("qbeast.preCommitHook.my_hook_1=magic")
+	j.commit("a.b", numbered(0, 3)...)
+	require.Equal(t, "PAR1", newPyIceberg(j).scan(j, "a.b", "").Summaries[0]["qbeast.preCommitHook.my_hook_1.starts"])
 }

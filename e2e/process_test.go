@@ -86,7 +86,7 @@ func spawn(t testing.TB, cmd *exec.Cmd) *process {
 	go func() { _ = cmd.Wait(); close(p.ended) }()
 	t.Cleanup(func() {
 		p.kill()
-		if strings.Contains(p.stderr.String(), "DATA RACE") || strings.Contains(p.stderr.String(), "panic:") {
+		if strings.Contains(p.stderr.String(), "DATA RACE") || strings.Contains(p.stderr.String(), "\ngoroutine ") {
 			t.Error("a process raced or panicked")
 		}
 		if text := p.stderr.String(); t.Failed() && text != "" && cmd.Path == binary {

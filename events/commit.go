@@ -10,6 +10,8 @@ const (
 	OriginWriter  Origin = "writer"
 	OriginUpkeep  Origin = "upkeep"
 	OriginOutside Origin = "outside"
+	// OriginHook is only for the failures of post-commit hooks.
+	OriginHook Origin = "hook"
 )
 
 // Commit announces one snapshot. A table's commits are announced at least once and in order, each
@@ -39,6 +41,8 @@ type Commit struct {
 	// Source is nil for a commit that read no messages.
 	Source     *Source    `json:"source"`
 	CommitInfo CommitInfo `json:"commitInfo"`
+	// CommitID is what the pre-commit hooks were given, if the table has any.
+	CommitID string `json:"commitId,omitempty"`
 	// Shard is the part of the table that the writer owns.
 	Shard int `json:"shard"`
 	// Run counts how often the job had been resumed when the writer made the commit.

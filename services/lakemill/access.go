@@ -30,12 +30,18 @@ const defaultNATS = "nats://127.0.0.1:4222"
 // access is the flags that every command has: how to reach the bus and the warehouse.
 type access struct {
 	nats, warehouse, s3Credentials string
+	creds, token, ca, cert, key    string
 	json                           bool
 	conn                           *nats.Conn
 }
 
 func (a *access) addFlags(flags *pflag.FlagSet) {
 	flags.StringVar(&a.nats, "nats", "", "the bus's `URL`, or several with commas (default "+defaultNATS+"; for up, an embedded one)")
+	flags.StringVar(&a.creds, "nats-creds", "", "a NATS credentials `file`")
+	flags.StringVar(&a.token, "nats-token", "", "a NATS `token`, which up's embedded server then asks for; better given as LAKEMILL_NATS_TOKEN")
+	flags.StringVar(&a.ca, "nats-ca", "", "the `file` of the authority that signed the NATS server's certificate")
+	flags.StringVar(&a.cert, "nats-cert", "", "a client certificate's `file`, for NATS servers that ask for one")
+	flags.StringVar(&a.key, "nats-key", "", "its key's `file`")
 	flags.StringVar(&a.warehouse, "warehouse", "", "where the tables are: a `path`, or s3://bucket/prefix")
 	flags.StringVar(&a.s3Credentials, "s3-credentials", "env", "`source` of the S3 keys: env (variables or profile) or iam (instance or pod)")
 	flags.BoolVar(&a.json, "json", false, "print one JSON object a line")
@@ -61,7 +67,11 @@ func (a *access) connect(name string) (*nats.Conn, error) {
 			}
 		}),
 	}
-	conn, err := nats.Connect(cmp.Or(a.nats, defaultNATS), options...)
+	identity, err := a.identity()
+	if err != nil {
+		return nil, err
+	}
+	conn, err := nats.Connect(cmp.Or(a.nats, defaultNATS), append(options, identity...)...)
 	if a.conn = conn; err == nil {
 		return conn, nil
 	}
@@ -69,11 +79,35 @@ func (a *access) connect(name string) (*nats.Conn, error) {
 	problem := fmt.Errorf("cannot connect to NATS at %s: %s", a.natsURL(), userInfo.ReplaceAllString(strings.TrimPrefix(err.Error(), "nats: "), "$1"))
 	switch {
 	case errors.Is(err, nats.ErrAuthorization):
-		return nil, fault.New(fault.Lasting, problem, "give a user and password, or a token, that the server knows")
+		return nil, fault.New(fault.Lasting, problem, "give --nats-creds, --nats-token, or a user and password in --nats, that the server knows")
+	case strings.Contains(err.Error(), "tls:"), errors.Is(err, nats.ErrSecureConnWanted):
+		return nil, fault.New(fault.Lasting, problem, "check --nats-ca, --nats-cert and --nats-key against the server's TLS settings")
 	case errors.Is(err, nats.ErrNoServers), errors.Is(err, io.EOF), network:
 		return nil, fault.New(fault.Passing, problem, "start it (`lakemill up` has one), or correct --nats")
 	}
 	return nil, fault.New(fault.Lasting, problem, "set --nats to a URL such as "+defaultNATS)
+}
+
+// identity is the options by which the two sides know each other.
+func (a *access) identity() (options []nats.Option, err error) {
+	for flag, path := range map[string]string{"creds": a.creds, "ca": a.ca, "cert": a.cert, "key": a.key} {
+		if _, err := os.ReadFile(path); path != "" && err != nil {
+			return nil, fault.New(fault.Lasting, usageError{err}, "correct --nats-"+flag)
+		}
+	}
+	if (a.cert == "") != (a.key == "") {
+		return nil, fault.New(fault.Lasting, usagef("--nats-cert and --nats-key go together"), "")
+	}
+	add := func(given string, option nats.Option) {
+		if given != "" {
+			options = append(options, option)
+		}
+	}
+	add(a.creds, nats.UserCredentials(a.creds))
+	add(a.token, nats.Token(a.token))
+	add(a.ca, nats.RootCAs(a.ca))
+	add(a.cert, nats.ClientCert(a.cert, a.key))
+	return options, nil
 }
 
 func (a *access) bus() (*bus.Bus, error) {

@@ -20,6 +20,8 @@ func demoSettings() *settings.File {
 	for _, e := range []settings.Entry{
 		{Table: "shop.orders", Key: "lakemill.commit.interval", Value: "2s"},
 		{Table: "shop.orders", Key: "lakemill.partition-by", Value: "day(placed_at)"},
+		{Table: "shop.orders", Key: "qbeast.preCommitHook.has_ids", Value: "check"},
+		{Table: "shop.orders", Key: "qbeast.preCommitHook.has_ids.expr", Value: `columns["order_id"].nulls == 0`},
 		{Table: "shop.clicks", Key: "hoodie.table.type", Value: "MERGE_ON_READ"},
 		{Table: "shop.clicks", Key: "self-optimizing.rewrite-all-avro", Value: "true"},
 		{Table: "shop.clicks", Key: "self-optimizing.min-plan-interval", Value: "15000"},

@@ -109,9 +109,8 @@ func describe(ctx context.Context, table *catalog.Table) (description, error) {
 func fileList(ctx context.Context, table *catalog.Table) ([]fileInfo, error) {
 	files, err := table.LiveFiles(ctx, table.Current())
 	list := make([]fileInfo, len(files))
-	for i := 0; i < len(files) && err == nil; i++ {
-		list[i] = fileInfo{Path: files[i].FilePath(), Format: string(files[i].Format()), Rows: files[i].Count(), Bytes: files[i].FileSizeBytes()}
-		list[i].Partition, err = table.PartitionText(files[i])
+	for i, file := range files {
+		list[i] = fileInfo{file.FilePath(), string(file.Format()), table.PartitionText(file), file.Count(), file.FileSizeBytes()}
 	}
 	return list, err
 }

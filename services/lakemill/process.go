@@ -49,11 +49,11 @@ func (b *byteSize) Set(text string) error {
 // process runs services until a signal, a halt or an error ends it.
 type process struct {
 	*access
-	data, httpHost, logLevel string
-	httpPort                 int
-	memory, ingestBytes      byteSize
-	limits                   bus.Limits
-	startTimeout             time.Duration
+	data, httpHost, logLevel        string
+	httpPort                        int
+	memory, ingestBytes, eventBytes byteSize
+	limits                          bus.Limits
+	startTimeout                    time.Duration
 
 	log *slog.Logger
 	// extraMemory is for what runs beside the services.
@@ -68,6 +68,8 @@ func (p *process) addFlags(flags *pflag.FlagSet, data string, httpPort int, star
 	flags.Var(&p.memory, "memory", "the memory to stay within")
 	flags.Int64Var(&p.limits.PerSubject, "ingest-max-per-subject", 0, fmt.Sprintf("cap on the `messages` of one ingest subject (a new stream gets %d)", bus.DefaultPerSubject))
 	flags.Var(&p.ingestBytes, "ingest-max-bytes", "cap on the ingest stream (a new one gets only the server's)")
+	flags.Var(&p.eventBytes, "events-max-bytes", "cap on the event stream, which then drops its oldest events")
+	flags.IntVar(&p.limits.Replicas, "stream-replicas", 0, "copies of each stream in a NATS cluster (a new stream gets 1)")
 	flags.DurationVar(&p.startTimeout, "start-timeout", startTimeout, "how long to wait for a bus or warehouse that is not up yet")
 	flags.StringVar(&p.logLevel, "log-level", "info", "debug, info, warn or error")
 }
@@ -82,10 +84,12 @@ func (p *process) prepare() error {
 		return usagef("--memory is %s, and must be at least 64 MiB", &p.memory)
 	case p.httpPort < 0 || p.httpPort > 65535:
 		return usagef("--http-port takes 0 to 65535")
+	case p.limits.Replicas < 0 || p.limits.Replicas > 5:
+		return usagef("--stream-replicas takes 1 to 5")
 	case p.limits.PerSubject < 0:
 		return usagef("--ingest-max-per-subject cannot be negative")
 	}
-	p.limits.Bytes = int64(p.ingestBytes)
+	p.limits.Bytes, p.limits.EventBytes = int64(p.ingestBytes), int64(p.eventBytes)
 	options := &slog.HandlerOptions{Level: level}
 	if p.log = slog.New(slog.NewTextHandler(os.Stderr, options)); p.json {
 		p.log = slog.New(slog.NewJSONHandler(os.Stderr, options))

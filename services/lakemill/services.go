@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -14,6 +16,7 @@ import (
 	avrooptimizer "github.com/lakemill/lakemill/services/avro-optimizer"
 	configresolver "github.com/lakemill/lakemill/services/config-resolver"
 	failuremonitor "github.com/lakemill/lakemill/services/failure-monitor"
+	hookrunner "github.com/lakemill/lakemill/services/hook-runner"
 	"github.com/lakemill/lakemill/services/internal/service"
 	"github.com/lakemill/lakemill/services/internal/settings"
 	tablewriter "github.com/lakemill/lakemill/services/table-writer"
@@ -43,7 +46,30 @@ func definitions(configPath *string, fallback func() *settings.File) []definitio
 				return configresolver.New(&file), err
 			},
 		},
-		plain(failuremonitor.Service), plain(avrooptimizer.Service), plain(tablewriter.Service),
+		hookDefinition(), plain(failuremonitor.Service), plain(avrooptimizer.Service), plain(tablewriter.Service),
+	}
+}
+
+func hookDefinition() definition {
+	var options hookrunner.Options
+	return definition{
+		func(flags *pflag.FlagSet) {
+			flags.StringVar(&options.Dir, "hooks-dir", "", "the `folder` of the programs that exec: hooks may name")
+			flags.StringSliceVar(&options.Hosts, "hook-hosts", nil, "the `hosts` that webhooks may name, each with or without a port")
+			flags.StringVar(&options.Secret, "hook-secret", "", "signs the requests to webhooks; better given as LAKEMILL_HOOK_SECRET")
+		},
+		func() (s service.Service, err error) {
+			if options.Dir != "" {
+				if info, err := os.Stat(options.Dir); err != nil || !info.IsDir() {
+					return s, usagef("--hooks-dir: there is no folder %s", options.Dir)
+				}
+				options.Dir, err = filepath.Abs(options.Dir)
+			}
+			if slices.ContainsFunc(options.Hosts, func(host string) bool { return strings.ContainsAny(host, "/*") }) {
+				return s, usagef("--hook-hosts takes hosts such as hooks.example.com or 127.0.0.1:8080, not URLs or patterns")
+			}
+			return hookrunner.New(options), err
+		},
 	}
 }
 

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net"
 	"os"
 	"path/filepath"
 	"syscall"
@@ -20,9 +21,9 @@ import (
 
 type up struct {
 	process
-	config, sync string
-	natsPort     int
-	demo         bool
+	config, sync, natsHost string
+	natsPort               int
+	demo                   bool
 }
 
 func upCommand(a *access) *cobra.Command {
@@ -38,7 +39,7 @@ func upCommand(a *access) *cobra.Command {
 		Long:    "Runs every service in one process. With no flags it embeds NATS, and keeps the tables in a folder.",
 		Example: "  lakemill up --demo\n  lakemill up --config lakemill.properties --nats nats://127.0.0.1:4222 --warehouse s3://lake/warehouse",
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			for _, flag := range []string{"nats-port", "sync"} {
+			for _, flag := range []string{"nats-host", "nats-port", "sync"} {
 				if a.nats != "" && cmd.Flags().Changed(flag) {
 					return usagef("--%s is for the embedded server, which --nats replaces; leave out one of them", flag)
 				}
@@ -55,6 +56,7 @@ func upCommand(a *access) *cobra.Command {
 	}
 	flags := cmd.Flags()
 	u.addFlags(flags, "./lakemill-data", 8181, 3*time.Second)
+	flags.StringVar(&u.natsHost, "nats-host", "127.0.0.1", "the embedded server's `address`; any but loopback needs --nats-token")
 	flags.IntVar(&u.natsPort, "nats-port", 4222, "the embedded server's port; 0 takes a free one")
 	flags.StringVar(&u.sync, "sync", "1s", "how often the embedded server forces acknowledged events to disk: a `duration`, or always")
 	flags.BoolVar(&u.demo, "demo", false, "publish generated shop events, and print each commit")
@@ -86,7 +88,13 @@ func (u *up) run(ctx context.Context, services []service.Service) error {
 }
 
 func (u *up) embed() (stop func(), err error) {
-	options := bus.EmbeddedOptions{Port: u.natsPort, Dir: filepath.Join(u.data, "nats")}
+	options := bus.EmbeddedOptions{Host: u.natsHost, Token: u.token, Port: u.natsPort, Dir: filepath.Join(u.data, "nats")}
+	if u.token == "" && u.natsHost != "localhost" && !net.ParseIP(u.natsHost).IsLoopback() {
+		return nil, usagef("on %s anyone could publish and change the settings; set --nats-token, or leave out --nats-host", u.natsHost)
+	}
+	if cmp.Or(u.creds, u.ca, u.cert) != "" {
+		return nil, usagef("the embedded server takes only --nats-token; for credentials files and TLS, run nats-server and give --nats")
+	}
 	if u.sync != "always" {
 		if options.Sync, err = time.ParseDuration(u.sync); err != nil || options.Sync <= 0 {
 			return nil, usagef("--sync takes a duration such as 1s, or always, not %q", u.sync)

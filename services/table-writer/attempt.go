@@ -38,6 +38,8 @@ type attempt struct {
 	policy          commit.Policy
 	settingsChanged <-chan struct{}
 
+	// refused is the batch that an earlier attempt had vetoed, until its messages have been read.
+	refused *vetoed
 	inputs  []*input
 	decoder *decode.Decoder
 	// state, columns, lastID and specs are the table as it will be once the sealed batches commit.

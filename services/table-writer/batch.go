@@ -112,13 +112,16 @@ func (a *attempt) take(ctx context.Context, in *input) error {
 			a.due.Reset(a.settings.CommitInterval)
 		}
 		if m.Sequence > furthest || !in.Taken(m.Sequence, m.Subject) {
+			if a.decoder.Refuse = ""; a.refused.covers(in, m) {
+				a.decoder.Refuse = a.refused.reason
+			}
 			var err error
 			if refused, err = a.decoder.Message(m.Data, refused[:0]); err != nil {
 				return fault.At(stageDecode, fmt.Errorf("message %d of %s: %w", m.Sequence, in.Stream, err))
 			}
 			a.open.reject(m, refused)
 		}
-		if a.open.last = m.Mark(); int64(a.decoder.Size())+a.open.rejectBytes >= full {
+		if a.open.last = m.Mark(); int64(a.decoder.Size())+a.open.rejectBytes >= full || a.refused.covers(in, m) && m.Sequence == a.refused.last.Sequence {
 			if err := a.seal(ctx); err != nil {
 				return err
 			}
@@ -133,6 +136,11 @@ func (a *attempt) take(ctx context.Context, in *input) error {
 		a.memory.resize(a.squeezed, a.open.held)
 	}
 	return a.sealIfWanted(ctx)
+}
+
+// covers goes by time too, since a stream that was made again has the same sequences.
+func (v *vetoed) covers(in *input, m source.Message) bool {
+	return v != nil && v.stream == in.Stream && m.Sequence <= v.last.Sequence && m.Nanos <= v.last.Time.UnixNano()
 }
 
 func (b *batch) reject(m source.Message, refused []decode.Reject) {

@@ -3,13 +3,17 @@ package tablewriter
 import (
 	"cmp"
 	"context"
+	"errors"
 	"time"
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/google/uuid"
+
 	"github.com/lakemill/lakemill/services/internal/catalog"
 	"github.com/lakemill/lakemill/services/internal/commit"
 	"github.com/lakemill/lakemill/services/internal/fault"
+	"github.com/lakemill/lakemill/services/internal/hooks"
 	"github.com/lakemill/lakemill/services/internal/position"
 	"github.com/lakemill/lakemill/services/internal/rejects"
 	"github.com/lakemill/lakemill/services/internal/store"
@@ -92,15 +96,21 @@ func (a *attempt) commit(ctx context.Context, b *batch) error {
 		return fault.At(stageCommit, err)
 	}
 	change := &b.change
+	a.commitID = cmp.Or(a.commitID, uuid.NewString())
+	change.ID = a.commitID
 	change.Write, change.Run, change.Announced = write, a.gate.Phase().Run, a.announcer.Through(head)
 	defer write.End(ctx)
 	if err := a.upload(ctx, head, b); err != nil {
 		return fault.At(stageUpload, err)
 	}
-	if head, err = a.committer.Commit(ctx, change); err != nil {
+	head, err = a.committer.Commit(ctx, change)
+	if veto, ok := errors.AsType[*hooks.Veto](err); ok && veto.Reject {
+		a.vetoed = &vetoed{b.input.Stream, b.last, veto.Error()}
+		return errVetoed
+	} else if err != nil {
 		return fault.At(stageCommit, err)
 	}
-	a.commits++
+	a.commits, a.commitID = a.commits+1, ""
 	a.metrics.count(a.name, change, time.Since(began))
 	if err := a.announcer.Announce(ctx, head); err != nil {
 		return fault.At(stageAnnounce, err)

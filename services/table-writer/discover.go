@@ -24,7 +24,7 @@ const (
 )
 
 // discover finds tables: on the ingest stream, in the settings and in the warehouse.
-func (w *writer) discover(ctx context.Context) {
+func (w *writer) discover(ctx context.Context) error {
 	var listed jetstream.StreamState
 	var listedAt, warehouseAt, warnedAt time.Time
 	var named *config.Job
@@ -36,7 +36,7 @@ func (w *writer) discover(ctx context.Context) {
 					return err
 				}
 				if s.SourceStream != "" {
-					w.table(name)
+					w.tables.Get(name)
 				}
 			}
 			named = job
@@ -57,7 +57,7 @@ func (w *writer) discover(ctx context.Context) {
 		}
 		for subject := range info.State.Subjects {
 			if _, name := events.ParseSubject(subject); name != "" {
-				w.table(name)
+				w.tables.Get(name)
 			}
 		}
 		listed, listedAt = info.State, time.Now()
@@ -69,7 +69,7 @@ func (w *writer) discover(ctx context.Context) {
 		}
 		names, err := catalog.Tables(ctx, w.Store)
 		for _, name := range names {
-			w.table(name)
+			w.tables.Get(name)
 		}
 		if warehouseAt = time.Now(); err != nil {
 			warehouseAt = warehouseAt.Add(5*time.Second - warehouseInterval)
@@ -82,4 +82,5 @@ func (w *writer) discover(ctx context.Context) {
 			warnedAt = time.Now()
 		}
 	}
+	return nil
 }

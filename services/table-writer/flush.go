@@ -63,8 +63,8 @@ func (w *writer) flushTable(ctx context.Context, name events.Table, asked map[st
 			return events.FlushReply{State: events.FlushUnknown}, nil
 		}
 	}
-	t := w.table(name)
-	if t == nil {
+	t, ok := w.tables.Get(name)
+	if !ok {
 		return events.FlushReply{}, errors.New("table-writer is starting or stopping")
 	}
 	return t.await(ctx, through, asked == nil), nil
@@ -72,7 +72,7 @@ func (w *writer) flushTable(ctx context.Context, name events.Table, asked map[st
 
 // cannotFlush is the answer when a stream cannot be asked: wait, unless the table has failed over it.
 func (w *writer) cannotFlush(name events.Table, err error) (events.FlushReply, error) {
-	if t := w.known(name); t != nil && t.health.Current().Final {
+	if t, ok := w.tables.Known(name); ok && t.health.Current().Final {
 		return events.FlushReply{State: events.FlushFailed, Error: describe(t.health.Current())}, nil
 	}
 	return events.FlushReply{}, err

@@ -183,7 +183,7 @@ func (p *purger) look(ctx context.Context, s backlog, early bool) (backlog, erro
 // committed is how far the table has its ingest messages, or 0 if that cannot be found out.
 func (p *purger) committed(ctx context.Context, name events.Table) uint64 {
 	var known *catalog.Table
-	if t := p.known(name); t != nil {
+	if t, ok := p.tables.Known(name); ok {
 		known = t.committer.Head()
 	}
 	head, err := catalog.Warehouse{Store: p.Store}.Load(ctx, name, known)

@@ -9,7 +9,6 @@ package tablewriter
 import (
 	"context"
 	"runtime"
-	"sync"
 
 	"golang.org/x/sync/errgroup"
 
@@ -17,6 +16,7 @@ import (
 	"github.com/lakemill/lakemill/services/internal/bus"
 	"github.com/lakemill/lakemill/services/internal/config"
 	"github.com/lakemill/lakemill/services/internal/job"
+	"github.com/lakemill/lakemill/services/internal/roster"
 	"github.com/lakemill/lakemill/services/internal/service"
 	"github.com/lakemill/lakemill/services/internal/upkeep"
 	"github.com/lakemill/lakemill/services/table-writer/source"
@@ -40,18 +40,14 @@ type writer struct {
 	upkeep  *upkeep.Shop
 	// encoders bounds how many files are encoded at once.
 	encoders chan struct{}
-
-	// mu guards the rest. start sets a new table going, and is nil while the replica is not at work.
-	mu     sync.Mutex
-	start  func(*table)
-	tables map[events.Table]*table
+	tables   *roster.Roster[*table]
 }
 
 // run works as a member of the named group of replicas.
 func run(ctx context.Context, env service.Env, groupName string) error {
 	w := &writer{
 		Env: env, config: config.NewFollower(env.Bus, env.Log), gate: &job.Gate{Bus: env.Bus, Store: env.Store, Log: env.Log},
-		memory: newMemory(env.Memory), encoders: make(chan struct{}, runtime.GOMAXPROCS(0)), tables: map[events.Table]*table{},
+		memory: newMemory(env.Memory), encoders: make(chan struct{}, runtime.GOMAXPROCS(0)),
 	}
 	w.metrics = newMetrics(env.Metrics, w.memory)
 	w.upkeep = upkeep.NewShop(env, w.config, w.gate, upkeep.Inline)
@@ -60,14 +56,15 @@ func run(ctx context.Context, env service.Env, groupName string) error {
 		return err
 	}
 	defer w.group.Leave()
+	w.tables = roster.New(w.group, func(name events.Table) *table { return newTable(w, name) })
 	if err := bus.Serve(env.Endpoints, bus.Endpoint{Name: "flush", Subject: events.FlushSubject("*.*"), Everyone: true}, w.flush); err != nil {
 		return err
 	}
-	if err := w.upkeep.Serve(w.group, func(name events.Table) *upkeep.Keeper {
-		if t := w.table(name); t != nil {
-			return t.keeper
+	if err := w.upkeep.Serve(w.group, func(name events.Table) (*upkeep.Keeper, bool) {
+		if t, ok := w.tables.Get(name); ok {
+			return t.keeper, true
 		}
-		return nil
+		return nil, false
 	}); err != nil {
 		return err
 	}
@@ -77,37 +74,9 @@ func run(ctx context.Context, env service.Env, groupName string) error {
 func (w *writer) work(ctx context.Context) error {
 	w.reader = source.NewReader(ctx, w.Bus, &w.memory.budget)
 	defer w.reader.Close()
-	var tables sync.WaitGroup
-	defer tables.Wait()
 	tasks, ctx := errgroup.WithContext(ctx)
-	w.setStart(func(t *table) { tables.Go(func() { w.group.Own(ctx, string(t.name), t.own) }) })
-	defer w.setStart(nil)
-
 	tasks.Go(func() error { return w.config.Run(ctx) })
-	tasks.Go(func() error { w.discover(ctx); return nil })
+	tasks.Go(func() error { return w.tables.Work(ctx, w.discover) })
 	tasks.Go(func() error { w.group.Own(ctx, "purge", w.purge); return nil })
 	return tasks.Wait()
-}
-
-func (w *writer) setStart(start func(*table)) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	w.start = start
-}
-
-// table returns a table, which it starts if it is new. It returns nil while the replica is not at work.
-func (w *writer) table(name events.Table) *table {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	if w.tables[name] == nil && w.start != nil {
-		w.tables[name] = newTable(w, name)
-		w.start(w.tables[name])
-	}
-	return w.tables[name]
-}
-
-func (w *writer) known(name events.Table) *table {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	return w.tables[name]
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/lakemill/lakemill/services/internal/commit"
 	"github.com/lakemill/lakemill/services/internal/fault"
 	"github.com/lakemill/lakemill/services/internal/health"
+	"github.com/lakemill/lakemill/services/internal/hooks"
 	"github.com/lakemill/lakemill/services/internal/position"
 	"github.com/lakemill/lakemill/services/internal/settings"
 	"github.com/lakemill/lakemill/services/internal/upkeep"
@@ -38,6 +39,9 @@ type table struct {
 	keeper    *upkeep.Keeper
 	// hurry tells the attempt that a flush is waiting, and retry cuts short the pause after a failure.
 	hurry, retry wake.Signal
+	// commitID and vetoed pass from one attempt to the next. The id is that of a commit that lost a race.
+	commitID string
+	vetoed   *vetoed
 	// moved is raised when anything below changes.
 	moved wake.Broadcast
 
@@ -68,8 +72,18 @@ func newTable(w *writer, name events.Table) *table {
 // errNewSettings ends an attempt. What it had in hand is read again, under the new settings.
 var errNewSettings = errors.New("the settings changed")
 
-// own runs while this replica has the table's lease.
-func (t *table) own(ctx context.Context) {
+// errVetoed ends an attempt whose batch a hook sent to the rejects. The next reads its messages again.
+var errVetoed = errors.New("a hook refused the batch")
+
+// vetoed is the end of such a batch.
+type vetoed struct {
+	stream string
+	last   position.Mark
+	reason string
+}
+
+// Run works while this replica has the table's lease.
+func (t *table) Run(ctx context.Context) {
 	defer t.health.Forget()
 	var inline sync.WaitGroup
 	defer inline.Wait()
@@ -82,14 +96,18 @@ func (t *table) own(ctx context.Context) {
 			return
 		}
 		t.update(func() { t.attempts++; clear(t.committed) })
-		a := &attempt{table: t, settings: s, policy: t.Locks.Policy(s), settingsChanged: changed}
+		a := &attempt{table: t, settings: s, policy: hooks.Policy(t.Env, s), settingsChanged: changed, refused: t.vetoed}
 		err = fault.Guard(func() error { return a.run(ctx) })
 		if a.commits > 0 {
 			restarts = 0
 		}
-		restarts++
+		if restarts++; !errors.Is(err, commit.ErrStale) {
+			t.commitID = ""
+		}
 		switch {
 		case errors.Is(err, errNewSettings):
+			t.vetoed = nil
+		case errors.Is(err, errVetoed):
 		case ctx.Err() != nil:
 			if err != nil && !errors.Is(err, context.Canceled) {
 				t.Log.Warn("stopped before all was committed; the rest waits on the stream", "table", t.name, "error", fault.Describe(err))

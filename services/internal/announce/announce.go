@@ -11,11 +11,10 @@ import (
 	"errors"
 	"fmt"
 	"strconv"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
-
-	"github.com/apache/iceberg-go"
 
 	"github.com/lakemill/lakemill/events"
 	"github.com/lakemill/lakemill/services/internal/bus"
@@ -99,12 +98,8 @@ func (a *Announcer) publish(ctx context.Context, table *catalog.Table, snapshot 
 	}
 	id := table.UUID + "-" + event.SnapshotID
 	for i, file := range files {
-		added, err := fileEvent(table, event, file)
-		if err != nil {
-			return err
-		}
 		if err := a.Bus.Publish(ctx, bus.Event{
-			Kind: events.KindFileAdded, Subject: events.KindFileAdded.Subject(table.Name), ID: fmt.Sprintf("%s-%d", id, i), Body: added,
+			Kind: events.KindFileAdded, Subject: events.KindFileAdded.Subject(table.Name), ID: fmt.Sprintf("%s-%d", id, i), Body: fileEvent(table, event, file),
 		}); err != nil {
 			return err
 		}
@@ -119,11 +114,16 @@ func Event(table *catalog.Table, snapshot *catalog.Snapshot) events.Commit {
 		Table: table.Name, TableID: table.UUID, SnapshotID: strconv.FormatInt(snapshot.ID, 10),
 		SequenceNumber: snapshot.Sequence, PreviousSequenceNumber: summary.Int(commit.SummaryPrevious),
 		Operation: summary["operation"], Origin: events.Origin(summary[commit.SummaryOrigin]),
-		CommittedAt: snapshot.Time(), MetadataLocation: table.MetadataLocation,
+		CommitID: summary[commit.SummaryCommitID], CommittedAt: snapshot.Time(), MetadataLocation: table.MetadataLocation,
 		AddedRows: summary.Int(commit.SummaryRows), Rejected: summary.Int(commit.SummaryRejected), Rescued: summary.Int(commit.SummaryRescued),
 		AddedFiles:   summary.Int("added-data-files") + summary.Int("added-delete-files"),
 		RemovedFiles: summary.Int("deleted-data-files") + summary.Int("removed-delete-files"),
 		CommitInfo:   events.CommitInfo{Tags: map[string]string{}}, Run: summary.Int(commit.SummaryRun),
+	}
+	for key, value := range summary {
+		if strings.HasPrefix(key, commit.TagPrefix) {
+			event.CommitInfo.Tags[key] = value
+		}
 	}
 	if event.Origin == "" {
 		event.Origin = events.OriginOutside
@@ -142,13 +142,9 @@ func Event(table *catalog.Table, snapshot *catalog.Snapshot) events.Commit {
 	return event
 }
 
-func fileEvent(table *catalog.Table, c events.Commit, file catalog.File) (events.FileAdded, error) {
-	partition, err := table.PartitionText(file)
+func fileEvent(table *catalog.Table, c events.Commit, file catalog.File) events.FileAdded {
 	return events.FileAdded{
 		Table: table.Name, SnapshotID: c.SnapshotID, Operation: c.Operation, Path: file.FilePath(), Format: string(file.Format()),
-		Content: map[iceberg.ManifestEntryContent]string{
-			iceberg.EntryContentData: "data", iceberg.EntryContentPosDeletes: "position-deletes", iceberg.EntryContentEqDeletes: "equality-deletes",
-		}[file.ContentType()],
-		Partition: partition, Rows: file.Count(), Bytes: file.FileSizeBytes(),
-	}, err
+		Content: file.ContentName(), Partition: table.PartitionText(file), Rows: file.Count(), Bytes: file.FileSizeBytes(),
+	}
 }

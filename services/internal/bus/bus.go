@@ -28,12 +28,14 @@ type Bus struct {
 	limits Limits
 }
 
-// Limits are those of the ingest stream. A zero keeps what the stream has, or gives a new one the
+// Limits are those of the streams. A zero keeps what a stream has, or gives a new one the
 // default.
 type Limits struct {
 	// PerSubject keeps one table from filling the stream.
 	PerSubject int64
-	Bytes      int64
+	// Bytes is for the ingest stream, and EventBytes for the other.
+	Bytes, EventBytes int64
+	Replicas          int
 }
 
 // DefaultPerSubject is the cap on the messages of one ingest subject.
@@ -63,10 +65,13 @@ func (b *Bus) EnsureStreams(ctx context.Context) error {
 	}
 	err := b.ensureStream(ctx, ingest, b.limits)
 	if err == nil {
-		err = b.ensureStream(ctx, announced, Limits{})
+		err = b.ensureStream(ctx, announced, Limits{Bytes: b.limits.EventBytes, Replicas: b.limits.Replicas})
 	}
 	if err == nil {
 		_, err = b.leaseBucket(ctx)
+	}
+	if err == nil && b.limits.Replicas != 0 {
+		err = b.ensureStream(ctx, jetstream.StreamConfig{Name: "KV_" + LeaseBucket}, Limits{Replicas: b.limits.Replicas})
 	}
 	return Explain(err)
 }
@@ -98,6 +103,9 @@ func (l Limits) apply(config *jetstream.StreamConfig) (changed bool) {
 	if l.Bytes != 0 && l.Bytes != config.MaxBytes {
 		config.MaxBytes, changed = l.Bytes, true
 	}
+	if l.Replicas != 0 && l.Replicas != config.Replicas {
+		config.Replicas, changed = l.Replicas, true
+	}
 	return changed
 }
 
@@ -122,6 +130,10 @@ func Explain(err error) error {
 		return err
 	case errors.Is(err, jetstream.ErrJetStreamNotEnabled), errors.Is(err, jetstream.ErrJetStreamNotEnabledForAccount):
 		return fault.New(fault.Lasting, err, "start nats-server with JetStream (-js)")
+	case isAPI && api.ErrorCode == 10074:
+		return fault.New(fault.Lasting, err, "leave out --stream-replicas, or point --nats at a cluster")
+	case isAPI && api.ErrorCode == 10047:
+		return fault.New(fault.Passing, err, "lower --ingest-max-bytes or --events-max-bytes, or give NATS more storage")
 	case isAPI && api.ErrorCode == 10065:
 		return fault.New(fault.Lasting, err, "remove lakemill's subjects from the other stream")
 	}

@@ -1,9 +1,11 @@
 package bus
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"log/slog"
+	"strings"
 	"sync/atomic"
 	"time"
 
@@ -14,6 +16,8 @@ import (
 
 // EmbeddedOptions sets up the server inside `lakemill up`.
 type EmbeddedOptions struct {
+	// Host is loopback if it is "". Clients must give Token, if that is set.
+	Host, Token string
 	// Port 0 takes any free one.
 	Port int
 	// Dir holds the streams.
@@ -31,7 +35,7 @@ type Embedded struct{ server *server.Server }
 // StartEmbedded returns once the server takes connections.
 func StartEmbedded(options EmbeddedOptions, log *slog.Logger) (*Embedded, error) {
 	config := &server.Options{
-		ServerName: "lakemill", Host: "127.0.0.1", Port: options.Port, NoSigs: true, MaxPayload: MaxMessage,
+		ServerName: "lakemill", Host: cmp.Or(options.Host, "127.0.0.1"), Authorization: options.Token, Port: options.Port, NoSigs: true, MaxPayload: MaxMessage,
 		JetStream: true, StoreDir: options.Dir, SyncInterval: options.Sync, SyncAlways: options.Sync == 0, DisableJetStreamBanner: true,
 	}
 	if options.Port == 0 {
@@ -55,7 +59,9 @@ func StartEmbedded(options EmbeddedOptions, log *slog.Logger) (*Embedded, error)
 }
 
 // URL is where clients connect.
-func (e *Embedded) URL() string { return e.server.ClientURL() }
+func (e *Embedded) URL() string {
+	return strings.NewReplacer("//0.0.0.0:", "//127.0.0.1:", "//[::]:", "//[::1]:").Replace(e.server.ClientURL())
+}
 
 // Stop returns once the streams are on disk.
 func (e *Embedded) Stop() {

@@ -8,6 +8,7 @@ import (
 
 	"github.com/nats-io/nats.go/jetstream"
 
+	"github.com/lakemill/lakemill/events"
 	"github.com/lakemill/lakemill/services/internal/wake"
 )
 
@@ -31,7 +32,11 @@ func (b *Bus) leaseBucket(ctx context.Context) (jetstream.KeyValue, error) {
 	defer cancel()
 	bucket, err := b.JS.KeyValue(ctx, LeaseBucket)
 	if errors.Is(err, jetstream.ErrBucketNotFound) {
-		bucket, err = b.JS.CreateKeyValue(ctx, jetstream.KeyValueConfig{Bucket: LeaseBucket, Storage: jetstream.MemoryStorage})
+		// Leases must outlive a node if the events do, whichever replica happens to make the bucket.
+		var ingest *jetstream.StreamInfo
+		if ingest, err = b.Stream(events.IngestStream).Info(ctx); err == nil {
+			bucket, err = b.JS.CreateKeyValue(ctx, jetstream.KeyValueConfig{Bucket: LeaseBucket, Storage: jetstream.MemoryStorage, Replicas: ingest.Config.Replicas})
+		}
 	}
 	if err != nil {
 		return nil, fmt.Errorf("cannot set up the bucket %s: %w", LeaseBucket, err)

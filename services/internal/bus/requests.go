@@ -70,6 +70,8 @@ type Endpoint struct {
 	Name, Subject string
 	// Everyone gives each request to all replicas, rather than to one of them.
 	Everyone bool
+	// AtOnce is how many requests may be under way, if that is to be more than 256.
+	AtOnce int
 }
 
 // ErrNotMine makes a handler send no reply, so that another replica's is the one.
@@ -81,13 +83,13 @@ const (
 	hintHeader  = "Lakemill-Error-Hint"
 )
 
-// Handle answers requests with bytes. Up to 256 run at once.
+// Handle answers requests with bytes.
 func (e *Endpoints) Handle(endpoint Endpoint, handle func(ctx context.Context, subject string, body []byte) ([]byte, error)) error {
 	options := []micro.EndpointOpt{micro.WithEndpointSubject(endpoint.Subject)}
 	if endpoint.Everyone {
 		options = append(options, micro.WithEndpointQueueGroupDisabled())
 	}
-	slots := make(chan struct{}, 256)
+	slots := make(chan struct{}, max(endpoint.AtOnce, 256))
 	return e.service.AddEndpoint(endpoint.Name, micro.HandlerFunc(func(request micro.Request) {
 		slots <- struct{}{}
 		e.mu.Lock()
@@ -100,7 +102,10 @@ func (e *Endpoints) Handle(endpoint Endpoint, handle func(ctx context.Context, s
 			defer func() { <-slots }()
 			reply := nats.NewMsg(request.Reply())
 			err := fault.Guard(func() (err error) {
-				reply.Data, err = handle(e.ctx, request.Subject(), request.Data())
+				body, err := e.bus.receiveRest(e.ctx, nats.Header(request.Headers()), request.Data())
+				if err == nil {
+					reply.Data, err = handle(e.ctx, request.Subject(), body)
+				}
 				return err
 			})
 			if errors.Is(err, ErrNotMine) || reply.Subject == "" {
@@ -153,10 +158,7 @@ func (b *Bus) Request(ctx context.Context, service, subject string, request any)
 		ctx, cancel = context.WithTimeout(ctx, requestTimeout)
 		defer cancel()
 	}
-	reply, err := b.Conn.RequestWithContext(ctx, subject, body)
-	if err == nil {
-		err = b.receiveRest(ctx, reply)
-	}
+	reply, err := b.Exchange(ctx, subject, body)
 	switch {
 	case errors.Is(err, nats.ErrNoResponders), errors.Is(err, context.DeadlineExceeded):
 		return nil, fault.New(fault.Passing, fmt.Errorf("%w from %s", ErrNoAnswer, service), "start it with `lakemill up`, or by itself")
@@ -177,45 +179,4 @@ func Ask[Reply any](ctx context.Context, b *Bus, service, subject string, reques
 		err = json.Unmarshal(body, &reply)
 	}
 	return reply, err
-}
-
-// restHeader is on a reply that did not fit one message. It names a subject that answers each
-// request with the next part, and with an empty one after the last.
-const restHeader = "Lakemill-Rest"
-
-func (b *Bus) sendReply(ctx context.Context, reply *nats.Msg) error {
-	part := int(b.Conn.MaxPayload()) - 4096
-	if len(reply.Data) <= part {
-		return b.Conn.PublishMsg(reply)
-	}
-	rest := reply.Data[part:]
-	requests, err := b.Conn.SubscribeSync(b.Conn.NewInbox())
-	if err != nil {
-		return err
-	}
-	defer func() { _ = requests.Unsubscribe() }()
-	reply.Data = reply.Data[:part]
-	reply.Header.Set(restHeader, requests.Subject)
-	ctx, cancel := context.WithTimeout(ctx, time.Minute)
-	defer cancel()
-	for err = b.Conn.PublishMsg(reply); err == nil; rest = rest[min(part, len(rest)):] {
-		var next *nats.Msg
-		if next, err = requests.NextMsgWithContext(ctx); err == nil {
-			if err = next.Respond(rest[:min(part, len(rest))]); len(rest) == 0 {
-				break
-			}
-		}
-	}
-	return err
-}
-
-func (b *Bus) receiveRest(ctx context.Context, reply *nats.Msg) error {
-	for subject := reply.Header.Get(restHeader); subject != ""; {
-		next, err := b.Conn.RequestWithContext(ctx, subject, nil)
-		if err != nil || len(next.Data) == 0 {
-			return err
-		}
-		reply.Data = append(reply.Data, next.Data...)
-	}
-	return nil
 }

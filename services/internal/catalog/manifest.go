@@ -87,32 +87,14 @@ func (f File) Format() datafile.Format {
 // IsData reports whether the file holds rows, as against deletes.
 func (f File) IsData() bool { return f.ContentType() == iceberg.EntryContentData }
 
-// PartitionText gives a file's partition values as Iceberg spells them for people, by field name.
-func (t *Table) PartitionText(file File) (map[string]*string, error) {
-	texts := map[string]*string{}
-	stored := t.Spec(int(file.SpecID()))
-	if len(stored.Fields) == 0 {
-		return texts, nil
-	}
-	spec, err := stored.Iceberg()
-	if err != nil {
-		return nil, err
-	}
-	columns, err := t.SchemaByID(t.CurrentSchemaID).Iceberg()
-	if err != nil {
-		return nil, err
-	}
-	values := file.Partition()
-	for i, field := range spec.PartitionType(columns).FieldList {
-		value := values[field.ID]
-		if n, ok := value.(int); ok {
-			value = int32(n)
-		}
-		if texts[field.Name] = nil; value != nil {
-			texts[field.Name] = new(spec.Field(i).Transform.ToHumanStrType(field.Type, value))
-		}
-	}
-	return texts, nil
+// ContentName says what the file holds, as events spell it.
+func (f File) ContentName() string {
+	return [...]string{"data", "position-deletes", "equality-deletes"}[f.ContentType()]
+}
+
+// PartitionText gives a file's partition values as text, by field name.
+func (t *Table) PartitionText(file File) map[string]*string {
+	return t.Spec(int(file.SpecID())).Text(file.Partition(), t.Columns())
 }
 
 // PartitionKey is equal for the files of one partition of one spec.

@@ -4,9 +4,11 @@ import (
 	"bytes"
 	"context"
 	"fmt"
+	"maps"
 	"path"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/apache/iceberg-go"
@@ -20,16 +22,20 @@ import (
 
 // The keys that lakemill adds to a snapshot's summary. A commit event can be made from them alone.
 const (
-	SummaryOrigin      = "lakemill.origin"
-	SummaryRows        = "lakemill.rows"
-	SummaryRejected    = "lakemill.rejected"
-	SummaryRescued     = "lakemill.rescued"
-	SummaryRejectFile  = "lakemill.reject-file"
-	SummaryStream      = "lakemill.stream"
-	SummaryFirst       = "lakemill.first"
-	SummaryLast        = "lakemill.last"
-	SummaryPrevious    = "lakemill.previous"
-	SummaryVersion     = "lakemill.version"
+	SummaryOrigin     = "lakemill.origin"
+	SummaryRows       = "lakemill.rows"
+	SummaryRejected   = "lakemill.rejected"
+	SummaryRescued    = "lakemill.rescued"
+	SummaryRejectFile = "lakemill.reject-file"
+	SummaryStream     = "lakemill.stream"
+	SummaryFirst      = "lakemill.first"
+	SummaryLast       = "lakemill.last"
+	SummaryPrevious   = "lakemill.previous"
+	SummaryVersion    = "lakemill.version"
+	SummaryCommitID   = "lakemill.commit-id"
+	SummaryPostHooks  = "lakemill.post-hooks"
+	// TagPrefix starts every key that a hook has set.
+	TagPrefix          = "qbeast"
 	SummaryRun         = "lakemill.run"
 	SummaryAllRejected = "lakemill.total-rejected"
 )
@@ -202,6 +208,13 @@ func summarize(head *catalog.Table, c *Change, removed []catalog.File) catalog.S
 		if n != 0 {
 			summary.Add(key, n)
 		}
+	}
+	maps.Copy(summary, c.tags)
+	if names := c.Write.policy.PostHooks; len(names) > 0 {
+		summary[SummaryPostHooks] = strings.Join(names, ",")
+	}
+	if c.Write.policy.Hooks != nil {
+		summary[SummaryCommitID] = c.ID
 	}
 	if c.Rejected > 0 {
 		summary[SummaryRejectFile] = path.Base(c.Write.RejectKey())

@@ -23,6 +23,8 @@ const (
 
 // Change is one commit as a value. Its files are already in the store.
 type Change struct {
+	// ID names the commit to hooks. It stays the same when a lost race makes the files be written again.
+	ID        string
 	Write     *Write
 	Operation string
 	Origin    events.Origin
@@ -54,6 +56,9 @@ type Change struct {
 	Run int64
 	// Announced is how far the committer knows the table to be announced.
 	Announced int64
+
+	// tags are what the hooks returned.
+	tags map[string]string
 }
 
 // Move takes one position forward.

@@ -52,6 +52,13 @@ func (c *Committer) Load(ctx context.Context) (*catalog.Table, error) {
 // Commit makes the change a snapshot, and returns the version that has it. If the error is of class
 // fault.Unknown, the snapshot may exist or may yet appear; after any other error it never will.
 func (c *Committer) Commit(ctx context.Context, change *Change) (*catalog.Table, error) {
+	// The hooks run once, and outside the lock: a conflict changes none of the files.
+	if hooks := change.Write.policy.Hooks; hooks != nil && len(change.Add)+len(change.Remove) > 0 {
+		var err error
+		if change.tags, err = hooks(ctx, c.Head(), change); err != nil {
+			return nil, err
+		}
+	}
 	b := builder{store: c.Store, change: change}
 	// So it stays if anything below panics.
 	change.Write.outcome = unknown

@@ -45,6 +45,10 @@ type Policy struct {
 	Cleaning  Cleaning
 	Heartbeat time.Duration
 	Misses    int
+	// Hooks, if not nil, gives a change its tags or refuses it.
+	Hooks func(ctx context.Context, head *catalog.Table, change *Change) (map[string]string, error)
+	// PostHooks are the names of the hooks to run after the commit.
+	PostHooks []string
 }
 
 // Write is the files of one attempt to commit. All their names start with the write's own, which no

@@ -153,3 +153,18 @@ func (f *Follower) Await(ctx context.Context, table events.Table) (*settings.Tab
 		}
 	}
 }
+
+// AwaitChange returns once a table's settings differ from the given ones, or the context has ended.
+func (f *Follower) AwaitChange(ctx context.Context, table events.Table, known *settings.Table) {
+	for {
+		changed := f.Changed.Next()
+		if now, err := f.Table(ctx, table); err == nil && !now.Equal(known) {
+			return
+		}
+		select {
+		case <-changed:
+		case <-ctx.Done():
+			return
+		}
+	}
+}

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"unicode/utf8"
 
+	"github.com/lakemill/lakemill/services/internal/row"
 	"github.com/lakemill/lakemill/services/internal/schema"
 )
 
@@ -127,6 +128,25 @@ func wordBound(kind schema.Kind, n int64) []byte {
 		n = orderFloat(n)
 	}
 	return binary.LittleEndian.AppendUint64(nil, uint64(n))
+}
+
+// BoundValue turns a bound into a value of a row.
+func BoundValue(kind schema.Kind, bound []byte) []byte {
+	if kind == schema.Decimal {
+		wide := wideDecimal(bound)
+		return row.AppendBytes(nil, wide[:])
+	} else if !kind.IsWord() {
+		return row.AppendBytes(nil, bound)
+	}
+	var padded [8]byte
+	copy(padded[:], bound)
+	word := binary.LittleEndian.Uint64(padded[:])
+	if len(bound) == 4 && (kind == schema.Float || kind == schema.Double) {
+		word = math.Float64bits(float64(math.Float32frombits(uint32(word))))
+	} else if len(bound) == 4 {
+		word = uint64(int32(word))
+	}
+	return row.AppendWord(nil, word)
 }
 
 // narrow turns the bits of a float64 into those of a float32.

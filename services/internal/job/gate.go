@@ -9,6 +9,8 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/lakemill/lakemill/events"
 	"github.com/lakemill/lakemill/services/internal/bus"
 	"github.com/lakemill/lakemill/services/internal/fault"
@@ -24,6 +26,9 @@ type Gate struct {
 	Log   *slog.Logger
 	// Changed is raised when the phase moves.
 	Changed wake.Broadcast
+
+	// revision is that of the stored state at the last look.
+	revision int64
 
 	mu    sync.Mutex
 	phase Phase
@@ -57,34 +62,38 @@ func (g *Gate) hear(subject string, body []byte) error {
 	return nil
 }
 
-// look returns the stored revision. The bus may know of a halt that could not be stored yet.
-func (g *Gate) look(ctx context.Context, known int64) (int64, error) {
+// look also asks the bus, which may know of a halt that could not be stored yet.
+func (g *Gate) look(ctx context.Context) error {
 	g.learn(Announced(ctx, g.Bus))
-	state, revision, err := Stored.Load(ctx, g.Store, known)
-	if state != nil {
+	state, revision, err := Stored.Load(ctx, g.Store, g.revision)
+	if g.revision = revision; state != nil {
 		g.learn(state.Phase)
 	}
-	return revision, err
+	return err
+}
+
+// Follow keeps the phase current until the context ends.
+func (g *Gate) Follow(ctx context.Context) error {
+	tasks, ctx := errgroup.WithContext(ctx)
+	tasks.Go(func() error { return g.Bus.Follow(ctx, []string{events.KindJob.All()}, g.hear) })
+	for ok := true; ok; ok = wake.Sleep(ctx, time.Second) {
+		_ = g.look(ctx) // the next look may fare better
+	}
+	return tasks.Wait()
 }
 
 // Guard calls work once the job is running. If the job is halted now, it waits for a resume, so that
 // a supervisor does not start the process over and over. A halt after that ends the context of work
 // with the cause ErrHalted, which Guard then returns. started is called once the phase is known.
 func (g *Gate) Guard(ctx context.Context, started func(), work func(context.Context) error) error {
-	revision, err := g.look(ctx, 0)
-	if err != nil {
+	if err := g.look(ctx); err != nil {
 		return err
 	}
 	var following sync.WaitGroup
 	defer following.Wait()
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
-	following.Go(func() { cancel(g.Bus.Follow(ctx, []string{events.KindJob.All()}, g.hear)) })
-	following.Go(func() {
-		for wake.Sleep(ctx, time.Second) {
-			revision, _ = g.look(ctx, revision)
-		}
-	})
+	following.Go(func() { cancel(g.Follow(ctx)) })
 	if phase := g.Phase(); phase.Halted {
 		g.Log.Warn("paused: the job is halted; mend the cause, then run `lakemill resume`", "reason", phase.Reason)
 	}

@@ -234,3 +234,23 @@ func (f Field) ResultType(source schema.Type) schema.Type {
 	}
 	return source
 }
+
+// Text spells a partition's values for people, by field name. Times go by Iceberg's custom, as in
+// 2026-03 for a month.
+func (s Spec) Text(values Values, root *schema.Field) map[string]*string {
+	texts := map[string]*string{}
+	for _, field := range s.Fields {
+		value, source := values[field.ID], root.FindID(field.SourceID)
+		if texts[field.Name] = nil; value == nil || source == nil {
+			continue
+		}
+		encoded := AppendValue(nil, value)
+		text, _ := row.AppendText(nil, field.ResultType(source.Last().Type), encoded, 0)
+		if transform, err := iceberg.ParseTransform(field.Transform); err == nil && isTime(field.Transform) {
+			n, _ := row.Word(encoded, 0)
+			text = []byte(transform.ToHumanStr(int32(n)))
+		}
+		texts[field.Name] = new(string(text))
+	}
+	return texts
+}

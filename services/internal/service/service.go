@@ -18,10 +18,13 @@ const (
 	TableWriter    = "table-writer"
 	FailureMonitor = "failure-monitor"
 	AvroOptimizer  = "avro-optimizer"
+	HookRunner     = "hook-runner"
 )
 
 // Names are the services that a job needs.
-func Names() []string { return []string{ConfigResolver, TableWriter, FailureMonitor, AvroOptimizer} }
+func Names() []string {
+	return []string{ConfigResolver, TableWriter, FailureMonitor, AvroOptimizer, HookRunner}
+}
 
 // Env is one service's surroundings.
 type Env struct {

@@ -119,6 +119,7 @@ func isOurs(name string) bool {
 func (k *Key) check(entry Entry, argument string) (string, error) {
 	scratch, _ := parseEach(nil)
 	value, err := k.set(scratch, argument, strings.TrimSpace(entry.Value))
+	entry.Value = Masked(entry.Key, entry.Value)
 	switch {
 	case errors.Is(err, errNotAllowed):
 		return "", Invalid("%s: %s cannot be %q; it takes %s", entry.Source, entry.Key, entry.Value, k.Allowed)

@@ -51,6 +51,7 @@ var Registry = sync.OnceValue(func() []Section {
 		{"Concurrency", concurrencyKeys()},
 		{"Upkeep", upkeepKeys()},
 		{"Failure policy", failureKeys()},
+		{"Hooks", hookKeys()},
 		{"Hudi's partitions and tables", hudiKeysSection()},
 	}
 })

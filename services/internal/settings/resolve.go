@@ -32,7 +32,7 @@ type Line struct {
 // Resolved is a table's settings with their explanation.
 type Resolved struct {
 	*Table
-	// Lines are in the registry's order.
+	// Lines are in the registry's order. Unlike the Table, they have secrets masked.
 	Lines []Line
 	// Notices say where a value is taken as another, or has no effect.
 	Notices []string
@@ -77,6 +77,12 @@ func Resolve(entries []Entry, table events.Table) (*Resolved, error) {
 			r.line(keySourceStream).Reason, keySourceStream)
 	}
 	r.notice(written)
+	for i := range r.Lines {
+		line := &r.Lines[i]
+		if line.Value = Masked(line.Key, line.Value); line.Replaced != nil {
+			line.Replaced = new(Masked(line.Key, *line.Replaced))
+		}
+	}
 	return r, nil
 }
 
@@ -179,6 +185,9 @@ func NamedTables(entries []Entry) []events.Table {
 func Check(entries []Entry) (notices []string, err error) {
 	for _, table := range append([]events.Table{""}, NamedTables(entries)...) {
 		resolved, err := Resolve(entries, table)
+		if err == nil {
+			err = resolved.checkExpressions()
+		}
 		if err != nil {
 			return nil, err
 		}
@@ -188,5 +197,5 @@ func Check(entries []Entry) (notices []string, err error) {
 			}
 		}
 	}
-	return notices, nil
+	return append(notices, strayHookKeys(entries)...), nil
 }

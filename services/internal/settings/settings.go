@@ -8,6 +8,7 @@
 package settings
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -46,6 +47,8 @@ type Table struct {
 
 	Upkeep  Upkeep
 	Failure Failure
+	// The hooks are in the order of their names.
+	PreHooks, PostHooks []Hook
 
 	hudi hudiKeys
 }
@@ -149,5 +152,5 @@ func (t *Table) derive() error {
 	if t.LastingFormat == datafile.Avro {
 		t.Upkeep.RewriteAllAvro = false
 	}
-	return t.deriveHudiPartitions()
+	return cmp.Or(t.deriveHudiPartitions(), t.deriveHooks())
 }

@@ -187,6 +187,8 @@ func (g *gatherer) table(ctx context.Context, name events.Table) *Table {
 	for _, f := range g.state.Failures {
 		switch {
 		case f.Table != name:
+		case f.Origin == events.OriginHook:
+			t.Notices = append(t.Notices, "after the commit: "+f.Error+"; "+f.Hint)
 		case f.Origin != events.OriginWriter:
 			t.Upkeep = f.Error + "; " + f.Hint
 		case t.State != Failed:

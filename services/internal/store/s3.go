@@ -90,6 +90,18 @@ func (s *S3) ReadAt(ctx context.Context, key string, p []byte, offset int64) err
 	return s.classify("read", key, err)
 }
 
+// Presign gives a URL by which anyone can read the object for a while.
+func (s *S3) Presign(ctx context.Context, key string, lasts time.Duration) (string, error) {
+	if err := checkKey(key); err != nil {
+		return "", err
+	}
+	signed, err := s.client.PresignedGetObject(ctx, s.bucket, s.prefix+key, min(lasts, 7*24*time.Hour), nil)
+	if err != nil {
+		return "", err
+	}
+	return signed.String(), nil
+}
+
 // Stat implements Reader.
 func (s *S3) Stat(ctx context.Context, key string) (Object, error) {
 	if err := checkKey(key); err != nil {

@@ -9,10 +9,13 @@ import (
 	"slices"
 	"time"
 
+	"github.com/google/uuid"
+
 	"github.com/lakemill/lakemill/events"
 	"github.com/lakemill/lakemill/services/internal/catalog"
 	"github.com/lakemill/lakemill/services/internal/commit"
 	"github.com/lakemill/lakemill/services/internal/fault"
+	"github.com/lakemill/lakemill/services/internal/hooks"
 	"github.com/lakemill/lakemill/services/internal/rewrite"
 	"github.com/lakemill/lakemill/services/internal/scan"
 	"github.com/lakemill/lakemill/services/internal/schema"
@@ -34,6 +37,8 @@ type compactor struct {
 	// plannedUnder are the last plan's settings. New ones need not wait for the interval.
 	plannedUnder *settings.Table
 	inventory    inventory
+	// commitID is that of a commit which lost a race, for the next plan to use.
+	commitID string
 	// damaged are the files that are left out of plans, by path.
 	damaged map[string]damage
 }
@@ -84,7 +89,8 @@ func (c *compactor) round(ctx context.Context, s *settings.Table) (time.Duration
 // compact plans and rewrites once, or again if it lost a race. o is nil unless a user asked.
 func (c *compactor) compact(ctx context.Context, s *settings.Table, o *order) error {
 	const races = 5
-	policy := c.Locks.Policy(s)
+	policy := hooks.Policy(c.Env, s)
+	c.commitID = ""
 	for attempt := 1; ; attempt++ {
 		head, err := c.load(ctx)
 		if err != nil {
@@ -105,6 +111,13 @@ func (c *compactor) compact(ctx context.Context, s *settings.Table, o *order) er
 		err = c.execute(ctx, p, s, policy, o)
 		if errors.Is(err, commit.ErrStale) && attempt < races {
 			continue
+		}
+		// A refused rewrite is dropped, and is no failure. Only a user who asked for it is told.
+		if veto, refused := errors.AsType[*hooks.Veto](err); refused && o != nil {
+			return veto
+		} else if refused {
+			c.Log.Debug("a rewrite was dropped", "table", c.table, "cause", veto)
+			err = nil
 		}
 		if err == nil {
 			err = fault.At("statistics", c.keepStatistics(ctx, s, policy))
@@ -178,10 +191,13 @@ func (c *compactor) commit(ctx context.Context, p *plan, tasks []task, last bool
 	if change.Remove = append(change.Remove, p.retire(change.Remove)...); len(change.Remove) == 0 {
 		return nil
 	}
+	c.commitID = cmp.Or(c.commitID, uuid.NewString())
+	change.ID = c.commitID
 	change.Run, change.Announced = c.gate.Phase().Run, c.announcer.Through(head)
 	if head, err = c.committer.Commit(ctx, change); err != nil {
 		return fault.At("commit", err)
 	}
+	c.commitID = ""
 	o.committed(change)
 	c.wakeHistory.Raise()
 	return fault.At("announce", c.announcer.Announce(ctx, head))

@@ -135,9 +135,9 @@ func (k *Keeper) nextOrder() *order {
 	return nil
 }
 
-// Serve answers the orders for the tables that this replica compacts. keeper returns nil while the
+// Serve answers the orders for the tables that this replica compacts. keeper returns none while the
 // service is not at work.
-func (s *Shop) Serve(group *bus.Group, keeper func(events.Table) *Keeper) error {
+func (s *Shop) Serve(group *bus.Group, keeper func(events.Table) (*Keeper, bool)) error {
 	endpoint := bus.Endpoint{Name: "optimize", Subject: OrderSubject("*.*"), Everyone: true}
 	return bus.Serve(s.Endpoints, endpoint, func(ctx context.Context, subject string, asked Order) (report Report, err error) {
 		table, err := events.ParseTable(strings.TrimPrefix(subject, OrderSubject("")))
@@ -152,8 +152,8 @@ func (s *Shop) Serve(group *bus.Group, keeper func(events.Table) *Keeper) error 
 		if err != nil || !s.compacts(current) || !group.Mine(string(table)) {
 			return report, bus.ErrNotMine
 		}
-		k := keeper(table)
-		if k == nil {
+		k, ok := keeper(table)
+		if !ok {
 			return report, bus.ErrNotMine
 		}
 		o := k.take(asked)

@@ -53,6 +53,9 @@ type Batch struct {
 
 // Decoder decodes the messages of one table, in order.
 type Decoder struct {
+	// Refuse, while it is set, is the reason for which every event is rejected.
+	Refuse string
+
 	options Options
 	columns
 	batch Batch
@@ -178,6 +181,9 @@ func brokenEnd(body []byte, start int) int {
 func (d *Decoder) event(token uint32) (reason string, err error) {
 	if d.tape.Tokens[token].Kind != tape.Object {
 		return "an event must be a JSON object, not " + d.describe(token), nil
+	}
+	if d.Refuse != "" {
+		return d.Refuse, nil
 	}
 	d.out, d.rescued, d.widened, d.undo = d.out[:0], d.rescued[:0], d.widened[:0], d.undo[:0]
 	if d.object(d.root, token); d.err != nil {

@@ -1,0 +1,167 @@
+package hookrunner
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/micro"
+
+	"github.com/lakemill/lakemill/events"
+	"github.com/lakemill/lakemill/services/internal/catalog"
+	"github.com/lakemill/lakemill/services/internal/check"
+	"github.com/lakemill/lakemill/services/internal/fault"
+	"github.com/lakemill/lakemill/services/internal/hooks"
+	"github.com/lakemill/lakemill/services/internal/settings"
+	"github.com/lakemill/lakemill/services/internal/store"
+)
+
+// maxOutput is as much of a hook's output as is read.
+const maxOutput = 1 << 20
+
+// refusal is what a hook said when it refused.
+type refusal string
+
+func (r refusal) Error() string { return string(r) }
+
+// oneLine makes a hook's own words fit an error message.
+func oneLine(text []byte) string {
+	const longest = 1000
+	return strings.Join(strings.Fields(strings.ToValidUTF8(string(text[:min(len(text), longest)]), "")), " ")
+}
+
+// call runs one hook. After a commit, event is that commit's.
+func (r *runner) call(ctx context.Context, hook settings.Hook, request events.HookRequest, event *events.Commit) (map[string]string, error) {
+	began := time.Now()
+	limited, cancel := context.WithTimeout(ctx, hook.Timeout)
+	defer cancel()
+	output, err := r.dispatch(limited, hook, request, event)
+	r.seconds.WithLabelValues(strings.ToValidUTF8(hook.Name, ""), request.Phase).Observe(time.Since(began).Seconds())
+	var tags map[string]string
+	if err == nil && event == nil {
+		tags, err = parseTags(output)
+	}
+	reason, refused := errors.AsType[refusal](err)
+	switch {
+	case err == nil:
+		return tags, nil
+	case ctx.Err() != nil:
+		return nil, fault.New(fault.Passing, fmt.Errorf("hook-runner stopped while hook %q ran", hook.Name), "check that hook-runner is up")
+	case limited.Err() != nil:
+		return nil, fault.New(fault.Passing, fmt.Errorf("hook %q timed out after %s", hook.Name, hook.Timeout), "make it faster, or raise lakemill.hook."+hook.Name+".timeout")
+	case refused:
+		return nil, &hooks.Veto{Hook: hook.Name, Reason: cmp.Or(string(reason), "it gave no reason"), Reject: hook.RejectOnVeto}
+	}
+	return nil, fault.New(fault.ClassOf(err), fmt.Errorf("hook %q failed: %w", hook.Name, err), cmp.Or(fault.Hint(err), "mend the hook; it is tried again"))
+}
+
+func parseTags(output []byte) (map[string]string, error) {
+	var read map[string]*string
+	if len(bytes.TrimSpace(output)) == 0 {
+		return nil, nil
+	}
+	err, tags := json.Unmarshal(output, &read), map[string]string{}
+	for key, value := range read {
+		if value == nil || key == "" {
+			err = errors.New("empty")
+			break
+		}
+		tags[key] = *value
+	}
+	if err != nil {
+		return nil, fmt.Errorf("its output is not a JSON object of strings: %.100s", oneLine(output))
+	}
+	return tags, nil
+}
+
+func (r *runner) dispatch(ctx context.Context, hook settings.Hook, request events.HookRequest, event *events.Commit) ([]byte, error) {
+	kind, err := hook.Kind()
+	if err != nil {
+		return nil, fault.New(fault.Lasting, err, "correct "+hook.Key)
+	}
+	if kind == settings.CheckHook {
+		return r.check(ctx, hook, request)
+	}
+	var body []byte
+	if event == nil {
+		request.Actions = r.readable(ctx, request, hook.Timeout)
+		body, err = json.Marshal(request)
+	} else {
+		body, err = json.Marshal(struct {
+			*events.Commit
+			Hook  string            `json:"hook"`
+			Phase string            `json:"phase"`
+			Args  map[string]string `json:"args"`
+		}{event, request.Hook, request.Phase, request.Args})
+	}
+	switch {
+	case err != nil:
+		return nil, err
+	case kind == settings.ExecHook:
+		return r.exec(ctx, strings.TrimPrefix(hook.Run, settings.ExecPrefix), body)
+	case kind == settings.WebHook:
+		return r.post(ctx, hook.Run, body)
+	}
+	return r.ask(ctx, hook.Run, body)
+}
+
+// readable gives the table's files URLs that need no keys, since a hook gets none of the service's.
+func (r *runner) readable(ctx context.Context, request events.HookRequest, lasts time.Duration) []events.Action {
+	bucket, onS3 := r.Store.(*store.S3)
+	table, err := events.ParseTable(string(request.Table))
+	if !onS3 || err != nil {
+		return request.Actions
+	}
+	actions, folder := slices.Clone(request.Actions), catalog.Folder(table)
+	for i, action := range actions {
+		if name, inside := strings.CutPrefix(action.Path, bucket.URL(folder)+"/"); inside {
+			actions[i].URL, _ = bucket.Presign(ctx, folder+name, lasts+time.Minute) // the path still names the file
+		}
+	}
+	return actions
+}
+
+func (r *runner) check(ctx context.Context, hook settings.Hook, request events.HookRequest) ([]byte, error) {
+	text := hook.Args["expr"]
+	expression, known := r.expressions.Get(text)
+	if !known {
+		var err error
+		if expression, err = check.Compile(text); err != nil {
+			return nil, fault.New(fault.Lasting, err, "correct "+hook.Key+".expr")
+		}
+		r.expressions.Add(text, expression)
+	}
+	holds, err := expression.Holds(ctx, request)
+	if err != nil {
+		return nil, refusal(fmt.Sprintf("%s cannot be worked out: %v", text, err))
+	} else if !holds {
+		return nil, refusal(text + " is false")
+	}
+	return []byte(`{"passed":"true"}`), nil
+}
+
+func (r *runner) ask(ctx context.Context, name string, body []byte) ([]byte, error) {
+	subject := events.HookSubject(name)
+	reply, err := r.Bus.Exchange(ctx, subject, body)
+	if errors.Is(err, nats.ErrNoResponders) {
+		return nil, fault.New(fault.Passing, fmt.Errorf("nothing serves %s", subject), "start the hook's program")
+	} else if err != nil {
+		return nil, err
+	}
+	code, text := reply.Header.Get(micro.ErrorCodeHeader), reply.Header.Get(micro.ErrorHeader)
+	switch said := cmp.Or(oneLine(reply.Data), oneLine([]byte(text))); {
+	case code == strconv.Itoa(events.RefusedCode):
+		return nil, refusal(said)
+	case code != "" || text != "":
+		return nil, errors.New(said)
+	}
+	return reply.Data, nil
+}
