@@ -3,7 +3,7 @@ TOOLS ?= $(HOME)/.cache/lakemill-tools
 # RACE=1 runs the tests, and the binary that they start, under the race detector. It needs a C compiler.
 RACE_FLAG = $(if $(RACE),-race)
 
-.PHONY: build run test test-interop lint bench bench-commits docs
+.PHONY: build run test test-interop lint bench bench-commits soak docs
 
 build:
 	CGO_ENABLED=0 go build -o bin/lakemill ./services/lakemill
@@ -34,6 +34,11 @@ bench:
 bench-commits:
 	scripts/install-tools $(TOOLS) nats minio clickhouse
 	$(BENCH) 'Convert|TableAge|Hooks'
+
+# SOAK is how long the faults go on, and SEED their order.
+soak:
+	scripts/install-tools $(TOOLS) minio nats pyiceberg
+	LAKEMILL_TOOLS=$(TOOLS) SOAK=$(or $(SOAK),30m) go test -tags interop ./e2e -v -count=1 -timeout 0 -run InteropChaos
 
 docs:
 	UPDATE_DOCS=1 go test ./services/internal/settings -run ReferencePage

@@ -388,7 +388,8 @@ type publisher struct {
 	sent chan int
 }
 
-func (j *job) publishSteadily(subject string, perMessage int) *publisher {
+// The suffixes of the subject, if there are any, take turns.
+func (j *job) publishSteadily(table string, perMessage int, suffixes ...string) *publisher {
 	p := &publisher{make(chan struct{}), make(chan int, 1)}
 	life := j.t.Context()
 	go func() {
@@ -400,6 +401,10 @@ func (j *job) publishSteadily(subject string, perMessage int) *publisher {
 			case <-time.After(2 * time.Millisecond):
 			}
 			body := []byte(strings.Join(numbered(next, next+perMessage), "\n"))
+			subject := table
+			if len(suffixes) > 0 {
+				subject += suffixes[next%len(suffixes)]
+			}
 			for stored := false; !stored; {
 				ctx, cancel := context.WithTimeout(life, time.Second)
 				_, err := j.js.Publish(ctx, "lakemill.ingest."+subject, body, jetstream.WithMsgID(fmt.Sprint(subject, next)))

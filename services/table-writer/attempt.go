@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/lakemill/lakemill/events"
 	"github.com/lakemill/lakemill/services/internal/catalog"
 	"github.com/lakemill/lakemill/services/internal/commit"
 	"github.com/lakemill/lakemill/services/internal/fault"
@@ -40,7 +41,7 @@ type attempt struct {
 
 	// refused is the batch that an earlier attempt had vetoed, until its messages have been read.
 	refused *vetoed
-	inputs  []*input
+	sources []*input
 	decoder *decode.Decoder
 	// state, columns, lastID and specs are the table as it will be once the sealed batches commit.
 	state   commit.State
@@ -65,6 +66,8 @@ type input struct {
 	*position.Start
 	tap   *source.Tap
 	spent []source.Message
+	// read is the last message that was taken, and scanned how far the stream is known to hold no other.
+	read, scanned uint64
 }
 
 func (a *attempt) run(ctx context.Context) error {
@@ -93,6 +96,11 @@ func (a *attempt) run(ctx context.Context) error {
 
 // begin loads the table, and settles what an earlier attempt left.
 func (a *attempt) begin(ctx, working context.Context) error {
+	inputs, err := position.Inputs(ctx, a.Bus, a.name, a.settings, a.shard)
+	if err != nil {
+		return fault.At(stageSource, err)
+	}
+	a.update(func() { a.inputs = inputs })
 	head, err := a.committer.Load(ctx)
 	if err == nil {
 		a.state, err = commit.StateOf(head)
@@ -112,7 +120,7 @@ func (a *attempt) begin(ctx, working context.Context) error {
 		return fault.At(stageDecode, err)
 	}
 	a.reserveNames()
-	return fault.At(stageSource, a.findStarts(ctx))
+	return fault.At(stageSource, a.findStarts(ctx, inputs))
 }
 
 // catchUp does what a crash after the table's last commit may have left undone.
@@ -135,9 +143,9 @@ func (a *attempt) reserveNames() {
 	}
 }
 
-func (a *attempt) findStarts(ctx context.Context) error {
+func (a *attempt) findStarts(ctx context.Context, inputs []position.Input) error {
 	committed, anchors, waiting := map[string]uint64{}, map[string]position.Anchor{}, false
-	for _, each := range position.Inputs(a.name, a.settings) {
+	for _, each := range inputs {
 		start, err := position.Find(ctx, a.Bus, each, a.state)
 		if err != nil {
 			return err
@@ -149,8 +157,17 @@ func (a *attempt) findStarts(ctx context.Context) error {
 		if start.Warning != "" {
 			a.Log.Warn(start.Warning, "table", a.name)
 		}
+		in := &input{Start: start, read: start.After, scanned: start.After}
+		if each.Stream != events.IngestStream {
+			if in.scanned, err = start.Scanned(ctx, a.Store, a.name); err != nil {
+				return err
+			}
+			if first := start.Info.State.FirstSeq; first > in.scanned+1 {
+				return position.Gap(a.name, each.Stream, in.scanned, first)
+			}
+		}
 		anchors[each.Stream] = position.Anchor{Created: start.Info.Created, Mark: start.Anchor}
-		a.inputs, committed[each.Stream], waiting = append(a.inputs, &input{Start: start}), start.After, waiting || next.Sequence != 0
+		a.sources, committed[each.Stream], waiting = append(a.sources, in), start.After, waiting || next.Sequence != 0
 	}
 	a.update(func() { a.committed, a.anchors, a.wanted = committed, anchors, map[string]uint64{} })
 	if waiting {

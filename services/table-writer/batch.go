@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/lakemill/lakemill/events"
 	"github.com/lakemill/lakemill/services/internal/commit"
@@ -34,15 +35,19 @@ type batch struct {
 
 // decodeAll fills batches and seals them, until ctx ends or something fails.
 func (a *attempt) decodeAll(ctx, working context.Context) error {
-	for _, in := range a.inputs {
-		in.tap = a.reader.Tap(in.Start)
+	var scan <-chan time.Time
+	for _, in := range a.sources {
+		in.tap = a.reader.Tap(a.name, in.Start, in.scanned)
 		defer in.tap.Close()
+		if in.Stream != events.IngestStream {
+			scan = time.Tick(scanInterval(in))
+		}
 	}
 	defer a.dropOpen()
 	for {
 		// While a batch is open, only its own stream is read.
 		var ready [2]wake.Signal
-		for i, in := range a.inputs {
+		for i, in := range a.sources {
 			if a.open == nil || a.open.input == in {
 				ready[i] = in.tap.Ready
 			}
@@ -50,9 +55,9 @@ func (a *attempt) decodeAll(ctx, working context.Context) error {
 		var err error
 		select {
 		case <-ready[0]:
-			err = a.take(working, a.inputs[0])
+			err = a.take(working, a.sources[0])
 		case <-ready[1]:
-			err = a.take(working, a.inputs[1])
+			err = a.take(working, a.sources[1])
 		case <-a.hurry:
 			err = a.sealIfWanted(working)
 		case <-a.due.C:
@@ -61,6 +66,10 @@ func (a *attempt) decodeAll(ctx, working context.Context) error {
 			err = a.seal(working)
 		case <-a.settingsChanged:
 			err = a.checkSettings(ctx)
+		case <-a.recheck:
+			err = a.checkInputs(ctx, working)
+		case <-scan:
+			a.saveScanned(ctx)
 		case <-working.Done():
 			return working.Err()
 		case <-ctx.Done():
@@ -85,12 +94,25 @@ func (a *attempt) checkSettings(ctx context.Context) error {
 	return nil
 }
 
+// checkInputs starts the shard again if it has a subject more, after committing what it has.
+func (a *attempt) checkInputs(ctx, working context.Context) error {
+	now, err := position.Inputs(ctx, a.Bus, a.name, a.settings, a.shard)
+	a.mu.Lock()
+	same := err != nil || position.Within(now, a.inputs)
+	a.mu.Unlock()
+	if same {
+		return nil
+	}
+	return cmp.Or(a.seal(working), errNewSettings)
+}
+
 // finish commits what has been fetched.
 func (a *attempt) finish(ctx context.Context) error {
-	if a.open != nil && a.open.input != a.inputs[0] {
-		slices.Reverse(a.inputs)
+	a.saveScanned(ctx)
+	if a.open != nil && a.open.input != a.sources[0] {
+		slices.Reverse(a.sources)
 	}
-	for _, in := range a.inputs {
+	for _, in := range a.sources {
 		if err := errors.Join(a.take(ctx, in), a.seal(ctx)); err != nil {
 			return err
 		}
@@ -121,7 +143,7 @@ func (a *attempt) take(ctx context.Context, in *input) error {
 			}
 			a.open.reject(m, refused)
 		}
-		if a.open.last = m.Mark(); int64(a.decoder.Size())+a.open.rejectBytes >= full || a.refused.covers(in, m) && m.Sequence == a.refused.last.Sequence {
+		if a.open.last, in.read = m.Mark(), m.Sequence; int64(a.decoder.Size())+a.open.rejectBytes >= full || a.refused.covers(in, m) && m.Sequence == a.refused.last.Sequence {
 			if err := a.seal(ctx); err != nil {
 				return err
 			}
@@ -209,7 +231,7 @@ func (a *attempt) seal(ctx context.Context) error {
 	b.change = commit.Change{
 		Operation: commit.Append, Origin: events.OriginWriter,
 		Columns: b.rows.Schema, LastColumnID: b.rows.LastID, Before: a.columns, LastColumnIDBefore: a.lastID, Spec: spec,
-		Moves:  b.input.Moves(a.state, b.last),
+		Moves: b.input.Moves(a.state, b.last), Positions: a.state.Positions, Shard: a.shard,
 		Source: &events.Source{Stream: b.input.Stream, FirstSequence: b.first, LastSequence: b.last.Sequence},
 		Rows:   int64(b.rows.Rows.Len()), Rejected: int64(len(b.rejects)), Rescued: b.rows.Rescued,
 	}

@@ -62,7 +62,7 @@ func (a *attempt) cleanFailed(ctx context.Context) error {
 	if time.Now().Before(a.cleanAt) {
 		return nil
 	}
-	left, err := a.committer.CleanFailed(ctx, commit.OwnerWriter, a.policy, time.Now())
+	left, err := a.committer.CleanFailed(ctx, commit.OwnerOfShard(a.shard), a.policy, time.Now())
 	a.cleanAt = time.Now().Add(a.policy.Heartbeat)
 	if a.policy.Cleaning == commit.Eager && (left > 0 || err != nil) {
 		a.cleanAt = time.Now().Add(min(time.Second, a.policy.Heartbeat))
@@ -91,7 +91,7 @@ func (a *attempt) commit(ctx context.Context, b *batch) error {
 			return fault.At(stageCommit, err)
 		}
 	}
-	write, err := a.committer.NewWrite(head, commit.OwnerWriter, a.policy)
+	write, err := a.committer.NewWrite(head, commit.OwnerOfShard(a.shard), a.policy)
 	if err != nil {
 		return fault.At(stageCommit, err)
 	}
@@ -104,6 +104,11 @@ func (a *attempt) commit(ctx context.Context, b *batch) error {
 		return fault.At(stageUpload, err)
 	}
 	head, err = a.committer.Commit(ctx, change)
+	if b.rows.Widened && errors.Is(err, commit.ErrStale) {
+		a.lostWidenings++
+	} else if err == nil {
+		a.lostWidenings = 0
+	}
 	if veto, ok := errors.AsType[*hooks.Veto](err); ok && veto.Reject {
 		a.vetoed = &vetoed{b.input.Stream, b.last, veto.Error()}
 		return errVetoed
@@ -116,7 +121,9 @@ func (a *attempt) commit(ctx context.Context, b *batch) error {
 		return fault.At(stageAnnounce, err)
 	}
 	a.health.Committed()
-	a.keeper.Wake()
+	if first, ok := a.tables.Known(a.name); ok {
+		first.keeper.Wake()
+	}
 	a.update(func() {
 		a.committed[b.input.Stream], a.anchors[b.input.Stream] = b.last.Sequence, position.Anchor{Created: b.input.Info.Created, Mark: b.last}
 	})

@@ -39,7 +39,8 @@ func (w *writer) discover(ctx context.Context) error {
 					w.tables.Get(name)
 				}
 			}
-			named = job
+			// The number of shards may have changed.
+			named, listed = job, jetstream.StreamState{}
 		}
 		return nil
 	}
@@ -57,7 +58,9 @@ func (w *writer) discover(ctx context.Context) error {
 		}
 		for subject := range info.State.Subjects {
 			if _, name := events.ParseSubject(subject); name != "" {
-				w.tables.Get(name)
+				if err := w.start(ctx, name); err != nil {
+					return err
+				}
 			}
 		}
 		listed, listedAt = info.State, time.Now()

@@ -1,9 +1,11 @@
 package tablewriter
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"maps"
+	"strconv"
 	"strings"
 	"time"
 
@@ -12,21 +14,37 @@ import (
 	"github.com/lakemill/lakemill/services/internal/catalog"
 	"github.com/lakemill/lakemill/services/internal/fault"
 	"github.com/lakemill/lakemill/services/internal/position"
+	"github.com/lakemill/lakemill/services/internal/settings"
 )
 
 // flushWait is how long one request is held. The client asks again, and so finds a new owner.
 const flushWait = time.Second
 
-// flush answers for the tables that belong to this replica.
+// flush answers for the tables, or with a longer subject the shards, that belong to this replica.
 func (w *writer) flush(ctx context.Context, subject string, request events.FlushRequest) (events.FlushReply, error) {
-	name, err := events.ParseTable(strings.TrimPrefix(subject, events.FlushSubject("")))
-	if err != nil {
-		return events.FlushReply{}, fault.New(fault.Lasting, err, "")
+	tokens := strings.Split(strings.TrimPrefix(subject, events.FlushSubject("")), ".")
+	name, err := events.ParseTable(tokens[0] + "." + tokens[1])
+	shard, oneShard := 0, len(tokens) > 2
+	if oneShard && err == nil {
+		shard, err = strconv.Atoi(tokens[2])
 	}
-	if !w.group.Mine(string(name)) {
+	if err != nil || shard < 0 {
+		return events.FlushReply{}, fault.Lastingf("", "%s names no table", subject)
+	}
+	if !w.group.Mine(string(shardKey(name, shard))) {
 		return events.FlushReply{}, bus.ErrNotMine
 	}
-	reply, err := w.flushTable(ctx, name, request.Through)
+	var reply events.FlushReply
+	if !w.gate.Phase().Halted {
+		// What was set before the flush must hold for what it commits.
+		_ = w.config.Refresh(ctx)
+		var s *settings.Table
+		if s, err = w.config.Table(ctx, name); err == nil && s.Shards > 1 && !oneShard {
+			reply = w.flushShards(ctx, name, s.Shards, request.Through)
+		} else if err == nil {
+			reply, err = w.flushShard(ctx, name, shard, s, request.Through)
+		}
+	}
 	if phase := w.gate.Phase(); phase.Halted && reply.State != events.FlushDone {
 		return events.FlushReply{State: events.FlushHalted, Error: phase.Reason}, nil
 	}
@@ -36,18 +54,13 @@ func (w *writer) flush(ctx context.Context, subject string, request events.Flush
 	return reply, nil
 }
 
-func (w *writer) flushTable(ctx context.Context, name events.Table, asked map[string]uint64) (events.FlushReply, error) {
-	if w.gate.Phase().Halted {
-		return events.FlushReply{}, nil
-	}
-	// What was set before the flush must hold for what it commits.
-	_ = w.config.Refresh(ctx)
-	s, err := w.config.Table(ctx, name)
-	if err != nil {
-		return events.FlushReply{}, err
+func (w *writer) flushShard(ctx context.Context, name events.Table, shard int, s *settings.Table, asked map[string]uint64) (events.FlushReply, error) {
+	inputs, err := position.Inputs(ctx, w.Bus, name, s, shard)
+	if err != nil || inputs == nil {
+		return events.FlushReply{}, cmp.Or(err, errors.New("the number of shards is changing"))
 	}
 	through, empty := map[string]uint64{}, s.SourceStream == ""
-	for _, input := range position.Inputs(name, s) {
+	for _, input := range inputs {
 		last, err := w.lastMessage(ctx, input)
 		if err != nil {
 			return w.cannotFlush(name, err)
@@ -63,11 +76,11 @@ func (w *writer) flushTable(ctx context.Context, name events.Table, asked map[st
 			return events.FlushReply{State: events.FlushUnknown}, nil
 		}
 	}
-	t, ok := w.tables.Get(name)
+	t, ok := w.tables.Get(shardKey(name, shard))
 	if !ok {
 		return events.FlushReply{}, errors.New("table-writer is starting or stopping")
 	}
-	return t.await(ctx, through, asked == nil), nil
+	return t.await(ctx, inputs, through, asked == nil), nil
 }
 
 // cannotFlush is the answer when a stream cannot be asked: wait, unless the table has failed over it.
@@ -93,7 +106,7 @@ func (w *writer) lastMessage(ctx context.Context, input position.Input) (sequenc
 
 // await waits a while for the table to commit through the sequences. A first request makes a failed
 // table try again, since the user may just have mended the cause.
-func (t *table) await(ctx context.Context, through map[string]uint64, first bool) events.FlushReply {
+func (t *table) await(ctx context.Context, inputs []position.Input, through map[string]uint64, first bool) events.FlushReply {
 	t.update(func() {
 		for stream, sequence := range through {
 			if sequence > t.committed[stream] && sequence < t.wanted[stream] {
@@ -109,7 +122,7 @@ func (t *table) await(ctx context.Context, through map[string]uint64, first bool
 	deadline := time.After(flushWait)
 	for {
 		moved, halted := t.moved.Next(), t.gate.Changed.Next()
-		reply, anchors := t.flushState(through)
+		reply, anchors := t.flushState(inputs, through)
 		// Until the attempt notices that a stream was replaced, its sequences are of the old one.
 		for stream, anchor := range anchors {
 			if holds, _ := anchor.Holds(ctx, t.Bus.Stream(stream)); !holds {
@@ -131,11 +144,16 @@ func (t *table) await(ctx context.Context, through map[string]uint64, first bool
 }
 
 // flushState also returns the anchors that a flush which is done rests on.
-func (t *table) flushState(through map[string]uint64) (events.FlushReply, map[string]position.Anchor) {
+func (t *table) flushState(inputs []position.Input, through map[string]uint64) (events.FlushReply, map[string]position.Anchor) {
 	reply := events.FlushReply{State: events.FlushDone, Through: through}
 	failure := t.health.Current()
 	t.mu.Lock()
 	defer t.mu.Unlock()
+	// An attempt that lacks a filter says nothing about its messages.
+	if !position.Within(inputs, t.inputs) {
+		reply.State = events.FlushPending
+		t.recheck.Raise()
+	}
 	for stream, sequence := range through {
 		if committed, known := t.committed[stream]; !known || committed < sequence {
 			reply.State = events.FlushPending

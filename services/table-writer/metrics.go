@@ -14,7 +14,7 @@ import (
 type metrics struct {
 	commits, rows, rejected, rescued, conflicts *prometheus.CounterVec
 	commitSeconds                               prometheus.Histogram
-	state                                       *prometheus.GaugeVec
+	state, lag                                  *prometheus.GaugeVec
 }
 
 func newMetrics(registry prometheus.Registerer, m *memory) *metrics {
@@ -33,6 +33,7 @@ func newMetrics(registry prometheus.Registerer, m *memory) *metrics {
 		commitSeconds: with.NewHistogram(prometheus.HistogramOpts{
 			Name: "lakemill_commit_seconds", Help: "The time to store a batch's files and commit them.", Buckets: prometheus.ExponentialBuckets(0.005, 2, 13),
 		}),
+		lag:   with.NewGaugeVec(prometheus.GaugeOpts{Name: "lakemill_lag_messages", Help: "Messages that wait for a commit by this replica."}, []string{"table"}),
 		state: health.NewGauge(registry),
 	}
 }

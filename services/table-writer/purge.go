@@ -161,7 +161,7 @@ func (p *purger) look(ctx context.Context, s backlog, early bool) (backlog, erro
 	if name != "" {
 		// A table that cannot be read keeps its messages, and holds up no other.
 		if settings, err := p.config.Table(ctx, name); err == nil {
-			committed, overdue = p.committed(ctx, name), settings.IngestKeep+settings.CommitInterval
+			committed, overdue = p.committed(ctx, name, s.subject), settings.IngestKeep+settings.CommitInterval
 			if removable = committed; !early {
 				cutoff, err := p.cutoff(ctx, settings.IngestKeep)
 				if err != nil {
@@ -180,8 +180,8 @@ func (p *purger) look(ctx context.Context, s backlog, early bool) (backlog, erro
 	return s, err
 }
 
-// committed is how far the table has its ingest messages, or 0 if that cannot be found out.
-func (p *purger) committed(ctx context.Context, name events.Table) uint64 {
+// committed is how far the table has the messages of a subject, or 0 if that cannot be found out.
+func (p *purger) committed(ctx context.Context, name events.Table, subject string) uint64 {
 	var known *catalog.Table
 	if t, ok := p.tables.Known(name); ok {
 		known = t.committer.Head()
@@ -194,7 +194,7 @@ func (p *purger) committed(ctx context.Context, name events.Table) uint64 {
 	if err != nil {
 		return 0
 	}
-	start, err := position.Find(ctx, p.Bus, position.Ingest(name), state)
+	start, err := position.Find(ctx, p.Bus, position.Input{Stream: events.IngestStream, Filters: []string{subject}}, state)
 	if err != nil || !start.Info.Created.Equal(p.info.Created) {
 		return 0
 	}

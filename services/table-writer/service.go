@@ -8,6 +8,7 @@ package tablewriter
 
 import (
 	"context"
+	"errors"
 	"runtime"
 
 	"golang.org/x/sync/errgroup"
@@ -16,6 +17,7 @@ import (
 	"github.com/lakemill/lakemill/services/internal/bus"
 	"github.com/lakemill/lakemill/services/internal/config"
 	"github.com/lakemill/lakemill/services/internal/job"
+	"github.com/lakemill/lakemill/services/internal/position"
 	"github.com/lakemill/lakemill/services/internal/roster"
 	"github.com/lakemill/lakemill/services/internal/service"
 	"github.com/lakemill/lakemill/services/internal/upkeep"
@@ -56,8 +58,15 @@ func run(ctx context.Context, env service.Env, groupName string) error {
 		return err
 	}
 	defer w.group.Leave()
-	w.tables = roster.New(w.group, func(name events.Table) *table { return newTable(w, name) })
-	if err := bus.Serve(env.Endpoints, bus.Endpoint{Name: "flush", Subject: events.FlushSubject("*.*"), Everyone: true}, w.flush); err != nil {
+	w.tables = roster.New(w.group, func(key events.Table) *table {
+		name, shard := bus.SplitPart(string(key))
+		return newTable(w, events.Table(name), shard)
+	})
+	if err := errors.Join(
+		bus.Serve(env.Endpoints, bus.Endpoint{Name: "flush", Subject: events.FlushSubject("*.*"), Everyone: true}, w.flush),
+		bus.Serve(env.Endpoints, bus.Endpoint{Name: "flush-shard", Subject: shardSubject("*.*", "*"), Everyone: true}, w.flush),
+		bus.Serve(env.Endpoints, bus.Endpoint{Name: "accept-gap", Subject: position.AcceptGapSubject("*.*"), Everyone: true}, w.acceptGap),
+	); err != nil {
 		return err
 	}
 	if err := w.upkeep.Serve(w.group, func(name events.Table) (*upkeep.Keeper, bool) {
@@ -78,5 +87,6 @@ func (w *writer) work(ctx context.Context) error {
 	tasks.Go(func() error { return w.config.Run(ctx) })
 	tasks.Go(func() error { return w.tables.Work(ctx, w.discover) })
 	tasks.Go(func() error { w.group.Own(ctx, "purge", w.purge); return nil })
+	tasks.Go(func() error { w.measureLag(ctx); return nil })
 	return tasks.Wait()
 }

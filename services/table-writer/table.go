@@ -27,25 +27,31 @@ const (
 	failedRetry = 15 * time.Second
 )
 
-// table is one table's life in this replica. It makes one attempt after another, each from the
+// table is the life of one table, or of one of its shards, in this replica. It makes one attempt after another, each from the
 // table's stored position.
 type table struct {
 	*writer
 	name      events.Table
+	shard     int
 	catalog   catalog.Warehouse
 	committer *commit.Committer
 	announcer *announce.Announcer
 	health    *health.Reporter
 	keeper    *upkeep.Keeper
 	// hurry tells the attempt that a flush is waiting, and retry cuts short the pause after a failure.
-	hurry, retry wake.Signal
+	// recheck says that the shard may have new subjects.
+	hurry, retry, recheck wake.Signal
 	// commitID and vetoed pass from one attempt to the next. The id is that of a commit that lost a race.
 	commitID string
-	vetoed   *vetoed
+	// lostWidenings counts the rewrites for a fraction that other commits came in the way of, in a row.
+	lostWidenings int
+	vetoed        *vetoed
 	// moved is raised when anything below changes.
 	moved wake.Broadcast
 
 	mu sync.Mutex
+	// inputs are those of the last attempt, and nil while another replica has the shard.
+	inputs []position.Input
 	// committed is how far each stream is committed and announced, and wanted how far flushes need it.
 	committed, wanted map[string]uint64
 	// anchors tell, by stream, whether committed is about the stream that is there now.
@@ -56,10 +62,10 @@ type table struct {
 	staleAttempts int
 }
 
-func newTable(w *writer, name events.Table) *table {
+func newTable(w *writer, name events.Table, shard int) *table {
 	t := &table{
-		writer: w, name: name, catalog: catalog.Warehouse{Store: w.Store}, announcer: &announce.Announcer{Bus: w.Bus},
-		health: &health.Reporter{Bus: w.Bus, Log: w.Log, Gate: w.gate, Gauge: w.metrics.state, Table: name, Origin: events.OriginWriter},
+		writer: w, name: name, shard: shard, recheck: wake.NewSignal(), catalog: catalog.Warehouse{Store: w.Store}, announcer: &announce.Announcer{Bus: w.Bus},
+		health: &health.Reporter{Bus: w.Bus, Log: w.Log, Gate: w.gate, Gauge: w.metrics.state, Table: name, Origin: events.OriginWriter, Shard: shard},
 		hurry:  wake.NewSignal(), retry: wake.NewSignal(), committed: map[string]uint64{}, wanted: map[string]uint64{},
 	}
 	t.committer = &commit.Committer{
@@ -87,13 +93,21 @@ func (t *table) Run(ctx context.Context) {
 	defer t.health.Forget()
 	var inline sync.WaitGroup
 	defer inline.Wait()
-	inline.Go(func() { t.keeper.Run(ctx) })
-	defer t.update(func() { clear(t.committed) })
+	if t.shard == 0 {
+		inline.Go(func() { t.keeper.Run(ctx) })
+	}
+	defer t.update(func() { t.inputs = nil; clear(t.committed) })
 	for restarts := 0; ctx.Err() == nil; {
 		changed := t.config.Changed.Next()
 		s, err := t.config.Await(ctx, t.name)
 		if err != nil {
 			return
+		}
+		if t.shard >= s.Shards {
+			t.update(func() { t.inputs = nil })
+			_ = t.health.Fine(ctx) // shard 0 takes its messages now
+			t.config.AwaitChange(ctx, t.name, s)
+			continue
 		}
 		t.update(func() { t.attempts++; clear(t.committed) })
 		a := &attempt{table: t, settings: s, policy: hooks.Policy(t.Env, s), settingsChanged: changed, refused: t.vetoed}

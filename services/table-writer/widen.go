@@ -23,6 +23,10 @@ func (a *attempt) canWiden(ctx context.Context, id int) (bool, error) {
 	if a.underWay.Wait(); ctx.Err() != nil {
 		return false, ctx.Err()
 	}
+	// While other shards keep committing, the rewrite may never get through. The value is then rescued.
+	if a.lostWidenings >= 5 {
+		return false, nil
+	}
 	head, err := a.committer.Load(ctx)
 	if err != nil {
 		return false, err

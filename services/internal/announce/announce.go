@@ -118,7 +118,7 @@ func Event(table *catalog.Table, snapshot *catalog.Snapshot) events.Commit {
 		AddedRows: summary.Int(commit.SummaryRows), Rejected: summary.Int(commit.SummaryRejected), Rescued: summary.Int(commit.SummaryRescued),
 		AddedFiles:   summary.Int("added-data-files") + summary.Int("added-delete-files"),
 		RemovedFiles: summary.Int("deleted-data-files") + summary.Int("removed-delete-files"),
-		CommitInfo:   events.CommitInfo{Tags: map[string]string{}}, Run: summary.Int(commit.SummaryRun),
+		CommitInfo:   events.CommitInfo{Tags: map[string]string{}}, Run: summary.Int(commit.SummaryRun), Shard: int(summary.Int(commit.SummaryShard)),
 	}
 	for key, value := range summary {
 		if strings.HasPrefix(key, commit.TagPrefix) {

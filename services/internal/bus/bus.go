@@ -129,7 +129,8 @@ func Explain(err error) error {
 	case err == nil || fault.Hint(err) != "":
 		return err
 	case errors.Is(err, jetstream.ErrJetStreamNotEnabled), errors.Is(err, jetstream.ErrJetStreamNotEnabledForAccount):
-		return fault.New(fault.Lasting, err, "start nats-server with JetStream (-js)")
+		// A cluster that is choosing its leader answers so too.
+		return fault.New(fault.Passing, err, "start nats-server with JetStream (-js)")
 	case isAPI && api.ErrorCode == 10074:
 		return fault.New(fault.Lasting, err, "leave out --stream-replicas, or point --nats at a cluster")
 	case isAPI && api.ErrorCode == 10047:

@@ -5,7 +5,8 @@ import (
 	"crypto/rand"
 	"errors"
 	"maps"
-	"slices"
+	"strconv"
+	"strings"
 	"sync"
 	"time"
 
@@ -127,20 +128,33 @@ func (g *Group) dead(ctx context.Context, id string, since time.Time) bool {
 	return errors.Is(err, nats.ErrNoResponders) || err != nil && time.Since(since) > frozenAfter && g.bus.Conn.IsConnected()
 }
 
-// Size is the number of members.
-func (g *Group) Size() int {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	return len(g.seen) + 1
+// Part names one of several pieces of the same work. Part 0 is the work itself.
+func Part(work string, part int) string {
+	if part == 0 {
+		return work
+	}
+	return work + "=" + strconv.Itoa(part)
 }
 
-// Mine reports whether the work belongs to this member.
-func (g *Group) Mine(work string) bool {
+// SplitPart undoes Part.
+func SplitPart(name string) (work string, part int) {
+	work, number, _ := strings.Cut(name, "=")
+	part, _ = strconv.Atoi(number)
+	return work, part
+}
+
+// Mine reports whether the work belongs to this member. Its parts go to the members by rank, in turn.
+func (g *Group) Mine(name string) bool {
+	work, part := SplitPart(name)
+	mine, rank := xxh3.HashString(g.id+work), 0
 	g.mu.Lock()
-	others := slices.Collect(maps.Keys(g.seen))
-	g.mu.Unlock()
-	mine := xxh3.HashString(g.id + work)
-	return !slices.ContainsFunc(others, func(id string) bool { return xxh3.HashString(id+work) > mine })
+	defer g.mu.Unlock()
+	for id := range g.seen {
+		if xxh3.HashString(id+work) > mine {
+			rank++
+		}
+	}
+	return rank == part%(len(g.seen)+1)
 }
 
 // Own runs work whenever it belongs to this member and the member has its lease, until the context

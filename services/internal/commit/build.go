@@ -36,6 +36,7 @@ const (
 	SummaryPostHooks  = "lakemill.post-hooks"
 	// TagPrefix starts every key that a hook has set.
 	TagPrefix          = "qbeast"
+	SummaryShard       = "lakemill.shard"
 	SummaryRun         = "lakemill.run"
 	SummaryAllRejected = "lakemill.total-rejected"
 )
@@ -202,7 +203,7 @@ func summarize(head *catalog.Table, c *Change, removed []catalog.File) catalog.S
 		previous = max(previous, snapshot.Sequence)
 	}
 	for key, n := range map[string]int64{
-		SummaryRows: c.Rows, SummaryRejected: c.Rejected, SummaryRescued: c.Rescued, SummaryRun: c.Run,
+		SummaryRows: c.Rows, SummaryRejected: c.Rejected, SummaryRescued: c.Rescued, SummaryRun: c.Run, SummaryShard: int64(c.Shard),
 		SummaryPrevious: previous, SummaryVersion: head.Version + 1, SummaryAllRejected: parent.Int(SummaryAllRejected) + c.Rejected,
 	} {
 		if n != 0 {

@@ -12,6 +12,7 @@ import (
 	"github.com/lakemill/lakemill/services/internal/fault"
 	"github.com/lakemill/lakemill/services/internal/partition"
 	"github.com/lakemill/lakemill/services/internal/schema"
+	"github.com/lakemill/lakemill/services/internal/subject"
 )
 
 // Iceberg's operations.
@@ -47,8 +48,11 @@ type Change struct {
 	// Spec is the partition spec of the added files. A writer's commit makes it the default.
 	Spec partition.Spec
 
-	Moves  []Move
-	Source *events.Source
+	Moves []Move
+	// Positions are all those that the batch was planned on.
+	Positions []Position
+	Shard     int
+	Source    *events.Source
 	// Rows counts the events that became rows, Rejected those in the write's reject file, and
 	// Rescued the values that fit no column.
 	Rows, Rejected, Rescued int64
@@ -86,10 +90,8 @@ func Check(head *catalog.Table, state State, c *Change) error {
 	if epoch := state.Epochs[w.Owner]; epoch != w.Epoch {
 		return stale("this write of epoch %d was fenced by epoch %d, and its files may be gone", w.Epoch, epoch)
 	}
-	for _, move := range c.Moves {
-		if stored := state.Position(move.From.Stream, move.From.Filter); !stored.equal(move.From) {
-			return stale("the position of %s is %d, and this batch follows %d", stored.Filter, stored.Sequence, move.From.Sequence)
-		}
+	if err := checkPositions(state, c); err != nil {
+		return err
 	}
 	if c.Alone && head.LastSequence != w.Sequence {
 		return stale("another commit came during a change of type")
@@ -98,6 +100,24 @@ func Check(head *catalog.Table, state State, c *Change) error {
 		return stale("its columns are not those that the files were written for")
 	}
 	return checkSpec(head.Specs, c.Spec)
+}
+
+// checkPositions is what keeps a message from landing twice. It also looks at other filters that match
+// the same messages, such as those of a writer that still runs on another number of shards.
+func checkPositions(state State, c *Change) error {
+	for _, move := range c.Moves {
+		from := move.From
+		if stored := state.Position(from.Stream, from.Created, from.Filter); !stored.equal(from) {
+			return stale("the position of %s is %d, and this batch follows %d", stored.Filter, stored.Sequence, from.Sequence)
+		}
+		for _, stored := range state.Positions {
+			if stored.Stream == from.Stream && stored.Created.Equal(from.Created) && stored.Filter != from.Filter &&
+				subject.Overlap(stored.Filter, from.Filter) && !slices.ContainsFunc(c.Positions, stored.equal) {
+				return stale("the position of %s has moved over messages of this batch", stored.Filter)
+			}
+		}
+	}
+	return nil
 }
 
 func checkSpec(known []partition.Spec, spec partition.Spec) error {

@@ -19,7 +19,12 @@ func (c *Committer) CleanFailed(ctx context.Context, owner string, policy Policy
 	if policy.Cleaning == Never {
 		return 0, nil
 	}
-	markers, err := c.Store.List(ctx, markerFolder(c.Table)+owner+"-")
+	prefix := owner + "-"
+	if owner == OwnerWriter {
+		// It also cleans up after the other shards, some of which may exist no more.
+		prefix = strings.TrimSuffix(owner, "0")
+	}
+	markers, err := c.Store.List(ctx, markerFolder(c.Table)+prefix)
 	if err != nil {
 		return 0, err
 	}

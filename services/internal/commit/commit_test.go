@@ -43,6 +43,19 @@ func TestTwoWritersWithOneBatch(t *testing.T) {
 	require.Empty(t, storetest.Keys(t, files, "_lakemill/writes/"))
 }
 
+func TestAShardBesideAWriterThatTakesEverything(t *testing.T) {
+	files := storetest.Dir(t)
+	shard, whole := committest.Open(t, files), committest.Open(t, files)
+	on := func(c *commit.Change, filter string) *commit.Change {
+		c.Moves[0].From.Filter, c.Moves[0].To.Filter = filter, filter
+		return c
+	}
+	mine, sibling, theirs := on(moving(shard.Stage(1), 0, 5), "t.1"), on(moving(shard.Stage(2), 0, 6), "t.2"), on(moving(whole.Stage(1, 2), 0, 6), "t.>")
+	require.NoError(t, shard.Finish(mine))
+	require.NoError(t, shard.Finish(sibling))
+	require.ErrorIs(t, whole.Finish(theirs), commit.ErrStale)
+}
+
 func TestChangesThatNoLongerFit(t *testing.T) {
 	withColumn := func(c *commit.Change, name string) {
 		c.Before, c.LastColumnIDBefore, c.LastColumnID = committest.Columns(), 1, 2
@@ -161,7 +174,7 @@ func TestAnyFailureLeavesTheCommitWholeOrAbsent(t *testing.T) {
 			_, cleanErr := sound.CleanFailed(t.Context(), commit.OwnerWriter, sound.Policy, time.Now())
 			require.NoError(t, cleanErr)
 			state, _ := commit.StateOf(sound.Newest())
-			landed := state.Position("S", "f").Sequence == 1
+			landed := state.Position("S", time.Time{}, "f").Sequence == 1
 			require.True(t, landed == (err == nil) || fault.ClassOf(err) == fault.Unknown, where)
 			require.Equal(t, map[bool][]int64{true: {1, 2, 3}, false: {1, 3}}[landed], sound.IDs(), where)
 			require.Len(t, dataFiles(t, files), len(sound.IDs()), where)

@@ -61,27 +61,36 @@ func (s State) Store(metadata *catalog.Metadata) error {
 	return err
 }
 
-// Position returns the position for a filter, which is zero but for its names if there is none.
-func (s State) Position(stream, filter string) Position {
-	if at := s.index(stream, filter); at >= 0 {
+// Position returns the position for a filter on one life of a stream. If there is none, its Sequence is 0.
+func (s State) Position(stream string, created time.Time, filter string) Position {
+	none := Position{Stream: stream, Created: created, Filter: filter}
+	if at := slices.IndexFunc(s.Positions, none.samePlace); at >= 0 {
 		return s.Positions[at]
 	}
-	return Position{Stream: stream, Filter: filter}
+	return none
 }
 
-func (s State) index(stream, filter string) int {
-	return slices.IndexFunc(s.Positions, func(p Position) bool { return p.Stream == stream && p.Filter == filter })
+func (p Position) samePlace(other Position) bool {
+	return p.Stream == other.Stream && p.Filter == other.Filter && p.Created.Equal(other.Created)
 }
 
-// Moved returns the state with the moves made.
+// Moved returns the state with the moves made. It keeps the positions on a stream's last few other
+// lives, since one of them may be the stream of a second job that shares the warehouse.
 func (s State) Moved(moves []Move) State {
+	const otherLives = 4
 	s.Positions = slices.Clone(s.Positions)
 	for _, move := range moves {
-		if at := s.index(move.To.Stream, move.To.Filter); at >= 0 {
-			s.Positions[at] = move.To
-		} else {
-			s.Positions = append(s.Positions, move.To)
+		s.Positions = slices.DeleteFunc(s.Positions, move.To.samePlace)
+		var lives []int
+		for i, p := range s.Positions {
+			if p.Stream == move.To.Stream && p.Filter == move.To.Filter {
+				lives = append(lives, i)
+			}
 		}
+		if len(lives) > otherLives {
+			s.Positions = slices.Delete(s.Positions, lives[0], lives[0]+1)
+		}
+		s.Positions = append(s.Positions, move.To)
 	}
 	return s
 }

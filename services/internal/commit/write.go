@@ -24,6 +24,9 @@ const (
 	OwnerUpkeep = "upkeep"
 )
 
+// OwnerOfShard is the owner of a shard's writes. That of shard 0 is OwnerWriter.
+func OwnerOfShard(shard int) string { return "writer" + strconv.Itoa(shard) }
+
 // Cleaning says when the files of a write that never committed go.
 type Cleaning string
 

@@ -7,6 +7,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"log/slog"
+	"strconv"
 	"sync"
 	"time"
 
@@ -25,7 +26,7 @@ const repeatAfter = time.Minute
 func NewGauge(metrics prometheus.Registerer) *prometheus.GaugeVec {
 	gauge := prometheus.NewGaugeVec(prometheus.GaugeOpts{
 		Name: "lakemill_table_state", Help: "How the work on a table is doing: 0 ok, 1 retrying, 2 failed.",
-	}, []string{"table", "origin"})
+	}, []string{"table", "origin", "shard"})
 	if already, ok := errors.AsType[prometheus.AlreadyRegisteredError](metrics.Register(gauge)); ok {
 		return already.ExistingCollector.(*prometheus.GaugeVec)
 	}
@@ -40,6 +41,7 @@ type Reporter struct {
 	Gauge  *prometheus.GaugeVec
 	Table  events.Table
 	Origin events.Origin
+	Shard  int
 
 	mu sync.Mutex
 	// current has Attempt 0 while all is well. since is when it began.
@@ -66,7 +68,7 @@ func (r *Reporter) Fail(ctx context.Context, err error, timeout time.Duration) e
 		r.current, r.since = events.Failure{}, now
 	}
 	failure := events.Failure{
-		Table: r.Table, Origin: r.Origin, Stage: fault.Stage(err), Error: err.Error(), Hint: fault.Hint(err), Attempt: r.current.Attempt + 1,
+		Table: r.Table, Origin: r.Origin, Shard: r.Shard, Stage: fault.Stage(err), Error: err.Error(), Hint: fault.Hint(err), Attempt: r.current.Attempt + 1,
 		Final: r.current.Final || fault.ClassOf(err) == fault.Lasting || now.Sub(r.since) >= timeout, At: now.UTC(), Run: run,
 	}
 	if failure.Hint == "" {
@@ -106,7 +108,7 @@ func isNews(now, last events.Failure) bool {
 }
 
 func (r *Reporter) gauge() prometheus.Gauge {
-	return r.Gauge.WithLabelValues(string(r.Table), string(r.Origin))
+	return r.Gauge.WithLabelValues(string(r.Table), string(r.Origin), strconv.Itoa(r.Shard))
 }
 
 func (r *Reporter) publish(ctx context.Context, kind events.Kind, body any) error {
@@ -141,7 +143,7 @@ func (r *Reporter) Fine(ctx context.Context) error {
 		stands = last.Sequence != 0
 	}
 	if stands {
-		if err := r.publish(ctx, events.KindRecovered, events.Recovered{Table: r.Table, Origin: r.Origin, Run: r.Gate.Phase().Run}); err != nil {
+		if err := r.publish(ctx, events.KindRecovered, events.Recovered{Table: r.Table, Origin: r.Origin, Shard: r.Shard, Run: r.Gate.Phase().Run}); err != nil {
 			return err
 		}
 	}
@@ -150,4 +152,6 @@ func (r *Reporter) Fine(ctx context.Context) error {
 }
 
 // Forget removes the metric, when the work moves to another replica.
-func (r *Reporter) Forget() { r.Gauge.DeleteLabelValues(string(r.Table), string(r.Origin)) }
+func (r *Reporter) Forget() {
+	r.Gauge.DeleteLabelValues(string(r.Table), string(r.Origin), strconv.Itoa(r.Shard))
+}

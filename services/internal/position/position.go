@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 	"time"
 
@@ -15,35 +16,8 @@ import (
 	"github.com/lakemill/lakemill/services/internal/bus"
 	"github.com/lakemill/lakemill/services/internal/commit"
 	"github.com/lakemill/lakemill/services/internal/fault"
-	"github.com/lakemill/lakemill/services/internal/settings"
 	"github.com/lakemill/lakemill/services/internal/subject"
 )
-
-// Input is the messages that a table takes from one stream. Its filters do not overlap.
-type Input struct {
-	Stream  string
-	Filters []string
-}
-
-// Ingest is a table's input from lakemill's own stream.
-func Ingest(table events.Table) Input {
-	bare := events.KindIngest.Subject(table)
-	return Input{events.IngestStream, []string{bare, bare + ".>"}}
-}
-
-// Inputs are all of a table's inputs. What is published to a table lands there also when it reads a
-// stream of the user's.
-func Inputs(table events.Table, s *settings.Table) []Input {
-	inputs := []Input{Ingest(table)}
-	if s.SourceStream != "" {
-		own := Input{s.SourceStream, s.SourceSubjects}
-		if len(own.Filters) == 0 {
-			own.Filters = []string{">"}
-		}
-		inputs = append(inputs, own)
-	}
-	return inputs
-}
 
 // Mark is a message by its sequence and the time at which it was stored. Together they tell it from
 // another that got the same sequence after the stream lost its tail.
@@ -106,24 +80,34 @@ func Find(ctx context.Context, b *bus.Bus, input Input, state commit.State) (*St
 			"the stream %s has %s retention, so reading it would remove messages before they are committed", input.Stream, info.Config.Retention)
 	}
 	start := &Start{Input: input, Info: info, taken: map[string]uint64{}}
+	// Positions on other lives of the stream count only for a filter that has none on this one.
 	for _, stored := range state.Positions {
-		if stored.Stream != input.Stream {
+		own := state.Position(input.Stream, info.Created, stored.Filter)
+		relevant := slices.ContainsFunc(input.Filters, func(filter string) bool { return subject.Overlap(filter, stored.Filter) })
+		if stored.Stream != input.Stream || !relevant || own.Sequence != 0 && !stored.Created.Equal(info.Created) {
 			continue
 		}
-		if start.taken[stored.Filter], err = start.resolve(ctx, stream, stored); err != nil {
+		through, err := start.resolve(ctx, stream, stored)
+		if err != nil {
 			return nil, err
 		}
+		start.taken[stored.Filter] = max(start.taken[stored.Filter], through)
 	}
-	start.After = slices.Min(start.sequences())
+	start.After = math.MaxUint64
+	for _, filter := range input.Filters {
+		start.After = min(start.After, start.Through(filter))
+	}
 	return start, nil
 }
 
-func (s *Start) sequences() []uint64 {
-	sequences := make([]uint64, len(s.Filters))
-	for i, filter := range s.Filters {
-		sequences[i] = s.taken[filter]
+// Through is the sequence up to which the table has every message that matches the filter.
+func (s *Start) Through(filter string) (through uint64) {
+	for stored, sequence := range s.taken {
+		if subject.Covers(stored, filter) {
+			through = max(through, sequence)
+		}
 	}
-	return sequences
+	return through
 }
 
 // resolve returns the sequence on today's stream up to which a position holds.
@@ -131,7 +115,9 @@ func (s *Start) resolve(ctx context.Context, stream bus.Stream, stored commit.Po
 	mark := Mark{stored.Sequence, stored.Time}
 	if stored.Created.Equal(s.Info.Created) {
 		if holds, err := mark.Holds(ctx, stream, s.Info.State); holds || err != nil {
-			s.Anchor = mark
+			if mark.Sequence > s.Anchor.Sequence {
+				s.Anchor = mark
+			}
 			return stored.Sequence, err
 		}
 		s.Warning = fmt.Sprintf("the stream %s lost messages that it had acknowledged, %d among them; reading goes on with what was stored after that one", s.Stream, stored.Sequence)
@@ -141,12 +127,15 @@ func (s *Start) resolve(ctx context.Context, stream bus.Stream, stored commit.Po
 	if same, err := stream.At(ctx, stored.Sequence); err != nil || same.Time.Equal(stored.Time) {
 		return stored.Sequence, err
 	}
-	if s.Info.State.Msgs > 0 && s.Info.State.FirstTime.Before(s.Info.Created) {
+	if s.Info.State.Msgs > 0 && s.Info.State.FirstTime.Before(s.Info.Created.Add(-clockSkew)) {
 		return stream.Before(ctx, s.Info.State, stored.Time)
 	}
-	s.Warning = fmt.Sprintf("the stream %s was made again; reading starts at its first message", s.Stream)
+	s.Warning = fmt.Sprintf("the table was written from another stream %s: it was made again, or a second job shares the warehouse; reading starts at its first message", s.Stream)
 	return 0, nil
 }
+
+// clockSkew is how far a cluster's node that stores a message may lag the one that created the stream.
+const clockSkew = 10 * time.Second
 
 // Taken reports whether the table already has a message that lies past After.
 func (s *Start) Taken(sequence uint64, messageSubject string) bool {
@@ -170,9 +159,9 @@ func (s *Start) Furthest() (furthest uint64) {
 func (s *Start) Moves(state commit.State, to Mark) []commit.Move {
 	var moves []commit.Move
 	for _, filter := range s.Filters {
-		if s.taken[filter] < to.Sequence {
+		if s.Through(filter) < to.Sequence {
 			moves = append(moves, commit.Move{
-				From: state.Position(s.Stream, filter),
+				From: state.Position(s.Stream, s.Info.Created, filter),
 				To:   commit.Position{Stream: s.Stream, Created: s.Info.Created.UTC(), Filter: filter, Sequence: to.Sequence, Time: to.Time.UTC()},
 			})
 		}

@@ -4,6 +4,8 @@ package roster
 
 import (
 	"context"
+	"maps"
+	"slices"
 	"sync"
 	"time"
 
@@ -71,6 +73,13 @@ func (r *Roster[W]) Known(table events.Table) (W, bool) {
 	defer r.mu.Unlock()
 	worker, known := r.workers[table]
 	return worker, known
+}
+
+// All returns every worker.
+func (r *Roster[W]) All() []W {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return slices.Collect(maps.Values(r.workers))
 }
 
 // Follow is Work on the tables that have commits. It finds them in the warehouse, and by events of

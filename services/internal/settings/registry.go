@@ -21,6 +21,7 @@ const (
 	keyLandingFormat  = "lakemill.write.format"
 	keySourceStream   = "lakemill.source.stream"
 	keySourceSubjects = "lakemill.source.subjects"
+	keyShards         = "lakemill.shards"
 	keyPartitionBy    = "lakemill.partition-by"
 	keyPartitionPath  = "hoodie.datasource.write.partitionpath.field"
 	keyGenerator      = "hoodie.datasource.write.keygenerator.class"
@@ -100,6 +101,10 @@ func writingKeys() []*Key {
 		Name: "lakemill.ingest.keep", Default: "1h",
 		Doc:  "How long committed messages stay on the ingest stream.",
 		kind: duration(func(t *Table) *time.Duration { return &t.IngestKeep }, 0),
+	}, {
+		Name: keyShards, Default: "1",
+		Doc:  "How many writers share the table, by the subject's last token. It needs `optimistic_concurrency_control`.",
+		kind: whole(func(t *Table) *int { return &t.Shards }, 1),
 	}, {
 		Name: keyPartitionBy,
 		Doc:  "The table's partitions, such as `day(ts), bucket(16, user_id)`. A change applies to new files.",

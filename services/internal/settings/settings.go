@@ -31,6 +31,7 @@ type Table struct {
 	CommitInterval               time.Duration
 	SourceStream                 string
 	SourceSubjects               []string
+	Shards                       int
 	IngestKeep                   time.Duration
 	PartitionBy                  []partition.Term
 	// Pins are by the column's dotted name in lower case.
@@ -145,6 +146,13 @@ func (c *conflict) Error() string { return c.key + ": " + c.problem }
 func (t *Table) derive() error {
 	if len(t.SourceSubjects) > 0 && t.SourceStream == "" {
 		return &conflict{keySourceSubjects, "it needs " + keySourceStream}
+	}
+	const mostShards = 256
+	if t.Shards > mostShards {
+		return &conflict{keyShards, fmt.Sprintf("it can be %d at most", mostShards)}
+	}
+	if t.Shards > 1 && !t.Optimistic {
+		return &conflict{keyShards, "shards commit side by side, so it needs " + keyMode + "=" + optimistic}
 	}
 	if t.Upkeep.KeepCount > t.Upkeep.MaxSnapshots {
 		return &conflict{keyKeepCount, fmt.Sprintf("it is above %s, which is %d", keyMaxSnapshots, t.Upkeep.MaxSnapshots)}

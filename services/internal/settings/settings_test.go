@@ -168,6 +168,7 @@ func TestWrongSettingsSayWhereAndWhat(t *testing.T) {
 		"table.a.b.lakemill.source.subjects=x.>,x.y":                "overlap",
 		"lakemill.source.stream=ORDERS":                             "table.NS.NAME",
 		"snapshot.keep.min-count=500":                               "above lakemill.snapshot.max-count",
+		"lakemill.shards=2":                                         "hoodie.write.concurrency.mode",
 		"include=missing":                                           "cannot read missing",
 		"include=f":                                                 "cycle",
 		`spark.password=hunter2\u12`:                                "four hexadecimal digits",

@@ -236,16 +236,16 @@ func (g *gatherer) lag(ctx context.Context, name events.Table, s *settings.Table
 	if g.bus == nil {
 		return nil
 	}
-	var lag uint64
-	for _, input := range position.Inputs(name, s) {
-		start, err := position.Find(ctx, g.bus, input, state)
+	var total uint64
+	for shard := range max(s.Shards, 1) {
+		inputs, err := position.Inputs(ctx, g.bus, name, s, shard)
 		if err != nil {
 			return nil
 		}
-		count, err := g.bus.Stream(input.Stream).Count(ctx, start.After, input.Filters)
-		if lag += count; err != nil {
+		lag, err := position.Lag(ctx, g.bus, inputs, state)
+		if total += lag; err != nil {
 			return nil
 		}
 	}
-	return &lag
+	return &total
 }

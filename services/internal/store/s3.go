@@ -211,6 +211,8 @@ func (s *S3) classify(verb, key string, err error) error {
 		return fault.New(fault.Passing, err, "check this machine's clock, keys and network")
 	}
 	switch response.StatusCode {
+	case http.StatusInsufficientStorage:
+		return fault.New(fault.Passing, err, "free some space on the store's disk")
 	case http.StatusForbidden:
 		return fault.New(fault.Lasting, err, "let these keys list, read, write and delete under "+s.URL(""))
 	case http.StatusBadRequest, http.StatusMethodNotAllowed, http.StatusNotImplemented:

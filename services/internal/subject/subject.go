@@ -58,3 +58,11 @@ func CheckFilters(filters []string) error {
 	}
 	return nil
 }
+
+// Covers reports whether every subject that matches inner also matches outer.
+func Covers(outer, inner string) bool {
+	if !strings.HasSuffix(inner, ">") || strings.HasSuffix(outer, ">") {
+		return Matches(outer, inner)
+	}
+	return false
+}

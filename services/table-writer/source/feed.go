@@ -38,6 +38,7 @@ type feed struct {
 	// last is the last message that the consumer gave.
 	last      position.Mark
 	stayUntil time.Time
+	lookout   lookout
 }
 
 // join needs the reader's mutex.
@@ -109,10 +110,13 @@ func (f *feed) consume() error {
 		return err
 	}
 	defer p.close()
-	f.last = position.Mark{}
+	f.last, f.lookout = position.Mark{}, lookout{}
 	f.caughtUp.Store(info.NumPending == 0)
 	defer f.advance()
 	for f.makeRoom() && !f.merge() {
+		if sound, err := f.watchForGaps(); !sound {
+			return err
+		}
 		if err := p.pull(ctx, f); err != nil {
 			return err
 		}

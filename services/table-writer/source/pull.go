@@ -108,7 +108,7 @@ func (p *puller) pull(ctx context.Context, f *feed) error {
 			return p.ended(m, f, batch, count)
 		}
 		delivery, ok := parseDelivery(m.Reply)
-		if p.received++; !ok || delivery.consumerSequence != p.received {
+		if p.received++; !ok || delivery.consumerSequence != p.received || f.skips(last.Sequence, delivery.sequence) {
 			return errRestart
 		}
 		last, count, bytes = Message{m, delivery.sequence, delivery.nanos}, count+1, bytes+m.Size()
@@ -118,6 +118,7 @@ func (p *puller) pull(ctx context.Context, f *feed) error {
 		if staged = true; delivery.pending == 0 {
 			deliver()
 		}
+		f.lookout.drained = delivery.pending == 0
 		f.caughtUp.Store(delivery.pending < pullMessages/4)
 	}
 	return nil
@@ -133,6 +134,7 @@ func (p *puller) ended(status *nats.Msg, f *feed, batch, count int) error {
 	}
 	if status.Header.Get("Status") == "408" {
 		f.caughtUp.Store(true)
+		f.lookout.drained = true
 	}
 	p.large = count == 0 && strings.Contains(status.Header.Get("Description"), "MaxBytes")
 	return nil

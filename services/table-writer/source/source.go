@@ -50,9 +50,9 @@ func (r *Reader) Close() {
 	r.feeds.Wait()
 }
 
-// Tap starts to deliver the messages after a table's position.
-func (r *Reader) Tap(start *position.Start) *Tap {
-	tap := &Tap{Ready: wake.NewSignal(), room: wake.NewSignal(), start: start, budget: r.budget, cursor: start.After, anchor: start.Anchor}
+// Tap starts to deliver a table's messages after a sequence, which is its position or later.
+func (r *Reader) Tap(table events.Table, start *position.Start, after uint64) *Tap {
+	tap := &Tap{Ready: wake.NewSignal(), room: wake.NewSignal(), table: table, start: start, budget: r.budget, cursor: after, anchor: start.Anchor}
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	switch {

@@ -6,6 +6,7 @@ import (
 
 	"github.com/nats-io/nats.go"
 
+	"github.com/lakemill/lakemill/events"
 	"github.com/lakemill/lakemill/services/internal/position"
 	"github.com/lakemill/lakemill/services/internal/wake"
 )
@@ -34,6 +35,7 @@ type Tap struct {
 	// Ready is raised when there is something to Take.
 	Ready wake.Signal
 
+	table  events.Table
 	start  *position.Start
 	budget *Budget
 	// room is raised when the queue has been taken.
@@ -44,6 +46,8 @@ type Tap struct {
 	bytes  int64
 	err    error
 	closed bool
+	// scanned is a sequence up to which every message has been queued.
+	scanned uint64
 
 	// The rest belongs to the feed that the tap is in.
 
@@ -75,6 +79,22 @@ func (t *Tap) Close() {
 	t.budget.Add(-t.bytes)
 	t.queue, t.bytes, t.closed = nil, 0, true
 	t.room.Raise()
+}
+
+func (t *Tap) passed(sequence uint64) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.scanned = sequence
+}
+
+// Passed is a sequence of a user's stream up to which every message has been taken, or 0.
+func (t *Tap) Passed() uint64 {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if len(t.queue) > 0 {
+		return 0
+	}
+	return t.scanned
 }
 
 func (t *Tap) fail(err error) {
