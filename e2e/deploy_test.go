@@ -1,0 +1,260 @@
+//go:build interop
+
+package e2e
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"net/http"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/nats-io/nats.go"
+	"github.com/stretchr/testify/require"
+	"go.yaml.in/yaml/v3"
+)
+
+var deployedServices = []string{"config-resolver", "table-writer", "failure-monitor", "avro-optimizer", "hook-runner"}
+
+// composeService is one service as `docker compose config` prints it.
+type composeService struct {
+	Image         string
+	ContainerName string `json:"container_name"`
+	Command       []string
+	Environment   map[string]string
+	Healthcheck   struct{ Test []string }
+	Ports         []struct {
+		HostIP string `json:"host_ip"`
+	}
+	Volumes []struct{ Type, Source, Target string }
+}
+
+// composeConfig reads the compose file with only the given variables set. It needs no Docker engine.
+func composeConfig(t testing.TB, variables ...string) (map[string]composeService, error) {
+	cmd := exec.Command(tool(t, "bin/docker-compose"), "--file", "../docker-compose.yml", "--env-file", "/dev/null", "config", "--format", "json")
+	cmd.Env = append([]string{"HOME=" + t.TempDir()}, variables...)
+	p := spawn(t, cmd)
+	if p.wait() != 0 {
+		return nil, errors.New(p.stderr.String())
+	}
+	require.Empty(t, p.stderr.String())
+	var project struct{ Services map[string]composeService }
+	err := json.Unmarshal([]byte(p.stdout.String()), &project)
+	return project.Services, err
+}
+
+// container is a process that stands in for one.
+type container struct {
+	*process
+	// health is the URL of its health check.
+	health string
+}
+
+// startContainer runs a service's command and environment with a local program. Only the places
+// change: hosts become loopback, ports become free ones, and mounts become local paths.
+func startContainer(t testing.TB, program string, s composeService, ports map[string]string) container {
+	places := []string{"//nats:", "//127.0.0.1:", "//minio:", "//127.0.0.1:", "0.0.0.0", "127.0.0.1", "8181", freePort(t)}
+	for inside, local := range ports {
+		places = append(places, inside, local)
+	}
+	for _, volume := range s.Volumes {
+		if volume.Type != "bind" {
+			volume.Source = t.TempDir()
+		}
+		places = append(places, volume.Target, volume.Source)
+	}
+	local := strings.NewReplacer(places...).Replace
+	cmd := exec.Command(program)
+	for _, arg := range s.Command {
+		if arg != filepath.Base(program) {
+			cmd.Args = append(cmd.Args, local(arg))
+		}
+	}
+	cmd.Dir = t.TempDir()
+	cmd.Env = environment("HOME=" + cmd.Dir)
+	for name, value := range s.Environment {
+		cmd.Env = append(cmd.Env, name+"="+local(value))
+	}
+	return container{spawn(t, cmd), local(s.Healthcheck.Test[len(s.Healthcheck.Test)-1])}
+}
+
+func (c container) awaitHealthy() {
+	c.t.Helper()
+	require.True(c.t, strings.HasPrefix(c.health, "http://127.0.0.1:"), c.health)
+	eventually(c.t, c.health, func() bool {
+		require.True(c.t, c.running(), "%v: %s", c.cmd.Args, c.stderr.String())
+		response, err := http.Get(c.health)
+		return err == nil && response.Body.Close() == nil && response.StatusCode == http.StatusOK
+	})
+}
+
+// awaitMetric waits for a sample for any table.
+func (c container) awaitMetric(name string) {
+	c.t.Helper()
+	eventually(c.t, name, func() bool {
+		_, metrics := httpGet(c.t, strings.Replace(c.health, "/readyz", "/metrics", 1))
+		return strings.Contains(metrics, "\n"+name+"{")
+	})
+}
+
+func TestInteropComposeFile(t *testing.T) {
+	t.Parallel()
+	// The token is one that NATS would take for a number.
+	const token = "12e45"
+	secrets := []string{"LAKEMILL_NATS_TOKEN=" + token, "MINIO_ROOT_PASSWORD=" + secretKey}
+	for i, secret := range secrets {
+		_, err := composeConfig(t, secrets[1-i])
+		require.ErrorContains(t, err, strings.Split(secret, "=")[0], "a secret has no default")
+	}
+	mirrored, err := composeConfig(t, append(secrets, "LAKEMILL_IMAGE=mine:1", "NATS_IMAGE=mine:1", "MINIO_IMAGE=mine:1")...)
+	require.NoError(t, err)
+	services, err := composeConfig(t, secrets...)
+	require.NoError(t, err)
+	require.ElementsMatch(t, append([]string{"nats", "minio"}, deployedServices...), slices.Collect(maps.Keys(services)))
+	for name, s := range services {
+		require.Equal(t, "mine:1", mirrored[name].Image)
+		require.Regexp(t, `:(local|\d+\.\d+\.\d+|RELEASE\.)`, s.Image)
+		for _, port := range s.Ports {
+			require.Equal(t, "127.0.0.1", port.HostIP)
+		}
+	}
+
+	ports := map[string]string{"4222": freePort(t), "8222": freePort(t), "9000": freePort(t)}
+	bus := startContainer(t, tool(t, "bin/nats-server"), services["nats"], ports)
+	startContainer(t, tool(t, "bin/minio"), services["minio"], ports).awaitHealthy()
+	bus.awaitHealthy()
+	replicas := map[string]int{}
+	var all, writers []container
+	for _, name := range append([]string{"table-writer", "table-writer"}, deployedServices...) {
+		s := services[name]
+		require.True(t, s.ContainerName == "" && len(s.Ports) == 0, "%s could not be scaled", name)
+		c := startContainer(t, binary, s, ports)
+		if all, replicas[name] = append(all, c), replicas[name]+1; name == "table-writer" {
+			writers = append(writers, c)
+		}
+	}
+	for _, c := range all {
+		c.awaitHealthy()
+	}
+
+	j := bareJob(t)
+	j.connect("nats://127.0.0.1:"+ports["4222"], nats.Token(token))
+	j.fails(1, []string{"tables"}, "Authorization Violation")
+	j.env = secrets[:1]
+	eventually(t, "every replica in status", func() bool { return maps.Equal(replicas, j.status().Services) })
+
+	// With this many tables, a writer is left without one in fewer than two runs in a million.
+	const tables = 36
+	land := func(first, end int) {
+		for i := range tables {
+			j.send(fmt.Sprintf("shop.t%d", i), numbered(first, end)...)
+		}
+		for i := range tables {
+			j.flush(fmt.Sprintf("shop.t%d", i))
+		}
+	}
+	land(0, 20)
+	for _, writer := range writers {
+		writer.awaitMetric("lakemill_commits_total")
+	}
+	writers[0].stop()
+	land(20, 40)
+	for i := range tables {
+		require.NoError(t, checkIDs(ask[object](j, "scan", fmt.Sprintf("shop.t%d", i)), 40))
+	}
+	scaledOn := kustomized(t)["ScaledObject/table-writer"].Spec.Triggers[0].Metadata["query"]
+	writers[1].awaitMetric(regexp.MustCompile(`lakemill_\w+`).FindString(scaledOn))
+	for _, c := range all {
+		c.stop()
+	}
+}
+
+type httpProbe struct {
+	HTTPGet struct{ Path string } `yaml:"httpGet"`
+}
+
+// manifest has what the tests read of a Kubernetes object.
+type manifest struct {
+	Kind     string
+	Metadata struct{ Name string }
+	Data     map[string]string
+	Spec     struct {
+		Triggers []struct{ Metadata map[string]string }
+		Template struct {
+			Spec struct {
+				Grace      int `yaml:"terminationGracePeriodSeconds"`
+				Containers []struct {
+					Image string
+					Args  []string
+					Env   []struct {
+						Name, Value string
+						From        struct {
+							Secret struct{ Key string } `yaml:"secretKeyRef"`
+						} `yaml:"valueFrom"`
+					}
+					EnvFrom []struct {
+						ConfigMap struct{ Name string } `yaml:"configMapRef"`
+					} `yaml:"envFrom"`
+					Ports []struct {
+						Number string `yaml:"containerPort"`
+					}
+					Liveness  httpProbe `yaml:"livenessProbe"`
+					Readiness httpProbe `yaml:"readinessProbe"`
+					Resources struct{ Limits map[string]string }
+				}
+			}
+		}
+	}
+}
+
+// kustomized returns the built objects by kind and name.
+func kustomized(t testing.TB) map[string]manifest {
+	p := spawn(t, exec.Command(tool(t, "bin/kustomize"), "build", "../deployments/kubernetes"))
+	require.Zero(t, p.wait(), p.stderr.String())
+	require.Empty(t, p.stderr.String())
+	objects := map[string]manifest{}
+	for decoder := yaml.NewDecoder(strings.NewReader(p.stdout.String())); ; {
+		var m manifest
+		err := decoder.Decode(&m)
+		if errors.Is(err, io.EOF) {
+			return objects
+		}
+		require.NoError(t, err)
+		objects[m.Kind+"/"+m.Metadata.Name] = m
+	}
+}
+
+func TestInteropKubernetesManifests(t *testing.T) {
+	t.Parallel()
+	objects, j := kustomized(t), bareJob(t)
+	for _, name := range deployedServices {
+		pod := objects["Deployment/"+name].Spec.Template.Spec
+		require.Len(t, pod.Containers, 1, name)
+		c := pod.Containers[0]
+		require.Equal(t, [4]string{"lakemill:local", name, "/healthz", "/readyz"}, [4]string{c.Image, c.Args[0], c.Liveness.HTTPGet.Path, c.Readiness.HTTPGet.Path})
+		require.NotEmpty(t, c.Resources.Limits["memory"])
+		require.Greater(t, pod.Grace, 25)
+
+		// A variable is expanded only from those before it.
+		require.Equal(t, passwordVariable(name), c.Env[0].From.Secret.Key)
+		require.Equal(t, fmt.Sprintf("nats://%s:$(%s)@$(NATS_ADDRESS)", name, c.Env[0].Name), c.Env[1].Value)
+		variables := maps.Clone(objects["ConfigMap/"+c.EnvFrom[0].ConfigMap.Name].Data)
+		require.Equal(t, c.Ports[0].Number, variables["LAKEMILL_HTTP_PORT"])
+		for _, variable := range c.Env {
+			variables[variable.Name] = variable.Value
+		}
+		help := j.run(append(c.Args, "--help")...)
+		for variable := range variables {
+			if flag, ours := strings.CutPrefix(variable, "LAKEMILL_"); ours {
+				require.Contains(t, help, "--"+strings.ToLower(strings.ReplaceAll(flag, "_", "-"))+" ")
+			}
+		}
+	}
+}
