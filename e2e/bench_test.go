@@ -233,3 +233,15 @@ func BenchmarkHooks(b *testing.B) {
 	fmt.Printf("no hooks: %.1f ms a commit (again: %+.1f ms), %d requests to hook-runner; check: %+.1f ms, %.2f times as long\n",
 		none, median(millis["a.again"])-none, requests-commits, median(millis["a.check"])-none, median(millis["a.check"])/none)
 }
+
+// BenchmarkPartitions lands one batch that touches 5,000 partitions.
+func BenchmarkPartitions(b *testing.B) {
+	j, lines := benchJob(b), backlog(b, 100_000)
+	for i, line := range lines {
+		lines[i] = fmt.Sprintf(`{"part":%d,%s`, i%5000, line[1:])
+	}
+	j.start("config-resolver").stop()
+	j.send("a.b", lines...)
+	d := drain(j, "parts", []string{"a.b"}, len(lines), "lakemill.partition-by=part", "lakemill.commit.interval=1h", "self-optimizing.enabled=false")
+	fmt.Printf("%d events in 5,000 partitions: %.0f events/s, peak %.0f MiB\n", len(lines), d.rate, d.peak)
+}

@@ -3,11 +3,15 @@
 package e2e
 
 import (
+	"cmp"
 	"context"
+	"encoding/json"
 	"fmt"
 	"maps"
+	"math/rand/v2"
 	"os"
 	"path/filepath"
+	"reflect"
 	"slices"
 	"strings"
 	"testing"
@@ -227,4 +231,88 @@ func TestInteropAHookReadsItsFilesAndPyIcebergSeesItsTags(t *testing.T) {
 	j.up("qbeast.preCommitHook.my_hook_1=magic")
 	j.commit("a.b", numbered(0, 3)...)
 	require.Equal(t, "PAR1", newPyIceberg(j).scan(j, "a.b", "").Summaries[0]["qbeast.preCommitHook.my_hook_1.starts"])
+}
+
+// randomValue uses few keys, so that their types clash.
+func randomValue(r *rand.Rand, depth int, isObject bool) any {
+	switch kind := r.IntN(8); {
+	case isObject || kind < 2 && depth > 0:
+		fields := object{}
+		for range 1 + r.IntN(4) {
+			fields[[]string{"a", "b", "c", "d-e", "é", "9"}[r.IntN(6)]] = randomValue(r, depth-1, false)
+		}
+		return fields
+	case kind == 2 && depth > 0:
+		list := make([]any, r.IntN(4))
+		for i := range list {
+			list[i] = randomValue(r, depth-1, false)
+		}
+		return list
+	}
+	return []any{nil, true, false, json.Number("0"), json.Number("-7"), json.Number("0.25"), json.Number("9007199254740993"), "", "x\n漢", "12", "2026-03-01T10:00:00Z"}[r.IntN(11)]
+}
+
+// sameUnderTheRules reports whether a value that was read is the one that was sent.
+func sameUnderTheRules(sent, got any) bool {
+	text, gotText := got.(string)
+	spelled, _ := json.Marshal(sent)
+	switch sent := sent.(type) {
+	case object:
+		fields, isObject := got.(object)
+		for key, value := range sent {
+			isObject = isObject && sameUnderTheRules(value, fields[key])
+		}
+		for key, value := range fields {
+			isObject = isObject && (value == nil || sent[key] != nil)
+		}
+		if isObject {
+			return true
+		}
+	case []any:
+		if list, ok := got.([]any); ok {
+			return slices.EqualFunc(sent, list, sameUnderTheRules)
+		}
+	case string:
+		return fmt.Sprint(canonical(got, false)) == sent
+	default:
+		if reflect.DeepEqual(canonical(sent, false), canonical(got, false)) {
+			return true
+		}
+	}
+	return gotText && text == string(spelled) || got == nil && !hasScalar(sent)
+}
+
+func TestInteropARowPlusItsRescuedValuesIsTheEvent(t *testing.T) {
+	j, _ := realJob(t)
+	py := newPyIceberg(j)
+	j.up("lakemill.commit.interval=1h", "lakemill.write.format=avro")
+	for seed := range uint64(8) {
+		r, table, sent := rand.New(rand.NewPCG(seed, 0)), fmt.Sprint("a.t", seed), map[string]any{}
+		for id := range 150 {
+			event := randomValue(r, 3, true).(object)
+			event["id"], sent[fmt.Sprint(id)] = json.Number(fmt.Sprint(id)), event
+			body, err := json.Marshal(event)
+			require.NoError(t, err)
+			if j.send(table, string(body)); r.IntN(25) == 0 {
+				j.flush(table)
+			}
+		}
+		j.flush(table)
+		j.run("optimize", table)
+		rows := py.scan(j, table, "").Rows
+		require.NoError(t, checkIDs(rows, len(sent)))
+		for _, row := range rows {
+			rescued, _ := row["_rescued"].(string)
+			delete(row, "_rescued")
+			for path, value := range parseLines[object](t, cmp.Or(rescued, "{}"))[0] {
+				parent, keys := row, strings.Split(path, ".")
+				for _, key := range keys[:len(keys)-1] {
+					parent = parent[key].(object)
+				}
+				require.Nil(t, parent[keys[len(keys)-1]])
+				parent[keys[len(keys)-1]] = value
+			}
+			require.True(t, sameUnderTheRules(sent[fmt.Sprint(row["id"])], row), "seed %d: %v came back as %v", seed, sent[fmt.Sprint(row["id"])], row)
+		}
+	}
 }

@@ -10,6 +10,17 @@ const (
 	EventStream = "LAKEMILL_EVENTS"
 )
 
+// The headers that an ingest message may have.
+const (
+	// EncodingHeader is "gzip" or "zstd" for a compressed body.
+	EncodingHeader = "Content-Encoding"
+	// TypesHeader gives new columns their types, as a JSON object such as {"price":"decimal(10,2)"}.
+	TypesHeader = "Lakemill-Types"
+)
+
+// MaxTables is how many tables one job takes.
+const MaxTables = 10_000
+
 // Kind is a subject's second token.
 type Kind string
 

@@ -44,6 +44,8 @@ type Publisher struct {
 	stored int64
 	// alone is set when the pack may take no more.
 	alone bool
+	// types is the header that the next messages get, or "".
+	types string
 }
 
 // Publisher returns a publisher for a table, which its first event creates.
@@ -70,10 +72,25 @@ func (c *Client) Publish(ctx context.Context, table string, all ...[]byte) error
 // Stored counts the events that JetStream has acknowledged.
 func (p *Publisher) Stored() int64 { return p.stored }
 
+// Declare gives the types of new columns for the events that follow, by dotted name. They are spelled
+// as in the setting lakemill.column.<path>.
+func (p *Publisher) Declare(ctx context.Context, types map[string]string) error {
+	text, err := json.Marshal(types)
+	if len(types) == 0 {
+		text = nil
+	}
+	if err == nil && string(text) != p.types {
+		if err = p.Sync(ctx); err == nil {
+			p.types = string(text)
+		}
+	}
+	return err
+}
+
 // Add takes an event, and blocks while a full message is sent. After any error but ErrNotJSON the
 // event was not taken, and the call can be repeated.
 func (p *Publisher) Add(ctx context.Context, event []byte) error {
-	limit := int(p.client.conn.MaxPayload()) - headerRoom
+	limit := int(p.client.conn.MaxPayload()) - headerRoom - len(p.types)
 	if len(event) >= limit {
 		return fmt.Errorf("%w: it has %d bytes, and the server takes %d", ErrTooLarge, len(event), p.client.conn.MaxPayload())
 	}
@@ -99,9 +116,13 @@ func (p *Publisher) Sync(ctx context.Context) error {
 	if p.id == "" {
 		p.id = rand.Text()
 	}
+	message := &nats.Msg{Subject: events.KindIngest.Subject(p.table), Data: p.pack, Header: nats.Header{}}
+	if p.types != "" {
+		message.Header.Set(events.TypesHeader, p.types)
+	}
 	for began := time.Now(); ; {
 		attempt, cancel := context.WithTimeout(ctx, 5*time.Second)
-		_, err := p.client.js.Publish(attempt, events.KindIngest.Subject(p.table), p.pack, jetstream.WithMsgID(p.id), jetstream.WithRetryAttempts(0))
+		_, err := p.client.js.PublishMsg(attempt, message, jetstream.WithMsgID(p.id), jetstream.WithRetryAttempts(0))
 		cancel()
 		if err == nil {
 			p.stored, p.pack, p.packed, p.id, p.alone = p.stored+p.packed, p.pack[:0], 0, "", false

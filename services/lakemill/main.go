@@ -94,7 +94,7 @@ func newRoot() *cobra.Command {
 		{"Run", append([]*cobra.Command{upCommand(a)}, serviceCommands(a)...)},
 		{"Send and follow", []*cobra.Command{publishCommand(a), flushCommand(a), watchCommand(a)}},
 		{"Read", []*cobra.Command{tablesCommand(a), describeCommand(a), logCommand(a), scanCommand(a), rejectsCommand(a), verifyCommand(a)}},
-		{"Operate", []*cobra.Command{statusCommand(a), configCommand(a), optimizeCommand(a), resumeCommand(a), acceptGapCommand(a)}},
+		{"Operate", []*cobra.Command{statusCommand(a), configCommand(a), optimizeCommand(a), retypeCommand(a), resumeCommand(a), acceptGapCommand(a)}},
 	} {
 		root.AddGroup(&cobra.Group{ID: group.title, Title: group.title + ":"})
 		for _, cmd := range group.commands {

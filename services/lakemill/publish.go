@@ -39,15 +39,19 @@ func publishCommand(a *access) *cobra.Command {
 	p := &publication{access: a}
 	cmd := &cobra.Command{
 		Use: "publish TABLE [FILE...]", Short: "Sends files, or standard input, to a table.", Args: arguments(1, -1),
-		Long:    "Sends JSON Lines to a table, which the first event creates. A file may be gzipped.\nA broken line is reported and becomes a reject, the rest lands, and the exit status is 1.",
+		Long:    "Sends JSON, JSON Lines, CSV, TSV, Avro or Parquet to a table, which the first event creates.\nA file may be compressed with gzip or zstd. A broken line is reported and becomes a reject, the rest lands, and the exit status is 1.",
 		Example: "  lakemill publish shop.orders orders.jsonl.gz --wait\n  echo '{\"id\":1}' | lakemill publish hello",
 		RunE:    onTable(p.run),
 	}
 	cmd.Flags().BoolVar(&p.wait, "wait", false, "return once the events are committed")
+	p.options.AddFlags(cmd.Flags())
 	return cmd
 }
 
 func (p *publication) run(ctx context.Context, table events.Table, paths []string) error {
+	if err := p.options.Check(); err != nil {
+		return usageError{err}
+	}
 	if len(paths) == 0 {
 		paths = []string{"-"}
 	}
@@ -132,8 +136,17 @@ func (p *publication) sendFile(ctx context.Context, path string, counter *counti
 	}
 	options := p.options
 	options.Name, options.Notice = path, func(text string) { p.bar.warn(name + ": " + text) }
+	declared := false
 	err := input.Read(counter, options, func(event input.Event) error {
-		return p.use(func() error { return p.send(ctx, name, event) })
+		return p.use(func() error {
+			if !declared && event.Problem == "" {
+				if err := p.publisher.Declare(ctx, event.Types); err != nil {
+					return err
+				}
+				declared = true
+			}
+			return p.send(ctx, name, event)
+		})
 	})
 	if errors.Is(err, input.ErrAmbiguous) {
 		return usagef("%s: %v", name, err)

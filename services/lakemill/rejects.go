@@ -2,16 +2,18 @@ package main
 
 import (
 	"context"
+	"fmt"
 	"strconv"
 
 	"github.com/spf13/cobra"
 
 	"github.com/lakemill/lakemill/events"
+	"github.com/lakemill/lakemill/services/internal/order"
 	"github.com/lakemill/lakemill/services/internal/rejects"
 )
 
 func rejectsCommand(a *access) *cobra.Command {
-	return parentCommand("rejects", "Shows the messages that a table refused.", &cobra.Command{
+	return parentCommand("rejects", "Shows the messages that a table refused, and sends them through again.", &cobra.Command{
 		Use: "list TABLE", Short: "Lists a table's rejects, oldest first.", Args: arguments(1, 1),
 		Example: "  lakemill rejects list shop.orders",
 		RunE: onTable(func(ctx context.Context, name events.Table, _ []string) error {
@@ -31,6 +33,14 @@ func rejectsCommand(a *access) *cobra.Command {
 				return err
 			}
 			return out.flush()
+		}),
+	}, &cobra.Command{
+		Use: "replay TABLE", Short: "Sends a table's rejects through again, each exactly once.", Args: arguments(1, 1),
+		Example: "  lakemill config set lakemill.on-mismatch=rescue\n  lakemill rejects replay shop.orders",
+		RunE: onTable(func(ctx context.Context, table events.Table, _ []string) error {
+			return orderWriter(ctx, a, table, order.Order{}, func(r order.Report) string {
+				return fmt.Sprintf("%s landed, %s refused again", counted(r.AddedRows, "row"), counted(r.Rejected, "reject"))
+			})
 		}),
 	})
 }

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"strconv"
 
 	"github.com/spf13/cobra"
@@ -22,8 +23,8 @@ import (
 
 type scanner struct {
 	*access
-	added, snapshot string
-	limit           int64
+	added, snapshot, format string
+	limit                   int64
 }
 
 func scanCommand(a *access) *cobra.Command {
@@ -36,6 +37,7 @@ func scanCommand(a *access) *cobra.Command {
 	cmd.Flags().StringVar(&s.added, "added", "", "only the rows that the commit with this `snapshot` id took in")
 	cmd.Flags().StringVar(&s.snapshot, "snapshot", "", "the table as it was at this `snapshot` id")
 	cmd.Flags().Int64Var(&s.limit, "limit", -1, "stop after so many rows")
+	cmd.Flags().StringVar(&s.format, "format", "table", "table, json or csv")
 	return cmd
 }
 
@@ -44,6 +46,9 @@ var errEnough = errors.New("the limit is reached")
 func (s *scanner) run(ctx context.Context, name events.Table, _ []string) error {
 	if s.added != "" && s.snapshot != "" {
 		return usagef("give --added or --snapshot, not both")
+	}
+	if !slices.Contains([]string{"table", "json", "csv"}, s.format) || s.json && s.format == "csv" {
+		return usagef("--format takes table, json or csv, and csv does not go with --json")
 	}
 	table, err := s.table(ctx, name)
 	if err != nil {
@@ -100,7 +105,9 @@ type rowPrinter struct {
 }
 
 func (s *scanner) printer(root *schema.Field) rowPrinter {
-	if !s.json {
+	if s.format == "csv" {
+		return csvPrinter(root)
+	} else if !s.json && s.format != "json" {
 		return gridPrinter(root)
 	}
 	out := bufio.NewWriterSize(os.Stdout, 64<<10)

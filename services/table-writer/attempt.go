@@ -11,6 +11,7 @@ import (
 	"github.com/lakemill/lakemill/services/internal/catalog"
 	"github.com/lakemill/lakemill/services/internal/commit"
 	"github.com/lakemill/lakemill/services/internal/fault"
+	"github.com/lakemill/lakemill/services/internal/order"
 	"github.com/lakemill/lakemill/services/internal/partition"
 	"github.com/lakemill/lakemill/services/internal/position"
 	"github.com/lakemill/lakemill/services/internal/schema"
@@ -41,6 +42,8 @@ type attempt struct {
 
 	// refused is the batch that an earlier attempt had vetoed, until its messages have been read.
 	refused *vetoed
+	// replay, if set, makes the attempt read the table's rejects and not its streams.
+	replay  *order.Progress
 	sources []*input
 	decoder *decode.Decoder
 	// state, columns, lastID and specs are the table as it will be once the sealed batches commit.
@@ -66,8 +69,8 @@ type input struct {
 	*position.Start
 	tap   *source.Tap
 	spent []source.Message
-	// read is the last message that was taken, and scanned how far the stream is known to hold no other.
-	read, scanned uint64
+	// position is the last message that was taken, and scanned how far the stream is known to hold no other.
+	position, scanned uint64
 }
 
 func (a *attempt) run(ctx context.Context) error {
@@ -85,7 +88,12 @@ func (a *attempt) run(ctx context.Context) error {
 	var stages sync.WaitGroup
 	stages.Go(func() { a.encodeAll(working, abort, encoded) })
 	stages.Go(func() { a.commitAll(working, abort, encoded) })
-	err := fault.Guard(func() error { return a.decodeAll(ctx, working) })
+	err := fault.Guard(func() error {
+		if a.replay != nil {
+			return a.replayAll(working)
+		}
+		return a.decodeAll(ctx, working)
+	})
 	close(a.sealed)
 	stages.Wait()
 	if cause := context.Cause(working); cause != nil {
@@ -100,7 +108,7 @@ func (a *attempt) begin(ctx, working context.Context) error {
 	if err != nil {
 		return fault.At(stageSource, err)
 	}
-	a.update(func() { a.inputs = inputs })
+	a.update(func() { a.inputs, a.inForce = inputs, a.settings })
 	head, err := a.committer.Load(ctx)
 	if err == nil {
 		a.state, err = commit.StateOf(head)
@@ -119,7 +127,9 @@ func (a *attempt) begin(ctx, working context.Context) error {
 	if a.decoder, err = decode.New(a.columns, a.lastID, options); err != nil {
 		return fault.At(stageDecode, err)
 	}
-	a.reserveNames()
+	if a.reserveNames(); a.replay != nil {
+		return nil
+	}
 	return fault.At(stageSource, a.findStarts(ctx, inputs))
 }
 
@@ -150,24 +160,27 @@ func (a *attempt) findStarts(ctx context.Context, inputs []position.Input) error
 		if err != nil {
 			return err
 		}
-		next, err := a.Bus.Stream(each.Stream).Next(ctx, start.After, each.Filters...)
-		if err != nil {
-			return err
-		}
 		if start.Warning != "" {
 			a.Log.Warn(start.Warning, "table", a.name)
 		}
-		in := &input{Start: start, read: start.After, scanned: start.After}
+		in := &input{Start: start, position: start.After, scanned: start.After}
 		if each.Stream != events.IngestStream {
-			if in.scanned, err = start.Scanned(ctx, a.Store, a.name); err != nil {
+			if err := position.FixSince(ctx, a.Bus, a.Store, a.name, a.settings); err != nil {
+				return err
+			}
+			if in.scanned, err = start.Scanned(ctx, a.Bus, a.Store, a.name, a.settings); err != nil {
 				return err
 			}
 			if first := start.Info.State.FirstSeq; first > in.scanned+1 {
 				return position.Gap(a.name, each.Stream, in.scanned, first)
 			}
 		}
+		next, err := a.Bus.Stream(each.Stream).Next(ctx, in.scanned, each.Filters...)
+		if err != nil {
+			return err
+		}
 		anchors[each.Stream] = position.Anchor{Created: start.Info.Created, Mark: start.Anchor}
-		a.sources, committed[each.Stream], waiting = append(a.sources, in), start.After, waiting || next.Sequence != 0
+		a.sources, committed[each.Stream], waiting = append(a.sources, in), in.scanned, waiting || next.Sequence != 0
 	}
 	a.update(func() { a.committed, a.anchors, a.wanted = committed, anchors, map[string]uint64{} })
 	if waiting {

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 	"time"
 
@@ -21,7 +20,9 @@ import (
 
 // batch is the messages of one commit, all from one stream.
 type batch struct {
+	// A replay has retire, and no input.
 	input   *input
+	retire  *commit.Retirement
 	first   uint64
 	last    position.Mark
 	rejects []rejects.Reject
@@ -68,6 +69,8 @@ func (a *attempt) decodeAll(ctx, working context.Context) error {
 			err = a.checkSettings(ctx)
 		case <-a.recheck:
 			err = a.checkInputs(ctx, working)
+		case <-a.orders.Waiting:
+			err = cmp.Or(a.seal(working), errNewSettings)
 		case <-scan:
 			a.saveScanned(ctx)
 		case <-working.Done():
@@ -97,10 +100,7 @@ func (a *attempt) checkSettings(ctx context.Context) error {
 // checkInputs starts the shard again if it has a subject more, after committing what it has.
 func (a *attempt) checkInputs(ctx, working context.Context) error {
 	now, err := position.Inputs(ctx, a.Bus, a.name, a.settings, a.shard)
-	a.mu.Lock()
-	same := err != nil || position.Within(now, a.inputs)
-	a.mu.Unlock()
-	if same {
+	if err != nil || a.reads(now) {
 		return nil
 	}
 	return cmp.Or(a.seal(working), errNewSettings)
@@ -127,7 +127,6 @@ func (a *attempt) take(ctx context.Context, in *input) error {
 	defer clear(messages)
 	in.spent = messages
 	furthest, full := in.Furthest(), a.memory.fullBatch()
-	var refused []decode.Reject
 	for _, m := range messages {
 		if a.open == nil {
 			a.open = &batch{input: in, first: m.Sequence}
@@ -137,13 +136,11 @@ func (a *attempt) take(ctx context.Context, in *input) error {
 			if a.decoder.Refuse = ""; a.refused.covers(in, m) {
 				a.decoder.Refuse = a.refused.reason
 			}
-			var err error
-			if refused, err = a.decoder.Message(m.Data, refused[:0]); err != nil {
-				return fault.At(stageDecode, fmt.Errorf("message %d of %s: %w", m.Sequence, in.Stream, err))
+			if err := a.decodeMessage(in.Stream, m); err != nil {
+				return err
 			}
-			a.open.reject(m, refused)
 		}
-		if a.open.last, in.read = m.Mark(), m.Sequence; int64(a.decoder.Size())+a.open.rejectBytes >= full || a.refused.covers(in, m) && m.Sequence == a.refused.last.Sequence {
+		if a.open.last, in.position = m.Mark(), m.Sequence; a.openSize() >= full || a.refused.covers(in, m) && m.Sequence == a.refused.last.Sequence {
 			if err := a.seal(ctx); err != nil {
 				return err
 			}
@@ -165,20 +162,11 @@ func (v *vetoed) covers(in *input, m source.Message) bool {
 	return v != nil && v.stream == in.Stream && m.Sequence <= v.last.Sequence && m.Nanos <= v.last.Time.UnixNano()
 }
 
-func (b *batch) reject(m source.Message, refused []decode.Reject) {
-	for _, r := range refused {
-		b.rejects = append(b.rejects, rejects.Reject{
-			Stream: b.input.Stream, Sequence: m.Sequence, Subject: m.Subject, Time: m.Mark().Time.UTC(), Headers: m.Header,
-			Reason: r.Reason, Body: append([]byte{}, r.Body...),
-		})
-		// A reject is held once as it is, and once more as JSON.
-		b.rejectBytes += 3 * int64(len(r.Body)+len(r.Reason)+200)
-	}
-}
+func (a *attempt) openSize() int64 { return int64(a.decoder.Size()) + a.open.rejectBytes }
 
 // account brings the open batch's share of the budget up to date.
 func (a *attempt) account() {
-	size := int64(a.decoder.Size()) + a.open.rejectBytes
+	size := a.openSize()
 	a.memory.budget.Add(size - a.open.held)
 	a.open.held = size
 }
@@ -231,9 +219,18 @@ func (a *attempt) seal(ctx context.Context) error {
 	b.change = commit.Change{
 		Operation: commit.Append, Origin: events.OriginWriter,
 		Columns: b.rows.Schema, LastColumnID: b.rows.LastID, Before: a.columns, LastColumnIDBefore: a.lastID, Spec: spec,
-		Moves: b.input.Moves(a.state, b.last), Positions: a.state.Positions, Shard: a.shard,
-		Source: &events.Source{Stream: b.input.Stream, FirstSequence: b.first, LastSequence: b.last.Sequence},
-		Rows:   int64(b.rows.Rows.Len()), Rejected: int64(len(b.rejects)), Rescued: b.rows.Rescued,
+		Rows: int64(b.rows.Rows.Len()), Rejected: int64(len(b.rejects)), Rescued: b.rows.Rescued,
+	}
+	if b.change.Positions, b.change.Shard, b.change.Retire = a.state.Positions, a.shard, b.retire; b.retire != nil {
+		a.state.Retired = b.retire.Through
+	} else {
+		b.change.Moves = b.input.Moves(a.state, b.last)
+		b.change.Source = &events.Source{Stream: b.input.Stream, FirstSequence: b.first, LastSequence: b.last.Sequence}
+	}
+	for name, count := range b.rows.Misfits {
+		if count > b.rows.Misfits[b.change.Misfit] {
+			b.change.Misfit = name
+		}
 	}
 	a.state, a.columns, a.lastID = a.state.Moved(b.change.Moves), b.rows.Schema, b.rows.LastID
 	if !slices.ContainsFunc(a.specs, func(s partition.Spec) bool { return s.ID == spec.ID }) {

@@ -109,7 +109,7 @@ func (a *attempt) commit(ctx context.Context, b *batch) error {
 	} else if err == nil {
 		a.lostWidenings = 0
 	}
-	if veto, ok := errors.AsType[*hooks.Veto](err); ok && veto.Reject {
+	if veto, ok := errors.AsType[*hooks.Veto](err); ok && veto.Reject && a.replay == nil {
 		a.vetoed = &vetoed{b.input.Stream, b.last, veto.Error()}
 		return errVetoed
 	} else if err != nil {
@@ -119,6 +119,10 @@ func (a *attempt) commit(ctx context.Context, b *batch) error {
 	a.metrics.count(a.name, change, time.Since(began))
 	if err := a.announcer.Announce(ctx, head); err != nil {
 		return fault.At(stageAnnounce, err)
+	}
+	if a.replay != nil {
+		a.replay.Committed(change)
+		return nil
 	}
 	a.health.Committed()
 	if first, ok := a.tables.Known(a.name); ok {

@@ -1,6 +1,7 @@
 package tablewriter
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"time"
@@ -11,79 +12,134 @@ import (
 	"github.com/lakemill/lakemill/services/internal/catalog"
 	"github.com/lakemill/lakemill/services/internal/config"
 	"github.com/lakemill/lakemill/services/internal/fault"
+	"github.com/lakemill/lakemill/services/internal/position"
 	"github.com/lakemill/lakemill/services/internal/wake"
 )
 
 const (
-	// The stream's state is cheap to ask for. Its list of subjects is asked for only when their
-	// number changes, and now and then, since one can come as another is purged.
+	// A stream's state is cheap to ask for. Its list of subjects is asked for only when their number
+	// changes, and now and then, since one can come as another is purged.
 	lookInterval     = 100 * time.Millisecond
 	subjectsInterval = time.Second
 	// warehouseInterval is for tables with no messages, which need only announcing and upkeep.
 	warehouseInterval = time.Minute
 )
 
-// discover finds tables: on the ingest stream, in the settings and in the warehouse.
-func (w *writer) discover(ctx context.Context) error {
-	var listed jetstream.StreamState
-	var listedAt, warehouseAt, warnedAt time.Time
-	var named *config.Job
-	lookAtSettings := func() error {
-		if job := w.config.Job(); job != named {
-			for _, name := range job.Named {
-				s, err := w.config.Table(ctx, name)
-				if err != nil {
-					return err
-				}
-				if s.SourceStream != "" {
-					w.tables.Get(name)
-				}
-			}
-			// The number of shards may have changed.
-			named, listed = job, jetstream.StreamState{}
-		}
+// scout finds tables: in the warehouse, in the settings, on the ingest stream and by the routes.
+type scout struct {
+	*writer
+	job             *config.Job
+	ingest, routed  listing
+	nextInWarehouse time.Time
+}
+
+// listing is a stream as it was when its subjects were last listed.
+type listing struct {
+	state jetstream.StreamState
+	next  time.Time
+}
+
+func (l *listing) renew(state jetstream.StreamState, list func() error) error {
+	// A long list is asked for less often.
+	if state.NumSubjects == l.state.NumSubjects && (state.LastTime.Equal(l.state.LastTime) || time.Now().Before(l.next)) {
 		return nil
 	}
-	lookAtStream := func() error {
-		stream := w.Bus.Stream(events.IngestStream)
-		info, err := stream.Info(ctx)
-		if errors.Is(err, jetstream.ErrStreamNotFound) {
-			return w.Bus.EnsureStreams(ctx)
-		}
-		if err != nil || info.State.NumSubjects == listed.NumSubjects && (info.State.LastTime.Equal(listed.LastTime) || time.Since(listedAt) < subjectsInterval) {
-			return err
-		}
-		if info, err = stream.Subjects(ctx, events.KindIngest.All()); err != nil {
-			return err
-		}
-		for subject := range info.State.Subjects {
-			if _, name := events.ParseSubject(subject); name != "" {
-				if err := w.start(ctx, name); err != nil {
-					return err
-				}
-			}
-		}
-		listed, listedAt = info.State, time.Now()
-		return nil
-	}
-	lookAtWarehouse := func() error {
-		if time.Since(warehouseAt) < warehouseInterval {
-			return nil
-		}
-		names, err := catalog.Tables(ctx, w.Store)
-		for _, name := range names {
-			w.tables.Get(name)
-		}
-		if warehouseAt = time.Now(); err != nil {
-			warehouseAt = warehouseAt.Add(5*time.Second - warehouseInterval)
-		}
+	began := time.Now()
+	if err := list(); err != nil {
 		return err
 	}
+	l.state, l.next = state, time.Now().Add(max(subjectsInterval, 20*time.Since(began)))
+	return nil
+}
+
+func (w *writer) discover(ctx context.Context) error {
+	s := &scout{writer: w}
+	var warnedAt time.Time
 	for ok := true; ok; ok = wake.Sleep(ctx, lookInterval) {
-		if err := errors.Join(lookAtStream(), lookAtSettings(), lookAtWarehouse()); err != nil && ctx.Err() == nil && time.Since(warnedAt) > time.Minute {
+		err := errors.Join(s.inWarehouse(ctx), s.inSettings(ctx), s.onIngest(ctx), s.byRoutes(ctx))
+		if err != nil && ctx.Err() == nil && time.Since(warnedAt) > time.Minute {
 			w.Log.Warn("cannot look for new tables", "error", fault.Describe(err))
 			warnedAt = time.Now()
 		}
 	}
 	return nil
+}
+
+func (s *scout) inWarehouse(ctx context.Context) error {
+	if time.Now().Before(s.nextInWarehouse) {
+		return nil
+	}
+	names, err := catalog.Tables(ctx, s.Store)
+	for _, name := range names {
+		s.tables.Get(name)
+	}
+	if s.nextInWarehouse = time.Now().Add(warehouseInterval); err != nil {
+		s.nextInWarehouse = time.Now().Add(5 * time.Second)
+	}
+	return err
+}
+
+func (s *scout) inSettings(ctx context.Context) error {
+	job := s.config.Job()
+	if job == s.job {
+		return nil
+	}
+	for _, name := range job.Named {
+		own, err := s.config.Table(ctx, name)
+		if err != nil {
+			return err
+		}
+		if own.SourceStream != "" && len(own.Routes) == 0 {
+			s.tables.Get(name)
+		}
+	}
+	if len(job.Common.Routes) > 0 {
+		if err := position.FixSince(ctx, s.Bus, s.Store, "", job.Common); err != nil {
+			return err
+		}
+	}
+	// The routes, or the number of shards, may have changed.
+	s.job, s.ingest, s.routed = job, listing{}, listing{}
+	return nil
+}
+
+func (s *scout) onIngest(ctx context.Context) error {
+	stream := s.Bus.Stream(events.IngestStream)
+	info, err := stream.Info(ctx)
+	if errors.Is(err, jetstream.ErrStreamNotFound) {
+		return s.Bus.EnsureStreams(ctx)
+	} else if err != nil {
+		return err
+	}
+	return s.ingest.renew(info.State, func() error {
+		listed, err := stream.Subjects(ctx, events.KindIngest.All())
+		if err != nil {
+			return err
+		}
+		for subject := range listed.State.Subjects {
+			if _, name := events.ParseSubject(subject); name != "" {
+				err = cmp.Or(err, s.start(ctx, name))
+			}
+		}
+		return err
+	})
+}
+
+func (s *scout) byRoutes(ctx context.Context) error {
+	if s.job == nil || len(s.job.Common.Routes) == 0 {
+		return nil
+	}
+	info, err := s.Bus.Stream(s.job.Common.SourceStream).Info(ctx)
+	if err != nil {
+		return fault.New(fault.Passing, err, "check lakemill.source.stream")
+	}
+	return s.routed.renew(info.State, func() error {
+		routed, _, err := position.Routed(ctx, s.Bus, s.job.Common, "")
+		for name, filters := range routed {
+			if t, known := s.tables.Known(name); !known || !t.reads([]position.Input{{Stream: info.Config.Name, Filters: filters}}) {
+				err = cmp.Or(err, s.start(ctx, name))
+			}
+		}
+		return err
+	})
 }

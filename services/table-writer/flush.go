@@ -59,7 +59,7 @@ func (w *writer) flushShard(ctx context.Context, name events.Table, shard int, s
 	if err != nil || inputs == nil {
 		return events.FlushReply{}, cmp.Or(err, errors.New("the number of shards is changing"))
 	}
-	through, empty := map[string]uint64{}, s.SourceStream == ""
+	through, empty := map[string]uint64{}, s.SourceStream == "" || len(s.Routes) > 0
 	for _, input := range inputs {
 		last, err := w.lastMessage(ctx, input)
 		if err != nil {
@@ -75,6 +75,9 @@ func (w *writer) flushShard(ctx context.Context, name events.Table, shard int, s
 		if _, err := catalog.Read(ctx, w.Store, name); errors.Is(err, catalog.ErrNoTable) {
 			return events.FlushReply{State: events.FlushUnknown}, nil
 		}
+	}
+	if err := w.admit(name); err != nil {
+		return events.FlushReply{State: events.FlushFailed, Error: fault.Describe(err)}, nil
 	}
 	t, ok := w.tables.Get(shardKey(name, shard))
 	if !ok {

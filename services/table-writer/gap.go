@@ -30,11 +30,11 @@ func (a *attempt) saveScanned(ctx context.Context) {
 		committed := a.committed[in.Stream]
 		a.mu.Unlock()
 		through := in.tap.Passed()
-		if in.Stream == events.IngestStream || committed != in.read || through <= max(in.scanned, committed) {
+		if in.Stream == events.IngestStream || committed < in.position || through <= max(in.scanned, committed) {
 			continue
 		}
 		// If this fails, the next tick tries again.
-		if in.SaveScanned(ctx, a.Store, a.name, committed, through) == nil {
+		if in.SaveScanned(ctx, a.Store, a.name, in.position, through) == nil {
 			in.scanned = through
 		}
 	}
@@ -54,7 +54,7 @@ func (w *writer) acceptGap(ctx context.Context, subject string, _ struct{}) (pas
 	if err != nil {
 		return 0, err
 	}
-	if s.SourceStream == "" {
+	if !s.Reads(name) {
 		return 0, fmt.Errorf("%s reads no stream of yours, so it has no gap", name)
 	}
 	inputs, err := position.Inputs(ctx, w.Bus, name, s, 0)
@@ -73,7 +73,7 @@ func (w *writer) acceptGap(ctx context.Context, subject string, _ struct{}) (pas
 	if err != nil {
 		return 0, err
 	}
-	scanned, err := start.Scanned(ctx, w.Store, name)
+	scanned, err := start.Scanned(ctx, w.Bus, w.Store, name, s)
 	if err != nil || start.Info.State.FirstSeq <= scanned+1 {
 		return 0, err
 	}

@@ -18,7 +18,7 @@ func (w *writer) measureLag(ctx context.Context) {
 		began, lags := time.Now(), map[events.Table]uint64{}
 		for _, t := range w.tables.All() {
 			t.mu.Lock()
-			inputs := t.inputs
+			inputs, s := t.inputs, t.inForce
 			t.mu.Unlock()
 			if inputs == nil {
 				continue
@@ -27,7 +27,7 @@ func (w *writer) measureLag(ctx context.Context) {
 			if head := t.committer.Head(); head != nil {
 				state, _ = commit.StateOf(head) // a table that cannot be read has taken nothing
 			}
-			if lag, err := position.Lag(ctx, w.Bus, inputs, state); err == nil {
+			if lag, err := position.Lag(ctx, w.Bus, w.Store, t.name, s, inputs, state); err == nil {
 				lags[t.name] += lag
 			}
 		}

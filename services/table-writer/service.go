@@ -10,6 +10,7 @@ import (
 	"context"
 	"errors"
 	"runtime"
+	"sync/atomic"
 
 	"golang.org/x/sync/errgroup"
 
@@ -17,6 +18,7 @@ import (
 	"github.com/lakemill/lakemill/services/internal/bus"
 	"github.com/lakemill/lakemill/services/internal/config"
 	"github.com/lakemill/lakemill/services/internal/job"
+	"github.com/lakemill/lakemill/services/internal/order"
 	"github.com/lakemill/lakemill/services/internal/position"
 	"github.com/lakemill/lakemill/services/internal/roster"
 	"github.com/lakemill/lakemill/services/internal/service"
@@ -27,7 +29,9 @@ import (
 // Service is table-writer.
 var Service = service.Service{
 	Name: service.TableWriter, Description: "Turns each table's events into data files, and commits them.",
-	Run: func(ctx context.Context, env service.Env) error { return run(ctx, env, service.TableWriter) },
+	Run: func(ctx context.Context, env service.Env) error {
+		return run(ctx, env, service.TableWriter, events.MaxTables)
+	},
 }
 
 // writer is one replica.
@@ -41,14 +45,16 @@ type writer struct {
 	metrics *metrics
 	upkeep  *upkeep.Shop
 	// encoders bounds how many files are encoded at once.
-	encoders chan struct{}
-	tables   *roster.Roster[*table]
+	encoders   chan struct{}
+	tableCount atomic.Int64
+	mostTables int64
+	tables     *roster.Roster[*table]
 }
 
 // run works as a member of the named group of replicas.
-func run(ctx context.Context, env service.Env, groupName string) error {
+func run(ctx context.Context, env service.Env, groupName string, mostTables int64) error {
 	w := &writer{
-		Env: env, config: config.NewFollower(env.Bus, env.Log), gate: &job.Gate{Bus: env.Bus, Store: env.Store, Log: env.Log},
+		mostTables: mostTables, Env: env, config: config.NewFollower(env.Bus, env.Log), gate: &job.Gate{Bus: env.Bus, Store: env.Store, Log: env.Log},
 		memory: newMemory(env.Memory), encoders: make(chan struct{}, runtime.GOMAXPROCS(0)),
 	}
 	w.metrics = newMetrics(env.Metrics, w.memory)
@@ -60,12 +66,16 @@ func run(ctx context.Context, env service.Env, groupName string) error {
 	defer w.group.Leave()
 	w.tables = roster.New(w.group, func(key events.Table) *table {
 		name, shard := bus.SplitPart(string(key))
+		if shard == 0 {
+			w.tableCount.Add(1)
+		}
 		return newTable(w, events.Table(name), shard)
 	})
 	if err := errors.Join(
 		bus.Serve(env.Endpoints, bus.Endpoint{Name: "flush", Subject: events.FlushSubject("*.*"), Everyone: true}, w.flush),
 		bus.Serve(env.Endpoints, bus.Endpoint{Name: "flush-shard", Subject: shardSubject("*.*", "*"), Everyone: true}, w.flush),
 		bus.Serve(env.Endpoints, bus.Endpoint{Name: "accept-gap", Subject: position.AcceptGapSubject("*.*"), Everyone: true}, w.acceptGap),
+		bus.Serve(env.Endpoints, bus.Endpoint{Name: "order", Subject: order.WriterSubject("*.*"), Everyone: true}, w.takeOrder),
 	); err != nil {
 		return err
 	}

@@ -14,6 +14,7 @@ import (
 	"github.com/lakemill/lakemill/services/internal/fault"
 	"github.com/lakemill/lakemill/services/internal/health"
 	"github.com/lakemill/lakemill/services/internal/hooks"
+	"github.com/lakemill/lakemill/services/internal/order"
 	"github.com/lakemill/lakemill/services/internal/position"
 	"github.com/lakemill/lakemill/services/internal/settings"
 	"github.com/lakemill/lakemill/services/internal/upkeep"
@@ -41,6 +42,7 @@ type table struct {
 	// hurry tells the attempt that a flush is waiting, and retry cuts short the pause after a failure.
 	// recheck says that the shard may have new subjects.
 	hurry, retry, recheck wake.Signal
+	orders                *order.Queue
 	// commitID and vetoed pass from one attempt to the next. The id is that of a commit that lost a race.
 	commitID string
 	// lostWidenings counts the rewrites for a fraction that other commits came in the way of, in a row.
@@ -51,7 +53,8 @@ type table struct {
 
 	mu sync.Mutex
 	// inputs are those of the last attempt, and nil while another replica has the shard.
-	inputs []position.Input
+	inputs  []position.Input
+	inForce *settings.Table
 	// committed is how far each stream is committed and announced, and wanted how far flushes need it.
 	committed, wanted map[string]uint64
 	// anchors tell, by stream, whether committed is about the stream that is there now.
@@ -64,7 +67,7 @@ type table struct {
 
 func newTable(w *writer, name events.Table, shard int) *table {
 	t := &table{
-		writer: w, name: name, shard: shard, recheck: wake.NewSignal(), catalog: catalog.Warehouse{Store: w.Store}, announcer: &announce.Announcer{Bus: w.Bus},
+		writer: w, name: name, orders: &order.Queue{Waiting: wake.NewSignal()}, shard: shard, recheck: wake.NewSignal(), catalog: catalog.Warehouse{Store: w.Store}, announcer: &announce.Announcer{Bus: w.Bus},
 		health: &health.Reporter{Bus: w.Bus, Log: w.Log, Gate: w.gate, Gauge: w.metrics.state, Table: name, Origin: events.OriginWriter, Shard: shard},
 		hurry:  wake.NewSignal(), retry: wake.NewSignal(), committed: map[string]uint64{}, wanted: map[string]uint64{},
 	}
@@ -75,7 +78,7 @@ func newTable(w *writer, name events.Table, shard int) *table {
 	return t
 }
 
-// errNewSettings ends an attempt. What it had in hand is read again, under the new settings.
+// errNewSettings ends an attempt, also for an order or a new subject. What it had in hand is read again, under the new settings.
 var errNewSettings = errors.New("the settings changed")
 
 // errVetoed ends an attempt whose batch a hook sent to the rejects. The next reads its messages again.
@@ -107,6 +110,10 @@ func (t *table) Run(ctx context.Context) {
 			t.update(func() { t.inputs = nil })
 			_ = t.health.Fine(ctx) // shard 0 takes its messages now
 			t.config.AwaitChange(ctx, t.name, s)
+			continue
+		}
+		if o := t.orders.Next(); o != nil {
+			t.obey(ctx, o, s)
 			continue
 		}
 		t.update(func() { t.attempts++; clear(t.committed) })
@@ -155,6 +162,8 @@ func (t *table) fail(ctx context.Context, s *settings.Table, err error, restarts
 		select {
 		case <-changed:
 		case <-resumed:
+		case <-t.orders.Waiting:
+			return
 		case <-t.retry:
 			return
 		case <-timer.C:
@@ -168,7 +177,7 @@ func (t *table) fail(ctx context.Context, s *settings.Table, err error, restarts
 // idle reports whether a table that could not be opened has no messages at all. Such a table is not
 // failing at anything, and a folder that only looks like a table must not halt the job.
 func (t *table) idle(ctx context.Context, s *settings.Table, err error) bool {
-	if s.SourceStream != "" || fault.Stage(err) != stageOpen {
+	if s.Reads(t.name) || fault.Stage(err) != stageOpen {
 		return false
 	}
 	first, err := t.Bus.Stream(events.IngestStream).Next(ctx, 0, position.Ingest(t.name).Filters...)
@@ -180,4 +189,11 @@ func (t *table) update(change func()) {
 	change()
 	t.mu.Unlock()
 	t.moved.Raise()
+}
+
+// reads reports whether the last attempt takes all that the inputs do.
+func (t *table) reads(inputs []position.Input) bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return position.Within(inputs, t.inputs)
 }

@@ -37,7 +37,7 @@ func startWriter(t *testing.T, url, group string, files store.Store, memory int6
 		assert.NoError(t, bus.Serve(env.Endpoints, bus.Endpoint{Name: "get", Subject: config.GetSubject}, func(context.Context, string, config.Query) (config.Effective, error) {
 			return config.Effective{Digest: "fixed", Values: values}, nil
 		}))
-		return run(ctx, env, group)
+		return run(ctx, env, group, 2)
 	}}
 	var running sync.WaitGroup
 	running.Go(func() { assert.NoError(t, s.Start(t.Context(), "0.0.0", env)) })
@@ -151,6 +151,18 @@ func TestAPanicFailsOnlyItsTable(t *testing.T) {
 	failure, err := failures.Next(t.Context())
 	require.NoError(t, err)
 	require.Contains(t, string(failure.Body), "panic: a bug")
+}
+
+func TestTheLimitOfTables(t *testing.T) {
+	url := bustest.Server(t)
+	startWriter(t, url, "group", storetest.Dir(t), 64<<20, "")
+	c := newClient(t, url)
+	for _, table := range []string{"a.one", "a.two"} {
+		publishIDs(t, c, table, 0, 1)
+		require.NoError(t, c.Flush(t.Context(), table))
+	}
+	publishIDs(t, c, "a.three", 0, 1)
+	require.ErrorContains(t, c.Flush(t.Context(), "a.three"), "limit of 2 tables")
 }
 
 func TestALargeTableIsNotWidened(t *testing.T) {

@@ -37,6 +37,7 @@ const (
 	// TagPrefix starts every key that a hook has set.
 	TagPrefix          = "qbeast"
 	SummaryShard       = "lakemill.shard"
+	SummaryMisfit      = "lakemill.misfit"
 	SummaryRun         = "lakemill.run"
 	SummaryAllRejected = "lakemill.total-rejected"
 )
@@ -68,6 +69,9 @@ func (b *builder) next(ctx context.Context, head *catalog.Table) (*catalog.Metad
 	applySpec(next, c)
 	state = state.Moved(c.Moves)
 	state.Announced = max(state.Announced, c.Announced)
+	if c.Retire != nil {
+		state.Retired = c.Retire.Through
+	}
 	now := time.Now().UTC().Truncate(time.Millisecond)
 	if c.Minor || !head.Exists() {
 		state.LastMinor = now
@@ -209,6 +213,12 @@ func summarize(head *catalog.Table, c *Change, removed []catalog.File) catalog.S
 		if n != 0 {
 			summary.Add(key, n)
 		}
+	}
+	if c.Retire != nil {
+		summary.Add(SummaryAllRejected, -c.Retire.Count)
+	}
+	if c.Misfit != "" {
+		summary[SummaryMisfit] = c.Misfit
 	}
 	maps.Copy(summary, c.tags)
 	if names := c.Write.policy.PostHooks; len(names) > 0 {

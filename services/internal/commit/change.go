@@ -56,6 +56,10 @@ type Change struct {
 	// Rows counts the events that became rows, Rejected those in the write's reject file, and
 	// Rescued the values that fit no column.
 	Rows, Rejected, Rescued int64
+	// Misfit is the column that most of the rescued values did not fit, or "".
+	Misfit string
+	// Retire is set on a replay.
+	Retire *Retirement
 	// Run counts how often the job has been resumed.
 	Run int64
 	// Announced is how far the committer knows the table to be announced.
@@ -67,6 +71,10 @@ type Change struct {
 
 // Move takes one position forward.
 type Move struct{ From, To Position }
+
+// Retirement is the rejects that a replay has sent through again: Count of them, those of the
+// snapshots after the sequence number From and up to Through.
+type Retirement struct{ From, Through, Count int64 }
 
 // ErrStale means that the change no longer fits the table, and did not commit. Its work must be
 // planned again on the newest metadata.
@@ -92,6 +100,9 @@ func Check(head *catalog.Table, state State, c *Change) error {
 	}
 	if err := checkPositions(state, c); err != nil {
 		return err
+	}
+	if c.Retire != nil && c.Retire.From != state.Retired {
+		return stale("its rejects were replayed meanwhile")
 	}
 	if c.Alone && head.LastSequence != w.Sequence {
 		return stale("another commit came during a change of type")

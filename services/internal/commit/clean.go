@@ -31,20 +31,23 @@ func (c *Committer) CleanFailed(ctx context.Context, owner string, policy Policy
 	var dead []*Write
 	for _, object := range markers {
 		w, ok := parseWrite(object.Key)
-		if !ok || !strings.HasSuffix(object.Key, ".json") {
+		if !ok {
 			continue
 		}
 		if policy.Cleaning == Lazy && now.Sub(object.Modified) <= policy.Heartbeat*time.Duration(policy.Misses) {
 			left++
 			continue
 		}
+		// A marker that a crash cut off says nothing, so the whole history is searched for its write.
 		var stored marker
-		if err := store.ReadRecord(ctx, c.Store, object.Key, &stored); errors.Is(err, store.ErrNotFound) {
-			continue
-		} else if err != nil {
-			return left, err
+		if strings.HasSuffix(object.Key, ".json") {
+			if err := store.ReadRecord(ctx, c.Store, object.Key, &stored); errors.Is(err, store.ErrNotFound) {
+				continue
+			} else if err != nil {
+				return left, err
+			}
 		}
-		w.table, w.store, w.Sequence = c.Table, c.Store, stored.Sequence
+		w.table, w.store, w.Sequence, w.found = c.Table, c.Store, stored.Sequence, object.Key
 		dead = append(dead, w)
 	}
 	if len(dead) == 0 {
@@ -60,7 +63,7 @@ func (c *Committer) CleanFailed(ctx context.Context, owner string, policy Policy
 	for _, w := range dead {
 		landed, err := head.Landed(ctx, w.ID, w.Sequence)
 		if err == nil && landed {
-			err = c.Store.Delete(ctx, w.markerKey())
+			err = c.Store.Delete(ctx, w.found)
 		} else if err == nil {
 			err = w.deleteFiles(ctx)
 		}

@@ -19,6 +19,8 @@ type State struct {
 	Epochs map[string]int64 `json:"epochs,omitempty"`
 	// Announced is a sequence number up to which every commit is known to have been announced.
 	Announced int64 `json:"announced"`
+	// Retired is the sequence number up to which the snapshots' rejects have been replayed.
+	Retired int64 `json:"retired,omitempty"`
 	// LastMinor and LastFull are when upkeep last made such a run, or when the table was created.
 	LastMinor time.Time `json:"lastMinor"`
 	LastFull  time.Time `json:"lastFull"`

@@ -73,6 +73,8 @@ type Write struct {
 	// stop ends the heartbeat and waits for it.
 	stop    func()
 	outcome outcome
+	// found is the key by which a cleaner found the write.
+	found string
 }
 
 type outcome int

@@ -2,14 +2,18 @@ package position
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/lakemill/lakemill/events"
 	"github.com/lakemill/lakemill/services/internal/bus"
 	"github.com/lakemill/lakemill/services/internal/commit"
 	"github.com/lakemill/lakemill/services/internal/settings"
+	"github.com/lakemill/lakemill/services/internal/store"
 )
 
 // Input is the messages that one shard of a table takes from one stream. Its filters do not overlap.
@@ -52,14 +56,50 @@ func Inputs(ctx context.Context, b *bus.Bus, table events.Table, s *settings.Tab
 		slices.Sort(ingest.Filters)
 	}
 	inputs := []Input{ingest}
-	if s.SourceStream != "" {
-		own := Input{s.SourceStream, s.SourceSubjects}
-		if len(own.Filters) == 0 {
-			own.Filters = []string{">"}
-		}
-		inputs = append(inputs, own)
+	if !s.Reads(table) {
+		return inputs, nil
 	}
-	return inputs, nil
+	own := Input{s.SourceStream, s.SourceSubjects}
+	if len(s.Routes) > 0 {
+		routed, _, err := Routed(ctx, b, s, table)
+		// A stream that is missing fails the table when it is read.
+		if err != nil && !errors.Is(err, jetstream.ErrStreamNotFound) {
+			return nil, err
+		}
+		own.Filters = routed[table]
+		for _, route := range s.Routes {
+			if filter := route.FilterFor(table); filter != "" {
+				own.Filters = append(own.Filters, filter)
+			}
+		}
+		own.Filters = slices.Compact(slices.Sorted(slices.Values(own.Filters)))
+	} else if len(own.Filters) == 0 {
+		own.Filters = []string{">"}
+	}
+	return append(inputs, own), nil
+}
+
+// Routed lists the subjects of the routes that lead to one table, or with "" to any. It returns each
+// table's filters, and how many messages each subject has that gives no table a name.
+func Routed(ctx context.Context, b *bus.Bus, s *settings.Table, only events.Table) (map[events.Table][]string, map[string]uint64, error) {
+	tables, unclaimed := map[events.Table][]string{}, map[string]uint64{}
+	for _, route := range s.Routes {
+		if only != "" && route.FilterFor(only) == "" {
+			continue
+		}
+		info, err := b.Stream(s.SourceStream).Subjects(ctx, route.Filter())
+		if err != nil {
+			return nil, nil, err
+		}
+		for subject, count := range info.State.Subjects {
+			if table, filter := route.Table(subject); table == "" {
+				unclaimed[subject] = count
+			} else if !slices.Contains(tables[table], filter) {
+				tables[table] = append(tables[table], filter)
+			}
+		}
+	}
+	return tables, unclaimed, nil
 }
 
 // Within reports whether everything that the inputs take is taken by the others too.
@@ -71,9 +111,12 @@ func Within(inputs, others []Input) bool {
 }
 
 // Lag counts the messages of some inputs that wait for a commit.
-func Lag(ctx context.Context, b *bus.Bus, inputs []Input, state commit.State) (lag uint64, err error) {
+func Lag(ctx context.Context, b *bus.Bus, files store.Reader, table events.Table, s *settings.Table, inputs []Input, state commit.State) (lag uint64, err error) {
 	for _, input := range inputs {
 		start, err := Find(ctx, b, input, state)
+		if err == nil && input.Stream != events.IngestStream && start.After == 0 {
+			start.After, err = start.Scanned(ctx, b, files, table, s)
+		}
 		if err != nil {
 			return 0, err
 		}

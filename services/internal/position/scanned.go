@@ -9,8 +9,10 @@ import (
 	"time"
 
 	"github.com/lakemill/lakemill/events"
+	"github.com/lakemill/lakemill/services/internal/bus"
 	"github.com/lakemill/lakemill/services/internal/catalog"
 	"github.com/lakemill/lakemill/services/internal/fault"
+	"github.com/lakemill/lakemill/services/internal/settings"
 	"github.com/lakemill/lakemill/services/internal/store"
 )
 
@@ -42,8 +44,8 @@ func (s *Start) scannedKey(table events.Table) string {
 }
 
 // Scanned returns the sequence up to which a user's stream holds nothing more for the table. For a
-// table that has never read it, that is just before the stream's first message.
-func (s *Start) Scanned(ctx context.Context, files store.Reader, table events.Table) (uint64, error) {
+// table that has never read it, that is where lakemill.source.start says.
+func (s *Start) Scanned(ctx context.Context, b *bus.Bus, files store.Reader, table events.Table, set *settings.Table) (uint64, error) {
 	var record scanned
 	if err := store.ReadRecord(ctx, files, s.scannedKey(table), &record); err != nil && !errors.Is(err, store.ErrNotFound) {
 		return 0, err
@@ -51,10 +53,46 @@ func (s *Start) Scanned(ctx context.Context, files store.Reader, table events.Ta
 	if record.Created.Equal(s.Info.Created) && slices.Equal(record.Filters, s.Filters) && record.Position == s.After && record.Through <= s.Info.State.LastSeq {
 		return max(record.Through, s.After), nil
 	}
-	if s.After == 0 {
-		return max(s.Info.State.FirstSeq, 1) - 1, nil
+	if s.After != 0 {
+		return s.After, nil
 	}
-	return s.After, nil
+	since := set.SourceStart
+	if set.SourceNew {
+		if err := store.ReadRecord(ctx, files, sinceKey(table, set), &since); errors.Is(err, store.ErrNotFound) {
+			return s.Info.State.LastSeq, nil
+		} else if err != nil {
+			return 0, err
+		}
+	}
+	return b.Stream(s.Stream).Before(ctx, s.Info.State, since.Add(-time.Nanosecond))
+}
+
+// sinceKey names the moment that "new" means. Routed tables share one, since the very message that
+// makes such a table is a new one.
+func sinceKey(table events.Table, s *settings.Table) string {
+	if len(s.Routes) > 0 {
+		return "_lakemill/scanned/" + url.PathEscape(s.SourceStream) + ".since.json"
+	}
+	return "_lakemill/scanned/" + catalog.Folder(table) + url.PathEscape(s.SourceStream) + ".since.json"
+}
+
+// FixSince makes "new" mean now, by the server's clock, unless it has a meaning already.
+func FixSince(ctx context.Context, b *bus.Bus, files store.Store, table events.Table, s *settings.Table) error {
+	if !s.SourceNew {
+		return nil
+	}
+	info, err := b.Stream(events.IngestStream).Info(ctx)
+	if err != nil {
+		return err
+	}
+	data, err := store.EncodeRecord(info.TimeStamp)
+	if err == nil {
+		_, err = store.CreateOnce(ctx, files, sinceKey(table, s), data)
+	}
+	if errors.Is(err, store.ErrExists) {
+		return nil
+	}
+	return err
 }
 
 // SaveScanned records that there is nothing to take after the position, up to through.

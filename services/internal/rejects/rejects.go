@@ -4,6 +4,8 @@ package rejects
 
 import (
 	"context"
+	"errors"
+	"slices"
 	"time"
 
 	"github.com/lakemill/lakemill/services/internal/catalog"
@@ -31,18 +33,50 @@ func Put(ctx context.Context, files store.Store, write *commit.Write, rejects []
 	return files.Put(ctx, write.RejectKey(), store.Bytes(data))
 }
 
-// List calls each with every reject of a table, oldest first.
-func List(ctx context.Context, table *catalog.Table, each func(Reject) error) error {
-	return table.History(ctx, 0, func(snapshot *catalog.Snapshot, _ *catalog.Schema) (bool, error) {
+// Files calls each with every reject file of a table that is neither replayed nor expired, oldest first.
+func Files(ctx context.Context, table *catalog.Table, each func(*catalog.Snapshot, []Reject) error) error {
+	state, err := commit.StateOf(table)
+	if err != nil {
+		return err
+	}
+	return table.History(ctx, state.Retired, func(snapshot *catalog.Snapshot, _ *catalog.Schema) (bool, error) {
 		name := snapshot.Summary()[commit.SummaryRejectFile]
 		if name == "" {
 			return true, nil
 		}
 		var rejects []Reject
 		err := store.ReadRecord(ctx, table.Files(), commit.RejectFolder(table.Name)+name, &rejects)
+		if errors.Is(err, store.ErrNotFound) {
+			return true, nil
+		} else if err != nil {
+			return false, err
+		}
+		return true, each(snapshot, rejects)
+	})
+}
+
+// List calls each with every reject of those files.
+func List(ctx context.Context, table *catalog.Table, each func(Reject) error) error {
+	return Files(ctx, table, func(_ *catalog.Snapshot, rejects []Reject) (err error) {
 		for i := 0; i < len(rejects) && err == nil; i++ {
 			err = each(rejects[i])
 		}
-		return true, err
+		return err
 	})
+}
+
+// Expire deletes the reject files that are older than keep, but for those of writes under way.
+func Expire(ctx context.Context, committer *commit.Committer, keep time.Duration) error {
+	objects, err := committer.Store.List(ctx, commit.RejectFolder(committer.Table))
+	objects = slices.DeleteFunc(objects, func(o store.Object) bool { return time.Since(o.Modified) < keep })
+	if err != nil || len(objects) == 0 {
+		return err
+	}
+	unsettled, err := committer.Unsettled(ctx)
+	for _, object := range objects {
+		if err == nil && !unsettled[commit.WriteOf(object.Key)] {
+			err = committer.Store.Delete(ctx, object.Key)
+		}
+	}
+	return err
 }

@@ -25,6 +25,9 @@ type Job struct {
 	Table   *catalog.Table
 	Write   *commit.Write
 	Columns *schema.Field
+	// Convert, if set, makes a row of Columns from one that was read as From.
+	Convert func([]byte) []byte
+	From    *schema.Field
 	Spec    partition.Spec
 	Format  datafile.Format
 	// TargetSize is where one file ends and the next begins.
@@ -86,8 +89,12 @@ func (j Job) Run(ctx context.Context, inputs []catalog.File) ([]catalog.File, er
 }
 
 func (j Job) read(ctx context.Context, files []catalog.File, each func([]byte) error) error {
+	root, take := j.Columns, each
+	if j.Convert != nil {
+		root, take = j.From, func(r []byte) error { return each(j.Convert(r)) }
+	}
 	for _, file := range files {
-		if err := j.deletes.File(ctx, file, j.Columns, each); err != nil {
+		if err := j.deletes.File(ctx, file, root, take); err != nil {
 			return err
 		}
 		if j.Progress != nil {

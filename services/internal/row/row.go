@@ -13,6 +13,7 @@ package row
 
 import (
 	"encoding/binary"
+	"slices"
 
 	"github.com/lakemill/lakemill/services/internal/schema"
 )
@@ -122,15 +123,30 @@ func Seek(root *schema.Field, row []byte, path schema.Path) int {
 	return at
 }
 
-// Insert appends to dst the row with one more top-level field, which it must not have yet.
-func Insert(dst []byte, root *schema.Field, row []byte, index int, value []byte) []byte {
-	at := 0
+// Replace appends the struct at row[at] with another value at path, which leads through structs. A
+// nil value is null. It also returns the offset after the struct.
+func Replace(dst []byte, parent *schema.Field, row []byte, at int, path schema.Path, value []byte) ([]byte, int) {
+	wanted, placed := slices.Index(parent.Children, path[0]), false
 	for {
-		found, next := Tag(row, at)
-		if found < 0 || found > index {
-			dst = AppendTag(append(dst, row[:at]...), index)
-			return append(append(dst, value...), row[at:]...)
+		index, next := Tag(row, at)
+		if !placed && (index < 0 || index >= wanted) {
+			switch placed = true; {
+			case len(path) > 1 && index == wanted:
+				dst, at = Replace(AppendTag(dst, wanted), path[0], row, next, path[1:], value)
+				continue
+			case len(path) > 1 && value != nil:
+				dst, _ = Replace(AppendTag(dst, wanted), path[0], []byte{End}, 0, path[1:], value)
+			case value != nil:
+				dst = append(AppendTag(dst, wanted), value...)
+			}
 		}
-		at = Skip(root.Children[found], row, next)
+		if index < 0 {
+			return append(dst, End), next
+		}
+		end := Skip(parent.Children[index], row, next)
+		if index != wanted {
+			dst = append(dst, row[at:end]...)
+		}
+		at = end
 	}
 }

@@ -11,6 +11,9 @@ import (
 // RescuedColumn holds, as a JSON object, the values of a row that fit no column.
 const RescuedColumn = "_rescued"
 
+// MaxColumns is how many leaves a table grows to. Further keys are rescued.
+const MaxColumns = 2000
+
 // Field is a column, a part of one, or the root struct that holds them all. A tree that is shared
 // is never changed: Clone it.
 type Field struct {

@@ -21,6 +21,7 @@ const (
 	keyLandingFormat  = "lakemill.write.format"
 	keySourceStream   = "lakemill.source.stream"
 	keySourceSubjects = "lakemill.source.subjects"
+	keyRoute          = "lakemill.source.route"
 	keyShards         = "lakemill.shards"
 	keyPartitionBy    = "lakemill.partition-by"
 	keyPartitionPath  = "hoodie.datasource.write.partitionpath.field"
@@ -86,7 +87,7 @@ func writingKeys() []*Key {
 		kind: duration(func(t *Table) *time.Duration { return &t.CommitInterval }, time.Millisecond),
 	}, {
 		Name: keySourceStream,
-		Doc:  "A stream of your own to read. Set for one table, it creates and feeds that table.",
+		Doc:  "A stream of your own to read. Set for one table, it creates and feeds that table. Set for all tables, it needs a route.",
 		kind: typed("a stream's name", func(t *Table) *string { return &t.SourceStream }, func(text string) (string, string, error) {
 			if text == events.IngestStream {
 				return "", "", errors.New("every table reads that stream already")
@@ -97,6 +98,35 @@ func writingKeys() []*Key {
 		Name: keySourceSubjects,
 		Doc:  "Which subjects of that stream to read. By default all.",
 		kind: list("subject filters, separated by commas", func(t *Table) *[]string { return &t.SourceSubjects }, subject.CheckFilters),
+	}, {
+		Name: keyRoute, Job: true,
+		Doc: "Sends that stream's subjects to tables. A token that the table's name does not use becomes a column.",
+		kind: typed("routes such as orders.{region}.{type} -> shop.orders_{type}, separated by commas", func(t *Table) *[]subject.Route { return &t.Routes },
+			func(text string) ([]subject.Route, string, error) {
+				routes, err := subject.ParseRoutes(text)
+				return routes, text, err
+			}),
+	}, {
+		Name: "lakemill.source.start", Default: "all", Doc: "Where a new table starts on that stream. `new` is from when the writer first sees the setting.",
+		kind: kind{"all, new, or a time such as 2026-03-01 or 2026-03-01T10:00:00Z", func(t *Table, _, text string) (string, error) {
+			if word, err := spell(text, []string{"all", "new"}); err == nil {
+				t.SourceNew = word == "new"
+				return word, nil
+			}
+			for _, layout := range []string{time.RFC3339Nano, time.DateOnly} {
+				if at, err := time.Parse(layout, text); err == nil {
+					t.SourceStart = at
+					return text, nil
+				}
+			}
+			return "", errNotAllowed
+		}},
+	}, {
+		Name: "lakemill.source.columns", Default: "false", Doc: "Adds `_nats.subject`, `_nats.sequence` and `_nats.time` to every row.",
+		kind: boolean(func(t *Table) *bool { return &t.SourceColumns }),
+	}, {
+		Name: "lakemill.rejects.keep", Default: "30d", Doc: "How long rejects are kept. Cleaning deletes them.",
+		kind: duration(func(t *Table) *time.Duration { return &t.RejectsKeep }, 0),
 	}, {
 		Name: "lakemill.ingest.keep", Default: "1h",
 		Doc:  "How long committed messages stay on the ingest stream.",

@@ -53,6 +53,11 @@ func Resolve(entries []Entry, table events.Table) (*Resolved, error) {
 			landing.Value, landing.Reason = string(datafile.Avro), "MERGE_ON_READ lands as Avro"
 		}
 	}
+	// A route is for the stream of all tables, and not for one that a table has of its own.
+	ownStream := table != "" && slices.ContainsFunc(entries, Entry{Table: table, Key: keySourceStream}.SameKey)
+	if route := r.line(keyRoute); ownStream && route.Value != "" {
+		route.replace("", OriginDefault, "the table has a stream of its own")
+	}
 	if mode := r.line(keyMode); mode.Value == nonBlocking {
 		mode.Value = optimistic
 		r.Notices = append(r.Notices, mode.Reason+": "+nonBlocking+" is taken as "+optimistic)
@@ -72,8 +77,8 @@ func Resolve(entries []Entry, table events.Table) (*Resolved, error) {
 		}
 		return nil, Invalid("%v", err)
 	}
-	if table == "" && r.SourceStream != "" {
-		return nil, Invalid("%s: %s for all tables does not say which table a message is for; set it for one, as table.NS.NAME.%[2]s",
+	if table == "" && r.SourceStream != "" && len(r.Routes) == 0 {
+		return nil, Invalid("%s: %s for all tables does not say which table a message is for; add "+keyRoute+", or set it for one, as table.NS.NAME.%[2]s",
 			r.line(keySourceStream).Reason, keySourceStream)
 	}
 	r.notice(written)

@@ -18,6 +18,7 @@ import (
 	"github.com/lakemill/lakemill/services/internal/datafile"
 	"github.com/lakemill/lakemill/services/internal/partition"
 	"github.com/lakemill/lakemill/services/internal/schema"
+	"github.com/lakemill/lakemill/services/internal/subject"
 )
 
 // Table is one table's effective settings. It never changes.
@@ -31,9 +32,14 @@ type Table struct {
 	CommitInterval               time.Duration
 	SourceStream                 string
 	SourceSubjects               []string
-	Shards                       int
-	IngestKeep                   time.Duration
-	PartitionBy                  []partition.Term
+	Routes                       []subject.Route
+	// SourceStart is where a new table starts. It is zero for all, and SourceNew is set for new.
+	SourceStart              time.Time
+	SourceNew, SourceColumns bool
+	RejectsKeep              time.Duration
+	Shards                   int
+	IngestKeep               time.Duration
+	PartitionBy              []partition.Term
 	// Pins are by the column's dotted name in lower case.
 	Pins       map[string]schema.Pin
 	OnMismatch string
@@ -102,6 +108,11 @@ func (f Failure) Unmatched(tables []events.Table) (warnings []string) {
 	return warnings
 }
 
+// Reads reports whether the table is fed by a stream of the user's.
+func (t *Table) Reads(table events.Table) bool {
+	return t.SourceStream != "" && (len(t.Routes) == 0 || slices.ContainsFunc(t.Routes, func(r subject.Route) bool { return r.FilterFor(table) != "" }))
+}
+
 // AsyncCompaction reports whether avro-optimizer compacts the table, rather than its writer.
 func (t *Table) AsyncCompaction() bool {
 	return t.MergeOnRead && !t.Upkeep.CompactInline || t.Upkeep.ClusterAsync
@@ -146,6 +157,9 @@ func (c *conflict) Error() string { return c.key + ": " + c.problem }
 func (t *Table) derive() error {
 	if len(t.SourceSubjects) > 0 && t.SourceStream == "" {
 		return &conflict{keySourceSubjects, "it needs " + keySourceStream}
+	}
+	if len(t.Routes) > 0 && (t.SourceStream == "" || len(t.SourceSubjects) > 0) {
+		return &conflict{keyRoute, "it needs " + keySourceStream + " for all tables, and takes the place of " + keySourceSubjects}
 	}
 	const mostShards = 256
 	if t.Shards > mostShards {

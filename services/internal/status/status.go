@@ -100,6 +100,9 @@ func Gather(ctx context.Context, b *bus.Bus, files store.Reader) (*Report, error
 			g.Tables, names = append(g.Tables, *table), append(names, table.Table)
 		}
 	}
+	if len(names) > events.MaxTables {
+		g.Warnings = append(g.Warnings, fmt.Sprintf("there are %d tables, past the limit of %d; the messages of further ones wait on the stream", len(names), events.MaxTables))
+	}
 	if g.common != nil {
 		g.Warnings = append(g.Warnings, g.common.Failure.Unmatched(append(names, g.named...))...)
 	}
@@ -150,6 +153,12 @@ func (g *gatherer) lookAtBus(ctx context.Context) {
 	}
 	if common, named, err := config.Shown(ctx, g.bus, ""); err == nil {
 		g.common, g.named = common, named
+		routed, unclaimed, err := position.Routed(ctx, g.bus, common, "")
+		g.warn(err)
+		maps.Copy(g.Unclaimed, unclaimed)
+		for table := range routed {
+			g.tables[table] = true
+		}
 	}
 	for _, name := range g.named {
 		g.note(name)
@@ -207,7 +216,7 @@ func (g *gatherer) table(ctx context.Context, name events.Table) *Table {
 		return t
 	}
 	state, err := g.readTable(ctx, t)
-	if errors.Is(err, catalog.ErrNoTable) && !g.tables[name] && s.SourceStream == "" {
+	if errors.Is(err, catalog.ErrNoTable) && !g.tables[name] && !s.Reads(name) {
 		return nil
 	}
 	// A table that cannot be opened has committed nothing that anyone can see, so all of it waits.
@@ -229,6 +238,7 @@ func (g *gatherer) readTable(ctx context.Context, t *Table) (commit.State, error
 		summary := current.Summary()
 		t.LastCommit, t.Rows, t.Rejects = new(current.Time()), summary.Int("total-records"), summary.Int(commit.SummaryAllRejected)
 	}
+	t.Notices = append(t.Notices, advice(head)...)
 	return commit.StateOf(head)
 }
 
@@ -242,7 +252,7 @@ func (g *gatherer) lag(ctx context.Context, name events.Table, s *settings.Table
 		if err != nil {
 			return nil
 		}
-		lag, err := position.Lag(ctx, g.bus, inputs, state)
+		lag, err := position.Lag(ctx, g.bus, g.files, name, s, inputs, state)
 		if total += lag; err != nil {
 			return nil
 		}

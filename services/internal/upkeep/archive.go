@@ -2,12 +2,14 @@ package upkeep
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"time"
 
 	"github.com/lakemill/lakemill/services/internal/catalog"
 	"github.com/lakemill/lakemill/services/internal/commit"
 	"github.com/lakemill/lakemill/services/internal/fault"
+	"github.com/lakemill/lakemill/services/internal/rejects"
 	"github.com/lakemill/lakemill/services/internal/settings"
 )
 
@@ -24,7 +26,7 @@ func (h *historian) round(ctx context.Context, s *settings.Table) (time.Duration
 		return checkInterval, errNotNow
 	}
 	// Age is acted on in batches. A writer knows its own head, and so can tell that nothing is urgent.
-	pause := min(max(u.KeepDuration/4, 500*time.Millisecond), checkInterval)
+	pause := min(max(min(u.KeepDuration, s.RejectsKeep)/4, 500*time.Millisecond), checkInterval)
 	wait := pause - time.Since(h.lookedAt)
 	if known := h.committer.Head(); wait > 0 && (!h.archives(s) || h.side == Inline && known != nil && len(known.Snapshots) < u.MaxSnapshots) {
 		return wait, errNotNow
@@ -48,7 +50,7 @@ func (h *historian) round(ctx context.Context, s *settings.Table) (time.Duration
 	if !h.cleans(s) || !head.GC() {
 		return pause, nil
 	}
-	err = h.clean(ctx, head, u, time.Now())
+	err = errors.Join(h.clean(ctx, head, u, time.Now()), rejects.Expire(ctx, h.committer, s.RejectsKeep))
 	if u.CleanOrphans && err == nil && time.Since(h.sweptAt) >= min(u.OrphanAge/2, 24*time.Hour) {
 		if err = h.sweep(ctx, u.OrphanAge); err == nil {
 			h.sweptAt = time.Now()

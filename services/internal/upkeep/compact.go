@@ -16,6 +16,7 @@ import (
 	"github.com/lakemill/lakemill/services/internal/commit"
 	"github.com/lakemill/lakemill/services/internal/fault"
 	"github.com/lakemill/lakemill/services/internal/hooks"
+	"github.com/lakemill/lakemill/services/internal/order"
 	"github.com/lakemill/lakemill/services/internal/rewrite"
 	"github.com/lakemill/lakemill/services/internal/scan"
 	"github.com/lakemill/lakemill/services/internal/schema"
@@ -49,7 +50,7 @@ type damage struct {
 }
 
 func (c *compactor) round(ctx context.Context, s *settings.Table) (time.Duration, error) {
-	for o := c.nextOrder(); o != nil; o = c.nextOrder() {
+	for o := c.orders.Next(); o != nil; o = c.orders.Next() {
 		c.damaged = nil
 		err := fault.Guard(func() error {
 			now, err := c.config.Table(ctx, c.table)
@@ -58,11 +59,7 @@ func (c *compactor) round(ctx context.Context, s *settings.Table) (time.Duration
 			}
 			return c.compact(ctx, now, o)
 		})
-		if ctx.Err() != nil {
-			c.forget(o) // the table's next keeper takes it up
-			return 0, ctx.Err()
-		}
-		o.finish(err)
+		c.orders.Finish(ctx, o, err)
 		c.Wake()
 	}
 	u := s.Upkeep
@@ -87,7 +84,7 @@ func (c *compactor) round(ctx context.Context, s *settings.Table) (time.Duration
 }
 
 // compact plans and rewrites once, or again if it lost a race. o is nil unless a user asked.
-func (c *compactor) compact(ctx context.Context, s *settings.Table, o *order) error {
+func (c *compactor) compact(ctx context.Context, s *settings.Table, o *order.Progress) error {
 	const races = 5
 	policy := hooks.Policy(c.Env, s)
 	c.commitID = ""
@@ -105,7 +102,7 @@ func (c *compactor) compact(ctx context.Context, s *settings.Table, o *order) er
 		if err != nil {
 			return fault.At("plan", err)
 		}
-		if o.planned(p); o != nil && o.DryRun {
+		if reportPlan(o, p); o != nil && o.DryRun {
 			return nil
 		}
 		err = c.execute(ctx, p, s, policy, o)
@@ -137,7 +134,7 @@ func (c *compactor) damageReport() error {
 	return nil
 }
 
-func (c *compactor) execute(ctx context.Context, p *plan, s *settings.Table, policy commit.Policy, o *order) error {
+func (c *compactor) execute(ctx context.Context, p *plan, s *settings.Table, policy commit.Policy, o *order.Progress) error {
 	if len(p.tasks) == 0 && !p.idleDeletes() {
 		return nil
 	}
@@ -161,7 +158,7 @@ func (c *compactor) execute(ctx context.Context, p *plan, s *settings.Table, pol
 }
 
 // commit rewrites the tasks and replaces their files. Appends that come meanwhile do not disturb it.
-func (c *compactor) commit(ctx context.Context, p *plan, tasks []task, last bool, s *settings.Table, policy commit.Policy, o *order) error {
+func (c *compactor) commit(ctx context.Context, p *plan, tasks []task, last bool, s *settings.Table, policy commit.Policy, o *order.Progress) error {
 	head := p.head
 	write, err := c.committer.NewWrite(head, commit.OwnerUpkeep, policy)
 	if err != nil {
@@ -176,7 +173,7 @@ func (c *compactor) commit(ctx context.Context, p *plan, tasks []task, last bool
 	}
 	job := rewrite.Job{
 		Store: c.Store, Table: head, Write: write, Columns: change.Columns, Spec: change.Spec, Format: s.LastingFormat,
-		TargetSize: s.Upkeep.TargetSize, SortBy: sortColumns(s, change.Columns), Scratch: c.Scratch, Progress: o.read,
+		TargetSize: s.Upkeep.TargetSize, SortBy: sortColumns(s, change.Columns), Scratch: c.Scratch, Progress: o.Read,
 	}
 	for _, t := range tasks {
 		inputs, outputs, err := c.rewrite(ctx, job, t, p.deletes)
@@ -198,7 +195,7 @@ func (c *compactor) commit(ctx context.Context, p *plan, tasks []task, last bool
 		return fault.At("commit", err)
 	}
 	c.commitID = ""
-	o.committed(change)
+	o.Committed(change)
 	c.wakeHistory.Raise()
 	return fault.At("announce", c.announcer.Announce(ctx, head))
 }

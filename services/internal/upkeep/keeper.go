@@ -24,6 +24,7 @@ import (
 	"github.com/lakemill/lakemill/services/internal/fault"
 	"github.com/lakemill/lakemill/services/internal/health"
 	"github.com/lakemill/lakemill/services/internal/job"
+	"github.com/lakemill/lakemill/services/internal/order"
 	"github.com/lakemill/lakemill/services/internal/service"
 	"github.com/lakemill/lakemill/services/internal/settings"
 	"github.com/lakemill/lakemill/services/internal/wake"
@@ -81,18 +82,20 @@ type Keeper struct {
 	health    *health.Reporter
 	// The two loops are apart so that the metadata does not grow during a long rewrite.
 	wakeFiles, wakeHistory wake.Signal
+	orders                 *order.Queue
 
 	// mu guards the rest.
 	mu sync.Mutex
 	// failures has each loop's last error.
 	failures [2]error
-	orders   []*order
 }
 
 // Keeper returns a keeper that does nothing until it is Run.
 func (s *Shop) Keeper(committer *commit.Committer, announcer *announce.Announcer) *Keeper {
+	wakeFiles := wake.NewSignal()
 	return &Keeper{
-		Shop: s, table: committer.Table, committer: committer, announcer: announcer, wakeFiles: wake.NewSignal(), wakeHistory: wake.NewSignal(),
+		orders: &order.Queue{Waiting: wakeFiles},
+		Shop:   s, table: committer.Table, committer: committer, announcer: announcer, wakeFiles: wakeFiles, wakeHistory: wake.NewSignal(),
 		health: &health.Reporter{Bus: s.Bus, Log: s.Log, Gate: s.gate, Gauge: s.state, Table: committer.Table, Origin: events.OriginUpkeep},
 	}
 }

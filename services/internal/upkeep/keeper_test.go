@@ -20,6 +20,7 @@ import (
 	"github.com/lakemill/lakemill/services/internal/datafile"
 	"github.com/lakemill/lakemill/services/internal/job"
 	"github.com/lakemill/lakemill/services/internal/lock"
+	"github.com/lakemill/lakemill/services/internal/order"
 	"github.com/lakemill/lakemill/services/internal/partition"
 	"github.com/lakemill/lakemill/services/internal/service"
 	"github.com/lakemill/lakemill/services/internal/settings/settingstest"
@@ -45,7 +46,7 @@ func newRig(t *testing.T) *rig {
 	return r
 }
 
-func (r *rig) compact(words string, o *order) error {
+func (r *rig) compact(words string, o *order.Progress) error {
 	return (&compactor{Keeper: r.keeper}).compact(r.T.Context(), settingstest.Resolve(r.T, words).Table, o)
 }
 
@@ -114,7 +115,7 @@ func TestDeletesAreFoldedIn(t *testing.T) {
 
 	r.Delete(2, 12)
 	r.Append(2)
-	require.NoError(t, r.compact(avro, &order{}))
+	require.NoError(t, r.compact(avro, &order.Progress{}))
 	require.Equal(t, []int64{2, 3, 11, 13}, r.IDs())
 	require.Len(t, r.Files(), 1)
 }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/lakemill/lakemill/services/internal/catalog"
 	"github.com/lakemill/lakemill/services/internal/commit"
+	"github.com/lakemill/lakemill/services/internal/order"
 	"github.com/lakemill/lakemill/services/internal/partition"
 	"github.com/lakemill/lakemill/services/internal/scan"
 	"github.com/lakemill/lakemill/services/internal/settings"
@@ -95,7 +96,7 @@ func (p *plan) retire(removed []string) (paths []string) {
 	return paths
 }
 
-func (c *compactor) plan(ctx context.Context, head *catalog.Table, s *settings.Table, o *order) (*plan, error) {
+func (c *compactor) plan(ctx context.Context, head *catalog.Table, s *settings.Table, o *order.Progress) (*plan, error) {
 	state, err := commit.StateOf(head)
 	if err != nil {
 		return nil, err

@@ -10,12 +10,12 @@ import (
 )
 
 const (
-	// MaxColumns is how many leaves a table grows to. Further keys are rescued.
-	MaxColumns = 2000
 	// maxDepth is how deep columns nest. What lies deeper is kept as JSON text.
 	maxDepth = 16
 	// keyDoc starts the doc of a column that could not take its key as its name. The key follows.
 	keyDoc = "from the key "
+	// addedDoc does the same for a column that comes from the message.
+	addedDoc = "from the message, as "
 )
 
 // column is a field of the growing schema, with what it takes to find it by its key.
@@ -63,9 +63,11 @@ func (s *columns) adopt(root *schema.Field, options Options) error {
 func (s *columns) adoptChildren(parent *column, options Options) error {
 	for _, field := range parent.Children {
 		key := field.Name
-		if quoted, ok := strings.CutPrefix(field.Doc, keyDoc); ok {
-			if unquoted, err := strconv.Unquote(quoted); err == nil {
-				key = unquoted
+		for doc, mark := range map[string]string{keyDoc: "", addedDoc: addedMark} {
+			if quoted, ok := strings.CutPrefix(field.Doc, doc); ok {
+				if unquoted, err := strconv.Unquote(quoted); err == nil {
+					key = mark + unquoted
+				}
 			}
 		}
 		c := s.link(parent, field, key)
@@ -144,9 +146,12 @@ func (c *column) childFullName(name string) string {
 // add appends a column for the key. Engines look columns up by dotted name and in any letter case,
 // so a name that is taken in that sense gets a number.
 func (s *columns) add(parent *column, key string, t schema.Type) *column {
-	field := &schema.Field{Type: t, Name: key}
+	field := &schema.Field{Type: t, Name: nameOf(key)}
 	for n := 1; parent.Kind == schema.Struct && s.taken(parent.childFullName(field.Name), t.Kind); n++ {
-		field.Name, field.Doc = fmt.Sprintf("%s_%d", key, n), keyDoc+strconv.Quote(key)
+		field.Name, field.Doc = fmt.Sprintf("%s_%d", nameOf(key), n), keyDoc+strconv.Quote(key)
+	}
+	if nameOf(key) != key {
+		field.Doc = addedDoc + strconv.Quote(nameOf(key))
 	}
 	parent.Children = append(parent.Children, field)
 	c, changed := s.link(parent, field, key), s.changed

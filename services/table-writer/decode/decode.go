@@ -49,12 +49,16 @@ type Batch struct {
 	// old id in Was, and the table's files must be rewritten in the same commit.
 	Widened bool
 	Rescued int64
+	// Misfits counts the rescued values that have a column, by its name.
+	Misfits map[string]int64
 }
 
 // Decoder decodes the messages of one table, in order.
 type Decoder struct {
 	// Refuse, while it is set, is the reason for which every event is rejected.
 	Refuse string
+	// Added are fields to put into every event, each begun with AppendAddedKey and ended with a comma.
+	Added []byte
 
 	options Options
 	columns
@@ -70,7 +74,10 @@ type Decoder struct {
 	widened []*column
 	err     error
 
-	scratch []byte
+	scratch, joined []byte
+	otherTape       tape.Tape
+	declared        map[string]schema.Pin
+	declaredText    string
 }
 
 // New starts from a table's schema and the highest field id that it has used.
@@ -100,8 +107,8 @@ func (d *Decoder) Seal() Batch {
 		}
 		d.batch.Schema = d.root.Clone()
 	}
-	if cap(d.tape.Tokens) > 1<<16 {
-		d.tape, d.out, d.members, d.scratch = tape.Tape{}, nil, nil, nil
+	if cap(d.tape.Tokens) > 1<<16 || cap(d.out) > 1<<20 {
+		d.tape, d.otherTape, d.out, d.members, d.scratch, d.joined = tape.Tape{}, tape.Tape{}, nil, nil, nil, nil
 	}
 	return sealed
 }
@@ -136,7 +143,7 @@ func (d *Decoder) Message(body []byte, rejects []Reject) ([]Reject, error) {
 			token = 1
 		}
 		for ; int(token) < len(tokens); token = tokens[token].Next {
-			reason, err := d.event(token)
+			reason, err := d.eventWithAdded(token)
 			if err != nil {
 				return rejects, err
 			}
@@ -244,6 +251,12 @@ func (d *Decoder) addRescued() {
 	text := []byte{'{'}
 	uses := make(map[string]int, len(d.rescued))
 	for _, r := range d.rescued {
+		if r.column != nil {
+			if d.batch.Misfits == nil {
+				d.batch.Misfits = map[string]int64{}
+			}
+			d.batch.Misfits[r.path]++
+		}
 		key := r.path
 		for uses[key] > 0 {
 			key = fmt.Sprintf("%s_%d", r.path, uses[r.path])
@@ -253,7 +266,8 @@ func (d *Decoder) addRescued() {
 		text = append(append(append(row.AppendQuoted(text, []byte(key)), ':'), d.tape.Raw(r.value)...), ',')
 	}
 	text[len(text)-1] = '}'
-	index := d.rescuedColumn().index
-	d.out, d.scratch = row.Insert(d.scratch[:0], d.root.Field, d.out, index, row.AppendBytes(nil, text)), d.out
+	path := schema.Path{d.rescuedColumn().Field}
+	joined, _ := row.Replace(d.scratch[:0], d.root.Field, d.out, 0, path, row.AppendBytes(nil, text))
+	d.out, d.scratch = joined, d.out
 	d.batch.Rescued += int64(len(d.rescued))
 }

@@ -170,11 +170,11 @@ func TestMismatchModes(t *testing.T) {
 
 func TestLimits(t *testing.T) {
 	var keys []string
-	for i := range MaxColumns + 2 {
+	for i := range schema.MaxColumns + 2 {
 		keys = append(keys, fmt.Sprintf(`"k%d":1`, i))
 	}
 	tb := newTable(t, Options{}).send("{" + strings.Join(keys, ",") + "}").commit()
-	require.Len(t, tb.batch.Schema.Children, MaxColumns+1)
+	require.Len(t, tb.batch.Schema.Children, schema.MaxColumns+1)
 	require.Contains(t, tb.rows[0], `"_rescued":"{\"k2000\":1,\"k2001\":1}"`)
 
 	tb = newTable(t, Options{}).send(strings.Repeat(`{"a":`, 18) + "1" + strings.Repeat("}", 18)).commit()

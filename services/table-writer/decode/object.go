@@ -122,7 +122,7 @@ func (d *Decoder) settle(c *column, base int) bool {
 		case key == noKey:
 			raw := d.tape.Raw(m.key)
 			keys[i], why = string(raw[1:len(raw)-1]), "the key is not valid Unicode"
-		case key == "":
+		case nameOf(key) == "":
 			why = "a column needs a name"
 		case last[key] != i:
 			why = "the key comes again later in the event"
@@ -144,8 +144,12 @@ func (d *Decoder) settle(c *column, base int) bool {
 // newMember makes a column for a key that has none, once its value shows a type.
 func (d *Decoder) newMember(c *column, keyToken uint32) bool {
 	key, value := d.keyOf(keyToken), keyToken+1
-	path := c.childPath(key)
+	path := c.childPath(nameOf(key))
 	pin, pinned := d.options.Pins[strings.ToLower(path)]
+	// A declared type of single values is that of a list's elements, if the value is a list.
+	if declared, ok := d.declared[path]; ok && !pinned && (declared.JSON || d.tape.Tokens[value].Kind != tape.Array) {
+		pin, pinned = declared, true
+	}
 	if d.tape.Tokens[value].Kind == tape.Null || !pinned && d.firstScalar(value) == 0 {
 		return true
 	}
@@ -153,12 +157,13 @@ func (d *Decoder) newMember(c *column, keyToken uint32) bool {
 	var child *column
 	if pinned {
 		child = d.addPinned(c, key, pin)
+		child.final = d.isFinal(child)
 	} else {
 		child = d.infer(c, key, value)
 	}
 	why := "no column type holds it"
-	if d.leaves > MaxColumns {
-		why = fmt.Sprintf("the table has reached the limit of %d columns", MaxColumns)
+	if d.leaves > schema.MaxColumns {
+		why = fmt.Sprintf("the table has reached the limit of %d columns", schema.MaxColumns)
 	} else if child != nil {
 		d.out = row.AppendTag(d.out, child.index)
 		if d.value(child, value) {
@@ -202,7 +207,13 @@ func (d *Decoder) firstScalar(token uint32) uint32 {
 // infer adds a column of the value's type, or returns nil. A struct starts with no fields.
 func (d *Decoder) infer(parent *column, key string, token uint32) *column {
 	tokens := d.tape.Tokens
+	if declared, ok := d.declared[parent.path]; ok && parent.Kind == schema.List && tokens[token].Kind != tape.Array {
+		return d.addPinned(parent, key, declared)
+	}
 	t, ok := d.typeOf(token)
+	if nameOf(key) != key && t.Kind.IsPrimitive() {
+		t.Kind = schema.String // a subject's token is text, whatever it looks like
+	}
 	if !ok {
 		return nil
 	}
@@ -210,7 +221,7 @@ func (d *Decoder) infer(parent *column, key string, token uint32) *column {
 		t.Kind = schema.String
 	}
 	c := d.add(parent, key, t)
-	c.final = slices.Contains(d.options.Fixed, strings.ToLower(c.path))
+	c.final = d.isFinal(c)
 	if t.Kind == schema.List {
 		element, scalar := token+1, d.firstScalar(token)
 		for tokens[element].Next <= scalar {
@@ -223,6 +234,12 @@ func (d *Decoder) infer(parent *column, key string, token uint32) *column {
 	return c
 }
 
+// isFinal reports whether the settings fix a column's type.
+func (d *Decoder) isFinal(c *column) bool {
+	_, pinned := d.options.Pins[strings.ToLower(c.path)]
+	return pinned || slices.Contains(d.options.Fixed, strings.ToLower(c.path))
+}
+
 func (d *Decoder) addPinned(parent *column, key string, pin schema.Pin) *column {
 	if pin.Map {
 		parent = d.add(parent, key, schema.Type{Kind: schema.Map})
@@ -230,7 +247,7 @@ func (d *Decoder) addPinned(parent *column, key string, pin schema.Pin) *column 
 		key = "value"
 	}
 	c := d.add(parent, key, pin.Type)
-	c.pin, c.final = pin, true
+	c.pin, c.final = pin, pin.Map
 	if pin.Map {
 		return parent
 	}

@@ -1,0 +1,160 @@
+package tablewriter
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/klauspost/compress/gzip"
+	"github.com/klauspost/compress/zstd"
+	"github.com/nats-io/nats.go"
+
+	"github.com/lakemill/lakemill/events"
+	"github.com/lakemill/lakemill/services/internal/avrojson"
+	"github.com/lakemill/lakemill/services/internal/fault"
+	"github.com/lakemill/lakemill/services/internal/rejects"
+	"github.com/lakemill/lakemill/services/internal/row"
+	"github.com/lakemill/lakemill/services/internal/subject"
+	"github.com/lakemill/lakemill/services/table-writer/decode"
+	"github.com/lakemill/lakemill/services/table-writer/source"
+)
+
+// maxBody bounds a message once it is decompressed, or turned from Avro into JSON.
+const maxBody = 64 << 20
+
+var errTooLarge = errors.New("it is past the limit of 64 MiB once unpacked")
+
+// header ignores the letter case of names, as HTTP does and NATS does not.
+func header(all nats.Header, name string) (key, value string) {
+	for key, values := range all {
+		if strings.EqualFold(key, name) && len(values) > 0 {
+			return key, values[0]
+		}
+	}
+	return "", ""
+}
+
+// unpack gives a message as the JSON that it holds, under the headers that fit that.
+func unpack(m *nats.Msg) (*nats.Msg, error) {
+	key, encoding := header(m.Header, events.EncodingHeader)
+	if key == "" && !avrojson.IsContainer(m.Data) {
+		return m, nil
+	}
+	plain := &nats.Msg{Header: nats.Header{}}
+	maps.Copy(plain.Header, m.Header)
+	delete(plain.Header, key)
+	var err error
+	if plain.Data, err = decompress(strings.ToLower(strings.TrimSpace(encoding)), m.Data); err != nil {
+		return nil, fmt.Errorf("cannot unpack the message: %w", err)
+	}
+	if avrojson.IsContainer(plain.Data) {
+		if err := fromAvro(plain); err != nil {
+			return nil, fmt.Errorf("cannot read the Avro container: %w", err)
+		}
+	}
+	return plain, nil
+}
+
+func decompress(encoding string, body []byte) (_ []byte, err error) {
+	var in io.Reader
+	switch encoding {
+	case "", "identity":
+		return body, nil
+	case "gzip":
+		in, err = gzip.NewReader(bytes.NewReader(body))
+	case "zstd":
+		var decoder *zstd.Decoder
+		if decoder, err = zstd.NewReader(bytes.NewReader(body), zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxMemory(maxBody)); err == nil {
+			defer decoder.Close()
+		}
+		in = decoder
+	default:
+		err = fmt.Errorf("%s is %.40q, and can be gzip or zstd", events.EncodingHeader, encoding)
+	}
+	if err == nil {
+		body, err = io.ReadAll(io.LimitReader(in, maxBody+1))
+	}
+	if len(body) > maxBody || errors.Is(err, zstd.ErrDecoderSizeExceeded) || errors.Is(err, zstd.ErrWindowSizeExceeded) {
+		return nil, errTooLarge
+	}
+	return body, err
+}
+
+func fromAvro(m *nats.Msg) error {
+	reader, err := avrojson.NewReader(bytes.NewReader(m.Data), avrojson.Options{Limit: maxBody})
+	if err != nil {
+		return err
+	}
+	// An empty array is a message with no events, which a container with no records is.
+	lines := []byte("[]")
+	for {
+		record, err := reader.Next()
+		if errors.Is(err, io.EOF) {
+			break
+		} else if err != nil {
+			return err
+		}
+		lines = append(append(lines, '\n'), record...)
+	}
+	types, err := json.Marshal(reader.Types())
+	m.Data = lines
+	m.Header.Set(events.TypesHeader, string(types))
+	return err
+}
+
+// decodeMessage makes rows of a message of the stream, and adds what makes none to the open batch.
+func (a *attempt) decodeMessage(stream string, m source.Message) error {
+	reject := func(headers nats.Header, reason string, body []byte) {
+		a.open.rejects = append(a.open.rejects, rejects.Reject{
+			Stream: stream, Sequence: m.Sequence, Subject: m.Subject, Time: m.Mark().Time.UTC(), Headers: headers, Reason: reason, Body: append([]byte{}, body...),
+		})
+		// A reject is held once as it is, and once more as JSON.
+		_, types := header(headers, events.TypesHeader)
+		a.open.rejectBytes += 3 * int64(len(body)+len(reason)+len(types)+200)
+	}
+	plain, err := unpack(m.Msg)
+	if err == nil {
+		_, types := header(plain.Header, events.TypesHeader)
+		if err = a.decoder.Declare(types); err != nil {
+			err = fmt.Errorf("the header %s is wrong: %w", events.TypesHeader, err)
+		}
+	}
+	if err != nil {
+		reject(m.Header, err.Error(), m.Data)
+		return nil
+	}
+	a.decoder.Added = a.addedFields(a.decoder.Added[:0], stream, m)
+	refused, err := a.decoder.Message(plain.Data, nil)
+	if err != nil {
+		return fault.At(stageDecode, fmt.Errorf("message %d of %s: %w", m.Sequence, stream, err))
+	}
+	for _, r := range refused {
+		if len(r.Body) == len(plain.Data) {
+			reject(m.Header, r.Reason, m.Data)
+		} else {
+			reject(plain.Header, r.Reason, r.Body)
+		}
+	}
+	return nil
+}
+
+// addedFields are the columns that come from the message rather than from its events.
+func (a *attempt) addedFields(fields []byte, stream string, m source.Message) []byte {
+	if len(a.settings.Routes) > 0 && stream != events.IngestStream {
+		for _, column := range subject.Columns(a.settings.Routes, m.Subject) {
+			fields = append(row.AppendQuoted(decode.AppendAddedKey(fields, column.Name), []byte(strings.ToValidUTF8(column.Value, "\uFFFD"))), ',')
+		}
+	}
+	if a.settings.SourceColumns {
+		fields = row.AppendQuoted(append(decode.AppendAddedKey(fields, "_nats"), `{"subject":`...), []byte(strings.ToValidUTF8(m.Subject, "\uFFFD")))
+		fields = strconv.AppendUint(append(fields, `,"sequence":`...), m.Sequence, 10)
+		fields = append(m.Mark().Time.UTC().AppendFormat(append(fields, `,"time":"`...), time.RFC3339Nano), `"},`...)
+	}
+	return fields
+}

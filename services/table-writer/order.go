@@ -1,0 +1,140 @@
+package tablewriter
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/google/uuid"
+
+	"github.com/lakemill/lakemill/events"
+	"github.com/lakemill/lakemill/services/internal/bus"
+	"github.com/lakemill/lakemill/services/internal/catalog"
+	"github.com/lakemill/lakemill/services/internal/commit"
+	"github.com/lakemill/lakemill/services/internal/fault"
+	"github.com/lakemill/lakemill/services/internal/hooks"
+	"github.com/lakemill/lakemill/services/internal/order"
+	"github.com/lakemill/lakemill/services/internal/partition"
+	"github.com/lakemill/lakemill/services/internal/rewrite"
+	"github.com/lakemill/lakemill/services/internal/schema"
+	"github.com/lakemill/lakemill/services/internal/settings"
+	"github.com/lakemill/lakemill/services/table-writer/decode"
+)
+
+// A retype and a replay are orders to the table's writer. It carries them out between two attempts,
+// so that its own commits do not come in their way. The table's events wait on the stream meanwhile.
+
+func (w *writer) takeOrder(ctx context.Context, subject string, asked order.Order) (order.Report, error) {
+	name, err := events.ParseTable(strings.TrimPrefix(subject, order.WriterSubject("")))
+	if err != nil {
+		return order.Report{}, fault.New(fault.Lasting, err, "")
+	}
+	if phase := w.gate.Phase(); phase.Halted {
+		return order.Report{Done: true, Halted: true, Error: phase.Reason}, nil
+	}
+	_ = w.config.Refresh(ctx) // what was set before the order must hold for it
+	t, ok := w.tables.Get(name)
+	if !ok || !w.group.Mine(string(name)) {
+		return order.Report{}, bus.ErrNotMine
+	}
+	return t.orders.Take(ctx, asked), nil
+}
+
+// obey tries again when the order loses a race with upkeep or another shard.
+func (t *table) obey(ctx context.Context, o *order.Progress, s *settings.Table) {
+	const races = 10
+	var err error
+	for try := 0; try == 0 || errors.Is(err, commit.ErrStale) && try < races; try++ {
+		err = fault.Guard(func() error {
+			head, err := t.committer.Load(ctx)
+			switch {
+			case err != nil:
+				return err
+			case !head.Exists():
+				return fmt.Errorf("%w: %s", catalog.ErrNoTable, t.name)
+			case o.Column != "":
+				return t.retype(ctx, o, head, s)
+			}
+			return (&attempt{table: t, settings: s, policy: hooks.Policy(t.Env, s), replay: o}).run(ctx)
+		})
+	}
+	if errors.Is(err, commit.ErrStale) {
+		err = fault.New(fault.Passing, err, "other commits keep coming; set lakemill.shards=1 and self-optimizing.enabled=false for a while")
+	}
+	t.orders.Finish(ctx, o, err)
+}
+
+func (t *table) retype(ctx context.Context, o *order.Progress, head *catalog.Table, s *settings.Table) error {
+	retyper, err := planRetype(head, s, o.Column, o.Type)
+	if err != nil {
+		return err
+	}
+	spec, err := partition.Bind(s.PartitionBy, retyper.To, head.Specs)
+	if err != nil {
+		return err
+	}
+	files, err := head.LiveFiles(ctx, head.Current())
+	if err != nil {
+		return err
+	}
+	write, err := t.committer.NewWrite(head, commit.OwnerWriter, hooks.Policy(t.Env, s))
+	if err != nil {
+		return err
+	}
+	defer write.End(ctx)
+	if err := write.Begin(ctx); err != nil {
+		return err
+	}
+	change := &commit.Change{
+		ID: uuid.NewString(), Write: write, Operation: commit.Overwrite, Origin: events.OriginUpkeep, Alone: true, Spec: spec, Run: t.gate.Phase().Run,
+		Columns: retyper.To, LastColumnID: retyper.LastID, Before: head.Columns(), LastColumnIDBefore: head.LastColumnID,
+	}
+	for _, file := range files {
+		change.Remove = append(change.Remove, file.FilePath())
+	}
+	o.Update(func(r *order.Report) {
+		r.PlannedBytes, r.ReadBytes = head.Current().Summary().Int("total-files-size"), 0
+	})
+	if change.Add, err = (rewrite.Job{
+		Store: t.Store, Table: head, Write: write, Columns: retyper.To, From: retyper.From, Convert: retyper.Convert, Spec: spec,
+		Format: s.LastingFormat, TargetSize: s.Upkeep.TargetSize, Scratch: t.Scratch, Progress: o.Read,
+	}).Run(ctx, files); err != nil {
+		return err
+	}
+	change.Rescued = retyper.Rescued
+	if head, err = t.committer.Commit(ctx, change); err != nil {
+		return err
+	}
+	o.Committed(change)
+	o.Update(func(r *order.Report) { r.Restored = retyper.Restored })
+	return t.announcer.Announce(ctx, head)
+}
+
+func planRetype(head *catalog.Table, s *settings.Table, column, typeName string) (*decode.Retyper, error) {
+	pin, err := schema.ParsePin(typeName)
+	if err != nil {
+		return nil, err
+	}
+	retyper, err := decode.NewRetyper(head.Columns(), head.LastColumnID, column, pin)
+	if err != nil {
+		return nil, err
+	}
+	for _, spec := range head.Specs {
+		for _, field := range spec.Fields {
+			if retyper.To.FindID(field.SourceID) == nil {
+				return nil, fmt.Errorf("%s partitions the table, or once did, so its type cannot change", column)
+			}
+		}
+	}
+	if slices.ContainsFunc(s.RecordKey, func(key string) bool { return strings.EqualFold(key, column) }) {
+		return nil, fmt.Errorf("%s is the record key, so its type cannot change", column)
+	}
+	for name, pinned := range s.Pins {
+		if path := retyper.To.Find(name); path != nil && pinned.Check(name, path.Last()) != nil {
+			return nil, fmt.Errorf("%s is pinned as another type; first run `lakemill config unset` on lakemill.column.%[1]s", name)
+		}
+	}
+	return retyper, nil
+}

@@ -1,0 +1,39 @@
+package tablewriter
+
+import (
+	"context"
+
+	"github.com/nats-io/nats.go"
+
+	"github.com/lakemill/lakemill/services/internal/catalog"
+	"github.com/lakemill/lakemill/services/internal/commit"
+	"github.com/lakemill/lakemill/services/internal/rejects"
+	"github.com/lakemill/lakemill/services/table-writer/source"
+)
+
+// replayAll takes the place of decodeAll. It sends the table's rejects through the decoder, a whole
+// reject file at a time. The commit that adds their rows also retires their files, and what is
+// refused again goes into that commit's own file. So however a replay ends, each lands once.
+func (a *attempt) replayAll(ctx context.Context) error {
+	defer a.dropOpen()
+	err := rejects.Files(ctx, a.committer.Head(), func(snapshot *catalog.Snapshot, file []rejects.Reject) error {
+		if a.open == nil {
+			a.open = &batch{retire: &commit.Retirement{From: a.state.Retired}}
+		}
+		for _, r := range file {
+			m := source.Message{Msg: &nats.Msg{Subject: r.Subject, Header: r.Headers, Data: r.Body}, Sequence: r.Sequence, Nanos: r.Time.UnixNano()}
+			if err := a.decodeMessage(r.Stream, m); err != nil {
+				return err
+			}
+		}
+		a.open.retire.Through, a.open.retire.Count = snapshot.Sequence, a.open.retire.Count+int64(len(file))
+		if a.openSize() >= a.memory.fullBatch() {
+			return a.seal(ctx)
+		}
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	return a.seal(ctx)
+}
