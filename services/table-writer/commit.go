@@ -85,8 +85,9 @@ func (a *attempt) lookAround(ctx context.Context) error {
 
 func (a *attempt) commit(ctx context.Context, b *batch) error {
 	began := time.Now()
-	head, err := a.committer.Head(), error(nil)
+	head := a.committer.Head()
 	if b.rows.Widened {
+		var err error
 		if head, err = a.committer.Load(ctx); err != nil {
 			return fault.At(stageCommit, err)
 		}

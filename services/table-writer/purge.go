@@ -171,10 +171,16 @@ func (p *purger) look(ctx context.Context, s backlog, early bool) (backlog, erro
 			}
 		}
 	}
-	if stay := first; first.Sequence > removable {
+	if first.Sequence > removable {
 		s.stay = first.Sequence
-	} else if stay, err = p.stream.Next(ctx, removable, s.subject); stay.Sequence != 0 {
-		s.stay, first = min(s.stay, stay.Sequence), stay
+	} else {
+		stay, err := p.stream.Next(ctx, removable, s.subject)
+		if err != nil {
+			return s, err
+		}
+		if stay.Sequence != 0 {
+			s.stay, first = min(s.stay, stay.Sequence), stay
+		}
 	}
 	s.stuck = s.stay == first.Sequence && s.stay > committed && (early || p.info.TimeStamp.Sub(first.Time) > overdue+stuckAfter)
 	return s, err

@@ -248,7 +248,7 @@ func (s Spec) Text(values Values, root *schema.Field) map[string]*string {
 		text, _ := row.AppendText(nil, field.ResultType(source.Last().Type), encoded, 0)
 		if transform, err := iceberg.ParseTransform(field.Transform); err == nil && isTime(field.Transform) {
 			n, _ := row.Word(encoded, 0)
-			text = []byte(transform.ToHumanStr(int32(n)))
+			text = []byte(transform.ToHumanStrType(iceberg.PrimitiveTypes.Int32, int32(n)))
 		}
 		texts[field.Name] = new(string(text))
 	}

@@ -124,14 +124,14 @@ func (c *compactor) compact(ctx context.Context, s *settings.Table, o *order.Pro
 }
 
 func (c *compactor) damageReport() error {
-	for _, path := range slices.Sorted(maps.Keys(c.damaged)) {
-		err := c.damaged[path].err
-		if more := len(c.damaged) - 1; more > 0 {
-			err = fmt.Errorf("%w (and %d more files; `lakemill verify` lists them)", err, more)
-		}
-		return fault.At("rewrite", err)
+	if len(c.damaged) == 0 {
+		return nil
 	}
-	return nil
+	err := c.damaged[slices.Min(slices.Collect(maps.Keys(c.damaged)))].err
+	if more := len(c.damaged) - 1; more > 0 {
+		err = fmt.Errorf("%w (and %d more files; `lakemill verify` lists them)", err, more)
+	}
+	return fault.At("rewrite", err)
 }
 
 func (c *compactor) execute(ctx context.Context, p *plan, s *settings.Table, policy commit.Policy, o *order.Progress) error {
