@@ -123,7 +123,8 @@ func TestAVeto(t *testing.T) {
 	require.Contains(t, rejects[1].Reason, `hook "quality"`)
 
 	j.fails(1, []string{"optimize", "a.b"}, "refused")
-	require.Len(t, j.filesUnder("a/b/data"), 2, "a refused rewrite is dropped")
+	// The writer's own upkeep keeps trying too, so its file may be there for a moment.
+	eventually(t, "a refused rewrite is dropped", func() bool { return len(j.filesUnder("a/b/data")) == 2 })
 	require.Empty(t, j.awaitState("a.b", "ok").Upkeep)
 }
 
