@@ -53,11 +53,12 @@ func TestInteropSamplesComeBackValueForValue(t *testing.T) {
 				j.commit("avro."+name, part...)
 			}
 			// ClickHouse fails, in either format, on a list of structs inside a struct that has gained a field.
+			// So it reads a table of one commit, and the files of the table that grew.
 			j.commit("once."+name, lines...)
 			requireRows(t, want, ch.rows(j, "once."+name), true)
 			requireRows(t, want, py.scan(j, "parquet."+name, "").Rows, true)
 			require.Equal(t, []string{"avro"}, slices.Collect(maps.Keys(j.describe("avro."+name).Formats)))
-			require.Len(t, ch.query(j, "avro."+name, "SELECT 1 FROM %s").Rows, len(lines))
+			requireRows(t, want, ch.fileRows(j, "avro."+name), true)
 
 			j.run("config", "set", "table.avro."+name+".self-optimizing.enabled=true", "table.avro."+name+".self-optimizing.rewrite-all-avro=true")
 			eventually(t, "the last Avro file to go", func() bool { return j.describe("avro." + name).Formats["avro"].Files == 0 })
@@ -69,32 +70,38 @@ func TestInteropSamplesComeBackValueForValue(t *testing.T) {
 // rows reads an Avro table. ClickHouse finds Avro fields by name and not by id, so where a name had to
 // be escaped it reads the table's files, and the other columns through the table as well.
 func (c clickhouse) rows(j *job, table string) []object {
-	d := j.describe(table)
-	require.Zero(j.t, d.Formats["parquet"].Files)
-	escaped := map[string]string{}
+	var escaped []string
 	for _, column := range c.query(j, table, "DESCRIBE %s").Rows {
 		if name := column["name"].(string); strings.Contains(name, ".") {
-			escaped[name] = strings.ReplaceAll(name, ".", "_x2E")
+			escaped = append(escaped, name)
 		}
 	}
 	if len(escaped) == 0 {
 		return c.query(j, table, "SELECT * FROM %s").Rows
 	}
-	var rows, others []object
-	for _, file := range d.FileList {
-		source := fmt.Sprintf("s3('%s/%s', '%s', '%s', 'Avro')", j.endpoint(), strings.TrimPrefix(file.Path, "s3://"), accessKey, secretKey)
-		rows = append(rows, c.run(j, "SELECT * FROM "+source).Rows...)
-	}
+	rows := c.fileRows(j, table)
+	var others []object
 	for _, row := range rows {
 		other := maps.Clone(row)
-		for name, safe := range escaped {
-			row[name] = row[safe]
-			delete(row, safe)
-			delete(other, safe)
-		}
+		maps.DeleteFunc(other, func(name string, _ any) bool { return slices.Contains(escaped, name) })
 		others = append(others, other)
 	}
-	requireRows(j.t, others, c.query(j, table, "SELECT * EXCEPT (`"+strings.Join(slices.Collect(maps.Keys(escaped)), "`, `")+"`) FROM %s").Rows, true)
+	requireRows(j.t, others, c.query(j, table, "SELECT * EXCEPT (`"+strings.Join(escaped, "`, `")+"`) FROM %s").Rows, true)
+	return rows
+}
+
+// fileRows reads a table's Avro files one by one, and gives escaped dots back to the columns' names.
+func (c clickhouse) fileRows(j *job, table string) (rows []object) {
+	for _, file := range j.describe(table).FileList {
+		source := fmt.Sprintf("s3('%s/%s', '%s', '%s', 'Avro')", j.endpoint(), strings.TrimPrefix(file.Path, "s3://"), accessKey, secretKey)
+		for _, stored := range c.run(j, "SELECT * FROM "+source).Rows {
+			row := object{}
+			for name, value := range stored {
+				row[strings.ReplaceAll(name, "_x2E", ".")] = value
+			}
+			rows = append(rows, row)
+		}
+	}
 	return rows
 }
 
@@ -298,8 +305,8 @@ func TestInteropARowPlusItsRescuedValuesIsTheEvent(t *testing.T) {
 			}
 		}
 		j.flush(table)
-		j.run("optimize", table)
-		rows := py.scan(j, table, "").Rows
+		j.run("optimize", table, "--full")
+		rows := py.fileRows(j, table)
 		require.NoError(t, checkIDs(rows, len(sent)))
 		for _, row := range rows {
 			rescued, _ := row["_rescued"].(string)

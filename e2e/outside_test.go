@@ -123,6 +123,13 @@ func (p pyiceberg) scan(j *job, table, filter string) reading {
 	return p.ask(j.t, object{"metadata": j.describe(table).MetadataLocation, "filter": filter})
 }
 
+// fileRows has PyArrow read the files that PyIceberg plans, which must be in the current schema.
+// PyIceberg's own projection turns a null list of structs into an empty one.
+func (p pyiceberg) fileRows(j *job, table string) []object {
+	j.t.Helper()
+	return p.ask(j.t, object{"metadata": j.describe(table).MetadataLocation, "through": "files"}).Rows
+}
+
 type clickhouse struct{ *reader }
 
 func newClickHouse(j *job) clickhouse {

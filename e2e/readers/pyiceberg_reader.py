@@ -9,6 +9,7 @@ import traceback
 import uuid
 from typing import Any
 
+from pyarrow import parquet
 from pyiceberg.table import StaticTable
 from pyiceberg.types import DecimalType, IcebergType, ListType, MapType, StructType, UUIDType
 
@@ -45,8 +46,12 @@ def read(request: dict[str, str]) -> dict[str, Any]:
     table = StaticTable.from_metadata(request["metadata"], properties)
     scan = table.scan(row_filter=request["filter"]) if request.get("filter") else table.scan()
     kind = table.schema().as_struct()
+    if request.get("through") == "files":
+        parts = [parquet.read_table(table.io.new_input(task.file.file_path).open()) for task in scan.plan_files()]
+    else:
+        parts = [scan.to_arrow()]
     return {
-        "rows": [plain(row, kind) for row in scan.to_arrow().to_pylist()],
+        "rows": [plain(row, kind) for part in parts for row in part.to_pylist()],
         "files": len(list(scan.plan_files())),
         "summaries": [snapshot.summary.additional_properties for snapshot in table.snapshots()],
         "statistics": len(table.metadata.partition_statistics),
