@@ -33,7 +33,7 @@ bench:
 
 bench-commits:
 	scripts/install-tools $(TOOLS) nats minio clickhouse
-	$(BENCH) 'Convert|TableAge|Hooks|Partitions'
+	$(BENCH) 'Convert|TableAge|Hooks|Partitions|CommitCost'
 
 # SOAK is how long the faults go on, and SEED their order.
 soak:

@@ -245,3 +245,22 @@ func BenchmarkPartitions(b *testing.B) {
 	d := drain(j, "parts", []string{"a.b"}, len(lines), "lakemill.partition-by=part", "lakemill.commit.interval=1h", "self-optimizing.enabled=false")
 	fmt.Printf("%d events in 5,000 partitions: %.0f events/s, peak %.0f MiB\n", len(lines), d.rate, d.peak)
 }
+
+// BenchmarkCommitCost makes small commits to 20 tables in turn, and reads the CPU time that they take.
+func BenchmarkCommitCost(b *testing.B) {
+	j, store := realJob(b)
+	up, body := j.up("lakemill.commit.interval=1h", "self-optimizing.enabled=false"), strings.Join(backlog(b, 100), "\n")
+	const tables, commits = 20, 600
+	commit := func(count int) {
+		for i := range count {
+			j.commit(fmt.Sprint("a.t", i%tables), body)
+		}
+	}
+	commit(tables)
+	_, ownBefore := up.usage()
+	_, storeBefore := store.usage()
+	commit(commits)
+	_, own := up.usage()
+	_, stores := store.usage()
+	fmt.Printf("CPU for a commit: lakemill %.1f ms, MinIO %.1f ms\n", (own-ownBefore).Seconds()*1000/commits, (stores-storeBefore).Seconds()*1000/commits)
+}
