@@ -77,6 +77,11 @@ func TestWritersShareTheTables(t *testing.T) {
 		require.Equal(t, 4, table.Rows)
 	}
 
+	visitor := j.replica()
+	eventually(t, "the visitor's share", func() bool { return visitor.tables() > 0 })
+	visitor.stop()
+	eventually(t, "idle tables to come back with their state", func() bool { return third.tables() == tables })
+
 	j.send("a.t0", numbered(4, 9)...)
 	eventually(t, "the lag metric", func() bool { return strings.Contains(third.metrics(), `lakemill_lag_messages{table="a.t0"} 5`) })
 }

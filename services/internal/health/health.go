@@ -151,7 +151,11 @@ func (r *Reporter) Fine(ctx context.Context) error {
 	return nil
 }
 
-// Forget removes the metric, when the work moves to another replica.
+// Forget is for when the work moves to another replica. That one may fail or recover, so nothing that
+// is known here still holds if the work comes back.
 func (r *Reporter) Forget() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.current, r.sent, r.logged, r.settled = events.Failure{}, events.Failure{}, events.Failure{}, false
 	r.Gauge.DeleteLabelValues(string(r.Table), string(r.Origin), strconv.Itoa(r.Shard))
 }
