@@ -33,8 +33,9 @@ type Group struct {
 	Changed wake.Broadcast
 
 	mu sync.Mutex
-	// seen is when each other member was last heard.
-	seen map[string]time.Time
+	// seen is when each other member was last heard. dropped is the same for those that fell silent in
+	// the last minute, so that taking their leases does not wait out the silence a second time.
+	seen, dropped map[string]time.Time
 	// held are the leases that this member has, by key.
 	held map[string]*Lease
 	// freed is raised when any lease of the group is given up.
@@ -48,7 +49,7 @@ func aliveSubject(id string) string { return "lakemill.alive." + id }
 
 // Join makes the caller a member until Leave.
 func (b *Bus) Join(ctx context.Context, name string) (*Group, error) {
-	g := &Group{bus: b, name: name, id: rand.Text(), seen: map[string]time.Time{}, held: map[string]*Lease{}}
+	g := &Group{bus: b, name: name, id: rand.Text(), seen: map[string]time.Time{}, dropped: map[string]time.Time{}, held: map[string]*Lease{}}
 	alive, err := b.Conn.Subscribe(aliveSubject(g.id), func(m *nats.Msg) { _ = m.Respond(nil) })
 	if err != nil {
 		return nil, Explain(err)
@@ -90,6 +91,7 @@ func (g *Group) hear(m *nats.Msg) {
 	}
 	g.mu.Lock()
 	_, known := g.seen[id]
+	delete(g.dropped, id)
 	leaves := string(m.Data) == "bye"
 	if g.seen[id] = time.Now(); leaves {
 		delete(g.seen, id)
@@ -106,6 +108,7 @@ func (g *Group) hear(m *nats.Msg) {
 func (g *Group) dropSilent(ctx context.Context) {
 	g.mu.Lock()
 	seen := maps.Clone(g.seen)
+	maps.DeleteFunc(g.dropped, func(_ string, last time.Time) bool { return time.Since(last) > time.Minute })
 	g.mu.Unlock()
 	for id, last := range seen {
 		if silent := time.Since(last); silent < 3*beatInterval/2 || !g.dead(ctx, id, last) {
@@ -114,6 +117,7 @@ func (g *Group) dropSilent(ctx context.Context) {
 		g.mu.Lock()
 		if g.seen[id].Equal(last) {
 			delete(g.seen, id)
+			g.dropped[id] = last
 		}
 		g.mu.Unlock()
 		g.Changed.Raise()

@@ -58,6 +58,8 @@ func (g *Group) Acquire(ctx context.Context, name string) (*Lease, error) {
 			g.mu.Lock()
 			if heard := g.seen[id]; heard.After(answered) {
 				answered = heard
+			} else if last, ok := g.dropped[id]; ok {
+				answered = last
 			}
 			g.mu.Unlock()
 			return g.dead(ctx, id, answered)
