@@ -30,7 +30,8 @@ type Commit struct {
 	Origin           Origin    `json:"origin"`
 	CommittedAt      time.Time `json:"committedAt"`
 	MetadataLocation string    `json:"metadataLocation"`
-	// AddedRows counts the events that the commit took in, so it is 0 for a rewrite.
+	// AddedRows counts the events that the commit took in, so it is 0 for a rewrite. For an
+	// engine's commit it counts the rows of the added data files.
 	AddedRows    int64 `json:"addedRows"`
 	AddedFiles   int64 `json:"addedFiles"`
 	RemovedFiles int64 `json:"removedFiles"`
@@ -43,6 +44,8 @@ type Commit struct {
 	CommitInfo CommitInfo `json:"commitInfo"`
 	// CommitID is what the pre-commit hooks were given, if the table has any.
 	CommitID string `json:"commitId,omitempty"`
+	// Branch is set on an engine's snapshot that is not for main: the branch's name, or "-" for none.
+	Branch string `json:"branch,omitempty"`
 	// Shard is the part of the table that the writer owns.
 	Shard int `json:"shard"`
 	// Run counts how often the job had been resumed when the writer made the commit.

@@ -12,7 +12,6 @@ import (
 
 	"github.com/lakemill/lakemill/events"
 	"github.com/lakemill/lakemill/services/internal/announce"
-	"github.com/lakemill/lakemill/services/internal/catalog"
 	"github.com/lakemill/lakemill/services/internal/commit"
 	"github.com/lakemill/lakemill/services/internal/config"
 	"github.com/lakemill/lakemill/services/internal/job"
@@ -33,7 +32,7 @@ func run(ctx context.Context, env service.Env) error {
 	}
 	defer group.Leave()
 	keepers := roster.New(group, func(table events.Table) *upkeep.Keeper {
-		committer := &commit.Committer{Store: env.Store, Catalog: catalog.Warehouse{Store: env.Store}, Table: table}
+		committer := &commit.Committer{Store: env.Store, Catalog: env.Catalog, Table: table}
 		return shop.Keeper(committer, &announce.Announcer{Bus: env.Bus})
 	})
 	if err := shop.Serve(group, keepers.Get); err != nil {
@@ -44,7 +43,7 @@ func run(ctx context.Context, env service.Env) error {
 		tasks.Go(func() error { return follower.Run(ctx) })
 		// A commit of only rejects adds no file, but still needs archiving.
 		tasks.Go(func() error {
-			return keepers.Follow(ctx, env.Bus, env.Store, (*upkeep.Keeper).Wake, events.KindFileAdded, events.KindCommit)
+			return keepers.Follow(ctx, env.Bus, env.Catalog, (*upkeep.Keeper).Wake, events.KindFileAdded, events.KindCommit)
 		})
 		return tasks.Wait()
 	})

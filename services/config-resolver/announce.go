@@ -10,7 +10,6 @@ import (
 
 	"github.com/lakemill/lakemill/events"
 	"github.com/lakemill/lakemill/services/internal/bus"
-	"github.com/lakemill/lakemill/services/internal/catalog"
 	"github.com/lakemill/lakemill/services/internal/settings"
 )
 
@@ -37,7 +36,7 @@ func (r *resolver) announce(ctx context.Context) error {
 	if r.listedAt != current.digest {
 		// After a restart, the services may all know their settings already and ask for none.
 		var tables []events.Table
-		if tables, listErr = catalog.Tables(ctx, r.Store); listErr == nil {
+		if tables, listErr = r.Catalog.Tables(ctx); listErr == nil {
 			r.listedAt = current.digest
 		}
 		for _, table := range slices.Concat(tables, settings.NamedTables(current.Entries)) {

@@ -90,7 +90,7 @@ func (r *resolver) check(ctx context.Context, before, after []settings.Entry) (o
 	if outcome.Differences, err = differences(before, after); err != nil {
 		return outcome, err
 	}
-	tables, err := catalog.Tables(ctx, r.Store)
+	tables, err := r.Catalog.Tables(ctx)
 	if err != nil {
 		return outcome, err
 	}
@@ -120,7 +120,7 @@ func (r *resolver) checkTable(ctx context.Context, name events.Table, before, af
 	if sameKey && maps.Equal(old.Pins, now.Pins) && slices.Equal(old.PartitionBy, now.PartitionBy) && slices.Equal(old.Upkeep.SortColumns, now.Upkeep.SortColumns) {
 		return nil
 	}
-	table, err := catalog.Read(ctx, r.Store, name)
+	table, err := catalog.Read(ctx, r.Catalog, name)
 	// A table that is broken may need this very change.
 	if errors.Is(err, catalog.ErrNoTable) || fault.ClassOf(err) == fault.Lasting {
 		return nil

@@ -48,7 +48,7 @@ func (r *runner) after(ctx context.Context) error {
 	tasks.Go(func() error { return follower.Run(ctx) })
 	tasks.Go(func() error { return gate.Follow(ctx) })
 	tasks.Go(func() error {
-		return tables.Follow(ctx, r.Bus, r.Store, func(c *courier) { c.committed.Raise() }, events.KindCommit)
+		return tables.Follow(ctx, r.Bus, r.Catalog, func(c *courier) { c.committed.Raise() }, events.KindCommit)
 	})
 	return tasks.Wait()
 }
@@ -94,7 +94,7 @@ func (c *courier) loop(ctx context.Context, hook settings.Hook, s *settings.Tabl
 	for failures := 0; ; {
 		committed, pause := c.committed.Next(), lookInterval
 		err := fault.Guard(func() error {
-			newest, err := catalog.Warehouse{Store: c.Store}.Load(ctx, c.table, head)
+			newest, err := c.Catalog.Load(ctx, c.table, head)
 			if err != nil || !newest.Exists() {
 				return err
 			}

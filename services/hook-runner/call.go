@@ -115,15 +115,17 @@ func (r *runner) dispatch(ctx context.Context, hook settings.Hook, request event
 
 // readable gives the table's files URLs that need no keys, since a hook gets none of the service's.
 func (r *runner) readable(ctx context.Context, request events.HookRequest, lasts time.Duration) []events.Action {
-	bucket, onS3 := r.Store.(*store.S3)
 	table, err := events.ParseTable(string(request.Table))
-	if !onS3 || err != nil {
+	if err != nil {
 		return request.Actions
 	}
 	actions, folder := slices.Clone(request.Actions), catalog.Folder(table)
+	if len(actions) > 0 && !strings.HasPrefix(actions[0].Path, r.Store.URL(folder)+"/") {
+		_, _ = r.Catalog.Load(ctx, table, nil) // an outside catalog then tells where the table lies
+	}
 	for i, action := range actions {
-		if name, inside := strings.CutPrefix(action.Path, bucket.URL(folder)+"/"); inside {
-			actions[i].URL, _ = bucket.Presign(ctx, folder+name, lasts+time.Minute) // the path still names the file
+		if name, inside := strings.CutPrefix(action.Path, r.Store.URL(folder)+"/"); inside {
+			actions[i].URL, _ = store.Presign(ctx, r.Store, folder+name, lasts+time.Minute) // the path still names the file
 		}
 	}
 	return actions

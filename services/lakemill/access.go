@@ -31,6 +31,7 @@ const defaultNATS = "nats://127.0.0.1:4222"
 type access struct {
 	nats, warehouse, s3Credentials string
 	creds, token, ca, cert, key    string
+	outside                        catalog.RESTOptions
 	json                           bool
 	conn                           *nats.Conn
 }
@@ -44,6 +45,12 @@ func (a *access) addFlags(flags *pflag.FlagSet) {
 	flags.StringVar(&a.key, "nats-key", "", "its key's `file`")
 	flags.StringVar(&a.warehouse, "warehouse", "", "where the tables are: a `path`, or s3://bucket/prefix")
 	flags.StringVar(&a.s3Credentials, "s3-credentials", "env", "`source` of the S3 keys: env (variables or profile) or iam (instance or pod)")
+	flags.StringVar(&a.outside.URL, "catalog", "", "the `URL` of an outside Iceberg REST catalog to keep the tables in")
+	flags.StringVar(&a.outside.Warehouse, "catalog-warehouse", "", "the `name` of the warehouse to ask that catalog for")
+	flags.StringVar(&a.outside.Token, "catalog-token", "", "its bearer `token`; better given as LAKEMILL_CATALOG_TOKEN")
+	flags.StringVar(&a.outside.Credential, "catalog-credential", "", "OAuth2 client credentials as `ID:SECRET`; better given as LAKEMILL_CATALOG_CREDENTIAL")
+	flags.StringVar(&a.outside.TokenURL, "catalog-token-url", "", "the `URL` that gives tokens for them (default the catalog's /v1/oauth/tokens)")
+	flags.StringVar(&a.outside.Scope, "catalog-scope", "catalog", "the `scope` to ask for, such as PRINCIPAL_ROLE:ALL")
 	flags.BoolVar(&a.json, "json", false, "print one JSON object a line")
 }
 
@@ -138,23 +145,36 @@ func (a *access) client() (*client.Client, error) {
 	return c, nil
 }
 
-func (a *access) store() (store.Store, error) {
+// store opens the warehouse and the catalog, without touching either.
+func (a *access) store() (store.Store, catalog.Catalog, error) {
 	if a.s3Credentials != "env" && a.s3Credentials != "iam" {
-		return nil, usagef("--s3-credentials takes env or iam, not %q", a.s3Credentials)
+		return nil, nil, usagef("--s3-credentials takes env or iam, not %q", a.s3Credentials)
 	}
-	return store.Open(store.Options{Location: a.warehouse, IAM: a.s3Credentials == "iam"})
+	o := a.outside
+	if o.URL == "" && o.Warehouse+o.Token+o.Credential+o.TokenURL != "" || o.Credential == "" && (o.TokenURL != "" || o.Scope != "catalog") {
+		return nil, nil, usagef("the --catalog-… flags need --catalog, and those for OAuth2 need --catalog-credential")
+	}
+	files, err := store.Open(store.Options{Location: a.warehouse, IAM: a.s3Credentials == "iam"})
+	if err != nil || o.URL == "" {
+		return files, catalog.NewWarehouse(files), err
+	}
+	outside, err := catalog.NewREST(o, files, a.s3Credentials == "iam")
+	if err != nil {
+		return nil, nil, usageError{err}
+	}
+	return files, outside, nil
 }
 
-// files reads the warehouse directly if it was given, and else through a running service.
-func (a *access) files(ctx context.Context) (store.Reader, error) {
+// catalog reads the tables directly if the warehouse was given, and else through a running service.
+func (a *access) catalog(ctx context.Context) (catalog.Reader, error) {
 	if a.warehouse != "" {
-		files, err := a.store()
+		files, tables, err := a.store()
 		if _, isDir := files.(*store.Dir); isDir && err == nil {
 			if _, err := files.Stat(ctx, ""); errors.Is(err, store.ErrNotFound) {
 				return nil, usagef("there is no folder %s; correct --warehouse", a.warehouse)
 			}
 		}
-		return files, err
+		return tables, err
 	}
 	b, err := a.bus()
 	if err != nil {
@@ -164,7 +184,7 @@ func (a *access) files(ctx context.Context) (store.Reader, error) {
 }
 
 func (a *access) table(ctx context.Context, name events.Table) (*catalog.Table, error) {
-	files, err := a.files(ctx)
+	files, err := a.catalog(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -173,7 +193,7 @@ func (a *access) table(ctx context.Context, name events.Table) (*catalog.Table, 
 		return table, err
 	}
 	hint, least := "a table appears with its first commit; `lakemill tables` lists them", 4
-	others, _ := catalog.Tables(ctx, files) // only for the hint
+	others, _ := files.Tables(ctx) // only for the hint
 	for _, other := range others {
 		distance := min(levenshtein.ComputeDistance(string(name), string(other)), 1+levenshtein.ComputeDistance(name.Name(), other.Name()))
 		if distance < least && other != name {

@@ -13,6 +13,7 @@ import (
 
 	"github.com/lakemill/lakemill/events"
 	"github.com/lakemill/lakemill/services/internal/catalog"
+	"github.com/lakemill/lakemill/services/internal/recipe"
 	"github.com/lakemill/lakemill/services/internal/schema"
 	"github.com/lakemill/lakemill/services/internal/totals"
 )
@@ -32,10 +33,11 @@ type description struct {
 
 type columnInfo struct {
 	// Name is dotted for a nested column.
-	Name string `json:"name"`
-	Type string `json:"type"`
-	ID   int    `json:"id"`
-	Doc  string `json:"doc,omitempty"`
+	Name     string `json:"name"`
+	Type     string `json:"type"`
+	ID       int    `json:"id"`
+	Required bool   `json:"required,omitempty"`
+	Doc      string `json:"doc,omitempty"`
 }
 
 type fileCount struct {
@@ -53,13 +55,19 @@ type fileInfo struct {
 
 func describeCommand(a *access) *cobra.Command {
 	var listFiles bool
+	var engine string
 	cmd := &cobra.Command{
 		Use: "describe TABLE", Short: "Shows a table's columns and files.", Args: arguments(1, 1),
-		Example: "  lakemill describe shop.orders\n  lakemill describe shop.orders --files",
+		Example: "  lakemill describe shop.orders\n  lakemill describe shop.orders --files\n  lakemill describe shop.orders --sql trino",
 		RunE: onTable(func(ctx context.Context, name events.Table, _ []string) error {
+			if engine = strings.ToLower(engine); engine != "" && (listFiles || !slices.Contains(recipe.Engines(), engine)) {
+				return usagef("--sql takes one of %s, and does not go with --files", strings.Join(recipe.Engines(), ", "))
+			}
 			table, err := a.table(ctx, name)
 			if err != nil {
 				return err
+			} else if engine != "" {
+				return printRecipe(ctx, a, table, engine)
 			}
 			d, err := describe(ctx, table)
 			if err == nil && listFiles {
@@ -75,6 +83,7 @@ func describeCommand(a *access) *cobra.Command {
 		}),
 	}
 	cmd.Flags().BoolVar(&listFiles, "files", false, "list every file")
+	cmd.Flags().StringVar(&engine, "sql", "", "print how to query it from an `engine`: "+strings.Join(recipe.Engines(), ", "))
 	return cmd
 }
 
@@ -87,7 +96,7 @@ func describe(ctx context.Context, table *catalog.Table) (description, error) {
 	for path := range columns.All() {
 		// A list's or a map's type tells of its children.
 		if f := path.Last(); len(path) == 1 || path[len(path)-2].Kind == schema.Struct {
-			d.Columns = append(d.Columns, columnInfo{path.Name(), f.TypeName(), f.ID, f.Doc})
+			d.Columns = append(d.Columns, columnInfo{path.Name(), f.TypeName(), f.ID, f.Required, f.Doc})
 		}
 	}
 	partitions, err := totals.Read(ctx, table)
@@ -128,11 +137,16 @@ func (d description) print() error {
 	if len(d.PartitionBy) > 0 {
 		out.add("partitions", fmt.Sprintf("%d, by %s", d.Partitions, strings.Join(d.PartitionBy, ", ")))
 	}
-	out.add("snapshot", d.SnapshotID+", "+ago(d.LastCommit))
+	if d.LastCommit != nil {
+		out.add("snapshot", d.SnapshotID+", "+ago(d.LastCommit))
+	}
 	out.add("metadata", d.MetadataLocation)
 	out.add()
 	out.add("COLUMN", "TYPE", "")
 	for _, column := range d.Columns {
+		if column.Required {
+			column.Type += ", required"
+		}
 		out.add(column.Name, column.Type, column.Doc)
 	}
 	if len(d.FileList) > 0 {

@@ -15,15 +15,18 @@ import (
 	"github.com/dustin/go-humanize"
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
 	"github.com/spf13/pflag"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/lakemill/lakemill/services/internal/bus"
+	"github.com/lakemill/lakemill/services/internal/catalog"
 	"github.com/lakemill/lakemill/services/internal/fault"
 	"github.com/lakemill/lakemill/services/internal/lock"
 	"github.com/lakemill/lakemill/services/internal/service"
 	"github.com/lakemill/lakemill/services/internal/store"
 	"github.com/lakemill/lakemill/services/internal/wake"
+	"github.com/lakemill/lakemill/services/internal/web"
 )
 
 // byteSize is a flag such as 512MiB.
@@ -49,8 +52,8 @@ func (b *byteSize) Set(text string) error {
 // process runs services until a signal, a halt or an error ends it.
 type process struct {
 	*access
-	data, httpHost, logLevel        string
-	httpPort                        int
+	data, logLevel                  string
+	http                            web.Options
 	memory, ingestBytes, eventBytes byteSize
 	limits                          bus.Limits
 	startTimeout                    time.Duration
@@ -63,8 +66,12 @@ type process struct {
 func (p *process) addFlags(flags *pflag.FlagSet, data string, httpPort int, startTimeout time.Duration) {
 	p.memory = 512 << 20
 	flags.StringVar(&p.data, "data", data, "`folder` for scratch files, and for up's own bus and warehouse")
-	flags.StringVar(&p.httpHost, "http-host", "127.0.0.1", "`address` for /healthz, /readyz and /metrics")
-	flags.IntVar(&p.httpPort, "http-port", httpPort, "their port; 0 takes a free one")
+	flags.StringVar(&p.http.Host, "http-host", "127.0.0.1", "`address` for HTTP; any but loopback needs --http-token or --insecure")
+	flags.IntVar(&p.http.Port, "http-port", httpPort, "the HTTP port; 0 takes a free one")
+	flags.StringVar(&p.http.Token, "http-token", "", "a bearer `token` for all of HTTP but the health checks; better given as LAKEMILL_HTTP_TOKEN")
+	flags.BoolVar(&p.http.Insecure, "insecure", false, "serve HTTP to anyone who reaches it, under any host name")
+	flags.StringVar(&p.http.Cert, "http-cert", "", "a certificate's `file`, to serve HTTPS")
+	flags.StringVar(&p.http.Key, "http-key", "", "its key's `file`")
 	flags.Var(&p.memory, "memory", "the memory to stay within")
 	flags.Int64Var(&p.limits.PerSubject, "ingest-max-per-subject", 0, fmt.Sprintf("cap on the `messages` of one ingest subject (a new stream gets %d)", bus.DefaultPerSubject))
 	flags.Var(&p.ingestBytes, "ingest-max-bytes", "cap on the ingest stream (a new one gets only the server's)")
@@ -82,12 +89,13 @@ func (p *process) prepare() error {
 		return usagef("--log-level takes debug, info, warn or error, not %q", p.logLevel)
 	case p.memory < 64<<20:
 		return usagef("--memory is %s, and must be at least 64 MiB", &p.memory)
-	case p.httpPort < 0 || p.httpPort > 65535:
-		return usagef("--http-port takes 0 to 65535")
 	case p.limits.Replicas < 0 || p.limits.Replicas > 5:
 		return usagef("--stream-replicas takes 1 to 5")
 	case p.limits.PerSubject < 0:
 		return usagef("--ingest-max-per-subject cannot be negative")
+	}
+	if err := p.http.Check(); err != nil {
+		return usageError{err}
 	}
 	p.limits.Bytes, p.limits.EventBytes = int64(p.ingestBytes), int64(p.eventBytes)
 	options := &slog.HandlerOptions{Level: level}
@@ -131,11 +139,12 @@ func (p *process) run(ctx context.Context, name string, services []service.Servi
 	}
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
-	web, err := startWeb(p.httpHost, p.httpPort, registry)
+	port, err := web.Start(p.http, p.log)
 	if err != nil {
 		return err
 	}
-	defer web.stop()
+	defer port.Stop()
+	port.Routes.Handle("GET /metrics", promhttp.HandlerFor(registry, promhttp.HandlerOpts{}))
 	env, err := p.open(ctx, name)
 	if ctx.Err() != nil {
 		return nil
@@ -144,6 +153,7 @@ func (p *process) run(ctx context.Context, name string, services []service.Servi
 	}
 	defer p.conn.Close()
 	defer env.Locks.Close()
+	env.HTTP = service.HTTP{Routes: port.Routes, URL: port.URL, Guarded: p.http.Token != ""}
 
 	// The services stop in the reverse of their order, so each finishes while those it needs still run.
 	var ready sync.WaitGroup
@@ -171,9 +181,9 @@ func (p *process) run(ctx context.Context, name string, services []service.Servi
 		if ready.Wait(); !wake.Sleep(ending, 10*time.Millisecond) {
 			return nil
 		}
-		web.setCheck(func(ctx context.Context) error { return check(ctx, env) })
-		defer web.setCheck(nil)
-		err := beside(ending, running{env.Bus, env.Store, web.url})
+		port.SetCheck(func(ctx context.Context) error { return check(ctx, env) })
+		defer port.SetCheck(nil)
+		err := beside(ending, running{env.Bus, env.Store, port.URL})
 		if ending.Err() != nil {
 			return nil
 		} else if err == nil {
@@ -186,7 +196,7 @@ func (p *process) run(ctx context.Context, name string, services []service.Servi
 
 func (p *process) open(ctx context.Context, name string) (env service.Env, err error) {
 	env = service.Env{Log: p.log, Scratch: filepath.Join(p.data, "scratch"), Memory: int64(p.memory)}
-	if env.Store, err = p.store(); err != nil {
+	if env.Store, env.Catalog, err = p.store(); err != nil {
 		return env, err
 	}
 	if err := p.patiently(ctx, func() error {
@@ -203,6 +213,12 @@ func (p *process) open(ctx context.Context, name string) (env service.Env, err e
 	}
 	if err := p.patiently(ctx, func() error { return store.Prepare(ctx, env.Store) }); err != nil {
 		return env, err
+	}
+	if outside, ok := env.Catalog.(*catalog.REST); ok {
+		if err := p.patiently(ctx, func() error { return outside.Connect(ctx) }); err != nil {
+			return env, err
+		}
+		env.Store = outside.Store()
 	}
 	env.Locks, err = lock.Open(ctx, env.Bus)
 	return env, err

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"net/url"
 	"os"
 	"path/filepath"
 	"slices"
@@ -16,6 +17,7 @@ import (
 	avrooptimizer "github.com/lakemill/lakemill/services/avro-optimizer"
 	configresolver "github.com/lakemill/lakemill/services/config-resolver"
 	failuremonitor "github.com/lakemill/lakemill/services/failure-monitor"
+	"github.com/lakemill/lakemill/services/gateway"
 	hookrunner "github.com/lakemill/lakemill/services/hook-runner"
 	"github.com/lakemill/lakemill/services/internal/service"
 	"github.com/lakemill/lakemill/services/internal/settings"
@@ -46,7 +48,25 @@ func definitions(configPath *string, fallback func() *settings.File) []definitio
 				return configresolver.New(&file), err
 			},
 		},
-		hookDefinition(), plain(failuremonitor.Service), plain(avrooptimizer.Service), plain(tablewriter.Service),
+		hookDefinition(), plain(failuremonitor.Service), plain(avrooptimizer.Service), plain(tablewriter.Service), gatewayDefinition(),
+	}
+}
+
+func gatewayDefinition() definition {
+	var options gateway.Options
+	return definition{
+		func(flags *pflag.FlagSet) {
+			flags.StringVar(&options.PublicURL, "public-url", "", "the gateway's `URL` as engines reach it, for describe --sql")
+			flags.StringVar(&options.S3Endpoint, "public-s3-url", "", "the store's `URL` as engines reach it (default the gateway's own AWS_ENDPOINT_URL)")
+		},
+		func() (s service.Service, err error) {
+			for _, address := range []string{options.PublicURL, options.S3Endpoint} {
+				if parsed, err := url.Parse(address); address != "" && (err != nil || parsed.Host == "" || parsed.User != nil || !strings.HasPrefix(parsed.Scheme, "http")) {
+					return s, usagef("--public-url and --public-s3-url take a URL such as https://lake.example.com, with no password in it")
+				}
+			}
+			return gateway.New(options), nil
+		},
 	}
 }
 
@@ -96,7 +116,7 @@ func serviceCommands(a *access) []*cobra.Command {
 				})
 			},
 		}
-		p.addFlags(cmd.Flags(), filepath.Join(os.TempDir(), fmt.Sprintf("lakemill-%d", os.Getuid())), 0, 2*time.Minute)
+		p.addFlags(cmd.Flags(), filepath.Join(os.TempDir(), fmt.Sprintf("lakemill-%d", os.Getuid())), map[string]int{service.Gateway: 8181}[name], 2*time.Minute)
 		d.addFlags(cmd.Flags())
 		commands = append(commands, cmd)
 	}

@@ -47,7 +47,7 @@ func gatherStatus(ctx context.Context, a *access) (*status.Report, error) {
 	if a.nats != "" || a.warehouse == "" {
 		b, busErr = a.bus()
 	}
-	files, filesErr := a.files(ctx)
+	files, filesErr := a.catalog(ctx)
 	if filesErr != nil && (b == nil || a.warehouse != "") {
 		return nil, filesErr
 	}

@@ -39,11 +39,11 @@ func tablesCommand(a *access) *cobra.Command {
 		Use: "tables", Short: "Lists the tables.", Args: arguments(0, 0),
 		Example: "  lakemill tables\n  lakemill tables --warehouse ./lakemill-data/warehouse",
 		RunE: func(cmd *cobra.Command, _ []string) (failed error) {
-			files, err := a.files(cmd.Context())
+			files, err := a.catalog(cmd.Context())
 			if err != nil {
 				return err
 			}
-			names, err := catalog.Tables(cmd.Context(), files)
+			names, err := files.Tables(cmd.Context())
 			if err != nil {
 				return err
 			}

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net"
 	"os"
 	"path/filepath"
 	"syscall"
@@ -17,6 +16,7 @@ import (
 	"github.com/lakemill/lakemill/services/internal/fault"
 	"github.com/lakemill/lakemill/services/internal/service"
 	"github.com/lakemill/lakemill/services/internal/settings"
+	"github.com/lakemill/lakemill/services/internal/web"
 )
 
 type up struct {
@@ -89,7 +89,7 @@ func (u *up) run(ctx context.Context, services []service.Service) error {
 
 func (u *up) embed() (stop func(), err error) {
 	options := bus.EmbeddedOptions{Host: u.natsHost, Token: u.token, Port: u.natsPort, Dir: filepath.Join(u.data, "nats")}
-	if u.token == "" && u.natsHost != "localhost" && !net.ParseIP(u.natsHost).IsLoopback() {
+	if u.token == "" && !web.IsLoopback(u.natsHost) {
 		return nil, usagef("on %s anyone could publish and change the settings; set --nats-token, or leave out --nats-host", u.natsHost)
 	}
 	if cmp.Or(u.creds, u.ca, u.cert) != "" {
@@ -142,7 +142,8 @@ func (u *up) greet(r running) {
 	if u.natsURL() != defaultNATS {
 		command += " --nats " + u.natsURL()
 	}
-	fmt.Printf("lakemill %s is up.\n\n  bus        %s\n  warehouse  %s\n  health     %s/readyz\n\nTry, in another terminal:\n\n", version, u.natsURL(), r.store.URL(""), r.httpURL)
+	fmt.Printf("lakemill %s is up.\n\n  bus        %s\n  warehouse  %s\n  catalog    %s\n  health     %s/readyz\n\nTry, in another terminal:\n\n",
+		version, u.natsURL(), r.store.URL(""), cmp.Or(u.outside.URL, r.httpURL), r.httpURL)
 	if u.demo {
 		fmt.Printf("  %s scan shop.orders --limit 5\n\n", command)
 	} else {

@@ -46,6 +46,8 @@ type attempt struct {
 	replay  *order.Progress
 	sources []*input
 	decoder *decode.Decoder
+	// began is the table as the attempt found it.
+	began *catalog.Metadata
 	// state, columns, lastID and specs are the table as it will be once the sealed batches commit.
 	state   commit.State
 	columns *schema.Field
@@ -119,7 +121,7 @@ func (a *attempt) begin(ctx, working context.Context) error {
 	if err := a.catchUp(ctx, head); err != nil {
 		return err
 	}
-	a.columns, a.lastID, a.specs = head.Columns(), head.LastColumnID, slices.Clone(head.Specs)
+	a.began, a.columns, a.lastID, a.specs = head.Metadata, head.Columns(), head.LastColumnID, slices.Clone(head.Specs)
 	options := decode.Options{Pins: a.settings.Pins, OnMismatch: a.settings.OnMismatch, CanWiden: func(id int) (bool, error) { return a.canWiden(working, id) }}
 	for _, term := range a.settings.PartitionBy {
 		options.Fixed = append(options.Fixed, strings.ToLower(term.Column))
@@ -135,11 +137,13 @@ func (a *attempt) begin(ctx, working context.Context) error {
 
 // catchUp does what a crash after the table's last commit may have left undone.
 func (a *attempt) catchUp(ctx context.Context, head *catalog.Table) error {
-	if !head.Exists() {
+	if !head.Exists() || commit.Foreign(head) {
 		return nil
 	}
-	if err := a.catalog.RepairHint(ctx, head); err != nil {
-		return fault.At(stageOpen, err)
+	if own, ok := a.Catalog.(catalog.Warehouse); ok {
+		if err := own.RepairHint(ctx, head); err != nil {
+			return fault.At(stageOpen, err)
+		}
 	}
 	return fault.At(stageAnnounce, a.announcer.Announce(ctx, head))
 }

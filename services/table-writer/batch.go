@@ -212,13 +212,13 @@ func (a *attempt) seal(ctx context.Context) error {
 	}
 	a.account()
 	b.rows = a.decoder.Seal()
-	spec, err := partition.Bind(a.settings.PartitionBy, b.rows.Schema, a.specs)
+	spec, err := commit.SpecFor(a.began, a.settings.PartitionBy, b.rows.Schema, a.specs)
 	if err != nil {
 		return fault.At(stageEncode, err)
 	}
 	b.change = commit.Change{
 		Operation: commit.Append, Origin: events.OriginWriter,
-		Columns: b.rows.Schema, LastColumnID: b.rows.LastID, Before: a.columns, LastColumnIDBefore: a.lastID, Spec: spec,
+		Columns: b.rows.Schema, LastColumnID: b.rows.LastID, Before: a.columns, LastColumnIDBefore: a.lastID, Spec: spec, SpecChosen: len(a.settings.PartitionBy) > 0,
 		Rows: int64(b.rows.Rows.Len()), Rejected: int64(len(b.rejects)), Rescued: b.rows.Rescued,
 	}
 	if b.change.Positions, b.change.Shard, b.change.Retire = a.state.Positions, a.shard, b.retire; b.retire != nil {

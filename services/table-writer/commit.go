@@ -77,7 +77,7 @@ func (a *attempt) cleanFailed(ctx context.Context) error {
 func (a *attempt) lookAround(ctx context.Context) error {
 	known := a.committer.Head()
 	head, err := a.committer.Load(ctx)
-	if err == nil && (head.Version != known.Version || a.announcer.Through(head) < head.LastSequence) {
+	if err == nil && (head.Identity != known.Identity || a.announcer.Through(head) < head.LastSequence) {
 		err = a.catchUp(ctx, head)
 	}
 	return err
@@ -86,11 +86,15 @@ func (a *attempt) lookAround(ctx context.Context) error {
 func (a *attempt) commit(ctx context.Context, b *batch) error {
 	began := time.Now()
 	head := a.committer.Head()
+	var err error
 	if b.rows.Widened {
-		var err error
-		if head, err = a.committer.Load(ctx); err != nil {
-			return fault.At(stageCommit, err)
-		}
+		head, err = a.committer.Load(ctx)
+	}
+	if err == nil {
+		head, err = a.committer.Prepare(ctx, head, &b.change)
+	}
+	if err != nil {
+		return fault.At(stageCommit, err)
 	}
 	write, err := a.committer.NewWrite(head, commit.OwnerOfShard(a.shard), a.policy)
 	if err != nil {

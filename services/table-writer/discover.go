@@ -9,7 +9,6 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/lakemill/lakemill/events"
-	"github.com/lakemill/lakemill/services/internal/catalog"
 	"github.com/lakemill/lakemill/services/internal/config"
 	"github.com/lakemill/lakemill/services/internal/fault"
 	"github.com/lakemill/lakemill/services/internal/position"
@@ -69,7 +68,7 @@ func (s *scout) inWarehouse(ctx context.Context) error {
 	if time.Now().Before(s.nextInWarehouse) {
 		return nil
 	}
-	names, err := catalog.Tables(ctx, s.Store)
+	names, err := s.Catalog.Tables(ctx)
 	for _, name := range names {
 		s.tables.Get(name)
 	}

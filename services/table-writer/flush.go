@@ -72,7 +72,7 @@ func (w *writer) flushShard(ctx context.Context, name events.Table, shard int, s
 		through[input.Stream], empty = last, empty && last == 0
 	}
 	if empty {
-		if _, err := catalog.Read(ctx, w.Store, name); errors.Is(err, catalog.ErrNoTable) {
+		if _, err := catalog.Read(ctx, w.Catalog, name); errors.Is(err, catalog.ErrNoTable) {
 			return events.FlushReply{State: events.FlushUnknown}, nil
 		}
 	}

@@ -8,7 +8,6 @@ import (
 
 	"github.com/lakemill/lakemill/events"
 	"github.com/lakemill/lakemill/services/internal/bus"
-	"github.com/lakemill/lakemill/services/internal/catalog"
 	"github.com/lakemill/lakemill/services/internal/commit"
 	"github.com/lakemill/lakemill/services/internal/fault"
 	"github.com/lakemill/lakemill/services/internal/position"
@@ -61,7 +60,7 @@ func (w *writer) acceptGap(ctx context.Context, subject string, _ struct{}) (pas
 	if err != nil {
 		return 0, err
 	}
-	head, err := catalog.Warehouse{Store: w.Store}.Load(ctx, name, nil)
+	head, err := w.Catalog.Load(ctx, name, nil)
 	if err != nil {
 		return 0, err
 	}

@@ -16,7 +16,6 @@ import (
 	"github.com/lakemill/lakemill/services/internal/fault"
 	"github.com/lakemill/lakemill/services/internal/hooks"
 	"github.com/lakemill/lakemill/services/internal/order"
-	"github.com/lakemill/lakemill/services/internal/partition"
 	"github.com/lakemill/lakemill/services/internal/rewrite"
 	"github.com/lakemill/lakemill/services/internal/schema"
 	"github.com/lakemill/lakemill/services/internal/settings"
@@ -71,7 +70,7 @@ func (t *table) retype(ctx context.Context, o *order.Progress, head *catalog.Tab
 	if err != nil {
 		return err
 	}
-	spec, err := partition.Bind(s.PartitionBy, retyper.To, head.Specs)
+	spec, err := commit.SpecFor(head.Metadata, s.PartitionBy, retyper.To, head.Specs)
 	if err != nil {
 		return err
 	}

@@ -192,7 +192,7 @@ func (p *purger) committed(ctx context.Context, name events.Table, subject strin
 	if t, ok := p.tables.Known(name); ok {
 		known = t.committer.Head()
 	}
-	head, err := catalog.Warehouse{Store: p.Store}.Load(ctx, name, known)
+	head, err := p.Catalog.Load(ctx, name, known)
 	if err != nil {
 		return 0
 	}

@@ -9,7 +9,6 @@ import (
 
 	"github.com/lakemill/lakemill/events"
 	"github.com/lakemill/lakemill/services/internal/announce"
-	"github.com/lakemill/lakemill/services/internal/catalog"
 	"github.com/lakemill/lakemill/services/internal/commit"
 	"github.com/lakemill/lakemill/services/internal/fault"
 	"github.com/lakemill/lakemill/services/internal/health"
@@ -34,7 +33,6 @@ type table struct {
 	*writer
 	name      events.Table
 	shard     int
-	catalog   catalog.Warehouse
 	committer *commit.Committer
 	announcer *announce.Announcer
 	health    *health.Reporter
@@ -67,12 +65,12 @@ type table struct {
 
 func newTable(w *writer, name events.Table, shard int) *table {
 	t := &table{
-		writer: w, name: name, orders: &order.Queue{Waiting: wake.NewSignal()}, shard: shard, recheck: wake.NewSignal(), catalog: catalog.Warehouse{Store: w.Store}, announcer: &announce.Announcer{Bus: w.Bus},
+		writer: w, name: name, orders: &order.Queue{Waiting: wake.NewSignal()}, shard: shard, recheck: wake.NewSignal(), announcer: &announce.Announcer{Bus: w.Bus},
 		health: &health.Reporter{Bus: w.Bus, Log: w.Log, Gate: w.gate, Gauge: w.metrics.state, Table: name, Origin: events.OriginWriter, Shard: shard},
 		hurry:  wake.NewSignal(), retry: wake.NewSignal(), committed: map[string]uint64{}, wanted: map[string]uint64{},
 	}
 	t.committer = &commit.Committer{
-		Store: w.Store, Catalog: t.catalog, Table: name, OnConflict: func() { w.metrics.conflicts.WithLabelValues(string(name)).Inc() },
+		Store: w.Store, Catalog: w.Catalog, Table: name, OnConflict: func() { w.metrics.conflicts.WithLabelValues(string(name)).Inc() },
 	}
 	t.keeper = w.upkeep.Keeper(t.committer, t.announcer)
 	return t

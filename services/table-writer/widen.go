@@ -44,7 +44,7 @@ func widens(ctx context.Context, head *catalog.Table, id int, limit int64) (bool
 	partitions := slices.ContainsFunc(head.Specs, func(s partition.Spec) bool {
 		return slices.ContainsFunc(s.Fields, func(f partition.Field) bool { return f.SourceID == id })
 	})
-	if partitions || head.Current().Summary().Int("total-files-size") >= limit {
+	if partitions || commit.Declared(head.Metadata)(id) || head.Current().Summary().Int("total-files-size") >= limit {
 		return false, nil
 	}
 	files, err := head.LiveFiles(ctx, head.Current())

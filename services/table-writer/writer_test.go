@@ -17,6 +17,7 @@ import (
 	"github.com/lakemill/lakemill/pkg/client"
 	"github.com/lakemill/lakemill/services/internal/bus"
 	"github.com/lakemill/lakemill/services/internal/bus/bustest"
+	"github.com/lakemill/lakemill/services/internal/catalog"
 	"github.com/lakemill/lakemill/services/internal/commit/committest"
 	"github.com/lakemill/lakemill/services/internal/config"
 	"github.com/lakemill/lakemill/services/internal/lock"
@@ -30,7 +31,7 @@ import (
 func startWriter(t *testing.T, url, group string, files store.Store, memory int64, words string) {
 	ready, values := make(chan struct{}), settingstest.Resolve(t, words).Values
 	env := service.Env{
-		Bus: bustest.Connect(t, url), Store: files, Locks: &lock.Providers{}, Log: slog.New(slog.DiscardHandler), Metrics: prometheus.NewRegistry(),
+		Bus: bustest.Connect(t, url), Store: files, Catalog: catalog.NewWarehouse(files), Locks: &lock.Providers{}, Log: slog.New(slog.DiscardHandler), Metrics: prometheus.NewRegistry(),
 		Scratch: t.TempDir(), Memory: memory, Ready: func() { close(ready) },
 	}
 	s := service.Service{Name: "test", Run: func(ctx context.Context, env service.Env) error {

@@ -114,7 +114,7 @@ func Event(table *catalog.Table, snapshot *catalog.Snapshot) events.Commit {
 		Table: table.Name, TableID: table.UUID, SnapshotID: strconv.FormatInt(snapshot.ID, 10),
 		SequenceNumber: snapshot.Sequence, PreviousSequenceNumber: summary.Int(commit.SummaryPrevious),
 		Operation: summary["operation"], Origin: events.Origin(summary[commit.SummaryOrigin]),
-		CommitID: summary[commit.SummaryCommitID], CommittedAt: snapshot.Time(), MetadataLocation: table.MetadataLocation,
+		Branch: summary[commit.SummaryBranch], CommitID: summary[commit.SummaryCommitID], CommittedAt: snapshot.Time(), MetadataLocation: table.MetadataLocation,
 		AddedRows: summary.Int(commit.SummaryRows), Rejected: summary.Int(commit.SummaryRejected), Rescued: summary.Int(commit.SummaryRescued),
 		AddedFiles:   summary.Int("added-data-files") + summary.Int("added-delete-files"),
 		RemovedFiles: summary.Int("deleted-data-files") + summary.Int("removed-delete-files"),
@@ -125,13 +125,14 @@ func Event(table *catalog.Table, snapshot *catalog.Snapshot) events.Commit {
 			event.CommitInfo.Tags[key] = value
 		}
 	}
-	if event.Origin == "" {
+	switch {
+	case event.Origin == "":
+		// An engine committed it straight to an outside catalog.
+		event.Origin, event.PreviousSequenceNumber, event.AddedRows = events.OriginOutside, snapshot.Sequence-1, commit.OutsideRows(summary)
+	case summary[commit.SummaryOutside] != "" && !table.Outside:
 		event.Origin = events.OriginOutside
-		if snapshot.ParentID != nil && table.Snapshot(*snapshot.ParentID) != nil {
-			event.PreviousSequenceNumber = table.Snapshot(*snapshot.ParentID).Sequence
-		}
 	}
-	if version := summary.Int(commit.SummaryVersion); version > 0 {
+	if version := summary.Int(commit.SummaryVersion); version > 0 && !table.Outside {
 		event.MetadataLocation = table.URL(catalog.VersionKey(table.Name, version))
 	}
 	if stream := summary[commit.SummaryStream]; stream != "" {

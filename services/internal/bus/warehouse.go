@@ -9,11 +9,13 @@ import (
 	"strings"
 	"time"
 
+	"github.com/lakemill/lakemill/events"
+	"github.com/lakemill/lakemill/services/internal/catalog"
 	"github.com/lakemill/lakemill/services/internal/fault"
 	"github.com/lakemill/lakemill/services/internal/store"
 )
 
-// Every service lends out the reading half of its warehouse, so that a client needs only the bus.
+// Every service lends out the reading half of its catalog and warehouse, so that a client needs only the bus.
 
 const warehouseSubject = "lakemill.request.warehouse"
 
@@ -30,12 +32,14 @@ type warehouseReply struct {
 	Short   bool           `json:"short,omitempty"`
 	Objects []store.Object `json:"objects,omitempty"`
 	Names   []string       `json:"names,omitempty"`
+	Tables  []events.Table `json:"tables,omitempty"`
+	Table   *catalog.Table `json:"table,omitempty"`
 }
 
 const largestRead = 4 << 20
 
 // ServeWarehouse answers the requests of Warehouse. It keeps back the settings, which may hold secrets.
-func (e *Endpoints) ServeWarehouse(files store.Reader) error {
+func (e *Endpoints) ServeWarehouse(tables catalog.Reader) error {
 	return e.Handle(Endpoint{Name: "warehouse", Subject: warehouseSubject}, func(ctx context.Context, _ string, body []byte) ([]byte, error) {
 		var request warehouseRequest
 		if err := json.Unmarshal(body, &request); err != nil {
@@ -45,7 +49,7 @@ func (e *Endpoints) ServeWarehouse(files store.Reader) error {
 		if len(parts) > 1 && parts[0] == "_lakemill" && parts[1] == "settings" {
 			return nil, fault.Lastingf("use `lakemill config explain`", "the stored settings are not served")
 		}
-		reply, data, err := answerWarehouse(ctx, files, request)
+		reply, data, err := answerWarehouse(ctx, tables, request)
 		reply.Missing, reply.Short = errors.Is(err, store.ErrNotFound), errors.Is(err, store.ErrTooShort)
 		if err != nil && !reply.Missing && !reply.Short {
 			return nil, err
@@ -55,9 +59,16 @@ func (e *Endpoints) ServeWarehouse(files store.Reader) error {
 	})
 }
 
-func answerWarehouse(ctx context.Context, files store.Reader, request warehouseRequest) (reply warehouseReply, data []byte, err error) {
+func answerWarehouse(ctx context.Context, tables catalog.Reader, request warehouseRequest) (reply warehouseReply, data []byte, err error) {
 	var object store.Object
-	switch request.Op {
+	switch files := tables.Files(); request.Op {
+	case "tables":
+		reply.Tables, err = tables.Tables(ctx)
+	case "load":
+		var name events.Table
+		if name, err = events.ParseTable(request.Key); err == nil {
+			reply.Table, err = tables.Load(ctx, name, nil)
+		}
 	case "url":
 		reply.Names = []string{files.URL("")}
 	case "list":
@@ -79,8 +90,8 @@ func answerWarehouse(ctx context.Context, files store.Reader, request warehouseR
 	return reply, data, err
 }
 
-// Warehouse reads the warehouse through any service that is running.
-func (b *Bus) Warehouse(ctx context.Context) (store.Reader, error) {
+// Warehouse reads the catalog and the warehouse through any service that is running.
+func (b *Bus) Warehouse(ctx context.Context) (catalog.Reader, error) {
 	w := &remoteWarehouse{bus: b}
 	reply, _, err := w.ask(ctx, warehouseRequest{Op: "url"})
 	if errors.Is(err, ErrNoAnswer) {
@@ -112,6 +123,21 @@ func (w *remoteWarehouse) ask(ctx context.Context, request warehouseRequest) (re
 		err = fmt.Errorf("%s is %w", w.URL(request.Key), store.ErrTooShort)
 	}
 	return reply, data, err
+}
+
+func (w *remoteWarehouse) Files() store.Reader { return w }
+
+func (w *remoteWarehouse) Tables(ctx context.Context) ([]events.Table, error) {
+	reply, _, err := w.ask(ctx, warehouseRequest{Op: "tables"})
+	return reply.Tables, err
+}
+
+func (w *remoteWarehouse) Load(ctx context.Context, name events.Table, _ *catalog.Table) (*catalog.Table, error) {
+	reply, _, err := w.ask(ctx, warehouseRequest{Op: "load", Key: string(name)})
+	if err != nil {
+		return nil, err
+	}
+	return catalog.NewTable(w, reply.Table.Identity, reply.Table.Metadata), nil
 }
 
 func (w *remoteWarehouse) URL(key string) string {

@@ -3,6 +3,7 @@ package catalog
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"path"
 	"slices"
@@ -109,8 +110,22 @@ func (t *Table) FindSnapshot(ctx context.Context, id, after int64) (found *Snaps
 	return found, schema, err
 }
 
+// ErrGap means that someone else has expired snapshots, so the history cannot tell.
+var ErrGap = errors.New("snapshots were expired by someone else")
+
 // Landed reports whether a commit that began after the given sequence number is part of the table.
-func (t *Table) Landed(ctx context.Context, snapshotID, after int64) (bool, error) {
-	found, _, err := t.FindSnapshot(ctx, snapshotID, after)
-	return found != nil, err
+// An error leaves that unknown.
+func (t *Table) Landed(ctx context.Context, snapshotID, after int64) (landed bool, err error) {
+	if t.Snapshot(snapshotID) != nil {
+		return true, nil
+	}
+	unseen := t.LastSequence - after
+	err = t.History(ctx, after, func(snapshot *Snapshot, _ *Schema) (bool, error) {
+		landed, unseen = snapshot.ID == snapshotID, unseen-1
+		return !landed, nil
+	})
+	if err == nil && !landed && unseen > 0 {
+		err = ErrGap
+	}
+	return landed, err
 }

@@ -102,12 +102,6 @@ func (t *Table) PartitionKey(file File) string {
 	return t.Spec(int(file.SpecID())).Key(file.Partition())
 }
 
-// The field ids of a position delete file.
-const (
-	DeletePathID     = 2147483546
-	DeletePositionID = 2147483545
-)
-
 // MayApply reports whether a delete file can hold deletes for a data file, by the rules of the
 // Iceberg specification's scan planning.
 func (t *Table) MayApply(deletes, data File) bool {
@@ -121,7 +115,7 @@ func (t *Table) MayApply(deletes, data File) bool {
 	if named := deletes.ReferencedDataFile(); named != nil {
 		return *named == data.FilePath()
 	}
-	lower, upper := deletes.LowerBoundValues()[DeletePathID], deletes.UpperBoundValues()[DeletePathID]
+	lower, upper := deletes.LowerBoundValues()[datafile.DeletePathID], deletes.UpperBoundValues()[datafile.DeletePathID]
 	return string(lower) <= data.FilePath() && (upper == nil || data.FilePath() <= string(upper))
 }
 

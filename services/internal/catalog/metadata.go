@@ -1,16 +1,16 @@
 package catalog
 
 import (
+	"cmp"
 	"encoding/json"
+	"errors"
 	"maps"
 	"slices"
-	"strconv"
 	"strings"
-	"sync"
-	"time"
 
-	"github.com/apache/iceberg-go"
+	"github.com/google/uuid"
 
+	"github.com/lakemill/lakemill/services/internal/fault"
 	"github.com/lakemill/lakemill/services/internal/partition"
 	"github.com/lakemill/lakemill/services/internal/schema"
 )
@@ -29,15 +29,43 @@ type Metadata struct {
 	Specs               []partition.Spec      `json:"partition-specs"`
 	LastPartitionID     int                   `json:"last-partition-id"`
 	DefaultSortOrderID  int                   `json:"default-sort-order-id"`
-	SortOrders          json.RawMessage       `json:"sort-orders"`
+	SortOrders          []SortOrder           `json:"sort-orders"`
 	Properties          map[string]string     `json:"properties"`
 	CurrentSnapshotID   int64                 `json:"current-snapshot-id"`
 	Refs                map[string]Ref        `json:"refs"`
 	Snapshots           []*Snapshot           `json:"snapshots"`
 	SnapshotLog         []SnapshotLogEntry    `json:"snapshot-log"`
 	MetadataLog         []MetadataLogEntry    `json:"metadata-log"`
-	Statistics          json.RawMessage       `json:"statistics,omitempty"`
+	Statistics          []*Statistics         `json:"statistics,omitempty"`
 	PartitionStatistics []PartitionStatistics `json:"partition-statistics,omitempty"`
+}
+
+// NewMetadata is that of a table that does not exist yet.
+func NewMetadata(location string) *Metadata {
+	return &Metadata{
+		FormatVersion: 2, UUID: uuid.NewString(), Location: location, LastPartitionID: partition.FirstFieldID - 1, CurrentSnapshotID: -1,
+		SortOrders: []SortOrder{{Fields: []SortField{}}}, Snapshots: []*Snapshot{}, SnapshotLog: []SnapshotLogEntry{}, MetadataLog: []MetadataLogEntry{},
+		// Engines read these. Their default of four tries is too few beside a steady writer.
+		Properties: map[string]string{"commit.retry.num-retries": "40", "commit.retry.min-wait-ms": "10", "commit.retry.max-wait-ms": "500"},
+	}
+}
+
+// ParseMetadata reads metadata that anyone wrote. url names it in errors.
+func ParseMetadata(data []byte, url string) (*Metadata, error) {
+	m := &Metadata{CurrentSnapshotID: -1, LastPartitionID: partition.FirstFieldID - 1}
+	err := json.Unmarshal(data, m)
+	if m.FormatVersion != 2 && m.FormatVersion != 0 {
+		return nil, fault.Lastingf("use a lakemill that knows that version", "%s is of Iceberg format version %d, and only 2 is supported", url, m.FormatVersion)
+	}
+	if err == nil && (slices.Contains(m.Schemas, nil) || slices.Contains(m.Snapshots, nil) || m.SchemaByID(m.CurrentSchemaID) == nil) {
+		err = errors.New("it has no current schema")
+	}
+	if err != nil {
+		return nil, Damaged(url, err)
+	}
+	m.Location = strings.TrimRight(m.Location, "/")
+	slices.SortStableFunc(m.Snapshots, func(a, b *Snapshot) int { return cmp.Compare(a.Sequence, b.Sequence) })
+	return m, nil
 }
 
 // MainBranch is the ref that commits move.
@@ -45,8 +73,8 @@ const MainBranch = "main"
 
 // Ref is a branch or a tag.
 type Ref struct {
-	SnapshotID         int64  `json:"snapshot-id"`
-	Type               string `json:"type"`
+	SnapshotID         int64  `json:"snapshot-id,omitempty"`
+	Type               string `json:"type,omitempty"`
 	MinSnapshotsToKeep *int   `json:"min-snapshots-to-keep,omitempty"`
 	MaxSnapshotAgeMS   *int64 `json:"max-snapshot-age-ms,omitempty"`
 	MaxRefAgeMS        *int64 `json:"max-ref-age-ms,omitempty"`
@@ -64,6 +92,30 @@ type MetadataLogEntry struct {
 	File        string `json:"metadata-file"`
 }
 
+// SortOrder is an order that an engine has declared. lakemill keeps it, and does not sort by it.
+type SortOrder struct {
+	ID     int         `json:"order-id"`
+	Fields []SortField `json:"fields"`
+}
+
+// SortField is one field of a SortOrder.
+type SortField struct {
+	SourceID  int    `json:"source-id"`
+	Transform string `json:"transform"`
+	Direction string `json:"direction"`
+	NullOrder string `json:"null-order"`
+}
+
+// Statistics names a file of an engine's statistics about a snapshot.
+type Statistics struct {
+	SnapshotID  int64           `json:"snapshot-id"`
+	Path        string          `json:"statistics-path"`
+	Bytes       int64           `json:"file-size-in-bytes"`
+	FooterBytes int64           `json:"file-footer-size-in-bytes"`
+	KeyMetadata string          `json:"key-metadata,omitempty"`
+	Blobs       json.RawMessage `json:"blob-metadata"`
+}
+
 // PartitionStatistics names the file with a snapshot's totals per partition.
 type PartitionStatistics struct {
 	SnapshotID int64  `json:"snapshot-id"`
@@ -76,7 +128,7 @@ func (m *Metadata) Clone() *Metadata {
 	clone := *m
 	clone.Schemas, clone.Specs, clone.Snapshots = slices.Clone(m.Schemas), slices.Clone(m.Specs), slices.Clone(m.Snapshots)
 	clone.SnapshotLog, clone.MetadataLog = slices.Clone(m.SnapshotLog), slices.Clone(m.MetadataLog)
-	clone.PartitionStatistics = slices.Clone(m.PartitionStatistics)
+	clone.PartitionStatistics, clone.Statistics, clone.SortOrders = slices.Clone(m.PartitionStatistics), slices.Clone(m.Statistics), slices.Clone(m.SortOrders)
 	clone.Properties, clone.Refs = map[string]string{}, map[string]Ref{}
 	maps.Copy(clone.Properties, m.Properties)
 	maps.Copy(clone.Refs, m.Refs)
@@ -112,6 +164,25 @@ func (m *Metadata) Snapshot(id int64) *Snapshot {
 // Current is the table's state, or nil if it has none.
 func (m *Metadata) Current() *Snapshot { return m.Snapshot(m.CurrentSnapshotID) }
 
+// Newest is the snapshot that was added last, or nil. After a rollback it is not the current one.
+func (m *Metadata) Newest() *Snapshot { return find(m.Snapshots, func(*Snapshot) bool { return true }) }
+
+// DropSnapshots also drops what only they needed. It reports whether any was there.
+func (m *Metadata) DropSnapshots(gone map[int64]bool) bool {
+	before := len(m.Snapshots)
+	m.Snapshots = slices.DeleteFunc(m.Snapshots, func(s *Snapshot) bool { return gone[s.ID] })
+	m.PartitionStatistics = slices.DeleteFunc(m.PartitionStatistics, func(p PartitionStatistics) bool { return gone[p.SnapshotID] })
+	m.Statistics = slices.DeleteFunc(m.Statistics, func(s *Statistics) bool { return gone[s.SnapshotID] })
+	// The log may have no holes, or a query by time would be given the wrong snapshot.
+	for i, entry := range slices.Backward(m.SnapshotLog) {
+		if gone[entry.SnapshotID] {
+			m.SnapshotLog = m.SnapshotLog[i+1:]
+			break
+		}
+	}
+	return len(m.Snapshots) < before
+}
+
 // find looks from the end, where the newest are.
 func find[T any](all []T, match func(T) bool) (found T) {
 	for _, each := range slices.Backward(all) {
@@ -121,89 +192,3 @@ func find[T any](all []T, match func(T) bool) (found T) {
 	}
 	return found
 }
-
-// Schema is a stored schema with its other forms, each made once.
-type Schema struct {
-	schema.Stored
-	json    func() ([]byte, error)
-	iceberg func() (*iceberg.Schema, error)
-}
-
-// NewSchema wraps a stored schema.
-func NewSchema(stored schema.Stored) *Schema {
-	s := &Schema{Stored: stored}
-	s.prepare(sync.OnceValues(stored.MarshalJSON))
-	return s
-}
-
-func (s *Schema) prepare(encode func() ([]byte, error)) {
-	s.json = encode
-	s.iceberg = sync.OnceValues(func() (*iceberg.Schema, error) {
-		data, err := encode()
-		if err != nil {
-			return nil, err
-		}
-		converted := new(iceberg.Schema)
-		return converted, json.Unmarshal(data, converted)
-	})
-}
-
-// Iceberg gives the schema in iceberg-go's form.
-func (s *Schema) Iceberg() (*iceberg.Schema, error) { return s.iceberg() }
-
-// MarshalJSON gives back what was read, with any attributes that lakemill does not know.
-func (s *Schema) MarshalJSON() ([]byte, error) { return s.json() }
-
-// UnmarshalJSON reads Iceberg's form.
-func (s *Schema) UnmarshalJSON(data []byte) error {
-	kept := slices.Clone(data)
-	s.prepare(func() ([]byte, error) { return kept, nil })
-	return s.Stored.UnmarshalJSON(data)
-}
-
-// SnapshotFields are a snapshot's fields but for its summary.
-type SnapshotFields struct {
-	ID           int64  `json:"snapshot-id"`
-	ParentID     *int64 `json:"parent-snapshot-id,omitempty"`
-	Sequence     int64  `json:"sequence-number"`
-	TimestampMS  int64  `json:"timestamp-ms"`
-	ManifestList string `json:"manifest-list"`
-	SchemaID     int    `json:"schema-id"`
-}
-
-// Snapshot is one state of a table. Its summary stays as text until someone asks, because a writer
-// holds hundreds of snapshots for each of its tables.
-type Snapshot struct {
-	SnapshotFields
-	RawSummary json.RawMessage `json:"summary"`
-}
-
-// NewSnapshot joins the fields and the summary.
-func NewSnapshot(fields SnapshotFields, summary Summary) *Snapshot {
-	raw, _ := json.Marshal(summary) // a map of strings always encodes
-	return &Snapshot{fields, raw}
-}
-
-// Time is when the snapshot was made.
-func (s *Snapshot) Time() time.Time { return time.UnixMilli(s.TimestampMS).UTC() }
-
-// Summary is empty for a nil snapshot, and for one whose summary is not a map of strings.
-func (s *Snapshot) Summary() Summary {
-	summary := Summary{}
-	if s != nil {
-		_ = json.Unmarshal(s.RawSummary, &summary)
-	}
-	return summary
-}
-
-// Summary is a snapshot's summary.
-type Summary map[string]string
-
-// Int reads a count, which is 0 if absent.
-func (s Summary) Int(key string) int64 {
-	n, _ := strconv.ParseInt(s[key], 10, 64)
-	return n
-}
-
-// Add adds to a count.
-func (s Summary) Add(key string, n int64) { s[key] = strconv.FormatInt(s.Int(key)+n, 10) }

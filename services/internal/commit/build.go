@@ -4,42 +4,12 @@ import (
 	"bytes"
 	"context"
 	"fmt"
-	"maps"
-	"path"
-	"slices"
-	"strconv"
-	"strings"
 	"time"
 
 	"github.com/apache/iceberg-go"
 
-	"github.com/lakemill/lakemill/events"
 	"github.com/lakemill/lakemill/services/internal/catalog"
-	"github.com/lakemill/lakemill/services/internal/partition"
-	"github.com/lakemill/lakemill/services/internal/schema"
 	"github.com/lakemill/lakemill/services/internal/store"
-)
-
-// The keys that lakemill adds to a snapshot's summary. A commit event can be made from them alone.
-const (
-	SummaryOrigin     = "lakemill.origin"
-	SummaryRows       = "lakemill.rows"
-	SummaryRejected   = "lakemill.rejected"
-	SummaryRescued    = "lakemill.rescued"
-	SummaryRejectFile = "lakemill.reject-file"
-	SummaryStream     = "lakemill.stream"
-	SummaryFirst      = "lakemill.first"
-	SummaryLast       = "lakemill.last"
-	SummaryPrevious   = "lakemill.previous"
-	SummaryVersion    = "lakemill.version"
-	SummaryCommitID   = "lakemill.commit-id"
-	SummaryPostHooks  = "lakemill.post-hooks"
-	// TagPrefix starts every key that a hook has set.
-	TagPrefix          = "qbeast"
-	SummaryShard       = "lakemill.shard"
-	SummaryMisfit      = "lakemill.misfit"
-	SummaryRun         = "lakemill.run"
-	SummaryAllRejected = "lakemill.total-rejected"
 )
 
 // builder turns a change into the next metadata, once for each attempt.
@@ -67,16 +37,17 @@ func (b *builder) next(ctx context.Context, head *catalog.Table) (*catalog.Metad
 	next := head.Clone()
 	applySchema(next, c)
 	applySpec(next, c)
+	state = state.Fenced(c.Epochs)
 	state = state.Moved(c.Moves)
 	state.Announced = max(state.Announced, c.Announced)
 	if c.Retire != nil {
 		state.Retired = c.Retire.Through
 	}
 	now := time.Now().UTC().Truncate(time.Millisecond)
-	if c.Minor || !head.Exists() {
+	if c.Minor || state.LastMinor.IsZero() {
 		state.LastMinor = now
 	}
-	if c.Full || !head.Exists() {
+	if c.Full || state.LastFull.IsZero() {
 		state.LastFull = now
 	}
 	if c.Full {
@@ -140,100 +111,4 @@ func (b *builder) tidy(ctx context.Context, table *catalog.Table) {
 			_ = b.store.Delete(ctx, key)
 		}
 	}
-}
-
-func applySchema(next *catalog.Metadata, c *Change) {
-	current := next.SchemaByID(next.CurrentSchemaID)
-	if current != nil && current.Root.Covers(c.Columns) {
-		return
-	}
-	stored := schema.Stored{Root: c.Columns.Clone()}
-	for path := range stored.Root.All() {
-		path.Last().Was = 0
-	}
-	if current != nil {
-		stored.IdentifierIDs = current.IdentifierIDs
-	}
-	for _, known := range next.Schemas {
-		stored.ID = max(stored.ID, known.ID+1)
-	}
-	next.Schemas, next.CurrentSchemaID = append(next.Schemas, catalog.NewSchema(stored)), stored.ID
-	next.LastColumnID = max(next.LastColumnID, c.LastColumnID)
-}
-
-func applySpec(next *catalog.Metadata, c *Change) {
-	if !slices.ContainsFunc(next.Specs, func(s partition.Spec) bool { return s.ID == c.Spec.ID }) {
-		next.Specs = append(next.Specs, c.Spec)
-	}
-	for _, field := range c.Spec.Fields {
-		next.LastPartitionID = max(next.LastPartitionID, field.ID)
-	}
-	if c.Origin == events.OriginWriter {
-		next.DefaultSpecID = c.Spec.ID
-	}
-}
-
-func summarize(head *catalog.Table, c *Change, removed []catalog.File) catalog.Summary {
-	parent := head.Current().Summary()
-	summary := catalog.Summary{"operation": c.Operation, SummaryOrigin: string(c.Origin)}
-	for _, total := range []string{"total-records", "total-files-size", "total-data-files", "total-delete-files", "total-position-deletes", "total-equality-deletes"} {
-		summary.Add(total, parent.Int(total))
-	}
-	count := func(files []catalog.File, sign int64, dataVerb, otherVerb string) {
-		add := func(verb, what string, n int64) {
-			summary.Add(verb+"-"+what, n)
-			summary.Add("total-"+what, sign*n)
-		}
-		for _, file := range files {
-			add(otherVerb, "files-size", file.FileSizeBytes())
-			switch file.ContentType() {
-			case iceberg.EntryContentData:
-				add(dataVerb, "data-files", 1)
-				add(dataVerb, "records", file.Count())
-			case iceberg.EntryContentPosDeletes:
-				add(otherVerb, "delete-files", 1)
-				add(otherVerb, "position-deletes", file.Count())
-			case iceberg.EntryContentEqDeletes:
-				add(otherVerb, "delete-files", 1)
-				add(otherVerb, "equality-deletes", file.Count())
-			}
-		}
-	}
-	count(c.Add, 1, "added", "added")
-	count(removed, -1, "deleted", "removed")
-
-	previous := int64(0)
-	for _, snapshot := range head.Snapshots {
-		previous = max(previous, snapshot.Sequence)
-	}
-	for key, n := range map[string]int64{
-		SummaryRows: c.Rows, SummaryRejected: c.Rejected, SummaryRescued: c.Rescued, SummaryRun: c.Run, SummaryShard: int64(c.Shard),
-		SummaryPrevious: previous, SummaryVersion: head.Version + 1, SummaryAllRejected: parent.Int(SummaryAllRejected) + c.Rejected,
-	} {
-		if n != 0 {
-			summary.Add(key, n)
-		}
-	}
-	if c.Retire != nil {
-		summary.Add(SummaryAllRejected, -c.Retire.Count)
-	}
-	if c.Misfit != "" {
-		summary[SummaryMisfit] = c.Misfit
-	}
-	maps.Copy(summary, c.tags)
-	if names := c.Write.policy.PostHooks; len(names) > 0 {
-		summary[SummaryPostHooks] = strings.Join(names, ",")
-	}
-	if c.Write.policy.Hooks != nil {
-		summary[SummaryCommitID] = c.ID
-	}
-	if c.Rejected > 0 {
-		summary[SummaryRejectFile] = path.Base(c.Write.RejectKey())
-	}
-	if c.Source != nil {
-		summary[SummaryStream] = c.Source.Stream
-		summary[SummaryFirst] = strconv.FormatUint(c.Source.FirstSequence, 10)
-		summary[SummaryLast] = strconv.FormatUint(c.Source.LastSequence, 10)
-	}
-	return summary
 }

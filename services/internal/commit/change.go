@@ -20,6 +20,7 @@ const (
 	Append    = "append"
 	Overwrite = "overwrite"
 	Replace   = "replace"
+	Delete    = "delete"
 )
 
 // Change is one commit as a value. Its files are already in the store.
@@ -47,6 +48,10 @@ type Change struct {
 	LastColumnID, LastColumnIDBefore int
 	// Spec is the partition spec of the added files. A writer's commit makes it the default.
 	Spec partition.Spec
+	// SpecChosen is set if the settings asked for it.
+	SpecChosen bool
+	// Epochs are raised to these.
+	Epochs map[string]int64
 
 	Moves []Move
 	// Positions are all those that the batch was planned on.
@@ -84,13 +89,20 @@ func stale(format string, args ...any) error {
 	return fmt.Errorf("%w: %s", ErrStale, fmt.Sprintf(format, args...))
 }
 
+// ErrSingleWriter is in the chain of the error for a commit that the concurrency mode does not allow.
+var ErrSingleWriter = errors.New("has a single writer")
+
+func singleWriter(table events.Table, from string) error {
+	return fault.Lastingf("set table."+string(table)+".hoodie.write.concurrency.mode=optimistic_concurrency_control",
+		"%s %w, so it takes no commit from %s", table, ErrSingleWriter, from)
+}
+
 // Check decides whether the change can follow head. What takes the manifests, such as that the
 // files to remove are live, is checked where those are read.
 func Check(head *catalog.Table, state State, c *Change) error {
 	w := c.Write
 	if !w.policy.Optimistic && w.Owner != OwnerWriter && w.Owner != OwnerUpkeep {
-		return fault.Lastingf("set hoodie.write.concurrency.mode=optimistic_concurrency_control",
-			"%s has a single writer, so it takes no commit from %s", head.Name, w.Owner)
+		return singleWriter(head.Name, w.Owner)
 	}
 	if w.tableID != "" && (!head.Exists() || head.UUID != w.tableID) {
 		return stale("it was removed")
@@ -104,13 +116,16 @@ func Check(head *catalog.Table, state State, c *Change) error {
 	if c.Retire != nil && c.Retire.From != state.Retired {
 		return stale("its rejects were replayed meanwhile")
 	}
+	if len(c.Remove)+len(c.Needs) > 0 && rolledBack(head, w) {
+		return stale("it was rolled back")
+	}
 	if c.Alone && head.LastSequence != w.Sequence {
 		return stale("another commit came during a change of type")
 	}
 	if current := head.Columns(); !current.Covers(c.Columns) && (c.Before == nil || !current.Equal(c.Before) || head.LastColumnID != c.LastColumnIDBefore) {
 		return stale("its columns are not those that the files were written for")
 	}
-	return checkSpec(head.Specs, c.Spec)
+	return checkSpec(head, c)
 }
 
 // checkPositions is what keeps a message from landing twice. It also looks at other filters that match
@@ -131,18 +146,14 @@ func checkPositions(state State, c *Change) error {
 	return nil
 }
 
-func checkSpec(known []partition.Spec, spec partition.Spec) error {
-	for _, other := range known {
-		if other.ID == spec.ID && !slices.Equal(other.Fields, spec.Fields) {
-			return stale("the partition spec %d means something else now", spec.ID)
-		}
-		for _, field := range spec.Fields {
-			if slices.ContainsFunc(other.Fields, func(f partition.Field) bool {
-				return f.ID == field.ID && (f.SourceID != field.SourceID || f.Transform != field.Transform)
-			}) {
-				return stale("the partition field %d means something else now", field.ID)
-			}
+// rolledBack reports whether the table has gone back behind the snapshot that a write was planned on.
+func rolledBack(head *catalog.Table, w *Write) bool {
+	id := head.CurrentSnapshotID
+	for snapshot := head.Current(); snapshot != nil && snapshot.Sequence > w.Sequence; snapshot = head.Snapshot(id) {
+		if id = -1; snapshot.ParentID != nil {
+			id = *snapshot.ParentID
 		}
 	}
-	return nil
+	// Where the line ends in the archive, the checks of each file must do.
+	return id != w.snapshotID && (id == -1 || head.Snapshot(id) != nil)
 }

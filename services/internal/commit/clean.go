@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/lakemill/lakemill/events"
 	"github.com/lakemill/lakemill/services/internal/catalog"
 	"github.com/lakemill/lakemill/services/internal/store"
 )
@@ -53,7 +54,7 @@ func (c *Committer) CleanFailed(ctx context.Context, owner string, policy Policy
 	if len(dead) == 0 {
 		return left, nil
 	}
-	head, err := c.fence(ctx, policy.Lock, dead)
+	head, err := c.fence(ctx, owner, policy, dead)
 	if errors.Is(err, catalog.ErrNoTable) {
 		// There is nowhere to put an epoch until the first commit.
 		return left + len(dead), nil
@@ -62,7 +63,8 @@ func (c *Committer) CleanFailed(ctx context.Context, owner string, policy Policy
 	}
 	for _, w := range dead {
 		landed, err := head.Landed(ctx, w.ID, w.Sequence)
-		if err == nil && landed {
+		// Files that may be live stay. If they are not, they are orphans.
+		if landed || errors.Is(err, catalog.ErrGap) {
 			err = c.Store.Delete(ctx, w.found)
 		} else if err == nil {
 			err = w.deleteFiles(ctx)
@@ -75,22 +77,34 @@ func (c *Committer) CleanFailed(ctx context.Context, owner string, policy Policy
 }
 
 // fence returns a version after which none of the writes can commit.
-func (c *Committer) fence(ctx context.Context, lock Lock, writes []*Write) (*catalog.Table, error) {
-	return c.Amend(ctx, lock, func(head *catalog.Table, next *catalog.Metadata) (changed bool, err error) {
+func (c *Committer) fence(ctx context.Context, owner string, policy Policy, writes []*Write) (*catalog.Table, error) {
+	var epochs map[string]int64
+	head, err := c.Amend(ctx, policy.Lock, func(head *catalog.Table, next *catalog.Metadata) (bool, error) {
 		state, err := StateOf(head)
 		if err != nil {
 			return false, err
 		}
-		if state.Epochs == nil {
-			state.Epochs = map[string]int64{}
-		}
+		epochs = map[string]int64{}
 		for _, w := range writes {
 			if state.Epochs[w.Owner] <= w.Epoch && head.Snapshot(w.ID) == nil {
-				state.Epochs[w.Owner], changed = w.Epoch+1, true
+				epochs[w.Owner] = max(epochs[w.Owner], w.Epoch+1)
 			}
 		}
-		return changed, state.Store(next)
+		return len(epochs) > 0 && !head.Outside, state.Fenced(epochs).Store(next)
 	})
+	if err != nil || len(epochs) == 0 || !head.Outside {
+		return head, err
+	}
+	// An outside catalog cannot assert a property, so the epochs come with an empty snapshot.
+	write, err := c.NewWrite(head, owner, policy)
+	if err != nil {
+		return nil, err
+	}
+	defer write.End(ctx)
+	if err := write.Begin(ctx); err != nil {
+		return nil, err
+	}
+	return c.Commit(ctx, &Change{Write: write, Operation: Append, Origin: events.OriginUpkeep, Columns: head.Columns(), Spec: head.Spec(head.DefaultSpecID), Epochs: epochs})
 }
 
 // Unsettled returns the names of the table's writes that have a marker, as WriteOf gives them.

@@ -62,7 +62,7 @@ func TestChangesThatNoLongerFit(t *testing.T) {
 		c.Columns.Children = append(c.Columns.Children, &schema.Field{ID: 2, Name: name, Type: schema.Type{Kind: schema.Long}})
 	}
 	withSpec := func(c *commit.Change, transform string) {
-		c.Spec = partition.Spec{ID: 1, Fields: []partition.Field{{SourceID: 1, ID: 1000, Name: "p", Transform: transform}}}
+		c.SpecChosen, c.Spec = true, partition.Spec{ID: 1, Fields: []partition.Field{{SourceID: 1, ID: 1000, Name: "p", Transform: transform}}}
 	}
 	for name, c := range map[string]struct {
 		theirs, mine func(c *commit.Change, path string)

@@ -49,6 +49,21 @@ func (c *Committer) Load(ctx context.Context) (*catalog.Table, error) {
 	return head, err
 }
 
+// Prepare returns the version to plan a writer's change on. An outside catalog creates the table first.
+func (c *Committer) Prepare(ctx context.Context, head *catalog.Table, change *Change) (*catalog.Table, error) {
+	var first *catalog.Metadata
+	if !head.Exists() {
+		first = head.Clone()
+		applySchema(first, change)
+		applySpec(first, change)
+	}
+	prepared, err := c.Catalog.Prepare(ctx, head, first)
+	if err == nil {
+		c.head.CompareAndSwap(head, prepared)
+	}
+	return prepared, err
+}
+
 // Commit makes the change a snapshot, and returns the version that has it. If the error is of class
 // fault.Unknown, the snapshot may exist or may yet appear; after any other error it never will.
 func (c *Committer) Commit(ctx context.Context, change *Change) (*catalog.Table, error) {
@@ -65,10 +80,8 @@ func (c *Committer) Commit(ctx context.Context, change *Change) (*catalog.Table,
 	table, err := c.loop(ctx, change.Write.policy.Lock, func(head *catalog.Table) (*catalog.Metadata, error) {
 		// Settling a lost reply takes reads of its own, so a conflict can be with this very commit.
 		if b.attempts > 0 {
-			if landed, err := head.Landed(ctx, change.Write.ID, change.Write.Sequence); err != nil {
-				return nil, fault.New(fault.Unknown, err, fault.Hint(err))
-			} else if landed {
-				return nil, nil
+			if landed, err := settle(ctx, head, change.Write.tableID, change.Write.ID, change.Write.Sequence); landed || err != nil {
+				return nil, err
 			}
 		}
 		return b.next(ctx, head)
@@ -80,6 +93,18 @@ func (c *Committer) Commit(ctx context.Context, change *Change) (*catalog.Table,
 		change.Write.outcome = notCommitted
 	}
 	return table, err
+}
+
+// settle finds out whether an earlier attempt has landed. If the table was dropped, nothing has.
+func settle(ctx context.Context, head *catalog.Table, tableID string, snapshotID, after int64) (bool, error) {
+	if tableID != "" && tableID != head.UUID {
+		return false, nil
+	}
+	landed, err := head.Landed(ctx, snapshotID, after)
+	if err != nil {
+		err = fault.New(fault.Unknown, err, fault.Hint(err))
+	}
+	return landed, err
 }
 
 // Amend commits a change of the metadata that makes no snapshot. edit reports whether it changed
@@ -146,7 +171,7 @@ func (c *Committer) loop(ctx context.Context, lock Lock, build func(*catalog.Tab
 			return nil, fault.New(fault.Unknown, loadErr, fault.Hint(loadErr))
 		case loadErr != nil:
 			return nil, loadErr
-		case !conflict && newest.Version == head.Version:
+		case !conflict && newest.Identity == head.Identity:
 			return head, err
 		case attempt == maxAttempts:
 			return nil, fault.New(fault.Unknown, fmt.Errorf("%w, %d times in a row", catalog.ErrConflict, attempt),

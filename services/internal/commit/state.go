@@ -1,6 +1,7 @@
 package commit
 
 import (
+	"maps"
 	"slices"
 	"time"
 
@@ -54,6 +55,22 @@ func StateOf(table *catalog.Table) (State, error) {
 	}
 	err := store.DecodeRecord([]byte(stored), "the property "+StateProperty+" of "+string(table.Name), &state)
 	return state, err
+}
+
+// Foreign reports whether a table is in an outside catalog, and lakemill has never committed to it.
+func Foreign(table *catalog.Table) bool {
+	return table.Outside && table.Properties[StateProperty] == ""
+}
+
+// Fenced returns the state with no epoch below the given ones.
+func (s State) Fenced(epochs map[string]int64) State {
+	raised := map[string]int64{}
+	maps.Copy(raised, s.Epochs)
+	for owner, epoch := range epochs {
+		raised[owner] = max(raised[owner], epoch)
+	}
+	s.Epochs = raised
+	return s
 }
 
 // Store writes the state into metadata.

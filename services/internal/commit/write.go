@@ -44,8 +44,10 @@ type Policy struct {
 	// Optimistic lets owners other than the one writer and upkeep commit.
 	Optimistic bool
 	// Lock is nil if nobody queues the commits.
-	Lock      Lock
-	Cleaning  Cleaning
+	Lock     Lock
+	Cleaning Cleaning
+	// GC is false if no file of the table may ever be deleted.
+	GC        bool
 	Heartbeat time.Duration
 	Misses    int
 	// Hooks, if not nil, gives a change its tags or refuses it.
@@ -67,9 +69,11 @@ type Write struct {
 
 	table   events.Table
 	tableID string
-	store   store.Store
-	policy  Policy
-	files   atomic.Int64
+	// snapshotID is the current one when the write began, or -1.
+	snapshotID int64
+	store      store.Store
+	policy     Policy
+	files      atomic.Int64
 	// stop ends the heartbeat and waits for it.
 	stop    func()
 	outcome outcome
@@ -116,7 +120,7 @@ func (c *Committer) NewWrite(head *catalog.Table, owner string, policy Policy) (
 	state, err := StateOf(head)
 	w := &Write{
 		Owner: owner, Epoch: state.Epochs[owner], ID: 1 + rand.Int64N(math.MaxInt64), Sequence: head.LastSequence,
-		table: c.Table, store: c.Store, policy: policy, stop: func() {},
+		snapshotID: head.CurrentSnapshotID, table: c.Table, store: c.Store, policy: policy, stop: func() {},
 	}
 	if head.Exists() {
 		w.tableID = head.UUID

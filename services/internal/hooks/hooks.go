@@ -115,7 +115,11 @@ func describe(ctx context.Context, head *catalog.Table, change *commit.Change) (
 		removed = slices.DeleteFunc(live, func(f catalog.File) bool { _, found := slices.BinarySearch(paths, f.FilePath()); return !found })
 	}
 	for _, file := range change.Add {
-		request.Actions = append(request.Actions, action("add", file, change.Spec, change.Columns))
+		spec := change.Spec
+		if int(file.SpecID()) != spec.ID {
+			spec = head.Spec(int(file.SpecID()))
+		}
+		request.Actions = append(request.Actions, action("add", file, spec, change.Columns))
 	}
 	for _, file := range removed {
 		request.Actions = append(request.Actions, action("remove", file, head.Spec(int(file.SpecID())), head.Columns()))

@@ -53,7 +53,7 @@ func (p *Providers) OnBus(ctx context.Context, table events.Table) (func(), erro
 
 // Policy is how a table with these settings is committed to.
 func (p *Providers) Policy(s *settings.Table) commit.Policy {
-	policy := commit.Policy{Optimistic: s.Optimistic, Cleaning: commit.Cleaning(s.FailedWrites), Heartbeat: s.Heartbeat, Misses: s.HeartbeatMisses}
+	policy := commit.Policy{Optimistic: s.Optimistic, GC: s.Upkeep.GC, Cleaning: commit.Cleaning(s.FailedWrites), Heartbeat: s.Heartbeat, Misses: s.HeartbeatMisses}
 	if !s.Upkeep.GC {
 		policy.Cleaning = commit.Never
 	}

@@ -181,6 +181,25 @@ func fieldName(term Term, path schema.Path, root *schema.Field, used []Field) st
 	}
 }
 
+// Check refuses a spec from elsewhere that rows of root cannot be split by.
+func (s Spec) Check(root *schema.Field) error {
+	var terms []Term
+	for _, field := range s.Fields {
+		path := root.FindID(field.SourceID)
+		if path == nil {
+			return fmt.Errorf("the partition field %s needs its column, also once the table is no longer partitioned by it", field.Name)
+		}
+		if !knownTransform.MatchString(field.Transform) {
+			return fmt.Errorf("%q is not a transform", field.Transform)
+		}
+		terms = append(terms, Term{field.Transform, path.Name()})
+	}
+	_, err := Bind(terms, root, nil)
+	return err
+}
+
+var knownTransform = regexp.MustCompile(`^(identity|void|year|month|day|hour|(bucket|truncate)\[[1-9]\d{0,8}\])$`)
+
 // Terms spells the spec as a user would.
 func (s Spec) Terms(root *schema.Field) []string {
 	terms := []string{}

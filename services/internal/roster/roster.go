@@ -14,7 +14,6 @@ import (
 	"github.com/lakemill/lakemill/events"
 	"github.com/lakemill/lakemill/services/internal/bus"
 	"github.com/lakemill/lakemill/services/internal/catalog"
-	"github.com/lakemill/lakemill/services/internal/store"
 	"github.com/lakemill/lakemill/services/internal/wake"
 )
 
@@ -84,7 +83,7 @@ func (r *Roster[W]) All() []W {
 
 // Follow is Work on the tables that have commits. It finds them in the warehouse, and by events of
 // the given kinds, for each of which it calls heard.
-func (r *Roster[W]) Follow(ctx context.Context, b *bus.Bus, files store.Reader, heard func(W), kinds ...events.Kind) error {
+func (r *Roster[W]) Follow(ctx context.Context, b *bus.Bus, from catalog.Reader, heard func(W), kinds ...events.Kind) error {
 	const listInterval = 30 * time.Second
 	subjects := make([]string, len(kinds))
 	for i, kind := range kinds {
@@ -104,7 +103,7 @@ func (r *Roster[W]) Follow(ctx context.Context, b *bus.Bus, files store.Reader, 
 		})
 		// The first looks come close together, to cover the moment before events are followed.
 		for pause, more := time.Second, true; more; pause = min(4*pause, listInterval) {
-			tables, err := catalog.Tables(ctx, files)
+			tables, err := from.Tables(ctx)
 			if err != nil {
 				pause = time.Second
 			}

@@ -2,12 +2,12 @@ package scan
 
 import (
 	"context"
-	"fmt"
 	"slices"
 
 	"github.com/apache/iceberg-go"
 
 	"github.com/lakemill/lakemill/services/internal/catalog"
+	"github.com/lakemill/lakemill/services/internal/datafile"
 	"github.com/lakemill/lakemill/services/internal/fault"
 	"github.com/lakemill/lakemill/services/internal/row"
 	"github.com/lakemill/lakemill/services/internal/schema"
@@ -29,16 +29,6 @@ func NewDeletes(table *catalog.Table, files []catalog.File) *Deletes {
 		table: table, files: slices.DeleteFunc(slices.Clone(files), catalog.File.IsData),
 		positions: map[string]map[string][]int64{}, keys: map[string]map[string]bool{},
 	}
-}
-
-// PositionSchema is that of a position delete file.
-func PositionSchema() *schema.Field {
-	root := schema.Empty()
-	root.Children = []*schema.Field{
-		{ID: catalog.DeletePathID, Name: "file_path", Required: true, Type: schema.Type{Kind: schema.String}},
-		{ID: catalog.DeletePositionID, Name: "pos", Required: true, Type: schema.Type{Kind: schema.Long}},
-	}
-	return root
 }
 
 // For returns the delete files that apply to a data file, and the rows that are deleted by position.
@@ -67,15 +57,13 @@ func (d *Deletes) readPositions(ctx context.Context, deletes catalog.File) (map[
 	if known := d.positions[deletes.FilePath()]; known != nil {
 		return known, nil
 	}
-	root, byFile := PositionSchema(), map[string][]int64{}
-	err := File(ctx, d.table, deletes, root, func(r []byte) error {
-		pathAt, positionAt := row.Seek(root, r, root.Children[:1]), row.Seek(root, r, root.Children[1:])
-		if pathAt < 0 || positionAt < 0 {
-			return &DamageError{deletes.FilePath(), catalog.Damaged(deletes.FilePath(), fmt.Errorf("a delete has no path or position"))}
+	byFile := map[string][]int64{}
+	err := File(ctx, d.table, deletes, datafile.PositionSchema(), func(r []byte) error {
+		path, position, err := datafile.ParseDelete(r)
+		if err != nil {
+			return &DamageError{deletes.FilePath(), catalog.Damaged(deletes.FilePath(), err)}
 		}
-		path, _ := row.Bytes(r, pathAt)
-		position, _ := row.Word(r, positionAt)
-		byFile[string(path)] = append(byFile[string(path)], int64(position))
+		byFile[string(path)] = append(byFile[string(path)], position)
 		return nil
 	})
 	if err == nil {

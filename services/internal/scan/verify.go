@@ -76,7 +76,7 @@ func verifyFile(ctx context.Context, table *catalog.Table, file catalog.File) er
 		return err
 	}
 	if !file.IsData() {
-		return File(ctx, table, file, PositionSchema(), func([]byte) error { return nil })
+		return File(ctx, table, file, datafile.PositionSchema(), func([]byte) error { return nil })
 	}
 	spec := table.Spec(int(file.SpecID()))
 	splitter, err := partition.NewSplitter(spec, root)

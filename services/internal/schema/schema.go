@@ -47,8 +47,8 @@ func (f *Field) Equal(other *Field) bool {
 	return f == other || f.sameNode(other) && f.Doc == other.Doc && slices.EqualFunc(f.Children, other.Children, (*Field).Equal)
 }
 
-// Covers reports whether every field of other is in f, with the same id, name and type. Files
-// written for other then read right under f.
+// Covers reports whether every field of other is in f, with the same id, name and type, and f
+// requires no more. Files written for other then read right under f.
 func (f *Field) Covers(other *Field) bool {
 	if f == other {
 		return true
@@ -62,6 +62,12 @@ func (f *Field) Covers(other *Field) bool {
 	}
 	for _, child := range other.Children {
 		if mine := byID[child.ID]; mine == nil || !mine.Covers(child) {
+			return false
+		}
+		delete(byID, child.ID)
+	}
+	for _, lacking := range byID {
+		if lacking.Required {
 			return false
 		}
 	}

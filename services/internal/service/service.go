@@ -4,10 +4,12 @@ package service
 import (
 	"context"
 	"log/slog"
+	"net/http"
 
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/lakemill/lakemill/services/internal/bus"
+	"github.com/lakemill/lakemill/services/internal/catalog"
 	"github.com/lakemill/lakemill/services/internal/lock"
 	"github.com/lakemill/lakemill/services/internal/store"
 )
@@ -19,17 +21,21 @@ const (
 	FailureMonitor = "failure-monitor"
 	AvroOptimizer  = "avro-optimizer"
 	HookRunner     = "hook-runner"
+	Gateway        = "gateway"
 )
 
-// Names are the services that a job needs.
+// Names are the services that a job needs. It can do without the gateway.
 func Names() []string {
 	return []string{ConfigResolver, TableWriter, FailureMonitor, AvroOptimizer, HookRunner}
 }
 
 // Env is one service's surroundings.
 type Env struct {
-	Bus   *bus.Bus
-	Store store.Store
+	Bus *bus.Bus
+	// Store is the warehouse, in which a table's folder leads to its files wherever Catalog has them.
+	Store   store.Store
+	Catalog catalog.Catalog
+	HTTP    HTTP
 	// Endpoints is where the service adds the requests that it answers.
 	Endpoints *bus.Endpoints
 	Locks     *lock.Providers
@@ -41,6 +47,15 @@ type Env struct {
 	Memory int64
 	// Ready is to be called once the service takes requests.
 	Ready func()
+}
+
+// HTTP is the process's port.
+type HTTP struct {
+	// Routes are behind the port's token.
+	Routes *http.ServeMux
+	URL    string
+	// Guarded is set if there is a token.
+	Guarded bool
 }
 
 // Service is a service that can be run.
@@ -57,7 +72,7 @@ func (s Service) Start(ctx context.Context, version string, env Env) error {
 		return err
 	}
 	defer endpoints.Stop()
-	if err := endpoints.ServeWarehouse(env.Store); err != nil {
+	if err := endpoints.ServeWarehouse(env.Catalog); err != nil {
 		return err
 	}
 	env.Endpoints, env.Log = endpoints, env.Log.With("service", s.Name)

@@ -23,7 +23,6 @@ import (
 	"github.com/lakemill/lakemill/services/internal/position"
 	"github.com/lakemill/lakemill/services/internal/service"
 	"github.com/lakemill/lakemill/services/internal/settings"
-	"github.com/lakemill/lakemill/services/internal/store"
 )
 
 // Report is the whole job.
@@ -64,8 +63,8 @@ type Table struct {
 }
 
 // Gather makes a report. Either the bus or the warehouse may be nil.
-func Gather(ctx context.Context, b *bus.Bus, files store.Reader) (*Report, error) {
-	g := gatherer{bus: b, files: files, tables: map[events.Table]bool{}}
+func Gather(ctx context.Context, b *bus.Bus, files catalog.Reader) (*Report, error) {
+	g := gatherer{bus: b, catalog: files, tables: map[events.Table]bool{}}
 	g.Report = Report{Tables: []Table{}, Services: map[string]int{}, Missing: []string{}, Unclaimed: map[string]uint64{}, Warnings: []string{}}
 	if b != nil {
 		g.lookAtBus(ctx)
@@ -78,9 +77,9 @@ func Gather(ctx context.Context, b *bus.Bus, files store.Reader) (*Report, error
 		g.tables[failure.Table] = true
 	}
 	if files != nil {
-		stored, err := catalog.Tables(ctx, files)
+		stored, err := files.Tables(ctx)
 		if g.warn(err) {
-			g.files = nil
+			g.catalog = nil
 		}
 		for _, table := range stored {
 			g.note(table)
@@ -111,11 +110,11 @@ func Gather(ctx context.Context, b *bus.Bus, files store.Reader) (*Report, error
 
 type gatherer struct {
 	Report
-	bus    *bus.Bus
-	files  store.Reader
-	state  job.State
-	common *settings.Table
-	named  []events.Table
+	bus     *bus.Bus
+	catalog catalog.Reader
+	state   job.State
+	common  *settings.Table
+	named   []events.Table
 	// tables is true for those that are shown even before their first commit.
 	tables map[events.Table]bool
 }
@@ -142,6 +141,7 @@ func (g *gatherer) lookAtBus(ctx context.Context) {
 			g.Missing = append(g.Missing, name)
 		}
 	}
+	g.Services[service.Gateway] = replicas[service.Gateway]
 	if info, err := g.bus.Stream(events.IngestStream).Subjects(ctx, events.KindIngest.All()); !g.warn(err) {
 		for subject, count := range info.State.Subjects {
 			if _, table := events.ParseSubject(subject); table != "" {
@@ -173,8 +173,8 @@ func (g *gatherer) readState(ctx context.Context) (err error) {
 			return nil
 		}
 	}
-	if g.files != nil {
-		state, _, err := job.Stored.Load(ctx, g.files, -1)
+	if g.catalog != nil {
+		state, _, err := job.Stored.Load(ctx, g.catalog.Files(), -1)
 		if err != nil && g.bus == nil {
 			return err
 		}
@@ -212,7 +212,7 @@ func (g *gatherer) table(ctx context.Context, name events.Table) *Table {
 			s = own
 		}
 	}
-	if g.files == nil {
+	if g.catalog == nil {
 		return t
 	}
 	state, err := g.readTable(ctx, t)
@@ -223,6 +223,10 @@ func (g *gatherer) table(ctx context.Context, name events.Table) *Table {
 	if err == nil || errors.Is(err, catalog.ErrNoTable) || fault.ClassOf(err) == fault.Lasting {
 		t.Lag = g.lag(ctx, name, s, state)
 	}
+	// The messages of a dropped table stay on the stream for a while.
+	if errors.Is(err, catalog.ErrNoTable) && len(state.Positions) > 0 && t.Lag != nil && *t.Lag == 0 {
+		return nil
+	}
 	if err != nil && !errors.Is(err, catalog.ErrNoTable) && t.Error == "" {
 		t.Notices = append(t.Notices, fmt.Sprintf("cannot be read: %s", fault.Describe(err)))
 	}
@@ -230,16 +234,19 @@ func (g *gatherer) table(ctx context.Context, name events.Table) *Table {
 }
 
 func (g *gatherer) readTable(ctx context.Context, t *Table) (commit.State, error) {
-	head, err := catalog.Read(ctx, g.files, t.Table)
+	head, err := g.catalog.Load(ctx, t.Table, nil)
 	if err != nil {
 		return commit.State{}, err
 	}
 	if current := head.Current(); current != nil {
-		summary := current.Summary()
-		t.LastCommit, t.Rows, t.Rejects = new(current.Time()), summary.Int("total-records"), summary.Int(commit.SummaryAllRejected)
+		t.LastCommit, t.Rows, t.Rejects = new(current.Time()), current.Summary().Int("total-records"), commit.AllRejected(head.Metadata)
 	}
 	t.Notices = append(t.Notices, advice(head)...)
-	return commit.StateOf(head)
+	state, err := commit.StateOf(head)
+	if err == nil && !head.Exists() {
+		err = catalog.ErrNoTable
+	}
+	return state, err
 }
 
 func (g *gatherer) lag(ctx context.Context, name events.Table, s *settings.Table, state commit.State) *uint64 {
@@ -252,7 +259,7 @@ func (g *gatherer) lag(ctx context.Context, name events.Table, s *settings.Table
 		if err != nil {
 			return nil
 		}
-		lag, err := position.Lag(ctx, g.bus, g.files, name, s, inputs, state)
+		lag, err := position.Lag(ctx, g.bus, g.catalog.Files(), name, s, inputs, state)
 		if total += lag; err != nil {
 			return nil
 		}

@@ -90,8 +90,7 @@ func (s *S3) ReadAt(ctx context.Context, key string, p []byte, offset int64) err
 	return s.classify("read", key, err)
 }
 
-// Presign gives a URL by which anyone can read the object for a while.
-func (s *S3) Presign(ctx context.Context, key string, lasts time.Duration) (string, error) {
+func (s *S3) presign(ctx context.Context, key string, lasts time.Duration) (string, error) {
 	if err := checkKey(key); err != nil {
 		return "", err
 	}
@@ -229,3 +228,6 @@ func (e withoutPeriod) Error() string {
 }
 
 func (e withoutPeriod) Unwrap() error { return e.error }
+
+// Endpoint is the store's address and region.
+func (s *S3) Endpoint() (url, region string) { return s.client.EndpointURL().String(), s.region }

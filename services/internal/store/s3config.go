@@ -14,6 +14,9 @@ import (
 	"gopkg.in/ini.v1"
 )
 
+// AWSEndpoint is the endpoint when none is given.
+const AWSEndpoint = "https://s3.amazonaws.com"
+
 // newS3 sets up a client from the usual AWS variables and profile. It sends no request.
 func newS3(location string, iam bool) (*S3, error) {
 	bucket, prefix, _ := strings.Cut(location, "/")
@@ -28,7 +31,7 @@ func newS3(location string, iam bool) (*S3, error) {
 	}
 	profile := readProfile()
 	region := cmp.Or(os.Getenv("AWS_REGION"), os.Getenv("AWS_DEFAULT_REGION"), profile["region"], "us-east-1")
-	address := cmp.Or(os.Getenv("AWS_ENDPOINT_URL_S3"), os.Getenv("AWS_ENDPOINT_URL"), profile["endpoint_url"], "https://s3.amazonaws.com")
+	address := cmp.Or(os.Getenv("AWS_ENDPOINT_URL_S3"), os.Getenv("AWS_ENDPOINT_URL"), profile["endpoint_url"], AWSEndpoint)
 	endpoint, err := url.Parse(address)
 	if err != nil || endpoint.Host == "" || endpoint.Scheme != "http" && endpoint.Scheme != "https" || strings.Trim(endpoint.Path, "/") != "" {
 		return nil, badLocation("set AWS_ENDPOINT_URL to a URL such as http://127.0.0.1:9000", "%q is not an endpoint", address)

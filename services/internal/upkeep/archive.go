@@ -18,6 +18,7 @@ type historian struct {
 	*Keeper
 	// lookedAt is when age was last acted on, and sweptAt when orphans were last looked for.
 	lookedAt, sweptAt time.Time
+	forks             forks
 }
 
 func (h *historian) round(ctx context.Context, s *settings.Table) (time.Duration, error) {
@@ -101,27 +102,21 @@ func (h *historian) archive(ctx context.Context, head *catalog.Table, s *setting
 		if err != nil || newest.UUID != head.UUID {
 			return false, err
 		}
+		changed := next.DropSnapshots(gone)
+		if dropSchemas(next); newest.Outside {
+			// There the state changes only together with a snapshot, and the next commit stores as much.
+			return changed, nil
+		}
 		state.Announced = max(state.Announced, announced)
-		return dropSnapshots(next, gone), state.Store(next)
+		return changed, state.Store(next)
 	})
 }
 
-// dropSnapshots also drops what only they needed. It reports whether any was there.
-func dropSnapshots(m *catalog.Metadata, gone map[int64]bool) bool {
-	before := len(m.Snapshots)
-	m.Snapshots = slices.DeleteFunc(m.Snapshots, func(s *catalog.Snapshot) bool { return gone[s.ID] })
-	m.PartitionStatistics = slices.DeleteFunc(m.PartitionStatistics, func(p catalog.PartitionStatistics) bool { return gone[p.SnapshotID] })
-	// The log may have no holes, or a query by time would be given the wrong snapshot.
-	for i, entry := range slices.Backward(m.SnapshotLog) {
-		if gone[entry.SnapshotID] {
-			m.SnapshotLog = m.SnapshotLog[i+1:]
-			break
-		}
-	}
+// dropSchemas drops those that no snapshot needs.
+func dropSchemas(m *catalog.Metadata) {
 	used := map[int]bool{m.CurrentSchemaID: true}
 	for _, snapshot := range m.Snapshots {
 		used[snapshot.SchemaID] = true
 	}
 	m.Schemas = slices.DeleteFunc(m.Schemas, func(s *catalog.Schema) bool { return !used[s.ID] })
-	return len(m.Snapshots) < before
 }

@@ -49,7 +49,7 @@ func expired(snapshot, next *catalog.Snapshot, u settings.Upkeep, now time.Time)
 }
 
 // clean goes through the expired snapshots in order. What a snapshot has and the next one lacks is
-// in no later one, so no other snapshot needs to be read.
+// in no later one, unless the history forks, so few other snapshots need to be read.
 func (h *historian) clean(ctx context.Context, head *catalog.Table, u settings.Upkeep, now time.Time) error {
 	done, err := readCleaned(ctx, head)
 	if err != nil {
@@ -68,7 +68,7 @@ func (h *historian) clean(ctx context.Context, head *catalog.Table, u settings.U
 			return false, nil
 		}
 		if pinned == nil {
-			if pinned, err = pinnedFiles(ctx, head); err != nil {
+			if pinned, err = h.spared(ctx, head, done.Sequence); err != nil {
 				return false, err
 			}
 		}
@@ -80,6 +80,13 @@ func (h *historian) clean(ctx context.Context, head *catalog.Table, u settings.U
 	})
 	if done == before {
 		return err
+	}
+	if done.Version == 0 && err == nil && !head.Outside {
+		// A table that was dropped and made again does not start at 1.
+		var versions []int64
+		if versions, err = catalog.Versions(ctx, h.Store, h.table); len(versions) > 0 {
+			done.Version = versions[0] - 1
+		}
 	}
 	// Oldest first, which the catalog relies on.
 	for err == nil && done.Version < min(lastVersion, head.Version-keptVersions) {
@@ -94,54 +101,9 @@ func (h *historian) clean(ctx context.Context, head *catalog.Table, u settings.U
 	return h.cleanStatistics(ctx, head, done.Sequence)
 }
 
-// isPinned reports whether a tag or a branch other than main names the snapshot.
-func isPinned(head *catalog.Table, snapshot *catalog.Snapshot) bool {
-	for name, ref := range head.Refs {
-		if name != catalog.MainBranch && ref.SnapshotID == snapshot.ID {
-			return true
-		}
-	}
-	return false
-}
-
-// pinnedFiles are the files of the snapshots that stay out of turn.
-func pinnedFiles(ctx context.Context, head *catalog.Table) (map[string]bool, error) {
-	files := map[string]bool{}
-	for _, snapshot := range head.Snapshots {
-		if isPinned(head, snapshot) {
-			if err := addReachable(ctx, head, snapshot, files); err != nil {
-				return nil, err
-			}
-		}
-	}
-	return files, nil
-}
-
-// addReachable adds the key of every file that a snapshot needs.
-func addReachable(ctx context.Context, head *catalog.Table, snapshot *catalog.Snapshot, keys map[string]bool) error {
-	add := func(url string) (isNew bool) {
-		key, err := head.Key(url)
-		isNew, keys[key] = err != nil || !keys[key], true
-		return isNew
-	}
-	add(snapshot.ManifestList)
-	manifests, err := head.Manifests(ctx, snapshot)
-	for _, manifest := range manifests {
-		if err == nil && add(manifest.FilePath()) {
-			err = head.Entries(ctx, manifest, func(entry iceberg.ManifestEntry) error {
-				if entry.Status() != iceberg.EntryStatusDELETED {
-					add(entry.DataFile().FilePath())
-				}
-				return nil
-			})
-		}
-	}
-	return err
-}
-
 // cleanSnapshot deletes the manifest list last, since it is the way to the rest.
 func (h *historian) cleanSnapshot(ctx context.Context, head *catalog.Table, snapshot, next *catalog.Snapshot, pinned map[string]bool) error {
-	if next.ParentID == nil || *next.ParentID != snapshot.ID {
+	if !follows(next, snapshot) {
 		return nil
 	}
 	own, err := head.Manifests(ctx, snapshot)
@@ -212,13 +174,15 @@ func (h *historian) sweep(ctx context.Context, age time.Duration) error {
 	if err != nil || !head.Exists() {
 		return err
 	}
-	known, err := knownFiles(ctx, head)
+	known, err := h.knownFiles(ctx, head)
 	if err != nil {
 		return err
 	}
 	for _, object := range objects {
 		// Versions and statistics are written without a marker, and cleaning has its own rules for them.
-		ours := strings.HasPrefix(object.Key, statisticsPrefix(h.table)) || catalog.IsVersionFile(h.table, object.Key)
+		// The metadata files of an outside catalog are its own business.
+		ours := strings.HasPrefix(object.Key, statisticsPrefix(h.table)) || catalog.IsVersionFile(h.table, object.Key) ||
+			head.Outside && strings.Contains(object.Key, "metadata.json")
 		if ours || known[object.Key] || unsettled[commit.WriteOf(object.Key)] || time.Since(object.Modified) < age {
 			continue
 		}
@@ -229,17 +193,26 @@ func (h *historian) sweep(ctx context.Context, age time.Duration) error {
 	return nil
 }
 
-// knownFiles are those of every snapshot that is not cleaned yet. Any that cannot be read is an error.
-func knownFiles(ctx context.Context, head *catalog.Table) (map[string]bool, error) {
-	known, err := pinnedFiles(ctx, head)
-	if err != nil {
-		return nil, err
-	}
+// knownFiles are those of every snapshot that is not cleaned yet, and the statistics of engines.
+func (h *historian) knownFiles(ctx context.Context, head *catalog.Table) (map[string]bool, error) {
 	done, err := readCleaned(ctx, head)
 	if err != nil {
 		return nil, err
 	}
-	return known, head.History(ctx, done.Sequence, func(snapshot *catalog.Snapshot, _ *catalog.Schema) (bool, error) {
-		return true, addReachable(ctx, head, snapshot, known)
-	})
+	known, err := h.spared(ctx, head, done.Sequence)
+	if err != nil {
+		return nil, err
+	}
+	add := func(url string) {
+		if key, err := head.Key(url); err == nil {
+			known[key] = true
+		}
+	}
+	for _, each := range head.Statistics {
+		add(each.Path)
+	}
+	for _, each := range head.PartitionStatistics {
+		add(each.Path)
+	}
+	return known, addHistory(ctx, head, done.Sequence, known)
 }

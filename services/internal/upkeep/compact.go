@@ -38,6 +38,8 @@ type compactor struct {
 	// plannedUnder are the last plan's settings. New ones need not wait for the interval.
 	plannedUnder *settings.Table
 	inventory    inventory
+	// noStatistics is set once an outside catalog has refused them.
+	noStatistics bool
 	// commitID is that of a commit which lost a race, for the next plan to use.
 	commitID string
 	// damaged are the files that are left out of plans, by path.

@@ -181,6 +181,8 @@ func (k *Keeper) load(ctx context.Context) (*catalog.Table, error) {
 		return nil, fault.At("open", err)
 	case !head.Exists():
 		return nil, notNow{fmt.Errorf("%w: %s", catalog.ErrNoTable, k.table)}
+	case commit.Foreign(head):
+		return nil, notNow{fmt.Errorf("lakemill has not written to %s, and leaves it alone", k.table)}
 	}
 	return head, fault.At("announce", k.announcer.Announce(ctx, head))
 }

@@ -3,6 +3,7 @@ package upkeep
 import (
 	"context"
 	"crypto/rand"
+	"errors"
 	"fmt"
 	"slices"
 
@@ -22,7 +23,7 @@ func statisticsPrefix(table events.Table) string {
 func (c *compactor) keepStatistics(ctx context.Context, s *settings.Table, policy commit.Policy) error {
 	head := c.committer.Head()
 	current := head.Current()
-	if !s.Metadata || current == nil || !totals.Kept(head) ||
+	if !s.Metadata || c.noStatistics || current == nil || !totals.Kept(head) ||
 		slices.ContainsFunc(head.PartitionStatistics, func(p catalog.PartitionStatistics) bool { return p.SnapshotID == current.ID }) {
 		return nil
 	}
@@ -43,5 +44,9 @@ func (c *compactor) keepStatistics(ctx context.Context, s *settings.Table, polic
 		next.PartitionStatistics = []catalog.PartitionStatistics{entry}
 		return head.Snapshot(current.ID) != nil && !slices.Contains(head.PartitionStatistics, entry), nil
 	})
+	if c.noStatistics = errors.Is(err, catalog.ErrRefused); c.noStatistics {
+		c.Log.Info("the catalog takes no partition statistics, so plans read the manifests", "table", c.table, "error", err)
+		return c.Store.Delete(ctx, key)
+	}
 	return err
 }

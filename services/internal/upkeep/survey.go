@@ -110,7 +110,7 @@ func (c *compactor) plan(ctx context.Context, head *catalog.Table, s *settings.T
 		return p, nil
 	}
 	// The writer binds the same terms, so a changed partitioning needs no new event to take effect.
-	if p.spec, err = partition.Bind(s.PartitionBy, head.Columns(), head.Specs); err != nil {
+	if p.spec, err = commit.SpecFor(head.Metadata, s.PartitionBy, head.Columns(), head.Specs); err != nil {
 		return nil, err
 	}
 	if s.Metadata && c.inventory == nil {

@@ -32,6 +32,8 @@ type column struct {
 	// repeated is set inside a list or a map.
 	repeated bool
 	pin      schema.Pin
+	// required counts the fields of a struct that every value must have.
+	required int
 	// final is set on a long that will never be a double.
 	final bool
 
@@ -69,6 +71,9 @@ func (s *columns) adoptChildren(parent *column, options Options) error {
 					key = mark + unquoted
 				}
 			}
+		}
+		if field.Required && parent.Kind == schema.Struct {
+			parent.required++
 		}
 		c := s.link(parent, field, key)
 		if err := c.applyOptions(options); err != nil {

@@ -11,6 +11,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"strings"
 
 	"github.com/lakemill/lakemill/services/internal/fault"
 	"github.com/lakemill/lakemill/services/internal/row"
@@ -72,6 +73,8 @@ type Decoder struct {
 	// longs are the values written so far inside the outermost list, in case their column widens.
 	longs   []placed
 	widened []*column
+	// lacking is a required column that the event has no value for.
+	lacking *column
 	err     error
 
 	scratch, joined []byte
@@ -193,8 +196,14 @@ func (d *Decoder) event(token uint32) (reason string, err error) {
 		return d.Refuse, nil
 	}
 	d.out, d.rescued, d.widened, d.undo = d.out[:0], d.rescued[:0], d.widened[:0], d.undo[:0]
+	d.lacking = nil
 	if d.object(d.root, token); d.err != nil {
 		return "", d.err
+	}
+	if d.lacking != nil {
+		reason = d.explainLack("required", d.lacking.path)
+		d.rollBack(0)
+		return reason, nil
 	}
 	if len(d.rescued) > 0 {
 		switch d.options.OnMismatch {
@@ -235,6 +244,16 @@ func (d *Decoder) explain(r rescued) string {
 		why = "the column is " + r.column.TypeName()
 	}
 	return fmt.Sprintf("%q cannot take %s: %s", r.path, d.describe(r.value), why)
+}
+
+// explainLack says why the event in hand has no value for a column that needs one.
+func (d *Decoder) explainLack(role, path string) string {
+	for _, r := range d.rescued {
+		if strings.EqualFold(r.path, path) {
+			return fmt.Sprintf("%s, and %s", d.explain(r), role)
+		}
+	}
+	return fmt.Sprintf("%q is %s, and the event has no value for it", path, role)
 }
 
 func (d *Decoder) describe(token uint32) string {

@@ -20,7 +20,7 @@ type member struct {
 // object appends an object as a value of the struct c. Outside lists it always succeeds, because
 // it rescues what does not fit.
 func (d *Decoder) object(c *column, token uint32) bool {
-	base := len(d.members)
+	base, begin := len(d.members), len(d.out)
 	ok := d.match(c, token)
 	for i := base; ok && i < len(d.members); i++ {
 		child, value := d.members[i].column, d.members[i].key+1
@@ -40,7 +40,21 @@ func (d *Decoder) object(c *column, token uint32) bool {
 		}
 	}
 	d.members, d.out = d.members[:base], append(d.out, row.End)
-	return ok
+	return ok && (c.required == 0 || d.complete(c, begin))
+}
+
+// complete checks the struct at d.out[begin] for the fields that the table requires. Inside a list,
+// one that lacks any does not fit. Elsewhere its event is rejected.
+func (d *Decoder) complete(c *column, begin int) bool {
+	for _, child := range c.children {
+		if child.Required && row.Seek(c.Field, d.out[begin:], schema.Path{child.Field}) < 0 {
+			if !c.repeated && d.lacking == nil {
+				d.lacking = child
+			}
+			return !c.repeated
+		}
+	}
+	return true
 }
 
 // rescue keeps a value that has no place in the struct c. Inside a list it reports false instead,
@@ -275,7 +289,9 @@ func (d *Decoder) entries(c *column, token uint32) bool {
 			at++
 		}
 		if tokens[at].Kind == tape.Null {
-			d.out[marker] = row.Null
+			if d.out[marker] = row.Null; element.Required {
+				return false
+			}
 		} else if !d.value(element, at) {
 			return false
 		}

@@ -42,6 +42,9 @@ func NewRetyper(root *schema.Field, lastID int, name string, pin schema.Pin) (*R
 	if path == nil || path.Name() == schema.RescuedColumn {
 		return nil, fmt.Errorf("there is no column %s to retype", name)
 	}
+	if slices.ContainsFunc(path, func(f *schema.Field) bool { return f.Required }) {
+		return nil, fmt.Errorf("%s is required, and a value that does not fit would leave it empty; make it optional first", name)
+	}
 	for path.Last().Kind == schema.List {
 		path = append(path, path.Last().Children[0])
 	}
@@ -93,9 +96,9 @@ func (r *Retyper) prepare(path schema.Path, pin schema.Pin) (err error) {
 // fit returns a JSON value as one of the new type, or nil.
 func (r *Retyper) fit(text []byte) []byte {
 	d := r.decoder
-	d.out, d.rescued = d.out[:0], d.rescued[:0]
+	d.out, d.rescued, d.lacking = d.out[:0], d.rescued[:0], nil
 	_, err := d.tape.Parse(text, 0)
-	fits := err == nil && d.value(r.target, 0) && len(d.undo) == 0 && len(d.rescued) == 0
+	fits := err == nil && d.value(r.target, 0) && len(d.undo) == 0 && len(d.rescued) == 0 && d.lacking == nil
 	if d.rollBack(0); !fits {
 		return nil
 	}

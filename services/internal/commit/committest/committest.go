@@ -37,7 +37,7 @@ type Table struct {
 // Open returns a committer that is the table's writer.
 func Open(t testing.TB, files store.Store) *Table {
 	return &Table{
-		Committer: &commit.Committer{Store: files, Catalog: catalog.Warehouse{Store: files}, Table: Name}, T: t, Owner: commit.OwnerWriter,
+		Committer: &commit.Committer{Store: files, Catalog: catalog.NewWarehouse(files), Table: Name}, T: t, Owner: commit.OwnerWriter,
 		Policy: commit.Policy{Cleaning: commit.Eager, Heartbeat: time.Minute, Misses: 2}, Spec: partition.Spec{Fields: []partition.Field{}},
 	}
 }
@@ -120,9 +120,9 @@ func (t *Table) StageDeleteAt(path string, positions ...int64) *commit.Change {
 	c := t.Begin()
 	var rows [][]byte
 	for _, position := range positions {
-		rows = append(rows, append(row.AppendWord(row.AppendTag(row.AppendBytes(row.AppendTag(nil, 0), []byte(path)), 1), uint64(position)), row.End))
+		rows = append(rows, datafile.AppendDelete(nil, []byte(path), position))
 	}
-	t.put(c, catalog.Content{Kind: iceberg.EntryContentPosDeletes}, scan.PositionSchema(), rows)
+	t.put(c, catalog.Content{Kind: iceberg.EntryContentPosDeletes}, datafile.PositionSchema(), rows)
 	c.Operation, c.Needs = "delete", []string{path}
 	return c
 }
