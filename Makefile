@@ -15,7 +15,7 @@ test:
 	go test $(RACE_FLAG) ./...
 
 test-interop:
-	scripts/install-tools $(TOOLS) minio nats pyiceberg clickhouse compose kustomize
+	scripts/install-tools $(TOOLS) minio nats pyiceberg clickhouse trino seaweedfs compose kustomize
 	LAKEMILL_TOOLS=$(TOOLS) go test -tags interop -count=1 -timeout 30m -run Interop ./...
 
 lint:

@@ -10,6 +10,7 @@ x-environment: &environment
   LAKEMILL_WAREHOUSE: s3://lake/warehouse
   LAKEMILL_HTTP_HOST: 0.0.0.0
   LAKEMILL_HTTP_PORT: "8181"
+  LAKEMILL_HTTP_TOKEN: ${LAKEMILL_HTTP_TOKEN:-${LAKEMILL_NATS_TOKEN}}
   LAKEMILL_DATA: /scratch
   AWS_ENDPOINT_URL: http://minio:9000
   AWS_REGION: us-east-1
@@ -22,7 +23,7 @@ x-check: &check
   retries: 6
   start_period: 30s
 
-# No service has a name or a port on the host, so each can be scaled.
+# No service has a name, and only the gateway a port on the host, so each can be scaled.
 x-service: &service
   image: ${LAKEMILL_IMAGE:-lakemill:local}
   environment: *environment
@@ -95,6 +96,12 @@ services:
   avro-optimizer:
     <<: *service
     command: [avro-optimizer]
+
+  gateway:
+    <<: *service
+    command: [gateway, --public-url, "http://127.0.0.1:${GATEWAY_PORT:-8181}", --public-s3-url, "http://127.0.0.1:${MINIO_PORT:-9000}"]
+    # For more than one replica, give a range of ports here.
+    ports: ["127.0.0.1:${GATEWAY_PORT:-8181}:8181"]
 
   hook-runner:
     <<: *service

@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"os"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"syscall"
@@ -25,9 +26,25 @@ func busySettings(more ...string) []string {
 	}, more...)
 }
 
-func TestKilledAgainAndAgain(t *testing.T) {
+// crashSuite runs the tests that hold for every way of committing. choose gives a job its catalog.
+func crashSuite(t *testing.T, choose func(*job)) {
+	for name, test := range map[string]func(*testing.T, *job, func(*job)){
+		"killed again and again": killedAgainAndAgain, "a failure at each step": failureAtEachStep, "a second writer": secondWriter,
+	} {
+		t.Run(name, func(t *testing.T) { t.Parallel(); test(t, newJob(t), choose) })
+	}
+}
+
+func TestCrashesWithTheWarehouseAsCatalog(t *testing.T) { t.Parallel(); crashSuite(t, func(*job) {}) }
+
+func TestCrashesWithAnOutsideCatalog(t *testing.T) {
 	t.Parallel()
-	j, random := newJob(t), rand.New(rand.NewPCG(1, 2))
+	crashSuite(t, func(j *job) { j.useSecondLakemill() })
+}
+
+func killedAgainAndAgain(t *testing.T, j *job, choose func(*job)) {
+	random := rand.New(rand.NewPCG(1, 2))
+	choose(j)
 	up := j.up(busySettings("table.a.avro.lakemill.write.format=avro", "table.a.avro.lakemill.partition-by=group")...)
 	publishers := map[string]*publisher{"a.parquet": j.publishSteadily("a.parquet", 5), "a.avro": j.publishSteadily("a.avro", 1)}
 	for range 10 {
@@ -53,30 +70,37 @@ func TestKilledAgainAndAgain(t *testing.T) {
 // step is a request that a commit makes of the store.
 type step struct{ name, method, part string }
 
-func commitSteps() []step {
-	return []step{
+func commitSteps(outside bool) []step {
+	steps := []step{
 		{"marker", http.MethodPut, "marker.json"}, {"data", http.MethodPut, "/data/"}, {"rejects", http.MethodPut, "rejects.json"},
-		{"manifest", http.MethodPut, "-added"}, {"list", http.MethodPut, "-list"}, {"version", http.MethodPut, ".metadata.json"},
-		{"confirm", http.MethodHead, "v1.metadata.json"}, {"hint", http.MethodPut, "version-hint"}, {"end", http.MethodDelete, "marker.json"},
+		{"manifest", http.MethodPut, "-added"}, {"list", http.MethodPut, "-list"}, {"end", http.MethodDelete, "marker.json"},
 	}
+	if outside {
+		return append(steps, step{"commit", http.MethodPost, "/v1/namespaces/"})
+	}
+	return append(steps, step{"version", http.MethodPut, ".metadata.json"}, step{"confirm", http.MethodHead, "v1.metadata.json"}, step{"hint", http.MethodPut, "version-hint"})
 }
 
-func TestAFailureAtEachStepOfTheCommit(t *testing.T) {
-	t.Parallel()
-	j := newJob(t)
+func failureAtEachStep(t *testing.T, j *job, choose func(*job)) {
 	g := j.fakeS3()
+	choose(j)
 	// With upkeep off, every request about a table is its writer's.
 	settings := []string{"lakemill.commit.interval=1h", "hoodie.table.services.enabled=false"}
 	var up atomic.Pointer[process]
 	up.Store(j.up(settings...))
-	for _, s := range commitSteps() {
+	for _, s := range commitSteps(j.catalog != nil) {
 		for _, failure := range []string{"refused", "lost", "killed-before", "killed-after"} {
 			table := strings.ReplaceAll(failure, "-", "_") + "." + s.name
 			j.commit(table, numbered(0, 5)...)
 			// The S3 client tries three times by itself, so a failure must outlast that.
 			var hits atomic.Int32
+			g := g
+			if s.method == http.MethodPost {
+				g = j.catalog
+			}
 			g.set(func(w http.ResponseWriter, r *http.Request, pass func(http.ResponseWriter)) {
-				if r.Method != s.method || !strings.Contains(r.URL.Path, s.part) || !strings.Contains(r.URL.Path, strings.Replace(table, ".", "/", 1)) {
+				path := strings.Replace(r.URL.Path, "/tables/", "/", 1)
+				if r.Method != s.method || !strings.Contains(path, s.part) || !strings.Contains(path, strings.Replace(table, ".", "/", 1)) {
 					pass(w)
 					return
 				}
@@ -104,7 +128,8 @@ func TestAFailureAtEachStepOfTheCommit(t *testing.T) {
 			eventually(t, "the failure at "+table, func() bool { return hits.Load() > 0 })
 			j.commit(table, numbered(10, 12)...)
 			j.requireIDs(table, 12)
-			commits := j.requireAnnounced(table)
+			// In an outside catalog, fencing a failed write takes an empty commit.
+			commits := slices.DeleteFunc(j.requireAnnounced(table), func(c events.Commit) bool { return j.catalog != nil && c.Source == nil })
 			require.Len(t, commits, 3, table)
 			require.EqualValues(t, 1, commits[1].Rejected, table)
 		}
@@ -145,10 +170,9 @@ func TestTheBusRestartsDuringIngest(t *testing.T) {
 }
 
 // A writer that is frozen in the middle of its commit loses its table to a second one, and then wakes.
-func TestASecondWriter(t *testing.T) {
-	t.Parallel()
-	j := newJob(t)
+func secondWriter(t *testing.T, j *job, choose func(*job)) {
 	g := j.fakeS3()
+	choose(j)
 	j.start("config-resolver", j.config(busySettings()...))
 	first := j.start("table-writer")
 	p := j.publishSteadily("a.b", 2)

@@ -21,7 +21,7 @@ import (
 	"go.yaml.in/yaml/v3"
 )
 
-var deployedServices = []string{"config-resolver", "table-writer", "failure-monitor", "avro-optimizer", "hook-runner"}
+var deployedServices = []string{"config-resolver", "table-writer", "failure-monitor", "avro-optimizer", "hook-runner", "gateway"}
 
 // composeService is one service as `docker compose config` prints it.
 type composeService struct {
@@ -55,6 +55,7 @@ type container struct {
 	*process
 	// health is the URL of its health check.
 	health string
+	token  string
 }
 
 // startContainer runs a service's command and environment with a local program. Only the places
@@ -82,7 +83,7 @@ func startContainer(t testing.TB, program string, s composeService, ports map[st
 	for name, value := range s.Environment {
 		cmd.Env = append(cmd.Env, name+"="+local(value))
 	}
-	return container{spawn(t, cmd), local(s.Healthcheck.Test[len(s.Healthcheck.Test)-1])}
+	return container{spawn(t, cmd), local(s.Healthcheck.Test[len(s.Healthcheck.Test)-1]), s.Environment["LAKEMILL_HTTP_TOKEN"]}
 }
 
 func (c container) awaitHealthy() {
@@ -95,12 +96,15 @@ func (c container) awaitHealthy() {
 	})
 }
 
+func (c container) api() api {
+	return api{t: c.t, url: strings.TrimSuffix(c.health, "/readyz"), header: http.Header{"Authorization": {"Bearer " + c.token}}}
+}
+
 // awaitMetric waits for a sample for any table.
 func (c container) awaitMetric(name string) {
 	c.t.Helper()
 	eventually(c.t, name, func() bool {
-		_, metrics := httpGet(c.t, strings.Replace(c.health, "/readyz", "/metrics", 1))
-		return strings.Contains(metrics, "\n"+name+"{")
+		return strings.Contains(c.api().do("GET /metrics", "").text, "\n"+name+"{")
 	})
 }
 
@@ -134,7 +138,7 @@ func TestInteropComposeFile(t *testing.T) {
 	var all, writers []container
 	for _, name := range append([]string{"table-writer", "table-writer"}, deployedServices...) {
 		s := services[name]
-		require.True(t, s.ContainerName == "" && len(s.Ports) == 0, "%s could not be scaled", name)
+		require.True(t, s.ContainerName == "" && (len(s.Ports) == 0 || name == "gateway"), "%s could not be scaled", name)
 		c := startContainer(t, binary, s, ports)
 		if all, replicas[name] = append(all, c), replicas[name]+1; name == "table-writer" {
 			writers = append(writers, c)
@@ -169,6 +173,7 @@ func TestInteropComposeFile(t *testing.T) {
 	for i := range tables {
 		require.NoError(t, checkIDs(ask[object](j, "scan", fmt.Sprintf("shop.t%d", i)), 40))
 	}
+	require.Len(t, all[len(all)-1].api().ok("GET /v1/namespaces/shop/tables", "")["identifiers"], tables)
 	scaledOn := kustomized(t)["ScaledObject/table-writer"].Spec.Triggers[0].Metadata["query"]
 	writers[1].awaitMetric(regexp.MustCompile(`lakemill_\w+`).FindString(scaledOn))
 	for _, c := range all {

@@ -34,6 +34,8 @@ type job struct {
 	conn           *nats.Conn
 	js             jetstream.JetStream
 	client         *client.Client
+	// catalog stands before the outside catalog, if the job has one.
+	catalog *gate
 }
 
 // newJob has a NATS server inside the test's process, and a directory warehouse.
@@ -197,12 +199,15 @@ func read[T any](j *job, args ...string) []T {
 }
 
 type description struct {
-	MetadataLocation string
-	Rows             int
-	Partitions       int
-	Columns          []struct {
+	MetadataLocation        string
+	Rows                    int
+	Partitions, DeleteFiles int
+	SnapshotID              string
+	PartitionBy             []string
+	Columns                 []struct {
 		Name, Type string
 		ID         int
+		Required   bool
 	}
 	Formats  map[string]struct{ Files, Bytes int }
 	FileList []struct {
@@ -360,6 +365,9 @@ func (j *job) requireAnnounced(table string) []events.Commit {
 		log, got = read[events.Commit](j, "log", table), announced[events.Commit](j, events.KindCommit, table)
 		return len(got) >= len(log)
 	})
+	for i := 0; j.catalog != nil && i < len(log); i++ {
+		got[i].MetadataLocation = log[i].MetadataLocation // an outside catalog tells only the newest
+	}
 	require.Equal(j.t, log, got[:len(log)])
 	previous := int64(0)
 	for _, c := range got {

@@ -87,7 +87,7 @@ func TestInteropPermissionsAllowTheWholePath(t *testing.T) {
 	b := newGuardedBus(t)
 	services := b.startServices(append(deployedServices, "table-writer"), failing(
 		"hoodie.streamer.table.a.vital.criticalTable=true", "lakemill.ingest.keep=0", "hoodie.write.lock.provider=nats",
-		"table.a.b.hoodie.table.type=MERGE_ON_READ", "table.a.b.lakemill.partition-by=id", "table.a.b.lakemill.commit.interval=1h")...)
+		"table.a.b.hoodie.table.type=MERGE_ON_READ", "table.a.b."+optimistic, "table.a.b.lakemill.partition-by=id", "table.a.b.lakemill.commit.interval=1h")...)
 	operator, publisher := b.as("operator"), b.as("publisher")
 	b.as("hook").serveHook("stamp", func(_ context.Context, r hook.Request) (map[string]string, error) {
 		return map[string]string{"operation": r.Operation}, nil
@@ -105,6 +105,9 @@ func TestInteropPermissionsAllowTheWholePath(t *testing.T) {
 	}
 	require.NoError(t, checkIDs(ask[object](operator, "scan", "a.b"), 60))
 	operator.run("verify", "a.b")
+	operator.run("describe", "a.b", "--sql", "trino")
+	gateway := api{t: t, url: services[5].httpURL()}
+	gateway.ok("POST /v1/namespaces/a/tables/b", `{"updates":[{"action":"set-properties","updates":{"owner":"shop"}}]}`)
 	operator.commit("a.c", `{"id":0}`, "not json")
 	operator.run("optimize", "a.c", "--full")
 	operator.fails(1, []string{"accept-gap", "a.c"}, "no gap")
@@ -112,7 +115,7 @@ func TestInteropPermissionsAllowTheWholePath(t *testing.T) {
 	require.Empty(t, operator.status().Missing)
 
 	publisher.misfit("a.vital")
-	for _, worker := range []*process{services[1], services[3], services[5]} {
+	for _, worker := range []*process{services[1], services[3], services[6]} {
 		require.Equal(t, 3, worker.wait())
 	}
 	watch.says("a.vital")
@@ -129,7 +132,7 @@ func TestInteropPermissionsAllowTheWholePath(t *testing.T) {
 		return err == nil && stream.CachedInfo().State.FirstSeq > 1
 	})
 
-	for _, p := range append(restarted, services[4], services[2], services[0]) {
+	for _, p := range append(restarted, services[5], services[4], services[2], services[0]) {
 		p.stop()
 	}
 	b.requireNoViolation(append(append(services, restarted...), watch)...)

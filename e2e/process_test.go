@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"sync"
 	"syscall"
@@ -142,6 +143,11 @@ func (p *process) says(text string) {
 		require.True(p.t, said || running, "it ended without saying %q: %s", text, p.stderr.String())
 		return said
 	})
+}
+
+// httpURL is the address that a process has said it serves.
+func (p *process) httpURL() string {
+	return regexp.MustCompile(`(?:http=|health +)(https?://[\d.:]+)`).FindStringSubmatch(p.stdout.String() + p.stderr.String())[1]
 }
 
 func lastLine(text string) string {

@@ -2,9 +2,13 @@ package e2e
 
 import (
 	"io"
+	"log"
 	"net"
 	"net/http"
 	"net/http/httptest"
+	"net/http/httputil"
+	"net/url"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -17,7 +21,7 @@ import (
 // interceptor may answer a request to the store itself, or pass it on with any writer.
 type interceptor func(w http.ResponseWriter, r *http.Request, pass func(http.ResponseWriter))
 
-// gate stands between lakemill and an S3 store, and does to requests what the test tells it to.
+// gate stands between lakemill and an S3 store or a catalog, and does to requests what the test tells it to.
 type gate struct {
 	url       string
 	intercept atomic.Pointer[interceptor]
@@ -34,6 +38,37 @@ func (j *job) useS3(endpoint string) {
 
 // gateTo moves the job's warehouse to the store behind a gate.
 func (j *job) gateTo(store http.Handler) *gate {
+	g := j.newGate(store)
+	j.useS3(g.url)
+	return g
+}
+
+// useCatalog gives the job an outside catalog, behind a gate.
+func (j *job) useCatalog(catalog http.Handler) {
+	j.catalog = j.newGate(catalog)
+	j.env = append(j.env, "LAKEMILL_CATALOG="+j.catalog.url)
+}
+
+func forwardTo(t testing.TB, address string) http.Handler {
+	target, err := url.Parse(address)
+	require.NoError(t, err)
+	proxy := httputil.NewSingleHostReverseProxy(target)
+	proxy.ErrorLog = log.New(io.Discard, "", 0)
+	return proxy
+}
+
+// useSecondLakemill makes the gateway of another job the catalog, and returns that job.
+func (j *job) useSecondLakemill() *job {
+	other := newJob(j.t)
+	if other.env = slices.Clone(j.env); strings.HasPrefix(j.warehouse, "s3:") {
+		other.warehouse = "s3://lake/theirs"
+	}
+	other.start("config-resolver", other.config(optimistic))
+	j.useCatalog(forwardTo(j.t, other.start("gateway").httpURL()))
+	return other
+}
+
+func (j *job) newGate(store http.Handler) *gate {
 	g := &gate{}
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		pass := func(w http.ResponseWriter) { store.ServeHTTP(w, r) }
@@ -45,7 +80,6 @@ func (j *job) gateTo(store http.Handler) *gate {
 	}))
 	j.t.Cleanup(func() { server.CloseClientConnections(); server.Close() })
 	g.url = server.URL
-	j.useS3(g.url)
 	return g
 }
 

@@ -28,6 +28,8 @@ configMapGenerator:
       - AWS_REGION=us-east-1
       - LAKEMILL_HTTP_HOST=0.0.0.0
       - LAKEMILL_HTTP_PORT=8181
+      # Lets Prometheus in with no token. Only the gateway serves more than metrics, and it has one.
+      - LAKEMILL_INSECURE=true
       - LAKEMILL_DATA=/scratch
       - LAKEMILL_JSON=true
   - name: lakemill-settings

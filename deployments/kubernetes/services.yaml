@@ -133,3 +133,40 @@ spec:
           resources:
             requests: {cpu: 100m, memory: 128Mi}
             limits: {memory: 384Mi}
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: gateway
+spec:
+  replicas: 2
+  selector:
+    matchLabels: {app.kubernetes.io/component: gateway}
+  template:
+    metadata:
+      labels: {app.kubernetes.io/component: gateway}
+    spec:
+      containers:
+        - name: lakemill
+          args: [gateway, --memory=256MiB, "--public-url=http://gateway.lakemill:8181", --insecure=false]
+          env:
+            - name: NATS_PASSWORD
+              valueFrom:
+                secretKeyRef: {name: lakemill-nats, key: GATEWAY_PASSWORD}
+            - name: LAKEMILL_NATS
+              value: nats://gateway:$(NATS_PASSWORD)@$(NATS_ADDRESS)
+            - name: LAKEMILL_HTTP_TOKEN
+              valueFrom:
+                secretKeyRef: {name: lakemill-http, key: token}
+          resources:
+            requests: {cpu: 100m, memory: 256Mi}
+            limits: {memory: 512Mi}
+---
+apiVersion: v1
+kind: Service
+metadata:
+  name: gateway
+spec:
+  selector: {app.kubernetes.io/component: gateway}
+  ports:
+    - {name: http, port: 8181, targetPort: http}

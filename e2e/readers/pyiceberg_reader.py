@@ -1,7 +1,9 @@
 """Reads Iceberg tables with PyIceberg: one JSON request a line in, one JSON reply a line out."""
 
 import base64
+import contextlib
 import datetime
+import io
 import json
 import os
 import sys
@@ -58,9 +60,18 @@ def read(request: dict[str, str]) -> dict[str, Any]:
     }
 
 
+def run(code: str) -> dict[str, Any]:
+    """Runs a user's program, and gives back what it printed."""
+    printed = io.StringIO()
+    with contextlib.redirect_stdout(printed):
+        exec(code, {})
+    return {"text": printed.getvalue()}
+
+
 for line in sys.stdin:
     try:
-        reply = read(json.loads(line))
+        request = json.loads(line)
+        reply = run(request["code"]) if "code" in request else read(request)
     except Exception:
         reply = {"error": traceback.format_exc()}
     print(json.dumps(reply), flush=True)

@@ -45,8 +45,12 @@ func NewMetadata(location string) *Metadata {
 	return &Metadata{
 		FormatVersion: 2, UUID: uuid.NewString(), Location: location, LastPartitionID: partition.FirstFieldID - 1, CurrentSnapshotID: -1,
 		SortOrders: []SortOrder{{Fields: []SortField{}}}, Snapshots: []*Snapshot{}, SnapshotLog: []SnapshotLogEntry{}, MetadataLog: []MetadataLogEntry{},
-		// Engines read these. Their default of four tries is too few beside a steady writer.
-		Properties: map[string]string{"commit.retry.num-retries": "40", "commit.retry.min-wait-ms": "10", "commit.retry.max-wait-ms": "500"},
+		// Engines read these. By their defaults they try a commit four times, and fail a delete if any row
+		// was added while it ran, so beside a steady writer they would never get through.
+		Properties: map[string]string{
+			"commit.retry.num-retries": "40", "commit.retry.min-wait-ms": "10", "commit.retry.max-wait-ms": "500",
+			"write.delete.isolation-level": "snapshot", "write.update.isolation-level": "snapshot", "write.merge.isolation-level": "snapshot",
+		},
 	}
 }
 

@@ -211,7 +211,7 @@ func (s Spec) Terms(root *schema.Field) []string {
 	return terms
 }
 
-// Iceberg gives the spec in iceberg-go's form.
+// Iceberg gives the spec in iceberg-go's form, which puts the names into Avro as they are.
 func (s Spec) Iceberg() (iceberg.PartitionSpec, error) {
 	fields := make([]iceberg.PartitionField, len(s.Fields))
 	for i, field := range s.Fields {
@@ -219,7 +219,7 @@ func (s Spec) Iceberg() (iceberg.PartitionSpec, error) {
 		if err != nil {
 			return iceberg.PartitionSpec{}, err
 		}
-		fields[i] = iceberg.PartitionField{SourceIDs: []int{field.SourceID}, FieldID: field.ID, Name: field.Name, Transform: transform}
+		fields[i] = iceberg.PartitionField{SourceIDs: []int{field.SourceID}, FieldID: field.ID, Name: datafile.AvroName(field.Name), Transform: transform}
 	}
 	return iceberg.NewPartitionSpecID(s.ID, fields...), nil
 }

@@ -104,7 +104,11 @@ func verifyFile(ctx context.Context, table *catalog.Table, file catalog.File) er
 	// Other writers may cut their bounds at other lengths.
 	ours := commit.WriteOf(path) != ""
 	for id, nulls := range file.NullValueCounts() {
-		if column, ok := found.Columns[id]; ok && ours && (column.Nulls != nulls || !bytes.Equal(column.Lower, lower[id]) || !bytes.Equal(column.Upper, upper[id])) {
+		// A bound keeps its width when its column is promoted.
+		same := func(a, b []byte) bool {
+			return bytes.Equal(a, b) || a != nil && b != nil && bytes.Equal(datafile.BoundValue(root.FindID(id).Last().Kind, a), datafile.BoundValue(root.FindID(id).Last().Kind, b))
+		}
+		if column, ok := found.Columns[id]; ok && ours && (column.Nulls != nulls || !same(column.Lower, lower[id]) || !same(column.Upper, upper[id])) {
 			return damaged("the values of %s do not match their statistics", root.FindID(id).Name())
 		}
 	}
