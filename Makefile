@@ -3,7 +3,7 @@ TOOLS ?= $(HOME)/.cache/lakemill-tools
 # RACE=1 runs the tests, and the binary that they start, under the race detector. It needs a C compiler.
 RACE_FLAG = $(if $(RACE),-race)
 
-.PHONY: build run test test-interop lint bench bench-commits soak docs
+.PHONY: build run test test-interop lint bench bench-commits bench-keyed soak docs
 
 build:
 	CGO_ENABLED=0 go build -o bin/lakemill ./services/lakemill
@@ -34,6 +34,10 @@ bench:
 bench-commits:
 	scripts/install-tools $(TOOLS) nats minio clickhouse
 	$(BENCH) 'Convert|TableAge|Hooks|Partitions|CommitCost'
+
+bench-keyed:
+	scripts/install-tools $(TOOLS) nats minio
+	$(BENCH) Upserts
 
 # SOAK is how long the faults go on, and SEED their order.
 soak:

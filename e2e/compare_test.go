@@ -133,8 +133,8 @@ type inputCase struct {
 	rejects, partitions int
 }
 
-func inputCases(t testing.TB) (cases []inputCase) {
-	for _, line := range readLines(t, filepath.Join("..", "testdata", "cases", "input.txt")) {
+func readCases(t testing.TB, name string) (cases []inputCase) {
+	for _, line := range readLines(t, filepath.Join("..", "testdata", "cases", name)) {
 		verb, rest, _ := strings.Cut(line, " ")
 		if verb == "#" {
 			cases = append(cases, inputCase{name: rest, commits: [][]string{nil}, columns: map[string]string{}})
@@ -164,21 +164,32 @@ func inputCases(t testing.TB) (cases []inputCase) {
 	return cases
 }
 
-// eachCase lands every case in both formats, and calls check with its table.
-func eachCase(t *testing.T, j *job, check func(t *testing.T, j *job, c inputCase, table, format string)) {
-	cases, settings := inputCases(t), []string{"lakemill.commit.interval=1h"}
-	require.Greater(t, len(cases), 25)
-	formats := []string{"parquet", "avro"}
+type caseCheck func(t *testing.T, j *job, c inputCase, table, format string)
+
+// eachCase lands every input case in both formats, and calls check with its table.
+func eachCase(t *testing.T, j *job, check caseCheck) {
+	landCases(t, j, readCases(t, "input.txt"), map[string]string{"parquet": "lakemill.write.format=parquet", "avro": "lakemill.write.format=avro"}, check)
+}
+
+// eachKeyedCase does so for the keyed cases and both table types, which land as Parquet and as Avro.
+func eachKeyedCase(t *testing.T, j *job, check caseCheck) {
+	landCases(t, j, readCases(t, "keyed.txt"), map[string]string{"parquet": "hoodie.table.type=COPY_ON_WRITE", "avro": mergeOnRead}, check)
+}
+
+// landCases takes the setting that gives each format.
+func landCases(t *testing.T, j *job, cases []inputCase, formats map[string]string, check caseCheck) {
+	settings := []string{"lakemill.commit.interval=1h", "self-optimizing.enabled=false"}
+	require.Greater(t, len(cases), 10)
 	for i, c := range cases {
-		for _, format := range formats {
-			for _, setting := range append(c.settings, "lakemill.write.format="+format) {
+		for format, chosen := range formats {
+			for _, setting := range append(c.settings, chosen) {
 				settings = append(settings, fmt.Sprintf("table.%s.case%d.%s", format, i, setting))
 			}
 		}
 	}
 	j.up(settings...)
 	for i, c := range cases {
-		for _, format := range formats {
+		for format := range formats {
 			t.Run(c.name+"/"+format, func(t *testing.T) {
 				j, table := j.with(t), fmt.Sprintf("%s.case%d", format, i)
 				for _, bodies := range c.commits {

@@ -21,12 +21,12 @@ import (
 func TestInteropTrino(t *testing.T) {
 	j, _ := realJob(t)
 	j.env = append(j.env, "LAKEMILL_HTTP_TOKEN=s3cret", "CATALOG_TOKEN=s3cret")
-	j.up("lakemill.commit.interval=100ms", "table.live.avro.hoodie.table.type=MERGE_ON_READ", "table.live.parquet."+optimistic, "table.shop.orders."+optimistic,
+	j.up("lakemill.commit.interval=250ms", "table.live.avro.hoodie.table.type=MERGE_ON_READ", "table.live.parquet."+optimistic, "table.shop.orders."+optimistic,
 		"table.live.parquet.hoodie.write.lock.provider=nats", "table.live.parquet.lakemill.partition-by=group",
-		"self-optimizing.min-plan-interval=3000", "table.live.avro.qbeast.preCommitHook.any=check", "table.live.avro.qbeast.preCommitHook.any.expr=addedRows >= 0")
+		"self-optimizing.min-plan-interval=10000", "table.live.avro.qbeast.preCommitHook.any=check", "table.live.avro.qbeast.preCommitHook.any.expr=addedRows >= 0")
 	j.commit("a.single", numbered(0, 3)...)
 	server := newTrino(j, "a.single")
-	for name, test := range map[string]func(*testing.T, *job, trino){"sql": trinoDeclaresAndDrops, "deletes": trinoDeletesDuringIngest} {
+	for name, test := range map[string]func(*testing.T, *job, trino){"sql": trinoDeclaresAndDrops, "deletes": trinoDeletesDuringIngest, "keyed": trinoReadsKeyedTables} {
 		t.Run(name, func(t *testing.T) { server.t = t; test(t, j.with(t), server) })
 	}
 }
@@ -77,13 +77,16 @@ func trinoDeclaresAndDrops(t *testing.T, j *job, trino trino) {
 func trinoDeletesDuringIngest(t *testing.T, j *job, trino trino) {
 	for _, table := range []string{"live.avro", "live.parquet"} {
 		p, deletedBelow := j.publishSteadily(table, 1), 0
+		j.awaitCommits(table, 1)
 		for deletes := 0; deletes < 3; {
 			j.awaitCommits(table, 3)
 			below, err := strconv.Atoi(fmt.Sprint(trino.query("SELECT max(id) m FROM " + table)[0]["m"]))
 			require.NoError(t, err)
 			// A delete that a rewrite overtakes fails whole, and its user runs it again.
 			if _, failure := trino.try(fmt.Sprintf("DELETE FROM %s WHERE id %% 2 = 1 AND id < %d", table, below)); failure == "" {
-				deletes, deletedBelow = deletes+1, below
+				if deletes, deletedBelow = deletes+1, below; deletes == 2 {
+					j.run("optimize", table)
+				}
 			} else {
 				require.Contains(t, failure, "missing data files")
 			}
@@ -105,6 +108,58 @@ func trinoDeletesDuringIngest(t *testing.T, j *job, trino trino) {
 		require.Len(t, outside, 3)
 		require.Equal(t, table == "live.avro", outside[0].CommitID != "", "the hooks ran")
 	}
+}
+
+func trinoReadsKeyedTables(t *testing.T, j *job, trino trino) {
+	py := newPyIceberg(j)
+	for seed, shape := range modelShapes() {
+		m := newModel(j, fmt.Sprint("keyed.t", seed), uint64(seed), shape)
+		for step := range 12 {
+			if m.send(); step == 6 && shape.laterSetting != "" {
+				j.run("config", "set", "table."+m.table+"."+shape.laterSetting)
+			}
+			j.flush(m.table)
+		}
+		const rows = "SELECT k.id, tag, part, rev, v FROM "
+		flat := func(rows []object) []object {
+			for _, row := range rows {
+				row["k"], row["id"] = object{"id": row["id"]}, nil
+			}
+			return rows
+		}
+		m.require(flat(trino.query(rows + m.table)))
+		if !slices.Contains(shape.settings, mergeOnRead) {
+			m.require(py.scan(j, m.table, "").Rows)
+		} else {
+			// Only the deletes are folded, and then all is rewritten.
+			j.run("config", "set", "table."+m.table+".self-optimizing.enabled=true", "table."+m.table+".self-optimizing.minor.trigger.file-count=2",
+				"table."+m.table+".self-optimizing.fragment-ratio=1000000000", "table."+m.table+".self-optimizing.major.trigger.duplicate-ratio=1")
+			eventually(t, "a fold", func() bool { return slices.Contains(j.fileContents(m.table), "position-deletes") })
+			m.require(flat(trino.query(rows + m.table)))
+		}
+		j.run("optimize", m.table)
+		m.require(flat(trino.query(rows + m.table)))
+		m.require(py.scan(j, m.table, "").Rows)
+	}
+
+	// The index learns of a row that an engine has deleted, so an older event is a new row.
+	j.run("config", "set", "table.keyed.shared."+recordKey+"id", "table.keyed.shared."+ordering+"rev", "table.keyed.shared."+mergeOnRead)
+	j.commit("keyed.shared", `{"id":1,"rev":5}`, `{"id":2,"rev":5}`)
+	trino.query("DELETE FROM keyed.shared WHERE id = 1")
+	trino.query("INSERT INTO keyed.shared VALUES (3, 5)")
+	j.commit("keyed.shared", `{"id":1,"rev":1}`, `{"id":2,"rev":1}`, `{"id":3,"rev":6}`)
+	requireRows(t, objects(t, `{"id":1,"rev":1}`, `{"id":2,"rev":5}`, `{"id":3,"rev":6}`), trino.query("SELECT * FROM keyed.shared"), false)
+}
+
+func TestInteropKeyedCases(t *testing.T) {
+	j, _ := realJob(t)
+	py := newPyIceberg(j)
+	eachKeyedCase(t, j, func(t *testing.T, j *job, c inputCase, table, format string) {
+		if format == "avro" {
+			j.run("optimize", table)
+		}
+		requireRows(t, c.rows, py.scan(j, table, "").Rows, false)
+	})
 }
 
 func TestInteropPyIcebergAndClickHouseByTheirRecipes(t *testing.T) {

@@ -95,14 +95,10 @@ func TestADeclaredTableKeepsItsShape(t *testing.T) {
 	requireRows(t, parseLines[object](t, `{"id":1,"n":2,"total":"9.50","zip code":"1234","more":1}
 {"id":2,"_rescued":"{\"n\":2.5,\"tags\":[\"x\",null]}"}
 {"id":6,"more":1.5,"to":{"city":"Oslo"}}`), read[object](j, "scan", "a.b"), false)
-	var reasons []any
-	for _, reject := range read[object](j, "rejects", "list", "a.b") {
-		reasons = append(reasons, reject["reason"])
-	}
-	require.Equal(t, []any{
+	require.Equal(t, []string{
 		`"id" is required, and the event has no value for it`, `"id" cannot take "four": the column is int, and required`,
 		`"to.city" is required, and the event has no value for it`,
-	}, reasons)
+	}, j.rejectReasons("a.b"))
 	j.run("optimize", "a.b", "--full")
 	j.run("verify", "a.b")
 	require.Equal(t, []string{"zip code"}, j.describe("a.b").PartitionBy)

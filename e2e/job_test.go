@@ -187,6 +187,10 @@ func parseLines[T any](t testing.TB, text string) (all []T) {
 
 type object = map[string]any
 
+func objects(t testing.TB, texts ...string) []object {
+	return parseLines[object](t, strings.Join(texts, "\n"))
+}
+
 func ask[T any](j *job, args ...string) []T {
 	j.t.Helper()
 	return parseLines[T](j.t, j.run(append(args, "--json")...))

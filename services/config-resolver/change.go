@@ -6,9 +6,11 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/lakemill/lakemill/events"
 	"github.com/lakemill/lakemill/services/internal/catalog"
+	"github.com/lakemill/lakemill/services/internal/commit"
 	"github.com/lakemill/lakemill/services/internal/config"
 	"github.com/lakemill/lakemill/services/internal/fault"
 	"github.com/lakemill/lakemill/services/internal/partition"
@@ -116,8 +118,8 @@ func (r *resolver) checkTable(ctx context.Context, name events.Table, before, af
 	if err := errors.Join(oldErr, err); err != nil {
 		return err
 	}
-	sameKey := slices.Equal(old.RecordKey, now.RecordKey)
-	if sameKey && maps.Equal(old.Pins, now.Pins) && slices.Equal(old.PartitionBy, now.PartitionBy) && slices.Equal(old.Upkeep.SortColumns, now.Upkeep.SortColumns) {
+	sameScope := old.KeyPerPartition == now.KeyPerPartition && (!now.KeyPerPartition || slices.Equal(old.PartitionBy, now.PartitionBy))
+	if sameScope && slices.Equal(old.RecordKey, now.RecordKey) && slices.Equal(old.Ordering, now.Ordering) && maps.Equal(old.Pins, now.Pins) && slices.Equal(old.PartitionBy, now.PartitionBy) && slices.Equal(old.Upkeep.SortColumns, now.Upkeep.SortColumns) {
 		return nil
 	}
 	table, err := catalog.Read(ctx, r.Catalog, name)
@@ -127,13 +129,24 @@ func (r *resolver) checkTable(ctx context.Context, name events.Table, before, af
 	} else if err != nil {
 		return err
 	}
-	if !sameKey {
+	if hasRows := table.Current().Summary().Int("total-data-files") > 0; hasRows && !sameKey(table, old.RecordKey, now.RecordKey) {
 		return settings.Invalid("%s cannot take a new record key: its rows were not written by that key; publish to a new table instead", name)
+	} else if hasRows && !sameScope {
+		return settings.Invalid("%s cannot change where its keys are unique, in the table or in a partition; publish to a new table instead", name)
 	}
 	if err := fits(table.Columns(), table.Specs, now.Table); err != nil {
 		return settings.Invalid("%s cannot take the change: %s", name, fault.Describe(err))
 	}
 	return nil
+}
+
+// sameKey also holds for the new name of a key column that an engine has renamed.
+func sameKey(table *catalog.Table, old, now []string) bool {
+	state, err := commit.StateOf(table)
+	return slices.EqualFunc(old, now, strings.EqualFold) || err == nil && len(now) > 0 && slices.EqualFunc(state.Key, now, func(id int, name string) bool {
+		path := table.Columns().Find(name)
+		return path != nil && path.Last().ID == id
+	})
 }
 
 func fits(columns *schema.Field, specs []partition.Spec, s *settings.Table) error {
@@ -144,9 +157,9 @@ func fits(columns *schema.Field, specs []partition.Spec, s *settings.Table) erro
 			}
 		}
 	}
-	for _, name := range s.Upkeep.SortColumns {
+	for _, name := range slices.Concat(s.Upkeep.SortColumns, s.RecordKey, s.Ordering) {
 		if path := columns.Find(name); path != nil && !path.Sortable() {
-			return fmt.Errorf("rows cannot be sorted by %s, which is not a single value", name)
+			return fmt.Errorf("rows cannot be sorted or keyed by %s, which is not a single value", name)
 		}
 	}
 	_, err := partition.Bind(s.PartitionBy, columns, specs)

@@ -13,6 +13,7 @@ import (
 
 	"github.com/lakemill/lakemill/events"
 	"github.com/lakemill/lakemill/services/internal/catalog"
+	"github.com/lakemill/lakemill/services/internal/commit"
 	"github.com/lakemill/lakemill/services/internal/recipe"
 	"github.com/lakemill/lakemill/services/internal/schema"
 	"github.com/lakemill/lakemill/services/internal/totals"
@@ -29,6 +30,10 @@ type description struct {
 	Formats     map[string]fileCount `json:"formats"`
 	DeleteFiles int64                `json:"deleteFiles"`
 	FileList    []fileInfo           `json:"fileList,omitempty"`
+	// Key is the record key of a keyed table.
+	Key []string `json:"key,omitempty"`
+	// exact is set if the row count allows for the delete files.
+	exact bool
 }
 
 type columnInfo struct {
@@ -99,6 +104,16 @@ func describe(ctx context.Context, table *catalog.Table) (description, error) {
 			d.Columns = append(d.Columns, columnInfo{path.Name(), f.TypeName(), f.ID, f.Required, f.Doc})
 		}
 	}
+	state, err := commit.StateOf(table)
+	if err != nil {
+		return d, err
+	}
+	for _, id := range state.Key {
+		if path := columns.FindID(id); path != nil {
+			d.Key = append(d.Key, path.Name())
+		}
+	}
+	_, d.exact = table.Current().Summary()[commit.SummaryLiveRows]
 	partitions, err := totals.Read(ctx, table)
 	add := func(format string, files, bytes int64) {
 		if files > 0 {
@@ -128,11 +143,14 @@ func (d description) print() error {
 	out := newGrid()
 	out.add("table", string(d.Table))
 	out.add("rows", humanize.Comma(d.Rows))
+	if len(d.Key) > 0 {
+		out.add("key", strings.Join(d.Key, ", "))
+	}
 	for _, format := range slices.Sorted(maps.Keys(d.Formats)) {
 		out.add(format, counted(d.Formats[format].Files, "file")+", "+size(d.Formats[format].Bytes))
 	}
 	if d.DeleteFiles > 0 {
-		out.add("deletes", counted(d.DeleteFiles, "file")+"; the row count includes the rows that they delete")
+		out.add("deletes", counted(d.DeleteFiles, "file")+map[bool]string{false: "; the row count includes the rows that they delete"}[d.exact])
 	}
 	if len(d.PartitionBy) > 0 {
 		out.add("partitions", fmt.Sprintf("%d, by %s", d.Partitions, strings.Join(d.PartitionBy, ", ")))

@@ -34,7 +34,7 @@ func scanCommand(a *access) *cobra.Command {
 		Example: "  lakemill scan shop.orders --limit 5\n  lakemill scan shop.orders --added 4815162342 --json",
 		RunE:    onTable(s.run),
 	}
-	cmd.Flags().StringVar(&s.added, "added", "", "only the rows that the commit with this `snapshot` id took in")
+	cmd.Flags().StringVar(&s.added, "added", "", "only the rows that the commit with this `snapshot` id took in, and the keys that it deleted")
 	cmd.Flags().StringVar(&s.snapshot, "snapshot", "", "the table as it was at this `snapshot` id")
 	cmd.Flags().Int64Var(&s.limit, "limit", -1, "stop after so many rows")
 	cmd.Flags().StringVar(&s.format, "format", "table", "table, json or csv")
@@ -54,10 +54,10 @@ func (s *scanner) run(ctx context.Context, name events.Table, _ []string) error 
 	if err != nil {
 		return err
 	}
-	files, root, err := s.choose(ctx, table)
+	read, root, err := s.choose(ctx, table)
 	if err == nil {
 		out, left := s.printer(root), s.limit
-		err = scan.Files(ctx, table, files, root, func(r []byte) error {
+		err = read(func(r []byte) error {
 			if left--; left == -1 {
 				return errEnough
 			}
@@ -74,12 +74,18 @@ func (s *scanner) run(ctx context.Context, name events.Table, _ []string) error 
 	return err
 }
 
+// rowSource calls each with every row to print.
+type rowSource func(each func([]byte) error) error
+
 // choose gives an older snapshot with the columns that it had: a column may since have got a new id.
-func (s *scanner) choose(ctx context.Context, table *catalog.Table) ([]catalog.File, *schema.Field, error) {
+func (s *scanner) choose(ctx context.Context, table *catalog.Table) (rowSource, *schema.Field, error) {
+	whole := func(snapshot *catalog.Snapshot, root *schema.Field) (rowSource, *schema.Field, error) {
+		files, err := table.LiveFiles(ctx, snapshot)
+		return func(each func([]byte) error) error { return scan.Files(ctx, table, files, root, each) }, root, err
+	}
 	asked := cmp.Or(s.added, s.snapshot)
 	if asked == "" {
-		files, err := table.LiveFiles(ctx, table.Current())
-		return files, table.Columns(), err
+		return whole(table.Current(), table.Columns())
 	}
 	id, err := strconv.ParseInt(asked, 10, 64)
 	if err != nil {
@@ -92,11 +98,10 @@ func (s *scanner) choose(ctx context.Context, table *catalog.Table) ([]catalog.F
 	if snapshot == nil || written == nil {
 		return nil, nil, fmt.Errorf("%s has no snapshot %d; `lakemill log %[1]s` lists them", table.Name, id)
 	}
-	files, err := scan.NewFiles(ctx, table, snapshot)
 	if s.snapshot != "" {
-		files, err = table.LiveFiles(ctx, snapshot)
+		return whole(snapshot, written.Root)
 	}
-	return files, written.Root, err
+	return func(each func([]byte) error) error { return scan.Changes(ctx, table, snapshot, written.Root, each) }, scan.ChangeSchema(snapshot, written.Root), nil
 }
 
 type rowPrinter struct {

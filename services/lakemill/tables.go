@@ -9,6 +9,7 @@ import (
 
 	"github.com/lakemill/lakemill/events"
 	"github.com/lakemill/lakemill/services/internal/catalog"
+	"github.com/lakemill/lakemill/services/internal/commit"
 	"github.com/lakemill/lakemill/services/internal/fault"
 )
 
@@ -26,7 +27,7 @@ func summarize(table *catalog.Table) tableSummary {
 	totals := table.Current().Summary()
 	summary := tableSummary{
 		Table: table.Name, MetadataLocation: table.MetadataLocation,
-		Rows: totals.Int("total-records"), Files: totals.Int("total-data-files"), Bytes: totals.Int("total-files-size"),
+		Rows: commit.Rows(table.Current()), Files: totals.Int("total-data-files"), Bytes: totals.Int("total-files-size"),
 	}
 	if current := table.Current(); current != nil {
 		summary.LastCommit = new(current.Time())

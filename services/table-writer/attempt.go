@@ -26,6 +26,7 @@ const (
 	stageOpen     = "open"
 	stageSource   = "source"
 	stageDecode   = "decode"
+	stageMerge    = "merge"
 	stageEncode   = "encode"
 	stageUpload   = "upload"
 	stageCommit   = "commit"
@@ -125,6 +126,9 @@ func (a *attempt) begin(ctx, working context.Context) error {
 	options := decode.Options{Pins: a.settings.Pins, OnMismatch: a.settings.OnMismatch, CanWiden: func(id int) (bool, error) { return a.canWiden(working, id) }}
 	for _, term := range a.settings.PartitionBy {
 		options.Fixed = append(options.Fixed, strings.ToLower(term.Column))
+	}
+	if err := a.keyOptions(&options); err != nil {
+		return fault.At(stageDecode, err)
 	}
 	if a.decoder, err = decode.New(a.columns, a.lastID, options); err != nil {
 		return fault.At(stageDecode, err)

@@ -15,6 +15,7 @@ import (
 	"github.com/lakemill/lakemill/services/internal/rejects"
 	"github.com/lakemill/lakemill/services/internal/wake"
 	"github.com/lakemill/lakemill/services/table-writer/decode"
+	"github.com/lakemill/lakemill/services/table-writer/keyed"
 	"github.com/lakemill/lakemill/services/table-writer/source"
 )
 
@@ -32,6 +33,8 @@ type batch struct {
 	rows   decode.Batch
 	change commit.Change
 	files  []encodedFile
+	// merged is what the batch does to a keyed table.
+	merged *keyed.Outcome
 }
 
 // decodeAll fills batches and seals them, until ctx ends or something fails.
@@ -219,7 +222,7 @@ func (a *attempt) seal(ctx context.Context) error {
 	b.change = commit.Change{
 		Operation: commit.Append, Origin: events.OriginWriter,
 		Columns: b.rows.Schema, LastColumnID: b.rows.LastID, Before: a.columns, LastColumnIDBefore: a.lastID, Spec: spec, SpecChosen: len(a.settings.PartitionBy) > 0,
-		Rows: int64(b.rows.Rows.Len()), Rejected: int64(len(b.rejects)), Rescued: b.rows.Rescued,
+		Rows: b.rows.Events, Rejected: int64(len(b.rejects)), Rescued: b.rows.Rescued,
 	}
 	if b.change.Positions, b.change.Shard, b.change.Retire = a.state.Positions, a.shard, b.retire; b.retire != nil {
 		a.state.Retired = b.retire.Through

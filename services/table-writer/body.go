@@ -21,6 +21,7 @@ import (
 	"github.com/lakemill/lakemill/services/internal/rejects"
 	"github.com/lakemill/lakemill/services/internal/row"
 	"github.com/lakemill/lakemill/services/internal/subject"
+	"github.com/lakemill/lakemill/services/table-writer/debezium"
 	"github.com/lakemill/lakemill/services/table-writer/decode"
 	"github.com/lakemill/lakemill/services/table-writer/source"
 )
@@ -130,6 +131,9 @@ func (a *attempt) decodeMessage(stream string, m source.Message) error {
 		return nil
 	}
 	a.decoder.Added = a.addedFields(a.decoder.Added[:0], stream, m)
+	if a.settings.Debezium {
+		_, a.decoder.OldKey = header(plain.Header, debezium.OldKeyHeader)
+	}
 	refused, err := a.decoder.Message(plain.Data, nil)
 	if err != nil {
 		return fault.At(stageDecode, fmt.Errorf("message %d of %s: %w", m.Sequence, stream, err))

@@ -87,7 +87,11 @@ func (a *attempt) commit(ctx context.Context, b *batch) error {
 	began := time.Now()
 	head := a.committer.Head()
 	var err error
-	if b.rows.Widened {
+	if a.keyed() && !a.settings.MergeOnRead {
+		a.committer.Rewriting.Lock()
+		defer a.committer.Rewriting.Unlock()
+	}
+	if b.rows.Widened || a.keyed() {
 		head, err = a.committer.Load(ctx)
 	}
 	if err == nil {
@@ -120,6 +124,12 @@ func (a *attempt) commit(ctx context.Context, b *batch) error {
 	} else if err != nil {
 		return fault.At(stageCommit, err)
 	}
+	if b.merged != nil {
+		// An index that misses this commit catches up before the next.
+		if err := b.merged.Committed(head.Snapshot(write.ID)); err != nil {
+			a.Log.Warn("cannot update the key index", "table", a.name, "error", fault.Describe(err))
+		}
+	}
 	a.commits, a.commitID = a.commits+1, ""
 	a.metrics.count(a.name, change, time.Since(began))
 	if err := a.announcer.Announce(ctx, head); err != nil {
@@ -141,14 +151,18 @@ func (a *attempt) commit(ctx context.Context, b *batch) error {
 
 // upload stores the batch's files, and adds them to its change.
 func (a *attempt) upload(ctx context.Context, head *catalog.Table, b *batch) error {
-	change, format := &b.change, a.settings.LandingFormat
+	change := &b.change
 	if err := change.Write.Begin(ctx); err != nil {
 		return err
 	}
-	if b.rows.Widened {
-		if err := a.rewriteAll(ctx, head, change); err != nil {
-			return err
-		}
+	var err error
+	if a.keyed() {
+		err = fault.At(stageMerge, a.merge(ctx, head, b))
+	} else if b.rows.Widened {
+		err = a.rewriteAll(ctx, head, change, nil)
+	}
+	if err != nil {
+		return err
 	}
 	puts, ctx := errgroup.WithContext(ctx)
 	puts.SetLimit(uploads)
@@ -156,8 +170,9 @@ func (a *attempt) upload(ctx context.Context, head *catalog.Table, b *batch) err
 		puts.Go(func() error { return rejects.Put(ctx, a.Store, change.Write, b.rejects) })
 	}
 	for _, encoded := range b.files {
-		key := change.Write.DataKey(format)
-		file, err := catalog.NewFile(head.URL(key), format, change.Spec, encoded.partition, encoded.summary)
+		kind := encoded.kind
+		key := change.Write.DataKey(kind.format)
+		file, err := kind.content.NewFile(head.URL(key), kind.format, kind.spec, encoded.partition, encoded.summary)
 		change.Add = append(change.Add, file)
 		puts.Go(func() error {
 			if err := cmp.Or(err, ctx.Err()); err != nil {

@@ -2,13 +2,17 @@ package tablewriter
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"iter"
 	"slices"
 
+	"github.com/lakemill/lakemill/services/internal/catalog"
 	"github.com/lakemill/lakemill/services/internal/datafile"
 	"github.com/lakemill/lakemill/services/internal/fault"
 	"github.com/lakemill/lakemill/services/internal/partition"
+	"github.com/lakemill/lakemill/services/internal/row"
+	"github.com/lakemill/lakemill/services/internal/schema"
 )
 
 // encodedFile is a data file that is not stored yet.
@@ -16,13 +20,24 @@ type encodedFile struct {
 	data      []byte
 	partition partition.Values
 	summary   datafile.Summary
+	kind      fileKind
+}
+
+// fileKind is what some files have in common.
+type fileKind struct {
+	content catalog.Content
+	format  datafile.Format
+	spec    partition.Spec
+	// columns are those of the rows, and stored the ones of them that the files get, or nil for all.
+	columns, stored *schema.Field
 }
 
 // encodeAll turns each sealed batch into files.
 func (a *attempt) encodeAll(ctx context.Context, abort func(error), encoded chan<- *batch) {
 	defer close(encoded)
 	for b := range a.sealed {
-		if ctx.Err() == nil {
+		// A keyed batch is first merged with the commit before it.
+		if ctx.Err() == nil && !a.keyed() {
 			a.encoders <- struct{}{}
 			err := fault.Guard(func() error { return a.encode(b) })
 			<-a.encoders
@@ -34,16 +49,15 @@ func (a *attempt) encodeAll(ctx context.Context, abort func(error), encoded chan
 	}
 }
 
-// encode writes one partition after another, so that memory does not grow with their number.
+func (a *attempt) dataKind(b *batch) fileKind {
+	return fileKind{format: a.settings.LandingFormat, spec: b.change.Spec, columns: b.change.Columns}
+}
+
 func (a *attempt) encode(b *batch) error {
 	if b.rows.Rows.Len() == 0 {
 		return nil
 	}
-	if len(b.change.Spec.Fields) == 0 {
-		if err := a.encodeFile(b, nil, b.rows.Rows.All()); err != nil {
-			return err
-		}
-	} else if err := a.encodePartitions(b); err != nil {
+	if err := b.encodeRows(a.dataKind(b), b.rows.Rows.All()); err != nil {
 		return err
 	}
 	b.rows.Rows.Release()
@@ -56,8 +70,13 @@ func (a *attempt) encode(b *batch) error {
 	return nil
 }
 
-func (a *attempt) encodePartitions(b *batch) error {
-	splitter, err := partition.NewSplitter(b.change.Spec, b.change.Columns)
+// encodeRows writes one partition after another, so that memory does not grow with their number.
+// There must be a row.
+func (b *batch) encodeRows(kind fileKind, rows iter.Seq[[]byte]) error {
+	if len(kind.spec.Fields) == 0 {
+		return b.encodeFile(kind, nil, rows)
+	}
+	splitter, err := partition.NewSplitter(kind.spec, kind.columns)
 	if err != nil {
 		return err
 	}
@@ -67,35 +86,44 @@ func (a *attempt) encodePartitions(b *batch) error {
 	}
 	var groups []*group
 	byKey := map[string]*group{}
-	for row := range b.rows.Rows.All() {
-		key := splitter.Key(row)
+	for r := range rows {
+		key := splitter.Key(r)
 		g := byKey[string(key)]
 		if g == nil {
 			g = &group{values: splitter.Values()}
 			byKey[string(key)], groups = g, append(groups, g)
 		}
-		g.rows = append(g.rows, row)
+		g.rows = append(g.rows, r)
 	}
 	for _, g := range groups {
-		if err := a.encodeFile(b, g.values, slices.Values(g.rows)); err != nil {
+		if err := b.encodeFile(kind, g.values, slices.Values(g.rows)); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (a *attempt) encodeFile(b *batch, values partition.Values, rows iter.Seq[[]byte]) error {
+func (b *batch) encodeFile(kind fileKind, values partition.Values, rows iter.Seq[[]byte]) error {
 	var data bytes.Buffer
-	writer, err := datafile.NewWriter(a.settings.LandingFormat, &data, b.change.Columns)
+	writer, err := datafile.NewWriter(kind.format, &data, cmp.Or(kind.stored, kind.columns))
 	if err != nil {
 		return err
 	}
-	for row := range rows {
-		if err := writer.Write(row); err != nil {
+	var projection *row.Projection
+	var projected []byte
+	if kind.stored != nil {
+		projection = row.Project(kind.columns, kind.stored)
+	}
+	for r := range rows {
+		if projection != nil {
+			projected = projection.Append(projected[:0], r)
+			r = projected
+		}
+		if err := writer.Write(r); err != nil {
 			return err
 		}
 	}
 	summary, err := writer.Close()
-	b.files = append(b.files, encodedFile{data.Bytes(), values, summary})
+	b.files = append(b.files, encodedFile{data.Bytes(), values, summary, kind})
 	return err
 }

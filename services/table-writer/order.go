@@ -127,8 +127,10 @@ func planRetype(head *catalog.Table, s *settings.Table, column, typeName string)
 			}
 		}
 	}
-	if slices.ContainsFunc(s.RecordKey, func(key string) bool { return strings.EqualFold(key, column) }) {
-		return nil, fmt.Errorf("%s is the record key, so its type cannot change", column)
+	for _, name := range slices.Concat(s.RecordKey, s.Ordering) {
+		if path := head.Columns().Find(name); len(s.RecordKey) > 0 && path != nil && retyper.To.FindID(path.Last().ID) == nil {
+			return nil, fmt.Errorf("%s is the record key or the ordering field, so its type cannot change", name)
+		}
 	}
 	for name, pinned := range s.Pins {
 		if path := retyper.To.Find(name); path != nil && pinned.Check(name, path.Last()) != nil {

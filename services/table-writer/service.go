@@ -23,6 +23,7 @@ import (
 	"github.com/lakemill/lakemill/services/internal/roster"
 	"github.com/lakemill/lakemill/services/internal/service"
 	"github.com/lakemill/lakemill/services/internal/upkeep"
+	"github.com/lakemill/lakemill/services/table-writer/index"
 	"github.com/lakemill/lakemill/services/table-writer/source"
 )
 
@@ -44,6 +45,7 @@ type writer struct {
 	memory  *memory
 	metrics *metrics
 	upkeep  *upkeep.Shop
+	indexes *index.Store
 	// encoders bounds how many files are encoded at once.
 	encoders   chan struct{}
 	tableCount atomic.Int64
@@ -59,6 +61,8 @@ func run(ctx context.Context, env service.Env, groupName string, mostTables int6
 	}
 	w.metrics = newMetrics(env.Metrics, w.memory)
 	w.upkeep = upkeep.NewShop(env, w.config, w.gate, upkeep.Inline)
+	w.indexes = index.NewStore(env.Scratch, env.Memory/8, env.Log)
+	defer w.indexes.Close()
 	var err error
 	if w.group, err = env.Bus.Join(ctx, groupName); err != nil {
 		return err

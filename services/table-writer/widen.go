@@ -76,19 +76,26 @@ func small(bound []byte) bool {
 	return n >= -1<<53 && n <= 1<<53
 }
 
-// rewriteAll makes the change replace every file of the table with one in the change's schema.
-func (a *attempt) rewriteAll(ctx context.Context, head *catalog.Table, change *commit.Change) error {
+// rewriteAll makes the change replace every file of the table with one in the change's schema. keep
+// says which rows stay, or is nil for all.
+func (a *attempt) rewriteAll(ctx context.Context, head *catalog.Table, change *commit.Change, keep func([]byte) bool) error {
 	files, err := head.LiveFiles(ctx, head.Current())
 	if err != nil {
 		return err
 	}
-	change.Operation, change.Alone = commit.Overwrite, true
+	change.Alone = true
+	return a.replace(ctx, head, change, files, nil, keep)
+}
+
+// replace makes the change remove files, and add their rows again but for those that deletes or keep take.
+func (a *attempt) replace(ctx context.Context, head *catalog.Table, change *commit.Change, files, deletes []catalog.File, keep func([]byte) bool) (err error) {
+	change.Operation = commit.Overwrite
 	for _, file := range files {
 		change.Remove = append(change.Remove, file.FilePath())
 	}
 	change.Add, err = rewrite.Job{
-		Store: a.Store, Table: head, Write: change.Write, Columns: change.Columns, Spec: change.Spec,
+		Store: a.Store, Table: head, Write: change.Write, Columns: change.Columns, Spec: change.Spec, Keep: keep,
 		Format: a.settings.LandingFormat, TargetSize: a.settings.Upkeep.TargetSize, Scratch: a.Scratch,
-	}.Run(ctx, files)
+	}.Run(ctx, slices.Concat(files, deletes))
 	return err
 }

@@ -69,12 +69,17 @@ func (c Content) NewFile(url string, format datafile.Format, spec partition.Spec
 	return File{DataFile: builder.Build()}, nil
 }
 
-// WithoutStatistics returns a data file's description without its bulk, for those who keep many.
-func (t *Table) WithoutStatistics(file File) (File, error) {
+// WithBoundsOf returns a data file's description with no statistics but the bounds of some columns,
+// for those who keep many.
+func (t *Table) WithBoundsOf(file File, ids []int) (File, error) {
 	if !file.IsData() {
 		return file, nil
 	}
-	light, err := NewFile(file.FilePath(), file.Format(), t.Spec(int(file.SpecID())), file.Partition(), datafile.Summary{Rows: file.Count(), Bytes: file.FileSizeBytes()})
+	summary := datafile.Summary{Rows: file.Count(), Bytes: file.FileSizeBytes(), Columns: map[int]datafile.Column{}}
+	for _, id := range ids {
+		summary.Columns[id] = datafile.Column{Lower: file.LowerBoundValues()[id], Upper: file.UpperBoundValues()[id]}
+	}
+	light, err := NewFile(file.FilePath(), file.Format(), t.Spec(int(file.SpecID())), file.Partition(), summary)
 	light.Sequence = file.Sequence
 	return light, err
 }
@@ -100,23 +105,6 @@ func (t *Table) PartitionText(file File) map[string]*string {
 // PartitionKey is equal for the files of one partition of one spec.
 func (t *Table) PartitionKey(file File) string {
 	return t.Spec(int(file.SpecID())).Key(file.Partition())
-}
-
-// MayApply reports whether a delete file can hold deletes for a data file, by the rules of the
-// Iceberg specification's scan planning.
-func (t *Table) MayApply(deletes, data File) bool {
-	if deletes.ContentType() == iceberg.EntryContentEqDeletes {
-		global := len(t.Spec(int(deletes.SpecID())).Fields) == 0
-		return data.Sequence < deletes.Sequence && (global || t.PartitionKey(deletes) == t.PartitionKey(data))
-	}
-	if data.Sequence > deletes.Sequence || t.PartitionKey(deletes) != t.PartitionKey(data) {
-		return false
-	}
-	if named := deletes.ReferencedDataFile(); named != nil {
-		return *named == data.FilePath()
-	}
-	lower, upper := deletes.LowerBoundValues()[datafile.DeletePathID], deletes.UpperBoundValues()[datafile.DeletePathID]
-	return string(lower) <= data.FilePath() && (upper == nil || data.FilePath() <= string(upper))
 }
 
 type manifestList struct {

@@ -35,9 +35,15 @@ func (b *builder) next(ctx context.Context, head *catalog.Table) (*catalog.Metad
 	}
 	b.attempts++
 	next := head.Clone()
+	// Each load of a table that does not exist makes up an id, and the write's files go by the one that it saw.
+	if !head.Exists() {
+		next.UUID = c.Write.uuid
+	}
 	applySchema(next, c)
 	applySpec(next, c)
-	state = state.Fenced(c.Epochs)
+	if state = state.Fenced(c.Epochs); c.Keyed != nil {
+		c.Keyed.apply(next, &state, c.Write.Sequence)
+	}
 	state = state.Moved(c.Moves)
 	state.Announced = max(state.Announced, c.Announced)
 	if c.Retire != nil {

@@ -3,6 +3,7 @@
 package commit
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -63,6 +64,8 @@ type Change struct {
 	Rows, Rejected, Rescued int64
 	// Misfit is the column that most of the rescued values did not fit, or "".
 	Misfit string
+	// Keyed is set on a writer's commit to a keyed table.
+	Keyed *Keyed
 	// Retire is set on a replay.
 	Retire *Retirement
 	// Run counts how often the job has been resumed.
@@ -124,6 +127,9 @@ func Check(head *catalog.Table, state State, c *Change) error {
 	}
 	if current := head.Columns(); !current.Covers(c.Columns) && (c.Before == nil || !current.Equal(c.Before) || head.LastColumnID != c.LastColumnIDBefore) {
 		return stale("its columns are not those that the files were written for")
+	}
+	if c.Keyed != nil {
+		return cmp.Or(checkKeyed(head, c), checkSpec(head, c))
 	}
 	return checkSpec(head, c)
 }

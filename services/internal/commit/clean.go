@@ -62,6 +62,7 @@ func (c *Committer) CleanFailed(ctx context.Context, owner string, policy Policy
 		return left, err
 	}
 	for _, w := range dead {
+		w.uuid = head.UUID
 		landed, err := head.Landed(ctx, w.ID, w.Sequence)
 		// Files that may be live stay. If they are not, they are orphans.
 		if landed || errors.Is(err, catalog.ErrGap) {

@@ -29,6 +29,9 @@ type Committer struct {
 	// OnConflict, if set, is told of each lost race.
 	OnConflict func()
 
+	// Rewriting is held by a writer while it replaces files. Upkeep that has lost a race to one takes it too.
+	Rewriting sync.Mutex
+
 	turn sync.Mutex
 	head atomic.Pointer[catalog.Table]
 }

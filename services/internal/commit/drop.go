@@ -57,7 +57,7 @@ func (c *Committer) Drop(ctx context.Context, own catalog.Warehouse, lock Lock, 
 }
 
 func (c *Committer) belongings(ctx context.Context, head *catalog.Table) (all []store.Object, err error) {
-	for _, folder := range []string{catalog.Folder(c.Table), RejectFolder(c.Table), head.ArchiveFolder()} {
+	for _, folder := range []string{catalog.Folder(c.Table), RejectFolder(c.Table), DeletedFolder(c.Table, head.UUID), head.ArchiveFolder()} {
 		objects, err := c.Store.List(ctx, folder)
 		if err != nil {
 			return nil, err

@@ -33,6 +33,9 @@ func (b *builder) manifests(ctx context.Context, head *catalog.Table, next *cata
 		return nil, nil, err
 	}
 	parents = slices.DeleteFunc(slices.Clone(parents), func(m iceberg.ManifestFile) bool { return liveEntries(m) == 0 })
+	if k := b.change.Keyed; k != nil && k.Scoped && !OneSpec(parents, b.change.Spec.ID) {
+		return nil, nil, stale("rows were moved to another partition spec")
+	}
 	touched, removed, err := b.findRemoved(ctx, head, parents)
 	if err != nil {
 		return nil, nil, err
@@ -138,7 +141,7 @@ func (b *builder) checkDeletes(ctx context.Context, head *catalog.Table, manifes
 				return nil
 			}
 			// An equality delete within a partition does not follow its rows into another spec.
-			if deletes.ContentType() == iceberg.EntryContentEqDeletes && int(deletes.SpecID()) == b.change.Spec.ID {
+			if deletes.ContentType() == iceberg.EntryContentEqDeletes && (head.Global(deletes) || int(deletes.SpecID()) == b.change.Spec.ID) {
 				return nil
 			}
 			for _, file := range removed {

@@ -22,6 +22,9 @@ type State struct {
 	Announced int64 `json:"announced"`
 	// Retired is the sequence number up to which the snapshots' rejects have been replayed.
 	Retired int64 `json:"retired,omitempty"`
+	// Key has the field ids of a keyed table's key, and Truncated the sequence number that its last truncate followed.
+	Key       []int `json:"key,omitempty"`
+	Truncated int64 `json:"truncated,omitempty"`
 	// LastMinor and LastFull are when upkeep last made such a run, or when the table was created.
 	LastMinor time.Time `json:"lastMinor"`
 	LastFull  time.Time `json:"lastFull"`

@@ -32,6 +32,10 @@ const (
 	SummaryMisfit      = "lakemill.misfit"
 	SummaryRun         = "lakemill.run"
 	SummaryAllRejected = "lakemill.total-rejected"
+	// These are of keyed tables.
+	SummaryLiveRows    = "lakemill.live-rows"
+	SummaryDeletedFile = "lakemill.deleted-keys"
+	SummaryTruncated   = "lakemill.truncated"
 	// SummaryOutside is on a snapshot that came through the gateway, and SummaryBranch on one not for main.
 	SummaryOutside = "lakemill.outside"
 	SummaryBranch  = "lakemill.branch"
@@ -83,6 +87,7 @@ func summarize(head *catalog.Table, c *Change, removed []catalog.File) catalog.S
 	if c.Misfit != "" {
 		summary[SummaryMisfit] = c.Misfit
 	}
+	summarizeKeys(summary, parent, c.Keyed)
 	maps.Copy(summary, c.tags)
 	if names := c.Write.policy.PostHooks; len(names) > 0 {
 		summary[SummaryPostHooks] = strings.Join(names, ",")

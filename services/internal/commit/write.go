@@ -1,6 +1,7 @@
 package commit
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -67,8 +68,9 @@ type Write struct {
 	// Sequence is the table's last sequence number when the write began.
 	Sequence int64
 
-	table   events.Table
-	tableID string
+	table events.Table
+	// tableID is "" if the table does not exist, and uuid what it will then be.
+	tableID, uuid string
 	// snapshotID is the current one when the write began, or -1.
 	snapshotID int64
 	store      store.Store
@@ -120,7 +122,7 @@ func (c *Committer) NewWrite(head *catalog.Table, owner string, policy Policy) (
 	state, err := StateOf(head)
 	w := &Write{
 		Owner: owner, Epoch: state.Epochs[owner], ID: 1 + rand.Int64N(math.MaxInt64), Sequence: head.LastSequence,
-		snapshotID: head.CurrentSnapshotID, table: c.Table, store: c.Store, policy: policy, stop: func() {},
+		snapshotID: head.CurrentSnapshotID, uuid: head.UUID, table: c.Table, store: c.Store, policy: policy, stop: func() {},
 	}
 	if head.Exists() {
 		w.tableID = head.UUID
@@ -187,7 +189,7 @@ func (w *Write) Withdraw(ctx context.Context, keys []string) error {
 // deleteFiles deletes the marker last.
 func (w *Write) deleteFiles(ctx context.Context) error {
 	folder := catalog.Folder(w.table)
-	for _, prefix := range []string{folder + "data/", folder + "metadata/", RejectFolder(w.table), markerFolder(w.table)} {
+	for _, prefix := range []string{folder + "data/", folder + "metadata/", RejectFolder(w.table), DeletedFolder(w.table, w.uuid), markerFolder(w.table)} {
 		objects, err := w.store.List(ctx, prefix+w.name())
 		if err != nil {
 			return err
@@ -207,6 +209,12 @@ func WriteOf(key string) string {
 		return w.name()
 	}
 	return ""
+}
+
+// SnapshotOf gives the id of the snapshot that a write's file is for.
+func SnapshotOf(key string) int64 {
+	w, _ := parseWrite(key)
+	return cmp.Or(w, &Write{}).ID
 }
 
 func parseWrite(key string) (*Write, bool) {

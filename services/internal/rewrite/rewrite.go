@@ -39,7 +39,10 @@ type Job struct {
 	// Progress, if set, is told of each input file that has been read.
 	Progress func(catalog.File)
 
-	deletes *scan.Deletes
+	// Keep, if set, says which rows of Columns stay.
+	Keep func([]byte) bool
+	// Deletes, if set, take the place of the delete files among the inputs.
+	Deletes *scan.Deletes
 }
 
 // Run rewrites the data files among inputs, less what the delete files among them delete, and returns
@@ -54,7 +57,9 @@ func (j Job) Run(ctx context.Context, inputs []catalog.File) ([]catalog.File, er
 	defer out.close()
 	byPartition := map[string][]catalog.File{}
 	var order []string
-	j.deletes = scan.NewDeletes(j.Table, inputs)
+	if j.Deletes == nil {
+		j.Deletes = scan.NewDeletes(j.Table, inputs)
+	}
 	for _, file := range inputs {
 		if !file.IsData() {
 			continue
@@ -92,9 +97,16 @@ func (j Job) read(ctx context.Context, files []catalog.File, each func([]byte) e
 	root, take := j.Columns, each
 	if j.Convert != nil {
 		root, take = j.From, func(r []byte) error { return each(j.Convert(r)) }
+	} else if j.Keep != nil {
+		take = func(r []byte) error {
+			if !j.Keep(r) {
+				return nil
+			}
+			return each(r)
+		}
 	}
 	for _, file := range files {
-		if err := j.deletes.File(ctx, file, root, take); err != nil {
+		if err := j.Deletes.File(ctx, file, root, take); err != nil {
 			return err
 		}
 		if j.Progress != nil {

@@ -5,10 +5,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 
 	"github.com/lakemill/lakemill/services/internal/catalog"
-	"github.com/lakemill/lakemill/services/internal/commit"
 	"github.com/lakemill/lakemill/services/internal/datafile"
 	"github.com/lakemill/lakemill/services/internal/fault"
 	"github.com/lakemill/lakemill/services/internal/schema"
@@ -74,14 +72,4 @@ func Files(ctx context.Context, table *catalog.Table, files []catalog.File, root
 		}
 	}
 	return nil
-}
-
-// NewFiles returns the files with the rows that a commit took in. Files that it only rewrote keep an
-// older sequence number.
-func NewFiles(ctx context.Context, table *catalog.Table, snapshot *catalog.Snapshot) ([]catalog.File, error) {
-	if snapshot.Summary()["operation"] == commit.Replace {
-		return nil, nil
-	}
-	files, err := table.AddedFiles(ctx, snapshot)
-	return slices.DeleteFunc(files, func(f catalog.File) bool { return f.Sequence != snapshot.Sequence || !f.IsData() }), err
 }

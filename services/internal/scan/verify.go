@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"io"
 
+	"github.com/apache/iceberg-go"
+
 	"github.com/lakemill/lakemill/events"
 	"github.com/lakemill/lakemill/services/internal/catalog"
 	"github.com/lakemill/lakemill/services/internal/commit"
@@ -76,7 +78,10 @@ func verifyFile(ctx context.Context, table *catalog.Table, file catalog.File) er
 		return err
 	}
 	if !file.IsData() {
-		return File(ctx, table, file, datafile.PositionSchema(), func([]byte) error { return nil })
+		if file.ContentType() == iceberg.EntryContentPosDeletes {
+			root = datafile.PositionSchema()
+		}
+		return File(ctx, table, file, root, func([]byte) error { return nil })
 	}
 	spec := table.Spec(int(file.SpecID()))
 	splitter, err := partition.NewSplitter(spec, root)

@@ -14,6 +14,7 @@ import (
 // hudiKeys are the values that only feed other settings.
 type hudiKeys struct {
 	autoAdjust                     bool
+	index                          string
 	partitionFields, tables        []string
 	generator                      string
 	timeType, timeUnit, timeFormat string
@@ -45,11 +46,6 @@ func hudiKeysSection() []*Key {
 				transform := transformOf(text)
 				return transform, text, allowedIf(text == "" || transform != "")
 			})),
-		{
-			Name: keyRecordKey,
-			Doc:  "lakemill has no keyed tables, so this is ignored with a warning, and every event is appended. It cannot change on a table that exists.",
-			kind: list("columns, separated by commas", func(t *Table) *[]string { return &t.RecordKey }, nil),
-		},
 		{
 			Name: keyTables, Job: true, Doc: "Tables that each take their own keys from a file of their own.",
 			kind: list("tables, separated by commas", func(t *Table) *[]string { return &t.hudi.tables }, func(names []string) error {
@@ -114,5 +110,6 @@ func (t *Table) deriveHudiPartitions() error {
 			t.PartitionBy = append(t.PartitionBy, term)
 		}
 	}
+	t.KeyPerPartition = len(t.RecordKey) > 0 && !strings.HasPrefix(h.index, "GLOBAL_") && h.index != "RECORD_INDEX"
 	return nil
 }

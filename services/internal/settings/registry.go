@@ -37,6 +37,8 @@ const (
 	keyKeepCount      = "snapshot.keep.min-count"
 	keyMaxSnapshots   = "lakemill.snapshot.max-count"
 	keyRecordKey      = "hoodie.datasource.write.recordkey.field"
+	keyOrdering       = "hoodie.datasource.write.precombine.field"
+	keyIndexType      = "hoodie.index.type"
 	keyTables         = "hoodie.streamer.ingestion.tablesToBeIngested"
 )
 
@@ -50,6 +52,7 @@ type Section struct {
 var Registry = sync.OnceValue(func() []Section {
 	return []Section{
 		{"Writing", writingKeys()},
+		{"Keyed tables", keyedKeys()},
 		{"Concurrency", concurrencyKeys()},
 		{"Upkeep", upkeepKeys()},
 		{"Failure policy", failureKeys()},

@@ -81,7 +81,7 @@ func Resolve(entries []Entry, table events.Table) (*Resolved, error) {
 		return nil, Invalid("%s: %s for all tables does not say which table a message is for; add "+keyRoute+", or set it for one, as table.NS.NAME.%[2]s",
 			r.line(keySourceStream).Reason, keySourceStream)
 	}
-	r.notice(written)
+	r.notice(written, entries, table)
 	for i := range r.Lines {
 		line := &r.Lines[i]
 		if line.Value = Masked(line.Key, line.Value); line.Replaced != nil {
@@ -135,7 +135,7 @@ func (r *Resolved) Shown() map[string]string {
 	return values
 }
 
-func (r *Resolved) notice(written *Table) {
+func (r *Resolved) notice(written *Table, entries []Entry, table events.Table) {
 	add := func(holds bool, key, text string) {
 		if line := r.line(key); holds && line.Origin == OriginUser {
 			r.Notices = append(r.Notices, line.Reason+": "+text)
@@ -146,7 +146,13 @@ func (r *Resolved) notice(written *Table) {
 	add(written.Upkeep.RewriteAllAvro && !r.Upkeep.RewriteAllAvro, keyRewriteAllAvro, keyRewriteAllAvro+" is ignored, because "+keyLastingFormat+" is avro")
 	add(slices.ContainsFunc(r.Upkeep.SortColumns, IsHudiColumn), keySortColumns, "lakemill has no _hoodie_ columns, so sorting skips them")
 	add(len(written.PartitionBy) > 0 && len(r.hudi.partitionFields) > 0, keyPartitionPath, keyPartitionPath+" is ignored, because "+keyPartitionBy+" is set")
-	add(len(r.RecordKey) > 0, keyRecordKey, keyRecordKey+" is ignored: lakemill has no keyed tables, and appends every event")
+	add(len(r.RecordKey) > 0 && len(r.Ordering) == 0 && !r.Debezium, keyRecordKey,
+		"there is no "+keyOrdering+", so a key's last event on the stream wins; Hudi takes that field from its command line")
+	add(r.KeyPerPartition && r.Debezium, keyPartitionPath,
+		"a key is unique only within its partition, and a database's is unique in its table; set "+keyIndexType+"=GLOBAL_SIMPLE")
+	// What is set for all tables may be meant for those that have a key of their own.
+	add(len(r.RecordKey) == 0 && slices.ContainsFunc(entries, Entry{Table: table, Key: keyOrdering}.SameKey) &&
+		(table != "" || !slices.ContainsFunc(entries, func(e Entry) bool { return e.Key == keyRecordKey })), keyOrdering, keyOrdering+" is ignored, because there is no "+keyRecordKey)
 	for _, key := range []string{keyTimeType, keyTimeUnit, keyTimeFormat} {
 		add(r.hudi.generator != "TimestampBased", key, key+" is ignored, because the key generator is not TimestampBased")
 	}

@@ -43,7 +43,13 @@ type Table struct {
 	// Pins are by the column's dotted name in lower case.
 	Pins       map[string]schema.Pin
 	OnMismatch string
-	RecordKey  []string
+
+	// RecordKey is empty unless the table is keyed. Ordering is empty for stream order.
+	RecordKey, Ordering []string
+	// KeyPerPartition is set if a key is unique only within its partition.
+	KeyPerPartition bool
+	DeleteKeep      time.Duration
+	Debezium        bool
 
 	Metadata        bool
 	Optimistic      bool
@@ -164,6 +170,9 @@ func (t *Table) derive() error {
 	const mostShards = 256
 	if t.Shards > mostShards {
 		return &conflict{keyShards, fmt.Sprintf("it can be %d at most", mostShards)}
+	}
+	if t.Shards > 1 && len(t.RecordKey) > 0 {
+		return &conflict{keyShards, "a keyed table has one writer, so that each key's events keep their order; remove it, or " + keyRecordKey}
 	}
 	if t.Shards > 1 && !t.Optimistic {
 		return &conflict{keyShards, "shards commit side by side, so it needs " + keyMode + "=" + optimistic}

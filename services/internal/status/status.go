@@ -239,7 +239,7 @@ func (g *gatherer) readTable(ctx context.Context, t *Table) (commit.State, error
 		return commit.State{}, err
 	}
 	if current := head.Current(); current != nil {
-		t.LastCommit, t.Rows, t.Rejects = new(current.Time()), current.Summary().Int("total-records"), commit.AllRejected(head.Metadata)
+		t.LastCommit, t.Rows, t.Rejects = new(current.Time()), commit.Rows(current), commit.AllRejected(head.Metadata)
 	}
 	t.Notices = append(t.Notices, advice(head)...)
 	state, err := commit.StateOf(head)

@@ -8,6 +8,7 @@ import (
 
 	"github.com/lakemill/lakemill/services/internal/catalog"
 	"github.com/lakemill/lakemill/services/internal/commit"
+	"github.com/lakemill/lakemill/services/internal/deleted"
 	"github.com/lakemill/lakemill/services/internal/fault"
 	"github.com/lakemill/lakemill/services/internal/rejects"
 	"github.com/lakemill/lakemill/services/internal/settings"
@@ -52,6 +53,10 @@ func (h *historian) round(ctx context.Context, s *settings.Table) (time.Duration
 		return pause, nil
 	}
 	err = errors.Join(h.clean(ctx, head, u, time.Now()), rejects.Expire(ctx, h.committer, s.RejectsKeep))
+	if len(s.RecordKey) > 0 {
+		// `scan --added` needs a commit's deleted keys for as long as its rows.
+		err = errors.Join(err, deleted.Expire(ctx, h.Store, head, max(s.DeleteKeep, u.KeepDuration+u.CleanGrace)))
+	}
 	if u.CleanOrphans && err == nil && time.Since(h.sweptAt) >= min(u.OrphanAge/2, 24*time.Hour) {
 		if err = h.sweep(ctx, u.OrphanAge); err == nil {
 			h.sweptAt = time.Now()

@@ -91,6 +91,11 @@ func (c *compactor) compact(ctx context.Context, s *settings.Table, o *order.Pro
 	policy := hooks.Policy(c.Env, s)
 	c.commitID = ""
 	for attempt := 1; ; attempt++ {
+		// A copy-on-write writer under steady updates would take some file of every plan.
+		if attempt == 2 {
+			c.committer.Rewriting.Lock()
+			defer c.committer.Rewriting.Unlock()
+		}
 		head, err := c.load(ctx)
 		if err != nil {
 			return err
@@ -125,6 +130,18 @@ func (c *compactor) compact(ctx context.Context, s *settings.Table, o *order.Pro
 	}
 }
 
+// noteDamage reports whether an error is that of a damaged file.
+func (c *compactor) noteDamage(err error) bool {
+	found, ok := errors.AsType[*scan.DamageError](err)
+	if ok && c.damaged == nil {
+		c.damaged = map[string]damage{}
+	}
+	if ok {
+		c.damaged[found.Path] = damage{found, time.Now()}
+	}
+	return ok
+}
+
 func (c *compactor) damageReport() error {
 	if len(c.damaged) == 0 {
 		return nil
@@ -140,12 +157,11 @@ func (c *compactor) execute(ctx context.Context, p *plan, s *settings.Table, pol
 	if len(p.tasks) == 0 && !p.idleDeletes() {
 		return nil
 	}
-	select {
-	case c.rewrites <- struct{}{}:
-		defer func() { <-c.rewrites }()
-	case <-ctx.Done():
-		return ctx.Err()
+	release, err := c.takeSlot(ctx)
+	if err != nil {
+		return err
 	}
+	defer release()
 	for tasks, first := p.tasks, true; first || len(tasks) > 0; first = false {
 		count, bytes := 0, int64(0)
 		for ; count < len(tasks) && count < commitTasks && bytes < commitBytes; count++ {
@@ -157,6 +173,16 @@ func (c *compactor) execute(ctx context.Context, p *plan, s *settings.Table, pol
 		tasks = tasks[count:]
 	}
 	return nil
+}
+
+// takeSlot waits for the memory that a rewrite needs.
+func (c *compactor) takeSlot(ctx context.Context) (release func(), err error) {
+	select {
+	case c.rewrites <- struct{}{}:
+		return func() { <-c.rewrites }, nil
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
 }
 
 // commit rewrites the tasks and replaces their files. Appends that come meanwhile do not disturb it.
@@ -175,19 +201,26 @@ func (c *compactor) commit(ctx context.Context, p *plan, tasks []task, last bool
 	}
 	job := rewrite.Job{
 		Store: c.Store, Table: head, Write: write, Columns: change.Columns, Spec: change.Spec, Format: s.LastingFormat,
-		TargetSize: s.Upkeep.TargetSize, SortBy: sortColumns(s, change.Columns), Scratch: c.Scratch, Progress: o.Read,
+		TargetSize: s.Upkeep.TargetSize, SortBy: sortColumns(s, change.Columns), Scratch: c.Scratch, Progress: o.Read, Deletes: p.deletes,
 	}
 	for _, t := range tasks {
-		inputs, outputs, err := c.rewrite(ctx, job, t, p.deletes)
+		inputs, outputs, err := c.rewrite(ctx, job, t)
 		if err != nil {
 			return fault.At("rewrite", err)
 		}
-		change.Add, change.Minor = append(change.Add, outputs...), change.Minor || t.minor && len(inputs) > 0
+		change.Add, change.Minor = append(change.Add, outputs...), change.Minor || t.minor && len(inputs)+len(t.folds) > 0
 		for _, file := range inputs {
 			change.Remove = append(change.Remove, file.FilePath())
 		}
+		for _, file := range t.folds {
+			folded, err := c.fold(ctx, p, write, file, s.LastingFormat)
+			if err != nil {
+				return fault.At("rewrite", err)
+			}
+			change.Add, change.Needs = append(change.Add, folded), append(change.Needs, file.FilePath())
+		}
 	}
-	if change.Remove = append(change.Remove, p.retire(change.Remove)...); len(change.Remove) == 0 {
+	if change.Remove = append(change.Remove, p.retire(slices.Concat(change.Remove, change.Needs))...); len(change.Remove)+len(change.Add) == 0 {
 		return nil
 	}
 	c.commitID = cmp.Or(c.commitID, uuid.NewString())
@@ -204,19 +237,14 @@ func (c *compactor) commit(ctx context.Context, p *plan, tasks []task, last bool
 
 // rewrite returns the files that it replaces, and those that take their place. A damaged file stays
 // where it is, and the others go on without it.
-func (c *compactor) rewrite(ctx context.Context, job rewrite.Job, t task, deletes []catalog.File) (inputs, outputs []catalog.File, err error) {
+func (c *compactor) rewrite(ctx context.Context, job rewrite.Job, t task) (inputs, outputs []catalog.File, err error) {
 	for inputs = slices.Clone(t.files); len(inputs) > 0; {
-		outputs, err = job.Run(ctx, slices.Concat(inputs, deletes))
-		found, ok := errors.AsType[*scan.DamageError](err)
-		if !ok {
+		outputs, err = job.Run(ctx, inputs)
+		if !c.noteDamage(err) {
 			return inputs, outputs, err
 		}
-		if c.damaged == nil {
-			c.damaged = map[string]damage{}
-		}
-		c.damaged[found.Path] = damage{found, time.Now()}
 		before := len(inputs)
-		if inputs = slices.DeleteFunc(inputs, func(f catalog.File) bool { return f.FilePath() == found.Path }); len(inputs) == before {
+		if inputs = slices.DeleteFunc(inputs, func(f catalog.File) bool { return c.damaged[f.FilePath()].err != nil }); len(inputs) == before {
 			break // it is a delete file, without which none of them can be read
 		}
 	}

@@ -82,7 +82,7 @@ func Plan(files []Candidate, s *settings.Table, o Occasion) []Choice {
 		case f.Format != s.LastingFormat && (o.Asked || full):
 			choice.Why = fmt.Sprintf("it is %s, and the lasting format is %s", f.Format, s.LastingFormat)
 		case f.Deleted > 0 && (o.Asked || full || float64(f.Deleted) > u.DeletedRatio*float64(f.Rows)):
-			choice.Why = fmt.Sprintf("up to %d of its %d rows are deleted", f.Deleted, f.Rows)
+			choice.Why = fmt.Sprintf("%d of its %d rows are deleted", f.Deleted, f.Rows)
 		case choice.Minor:
 			choice.Why = fmt.Sprintf("it is one of %d fragments", fragments)
 		case isUndersized(f) && undersized >= 2 && undersizedBytes >= u.TargetSize:
@@ -95,6 +95,14 @@ func Plan(files []Candidate, s *settings.Table, o Occasion) []Choice {
 		choices = append(choices, choice)
 	}
 	return choices
+}
+
+// FoldDue reports whether a partition's equality deletes are to be worked out and removed. They count as
+// fragments do, and go along with any rewrite. Deleted is only an estimate so far.
+func FoldDue(files []Candidate, equalityFiles int, s *settings.Table, o Occasion) bool {
+	u := s.Upkeep
+	return o.allowed(s) && equalityFiles > 0 &&
+		(o.Asked || o.periodicFull(s) || equalityFiles >= u.MinorCount || passed(u.MinorInterval, o.SinceMinor) || len(Plan(files, s, o)) > 0)
 }
 
 // measure counts the files that match, and their bytes. Files that all came out of one rewrite count

@@ -131,6 +131,14 @@ func (s *columns) link(parent *column, field *schema.Field, key string) *column 
 	return c
 }
 
+// top is the column of the root that c is, or is in.
+func (c *column) top() *column {
+	for c.depth > 1 {
+		c = c.parent
+	}
+	return c
+}
+
 func (c *column) childPath(name string) string {
 	switch {
 	case c.parent == nil:

@@ -11,7 +11,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"strings"
+	"slices"
 
 	"github.com/lakemill/lakemill/services/internal/fault"
 	"github.com/lakemill/lakemill/services/internal/row"
@@ -27,6 +27,11 @@ type Options struct {
 	OnMismatch string
 	// Fixed names the columns, in lower case, whose type may never change.
 	Fixed []string
+	// Key makes the table keyed. Ordering are its ordering columns, and Scope those that a key is unique
+	// within. All are dotted names.
+	Key, Ordering, Scope []string
+	// Debezium makes each event a change event.
+	Debezium bool
 	// CanWiden says whether the committed values of the long column with this id can be rewritten
 	// as doubles.
 	CanWiden func(id int) (bool, error)
@@ -49,7 +54,13 @@ type Batch struct {
 	// Widened is set when a column that has committed values became a double. Schema then names its
 	// old id in Was, and the table's files must be rewritten in the same commit.
 	Widened bool
-	Rescued int64
+	// Events counts those that were taken in.
+	Events int64
+	// Ops has, for a keyed table, what each row stands for.
+	Ops []Op
+	// Unchanged has, by the index of a row, the columns that keep their earlier value.
+	Unchanged map[int][]int
+	Rescued   int64
 	// Misfits counts the rescued values that have a column, by its name.
 	Misfits map[string]int64
 }
@@ -61,7 +72,11 @@ type Decoder struct {
 	// Added are fields to put into every event, each begun with AppendAddedKey and ended with a comma.
 	Added []byte
 
+	// OldKey is the JSON of the key that the next rows had before, or "".
+	OldKey string
+
 	options Options
+	changes
 	columns
 	batch Batch
 
@@ -90,7 +105,7 @@ func New(root *schema.Field, lastID int, options Options) (*Decoder, error) {
 }
 
 // Size is the memory that the unsealed rows hold.
-func (d *Decoder) Size() int { return d.batch.Rows.Size() }
+func (d *Decoder) Size() int { return d.batch.Rows.Size() + len(d.batch.Ops)*mergeBytes }
 
 // Seal hands over the rows so far, with the schema that they need.
 func (d *Decoder) Seal() Batch {
@@ -120,7 +135,9 @@ func (d *Decoder) Seal() Batch {
 // makes no row to rejects. After an error the decoder is of no more use.
 func (d *Decoder) Message(body []byte, rejects []Reject) ([]Reject, error) {
 	first := tape.SkipSpace(body, len(body)-len(bytes.TrimPrefix(body, []byte("\xef\xbb\xbf"))))
-	if first == len(body) {
+	if first == len(body) && d.options.Debezium {
+		return rejects, nil // a tombstone
+	} else if first == len(body) {
 		return append(rejects, Reject{"the message is empty", body}), nil
 	}
 	reject := func(reason string, start, end int) {
@@ -146,7 +163,7 @@ func (d *Decoder) Message(body []byte, rejects []Reject) ([]Reject, error) {
 			token = 1
 		}
 		for ; int(token) < len(tokens); token = tokens[token].Next {
-			reason, err := d.eventWithAdded(token)
+			reason, err := d.take(token)
 			if err != nil {
 				return rejects, err
 			}
@@ -200,12 +217,17 @@ func (d *Decoder) event(token uint32) (reason string, err error) {
 	if d.object(d.root, token); d.err != nil {
 		return "", d.err
 	}
-	if d.lacking != nil {
+	if len(d.options.Key) > 0 {
+		reason = d.checkKeys()
+	}
+	if reason == "" && d.lacking != nil && d.op == Upsert && !slices.Contains(d.unchanged, d.lacking.top().key) {
 		reason = d.explainLack("required", d.lacking.path)
+	}
+	if reason != "" {
 		d.rollBack(0)
 		return reason, nil
 	}
-	if len(d.rescued) > 0 {
+	if len(d.rescued) > 0 && d.op == Upsert {
 		switch d.options.OnMismatch {
 		case "reject":
 			reason = d.explain(d.rescued[0])
@@ -221,7 +243,9 @@ func (d *Decoder) event(token uint32) (reason string, err error) {
 			row.Visit(d.root.Field, r, 0, c.Field, func(at int) { toDouble(r[at:]) })
 		}
 	}
-	d.batch.Rows.Append(d.out)
+	if d.batch.Rows.Append(d.out); len(d.options.Key) > 0 {
+		d.batch.Ops = append(d.batch.Ops, d.op)
+	}
 	return "", nil
 }
 
@@ -249,7 +273,7 @@ func (d *Decoder) explain(r rescued) string {
 // explainLack says why the event in hand has no value for a column that needs one.
 func (d *Decoder) explainLack(role, path string) string {
 	for _, r := range d.rescued {
-		if strings.EqualFold(r.path, path) {
+		if leadsTo(r.path, path) {
 			return fmt.Sprintf("%s, and %s", d.explain(r), role)
 		}
 	}

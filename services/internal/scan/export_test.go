@@ -1,0 +1,3 @@
+package scan
+
+func (d *Deletes) LimitKeys(limit int) { d.keys.limit = limit }
