@@ -120,10 +120,10 @@ func trinoReadsKeyedTables(t *testing.T, j *job, trino trino) {
 			}
 			j.flush(m.table)
 		}
-		const rows = "SELECT k.id, tag, part, rev, v FROM "
+		const rows = "SELECT k, id, tag, part, rev, v FROM "
 		flat := func(rows []object) []object {
 			for _, row := range rows {
-				row["k"], row["id"] = object{"id": row["id"]}, nil
+				row["k"] = object{"id": row["k"].([]any)[0]}
 			}
 			return rows
 		}
@@ -134,7 +134,7 @@ func trinoReadsKeyedTables(t *testing.T, j *job, trino trino) {
 			// Only the deletes are folded, and then all is rewritten.
 			j.run("config", "set", "table."+m.table+".self-optimizing.enabled=true", "table."+m.table+".self-optimizing.minor.trigger.file-count=2",
 				"table."+m.table+".self-optimizing.fragment-ratio=1000000000", "table."+m.table+".self-optimizing.major.trigger.duplicate-ratio=1")
-			eventually(t, "a fold", func() bool { return slices.Contains(j.fileContents(m.table), "position-deletes") })
+			eventually(t, "a fold", func() bool { return len(j.folds(m.table)) > 0 })
 			m.require(flat(trino.query(rows + m.table)))
 		}
 		j.run("optimize", m.table)

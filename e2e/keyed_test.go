@@ -17,12 +17,11 @@ import (
 	"github.com/lakemill/lakemill/events"
 )
 
-// fileContents lists what the announced files hold.
-func (j *job) fileContents(table string) (contents []string) {
-	for _, file := range announced[events.FileAdded](j, events.KindFileAdded, table) {
-		contents = append(contents, file.Content)
-	}
-	return contents
+// folds lists the position delete files that upkeep has added.
+func (j *job) folds(table string) []events.FileAdded {
+	return slices.DeleteFunc(announced[events.FileAdded](j, events.KindFileAdded, table), func(f events.FileAdded) bool {
+		return f.Content != "position-deletes" || f.Operation != "replace"
+	})
 }
 
 func (j *job) rejectReasons(table string) (reasons []string) {
@@ -85,6 +84,7 @@ func TestDeletesAreFoldedWithoutARewrite(t *testing.T) {
 	j.commit("a.b", numbered(2, 3)...)
 	eventually(t, "three equality deletes to become one file", func() bool { return j.describe("a.b").DeleteFiles == 1 })
 	require.Contains(t, j.describe("a.b").FileList, large)
+	eventually(t, "its event", func() bool { return len(j.folds("a.b")) == 1 })
 	j.requireIDs("a.b", 100)
 
 	j.commit("a.b", numbered(3, 11)...)

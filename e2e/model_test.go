@@ -23,15 +23,16 @@ const (
 
 // shape is one way to key a table. laterSetting is set halfway through a run.
 type shape struct {
-	settings              []string
-	ordered, perPartition bool
-	laterSetting          string
+	settings                         []string
+	ordered, perPartition, nestedKey bool
+	laterSetting                     string
 }
 
 func modelShapes() (shapes []shape) {
 	for _, kind := range []string{"hoodie.table.type=COPY_ON_WRITE", mergeOnRead} {
 		shapes = append(shapes,
 			shape{settings: []string{kind}},
+			shape{settings: []string{kind, recordKey + "k.id,tag", "lakemill.partition-by=part"}, nestedKey: true},
 			shape{settings: []string{kind, ordering + "rev", "lakemill.partition-by=part"}, ordered: true, laterSetting: "lakemill.partition-by=bucket(2,rev)"},
 			shape{settings: []string{kind, ordering + "rev", hudiFields + "part"}, ordered: true, perPartition: true})
 	}
@@ -57,7 +58,7 @@ type modelEvent struct {
 
 func newModel(j *job, table string, seed uint64, s shape) *model {
 	args := []string{"config", "set"}
-	for _, setting := range append([]string{recordKey + "k.id,tag", "self-optimizing.enabled=false"}, s.settings...) {
+	for _, setting := range append([]string{recordKey + "id,tag", "self-optimizing.enabled=false"}, s.settings...) {
 		args = append(args, "table."+table+"."+setting)
 	}
 	j.run(args...)
@@ -69,7 +70,7 @@ func (m *model) send() {
 	var bodies []string
 	for range 1 + m.random.IntN(25) {
 		m.sent++
-		key, part := fmt.Sprintf(`"k":{"id":%d},"tag":"t%d"`, m.random.IntN(20)-5, m.random.IntN(2)), "null"
+		key, part := fmt.Sprintf(`"k":{"id":%d},"id":%[1]d,"tag":"t%d"`, m.random.IntN(20)-5, m.random.IntN(2)), "null"
 		if n := m.random.IntN(3); n > 0 && m.sent > 30 {
 			part = fmt.Sprintf(`"p%d"`, n)
 		}
@@ -147,7 +148,7 @@ func TestAKeyedTableEqualsAMap(t *testing.T) {
 					continue
 				}
 				for _, row := range read[object](j, "scan", "a.b", "--added", c.SnapshotID) {
-					key := fmt.Sprint(row["k"], row["tag"], map[bool]any{true: row["part"]}[s.perPartition])
+					key := fmt.Sprint(map[bool]any{false: row["id"], true: row["k"]}[s.nestedKey], " ", row["tag"], map[bool]any{true: row["part"]}[s.perPartition])
 					if _, had := copied[key]; row["_hoodie_is_deleted"] == true {
 						require.True(t, had, key)
 						delete(copied, key)

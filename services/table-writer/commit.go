@@ -87,7 +87,7 @@ func (a *attempt) commit(ctx context.Context, b *batch) error {
 	began := time.Now()
 	head := a.committer.Head()
 	var err error
-	if a.keyed() && !a.settings.MergeOnRead {
+	if a.settings.NamesFiles() {
 		a.committer.Rewriting.Lock()
 		defer a.committer.Rewriting.Unlock()
 	}

@@ -13,6 +13,7 @@ import (
 	"github.com/lakemill/lakemill/services/internal/deleted"
 	"github.com/lakemill/lakemill/services/internal/fault"
 	"github.com/lakemill/lakemill/services/internal/partition"
+	"github.com/lakemill/lakemill/services/internal/rewrite"
 	"github.com/lakemill/lakemill/services/internal/schema"
 	"github.com/lakemill/lakemill/services/table-writer/decode"
 	"github.com/lakemill/lakemill/services/table-writer/keyed"
@@ -87,7 +88,7 @@ func (a *attempt) merge(ctx context.Context, head *catalog.Table, b *batch) erro
 	if len(o.Rows) > 0 {
 		return b.encodeRows(a.dataKind(b), slices.Values(o.Rows))
 	}
-	if change.Operation == commit.Overwrite && len(change.Add) == 0 {
+	if change.Operation == commit.Overwrite && !slices.ContainsFunc(change.Add, catalog.File.IsData) {
 		change.Operation = commit.Delete
 	}
 	return nil
@@ -125,7 +126,16 @@ func (a *attempt) deleteByKey(ctx context.Context, head *catalog.Table, b *batch
 	for _, id := range ids {
 		paths = append(paths, change.Columns.FindID(id))
 	}
+	// Trino long failed on equality deletes by a field inside a struct.
+	if change.Operation = commit.Overwrite; slices.ContainsFunc(paths, func(p schema.Path) bool { return len(p) > 1 }) {
+		change.Keyed.Scoped, change.Keyed.Global = false, nil
+		job := rewrite.Job{Store: a.Store, Table: head, Write: change.Write, Format: kind.format}
+		return b.merged.Locate(ctx, func(data catalog.File, positions []int64) error {
+			file, err := job.DeleteAt(ctx, data, slices.Values(positions))
+			change.Add, change.Needs = append(change.Add, file), append(change.Needs, data.FilePath())
+			return err
+		})
+	}
 	kind.stored, kind.content = change.Columns.Select(paths...), catalog.Content{Kind: iceberg.EntryContentEqDeletes, EqualityIDs: ids}
-	change.Operation = commit.Overwrite
 	return b.encodeRows(kind, slices.Values(b.merged.Replaced))
 }

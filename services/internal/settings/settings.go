@@ -12,6 +12,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/lakemill/lakemill/events"
@@ -121,7 +122,13 @@ func (t *Table) Reads(table events.Table) bool {
 
 // AsyncCompaction reports whether avro-optimizer compacts the table, rather than its writer.
 func (t *Table) AsyncCompaction() bool {
-	return t.MergeOnRead && !t.Upkeep.CompactInline || t.Upkeep.ClusterAsync
+	return (t.MergeOnRead && !t.Upkeep.CompactInline || t.Upkeep.ClusterAsync) && !t.NamesFiles()
+}
+
+// NamesFiles reports whether the writer's updates may rewrite files or delete from them by position.
+// Compaction must then take turns with it, so it runs in the writer.
+func (t *Table) NamesFiles() bool {
+	return len(t.RecordKey) > 0 && (!t.MergeOnRead || slices.ContainsFunc(t.RecordKey, func(name string) bool { return strings.Contains(name, ".") }))
 }
 
 // Equal reports whether two tables have the same settings.

@@ -20,6 +20,8 @@ type shelf struct {
 	candidates []Candidate
 	// equalities are the paths of the equality delete files that may apply to any.
 	equalities map[string]bool
+	// positional has the number of position delete files of each.
+	positional []int
 }
 
 func (c *compactor) choose(ctx context.Context, p *plan, files []catalog.File, s *settings.Table, occasion Occasion) error {
@@ -40,7 +42,7 @@ func (c *compactor) choose(ctx context.Context, p *plan, files []catalog.File, s
 		if err != nil {
 			return err
 		}
-		shelves, due[i] = append(shelves, found), FoldDue(found.candidates, len(found.equalities), s, occasion)
+		shelves, due[i] = append(shelves, found), FoldDue(found.candidates, len(found.equalities)+slices.Max(append(found.positional, 1))-1, s, occasion)
 		anyDue = anyDue || due[i]
 	}
 	if anyDue {
@@ -87,6 +89,7 @@ func (c *compactor) survey(ctx context.Context, p *plan, files []catalog.File) (
 		if err != nil {
 			return found, err
 		}
+		positional := len(applying)
 		for _, each := range equalities[i] {
 			applying, found.equalities[each.FilePath()], deleted = append(applying, each), true, deleted+each.Count()*file.Count()/max(reached[each.FilePath()], 1)
 		}
@@ -98,7 +101,7 @@ func (c *compactor) survey(ctx context.Context, p *plan, files []catalog.File) (
 			candidate.Rewrite = write
 		}
 		if _, damaged := c.damaged[file.FilePath()]; !damaged {
-			found.files, found.candidates = append(found.files, file), append(found.candidates, candidate)
+			found.files, found.candidates, found.positional = append(found.files, file), append(found.candidates, candidate), append(found.positional, positional)
 		}
 	}
 	return found, nil
@@ -116,7 +119,7 @@ func (c *compactor) fill(ctx context.Context, p *plan, t *task, found shelf, fol
 		} else if err != nil {
 			return err
 		}
-		if found.candidates[i].Deleted, hit[i] = gone.Count(), byEquality; !byEquality {
+		if found.candidates[i].Deleted, hit[i] = gone.Count(), byEquality || found.positional[i] > 1 && gone != nil; !byEquality {
 			for path := range found.equalities {
 				delete(p.targets[path], file.FilePath())
 			}

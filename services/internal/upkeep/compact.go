@@ -91,7 +91,7 @@ func (c *compactor) compact(ctx context.Context, s *settings.Table, o *order.Pro
 	policy := hooks.Policy(c.Env, s)
 	c.commitID = ""
 	for attempt := 1; ; attempt++ {
-		// A copy-on-write writer under steady updates would take some file of every plan.
+		// Under steady updates, a writer that rewrites files or deletes by position would spoil every plan.
 		if attempt == 2 {
 			c.committer.Rewriting.Lock()
 			defer c.committer.Rewriting.Unlock()
@@ -213,7 +213,7 @@ func (c *compactor) commit(ctx context.Context, p *plan, tasks []task, last bool
 			change.Remove = append(change.Remove, file.FilePath())
 		}
 		for _, file := range t.folds {
-			folded, err := c.fold(ctx, p, write, file, s.LastingFormat)
+			folded, err := job.Fold(ctx, file)
 			if err != nil {
 				return fault.At("rewrite", err)
 			}

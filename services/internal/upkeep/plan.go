@@ -97,12 +97,13 @@ func Plan(files []Candidate, s *settings.Table, o Occasion) []Choice {
 	return choices
 }
 
-// FoldDue reports whether a partition's equality deletes are to be worked out and removed. They count as
-// fragments do, and go along with any rewrite. Deleted is only an estimate so far.
-func FoldDue(files []Candidate, equalityFiles int, s *settings.Table, o Occasion) bool {
+// FoldDue reports whether a partition's deletes are to become one position delete file for each data file.
+// The delete files beyond that count as fragments do, and go along with any rewrite. Deleted is only an
+// estimate so far.
+func FoldDue(files []Candidate, surplus int, s *settings.Table, o Occasion) bool {
 	u := s.Upkeep
-	return o.allowed(s) && equalityFiles > 0 &&
-		(o.Asked || o.periodicFull(s) || equalityFiles >= u.MinorCount || passed(u.MinorInterval, o.SinceMinor) || len(Plan(files, s, o)) > 0)
+	return o.allowed(s) && surplus > 0 &&
+		(o.Asked || o.periodicFull(s) || surplus >= u.MinorCount || passed(u.MinorInterval, o.SinceMinor) || len(Plan(files, s, o)) > 0)
 }
 
 // measure counts the files that match, and their bytes. Files that all came out of one rewrite count

@@ -41,15 +41,19 @@ func (s *search) slotOf(stub []byte) *slot {
 
 var errFound = errors.New("found")
 
-// holds reports whether a data file has a row with one of the keys. It reads the file's stubs only if its
-// partition and its bounds leave that open.
-func (s *search) holds(ctx context.Context, file catalog.File) (bool, error) {
-	if s.partitions != nil && int(file.SpecID()) == s.spec.ID && !s.partitions[s.head.PartitionKey(file)] {
-		return false, nil
+// mayHold goes by a file's partition and bounds.
+func (s *search) mayHold(file catalog.File) bool {
+	if !file.IsData() || s.partitions != nil && int(file.SpecID()) == s.spec.ID && !s.partitions[s.head.PartitionKey(file)] {
+		return false
 	}
 	low, high := file.Range(s.layout.key[0].Last())
 	next, _ := slices.BinarySearchFunc(s.slots, low, func(each *slot, low []byte) int { return bytes.Compare(each.key, low) })
-	if next == len(s.slots) || high != nil && bytes.Compare(s.slots[next].key, high) > 0 && !bytes.HasPrefix(s.slots[next].key, high) {
+	return next < len(s.slots) && (high == nil || bytes.Compare(s.slots[next].key, high) <= 0 || bytes.HasPrefix(s.slots[next].key, high))
+}
+
+// holds reports whether a file has a row with one of the keys.
+func (s *search) holds(ctx context.Context, file catalog.File) (bool, error) {
+	if !s.mayHold(file) {
 		return false, nil
 	}
 	err := scan.File(ctx, s.head, file, s.Stub, func(stub []byte) error {
@@ -87,6 +91,35 @@ func (o *Outcome) Holders(ctx context.Context) (holders, deletes []catalog.File,
 		}
 	}
 	return holders, deletes, err
+}
+
+// Locate calls each with the data files that have rows which are replaced, and where in them those are.
+// Rows that are deleted already do not count.
+func (o *Outcome) Locate(ctx context.Context, each func(data catalog.File, positions []int64) error) error {
+	s := o.replaced()
+	files, err := s.head.LiveFiles(ctx, s.head.Current())
+	deletes := scan.NewDeletes(s.head, files)
+	for i := 0; i < len(files) && err == nil; i++ {
+		if !s.mayHold(files[i]) {
+			continue
+		}
+		var positions []int64
+		position := int64(-1)
+		if err = scan.File(ctx, s.head, files[i], s.Stub, func(stub []byte) error {
+			if position++; s.slotOf(stub) != nil {
+				positions = append(positions, position)
+			}
+			return nil
+		}); err != nil || positions == nil {
+			continue
+		}
+		var gone scan.Bitmap
+		gone, _, err = deletes.Gone(ctx, files[i])
+		if positions = slices.DeleteFunc(positions, gone.Has); err == nil && len(positions) > 0 {
+			err = each(files[i], positions)
+		}
+	}
+	return err
 }
 
 // Keeps returns the test for a stored row, in the batch's columns, that is not replaced.

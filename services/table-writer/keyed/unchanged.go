@@ -63,11 +63,8 @@ func (o *Outcome) fetchUnchanged(ctx context.Context) error {
 	s := t.search(slices.SortedFunc(maps.Keys(waiting), func(a, b *slot) int { return bytes.Compare(a.key, b.key) }))
 	toStub := row.Project(t.columns, t.Stub)
 	for i := len(files) - 1; i >= 0 && err == nil && len(s.byKey) > 0; i-- {
-		holds := false
-		if files[i].IsData() {
-			holds, err = s.holds(ctx, files[i])
-		}
-		if !holds {
+		var holds bool
+		if holds, err = s.holds(ctx, files[i]); !holds {
 			continue
 		}
 		err = scan.File(ctx, t.head, files[i], t.columns, func(r []byte) error {
