@@ -3,26 +3,31 @@ TOOLS ?= $(HOME)/.cache/lakemill-tools
 # RACE=1 runs the tests, and the binary that they start, under the race detector. It needs a C compiler.
 RACE_FLAG = $(if $(RACE),-race)
 
-.PHONY: build run test test-interop lint bench bench-commits bench-keyed soak docs
+.PHONY: build dist run test test-interop lint bench bench-commits bench-keyed soak docs
 
 build:
-	CGO_ENABLED=0 go build -o bin/lakemill ./services/lakemill
+	CGO_ENABLED=0 go build -trimpath -o bin/lakemill ./services/lakemill
+
+# PLATFORMS can name fewer, as in PLATFORMS=linux/amd64.
+dist:
+	scripts/dist $(or $(PLATFORMS),linux/amd64 linux/arm64 darwin/amd64 darwin/arm64)
 
 run: build
 	bin/lakemill up --demo
 
 test:
-	go test $(RACE_FLAG) ./...
+	go test $(RACE_FLAG) -timeout 30m ./...
 
 test-interop:
-	scripts/install-tools $(TOOLS) minio nats pyiceberg clickhouse trino seaweedfs compose kustomize
-	LAKEMILL_TOOLS=$(TOOLS) go test -tags interop -count=1 -timeout 30m -run Interop ./...
+	scripts/install-tools $(TOOLS) minio nats natscli natsjs pyiceberg clickhouse trino seaweedfs compose kustomize prometheus chromium
+	LAKEMILL_TOOLS=$(TOOLS) go test -tags interop -count=1 -timeout 45m -run Interop ./...
 
 lint:
-	scripts/install-tools $(TOOLS) lint
+	scripts/install-tools $(TOOLS) lint typescript
 	@test -z "$$(gofmt -l .)" || { echo "gofmt would change:"; gofmt -l .; exit 1; }
 	go vet -tags interop ./...
 	$(TOOLS)/bin/golangci-lint run
+	$(TOOLS)/typescript/node_modules/.bin/tsc --noEmit --allowJs --checkJs --strict --target esnext --module esnext --moduleResolution bundler services/gateway/page/*.js
 
 # FILE names JSON Lines, also gzipped; EVENTS, TABLES, ROUNDS and MEMORY change the sizes.
 BENCH = LAKEMILL_TOOLS=$(TOOLS) FILE=$(abspath $(FILE)) go test -tags interop ./e2e -v -run '^$$' -benchtime 1x -timeout 60m -bench

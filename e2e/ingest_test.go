@@ -54,33 +54,6 @@ func httpGet(t testing.TB, url string) (int, string) {
 	return response.StatusCode, string(body)
 }
 
-func TestDemoNeedsNothingElse(t *testing.T) {
-	t.Parallel()
-	j, natsPort, httpPort := bareJob(t), freePort(t), freePort(t)
-	j.env = []string{"LAKEMILL_NATS_PORT=" + natsPort, "LAKEMILL_SYNC=always"}
-	up := spawn(t, j.command("up", "--demo", "--http-port", httpPort))
-	up.says("scan shop.orders")
-	up.says(filepath.Join(j.dir, "lakemill-data", "warehouse"))
-	up.says("shop.orders  #1 append")
-
-	j.url = "nats://127.0.0.1:" + natsPort
-	require.Len(t, ask[object](j, "scan", "shop.orders", "--limit", "2"), 2)
-	require.Contains(t, j.run("tables"), "shop.orders")
-	require.Contains(t, j.run("describe", "shop.orders"), "day(placed_at)")
-	j.fails(1, []string{"scan", "shop.order"}, "did you mean shop.orders?")
-	for route, want := range map[string]string{"healthz": "ok", "readyz": "ok", "metrics": `lakemill_rows_total{table="shop.orders"}`} {
-		status, body := httpGet(t, "http://127.0.0.1:"+httpPort+"/"+route)
-		require.Equal(t, http.StatusOK, status)
-		require.Contains(t, body, want)
-	}
-	require.Empty(t, j.status().Missing, "every service is registered with micro")
-
-	j.url = ""
-	j.fails(1, []string{"up", "--http-port", "0", "--nats-port", "0"}, "another lakemill is using", "--data")
-	up.stop()
-	require.NotContains(t, up.stderr.String(), "level=WARN")
-}
-
 func TestEventsOfACommit(t *testing.T) {
 	t.Parallel()
 	j := newJob(t)
@@ -109,7 +82,8 @@ func TestEventsOfACommit(t *testing.T) {
 	info, err := os.Stat(strings.TrimPrefix(files[0].Path, "file://"))
 	require.NoError(t, err)
 	require.Equal(t, events.FileAdded{
-		Table: "shop.orders", SnapshotID: first.SnapshotID, Operation: "append", Path: files[0].Path, Format: "parquet", Content: "data",
+		Table: "shop.orders", TableID: first.TableID, SnapshotID: first.SnapshotID, SequenceNumber: 1,
+		Operation: "append", Path: files[0].Path, Format: "parquet", Content: "data",
 		Partition: map[string]*string{"group": new("0")}, Rows: 2, Bytes: info.Size(),
 	}, files[0])
 	require.Equal(t, map[string]*string{"group": nil}, files[3].Partition)

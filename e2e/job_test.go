@@ -55,10 +55,17 @@ func bareJob(t testing.TB) *job {
 }
 
 func (j *job) startBus() {
-	var err error
-	j.server, err = server.NewServer(j.options.Clone())
-	require.NoError(j.t, err)
-	j.server.Start()
+	// A child that another test is starting holds a copy of the closed socket for a moment.
+	eventually(j.t, "the port of the bus", func() bool {
+		var err error
+		j.server, err = server.NewServer(j.options.Clone())
+		require.NoError(j.t, err)
+		if j.server.Start(); j.server.Addr() != nil {
+			return true
+		}
+		j.stopBus()
+		return false
+	})
 	require.True(j.t, j.server.ReadyForConnections(patience))
 }
 

@@ -92,7 +92,7 @@ func TestInteropPermissionsAllowTheWholePath(t *testing.T) {
 	b.as("hook").serveHook("stamp", func(_ context.Context, r hook.Request) (map[string]string, error) {
 		return map[string]string{"operation": r.Operation}, nil
 	})
-	watch := spawn(t, operator.command("watch"))
+	watch := spawn(t, operator.command("watch", "--name", "w"))
 
 	operator.run("config", "set", "qbeast.preCommitHook.h=stamp")
 	require.Contains(t, operator.run("config", "explain", "a.b"), "stamp")
@@ -108,7 +108,10 @@ func TestInteropPermissionsAllowTheWholePath(t *testing.T) {
 	operator.run("describe", "a.b", "--sql", "trino")
 	gateway := api{t: t, url: services[5].httpURL()}
 	gateway.ok("POST /v1/namespaces/a/tables/b", `{"updates":[{"action":"set-properties","updates":{"owner":"shop"}}]}`)
-	operator.commit("a.c", `{"id":0}`, "not json")
+	gateway.ok("POST /ingest/a.c", `{"id":0}`)
+	require.Empty(t, gateway.ok("GET /page/data/job", "")["warnings"])
+	require.Empty(t, gateway.ok("GET /page/data/tables/a.b", "")["problems"])
+	operator.commit("a.c", "not json")
 	operator.run("optimize", "a.c", "--full")
 	operator.fails(1, []string{"accept-gap", "a.c"}, "no gap")
 	require.Len(t, ask[object](operator, "rejects", "list", "a.c"), 1)

@@ -147,7 +147,7 @@ func (p *process) says(text string) {
 
 // httpURL is the address that a process has said it serves.
 func (p *process) httpURL() string {
-	return regexp.MustCompile(`(?:http=|health +)(https?://[\d.:]+)`).FindStringSubmatch(p.stdout.String() + p.stderr.String())[1]
+	return regexp.MustCompile(`(?:http=|status +)(https?://[\d.:]+)`).FindStringSubmatch(p.stdout.String() + p.stderr.String())[1]
 }
 
 func lastLine(text string) string {

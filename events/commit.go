@@ -66,10 +66,14 @@ type CommitInfo struct {
 
 // FileAdded announces one file of a commit.
 type FileAdded struct {
-	Table      Table  `json:"table"`
-	SnapshotID string `json:"snapshotId"`
-	Operation  string `json:"operation"`
-	Path       string `json:"path"`
+	Table Table `json:"table"`
+	// TableID, SnapshotID and SequenceNumber are the commit's, and Index counts its files from 0.
+	TableID        string `json:"tableId"`
+	SnapshotID     string `json:"snapshotId"`
+	SequenceNumber int64  `json:"sequenceNumber"`
+	Index          int    `json:"index"`
+	Operation      string `json:"operation"`
+	Path           string `json:"path"`
 	// Format is "parquet" or "avro".
 	Format string `json:"format"`
 	// Content is "data", "position-deletes" or "equality-deletes".

@@ -1,6 +1,10 @@
 package events
 
-import "strings"
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"strings"
+)
 
 // The streams that lakemill creates.
 const (
@@ -17,6 +21,16 @@ const (
 	// TypesHeader gives new columns their types, as a JSON object such as {"price":"decimal(10,2)"}.
 	TypesHeader = "Lakemill-Types"
 )
+
+// SubscriptionBucket is the key-value bucket in which named subscriptions keep their place.
+const SubscriptionBucket = "lakemill_subscriptions"
+
+// MessageID makes a Nats-Msg-Id of a sender's own key, which can be any text. The ingest stream is shared,
+// so the same key for two tables must give two ids.
+func MessageID(table Table, key string) string {
+	hash := sha256.Sum256([]byte(string(table) + " " + key))
+	return hex.EncodeToString(hash[:16])
+}
 
 // MaxTables is how many tables one job takes.
 const MaxTables = 10_000

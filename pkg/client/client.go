@@ -1,5 +1,8 @@
 // Package client publishes events to lakemill, waits for their commit, and subscribes to what
 // lakemill announces. It needs only NATS: see package events for the protocol.
+//
+// Publishing blocks until JetStream has the events, so a sender is held to the pace of the bus. A
+// subscription with a name resumes where it stopped.
 package client
 
 import (

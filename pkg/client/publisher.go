@@ -46,6 +46,9 @@ type Publisher struct {
 	alone bool
 	// types is the header that the next messages get, or "".
 	types string
+	// once, if set, gives the messages ids that are the same in every process. messages counts them.
+	once     string
+	messages int
 }
 
 // Publisher returns a publisher for a table, which its first event creates.
@@ -56,7 +59,14 @@ func (c *Client) Publisher(name string) (*Publisher, error) {
 
 // Publish sends events, each a JSON object, and returns once JetStream has them all.
 func (c *Client) Publish(ctx context.Context, table string, all ...[]byte) error {
+	return c.PublishOnce(ctx, table, "", all...)
+}
+
+// PublishOnce is Publish that is safe to repeat after an error or a crash. Of calls with the same table,
+// id and events, JetStream stores each event once, within the stream's duplicate window of two minutes.
+func (c *Client) PublishOnce(ctx context.Context, table, id string, all ...[]byte) error {
 	p, err := c.Publisher(table)
+	p.once = id
 	var notJSON error
 	for i := 0; i < len(all) && err == nil; i++ {
 		if err = p.Add(ctx, all[i]); errors.Is(err, ErrNotJSON) {
@@ -113,7 +123,9 @@ func (p *Publisher) Sync(ctx context.Context) error {
 	if p.packed == 0 {
 		return nil
 	}
-	if p.id == "" {
+	if p.id == "" && p.once != "" {
+		p.id, p.messages = events.MessageID(p.table, fmt.Sprint(p.messages, " ", p.once)), p.messages+1
+	} else if p.id == "" {
 		p.id = rand.Text()
 	}
 	message := &nats.Msg{Subject: events.KindIngest.Subject(p.table), Data: p.pack, Header: nats.Header{}}

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/nats-io/nats.go/jetstream"
 
@@ -17,8 +18,11 @@ type Filter struct {
 	Table string
 	// Kinds limits their kinds.
 	Kinds []events.Kind
-	// FromStart begins with the oldest event that the bus still has.
+	// FromStart begins with the oldest event that the bus still has. With a Name, that is only the first time.
 	FromStart bool
+	// Name, if set, makes the subscription resume after the last event that was handled under that name.
+	// It is 1 to 64 of a-z, A-Z, 0-9, _ and -, and for one process at a time.
+	Name string
 }
 
 // Event is one announcement.
@@ -29,38 +33,46 @@ type Event struct {
 	Table events.Table
 	// Body is the JSON of the type that package events has for the kind.
 	Body json.RawMessage
+	// Gap is set on a commit event if the commits just before it were never given, because the bus no
+	// longer had them. `lakemill log` still lists them.
+	Gap bool
+}
+
+func decode[T any](e Event, kind events.Kind) (body T, err error) {
+	if e.Kind != kind {
+		return body, fmt.Errorf("%s is no %s event", e.Subject, kind)
+	}
+	err = json.Unmarshal(e.Body, &body)
+	return body, err
 }
 
 // Commit reads the body of a commit event.
-func (e Event) Commit() (commit events.Commit, err error) {
-	if e.Kind != events.KindCommit {
-		return commit, fmt.Errorf("%s is no commit event", e.Subject)
-	}
-	err = json.Unmarshal(e.Body, &commit)
-	return commit, err
+func (e Event) Commit() (events.Commit, error) { return decode[events.Commit](e, events.KindCommit) }
+
+// FileAdded reads the body of a file-added event.
+func (e Event) FileAdded() (events.FileAdded, error) {
+	return decode[events.FileAdded](e, events.KindFileAdded)
 }
 
-// Subscription gives events in the order of their announcement, across reconnects. It is for one
-// goroutine.
-type Subscription struct{ messages jetstream.MessagesContext }
+// Failure reads the body of a failure event.
+func (e Event) Failure() (events.Failure, error) {
+	return decode[events.Failure](e, events.KindFailure)
+}
+
+// Subscription gives events in the order of their announcement, across reconnects. A commit or a file
+// that is announced twice is given once. It is for one goroutine.
+type Subscription struct {
+	messages jetstream.MessagesContext
+	bookmark *bookmark
+	// given is the event that Next returned last, until it is Done.
+	given *step
+}
 
 // Subscribe returns once no later event can be missed.
 func (c *Client) Subscribe(ctx context.Context, filter Filter) (*Subscription, error) {
-	config := jetstream.OrderedConsumerConfig{}
-	kinds := filter.Kinds
-	if len(kinds) == 0 {
-		kinds = events.Announced()
-	}
-	for _, kind := range kinds {
-		subject := kind.All()
-		if filter.Table != "" && kind != events.KindJob {
-			table, err := events.ParseTable(filter.Table)
-			if err != nil {
-				return nil, err
-			}
-			subject = kind.Subject(table)
-		}
-		config.FilterSubjects = append(config.FilterSubjects, subject)
+	subjects, err := filter.subjects()
+	if err != nil {
+		return nil, err
 	}
 	stream, err := c.js.Stream(ctx, events.EventStream)
 	if errors.Is(err, jetstream.ErrStreamNotFound) {
@@ -68,27 +80,76 @@ func (c *Client) Subscribe(ctx context.Context, filter Filter) (*Subscription, e
 	} else if err != nil {
 		return nil, err
 	}
-	// A fixed start holds also if the consumer must be made again before its first event.
-	if !filter.FromStart {
-		config.DeliverPolicy, config.OptStartSeq = jetstream.DeliverByStartSequencePolicy, stream.CachedInfo().State.LastSeq+1
+	b, err := openBookmark(ctx, c.js, filter, stream.CachedInfo())
+	if err != nil {
+		return nil, err
 	}
-	consumer, err := stream.OrderedConsumer(ctx, config)
+	// A fixed start holds also if the consumer must be made again before its first event.
+	consumer, err := stream.OrderedConsumer(ctx, jetstream.OrderedConsumerConfig{
+		FilterSubjects: subjects, DeliverPolicy: jetstream.DeliverByStartSequencePolicy, OptStartSeq: b.cursor.Sequence + 1,
+	})
 	if err != nil {
 		return nil, err
 	}
 	messages, err := consumer.Messages()
-	return &Subscription{messages}, err
+	return &Subscription{messages: messages, bookmark: b}, err
 }
 
-// Next waits for an event.
-func (s *Subscription) Next(ctx context.Context) (Event, error) {
-	m, err := s.messages.Next(jetstream.NextContext(ctx))
-	if err != nil {
-		return Event{}, err
+func (f Filter) subjects() (subjects []string, err error) {
+	kinds := f.Kinds
+	if len(kinds) == 0 {
+		kinds = events.Announced()
 	}
-	kind, table := events.ParseSubject(m.Subject())
-	return Event{Kind: kind, Subject: m.Subject(), Table: table, Body: m.Data()}, nil
+	for _, kind := range kinds {
+		subject := kind.All()
+		if !slices.Contains(events.Announced(), kind) {
+			return nil, fmt.Errorf("lakemill announces no events of the kind %q", kind)
+		} else if f.Table != "" && kind != events.KindJob {
+			table, err := events.ParseTable(f.Table)
+			if err != nil {
+				return nil, err
+			}
+			subject = kind.Subject(table)
+		}
+		subjects = append(subjects, subject)
+	}
+	return slices.Compact(slices.Sorted(slices.Values(subjects))), nil
 }
 
-// Close ends the subscription.
+// Next first takes the event before as Done, and then waits for another.
+func (s *Subscription) Next(ctx context.Context) (Event, error) {
+	for {
+		if err := s.Done(ctx); err != nil {
+			return Event{}, err
+		}
+		m, err := s.messages.Next(jetstream.NextContext(ctx))
+		if err != nil {
+			return Event{}, err
+		}
+		metadata, err := m.Metadata()
+		if err != nil {
+			return Event{}, err
+		}
+		kind, table := events.ParseSubject(m.Subject())
+		event := Event{Kind: kind, Subject: m.Subject(), Table: table, Body: m.Data()}
+		if s.given = s.bookmark.place(&event, metadata.Sequence.Stream); !s.given.repeat {
+			return event, nil
+		}
+	}
+}
+
+// Done records that the last event has been handled. A named subscription that ends before that is given
+// the event again, so its handling must be safe to repeat.
+func (s *Subscription) Done(ctx context.Context) error {
+	if s.given == nil {
+		return nil
+	}
+	err := s.bookmark.advance(ctx, s.given)
+	if err == nil {
+		s.given = nil
+	}
+	return err
+}
+
+// Close ends the subscription. It does not take the last event as Done.
 func (s *Subscription) Close() { s.messages.Stop() }

@@ -11,6 +11,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/lakemill/lakemill/events"
@@ -37,6 +39,7 @@ type monitor struct {
 	service.Env
 	config *config.Follower
 	woken  wake.Signal
+	halted prometheus.Gauge
 
 	// mu is held for a whole step, so that requests see and change only settled state.
 	mu sync.Mutex
@@ -46,6 +49,7 @@ type monitor struct {
 
 func run(ctx context.Context, env service.Env) error {
 	m := &monitor{Env: env, config: config.NewFollower(env.Bus, env.Log), woken: wake.NewSignal()}
+	m.halted = promauto.With(env.Metrics).NewGauge(prometheus.GaugeOpts{Name: "lakemill_job_halted", Help: "1 while the job is halted, on the replica that is on duty."})
 	group, err := env.Bus.Join(ctx, service.FailureMonitor)
 	if err != nil {
 		return err
@@ -95,6 +99,7 @@ func (m *monitor) setLedger(l *ledger) {
 		m.ledger.close()
 	}
 	m.ledger = l
+	m.halted.Set(0)
 }
 
 // step takes in the new events, and stores and announces what they change. It then calls more, if
@@ -119,6 +124,7 @@ func (m *monitor) step(ctx context.Context, more func(*ledger) error) (job.State
 	if more != nil {
 		err = more(l)
 	}
+	m.halted.Set(map[bool]float64{true: 1}[l.state.Phase.Halted])
 	return state, err
 }
 

@@ -1,4 +1,4 @@
-// Package gateway is the service that speaks HTTP: it serves the warehouse as an Iceberg REST catalog.
+// Package gateway is the service that speaks HTTP: the Iceberg REST catalog, ingest by POST, and the status page.
 // All that it remembers is a cache, so any number of replicas can stand behind one address.
 package gateway
 
@@ -27,7 +27,7 @@ type Options struct{ PublicURL, S3Endpoint string }
 // New returns the gateway.
 func New(options Options) service.Service {
 	return service.Service{
-		Name: service.Gateway, Description: "Serves the tables to query engines as an Iceberg REST catalog.",
+		Name: service.Gateway, Description: "Speaks HTTP: the Iceberg REST catalog, ingest by POST, and the status page.",
 		Run: func(ctx context.Context, env service.Env) error { return run(ctx, env, options) },
 	}
 }
@@ -37,13 +37,16 @@ const cachedTables = 128
 
 type gateway struct {
 	service.Env
+	// url is the gateway's own, as clients reach it.
+	url    string
 	place  recipe.Place
 	config *config.Follower
 	// own is nil if the tables are in an outside catalog.
 	own    *catalog.Warehouse
 	tables *lru.Cache[events.Table, *table]
 	// slots bounds the requests under way. Holding them all shuts the gateway.
-	slots *semaphore.Weighted
+	slots    *semaphore.Weighted
+	overview overview
 }
 
 // table is what requests about one table share.
@@ -55,8 +58,9 @@ type table struct {
 func run(ctx context.Context, env service.Env, options Options) error {
 	g := &gateway{Env: env, config: config.NewFollower(env.Bus, env.Log), slots: semaphore.NewWeighted(mostRequests), place: recipe.PlaceOf(env.Catalog)}
 	g.tables, _ = lru.New[events.Table, *table](cachedTables) // the size is valid
+	g.url = cmp.Or(strings.TrimRight(options.PublicURL, "/"), env.HTTP.URL)
 	if own, ok := env.Catalog.(catalog.Warehouse); ok {
-		g.own, g.place.Catalog, g.place.Token = &own, cmp.Or(strings.TrimRight(options.PublicURL, "/"), env.HTTP.URL), env.HTTP.Guarded
+		g.own, g.place.Catalog, g.place.Token = &own, g.url, env.HTTP.Guarded
 	}
 	g.place.Endpoint = cmp.Or(options.S3Endpoint, g.place.Endpoint)
 	if err := bus.Serve(env.Endpoints, bus.Endpoint{Name: "place", Subject: recipe.PlaceSubject}, func(context.Context, string, struct{}) (recipe.Place, error) {
@@ -65,6 +69,8 @@ func run(ctx context.Context, env service.Env, options Options) error {
 		return err
 	}
 	g.routeCatalog()
+	g.routePage()
+	g.handle("POST /ingest/{table}", g.ingest)
 	env.Ready()
 	err := g.config.Run(ctx)
 	// Commits under way get to finish, and later requests find no slot.

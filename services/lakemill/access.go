@@ -2,7 +2,6 @@ package main
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -13,16 +12,13 @@ import (
 	"strings"
 	"time"
 
-	"github.com/agnivade/levenshtein"
 	"github.com/nats-io/nats.go"
 	"github.com/spf13/pflag"
 
-	"github.com/lakemill/lakemill/events"
 	"github.com/lakemill/lakemill/pkg/client"
 	"github.com/lakemill/lakemill/services/internal/bus"
 	"github.com/lakemill/lakemill/services/internal/catalog"
 	"github.com/lakemill/lakemill/services/internal/fault"
-	"github.com/lakemill/lakemill/services/internal/store"
 )
 
 const defaultNATS = "nats://127.0.0.1:4222"
@@ -143,62 +139,4 @@ func (a *access) client() (*client.Client, error) {
 		}
 	}
 	return c, nil
-}
-
-// store opens the warehouse and the catalog, without touching either.
-func (a *access) store() (store.Store, catalog.Catalog, error) {
-	if a.s3Credentials != "env" && a.s3Credentials != "iam" {
-		return nil, nil, usagef("--s3-credentials takes env or iam, not %q", a.s3Credentials)
-	}
-	o := a.outside
-	if o.URL == "" && o.Warehouse+o.Token+o.Credential+o.TokenURL != "" || o.Credential == "" && (o.TokenURL != "" || o.Scope != "catalog") {
-		return nil, nil, usagef("the --catalog-… flags need --catalog, and those for OAuth2 need --catalog-credential")
-	}
-	files, err := store.Open(store.Options{Location: a.warehouse, IAM: a.s3Credentials == "iam"})
-	if err != nil || o.URL == "" {
-		return files, catalog.NewWarehouse(files), err
-	}
-	outside, err := catalog.NewREST(o, files, a.s3Credentials == "iam")
-	if err != nil {
-		return nil, nil, usageError{err}
-	}
-	return files, outside, nil
-}
-
-// catalog reads the tables directly if the warehouse was given, and else through a running service.
-func (a *access) catalog(ctx context.Context) (catalog.Reader, error) {
-	if a.warehouse != "" {
-		files, tables, err := a.store()
-		if _, isDir := files.(*store.Dir); isDir && err == nil {
-			if _, err := files.Stat(ctx, ""); errors.Is(err, store.ErrNotFound) {
-				return nil, usagef("there is no folder %s; correct --warehouse", a.warehouse)
-			}
-		}
-		return tables, err
-	}
-	b, err := a.bus()
-	if err != nil {
-		return nil, fault.New(fault.Passing, err, fault.Hint(err)+", or read the tables directly with --warehouse")
-	}
-	return b.Warehouse(ctx)
-}
-
-func (a *access) table(ctx context.Context, name events.Table) (*catalog.Table, error) {
-	files, err := a.catalog(ctx)
-	if err != nil {
-		return nil, err
-	}
-	table, err := catalog.Read(ctx, files, name)
-	if !errors.Is(err, catalog.ErrNoTable) {
-		return table, err
-	}
-	hint, least := "a table appears with its first commit; `lakemill tables` lists them", 4
-	others, _ := files.Tables(ctx) // only for the hint
-	for _, other := range others {
-		distance := min(levenshtein.ComputeDistance(string(name), string(other)), 1+levenshtein.ComputeDistance(name.Name(), other.Name()))
-		if distance < least && other != name {
-			hint, least = fmt.Sprintf("did you mean %s?", other), distance
-		}
-	}
-	return nil, fault.New(fault.Lasting, err, hint)
 }

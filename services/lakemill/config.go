@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -119,6 +120,9 @@ func explainCommand(a *access) *cobra.Command {
 			explanation, err := explain(ctx, a, table, path)
 			if err != nil {
 				return err
+			}
+			if path == "" && !slices.Contains(explanation.Tables, table) {
+				warnOfTypo(ctx, a, table)
 			}
 			for _, notice := range explanation.Notices {
 				warn("warning: " + notice)

@@ -2,6 +2,9 @@ package main
 
 import (
 	"context"
+	"errors"
+	"fmt"
+	"math"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -21,10 +24,14 @@ func demoSettings() *settings.File {
 		{Table: "shop.orders", Key: "lakemill.commit.interval", Value: "2s"},
 		{Table: "shop.orders", Key: "lakemill.partition-by", Value: "day(placed_at)"},
 		{Table: "shop.orders", Key: "qbeast.preCommitHook.has_ids", Value: "check"},
-		{Table: "shop.orders", Key: "qbeast.preCommitHook.has_ids.expr", Value: `columns["order_id"].nulls == 0`},
+		{Table: "shop.orders", Key: "qbeast.preCommitHook.has_ids.expr", Value: `addedRows == 0 || columns["order_id"].nulls == 0`},
 		{Table: "shop.clicks", Key: "hoodie.table.type", Value: "MERGE_ON_READ"},
 		{Table: "shop.clicks", Key: "self-optimizing.rewrite-all-avro", Value: "true"},
 		{Table: "shop.clicks", Key: "self-optimizing.min-plan-interval", Value: "15000"},
+		{Table: "shop.stock", Key: "hoodie.datasource.write.recordkey.field", Value: "sku"},
+		{Table: "shop.stock", Key: "hoodie.datasource.write.precombine.field", Value: "counted_at"},
+		{Table: "shop.payments", Key: "qbeast.preCommitHook.positive", Value: "check"},
+		{Table: "shop.payments", Key: "qbeast.preCommitHook.positive.expr", Value: `columns["cents"].min > 0`},
 	} {
 		e.Source = "--demo"
 		file.Entries = append(file.Entries, e)
@@ -37,26 +44,72 @@ func runDemo(ctx context.Context, conn *nats.Conn, asJSON bool) error {
 	if err != nil {
 		return err
 	}
-	commits, err := c.Subscribe(ctx, client.Filter{Kinds: []events.Kind{events.KindCommit}})
+	announced, err := c.Subscribe(ctx, client.Filter{Kinds: []events.Kind{events.KindCommit, events.KindFailure}})
 	if err != nil {
 		return err
 	}
-	defer commits.Close()
+	defer announced.Close()
 	tasks, ctx := errgroup.WithContext(ctx)
-	tasks.Go(func() error { return printEvents(ctx, commits, asJSON) })
 	tasks.Go(func() error {
-		generator := shop.New(uint64(time.Now().UnixNano()))
-		for ok := true; ok; ok = wake.Sleep(ctx, 250*time.Millisecond) {
-			now := time.Now()
-			err := c.Publish(ctx, "shop.orders", generator.Order(now))
-			if err == nil {
-				err = c.Publish(ctx, "shop.clicks", generator.Click(now), generator.Click(now), generator.Click(now))
-			}
-			if err != nil {
+		if asJSON {
+			return printEvents(ctx, announced, true)
+		}
+		return narrate(ctx, announced)
+	})
+	tasks.Go(func() error { return runShop(ctx, c) })
+	return tasks.Wait()
+}
+
+// runShop publishes four times a second. After 3 s it sends a broken order, and after 8 s a payment that
+// the table's check refuses.
+func runShop(ctx context.Context, c *client.Client) error {
+	generator := shop.New(uint64(time.Now().UnixNano()))
+	for tick, ok := 0, true; ok; tick, ok = tick+1, wake.Sleep(ctx, 250*time.Millisecond) {
+		now := time.Now()
+		batches := map[string][][]byte{"shop.orders": {generator.Order(now)}, "shop.stock": {generator.Stock(now)}}
+		for range 3 + int(2*math.Sin(float64(tick)/40)) {
+			batches["shop.clicks"] = append(batches["shop.clicks"], generator.Click(now))
+		}
+		if tick == 12 {
+			batches["shop.orders"] = append(batches["shop.orders"], []byte(`{"order_id": 7, "total": twelve}`))
+		}
+		if tick%4 == 0 {
+			batches["shop.payments"] = [][]byte{generator.Payment(now, tick == 32)}
+		}
+		for table, batch := range batches {
+			if err := c.Publish(ctx, table, batch...); err != nil && !errors.Is(err, client.ErrNotJSON) {
 				return err
 			}
 		}
-		return nil
-	})
-	return tasks.Wait()
+	}
+	return nil
+}
+
+// narrate prints the events, and explains each kind of thing when it first happens.
+func narrate(ctx context.Context, announced *client.Subscription) error {
+	told := map[string]bool{}
+	tell := func(holds bool, text string) {
+		if holds && !told[text] {
+			told[text] = true
+			fmt.Printf("\n%s\n\n", paint(green, "  "+text))
+		}
+	}
+	for {
+		event, err := announced.Next(ctx)
+		if ctx.Err() != nil {
+			return nil
+		} else if err != nil {
+			return err
+		}
+		printEvent(event)
+		c, _ := event.Commit() // a failure has none
+		tell(event.Kind == events.KindFailure && event.Table == "shop.payments",
+			"A check refused a negative payment. That table has failed and its events wait, while the others go on: lakemill status")
+		tell(c.Table == "shop.orders" && len(c.CommitInfo.Tags) > 0, "A hook checked that commit, and its tag is in the snapshot: lakemill log shop.orders")
+		tell(c.Rejected > 0, "An order was not JSON. It is kept with the reason, and the rest landed: lakemill rejects list shop.orders")
+		tell(c.Table == "shop.clicks" && c.Operation == "append",
+			"Clicks land as Avro beside an async optimizer, so three write settings were adjusted to be safe: lakemill config explain shop.clicks")
+		tell(c.Table == "shop.clicks" && c.Operation == "replace", "The optimizer turned that Avro into Parquet: lakemill describe shop.clicks")
+		tell(c.Table == "shop.stock" && c.Operation == "overwrite", "Stock is keyed, so a new count replaces the old one: lakemill scan shop.stock")
+	}
 }

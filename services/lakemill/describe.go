@@ -5,58 +5,15 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
 	"github.com/lakemill/lakemill/events"
-	"github.com/lakemill/lakemill/services/internal/catalog"
-	"github.com/lakemill/lakemill/services/internal/commit"
+	"github.com/lakemill/lakemill/services/internal/describe"
 	"github.com/lakemill/lakemill/services/internal/recipe"
-	"github.com/lakemill/lakemill/services/internal/schema"
-	"github.com/lakemill/lakemill/services/internal/totals"
 )
-
-type description struct {
-	tableSummary
-	SnapshotID  string       `json:"snapshotId"`
-	Columns     []columnInfo `json:"columns"`
-	PartitionBy []string     `json:"partitionBy"`
-	// Partitions counts those that hold data.
-	Partitions int `json:"partitions"`
-	// Formats has the data files by format.
-	Formats     map[string]fileCount `json:"formats"`
-	DeleteFiles int64                `json:"deleteFiles"`
-	FileList    []fileInfo           `json:"fileList,omitempty"`
-	// Key is the record key of a keyed table.
-	Key []string `json:"key,omitempty"`
-	// exact is set if the row count allows for the delete files.
-	exact bool
-}
-
-type columnInfo struct {
-	// Name is dotted for a nested column.
-	Name     string `json:"name"`
-	Type     string `json:"type"`
-	ID       int    `json:"id"`
-	Required bool   `json:"required,omitempty"`
-	Doc      string `json:"doc,omitempty"`
-}
-
-type fileCount struct {
-	Files int64 `json:"files"`
-	Bytes int64 `json:"bytes"`
-}
-
-type fileInfo struct {
-	Path      string             `json:"path"`
-	Format    string             `json:"format"`
-	Partition map[string]*string `json:"partition"`
-	Rows      int64              `json:"rows"`
-	Bytes     int64              `json:"bytes"`
-}
 
 func describeCommand(a *access) *cobra.Command {
 	var listFiles bool
@@ -74,9 +31,9 @@ func describeCommand(a *access) *cobra.Command {
 			} else if engine != "" {
 				return printRecipe(ctx, a, table, engine)
 			}
-			d, err := describe(ctx, table)
+			d, err := describe.Table(ctx, table)
 			if err == nil && listFiles {
-				d.FileList, err = fileList(ctx, table)
+				d.FileList, err = describe.Files(ctx, table)
 			}
 			if err != nil {
 				return err
@@ -84,62 +41,16 @@ func describeCommand(a *access) *cobra.Command {
 			if a.json {
 				return printJSON(d)
 			}
-			return d.print()
+			return printDescription(d)
 		}),
 	}
 	cmd.Flags().BoolVar(&listFiles, "files", false, "list every file")
 	cmd.Flags().StringVar(&engine, "sql", "", "print how to query it from an `engine`: "+strings.Join(recipe.Engines(), ", "))
+	completeWith(cmd, "sql", recipe.Engines()...)
 	return cmd
 }
 
-func describe(ctx context.Context, table *catalog.Table) (description, error) {
-	columns := table.Columns()
-	d := description{
-		tableSummary: summarize(table), SnapshotID: strconv.FormatInt(table.CurrentSnapshotID, 10),
-		PartitionBy: table.Spec(table.DefaultSpecID).Terms(columns), Formats: map[string]fileCount{},
-	}
-	for path := range columns.All() {
-		// A list's or a map's type tells of its children.
-		if f := path.Last(); len(path) == 1 || path[len(path)-2].Kind == schema.Struct {
-			d.Columns = append(d.Columns, columnInfo{path.Name(), f.TypeName(), f.ID, f.Required, f.Doc})
-		}
-	}
-	state, err := commit.StateOf(table)
-	if err != nil {
-		return d, err
-	}
-	for _, id := range state.Key {
-		if path := columns.FindID(id); path != nil {
-			d.Key = append(d.Key, path.Name())
-		}
-	}
-	_, d.exact = table.Current().Summary()[commit.SummaryLiveRows]
-	partitions, err := totals.Read(ctx, table)
-	add := func(format string, files, bytes int64) {
-		if files > 0 {
-			d.Formats[format] = fileCount{d.Formats[format].Files + files, d.Formats[format].Bytes + bytes}
-		}
-	}
-	for _, p := range partitions {
-		add("avro", p.AvroFiles, p.AvroBytes)
-		add("parquet", p.Files-p.AvroFiles, p.Bytes-p.AvroBytes)
-		if d.DeleteFiles += p.PositionFiles + p.EqualityFiles; p.Files > 0 {
-			d.Partitions++
-		}
-	}
-	return d, err
-}
-
-func fileList(ctx context.Context, table *catalog.Table) ([]fileInfo, error) {
-	files, err := table.LiveFiles(ctx, table.Current())
-	list := make([]fileInfo, len(files))
-	for i, file := range files {
-		list[i] = fileInfo{file.FilePath(), string(file.Format()), table.PartitionText(file), file.Count(), file.FileSizeBytes()}
-	}
-	return list, err
-}
-
-func (d description) print() error {
+func printDescription(d describe.Description) error {
 	out := newGrid()
 	out.add("table", string(d.Table))
 	out.add("rows", humanize.Comma(d.Rows))
@@ -150,7 +61,7 @@ func (d description) print() error {
 		out.add(format, counted(d.Formats[format].Files, "file")+", "+size(d.Formats[format].Bytes))
 	}
 	if d.DeleteFiles > 0 {
-		out.add("deletes", counted(d.DeleteFiles, "file")+map[bool]string{false: "; the row count includes the rows that they delete"}[d.exact])
+		out.add("deletes", counted(d.DeleteFiles, "file")+map[bool]string{false: "; the row count includes the rows that they delete"}[d.Exact])
 	}
 	if len(d.PartitionBy) > 0 {
 		out.add("partitions", fmt.Sprintf("%d, by %s", d.Partitions, strings.Join(d.PartitionBy, ", ")))
@@ -169,10 +80,10 @@ func (d description) print() error {
 	}
 	if len(d.FileList) > 0 {
 		out.add()
-		out.add("ROWS", "SIZE", "FILE")
+		out.add("ROWS", "SIZE", "CONTENT", "FILE")
 	}
 	for _, file := range d.FileList {
-		out.add(humanize.Comma(file.Rows), size(file.Bytes), file.Path)
+		out.add(humanize.Comma(file.Rows), size(file.Bytes), file.Content, file.Path)
 	}
 	return out.flush()
 }

@@ -2,10 +2,13 @@ package main
 
 import (
 	"context"
+	"errors"
+	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/lakemill/lakemill/events"
+	"github.com/lakemill/lakemill/pkg/client"
 )
 
 func flushCommand(a *access) *cobra.Command {
@@ -17,7 +20,15 @@ func flushCommand(a *access) *cobra.Command {
 			if err != nil {
 				return err
 			}
-			return c.Flush(ctx, string(table))
+			if err = c.Flush(ctx, string(table)); errors.Is(err, client.ErrNoTable) {
+				// A publisher may not read the catalog, and then goes without the hint.
+				looking, cancel := context.WithTimeout(ctx, 2*time.Second)
+				defer cancel()
+				if tables, lookErr := a.catalog(looking); lookErr == nil {
+					return suggest(looking, tables, table, err)
+				}
+			}
+			return err
 		}),
 	}
 }

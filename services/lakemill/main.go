@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"runtime/debug"
 	"strings"
 	"syscall"
 
@@ -22,6 +23,7 @@ import (
 	"github.com/lakemill/lakemill/services/internal/store"
 )
 
+// version is a semantic version, which the NATS service API asks for.
 const version = "0.1.0"
 
 // The exit statuses.
@@ -79,7 +81,7 @@ func run() int {
 
 func newRoot() *cobra.Command {
 	root := &cobra.Command{
-		Use: "lakemill", Version: version, SilenceErrors: true, SilenceUsage: true,
+		Use: "lakemill", Version: version + revision(), SilenceErrors: true, SilenceUsage: true,
 		Long: "lakemill turns events on NATS JetStream into Apache Iceberg tables, exactly once.\n\n" +
 			"Every flag has a variable: --http-port is LAKEMILL_HTTP_PORT.\n" +
 			"Exit status: 0 done, 1 failed, 2 wrong call or wrong settings, 3 job halted.",
@@ -102,7 +104,16 @@ func newRoot() *cobra.Command {
 			root.AddCommand(cmd)
 		}
 	}
+	addCompletions(root, a)
 	return root
+}
+
+// revision is the module version that the binary was built from, in brackets, if Go knows it.
+func revision() string {
+	if build, ok := debug.ReadBuildInfo(); ok && strings.HasPrefix(build.Main.Version, "v") {
+		return " (" + build.Main.Version + ")"
+	}
+	return ""
 }
 
 // parentCommand only holds others. Without it, cobra would take a mistyped one as success.
@@ -111,6 +122,10 @@ func parentCommand(use, short string, children ...*cobra.Command) *cobra.Command
 		return errors.Join(cmd.Help(), quietExit(exitUsage))
 	}}
 	cmd.AddCommand(children...)
+	for _, child := range children {
+		example, _, _ := strings.Cut(child.Example, "\n")
+		cmd.Example = strings.TrimPrefix(cmd.Example+"\n"+example, "\n")
+	}
 	return cmd
 }
 

@@ -95,6 +95,9 @@ func commitText(c events.Commit) string {
 	} else if c.RemovedFiles > 0 {
 		text += fmt.Sprintf(", %s replaced", counted(c.RemovedFiles, "file"))
 	}
+	if c.Origin == events.OriginOutside {
+		text += ", by an engine"
+	}
 	if c.Rejected > 0 {
 		text += fmt.Sprintf(", %s rejected", humanize.Comma(c.Rejected))
 	}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"net/http/pprof"
 	"os"
 	"path/filepath"
 	"runtime/debug"
@@ -144,6 +145,8 @@ func (p *process) run(ctx context.Context, name string, services []service.Servi
 		return err
 	}
 	defer port.Stop()
+	port.Routes.HandleFunc("GET /debug/pprof/profile", pprof.Profile)
+	port.Routes.Handle("GET /debug/pprof/heap", pprof.Handler("heap"))
 	port.Routes.Handle("GET /metrics", promhttp.HandlerFor(registry, promhttp.HandlerOpts{}))
 	env, err := p.open(ctx, name)
 	if ctx.Err() != nil {

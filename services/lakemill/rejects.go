@@ -36,7 +36,7 @@ func rejectsCommand(a *access) *cobra.Command {
 		}),
 	}, &cobra.Command{
 		Use: "replay TABLE", Short: "Sends a table's rejects through again, each exactly once.", Args: arguments(1, 1),
-		Example: "  lakemill config set lakemill.on-mismatch=rescue\n  lakemill rejects replay shop.orders",
+		Example: "  lakemill rejects replay shop.orders",
 		RunE: onTable(func(ctx context.Context, table events.Table, _ []string) error {
 			return orderWriter(ctx, a, table, order.Order{}, func(r order.Report) string {
 				return fmt.Sprintf("%s landed, %s refused again", counted(r.AddedRows, "row"), counted(r.Rejected, "reject"))

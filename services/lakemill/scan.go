@@ -1,21 +1,19 @@
 package main
 
 import (
-	"bufio"
 	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"os"
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/lakemill/lakemill/events"
 	"github.com/lakemill/lakemill/services/internal/catalog"
 	"github.com/lakemill/lakemill/services/internal/fault"
-	"github.com/lakemill/lakemill/services/internal/row"
 	"github.com/lakemill/lakemill/services/internal/scan"
 	"github.com/lakemill/lakemill/services/internal/schema"
 	"github.com/lakemill/lakemill/services/internal/store"
@@ -25,19 +23,22 @@ type scanner struct {
 	*access
 	added, snapshot, format string
 	limit                   int64
+	columns                 []string
 }
 
 func scanCommand(a *access) *cobra.Command {
 	s := &scanner{access: a}
 	cmd := &cobra.Command{
 		Use: "scan TABLE", Short: "Prints a table's rows.", Args: arguments(1, 1),
-		Example: "  lakemill scan shop.orders --limit 5\n  lakemill scan shop.orders --added 4815162342 --json",
+		Example: "  lakemill scan shop.orders --limit 5 --columns order_id,customer.country\n  lakemill scan shop.orders --added 4815162342 --json",
 		RunE:    onTable(s.run),
 	}
 	cmd.Flags().StringVar(&s.added, "added", "", "only the rows that the commit with this `snapshot` id took in, and the keys that it deleted")
 	cmd.Flags().StringVar(&s.snapshot, "snapshot", "", "the table as it was at this `snapshot` id")
 	cmd.Flags().Int64Var(&s.limit, "limit", -1, "stop after so many rows")
 	cmd.Flags().StringVar(&s.format, "format", "table", "table, json or csv")
+	cmd.Flags().StringSliceVar(&s.columns, "columns", nil, "only these `columns`, in this order; a nested one has a dotted name")
+	completeWith(cmd, "format", "table", "json", "csv")
 	return cmd
 }
 
@@ -80,6 +81,10 @@ type rowSource func(each func([]byte) error) error
 // choose gives an older snapshot with the columns that it had: a column may since have got a new id.
 func (s *scanner) choose(ctx context.Context, table *catalog.Table) (rowSource, *schema.Field, error) {
 	whole := func(snapshot *catalog.Snapshot, root *schema.Field) (rowSource, *schema.Field, error) {
+		root, err := selectColumns(root, s.columns)
+		if err != nil {
+			return nil, nil, err
+		}
 		files, err := table.LiveFiles(ctx, snapshot)
 		return func(each func([]byte) error) error { return scan.Files(ctx, table, files, root, each) }, root, err
 	}
@@ -101,59 +106,31 @@ func (s *scanner) choose(ctx context.Context, table *catalog.Table) (rowSource, 
 	if s.snapshot != "" {
 		return whole(snapshot, written.Root)
 	}
-	return func(each func([]byte) error) error { return scan.Changes(ctx, table, snapshot, written.Root, each) }, scan.ChangeSchema(snapshot, written.Root), nil
-}
-
-type rowPrinter struct {
-	print func(r []byte) error
-	flush func() error
-}
-
-func (s *scanner) printer(root *schema.Field) rowPrinter {
-	if s.format == "csv" {
-		return csvPrinter(root)
-	} else if !s.json && s.format != "json" {
-		return gridPrinter(root)
+	root, err := selectColumns(written.Root, s.columns)
+	if err != nil {
+		return nil, nil, err
 	}
-	out := bufio.NewWriterSize(os.Stdout, 64<<10)
-	return rowPrinter{func(r []byte) error {
-		line, _ := row.AppendJSON(out.AvailableBuffer(), root, r, 0)
-		_, err := out.Write(append(line, '\n'))
-		return err
-	}, out.Flush}
+	return func(each func([]byte) error) error { return scan.Changes(ctx, table, snapshot, root, each) }, scan.ChangeSchema(snapshot, root), nil
 }
 
-// gridPrinter aligns a thousand rows at a time, and shortens long values.
-func gridPrinter(root *schema.Field) rowPrinter {
-	headings := make([]string, len(root.Children))
-	for i, column := range root.Children {
-		headings[i] = column.Name
+// selectColumns gives a schema that has only the named columns, or with no names all. Files are read by
+// field id, so the others are not decoded.
+func selectColumns(root *schema.Field, names []string) (*schema.Field, error) {
+	if len(names) == 0 {
+		return root, nil
 	}
-	out, rows := newGrid(headings...), 0
-	return rowPrinter{func(r []byte) error {
-		cells := cellsOf(root, r)
-		for i := range cells {
-			cells[i] = shorten(cells[i], 48)
+	var paths []schema.Path
+	for _, name := range names {
+		path := root.Find(strings.TrimSpace(name))
+		if path == nil {
+			return nil, usagef("there is no column %q; `lakemill describe` lists them", name)
 		}
-		out.add(cells...)
-		if rows++; rows%1000 == 0 {
-			return out.flush()
-		}
-		return nil
-	}, out.flush}
-}
-
-// cellsOf gives each column as text: nested values as JSON, and null as "".
-func cellsOf(root *schema.Field, r []byte) []string {
-	cells := make([]string, len(root.Children))
-	for index, at := row.Tag(r, 0); index >= 0; index, at = row.Tag(r, at) {
-		var text []byte
-		if column := root.Children[index]; column.Kind.IsPrimitive() {
-			text, at = row.AppendText(nil, column.Type, r, at)
-		} else {
-			text, at = row.AppendJSON(nil, column, r, at)
-		}
-		cells[index] = string(text)
+		paths = append(paths, path)
 	}
-	return cells
+	selected := root.Select(paths...)
+	place := func(f *schema.Field) int {
+		return slices.IndexFunc(paths, func(p schema.Path) bool { return p[0].ID == f.ID })
+	}
+	slices.SortFunc(selected.Children, func(a, b *schema.Field) int { return place(a) - place(b) })
+	return selected, nil
 }

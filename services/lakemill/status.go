@@ -60,7 +60,7 @@ func gatherStatus(ctx context.Context, a *access) (*status.Report, error) {
 
 func printStatus(r *status.Report) error {
 	if r.Halted {
-		say("The job is halted: %s", r.Reason)
+		fmt.Println(paint(red, "The job is halted: "+r.Reason))
 		say("Mend that, start lakemill if it has stopped, and run `lakemill resume`.")
 	} else {
 		say("The job is not halted.")
@@ -78,14 +78,16 @@ func printStatus(r *status.Report) error {
 		say("Missing: %s. Start each by its name, or all with `lakemill up`.", strings.Join(r.Missing, ", "))
 	}
 	fmt.Println()
-	out := newGrid("TABLE", "STATE", "LAG", "ROWS", "REJECTS", "LAST COMMIT")
+	out := newGrid()
+	out.addPainted("", "TABLE", "STATE", "LAG", "ROWS", "REJECTS", "LAST COMMIT")
 	var notes []string
 	for _, t := range r.Tables {
 		lag := "?"
 		if t.Lag != nil {
 			lag = humanize.Comma(int64(*t.Lag))
 		}
-		out.add(string(t.Table), t.State, lag, humanize.Comma(t.Rows), humanize.Comma(t.Rejects), ago(t.LastCommit))
+		out.addPainted(map[string]colour{status.OK: green, status.Retrying: yellow, status.Failed: red}[t.State],
+			string(t.Table), t.State, lag, humanize.Comma(t.Rows), humanize.Comma(t.Rejects), ago(t.LastCommit))
 		if t.Error != "" {
 			notes = append(notes, fmt.Sprintf("%s: %s", t.Table, t.Error), "  What to do: "+t.Hint)
 		}

@@ -2,38 +2,14 @@ package main
 
 import (
 	"errors"
-	"time"
 
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
-	"github.com/lakemill/lakemill/events"
 	"github.com/lakemill/lakemill/services/internal/catalog"
-	"github.com/lakemill/lakemill/services/internal/commit"
+	"github.com/lakemill/lakemill/services/internal/describe"
 	"github.com/lakemill/lakemill/services/internal/fault"
 )
-
-// tableSummary is what a table's metadata file tells by itself.
-type tableSummary struct {
-	Table            events.Table `json:"table"`
-	MetadataLocation string       `json:"metadataLocation"`
-	Rows             int64        `json:"rows"`
-	Files            int64        `json:"files"`
-	Bytes            int64        `json:"bytes"`
-	LastCommit       *time.Time   `json:"lastCommit"`
-}
-
-func summarize(table *catalog.Table) tableSummary {
-	totals := table.Current().Summary()
-	summary := tableSummary{
-		Table: table.Name, MetadataLocation: table.MetadataLocation,
-		Rows: commit.Rows(table.Current()), Files: totals.Int("total-data-files"), Bytes: totals.Int("total-files-size"),
-	}
-	if current := table.Current(); current != nil {
-		summary.LastCommit = new(current.Time())
-	}
-	return summary
-}
 
 func tablesCommand(a *access) *cobra.Command {
 	return &cobra.Command{
@@ -57,9 +33,9 @@ func tablesCommand(a *access) *cobra.Command {
 					warn(string(name) + ": " + fault.Describe(err))
 					failed = quietExit(exitFailed)
 				case a.json:
-					failed = errors.Join(failed, printJSON(summarize(table)))
+					failed = errors.Join(failed, printJSON(describe.Summarize(table)))
 				default:
-					s := summarize(table)
+					s := describe.Summarize(table)
 					out.add(string(name), humanize.Comma(s.Rows), humanize.Comma(s.Files), size(s.Bytes), ago(s.LastCommit))
 				}
 			}

@@ -59,7 +59,7 @@ func upCommand(a *access) *cobra.Command {
 	flags.StringVar(&u.natsHost, "nats-host", "127.0.0.1", "the embedded server's `address`; any but loopback needs --nats-token")
 	flags.IntVar(&u.natsPort, "nats-port", 4222, "the embedded server's port; 0 takes a free one")
 	flags.StringVar(&u.sync, "sync", "1s", "how often the embedded server forces acknowledged events to disk: a `duration`, or always")
-	flags.BoolVar(&u.demo, "demo", false, "publish generated shop events, and print each commit")
+	flags.BoolVar(&u.demo, "demo", false, "publish generated shop events, and show what happens to them")
 	for _, d := range all {
 		d.addFlags(flags)
 	}
@@ -142,7 +142,7 @@ func (u *up) greet(r running) {
 	if u.natsURL() != defaultNATS {
 		command += " --nats " + u.natsURL()
 	}
-	fmt.Printf("lakemill %s is up.\n\n  bus        %s\n  warehouse  %s\n  catalog    %s\n  health     %s/readyz\n\nTry, in another terminal:\n\n",
+	fmt.Printf("lakemill %s is up.\n\n  bus        %s\n  warehouse  %s\n  catalog    %s\n  status     %s\n\nTry, in another terminal:\n\n",
 		version, u.natsURL(), r.store.URL(""), cmp.Or(u.outside.URL, r.httpURL), r.httpURL)
 	if u.demo {
 		fmt.Printf("  %s scan shop.orders --limit 5\n\n", command)

@@ -36,10 +36,14 @@ func watchCommand(a *access) *cobra.Command {
 			}
 			defer subscription.Close()
 			warn("watching " + cmp.Or(filter.Table, "every table"))
+			if filter.Table != "" {
+				warnOfTypo(cmd.Context(), a, events.Table(filter.Table))
+			}
 			return printEvents(cmd.Context(), subscription, a.json)
 		},
 	}
 	cmd.Flags().BoolVar(&filter.FromStart, "from-start", false, "begin with the oldest event that the bus has")
+	cmd.Flags().StringVar(&filter.Name, "name", "", "resume after the last event that was printed under this `name`")
 	return cmd
 }
 
@@ -52,7 +56,7 @@ func printEvents(ctx context.Context, subscription *client.Subscription, asJSON 
 			return err
 		}
 		if !asJSON {
-			say("%s  %-10s  %s  %s", time.Now().Format(time.TimeOnly), event.Kind, cmp.Or(string(event.Table), "all tables"), eventText(event))
+			printEvent(event)
 			continue
 		}
 		fields := map[string]json.RawMessage{}
@@ -65,6 +69,11 @@ func printEvents(ctx context.Context, subscription *client.Subscription, asJSON 
 			return err
 		}
 	}
+}
+
+func printEvent(event client.Event) {
+	kind := paint(map[events.Kind]colour{events.KindFailure: red, events.KindJob: red, events.KindConfig: yellow, events.KindRecovered: green}[event.Kind], fmt.Sprintf("%-10s", event.Kind))
+	fmt.Printf("%s  %s  %s  %s\n", time.Now().Format(time.TimeOnly), kind, cmp.Or(string(event.Table), "all tables"), printable(eventText(event)))
 }
 
 func describeBody[T any](event client.Event, text func(T) string) string {

@@ -101,6 +101,6 @@ func (w *writer) work(ctx context.Context) error {
 	tasks.Go(func() error { return w.config.Run(ctx) })
 	tasks.Go(func() error { return w.tables.Work(ctx, w.discover) })
 	tasks.Go(func() error { w.group.Own(ctx, "purge", w.purge); return nil })
-	tasks.Go(func() error { w.measureLag(ctx); return nil })
+	tasks.Go(func() error { w.measure(ctx); return nil })
 	return tasks.Wait()
 }

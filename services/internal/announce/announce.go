@@ -99,7 +99,7 @@ func (a *Announcer) publish(ctx context.Context, table *catalog.Table, snapshot 
 	id := table.UUID + "-" + event.SnapshotID
 	for i, file := range files {
 		if err := a.Bus.Publish(ctx, bus.Event{
-			Kind: events.KindFileAdded, Subject: events.KindFileAdded.Subject(table.Name), ID: fmt.Sprintf("%s-%d", id, i), Body: fileEvent(table, event, file),
+			Kind: events.KindFileAdded, Subject: events.KindFileAdded.Subject(table.Name), ID: fmt.Sprintf("%s-%d", id, i), Body: fileEvent(table, event, i, file),
 		}); err != nil {
 			return err
 		}
@@ -143,9 +143,10 @@ func Event(table *catalog.Table, snapshot *catalog.Snapshot) events.Commit {
 	return event
 }
 
-func fileEvent(table *catalog.Table, c events.Commit, file catalog.File) events.FileAdded {
+func fileEvent(table *catalog.Table, c events.Commit, index int, file catalog.File) events.FileAdded {
 	return events.FileAdded{
-		Table: table.Name, SnapshotID: c.SnapshotID, Operation: c.Operation, Path: file.FilePath(), Format: string(file.Format()),
+		Table: table.Name, TableID: c.TableID, SnapshotID: c.SnapshotID, SequenceNumber: c.SequenceNumber, Index: index,
+		Operation: c.Operation, Path: file.FilePath(), Format: string(file.Format()),
 		Content: file.ContentName(), Partition: table.PartitionText(file), Rows: file.Count(), Bytes: file.FileSizeBytes(),
 	}
 }

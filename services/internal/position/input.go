@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
 
@@ -110,15 +111,16 @@ func Within(inputs, others []Input) bool {
 	})
 }
 
-// Lag counts the messages of some inputs that wait for a commit.
-func Lag(ctx context.Context, b *bus.Bus, files store.Reader, table events.Table, s *settings.Table, inputs []Input, state commit.State) (lag uint64, err error) {
+// Lag counts the messages of some inputs that wait for a commit, and says how long the oldest has, by
+// the server's clock.
+func Lag(ctx context.Context, b *bus.Bus, files store.Reader, table events.Table, s *settings.Table, inputs []Input, state commit.State) (lag uint64, waited time.Duration, err error) {
 	for _, input := range inputs {
 		start, err := Find(ctx, b, input, state)
 		if err == nil && input.Stream != events.IngestStream && start.After == 0 {
 			start.After, err = start.Scanned(ctx, b, files, table, s)
 		}
 		if err != nil {
-			return 0, err
+			return 0, 0, err
 		}
 		stream := b.Stream(input.Stream)
 		next, err := stream.Next(ctx, start.After, input.Filters...)
@@ -126,11 +128,11 @@ func Lag(ctx context.Context, b *bus.Bus, files store.Reader, table events.Table
 		if err == nil && next.Sequence != 0 {
 			var count uint64
 			count, err = stream.Count(ctx, start.After, input.Filters)
-			lag += count
+			lag, waited = lag+count, max(waited, start.Info.TimeStamp.Sub(next.Time))
 		}
 		if err != nil {
-			return 0, err
+			return 0, 0, err
 		}
 	}
-	return lag, nil
+	return lag, waited, nil
 }

@@ -35,24 +35,51 @@ func Put(ctx context.Context, files store.Store, write *commit.Write, rejects []
 
 // Files calls each with every reject file of a table that is neither replayed nor expired, oldest first.
 func Files(ctx context.Context, table *catalog.Table, each func(*catalog.Snapshot, []Reject) error) error {
+	return rejecting(ctx, table, 0, func(snapshot *catalog.Snapshot) error {
+		rejects, err := read(ctx, table, snapshot)
+		if rejects == nil {
+			return err
+		}
+		return each(snapshot, rejects)
+	})
+}
+
+// rejecting calls each with the snapshots after a sequence number that have rejects not yet replayed.
+func rejecting(ctx context.Context, table *catalog.Table, after int64, each func(*catalog.Snapshot) error) error {
 	state, err := commit.StateOf(table)
 	if err != nil {
 		return err
 	}
-	return table.History(ctx, state.Retired, func(snapshot *catalog.Snapshot, _ *catalog.Schema) (bool, error) {
-		name := snapshot.Summary()[commit.SummaryRejectFile]
-		if name == "" {
+	return table.History(ctx, max(after, state.Retired), func(snapshot *catalog.Snapshot, _ *catalog.Schema) (bool, error) {
+		if snapshot.Summary()[commit.SummaryRejectFile] == "" {
 			return true, nil
 		}
-		var rejects []Reject
-		err := store.ReadRecord(ctx, table.Files(), commit.RejectFolder(table.Name)+name, &rejects)
-		if errors.Is(err, store.ErrNotFound) {
-			return true, nil
-		} else if err != nil {
-			return false, err
-		}
-		return true, each(snapshot, rejects)
+		return true, each(snapshot)
 	})
+}
+
+// read gives nothing for a file that has expired.
+func read(ctx context.Context, table *catalog.Table, snapshot *catalog.Snapshot) (rejects []Reject, err error) {
+	err = store.ReadRecord(ctx, table.Files(), commit.RejectFolder(table.Name)+snapshot.Summary()[commit.SummaryRejectFile], &rejects)
+	if err != nil && !errors.Is(err, store.ErrNotFound) {
+		return nil, err
+	}
+	return rejects, nil
+}
+
+// Latest returns up to so many rejects of the table's last thousand commits, newest first.
+func Latest(ctx context.Context, table *catalog.Table, most int) (latest []Reject, err error) {
+	var snapshots []*catalog.Snapshot
+	if commit.AllRejected(table.Metadata) > 0 {
+		err = rejecting(ctx, table, table.LastSequence-1000, func(s *catalog.Snapshot) error { snapshots = append(snapshots, s); return nil })
+	}
+	for i := len(snapshots) - 1; i >= max(len(snapshots)-most, 0) && len(latest) < most && err == nil; i-- {
+		var rejects []Reject
+		rejects, err = read(ctx, table, snapshots[i])
+		slices.Reverse(rejects)
+		latest = append(latest, rejects[:min(len(rejects), most-len(latest))]...)
+	}
+	return latest, err
 }
 
 // List calls each with every reject of those files.

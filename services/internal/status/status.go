@@ -58,6 +58,8 @@ type Table struct {
 	Hint       string     `json:"hint"`
 	// Upkeep is upkeep's failure, which does not count against the table.
 	Upkeep string `json:"upkeep,omitempty"`
+	// Rate is the table's recent commits over time.
+	Rate Rate `json:"-"`
 	// Notices are things worth doing that stop nothing.
 	Notices []string `json:"notices,omitempty"`
 }
@@ -241,7 +243,7 @@ func (g *gatherer) readTable(ctx context.Context, t *Table) (commit.State, error
 	if current := head.Current(); current != nil {
 		t.LastCommit, t.Rows, t.Rejects = new(current.Time()), commit.Rows(current), commit.AllRejected(head.Metadata)
 	}
-	t.Notices = append(t.Notices, advice(head)...)
+	t.Notices, t.Rate = append(t.Notices, advice(head)...), rateOf(head.Metadata, time.Now())
 	state, err := commit.StateOf(head)
 	if err == nil && !head.Exists() {
 		err = catalog.ErrNoTable
@@ -259,7 +261,7 @@ func (g *gatherer) lag(ctx context.Context, name events.Table, s *settings.Table
 		if err != nil {
 			return nil
 		}
-		lag, err := position.Lag(ctx, g.bus, g.catalog.Files(), name, s, inputs, state)
+		lag, _, err := position.Lag(ctx, g.bus, g.catalog.Files(), name, s, inputs, state)
 		if total += lag; err != nil {
 			return nil
 		}

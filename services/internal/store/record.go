@@ -3,6 +3,7 @@ package store
 import (
 	"context"
 	"encoding/json"
+	"errors"
 
 	"github.com/lakemill/lakemill/services/internal/fault"
 )
@@ -44,4 +45,27 @@ func ReadRecord(ctx context.Context, s Reader, key string, content any) error {
 		return err
 	}
 	return DecodeRecord(data, s.URL(key), content)
+}
+
+// formatKey has the version of the warehouse as a whole. A release that stores anything which an earlier
+// one would misread raises it first.
+const formatKey = "_lakemill/format.json"
+
+// CheckFormat refuses a warehouse of a later version. It returns ErrNotFound for one that has none yet.
+func CheckFormat(ctx context.Context, s Reader) error {
+	return ReadRecord(ctx, s, formatKey, &struct{}{})
+}
+
+func markFormat(ctx context.Context, s Store) error {
+	if err := CheckFormat(ctx, s); !errors.Is(err, ErrNotFound) {
+		return err
+	}
+	data, err := EncodeRecord(struct{}{})
+	if err == nil {
+		_, err = s.Create(ctx, formatKey, data)
+	}
+	if errors.Is(err, ErrExists) {
+		return CheckFormat(ctx, s)
+	}
+	return err
 }

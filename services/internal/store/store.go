@@ -89,12 +89,16 @@ func badLocation(hint, format string, args ...any) error {
 	return fault.New(fault.Lasting, fmt.Errorf("%w: %s", ErrBadLocation, fmt.Sprintf(format, args...)), hint)
 }
 
-// Prepare makes a missing bucket, and refuses a store on which two commits could both win.
+// Prepare makes a missing bucket. It refuses a warehouse of a later format version before it writes
+// anything, and a store on which two commits could both win.
 func Prepare(ctx context.Context, s Store) error {
 	if bucket, ok := s.(*S3); ok {
 		if err := bucket.ensureBucket(ctx); err != nil {
 			return err
 		}
+	}
+	if err := markFormat(ctx, s); err != nil {
+		return err
 	}
 	key := "_lakemill/probe/" + rand.Text()
 	if _, err := CreateOnce(ctx, s, key, []byte("first")); err != nil {

@@ -49,3 +49,17 @@ func (g *Generator) Click(at time.Time) []byte {
 	return fmt.Appendf(nil, `{"at":%q,"customer_id":%d,"page":"/%s/%d","millis":%d}`,
 		at.UTC().Format(timeLayout), g.random.IntN(50_000), g.pick("tea", "mug", "cart", "search"), g.random.IntN(200), 5+g.random.IntN(400))
 }
+
+// Stock is a count of one of a dozen articles.
+func (g *Generator) Stock(at time.Time) []byte {
+	return fmt.Appendf(nil, `{"sku":"%s-%03d","left":%d,"counted_at":%q}`, g.pick("tea", "mug", "kettle", "filter"), g.random.IntN(3), g.random.IntN(90), at.UTC().Format(timeLayout))
+}
+
+// Payment is for the last order. A wrong one has a negative amount.
+func (g *Generator) Payment(at time.Time, wrong bool) []byte {
+	cents := 199 + g.random.IntN(20_000)
+	if wrong {
+		cents = -cents
+	}
+	return fmt.Appendf(nil, `{"order_id":%d,"cents":%d,"paid_at":%q}`, g.orders, cents, at.UTC().Format(timeLayout))
+}

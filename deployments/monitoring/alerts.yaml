@@ -1,0 +1,47 @@
+# Prometheus alert rules. docs/operations.md says what to do for each.
+groups:
+  - name: lakemill
+    rules:
+      - alert: LakemillHalted
+        expr: max(lakemill_job_halted) == 1
+        labels: {severity: critical}
+        annotations: {summary: "The job is halted. `lakemill status` says why."}
+      - alert: LakemillWriterMissing
+        expr: absent(lakemill_buffered_bytes)
+        for: 5m
+        labels: {severity: critical}
+        annotations: {summary: No table-writer is being scraped.}
+      - alert: LakemillTableFailed
+        expr: max by (table) (lakemill_table_state{origin="writer"}) == 2
+        labels: {severity: critical}
+        annotations: {summary: "{{ $labels.table }} has failed, and its events wait on the stream."}
+      - alert: LakemillTableBehind
+        expr: max by (table) (lakemill_freshness_seconds) > 300
+        for: 5m
+        labels: {severity: warning}
+        annotations: {summary: "Events have waited {{ $value | humanizeDuration }} for a commit to {{ $labels.table }}."}
+      - alert: LakemillUpkeepOrHookFailing
+        expr: max by (table, origin) (lakemill_table_state{origin!="writer"}) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations: {summary: "The {{ $labels.origin }} of {{ $labels.table }} keeps failing."}
+      - alert: LakemillRejecting
+        expr: sum by (table) (rate(lakemill_rejected_total[10m])) > 0.01 * sum by (table) (rate(lakemill_rows_total[10m]))
+        for: 10m
+        labels: {severity: warning}
+        annotations: {summary: "{{ $labels.table }} rejects more than one event in a hundred."}
+      - alert: LakemillRescuing
+        expr: sum by (table) (rate(lakemill_rescued_total[10m])) > 0.01 * sum by (table) (rate(lakemill_rows_total[10m]))
+        for: 30m
+        labels: {severity: info}
+        annotations: {summary: "Values of {{ $labels.table }} keep going to _rescued."}
+      - alert: LakemillAvroBacklog
+        expr: max by (table) (lakemill_avro_files) > 500
+        for: 30m
+        labels: {severity: warning}
+        annotations: {summary: "{{ $labels.table }} has {{ $value }} Avro files that are not Parquet yet."}
+      - alert: LakemillCommitsSlow
+        expr: histogram_quantile(0.99, sum by (le) (rate(lakemill_commit_seconds_bucket[10m]))) > 10
+        for: 15m
+        labels: {severity: warning}
+        annotations: {summary: One commit in a hundred takes more than 10 s.}

@@ -1,0 +1,90 @@
+package tablewriter
+
+import (
+	"context"
+	"time"
+
+	"github.com/apache/iceberg-go"
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/lakemill/lakemill/events"
+	"github.com/lakemill/lakemill/services/internal/catalog"
+	"github.com/lakemill/lakemill/services/internal/commit"
+	"github.com/lakemill/lakemill/services/internal/datafile"
+	"github.com/lakemill/lakemill/services/internal/position"
+	"github.com/lakemill/lakemill/services/internal/wake"
+)
+
+// measure keeps the gauges for the shards that this replica has. It asks the bus for each, so it rests
+// twenty times as long as a round takes.
+func (w *writer) measure(ctx context.Context) {
+	type sample struct {
+		gauge *prometheus.GaugeVec
+		table events.Table
+	}
+	shown, avro := map[sample]float64{}, avroCounts{}
+	for pause := time.Second; wake.Sleep(ctx, pause); {
+		began, values, counted, m := time.Now(), map[sample]float64{}, avroCounts{}, w.metrics
+		for _, t := range w.tables.All() {
+			t.mu.Lock()
+			inputs, s := t.inputs, t.inForce
+			t.mu.Unlock()
+			if inputs == nil {
+				continue
+			}
+			var state commit.State
+			head := t.committer.Head()
+			if head != nil {
+				state, _ = commit.StateOf(head) // a table that cannot be read has taken nothing
+			}
+			if lag, waited, err := position.Lag(ctx, w.Bus, w.Store, t.name, s, inputs, state); err == nil {
+				values[sample{m.lag, t.name}] += float64(lag)
+				values[sample{m.freshness, t.name}] = max(values[sample{m.freshness, t.name}], waited.Seconds())
+			}
+			// The writer tells of the Avro backlog, so that it shows also while no optimizer runs.
+			if head != nil && t.shard == 0 && s.LandingFormat != s.LastingFormat && s.LandingFormat == datafile.Avro {
+				if backlog, err := avro.of(ctx, w.Catalog, head, counted); err == nil {
+					values[sample{m.avroFiles, t.name}], values[sample{m.avroBytes, t.name}] = backlog.files, backlog.bytes
+				}
+			}
+		}
+		for old := range shown {
+			if _, still := values[old]; !still {
+				old.gauge.DeleteLabelValues(string(old.table))
+			}
+		}
+		for each, value := range values {
+			each.gauge.WithLabelValues(string(each.table)).Set(value)
+		}
+		shown, avro, pause = values, counted, min(max(2*time.Second, 20*time.Since(began)), time.Minute)
+	}
+}
+
+type avroCount struct{ files, bytes float64 }
+
+// avroCounts has the live Avro data files of each manifest, by its path.
+type avroCounts map[string]avroCount
+
+// of counts those of a table's newest version. It reads only the manifests that it does not have, and
+// puts all into next.
+func (known avroCounts) of(ctx context.Context, from catalog.Reader, head *catalog.Table, next avroCounts) (total avroCount, err error) {
+	if head, err = from.Load(ctx, head.Name, head); err != nil {
+		return total, err
+	}
+	manifests, err := head.Manifests(ctx, head.Current())
+	for _, manifest := range manifests {
+		count, counted := known[manifest.FilePath()]
+		if !counted && manifest.ManifestContent() == iceberg.ManifestContentData {
+			if err := head.Entries(ctx, manifest, func(entry iceberg.ManifestEntry) error {
+				if file := entry.DataFile(); entry.Status() != iceberg.EntryStatusDELETED && file.FileFormat() == iceberg.AvroFile {
+					count = avroCount{count.files + 1, count.bytes + float64(file.FileSizeBytes())}
+				}
+				return nil
+			}); err != nil {
+				return total, err
+			}
+		}
+		next[manifest.FilePath()], total = count, avroCount{total.files + count.files, total.bytes + count.bytes}
+	}
+	return total, err
+}
