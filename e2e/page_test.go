@@ -90,6 +90,7 @@ func TestInteropStatusPage(t *testing.T) {
 		j.start(name)
 	}
 	b.shows("The job is running", "No tables yet", gateway.httpURL()+"/ingest/", "gateway ×1")
+	require.Equal(t, "true", b.evaluate(`getComputedStyle(document.querySelector("header")).display == "flex" && document.images[0].naturalWidth > 0`), "style and icon")
 	b.shoot("empty")
 
 	const markup = `<img src=x onerror=document.title=1>`

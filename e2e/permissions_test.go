@@ -109,7 +109,7 @@ func TestInteropPermissionsAllowTheWholePath(t *testing.T) {
 	gateway := api{t: t, url: services[5].httpURL()}
 	gateway.ok("POST /v1/namespaces/a/tables/b", `{"updates":[{"action":"set-properties","updates":{"owner":"shop"}}]}`)
 	gateway.ok("POST /ingest/a.c", `{"id":0}`)
-	require.Empty(t, gateway.ok("GET /page/data/job", "")["warnings"])
+	require.Len(t, gateway.ok("GET /page/data/job", "")["warnings"], 1, "only that the critical table has no event yet")
 	require.Empty(t, gateway.ok("GET /page/data/tables/a.b", "")["problems"])
 	operator.commit("a.c", "not json")
 	operator.run("optimize", "a.c", "--full")

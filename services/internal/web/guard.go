@@ -20,7 +20,8 @@ func (s *Server) guard(w http.ResponseWriter, r *http.Request) {
 	case s.options.Token == "" && !s.options.Insecure && !isLocalName(r.Host):
 		Refuse(w, http.StatusForbidden, "ForbiddenException", "with no --http-token, lakemill answers only to localhost or an IP address")
 	case !s.admits(r):
-		if strings.Contains(r.Header.Get("Accept"), "text/html") {
+		// A browser sends a password only when it is asked for one.
+		if r.URL.Path == "/" || strings.HasPrefix(r.URL.Path, "/page/") || strings.Contains(r.Header.Get("Accept"), "text/html") {
 			w.Header().Add("WWW-Authenticate", `Basic realm="lakemill: any name, and the token as the password"`)
 		}
 		w.Header().Add("WWW-Authenticate", "Bearer")

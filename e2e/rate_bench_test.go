@@ -1,0 +1,103 @@
+//go:build interop
+
+package e2e
+
+import (
+	"fmt"
+	"os"
+	"strings"
+	"testing"
+)
+
+// Each benchmark here runs its contestants in turn, ROUNDS times. A ratio is taken within a round.
+
+var landingFormats = []string{"avro", "parquet"}
+
+func BenchmarkBacklog(b *testing.B) {
+	l, f := load(benchJob(b), backlog(b, 2_000_000), 1, 1), figures{}
+	for range number("ROUNDS", 5) {
+		idle := idleRate(l)
+		f.add("idle", idle)
+		rival, ran := bento(l)
+		if ran {
+			f.addRun("Bento", rival)
+			f.add("Bento / idle", rival.rate/idle)
+		}
+		for _, format := range landingFormats {
+			d := l.drain("lakemill.write.format=" + format)
+			f.addRun(format, d)
+			if f.add(format+" / idle", d.rate/idle); ran {
+				f.add(format+" / Bento", d.rate/rival.rate)
+			}
+		}
+	}
+	fmt.Printf("%d events of %.0f bytes, one a message\n%-22s %8.0f events/s\n", l.count, l.eventBytes, "idle", f.of("idle"))
+	if f["Bento rate"] != nil {
+		f.printRun("Bento")
+	}
+	f.printRun("avro")
+	f.printRun("parquet")
+	f.printRatios("Bento / idle", "avro / idle", "avro / Bento", "parquet / idle", "parquet / Bento")
+}
+
+// BenchmarkPacked also lands the events of SPARSE, if that names a file, in as many bytes as the others.
+func BenchmarkPacked(b *testing.B) {
+	lines := backlog(b, 2_000_000)
+	l, duck, f := load(benchJob(b), lines, 1000, 1), newDuckDB(b, lines), figures{}
+	var sparse *loaded
+	if path := os.Getenv("SPARSE"); path != "" {
+		events := readLines(b, path)
+		size := float64(len(strings.Join(events, "\n"))) / float64(len(events))
+		sparse = load(benchJob(b), repeated(events, int(float64(l.count)*l.eventBytes/size)), int(1000*l.eventBytes/size), 1)
+	}
+	for range number("ROUNDS", 5) {
+		runs := map[string]drained{}
+		for _, format := range landingFormats {
+			runs[format] = l.drain("lakemill.write.format=" + format)
+			if f.addRun(format, runs[format]); sparse != nil {
+				d := sparse.drain("lakemill.write.format=" + format)
+				f.addRun("sparse "+format, d)
+				f.add("MB/s, sparse / plain, "+format, d.rate*sparse.eventBytes/runs[format].rate/l.eventBytes)
+			}
+		}
+		f.add("events a CPU second, avro / parquet", runs["parquet"].cpuMicros/runs["avro"].cpuMicros)
+		if duck != nil {
+			d := duck.convert()
+			f.addRun("DuckDB", d)
+			f.add("events a CPU second, parquet / DuckDB", d.cpuMicros/runs["parquet"].cpuMicros)
+		}
+	}
+	fmt.Printf("%d events of %.0f bytes, 1,000 a message\n", l.count, l.eventBytes)
+	for _, name := range []string{"DuckDB", "avro", "parquet", "sparse avro", "sparse parquet"} {
+		if f[name+" rate"] != nil {
+			f.printRun(name)
+		}
+	}
+	if duck != nil {
+		// Repeated events would show how far each writer looks back, and not how it does on real ones.
+		once := benchEvents(b)
+		own, other := load(benchJob(b), once, 1000, 1).drain().storedBytes, newDuckDB(b, once).convert().storedBytes
+		fmt.Printf("%6.2f  size, parquet / DuckDB, with no event repeated (%.1f and %.1f bytes)\n", own/other, own, other)
+	}
+	f.printRatios("events a CPU second, parquet / DuckDB", "events a CPU second, avro / parquet", "MB/s, sparse / plain, avro", "MB/s, sparse / plain, parquet")
+}
+
+// BenchmarkSpread compares a backlog in one table with the same in TABLES tables, and with a tenth of it.
+func BenchmarkSpread(b *testing.B) {
+	lines, f := backlog(b, 3_000_000), figures{}
+	one, tenth, many := load(benchJob(b), lines, 1, 1), load(benchJob(b), lines[:len(lines)/10], 1, 1), load(benchJob(b), lines, 1, number("TABLES", 100))
+	for range number("ROUNDS", 5) {
+		small, large, spread := tenth.drain(), one.drain(), many.drain()
+		f.addRun("a tenth", small)
+		f.addRun("one table", large)
+		f.addRun("many tables", spread)
+		f.add("rate, many tables / one", spread.rate/large.rate)
+		f.add("time, all / a tenth", 10*small.rate/large.rate)
+		f.add("peak memory, all / a tenth", large.peak/small.peak)
+	}
+	fmt.Printf("%d events, one a message, to Parquet; many is %d\n", len(lines), len(many.tables))
+	for _, name := range []string{"a tenth", "one table", "many tables"} {
+		f.printRun(name)
+	}
+	f.printRatios("rate, many tables / one", "time, all / a tenth", "peak memory, all / a tenth")
+}
