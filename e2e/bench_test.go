@@ -13,6 +13,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"syscall"
 	"testing"
 	"time"
 
@@ -126,6 +127,7 @@ func load(j *job, lines []string, perMessage, tables int) *loaded {
 		j.sendEach(func(i int) string { return "lakemill.ingest." + l.tables[(sent+i)%tables] }, bodies)
 		sent += len(bodies)
 	}
+	syscall.Sync() // or the first run would wait for the disk
 	return l
 }
 
@@ -142,7 +144,7 @@ func (l *loaded) drain(settings ...string) drained {
 	began := time.Now()
 	writer := own.start("table-writer", "--memory", cmp.Or(os.Getenv("MEMORY"), "512MiB"))
 	defer writer.stop()
-	defer profile(writer, fmt.Sprintf("%s-%d-%d", l.t.Name(), len(l.tables), l.runs))()
+	defer profile(writer, fmt.Sprintf("%s-%d-%d-%d", l.t.Name(), l.count, len(l.tables), l.runs))()
 	var flushes errgroup.Group
 	flushes.SetLimit(100)
 	for _, table := range l.tables {

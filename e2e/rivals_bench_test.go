@@ -13,6 +13,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -124,7 +125,7 @@ func bento(l *loaded) (drained, bool) {
 	for acknowledged < min(300_000, l.count) {
 		time.Sleep(50 * time.Millisecond)
 		require.True(l.t, p.running() && time.Since(began) < 2*patience, p.stdout.String()+p.stderr.String())
-		if consumer, err := l.js.Consumer(l.ctx(), events.IngestStream, name); err == nil {
+		if consumer, err := l.js.PushConsumer(l.ctx(), events.IngestStream, name); err == nil {
 			acknowledged = int(consumer.CachedInfo().Delivered.Stream) - consumer.CachedInfo().NumAckPending
 		}
 	}
@@ -165,6 +166,7 @@ func newDuckDB(b *testing.B, lines []string) *duckDB {
 	}
 	d := &duckDB{bareJob(b), len(lines)}
 	d.file("events.jsonl", lines...)
+	syscall.Sync()
 	return d
 }
 

@@ -129,25 +129,8 @@ func (a *attempt) take(ctx context.Context, in *input) error {
 	defer a.memory.budget.Add(-cost)
 	defer clear(messages)
 	in.spent = messages
-	furthest, full := in.Furthest(), a.memory.fullBatch()
-	for _, m := range messages {
-		if a.open == nil {
-			a.open = &batch{input: in, first: m.Sequence}
-			a.due.Reset(a.settings.CommitInterval)
-		}
-		if m.Sequence > furthest || !in.Taken(m.Sequence, m.Subject) {
-			if a.decoder.Refuse = ""; a.refused.covers(in, m) {
-				a.decoder.Refuse = a.refused.reason
-			}
-			if err := a.decodeMessage(in.Stream, m); err != nil {
-				return err
-			}
-		}
-		if a.open.last, in.position = m.Mark(), m.Sequence; a.openSize() >= full || a.refused.covers(in, m) && m.Sequence == a.refused.last.Sequence {
-			if err := a.seal(ctx); err != nil {
-				return err
-			}
-		}
+	if err := a.fill(ctx, in, messages, cost); err != nil {
+		return err
 	}
 	if ended != nil {
 		// What is in hand may be all that is left of a stream that was deleted.
@@ -158,6 +141,41 @@ func (a *attempt) take(ctx context.Context, in *input) error {
 		a.memory.resize(a.squeezed, a.open.held)
 	}
 	return a.sealIfWanted(ctx)
+}
+
+// fill adds the messages to the open batch, and seals it whenever it is full.
+func (a *attempt) fill(ctx context.Context, in *input, messages []source.Message, cost int64) error {
+	var ahead *decode.Ahead
+	// So much waits only when decoding holds the table back.
+	if cost >= source.Backlog {
+		bodies := make([][]byte, len(messages))
+		for i, m := range messages {
+			bodies[i] = m.Data
+		}
+		ahead = a.decoder.Ahead(bodies, cap(a.encoders)-len(a.encoders))
+		defer ahead.Release()
+	}
+	furthest, full := in.Furthest(), a.memory.fullBatch()
+	for i, m := range messages {
+		if a.open == nil {
+			a.open = &batch{input: in, first: m.Sequence}
+			a.due.Reset(a.settings.CommitInterval)
+		}
+		if m.Sequence > furthest || !in.Taken(m.Sequence, m.Subject) {
+			if a.decoder.Refuse = ""; a.refused.covers(in, m) {
+				a.decoder.Refuse = a.refused.reason
+			}
+			if err := a.decodeMessage(in.Stream, m, ahead, i); err != nil {
+				return err
+			}
+		}
+		if a.open.last, in.position = m.Mark(), m.Sequence; a.openSize() >= full || a.refused.covers(in, m) && m.Sequence == a.refused.last.Sequence {
+			if err := a.seal(ctx); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
 }
 
 // covers goes by time too, since a stream that was made again has the same sequences.

@@ -110,7 +110,7 @@ func fromAvro(m *nats.Msg) error {
 }
 
 // decodeMessage makes rows of a message of the stream, and adds what makes none to the open batch.
-func (a *attempt) decodeMessage(stream string, m source.Message) error {
+func (a *attempt) decodeMessage(stream string, m source.Message, ahead *decode.Ahead, index int) error {
 	reject := func(headers nats.Header, reason string, body []byte) {
 		a.open.rejects = append(a.open.rejects, rejects.Reject{
 			Stream: stream, Sequence: m.Sequence, Subject: m.Subject, Time: m.Mark().Time.UTC(), Headers: headers, Reason: reason, Body: append([]byte{}, body...),
@@ -133,6 +133,9 @@ func (a *attempt) decodeMessage(stream string, m source.Message) error {
 	a.decoder.Added = a.addedFields(a.decoder.Added[:0], stream, m)
 	if a.settings.Debezium {
 		_, a.decoder.OldKey = header(plain.Header, debezium.OldKeyHeader)
+	}
+	if plain == m.Msg && a.decoder.TakeAhead(ahead, index) {
+		return nil
 	}
 	refused, err := a.decoder.Message(plain.Data, nil)
 	if err != nil {

@@ -105,6 +105,9 @@ func (b *batch) encodeRows(kind fileKind, rows iter.Seq[[]byte]) error {
 
 func (b *batch) encodeFile(kind fileKind, values partition.Values, rows iter.Seq[[]byte]) error {
 	var data bytes.Buffer
+	if kind.format == datafile.Avro && len(kind.spec.Fields) == 0 && kind.stored == nil {
+		data.Grow(b.rows.Rows.Size() / 4) // an Avro file comes block by block, and would be copied as it grows
+	}
 	writer, err := datafile.NewWriter(kind.format, &data, cmp.Or(kind.stored, kind.columns))
 	if err != nil {
 		return err

@@ -22,7 +22,7 @@ func (a *attempt) replayAll(ctx context.Context) error {
 		}
 		for _, r := range file {
 			m := source.Message{Msg: &nats.Msg{Subject: r.Subject, Header: r.Headers, Data: r.Body}, Sequence: r.Sequence, Nanos: r.Time.UnixNano()}
-			if err := a.decodeMessage(r.Stream, m); err != nil {
+			if err := a.decodeMessage(r.Stream, m, nil, 0); err != nil {
 				return err
 			}
 		}

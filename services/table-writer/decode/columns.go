@@ -27,6 +27,9 @@ type column struct {
 	depth    int
 	// key is the JSON key that the column was made for.
 	key string
+	// spelled is the key with its quotes and colon, and slot a number that no other column has.
+	spelled literal
+	slot    int
 	// path is the dotted name as users write it. fullName is Iceberg's, in lower case.
 	path, fullName string
 	// repeated is set inside a list or a map.
@@ -53,12 +56,15 @@ type columns struct {
 	leaves    int
 	visits    uint64
 	changed   bool
-	undo      []func()
+	// slots is how many have been given out, and version grows with each event that changes a column.
+	slots   int
+	version uint64
+	undo    []func()
 }
 
 // adopt takes over the fields of an existing table.
 func (s *columns) adopt(root *schema.Field, options Options) error {
-	s.root, s.fullNames = &column{Field: root}, map[string]bool{schema.RescuedColumn: true}
+	s.slots, s.root, s.fullNames = 1, &column{Field: root}, map[string]bool{schema.RescuedColumn: true}
 	return s.adoptChildren(s.root, options)
 }
 
@@ -110,8 +116,9 @@ func (s *columns) link(parent *column, field *schema.Field, key string) *column 
 	c := &column{
 		Field: field, parent: parent, index: len(parent.children), depth: parent.depth + 1, key: key,
 		path: parent.childPath(field.Name), fullName: parent.childFullName(field.Name),
-		repeated: parent.repeated || parent.Kind != schema.Struct,
+		repeated: parent.repeated || parent.Kind != schema.Struct, spelled: newLiteral(`"` + key + `":`), slot: s.slots,
 	}
+	s.slots++
 	parent.children = append(parent.children, c)
 	s.fullNames[c.fullName] = true
 	switch {
@@ -194,6 +201,9 @@ func (s *columns) unlink(c *column) {
 	}
 	if c.Kind.IsPrimitive() {
 		s.leaves--
+	}
+	if c.slot == s.slots-1 {
+		s.slots--
 	}
 	c.key = noKey // a sibling may still name it as its follower
 }

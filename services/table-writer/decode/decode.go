@@ -80,6 +80,10 @@ type Decoder struct {
 	columns
 	batch Batch
 
+	express express
+	// failures counts the events in a row that express gave up on, and passes those that it will not try.
+	failures, passes int
+
 	// The state of the event in hand.
 	tape    tape.Tape
 	out     []byte
@@ -128,6 +132,9 @@ func (d *Decoder) Seal() Batch {
 	if cap(d.tape.Tokens) > 1<<16 || cap(d.out) > 1<<20 {
 		d.tape, d.otherTape, d.out, d.members, d.scratch, d.joined = tape.Tape{}, tape.Tape{}, nil, nil, nil, nil
 	}
+	if cap(d.express.out) > 1<<20 {
+		d.express = express{}
+	}
 	return sealed
 }
 
@@ -147,9 +154,13 @@ func (d *Decoder) Message(body []byte, rejects []Reject) ([]Reject, error) {
 		rejects = append(rejects, Reject{reason, body[start:end]})
 	}
 	for start := first; start < len(body); {
+		if next := d.tryExpress(body, start); next >= 0 {
+			start = next
+			continue
+		}
 		end, err := d.tape.Parse(body, start)
 		next := tape.SkipSpace(body, end)
-		if err == nil && next < len(body) && body[next] != '{' && !bytes.ContainsAny(body[end:next], "\r\n") {
+		if err == nil && !mayFollow(body, end, next) {
 			err = &tape.SyntaxError{Offset: next, Problem: "more text after the value"}
 		}
 		if err != nil {
@@ -175,6 +186,11 @@ func (d *Decoder) Message(body []byte, rejects []Reject) ([]Reject, error) {
 	}
 	d.tape.Text = nil
 	return rejects, nil
+}
+
+// mayFollow reports whether what is at next may come after a value that ends at end.
+func mayFollow(body []byte, end, next int) bool {
+	return next == len(body) || body[next] == '{' || bytes.ContainsAny(body[end:next], "\r\n")
 }
 
 func notJSON(err error, start, end int) string {
@@ -237,6 +253,9 @@ func (d *Decoder) event(token uint32) (reason string, err error) {
 			return "", fault.Lastingf("set lakemill.on-mismatch to rescue or reject", "%s", d.explain(d.rescued[0]))
 		}
 		d.addRescued()
+	}
+	if len(d.undo) > 0 {
+		d.version++
 	}
 	for _, c := range d.widened {
 		for r := range d.batch.Rows.All() {

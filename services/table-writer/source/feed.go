@@ -39,6 +39,7 @@ type feed struct {
 	last      position.Mark
 	stayUntil time.Time
 	lookout   lookout
+	breadth   breadth
 }
 
 // join needs the reader's mutex.
@@ -96,6 +97,9 @@ func (f *feed) consume() error {
 	for _, tap := range f.taps {
 		after, filters = min(after, tap.cursor), append(filters, tap.start.Filters...)
 	}
+	if f.breadth = (breadth{whole: f.breadth.whole && f.mayReadWhole(), from: after}); f.breadth.whole {
+		filters = []string{">"}
+	}
 	info, err := f.stream.Consume(ctx, after, filters)
 	if err != nil {
 		return err
@@ -113,7 +117,7 @@ func (f *feed) consume() error {
 	f.last, f.lookout = position.Mark{}, lookout{}
 	f.caughtUp.Store(info.NumPending == 0)
 	defer f.advance()
-	for f.makeRoom() && !f.merge() {
+	for f.makeRoom() && !f.merge() && !f.reconsider() {
 		if sound, err := f.watchForGaps(); !sound {
 			return err
 		}
@@ -192,7 +196,8 @@ func (f *feed) advanceTap(tap *Tap) {
 func (f *feed) stage(m Message) {
 	tap := f.taps[0]
 	if len(f.taps) > 1 {
-		if tap = f.bySubject[m.Subject]; tap == nil {
+		var known bool
+		if tap, known = f.bySubject[m.Subject]; !known {
 			tap = f.match(m.Subject)
 		}
 	}
@@ -203,6 +208,7 @@ func (f *feed) stage(m Message) {
 		f.touched = append(f.touched, tap)
 	}
 	tap.staged = append(tap.staged, m)
+	f.breadth.taken++
 }
 
 func (f *feed) match(messageSubject string) *Tap {
@@ -215,6 +221,7 @@ func (f *feed) match(messageSubject string) *Tap {
 			return tap
 		}
 	}
+	f.bySubject[messageSubject] = nil
 	return nil
 }
 

@@ -11,8 +11,12 @@ import (
 	"github.com/lakemill/lakemill/services/internal/wake"
 )
 
-// queueBytes is how much may wait for one table before it holds up its feed.
-const queueBytes = 2 * pullBytes
+const (
+	// queueBytes is how much may wait for one table before it holds up its feed.
+	queueBytes = 2 * pullBytes
+	// Backlog is the cost of waiting messages from which their table is slower than its feed.
+	Backlog = queueBytes / 3
+)
 
 // Message is one message of a stream.
 type Message struct {

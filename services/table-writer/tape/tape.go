@@ -112,17 +112,17 @@ func (t *Tape) value(i, depth int) int {
 	var kind Kind
 	switch text[i] {
 	case '"':
-		end, kind = scanString(text, i+1)
+		end, kind = ScanString(text, i+1)
 	case '{':
 		return t.container(i, depth, Object, '}')
 	case '[':
 		return t.container(i, depth, Array, ']')
 	case 't':
-		end, kind = scanWord(text, i, "true"), True
+		end, kind = ScanWord(text, i, "true"), True
 	case 'f':
-		end, kind = scanWord(text, i, "false"), False
+		end, kind = ScanWord(text, i, "false"), False
 	case 'n':
-		end, kind = scanWord(text, i, "null"), Null
+		end, kind = ScanWord(text, i, "null"), Null
 	default:
 		end, kind = ScanNumber(text, i)
 	}
@@ -144,7 +144,7 @@ func (t *Tape) container(i, depth int, kind Kind, closer byte) int {
 			if i >= len(text) || text[i] != '"' {
 				return ^i
 			}
-			end, keyKind := scanString(text, i+1)
+			end, keyKind := ScanString(text, i+1)
 			if end < 0 {
 				return end
 			}
@@ -170,7 +170,8 @@ func (t *Tape) container(i, depth int, kind Kind, closer byte) int {
 	return i + 1
 }
 
-func scanWord(text []byte, i int, word string) int {
+// ScanWord reads true, false or null.
+func ScanWord(text []byte, i int, word string) int {
 	if len(text)-i < len(word) || string(text[i:i+len(word)]) != word {
 		return ^i
 	}
@@ -213,9 +214,9 @@ func scanDigits(text []byte, start int) int {
 	return i
 }
 
-// scanString starts after the opening quote. It looks at eight bytes at a time for the first quote,
+// ScanString starts after the opening quote. It looks at eight bytes at a time for the first quote,
 // backslash, control character or byte outside ASCII.
-func scanString(text []byte, i int) (int, Kind) {
+func ScanString(text []byte, i int) (int, Kind) {
 	const ones, highs = 0x0101010101010101, 0x8080808080808080
 	kind := String
 	for {
