@@ -1,6 +1,7 @@
 package bus
 
 import (
+	"bytes"
 	"context"
 	"crypto/rand"
 	"encoding/json"
@@ -42,7 +43,11 @@ func (s Stream) call(ctx context.Context, verb string, request, reply any) error
 		Error *jetstream.APIError `json:"error"`
 	}
 	if err == nil {
-		err = errors.Join(json.Unmarshal(answer.Data, &failure), json.Unmarshal(answer.Data, reply))
+		err = json.Unmarshal(answer.Data, reply)
+	}
+	// An answer can hold a large message, which is not worth reading twice.
+	if err == nil && bytes.Contains(answer.Data, []byte(`"error"`)) {
+		err = json.Unmarshal(answer.Data, &failure)
 	}
 	if err == nil && failure.Error != nil {
 		err = failure.Error

@@ -57,7 +57,13 @@ func newAvroWriter(out *countingWriter, root *schema.Field) (*avroWriter, error)
 	return w, out.err
 }
 
-func appendLong(dst []byte, n int64) []byte { return binary.AppendVarint(dst, n) }
+func appendLong(dst []byte, n int64) []byte {
+	zigzag := uint64(n<<1 ^ n>>63)
+	for ; zigzag >= 0x80; zigzag >>= 7 {
+		dst = append(dst, byte(zigzag)|0x80)
+	}
+	return append(dst, byte(zigzag))
+}
 
 func (w *avroWriter) Write(r []byte) error {
 	w.block, _ = w.root.append(w.block, r, 0)
@@ -85,7 +91,23 @@ func (f *avroField) append(dst, r []byte, at int) ([]byte, int) {
 			if !child.Required {
 				dst = append(dst, avroPresent)
 			}
-			dst, at = child.append(dst, r, at)
+			// The commonest kinds are written here, since a call would cost as much as they do.
+			switch child.stats.kind {
+			case schema.String:
+				var value []byte
+				value, at = row.Bytes(r, at)
+				child.stats.addBytes(value)
+				dst = append(appendLong(dst, int64(len(value))), value...)
+			case schema.Long, schema.TimestampTz, schema.Boolean:
+				word, next := row.Word(r, at)
+				if child.stats.addInt(int64(word)); child.stats.kind == schema.Boolean {
+					dst, at = append(dst, byte(word)), next
+				} else {
+					dst, at = appendLong(dst, int64(word)), next
+				}
+			default:
+				dst, at = child.append(dst, r, at)
+			}
 			index, at = row.Tag(r, at)
 		}
 		return dst, at

@@ -195,7 +195,7 @@ func (f *feed) advanceTap(tap *Tap) {
 // stage notes a message for its tap.
 func (f *feed) stage(m Message) {
 	tap := f.taps[0]
-	if len(f.taps) > 1 {
+	if len(f.taps) > 1 || f.breadth.whole {
 		var known bool
 		if tap, known = f.bySubject[m.Subject]; !known {
 			tap = f.match(m.Subject)

@@ -16,6 +16,7 @@ import (
 const (
 	pullMessages = 4096
 	pullBytes    = 2 << 20
+	widePull     = 2
 	// A pull that the server has not ended by pullWait plus lateBy is taken as lost, and so is one
 	// across a reconnect.
 	pullWait  = time.Second
@@ -42,7 +43,7 @@ type puller struct {
 func newPuller(conn *nats.Conn, stream, consumer string) (*puller, error) {
 	p := &puller{
 		conn: conn, request: jetstream.DefaultAPIPrefix + "CONSUMER.MSG.NEXT." + stream + "." + consumer,
-		inbox: conn.NewInbox(), reconnects: conn.Stats().Reconnects, replies: make(chan *nats.Msg, pullMessages+8),
+		inbox: conn.NewInbox(), reconnects: conn.Stats().Reconnects, replies: make(chan *nats.Msg, widePull*pullMessages+8),
 	}
 	var err error
 	p.sub, err = conn.ChanSubscribe(p.inbox+".*", p.replies)
@@ -55,6 +56,10 @@ func (p *puller) close() { _ = p.sub.Unsubscribe() }
 // when it returns.
 func (p *puller) pull(ctx context.Context, f *feed) error {
 	batch, limit := pullMessages, pullBytes
+	// The server rests between two pulls. Few feeds can read the whole stream, so theirs can be larger.
+	if f.breadth.whole {
+		batch, limit = widePull*batch, widePull*limit
+	}
 	if p.large {
 		batch, limit, p.large = 1, 0, false
 	}

@@ -2,7 +2,7 @@ package source
 
 import "github.com/lakemill/lakemill/events"
 
-// The server takes far longer over a message for a consumer with many filters than for one with none.
+// The server takes longer over a message for a consumer with filters, and far longer with many, than for one with none.
 // So a feed whose tables have most of the ingest stream reads all of it, and drops the rest.
 
 // window is how many sequences of the stream pass between two decisions.
@@ -16,8 +16,8 @@ type breadth struct {
 	from, taken uint64
 }
 
-// mayReadWhole leaves out a feed of one tap, which takes whatever its consumer gives.
-func (f *feed) mayReadWhole() bool { return f.stream.Name == events.IngestStream && len(f.taps) > 1 }
+// mayReadWhole leaves out a user's stream, which lakemill may have no business reading.
+func (f *feed) mayReadWhole() bool { return f.stream.Name == events.IngestStream }
 
 // reconsider reports whether the consumer must be made again the other way.
 func (f *feed) reconsider() bool {
