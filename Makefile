@@ -29,12 +29,17 @@ lint:
 	$(TOOLS)/bin/golangci-lint run
 	$(TOOLS)/typescript/node_modules/.bin/tsc --noEmit --allowJs --checkJs --strict --target esnext --module esnext --moduleResolution bundler services/gateway/page/*.js
 
-# FILE names JSON Lines, also gzipped; EVENTS, TABLES, ROUNDS and MEMORY change the sizes.
-BENCH = LAKEMILL_TOOLS=$(TOOLS) FILE=$(abspath $(FILE)) go test -tags interop ./e2e -v -run '^$$' -benchtime 1x -timeout 60m -bench
+# FILE and SPARSE name JSON Lines, also gzipped; EVENTS, TABLES, ROUNDS and MEMORY change the sizes.
+# ONLY names some of the benchmarks, and PROFILES a folder for CPU profiles.
+DATA = $(or $(LAKEMILL_SAMPLES),../shared/data)
+FILE ?= $(wildcard $(DATA)/dns.jsonl.gz)
+SPARSE ?= $(wildcard $(DATA)/github-events.jsonl.gz)
+BENCH = LAKEMILL_TOOLS=$(TOOLS) FILE=$(abspath $(FILE)) SPARSE=$(abspath $(SPARSE)) PROFILES=$(abspath $(PROFILES)) \
+	go test -tags interop -p 1 ./e2e ./services/table-writer -v -run '^$$' -benchtime 1x -timeout 60m -bench
 
 bench:
-	scripts/install-tools $(TOOLS) nats $(if $(shell command -v micromamba),minio)
-	$(BENCH) Backlog
+	scripts/install-tools $(TOOLS) nats $(if $(shell command -v micromamba),minio bento duckdb)
+	$(BENCH) '$(or $(ONLY),Backlog|Packed|Spread|Latency|Cores)'
 
 bench-commits:
 	scripts/install-tools $(TOOLS) nats minio clickhouse

@@ -321,3 +321,24 @@ func TestInstanceCredentialsOnlyWhenAsked(t *testing.T) {
 	j.start("up", "--s3-credentials=iam")
 	require.Positive(t, asked.Load())
 }
+
+func TestATableThatReadsTheWholeStreamTakesOnlyItsOwn(t *testing.T) {
+	t.Parallel()
+	j := newJob(t)
+	j.start("config-resolver", j.config("table.a.gone.lakemill.on-mismatch=fail"))
+	j.send("a.gone", `{"id":0}`, `{"id":"x"}`)
+	for first := 0; first < 60_000; first += 10_000 {
+		j.send("a.b", numbered(first, first+10_000)...)
+		j.send("a.gone", numbered(0, 10)...)
+	}
+	made, err := j.conn.SubscribeSync("$JS.API.CONSUMER.CREATE." + events.IngestStream + ".>")
+	require.NoError(t, errors.Join(err, j.conn.Flush()))
+	j.start("table-writer")
+	j.flush("a.b")
+	j.requireIDs("a.b", 60_000)
+	for unfiltered := false; !unfiltered; {
+		m, err := made.NextMsg(time.Second)
+		require.NoError(t, err, "no consumer was without a filter")
+		unfiltered = !strings.Contains(string(m.Data), "filter_subject")
+	}
+}

@@ -107,6 +107,7 @@ func (a *attempt) run(ctx context.Context) error {
 
 // begin loads the table, and settles what an earlier attempt left.
 func (a *attempt) begin(ctx, working context.Context) error {
+	defer a.reader.Expect()()
 	inputs, err := position.Inputs(ctx, a.Bus, a.name, a.settings, a.shard)
 	if err != nil {
 		return fault.At(stageSource, err)

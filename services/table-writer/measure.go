@@ -15,16 +15,16 @@ import (
 	"github.com/lakemill/lakemill/services/internal/wake"
 )
 
-// measure keeps the gauges for the shards that this replica has. It asks the bus for each, so it rests
-// twenty times as long as a round takes.
+// measure keeps the gauges for the shards that this replica has. To count a deep backlog the server reads all
+// of it, so after each shard there is a rest twenty times as long as that one took.
 func (w *writer) measure(ctx context.Context) {
 	type sample struct {
 		gauge *prometheus.GaugeVec
 		table events.Table
 	}
 	shown, avro := map[sample]float64{}, avroCounts{}
-	for pause := time.Second; wake.Sleep(ctx, pause); {
-		began, values, counted, m := time.Now(), map[sample]float64{}, avroCounts{}, w.metrics
+	for pause := time.Second; wake.Sleep(ctx, pause); pause = 2 * time.Second {
+		values, counted, m := map[sample]float64{}, avroCounts{}, w.metrics
 		for _, t := range w.tables.All() {
 			t.mu.Lock()
 			inputs, s := t.inputs, t.inForce
@@ -32,6 +32,7 @@ func (w *writer) measure(ctx context.Context) {
 			if inputs == nil {
 				continue
 			}
+			began := time.Now()
 			var state commit.State
 			head := t.committer.Head()
 			if head != nil {
@@ -47,6 +48,15 @@ func (w *writer) measure(ctx context.Context) {
 					values[sample{m.avroFiles, t.name}], values[sample{m.avroBytes, t.name}] = backlog.files, backlog.bytes
 				}
 			}
+			// A round can be long, and its first values should not wait for its end.
+			for _, gauge := range []*prometheus.GaugeVec{m.lag, m.freshness} {
+				if value, ok := values[sample{gauge, t.name}]; ok && s.Shards <= 1 {
+					gauge.WithLabelValues(string(t.name)).Set(value)
+				}
+			}
+			if !wake.Sleep(ctx, min(20*time.Since(began), 5*time.Second)) {
+				return
+			}
 		}
 		for old := range shown {
 			if _, still := values[old]; !still {
@@ -56,7 +66,7 @@ func (w *writer) measure(ctx context.Context) {
 		for each, value := range values {
 			each.gauge.WithLabelValues(string(each.table)).Set(value)
 		}
-		shown, avro, pause = values, counted, min(max(2*time.Second, 20*time.Since(began)), time.Minute)
+		shown, avro = values, counted
 	}
 }
 

@@ -97,7 +97,7 @@ func (f *feed) consume() error {
 	for _, tap := range f.taps {
 		after, filters = min(after, tap.cursor), append(filters, tap.start.Filters...)
 	}
-	if f.breadth = (breadth{whole: f.breadth.whole && f.mayReadWhole(), from: after}); f.breadth.whole {
+	if f.breadth.begin(f.stream.Name, len(f.taps), after) {
 		filters = []string{">"}
 	}
 	info, err := f.stream.Consume(ctx, after, filters)
@@ -117,7 +117,7 @@ func (f *feed) consume() error {
 	f.last, f.lookout = position.Mark{}, lookout{}
 	f.caughtUp.Store(info.NumPending == 0)
 	defer f.advance()
-	for f.makeRoom() && !f.merge() && !f.reconsider() {
+	for f.makeRoom() && !f.merge() && !f.breadth.reconsider(f.stream.Name, f.last.Sequence) {
 		if sound, err := f.watchForGaps(); !sound {
 			return err
 		}
@@ -201,6 +201,9 @@ func (f *feed) stage(m Message) {
 			tap = f.match(m.Subject)
 		}
 	}
+	if tap == nil {
+		f.breadth.wasted += len(m.Data) + len(m.Reply)
+	}
 	if tap == nil || m.Sequence <= tap.cursor {
 		return
 	}
@@ -208,7 +211,7 @@ func (f *feed) stage(m Message) {
 		f.touched = append(f.touched, tap)
 	}
 	tap.staged = append(tap.staged, m)
-	f.breadth.taken++
+	f.breadth.taken, f.breadth.useful = f.breadth.taken+1, f.breadth.useful+len(m.Data)+len(m.Reply)
 }
 
 func (f *feed) match(messageSubject string) *Tap {

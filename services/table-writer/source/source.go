@@ -11,6 +11,7 @@ import (
 	"context"
 	"errors"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/lakemill/lakemill/events"
@@ -29,6 +30,8 @@ type Reader struct {
 	ctx    context.Context
 	cancel context.CancelFunc
 	feeds  sync.WaitGroup
+	// expected counts the tables that are about to ask for a tap.
+	expected atomic.Int64
 
 	// mu guards the rest, and each feed's joining.
 	mu sync.Mutex
@@ -48,6 +51,12 @@ func NewReader(ctx context.Context, b *bus.Bus, budget *Budget) *Reader {
 func (r *Reader) Close() {
 	r.cancel()
 	r.feeds.Wait()
+}
+
+// Expect says that a table is being opened, until the result is called. Others wait a little for it.
+func (r *Reader) Expect() (done func()) {
+	r.expected.Add(1)
+	return func() { r.expected.Add(-1) }
 }
 
 // Tap starts to deliver a table's messages after a sequence, which is its position or later.
@@ -78,9 +87,15 @@ func (r *Reader) newFeed(tap *Tap) *feed {
 
 // gather waits for the other tables that start at about the same time.
 func (f *feed) gather() {
-	const quiet, longest = 15 * time.Millisecond, time.Second
-	for deadline := time.Now().Add(longest); time.Now().Before(deadline) && wake.Sleep(f.reader.ctx, quiet) && len(f.joined) > 0; {
-		<-f.joined
+	const quiet, slow, longest = 15 * time.Millisecond, 250 * time.Millisecond, 2 * time.Second
+	began := time.Now()
+	for joined := began; time.Since(began) < longest && wake.Sleep(f.reader.ctx, quiet); {
+		if len(f.joined) > 0 {
+			<-f.joined
+			joined = time.Now()
+		} else if f.reader.expected.Load() == 0 || time.Since(joined) > slow {
+			break
+		}
 	}
 	f.reader.mu.Lock()
 	defer f.reader.mu.Unlock()
