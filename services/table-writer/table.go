@@ -70,7 +70,8 @@ func newTable(w *writer, name events.Table, shard int) *table {
 		hurry:  wake.NewSignal(), retry: wake.NewSignal(), committed: map[string]uint64{}, wanted: map[string]uint64{},
 	}
 	t.committer = &commit.Committer{
-		Store: w.Store, Catalog: w.Catalog, Table: name, OnConflict: func() { w.metrics.conflicts.WithLabelValues(string(name)).Inc() },
+		Store: w.Store, Catalog: w.Catalog, Table: name, Frequent: true,
+		OnConflict: func() { w.metrics.conflicts.WithLabelValues(string(name)).Inc() },
 	}
 	t.keeper = w.upkeep.Keeper(t.committer, t.announcer)
 	return t

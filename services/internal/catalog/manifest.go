@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/apache/iceberg-go"
+	lru "github.com/hashicorp/golang-lru/v2"
 
 	"github.com/lakemill/lakemill/services/internal/datafile"
 	"github.com/lakemill/lakemill/services/internal/partition"
@@ -138,11 +139,24 @@ func (t *Table) RememberList(url string, data []byte) ([]iceberg.ManifestFile, e
 	return manifests, nil
 }
 
+// written has the last small manifests that this process wrote, by URL, since it soon reads them again to
+// announce, merge and compact. A manifest never changes.
+var written, _ = lru.New[string, []byte](256)
+
+// RememberManifest may save Entries from fetching a manifest.
+func RememberManifest(url string, data []byte) {
+	if len(data) <= 16<<10 {
+		written.Add(url, slices.Clone(data))
+	}
+}
+
 // Entries calls each with every entry of a manifest, deleted ones too.
-func (t *Table) Entries(ctx context.Context, manifest iceberg.ManifestFile, each func(iceberg.ManifestEntry) error) error {
-	data, err := t.read(ctx, manifest.FilePath())
-	if err != nil {
-		return err
+func (t *Table) Entries(ctx context.Context, manifest iceberg.ManifestFile, each func(iceberg.ManifestEntry) error) (err error) {
+	data, known := written.Get(manifest.FilePath())
+	if !known {
+		if data, err = t.read(ctx, manifest.FilePath()); err != nil {
+			return err
+		}
 	}
 	reader, err := iceberg.NewManifestReader(manifest, bytes.NewReader(data))
 	if err != nil {

@@ -7,8 +7,10 @@ import (
 	"time"
 
 	"github.com/apache/iceberg-go"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/lakemill/lakemill/services/internal/catalog"
+	"github.com/lakemill/lakemill/services/internal/fault"
 	"github.com/lakemill/lakemill/services/internal/store"
 )
 
@@ -16,15 +18,30 @@ import (
 type builder struct {
 	store    store.Store
 	change   *Change
+	remember bool
 	attempts int
 	// added are the manifests of the added files, which every attempt shares.
 	added []iceberg.ManifestFile
 	// written are the keys of the other metadata files, by the URL of their attempt's manifest list.
 	written map[string][]string
 	listURL string
+	// puts are the attempt's files on their way to the store. Nothing names them until it commits.
+	puts *errgroup.Group
 }
 
 func (b *builder) next(ctx context.Context, head *catalog.Table) (*catalog.Metadata, error) {
+	b.puts = new(errgroup.Group)
+	b.puts.SetLimit(4)
+	defer func() { _ = b.puts.Wait() }() // also after a panic, none may outlast the write
+	next, err := b.build(ctx, head)
+	if lost := b.puts.Wait(); lost != nil {
+		b.added = nil
+		return nil, lost
+	}
+	return next, err
+}
+
+func (b *builder) build(ctx context.Context, head *catalog.Table) (*catalog.Metadata, error) {
 	c := b.change
 	state, err := StateOf(head)
 	if err != nil {
@@ -82,9 +99,7 @@ func (b *builder) next(ctx context.Context, head *catalog.Table) (*catalog.Metad
 	if err := iceberg.WriteManifestList(2, &list, fields.ID, fields.ParentID, &fields.Sequence, 0, manifests); err != nil {
 		return nil, err
 	}
-	if err := b.put(ctx, listKey, list.Bytes()); err != nil {
-		return nil, err
-	}
+	b.put(ctx, listKey, list.Bytes())
 	if _, err := head.RememberList(b.listURL, list.Bytes()); err != nil {
 		return nil, err
 	}
@@ -98,12 +113,16 @@ func (b *builder) next(ctx context.Context, head *catalog.Table) (*catalog.Metad
 }
 
 // put writes a file that only the attempt in hand uses.
-func (b *builder) put(ctx context.Context, key string, data []byte) error {
+func (b *builder) put(ctx context.Context, key string, data []byte) {
 	if b.written == nil {
 		b.written = map[string][]string{}
 	}
 	b.written[b.listURL] = append(b.written[b.listURL], key)
-	return b.store.Put(ctx, key, store.Bytes(data))
+	b.upload(ctx, key, data)
+}
+
+func (b *builder) upload(ctx context.Context, key string, data []byte) {
+	b.puts.Go(func() error { return fault.Guard(func() error { return b.store.Put(ctx, key, store.Bytes(data)) }) })
 }
 
 // tidy deletes the files of the attempts that lost. One that stays is only an orphan.

@@ -26,6 +26,8 @@ type Committer struct {
 	Store   store.Store
 	Catalog catalog.Catalog
 	Table   events.Table
+	// Frequent keeps the manifests that were just written at hand, for one who commits again and again.
+	Frequent bool
 	// OnConflict, if set, is told of each lost race.
 	OnConflict func()
 
@@ -77,7 +79,7 @@ func (c *Committer) Commit(ctx context.Context, change *Change) (*catalog.Table,
 			return nil, err
 		}
 	}
-	b := builder{store: c.Store, change: change}
+	b := builder{store: c.Store, change: change, remember: c.Frequent}
 	// So it stays if anything below panics.
 	change.Write.outcome = unknown
 	table, err := c.loop(ctx, change.Write.policy.Lock, func(head *catalog.Table) (*catalog.Metadata, error) {

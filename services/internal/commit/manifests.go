@@ -10,7 +10,6 @@ import (
 	"github.com/apache/iceberg-go"
 
 	"github.com/lakemill/lakemill/services/internal/catalog"
-	"github.com/lakemill/lakemill/services/internal/store"
 )
 
 const (
@@ -186,7 +185,8 @@ func (b *builder) merge(ctx context.Context, head *catalog.Table, next *catalog.
 	if err != nil {
 		return nil, err
 	}
-	return manifest, b.put(ctx, key, data)
+	b.put(ctx, key, data)
+	return manifest, nil
 }
 
 func (b *builder) writeAdded(ctx context.Context, head *catalog.Table, next *catalog.Metadata) error {
@@ -215,9 +215,7 @@ func (b *builder) writeAdded(ctx context.Context, head *catalog.Table, next *cat
 			if err != nil {
 				return err
 			}
-			if err := b.store.Put(ctx, key, store.Bytes(data)); err != nil {
-				return err
-			}
+			b.upload(ctx, key, data)
 			added = append(added, manifest)
 		}
 	}
@@ -244,6 +242,9 @@ func (b *builder) encodeManifest(url string, next *catalog.Metadata, specID int3
 	}
 	if err := w.Close(); err != nil {
 		return nil, nil, err
+	}
+	if b.remember {
+		catalog.RememberManifest(url, data.Bytes())
 	}
 	manifest, err := w.ToManifestFile(url, int64(data.Len()))
 	return manifest, data.Bytes(), err

@@ -54,10 +54,10 @@ func (c *parquetColumn) add(r []byte, at int, repeat byte) int {
 	kind := c.stats.kind
 	if !kind.IsWord() {
 		value, next := row.Bytes(r, at)
-		c.stats.addBytes(value)
 		if c.width == 0 {
 			c.plain = append(binary.LittleEndian.AppendUint32(c.plain, uint32(len(value))), value...)
 		} else {
+			c.stats.addBytes(value)
 			c.plain = c.appendFixed(c.plain, value)
 		}
 		return next
@@ -90,7 +90,7 @@ func (c *parquetColumn) endPage(e *pageEncoder) error {
 	if err := e.appendLevels(c.defined, c.maxDefined); err != nil {
 		return err
 	}
-	encoding := format.Plain
+	encoding, known := format.Plain, len(c.dictionary.plain)
 	if c.physical == format.Boolean {
 		e.body = appendBits(e.body, c.plain)
 	} else if indexes, ok := c.dictionary.encode(e.indexes[:0], c.plain, c.width); ok {
@@ -101,6 +101,11 @@ func (c *parquetColumn) endPage(e *pageEncoder) error {
 		e.body, e.indexes, encoding = append(e.body, e.scratch...), indexes, format.RLEDictionary
 	} else {
 		e.body = append(e.body, c.plain...)
+	}
+	if c.width == 0 && encoding == format.RLEDictionary {
+		c.boundTexts(c.dictionary.plain[known:])
+	} else if c.width == 0 {
+		c.boundTexts(c.plain)
 	}
 	page, size, err := e.appendPage(c.chunk, e.body, format.PageHeader{
 		Type: format.DataPage,
@@ -113,6 +118,18 @@ func (c *parquetColumn) endPage(e *pageEncoder) error {
 	c.chunk, c.uncompacted, c.levels = page, c.uncompacted+size, c.levels+int64(len(c.defined))
 	c.defined, c.repeats, c.plain = c.defined[:0], c.repeats[:0], c.plain[:0]
 	return err
+}
+
+// boundTexts adds the page to the statistics of a column of any length, by those of its values that
+// may be new to the chunk.
+func (c *parquetColumn) boundTexts(plain []byte) {
+	values := c.stats.values + int64(len(c.defined)) - c.nulls()
+	for len(plain) > 0 {
+		end := 4 + binary.LittleEndian.Uint32(plain)
+		c.stats.addBytes(plain[4:end])
+		plain = plain[end:]
+	}
+	c.stats.values = values
 }
 
 // dictionarySize estimates the dictionary page by compressing it, whenever it has doubled.

@@ -3,6 +3,7 @@ package datafile
 import (
 	"bytes"
 	"encoding/binary"
+	"math"
 
 	"github.com/zeebo/xxh3"
 )
@@ -24,6 +25,12 @@ type dictionary struct {
 	ratio    float64
 }
 
+// shortValue is a value of up to 16 bytes in plain encoding, and its entry's number plus one.
+type shortValue struct {
+	low, high uint64
+	number    int32
+}
+
 func (d *dictionary) size() int { return len(d.plain) + 4*len(d.ends) + 8*len(d.slots) }
 
 // encode appends the number of each value of a page. It reports false, now and for the rest of the
@@ -34,19 +41,28 @@ func (d *dictionary) encode(indexes []int32, page []byte, width int) ([]int32, b
 	}
 	before, size := len(d.plain), len(page)
 	limit := min(dictionaryBytes, before+size*3/4)
-	var last []byte
-	var index int32
+	// Most values are short and were seen a moment ago, which two words show with no hashing of bytes.
+	var recent [256]shortValue
 	for len(page) > 0 {
 		end := width
 		if width == 0 {
 			end = 4 + int(binary.LittleEndian.Uint32(page))
 		}
-		if value := page[:end]; !bytes.Equal(value, last) {
-			index, last = d.find(value), value
-			if len(d.plain) > limit {
-				*d = dictionary{plain: d.plain[:before], count: d.count, closed: true}
-				return indexes, false
+		var index int32
+		if end > 16 || len(page) < 16 {
+			index = d.find(page[:end])
+		} else {
+			low := binary.LittleEndian.Uint64(page) &^ (math.MaxUint64 << (8 * uint(end)))
+			high := binary.LittleEndian.Uint64(page[8:]) &^ (math.MaxUint64 << (8 * uint(max(end-8, 0))))
+			seen := &recent[(low*0x9e3779b97f4a7c15+high*0xc2b2ae3d27d4eb4f)>>56]
+			if seen.number == 0 || seen.low != low || seen.high != high {
+				*seen = shortValue{low, high, d.find(page[:end]) + 1}
 			}
+			index = seen.number - 1
+		}
+		if len(d.plain) > limit {
+			*d = dictionary{plain: d.plain[:before], count: d.count, closed: true}
+			return indexes, false
 		}
 		indexes, page = append(indexes, index), page[end:]
 	}

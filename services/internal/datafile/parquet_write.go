@@ -43,8 +43,9 @@ type parquetField struct {
 	kind            schema.Kind
 	defined, repeat byte
 	children        []parquetField
-	// columns are all the leaves at or below the field.
+	// columns are all the leaves at or below the field, and leaf is its own if it is one.
 	columns []*parquetColumn
+	leaf    *parquetColumn
 }
 
 func newParquetWriter(out *countingWriter, root *schema.Field) (*parquetWriter, error) {
@@ -70,7 +71,8 @@ func (w *parquetWriter) plan(f *schema.Field, path []string, defined, repeat byt
 		path, defined, repeat = append(path, entriesName(f)), defined+1, repeat+1
 		field.repeat = repeat
 	default:
-		w.columns = append(w.columns, newParquetColumn(f, slices.Clone(path), defined, repeat))
+		field.leaf = newParquetColumn(f, slices.Clone(path), defined, repeat)
+		w.columns = append(w.columns, field.leaf)
 	}
 	for _, child := range f.Children {
 		level := defined + 1
@@ -102,6 +104,8 @@ func (f *parquetField) add(r []byte, at int, repeat byte) int {
 		for i := range f.children {
 			if child := &f.children[i]; i != index {
 				child.addNull(f.defined, repeat)
+			} else if child.leaf != nil {
+				index, at = row.Tag(r, child.leaf.add(r, at, repeat))
 			} else {
 				index, at = row.Tag(r, child.add(r, at, repeat))
 			}
@@ -125,7 +129,7 @@ func (f *parquetField) add(r []byte, at int, repeat byte) int {
 		}
 		return at + 1
 	}
-	return f.columns[0].add(r, at, repeat)
+	return f.leaf.add(r, at, repeat)
 }
 
 func (f *parquetField) addNull(defined, repeat byte) {
