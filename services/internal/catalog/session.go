@@ -228,7 +228,7 @@ func (s *session) bearer(ctx context.Context, refused string) (string, error) {
 		return "", fault.Lastingf("check --catalog-credential, --catalog-scope and --catalog-token-url",
 			"%s gives no token: %s", s.TokenURL, cmp.Or(refusal.ErrorCode, refusal.Response.Status))
 	default:
-		return "", fault.New(fault.Passing, fmt.Errorf("cannot get a token: %.300s", err), "check that "+s.TokenURL+" is up")
+		return "", fault.New(fault.Passing, fmt.Errorf("cannot get a token: %.300s", err.Error()), "check that "+s.TokenURL+" is up")
 	}
 	return s.token, nil
 }

@@ -138,7 +138,7 @@ var placeholders = sync.OnceValue(func() map[string]bool {
 	id[6], id[8] = id[6]&0x0f|0x30, id[8]&0x3f|0x80
 	return map[string]bool{
 		text: true, encoded: true, hstore: true, strconv.Quote(hstore): true, "[" + text + "]": true, "[" + encoded + "]": true,
-		strings.ReplaceAll(fmt.Sprint([]byte(Placeholder)), " ", ","): true, `["` + id.String() + `"]`: true,
+		strings.ReplaceAll(fmt.Sprintf("%d", []byte(Placeholder)), " ", ","): true, `["` + id.String() + `"]`: true,
 	}
 })
 

@@ -120,7 +120,8 @@ func (d *Decoder) checkKeys() string {
 		}
 	}
 	for i, path := range paths {
-		name, role := "", "part of the record key"
+		var name string
+		role := "part of the record key"
 		if i < keys {
 			name = d.options.Key[i]
 		} else if name, role = d.options.Ordering[i-keys], "the ordering field"; d.op > Delete {

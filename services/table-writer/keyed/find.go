@@ -83,7 +83,7 @@ func (o *Outcome) Holders(ctx context.Context) (holders, deletes []catalog.File,
 	s := o.replaced()
 	files, err := s.head.LiveFiles(ctx, s.head.Current())
 	for i := 0; i < len(files) && err == nil; i++ {
-		holds := false
+		var holds bool
 		if !files[i].IsData() {
 			deletes = append(deletes, files[i])
 		} else if holds, err = s.holds(ctx, files[i]); holds {

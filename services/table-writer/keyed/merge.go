@@ -206,7 +206,7 @@ func (o *Outcome) Committed(snapshot *catalog.Snapshot) error {
 			e.deletedAt = o.At.UnixMilli()
 		}
 		// An update that leaves the stub as it was, which is common with no ordering field, writes nothing.
-		if s.changed && !(s.live && bytes.Equal(s.stub, s.stored)) {
+		if s.changed && (!s.live || !bytes.Equal(s.stub, s.stored)) {
 			if err := t.set(s.key, e); err != nil {
 				return err
 			}
