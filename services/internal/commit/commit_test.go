@@ -152,7 +152,10 @@ func TestAnyFailureLeavesTheCommitWholeOrAbsent(t *testing.T) {
 			files, calls, armed := storetest.Dir(t), 0, false
 			sound := committest.Open(t, files)
 			sound.Append(1)
+			var turn sync.Mutex
 			table := committest.Open(t, storetest.Faulty{Store: files, Around: func(_, _ string, do func() error) error {
+				turn.Lock()
+				defer turn.Unlock()
 				if !armed {
 					return do()
 				}
