@@ -1,7 +1,7 @@
 // Package decode turns messages into rows, and grows the schema to fit them. docs/input.md has its
 // rules.
 //
-// Each event is decoded once, against the schema as the events before it left it. So the same events
+// Each event becomes a row under the schema as the events before it left it. So the same events
 // give the same rows however they fall into batches. An event that is rejected leaves no trace.
 package decode
 

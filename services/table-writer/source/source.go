@@ -1,6 +1,6 @@
 // Package source reads streams for a writer's tables, in order and in large batches.
 //
-// A feed is one consumer with the filters of several tables. It starts after their positions and
+// A feed is one consumer for the subjects of several tables. It starts after their positions and
 // acknowledges nothing, so all progress lives in the tables' commits. If its deliveries skip, it is
 // made again. Tables that keep up share the main feed, since a consumer for each would make the
 // server read the stream once for each. New tables, and those that fall behind, catch up in feeds
