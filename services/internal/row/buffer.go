@@ -38,6 +38,16 @@ func (b *Buffer) Append(row []byte) {
 	b.rows++
 }
 
+// AppendAll copies in rows that each come after their length, as four bytes little-endian. It counts them.
+func (b *Buffer) AppendAll(rows []byte) (count int) {
+	for ; len(rows) > 0; count++ {
+		end := 4 + binary.LittleEndian.Uint32(rows)
+		b.Append(rows[4:end])
+		rows = rows[end:]
+	}
+	return count
+}
+
 // Len is the number of rows.
 func (b *Buffer) Len() int { return b.rows }
 

@@ -1,11 +1,8 @@
 package decode
 
 import (
-	"encoding/binary"
 	"sync"
 	"sync/atomic"
-
-	"github.com/lakemill/lakemill/services/table-writer/tape"
 )
 
 // Ahead is the rows of messages that were decoded on several cores before their turn. They hold for as
@@ -17,11 +14,9 @@ type Ahead struct {
 	rows [][]byte
 }
 
-var lanes = sync.Pool{New: func() any { return new(express) }}
-
 // Ahead decodes what it can of the bodies, and changes nothing. The result, which may be nil, needs Release.
 func (d *Decoder) Ahead(bodies [][]byte, cores int) *Ahead {
-	if cores < 2 || len(bodies) < 2 || !d.plain() {
+	if cores < 2 || len(bodies) < 2 || !d.mayTakeAhead() {
 		return nil
 	}
 	a := &Ahead{version: d.version, rows: make([][]byte, len(bodies))}
@@ -37,16 +32,14 @@ func (d *Decoder) Ahead(bodies [][]byte, cores int) *Ahead {
 				return
 			}
 			for i := end - step; i < min(end, int64(len(bodies))); i++ {
-				if a.rows[i] = x.message(&d.columns, bodies[i]); a.rows[i] == nil {
+				if a.rows[i] = x.message(bodies[i]); a.rows[i] == nil {
 					failures++
 				}
 			}
 		}
 	}
-	for range min(cores, len(bodies)) {
-		x := lanes.Get().(*express)
-		x.out, x.typed = x.out[:0], len(d.options.Pins) > 0
-		a.lanes = append(a.lanes, x)
+	for lane := range min(cores, len(bodies)) {
+		a.lanes = append(a.lanes, d.newExpress(lane))
 	}
 	var working sync.WaitGroup
 	for _, x := range a.lanes[1:] {
@@ -57,32 +50,16 @@ func (d *Decoder) Ahead(bodies [][]byte, cores int) *Ahead {
 	return a
 }
 
-// message returns the rows of a body whose every event fits, or nil.
-func (x *express) message(s *columns, body []byte) []byte {
-	begin, at := len(x.out), tape.SkipSpace(body, 0)
-	for at >= 0 && at < len(body) {
-		start := len(x.out)
-		x.out = append(x.out, 0, 0, 0, 0)
-		at = x.event(s, body, at)
-		binary.LittleEndian.PutUint32(x.out[start:], uint32(len(x.out)-start-4))
-	}
-	if at < 0 || len(x.out) == begin {
-		x.out = x.out[:begin]
-		return nil
-	}
-	return x.out[begin:]
+func (d *Decoder) mayTakeAhead() bool {
+	return d.plain() && len(d.Added) == 0 && len(d.declared) == 0
 }
 
 // TakeAhead adds the rows of the body with this index. If it reports false, the body needs Message.
 func (d *Decoder) TakeAhead(a *Ahead, index int) bool {
-	if a == nil || a.rows[index] == nil || a.version != d.version || !d.plain() || len(d.declared) > 0 {
+	if a == nil || a.rows[index] == nil || a.version != d.version || !d.mayTakeAhead() {
 		return false
 	}
-	for rows := a.rows[index]; len(rows) > 0; d.batch.Events++ {
-		end := 4 + binary.LittleEndian.Uint32(rows)
-		d.batch.Rows.Append(rows[4:end])
-		rows = rows[end:]
-	}
+	d.batch.Events += int64(d.batch.Rows.AppendAll(a.rows[index]))
 	return true
 }
 
@@ -92,7 +69,6 @@ func (a *Ahead) Release() {
 		return
 	}
 	for _, x := range a.lanes {
-		clear(x.guesses)
-		lanes.Put(x)
+		x.release()
 	}
 }

@@ -27,9 +27,8 @@ type column struct {
 	depth    int
 	// key is the JSON key that the column was made for.
 	key string
-	// spelled is the key with its quotes and colon, and slot a number that no other column has.
-	spelled literal
-	slot    int
+	// slot is a number that no other column has.
+	slot int
 	// path is the dotted name as users write it. fullName is Iceberg's, in lower case.
 	path, fullName string
 	// repeated is set inside a list or a map.
@@ -116,7 +115,7 @@ func (s *columns) link(parent *column, field *schema.Field, key string) *column 
 	c := &column{
 		Field: field, parent: parent, index: len(parent.children), depth: parent.depth + 1, key: key,
 		path: parent.childPath(field.Name), fullName: parent.childFullName(field.Name),
-		repeated: parent.repeated || parent.Kind != schema.Struct, spelled: newLiteral(`"` + key + `":`), slot: s.slots,
+		repeated: parent.repeated || parent.Kind != schema.Struct, slot: s.slots,
 	}
 	s.slots++
 	parent.children = append(parent.children, c)

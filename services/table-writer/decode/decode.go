@@ -80,7 +80,9 @@ type Decoder struct {
 	columns
 	batch Batch
 
-	express express
+	// express has the message in hand, once it has been tried. plans has one for each core that has worked.
+	express *express
+	plans   []*plan
 	// failures counts the events in a row that express gave up on, and passes those that it will not try.
 	failures, passes int
 
@@ -132,9 +134,6 @@ func (d *Decoder) Seal() Batch {
 	if cap(d.tape.Tokens) > 1<<16 || cap(d.out) > 1<<20 {
 		d.tape, d.otherTape, d.out, d.members, d.scratch, d.joined = tape.Tape{}, tape.Tape{}, nil, nil, nil, nil
 	}
-	if cap(d.express.out) > 1<<20 {
-		d.express = express{}
-	}
 	return sealed
 }
 
@@ -153,6 +152,10 @@ func (d *Decoder) Message(body []byte, rejects []Reject) ([]Reject, error) {
 		}
 		rejects = append(rejects, Reject{reason, body[start:end]})
 	}
+	defer func() {
+		d.express.release()
+		d.express = nil
+	}()
 	for start := first; start < len(body); {
 		if next := d.tryExpress(body, start); next >= 0 {
 			start = next

@@ -1,10 +1,10 @@
 package decode
 
 import (
-	"bytes"
+	"encoding/binary"
 	"math"
+	"math/bits"
 	"slices"
-	"strings"
 
 	"github.com/lakemill/lakemill/services/internal/datafile"
 	"github.com/lakemill/lakemill/services/internal/row"
@@ -14,212 +14,195 @@ import (
 
 // express makes a row straight from the text of an event that fits the columns as they are, with no tape.
 // It gives up on all else, and the event is then decoded in full, which alone has the rules. It changes no
-// column, so several can work at once.
+// column, so several can work at once, each with a plan of its own.
 //
 // Its methods take the offset of what they read, and return the offset after it, or a negative number.
 type express struct {
-	text, out []byte
-	// typed is set if a pin or a declared type may give a column to a value that shows no type.
-	typed bool
-	// guesses are by a column's slot.
-	guesses []guesses
+	plan *plan
+	root *node
+	// text is a copy of the message, with room before it for added fields, and padding after it.
+	text []byte
+	// added is what takes the place of each event's opening brace.
+	added []byte
+	// out has the rows, each after its length.
+	out []byte
+	// fields are the members of the structs that are open, and empties those of them that are untyped and empty.
 	fields  []field
-	// empties are the keys with no column and a value of [] or {}, in the objects that are open.
-	empties [][]byte
+	empties []string
 	scratch []byte
 }
 
-// guesses are the last two columns that came first in a struct, and the last two that came after a column.
-type guesses struct{ first, next [2]*column }
-
 // field is where a member of an object lies in the row. A null takes no bytes.
-type field struct{ index, start, end int }
+type field struct{ index, start uint32 }
 
 const giveUp = -1
 
-// event appends the row of the event at text[at], and returns the offset of the next. If it gives up, out
-// is as it was.
-func (x *express) event(s *columns, text []byte, at int) int {
+// event appends the row of the event at text[at]. If it gives up, it may leave a part of one.
+func (x *express) event(at int) int {
+	text := x.text
 	if text[at] != '{' {
 		return giveUp
 	}
-	if missing := s.slots - len(x.guesses); missing > 0 {
-		x.guesses = append(x.guesses, make([]guesses, missing)...)
+	at++
+	if len(x.added) > 0 {
+		at -= copy(text[at-len(x.added):], x.added)
 	}
 	begin := len(x.out)
-	x.text, x.fields, x.empties = text, x.fields[:0], x.empties[:0]
-	end := x.object(s.root, at)
-	x.text = nil
-	if clear(x.empties[:cap(x.empties)]); end >= 0 {
-		if next := tape.SkipSpace(text, end); mayFollow(text, end, next) {
-			return next
+	x.fields, x.empties, x.out = x.fields[:0], x.empties[:0], append(x.out, 0, 0, 0, 0)
+	for from := x.open(x.root); ; {
+		var s *step
+		if from, s, at = x.scalars(from, at); s == nil {
+			s = x.plan.find(from, text, at)
 		}
-	}
-	x.out = x.out[:begin]
-	return giveUp
-}
-
-func (x *express) object(c *column, at int) int {
-	text, guess := x.text, &x.guesses[c.slot].first
-	firstField, firstEmpty := len(x.fields), len(x.empties)
-	ordered, last, required := true, -1, 0
-	at = tape.SkipSpace(text, at+1)
-	for more := at >= len(text) || text[at] != '}'; more; {
-		child := guess[0]
-		var key []byte
-		if child != nil && child.spelled.starts(text[at:]) {
-			at += len(child.spelled.text)
-		} else if child, key, at = x.lookUp(c, guess, at); at < 0 {
+		// More spaces may come before a value than its step has seen.
+		if s != nil && s.action < closeStruct && text[at+len(s.lead.text)] <= ' ' {
+			s = x.plan.learn(from, text, at)
+		}
+		if s == nil || s.unusual && !x.note(s, from.in) {
 			return giveUp
 		}
-		if at = tape.SkipSpace(text, at); at >= len(text) {
+		if from, at = x.take(s, at+len(s.lead.text)); at < 0 {
 			return giveUp
 		}
-		if start := len(x.out); child == nil {
-			at = x.untyped(c, key, at, firstEmpty)
-		} else {
-			if text[at] == 'n' {
-				at = tape.ScanWord(text, at, "null")
-			} else {
-				x.out = row.AppendTag(x.out, child.index)
-				if at = x.value(child, at); child.Required {
-					required++
-				}
-			}
-			x.fields = append(x.fields, field{child.index, start, len(x.out)})
-			ordered, last, guess = ordered && child.index > last, child.index, &x.guesses[child.slot].next
-		}
-		// Compact text has its next key at once.
-		if at >= 0 && hasPrefix(text[at:], `,"`) {
-			at++
-		} else if at, more = x.separator(at, '}'); at < 0 {
-			return giveUp
+		if s.node == x.root {
+			binary.LittleEndian.PutUint32(x.out[begin:], uint32(len(x.out)-begin-4))
+			return at
 		}
 	}
-	if required < c.required || !ordered && !x.reorder(x.fields[firstField:]) {
-		return giveUp
-	}
-	x.fields, x.empties, x.out = x.fields[:firstField], x.empties[:firstEmpty], append(x.out, row.End)
-	return at + 1
 }
 
-// separator passes over a comma, or stops at the closer.
-func (x *express) separator(at int, closer byte) (next int, more bool) {
-	if at < 0 {
-		return giveUp, false
-	}
-	switch at = tape.SkipSpace(x.text, at); {
-	case at < len(x.text) && x.text[at] == ',':
-		return tape.SkipSpace(x.text, at+1), true
-	case at < len(x.text) && x.text[at] == closer:
-		return at, false
-	}
-	return giveUp, false
+func (x *express) open(n *node) *place {
+	n.firstField, n.firstEmpty, n.disordered = len(x.fields), len(x.empties), false
+	return &n.first
 }
 
-// lookUp reads a key that is not the first guess, with its colon. It returns the key if that has no column.
-func (x *express) lookUp(c *column, guess *[2]*column, at int) (child *column, key []byte, next int) {
-	text := x.text
-	if child = guess[1]; child != nil && child.spelled.starts(text[at:]) {
-		guess[0], guess[1] = child, guess[0]
-		return child, nil, at + len(child.spelled.text)
-	}
-	if at >= len(text) || text[at] != '"' {
-		return nil, nil, giveUp
-	}
-	end, kind := tape.ScanString(text, at+1)
-	if end < 0 || kind == tape.Escaped {
-		return nil, nil, giveUp
-	}
-	key = text[at+1 : end-1]
-	if end = tape.SkipSpace(text, end); end >= len(text) || text[end] != ':' {
-		return nil, nil, giveUp
-	}
-	if child = c.byKey[string(key)]; child != nil {
-		guess[0], guess[1] = child, guess[0]
-	}
-	return child, key, end + 1
-}
-
-// untyped passes over a null, [] or {} whose key has no column, where that makes none and is not rescued.
-func (x *express) untyped(c *column, key []byte, at, firstEmpty int) int {
-	for _, earlier := range x.empties[firstEmpty:] {
-		if bytes.Equal(earlier, key) {
-			return giveUp
+// note reports false if a key with no column comes again after an empty value, which is then rescued.
+func (x *express) note(s *step, in *node) bool {
+	in.disordered = in.disordered || s.backward
+	for _, member := range s.untyped {
+		if len(x.empties) >= mostEmpties || slices.Contains(x.empties[in.firstEmpty:], member.key) {
+			return false
 		}
-	}
-	if !hasPrefix(x.text[at:], "[]") && !hasPrefix(x.text[at:], "{}") {
-		return tape.ScanWord(x.text, at, "null")
-	}
-	const most = 64
-	if x.typed || len(key) == 0 || len(x.empties) >= most || c.byFoldedKey[strings.ToLower(asString(key))] != nil {
-		return giveUp
-	}
-	x.empties = append(x.empties, key)
-	return at + 2
-}
-
-// reorder puts the fields at the end of the row in the order of their columns. It fails if one repeats.
-func (x *express) reorder(fields []field) bool {
-	begin := fields[0].start
-	if len(fields) > 64 {
-		slices.SortFunc(fields, func(a, b field) int { return a.index - b.index })
-	}
-	// Most are in order already, which an insertion sort makes use of.
-	for i := 1; i < len(fields); i++ {
-		moved, to := fields[i], i
-		for ; to > 0 && fields[to-1].index >= moved.index; to-- {
-			if fields[to] = fields[to-1]; fields[to].index == moved.index {
-				return false
-			}
+		if member.empty {
+			x.empties = append(x.empties, member.key)
 		}
-		fields[to] = moved
-	}
-	x.scratch, x.out = append(x.scratch[:0], x.out[begin:]...), x.out[:begin]
-	for i := 0; i < len(fields); {
-		start, end := fields[i].start, fields[i].end
-		for i++; i < len(fields) && fields[i].start == end; i++ {
-			end = fields[i].end
-		}
-		x.out = append(x.out, x.scratch[start-begin:end-begin]...)
 	}
 	return true
 }
 
-func (x *express) list(c *column, at int) int {
-	text, element := x.text, c.children[0]
-	at = tape.SkipSpace(text, at+1)
-	for more := at >= len(text) || text[at] != ']'; more; {
-		switch {
-		case at >= len(text):
-			return giveUp
-		case text[at] == 'n' && !element.Required:
-			x.out, at = append(x.out, row.Null), tape.ScanWord(text, at, "null")
-		default:
-			x.out = append(x.out, row.Present)
-			at = x.value(element, at)
+// take does what a step does once its lead is passed.
+func (x *express) take(s *step, at int) (*place, int) {
+	text, n := x.text, s.node
+	if s.action >= closeStruct {
+		if s.action == closeStruct && !x.close(n) {
+			return nil, giveUp
 		}
-		if at, more = x.separator(at, ']'); at < 0 {
-			return giveUp
-		}
+		x.fields, x.empties, x.out = x.fields[:n.firstField], x.empties[:n.firstEmpty], append(x.out, row.End)
+		return s.to, at
 	}
-	x.out = append(x.out, row.End)
-	return at + 1
+	x.fields = append(x.fields, field{s.index, uint32(len(x.out))})
+	if text[at] == 'n' {
+		if n.Required {
+			return nil, giveUp
+		} else if s.to.in.Kind == schema.List {
+			x.out = append(x.out, row.Null)
+		}
+		return s.to, tape.ScanWord(text, at, "null")
+	}
+	x.out = binary.LittleEndian.AppendUint16(x.out, s.tag)[:len(x.out)+int(s.tagSize)]
+	switch {
+	case s.action == openStruct && text[at] == '{':
+		return x.open(n), at + 1
+	case s.action == openList && text[at] == '[':
+		// The step to a first element has no text by which to tell it from the end of the list.
+		if next := tape.SkipSpace(text, at+1); text[next] == ']' {
+			x.out = append(x.out, row.End)
+			return s.to, next + 1
+		}
+		return x.open(n), at + 1
+	}
+	return s.to, x.value(n, at)
 }
 
-// value takes only a value of the column's own type.
-func (x *express) value(c *column, at int) int {
-	text := x.text
-	switch c.Kind {
-	case schema.String, schema.Date, schema.Timestamp, schema.TimestampTz:
-		if text[at] == '"' && !c.pin.JSON {
-			return x.quoted(c, at)
+// close checks a struct for its required fields, and puts its fields in the order of their columns.
+func (x *express) close(n *node) bool {
+	fields := x.fields[n.firstField:]
+	if n.disordered && !x.reorder(fields) {
+		return false
+	}
+	if n.required == 0 {
+		return true
+	}
+	found := 0
+	for _, f := range fields {
+		if n.children[f.index].Required {
+			found++
 		}
+	}
+	return found == n.required
+}
+
+// reorder fails if a field repeats.
+func (x *express) reorder(fields []field) bool {
+	begin := int(fields[0].start)
+	// An entry has a field's index above its position, so that it sorts as a number.
+	var room [128]uint64
+	order := room[:0]
+	for i, f := range fields {
+		order = append(order, uint64(f.index)<<32|uint64(i))
+	}
+	if len(order) > len(room) {
+		slices.Sort(order)
+	}
+	// Most are in order already, which an insertion sort makes use of.
+	for i := 1; i < len(order); i++ {
+		moved, to := order[i], i
+		for ; to > 0 && order[to-1] > moved; to-- {
+			order[to] = order[to-1]
+		}
+		if order[to] = moved; to > 0 && order[to-1]>>32 == moved>>32 {
+			return false
+		}
+	}
+	x.scratch, x.out = append(x.scratch[:0], x.out[begin:]...), x.out[:begin]
+	for i := 0; i < len(order); {
+		first := int(uint32(order[i]))
+		next := first + 1
+		for i++; i < len(order) && int(uint32(order[i])) == next; i++ {
+			next++
+		}
+		end := len(x.scratch)
+		if next < len(fields) {
+			end = int(fields[next].start) - begin
+		}
+		x.out = append(x.out, x.scratch[int(fields[first].start)-begin:end]...)
+	}
+	return true
+}
+
+// value takes only a single value of the column's own type.
+func (x *express) value(n *node, at int) int {
+	text := x.text
+	switch n.Kind {
+	case schema.String, schema.Date, schema.Timestamp, schema.TimestampTz:
+		content, end := readQuoted(&x.scratch, text, at)
+		if end < 0 || n.pin.JSON {
+			return giveUp
+		}
+		if n.Kind == schema.String {
+			x.out = row.AppendBytes(x.out, content)
+			return end
+		}
+		value, found := parseTimestamp(content)
+		if found == n.Kind && found != schema.Date && len(content) == end-at-2 {
+			n.times.learn(text[at:end], value)
+		}
+		return x.word(uint64(value), end, found == n.Kind)
 	case schema.Long, schema.Int:
 		if end, kind := tape.ScanNumber(text, at); end >= 0 && kind == tape.Integer {
 			// The first that no double holds must be recorded in the column.
-			n, ok := parseLong(text[at:end])
-			return x.word(uint64(n), end, ok && (n == int64(int32(n)) || c.Kind == schema.Long && (c.final || datafile.ExactInDouble(n))))
+			value, ok := parseLong(text[at:end])
+			return x.word(uint64(value), end, ok && (value == int64(int32(value)) || n.Kind == schema.Long && (n.final || datafile.ExactInDouble(value))))
 		}
 	case schema.Double:
 		if end, kind := tape.ScanNumber(text, at); end >= 0 {
@@ -231,14 +214,6 @@ func (x *express) value(c *column, at int) int {
 			return x.word(1, at+len("true"), true)
 		}
 		return x.word(0, at+len("false"), hasPrefix(text[at:], "false"))
-	case schema.Struct:
-		if text[at] == '{' {
-			return x.object(c, at)
-		}
-	case schema.List:
-		if text[at] == '[' {
-			return x.list(c, at)
-		}
 	}
 	return giveUp
 }
@@ -250,48 +225,80 @@ func (x *express) word(word uint64, end int, ok bool) int {
 	return end
 }
 
-func (x *express) quoted(c *column, at int) int {
-	end, kind := tape.ScanString(x.text, at+1)
-	if end < 0 {
-		return giveUp
-	}
-	content := x.text[at+1 : end-1]
-	if kind == tape.Escaped {
-		var ok bool
-		if x.scratch, ok = tape.Unescape(x.scratch[:0], content); !ok {
-			return giveUp
+// scalars is a short cut for the steps that most events are made of: the likeliest step of each place,
+// to a value that is short and plainly spelled. It stops before any other, which it returns if it has
+// seen its lead.
+func (x *express) scalars(from *place, at int) (*place, *step, int) {
+	const room = 160
+	text, out, o := x.text, x.out[:cap(x.out)], len(x.out)
+	text = text[:len(text):len(text)]
+	var s *step
+steps:
+	for {
+		if s = from.steps[0]; !s.lead.headAt(text, at) || len(s.lead.text) > 16 && !hasPrefix(text[at:], asString(s.lead.text)) {
+			s = nil
+			break
 		}
-		content = x.scratch
+		if s.unusual || o+room > len(out) {
+			break
+		}
+		to := (*[room]byte)(out[o : o+room])
+		binary.LittleEndian.PutUint16(to[:], s.tag)
+		end, size := at+len(s.lead.text), int(s.tagSize&3)
+		var word uint64
+		switch s.action {
+		case readString:
+			if text[end] != '"' {
+				break steps
+			}
+			length := 0
+			for end++; ; length += 8 {
+				if length >= 128 {
+					break steps
+				}
+				word = binary.LittleEndian.Uint64(text[end+length : end+length+8])
+				binary.LittleEndian.PutUint64(to[size+1+length:size+9+length], word)
+				if stops := tape.Stops(word); stops != 0 {
+					length += bits.TrailingZeros64(stops) >> 3
+					break
+				}
+			}
+			if end += length; text[end] != '"' {
+				break steps
+			}
+			to[size] = byte(length)
+			x.fields = append(x.fields, field{s.index, uint32(o)})
+			from, at, o = s.to, end+1, o+size+1+length
+			continue
+		case readLong:
+			start := end
+			for ; text[end]-'0' <= 9; end++ {
+				word = word*10 + uint64(text[end]-'0')
+			}
+			if end-start != 1 && (end == start || end-start > 15 || text[start] == '0') {
+				break steps
+			}
+		case readBoolean:
+			if spelled := text[end : end+5]; string(spelled) == "false" {
+				end += 5
+			} else if word, end = 1, end+4; string(spelled[:4]) != "true" {
+				break steps
+			}
+		case readDouble:
+			if word, end = scanShort(text, end); end < 0 {
+				break steps
+			}
+		case readTime:
+			if word, end = s.node.times.scan(text, end); end < 0 {
+				break steps
+			}
+		default:
+			break steps
+		}
+		binary.LittleEndian.PutUint64(to[size:size+8], word)
+		x.fields = append(x.fields, field{s.index, uint32(o)})
+		from, at, o = s.to, end, o+size+8
 	}
-	if c.Kind == schema.String {
-		x.out = row.AppendBytes(x.out, content)
-		return end
-	}
-	n, found := parseTimestamp(content)
-	return x.word(uint64(n), end, found == c.Kind)
-}
-
-// plain reports whether the next events become rows as they are, so that express may try them.
-func (d *Decoder) plain() bool {
-	return len(d.options.Key) == 0 && !d.options.Debezium && d.Refuse == "" && len(d.Added) == 0
-}
-
-// tryExpress takes the event at body[at] if express can. After several failures in a row it lets some
-// events pass, so that a table whose events never fit is not decoded twice.
-func (d *Decoder) tryExpress(body []byte, at int) int {
-	if d.passes--; d.passes >= 0 || !d.plain() {
-		return giveUp
-	}
-	x := &d.express
-	x.out, x.typed = x.out[:0], len(d.options.Pins)+len(d.declared) > 0
-	next := x.event(&d.columns, body, at)
-	if next < 0 {
-		d.failures++
-		d.passes = min(d.failures/4, 64)
-		return giveUp
-	}
-	d.failures, d.passes = 0, 0
-	d.batch.Rows.Append(x.out)
-	d.batch.Events++
-	return next
+	x.out = out[:o]
+	return from, s, at
 }

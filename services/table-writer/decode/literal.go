@@ -2,27 +2,34 @@ package decode
 
 import "encoding/binary"
 
-// literal is a text to look for. Most keys are short enough to be compared as two words.
+// padding is how many zeros follow the text that express reads, so that it can load whole words anywhere.
+const padding = 32
+
+// literal is a text to look for. Most are short enough to be compared as two words.
 type literal struct {
-	text         string
 	words, masks [2]uint64
+	text         []byte
 }
 
-func newLiteral(text string) literal {
-	l := literal{text: text}
-	for i := range min(len(text), 16) {
-		l.words[i/8] |= uint64(text[i]) << (i % 8 * 8)
+// nowhere starts no text.
+var nowhere = literal{words: [2]uint64{1}}
+
+func (l *literal) set(text []byte) {
+	*l = literal{text: append(l.text[:0], text...)}
+	for i, c := range text[:min(len(text), 16)] {
+		l.words[i/8] |= uint64(c) << (i % 8 * 8)
 		l.masks[i/8] |= 0xff << (i % 8 * 8)
 	}
-	return l
 }
 
-// starts reports whether text begins with the literal.
-func (l *literal) starts(text []byte) bool {
-	if len(text) < 16 || len(l.text) > 16 {
-		return hasPrefix(text, l.text)
-	}
-	return binary.LittleEndian.Uint64(text)&l.masks[0] == l.words[0] && binary.LittleEndian.Uint64(text[8:])&l.masks[1] == l.words[1]
+// headAt reports whether the literal's first 16 bytes are at text[at].
+func (l *literal) headAt(text []byte, at int) bool {
+	head := text[at : at+16]
+	return binary.LittleEndian.Uint64(head)&l.masks[0] == l.words[0] && binary.LittleEndian.Uint64(head[8:])&l.masks[1] == l.words[1]
+}
+
+func (l *literal) at(text []byte, at int) bool {
+	return l.headAt(text, at) && (len(l.text) <= 16 || hasPrefix(text[at:], asString(l.text)))
 }
 
 func hasPrefix(text []byte, prefix string) bool {

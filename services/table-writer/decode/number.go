@@ -50,8 +50,8 @@ func parseFloat(text []byte, kind tape.Kind, size int) (float64, bool) {
 		return float64(n), true
 	}
 	if kind == tape.Real && size == 64 {
-		if value, ok := parseShort(text); ok {
-			return value, true
+		if value, end := scanShort(text, 0); end == len(text) {
+			return math.Float64frombits(value), true
 		}
 	}
 	value, err := strconv.ParseFloat(asString(text), size)
@@ -65,26 +65,6 @@ func parseFloat(text []byte, kind tape.Kind, size int) (float64, bool) {
 		return value, !bytes.ContainsAny(digits, "123456789")
 	}
 	return value, true
-}
-
-// parseShort takes a number with a point whose digits, and whose power of ten, a double holds exactly.
-// One division then rounds it correctly.
-func parseShort(text []byte) (float64, bool) {
-	var digits uint64
-	sign, places := 1.0, 0
-	for i, c := range text {
-		switch {
-		case c-'0' <= 9 && digits < 1<<53:
-			digits = digits*10 + uint64(c-'0')
-		case c == '.':
-			places = len(text) - i - 1
-		case c == '-' && i == 0:
-			sign = -1
-		default:
-			return 0, false
-		}
-	}
-	return sign * float64(digits) / math.Pow10(places), digits <= 1<<53 && places <= 22
 }
 
 // isShortest reports whether the text is how its float is printed, so that no spelling is lost.

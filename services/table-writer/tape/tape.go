@@ -214,15 +214,20 @@ func scanDigits(text []byte, start int) int {
 	return i
 }
 
-// ScanString starts after the opening quote. It looks at eight bytes at a time for the first quote,
-// backslash, control character or byte outside ASCII.
-func ScanString(text []byte, i int) (int, Kind) {
+// Stops looks at eight bytes of a string. Its lowest set bit is in the first quote, backslash, control
+// character or byte outside ASCII.
+func Stops(w uint64) uint64 {
 	const ones, highs = 0x0101010101010101, 0x8080808080808080
+	// Flipping one bit makes the quote the next byte after the control characters.
+	return (((w ^ 2*ones) - 0x21*ones) | ((w ^ '\\'*ones) - ones) | w) & highs
+}
+
+// ScanString starts after the opening quote.
+func ScanString(text []byte, i int) (int, Kind) {
 	kind := String
 	for {
 		for i+8 <= len(text) {
-			w := binary.LittleEndian.Uint64(text[i:])
-			if stops := (((w ^ '"'*ones) - ones) | ((w ^ '\\'*ones) - ones) | (w - ' '*ones) | w) & highs; stops != 0 {
+			if stops := Stops(binary.LittleEndian.Uint64(text[i:])); stops != 0 {
 				i += bits.TrailingZeros64(stops) >> 3
 				break
 			}
