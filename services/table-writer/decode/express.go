@@ -3,7 +3,6 @@ package decode
 import (
 	"encoding/binary"
 	"math"
-	"math/bits"
 	"slices"
 
 	"github.com/lakemill/lakemill/services/internal/datafile"
@@ -20,7 +19,7 @@ import (
 type express struct {
 	plan *plan
 	root *node
-	// text is a copy of the message, with room before it for added fields, and padding after it.
+	// text is a copy of the message, with room before it for added fields, and a window of zeros after it.
 	text []byte
 	// added is what takes the place of each event's opening brace.
 	added []byte
@@ -50,10 +49,9 @@ func (x *express) event(at int) int {
 	begin := len(x.out)
 	x.fields, x.empties, x.out = x.fields[:0], x.empties[:0], append(x.out, 0, 0, 0, 0)
 	for from := x.open(x.root); ; {
-		var s *step
-		if from, s, at = x.scalars(from, at); s == nil {
-			s = x.plan.find(from, text, at)
-		}
+		x.out, x.fields = slices.Grow(x.out, len(window{})), slices.Grow(x.fields, 1)
+		from, at = x.stride(from, at)
+		s := x.plan.find(from, text, at)
 		// More spaces may come before a value than its step has seen.
 		if s != nil && s.action < closeStruct && text[at+len(s.lead.text)] <= ' ' {
 			s = x.plan.learn(from, text, at)
@@ -97,14 +95,16 @@ func (x *express) take(s *step, at int) (*place, int) {
 		if s.action == closeStruct && !x.close(n) {
 			return nil, giveUp
 		}
-		x.fields, x.empties, x.out = x.fields[:n.firstField], x.empties[:n.firstEmpty], append(x.out, row.End)
+		x.out = append(x.out, row.End)
 		return s.to, at
 	}
-	x.fields = append(x.fields, field{s.index, uint32(len(x.out))})
+	if s.members > 0 {
+		x.fields = append(x.fields, field{s.index, uint32(len(x.out))})
+	}
 	if text[at] == 'n' {
 		if n.Required {
 			return nil, giveUp
-		} else if s.to.in.Kind == schema.List {
+		} else if s.members == 0 {
 			x.out = append(x.out, row.Null)
 		}
 		return s.to, tape.ScanWord(text, at, "null")
@@ -119,7 +119,7 @@ func (x *express) take(s *step, at int) (*place, int) {
 			x.out = append(x.out, row.End)
 			return s.to, next + 1
 		}
-		return x.open(n), at + 1
+		return &n.first, at + 1
 	}
 	return s.to, x.value(n, at)
 }
@@ -127,6 +127,7 @@ func (x *express) take(s *step, at int) (*place, int) {
 // close checks a struct for its required fields, and puts its fields in the order of their columns.
 func (x *express) close(n *node) bool {
 	fields := x.fields[n.firstField:]
+	x.fields, x.empties = x.fields[:n.firstField], x.empties[:n.firstEmpty]
 	if n.disordered && !x.reorder(fields) {
 		return false
 	}
@@ -223,82 +224,4 @@ func (x *express) word(word uint64, end int, ok bool) int {
 		return giveUp
 	}
 	return end
-}
-
-// scalars is a short cut for the steps that most events are made of: the likeliest step of each place,
-// to a value that is short and plainly spelled. It stops before any other, which it returns if it has
-// seen its lead.
-func (x *express) scalars(from *place, at int) (*place, *step, int) {
-	const room = 160
-	text, out, o := x.text, x.out[:cap(x.out)], len(x.out)
-	text = text[:len(text):len(text)]
-	var s *step
-steps:
-	for {
-		if s = from.steps[0]; !s.lead.headAt(text, at) || len(s.lead.text) > 16 && !hasPrefix(text[at:], asString(s.lead.text)) {
-			s = nil
-			break
-		}
-		if s.unusual || o+room > len(out) {
-			break
-		}
-		to := (*[room]byte)(out[o : o+room])
-		binary.LittleEndian.PutUint16(to[:], s.tag)
-		end, size := at+len(s.lead.text), int(s.tagSize&3)
-		var word uint64
-		switch s.action {
-		case readString:
-			if text[end] != '"' {
-				break steps
-			}
-			length := 0
-			for end++; ; length += 8 {
-				if length >= 128 {
-					break steps
-				}
-				word = binary.LittleEndian.Uint64(text[end+length : end+length+8])
-				binary.LittleEndian.PutUint64(to[size+1+length:size+9+length], word)
-				if stops := tape.Stops(word); stops != 0 {
-					length += bits.TrailingZeros64(stops) >> 3
-					break
-				}
-			}
-			if end += length; text[end] != '"' {
-				break steps
-			}
-			to[size] = byte(length)
-			x.fields = append(x.fields, field{s.index, uint32(o)})
-			from, at, o = s.to, end+1, o+size+1+length
-			continue
-		case readLong:
-			start := end
-			for ; text[end]-'0' <= 9; end++ {
-				word = word*10 + uint64(text[end]-'0')
-			}
-			if end-start != 1 && (end == start || end-start > 15 || text[start] == '0') {
-				break steps
-			}
-		case readBoolean:
-			if spelled := text[end : end+5]; string(spelled) == "false" {
-				end += 5
-			} else if word, end = 1, end+4; string(spelled[:4]) != "true" {
-				break steps
-			}
-		case readDouble:
-			if word, end = scanShort(text, end); end < 0 {
-				break steps
-			}
-		case readTime:
-			if word, end = s.node.times.scan(text, end); end < 0 {
-				break steps
-			}
-		default:
-			break steps
-		}
-		binary.LittleEndian.PutUint64(to[size:size+8], word)
-		x.fields = append(x.fields, field{s.index, uint32(o)})
-		from, at, o = s.to, end, o+size+8
-	}
-	x.out = out[:o]
-	return from, s, at
 }

@@ -33,15 +33,17 @@ func (x *express) release() {
 	}
 }
 
+// load also brings the body into the cache, so all that follows reads the copy.
 func (x *express) load(body []byte) {
-	var after [padding]byte
+	var after window
 	x.text = append(append(append(x.text[:0], x.added...), body...), after[:]...)
 }
 
-// events appends the rows of the event, or the array of events, at body[at]. It returns the offset of what
-// comes next. If it gives up, out is as it was. The body must have been loaded.
-func (x *express) events(body []byte, at int) int {
+// events appends the rows of the event, or the array of events, at this offset of the loaded body. It
+// returns the offset of what comes next. If it gives up, out is as it was.
+func (x *express) events(at int) int {
 	begin, shift := len(x.out), len(x.added)
+	body := x.text[shift : len(x.text)-len(window{})]
 	var end int
 	if body[at] == '[' {
 		end = x.array(at + shift)
@@ -77,7 +79,7 @@ func (x *express) message(body []byte) []byte {
 	x.load(body)
 	begin, at := len(x.out), tape.SkipSpace(body, 0)
 	for at >= 0 && at < len(body) {
-		at = x.events(body, at)
+		at = x.events(at)
 	}
 	if at < 0 || len(x.out) == begin {
 		x.out = x.out[:begin]
@@ -105,7 +107,7 @@ func (d *Decoder) tryExpress(body []byte, at int) int {
 	}
 	x := d.express
 	x.out = x.out[:0]
-	next := x.events(body, at)
+	next := x.events(at)
 	if next < 0 {
 		d.failures++
 		d.passes = min(d.failures/4, 64)

@@ -45,10 +45,15 @@ type step struct {
 	lead   literal
 	action action
 	// tag is the one or two bytes that it puts into the row.
-	tag, tagSize uint16
-	index        uint32
-	node         *node
-	to           *place
+	tag     uint16
+	tagSize uint8
+	// members is 1 if it leads to a member of a struct, and else 0.
+	members uint8
+	// stride is the action, or readOther if the step needs more than express.stride does.
+	stride action
+	index  uint32
+	node   *node
+	to     *place
 	// backward is set if its column is not after that of its place. untyped are the members in the lead
 	// that have no column. unusual is set if there is either.
 	unusual, backward bool
@@ -106,9 +111,9 @@ func (p *plan) node(c *column) *node {
 	n := p.nodes[c.slot]
 	if n == nil {
 		n = &node{column: c, times: timeForm{day: nowhere}}
-		n.first = place{steps: [4]*step{noStep}, in: n, index: -1}
+		n.first = place{steps: [4]*step{noStep, noStep}, in: n, index: -1}
 		if c.parent != nil {
-			n.after = place{steps: [4]*step{noStep}, in: p.node(c.parent), index: c.index}
+			n.after = place{steps: [4]*step{noStep, noStep}, in: p.node(c.parent), index: c.index}
 		}
 		p.nodes[c.slot] = n
 	}
@@ -155,11 +160,14 @@ func (p *plan) learn(from *place, text []byte, start int) *step {
 		}
 		if !inList {
 			var room [2]byte
-			s.tagSize = uint16(len(row.AppendTag(room[:0], child.index)))
+			s.members, s.tagSize = 1, uint8(len(row.AppendTag(room[:0], child.index)))
 			s.tag, s.backward = uint16(room[0])|uint16(room[1])<<8, child.index <= from.index
 		}
 	}
 	s.to, s.unusual = &s.node.after, s.backward || len(s.untyped) > 0
+	if !s.unusual && len(s.lead.text) <= literalBytes {
+		s.stride = s.action
+	}
 	return s
 }
 

@@ -103,9 +103,9 @@ func (f *timeForm) learn(quoted []byte, micros int64) {
 	}
 }
 
-// scan needs padded text.
-func (f *timeForm) scan(text []byte, at int) (word uint64, end int) {
-	if !f.day.headAt(text, at) {
+func (f *timeForm) scan(text *window, start uint8) (word uint64, end int) {
+	at := int(start)
+	if !f.day.headAt(text, start) {
 		return 0, giveUp
 	}
 	at += dayLength
@@ -128,11 +128,11 @@ func (f *timeForm) scan(text []byte, at int) (word uint64, end int) {
 			return 0, giveUp
 		}
 		word += eightDigits((w ^ zeros) &^ (math.MaxUint64 << (8 * count)) << 16)
-		for at += 1 + count; text[at]-'0' <= 9; {
-			at++
+		if at += 1 + count; text[at]-'0' <= 9 {
+			at++ // nanoseconds
 		}
 	}
-	if !f.zone.headAt(text, at) {
+	if !f.zone.headAt(text, uint8(at)) {
 		return 0, giveUp
 	}
 	return word, at + len(f.zone.text)
