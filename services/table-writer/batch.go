@@ -268,6 +268,9 @@ func (a *attempt) seal(ctx context.Context) error {
 // end gives back what a sealed batch holds, whether or not it committed.
 func (a *attempt) end(b *batch) {
 	b.rows.Rows.Release()
+	for _, file := range b.files {
+		file.data.release()
+	}
 	a.memory.budget.Add(-b.held)
 	a.underWay.Done()
 }

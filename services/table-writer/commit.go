@@ -16,7 +16,6 @@ import (
 	"github.com/lakemill/lakemill/services/internal/hooks"
 	"github.com/lakemill/lakemill/services/internal/position"
 	"github.com/lakemill/lakemill/services/internal/rejects"
-	"github.com/lakemill/lakemill/services/internal/store"
 )
 
 const (
@@ -178,7 +177,7 @@ func (a *attempt) upload(ctx context.Context, head *catalog.Table, b *batch) err
 			if err := cmp.Or(err, ctx.Err()); err != nil {
 				return err
 			}
-			return fault.Guard(func() error { return a.Store.Put(ctx, key, store.Bytes(encoded.data)) })
+			return fault.Guard(func() error { return a.Store.Put(ctx, key, encoded.data.reader()) })
 		})
 	}
 	return puts.Wait()

@@ -1,7 +1,6 @@
 package tablewriter
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"iter"
@@ -17,7 +16,7 @@ import (
 
 // encodedFile is a data file that is not stored yet.
 type encodedFile struct {
-	data      []byte
+	data      *spool
 	partition partition.Values
 	summary   datafile.Summary
 	kind      fileKind
@@ -32,21 +31,58 @@ type fileKind struct {
 	columns, stored *schema.Field
 }
 
-// encodeAll turns each sealed batch into files.
+// encoding is a batch that is being turned into files.
+type encoding struct {
+	batch *batch
+	done  chan error
+}
+
+// encodeAll turns each sealed batch into files, and passes the batches on in order. It takes a further
+// one while an earlier one is being encoded, but not while one waits for its commit: a slow store then
+// makes batches larger, not more.
 func (a *attempt) encodeAll(ctx context.Context, abort func(error), encoded chan<- *batch) {
 	defer close(encoded)
-	for b := range a.sealed {
-		// A keyed batch is first merged with the commit before it.
-		if ctx.Err() == nil && !a.keyed() {
-			a.encoders <- struct{}{}
-			err := fault.Guard(func() error { return a.encode(b) })
-			<-a.encoders
+	var queue []encoding
+	for sealed := a.sealed; sealed != nil || len(queue) > 0; {
+		var first encoding
+		if len(queue) > 0 {
+			first = queue[0]
+		}
+		more := sealed
+		if len(queue) >= cap(a.encoders) || len(first.done) > 0 {
+			more = nil
+		}
+		select {
+		case b, ok := <-more:
+			if ok {
+				queue = append(queue, a.startEncoding(ctx, b))
+			} else {
+				sealed = nil
+			}
+		case err := <-first.done:
 			if err != nil {
 				abort(fault.At(stageEncode, err))
 			}
+			encoded <- first.batch
+			queue = slices.Delete(queue, 0, 1)
 		}
-		encoded <- b
 	}
+}
+
+func (a *attempt) startEncoding(ctx context.Context, b *batch) encoding {
+	e := encoding{b, make(chan error, 1)}
+	// A keyed batch is first merged with the commit before it.
+	if ctx.Err() != nil || a.keyed() {
+		e.done <- nil
+		return e
+	}
+	a.encoders <- struct{}{}
+	go func() {
+		err := fault.Guard(func() error { return a.encode(b) })
+		<-a.encoders
+		e.done <- err
+	}()
+	return e
 }
 
 func (a *attempt) dataKind(b *batch) fileKind {
@@ -63,7 +99,7 @@ func (a *attempt) encode(b *batch) error {
 	b.rows.Rows.Release()
 	held := b.rejectBytes
 	for _, file := range b.files {
-		held += int64(cap(file.data) + 100*len(file.summary.Columns))
+		held += file.data.held() + int64(100*len(file.summary.Columns))
 	}
 	a.memory.budget.Add(held - b.held)
 	b.held = held
@@ -104,11 +140,8 @@ func (b *batch) encodeRows(kind fileKind, rows iter.Seq[[]byte]) error {
 }
 
 func (b *batch) encodeFile(kind fileKind, values partition.Values, rows iter.Seq[[]byte]) error {
-	var data bytes.Buffer
-	if kind.format == datafile.Avro && len(kind.spec.Fields) == 0 && kind.stored == nil {
-		data.Grow(b.rows.Rows.Size() / 4) // an Avro file comes block by block, and would be copied as it grows
-	}
-	writer, err := datafile.NewWriter(kind.format, &data, cmp.Or(kind.stored, kind.columns))
+	data := new(spool)
+	writer, err := datafile.NewWriter(kind.format, data, cmp.Or(kind.stored, kind.columns))
 	if err != nil {
 		return err
 	}
@@ -127,6 +160,6 @@ func (b *batch) encodeFile(kind fileKind, values partition.Values, rows iter.Seq
 		}
 	}
 	summary, err := writer.Close()
-	b.files = append(b.files, encodedFile{data.Bytes(), values, summary, kind})
+	b.files = append(b.files, encodedFile{data, values, summary, kind})
 	return err
 }

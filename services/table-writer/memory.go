@@ -27,7 +27,7 @@ func newMemory(limit int64) *memory {
 	return &memory{budget: source.Budget{Limit: limit / 3}, open: map[wake.Signal]int64{}}
 }
 
-// fullBatch is the size at which a batch is sealed. A table has three under way at most.
+// fullBatch is the size at which a batch is sealed. One table can have a batch open, and three under way.
 func (m *memory) fullBatch() int64 { return min(m.budget.Limit/4, 256<<20) }
 
 // resize records the size of an open batch. If together they are too large, the largest are told to
