@@ -28,6 +28,9 @@ type parquetColumn struct {
 
 	// The page being filled. plain is in plain encoding, but for booleans, which take a byte each.
 	defined, repeats, plain []byte
+	// rows is how many have their levels in it. outer has the levels of those that pass the column by.
+	rows  int
+	outer *presence
 
 	// The chunk being filled: its finished pages, with their headers.
 	chunk               []byte
@@ -36,10 +39,25 @@ type parquetColumn struct {
 	stats, total        stats
 }
 
-func newParquetColumn(f *schema.Field, path []string, maxDefined, maxRepeat byte) *parquetColumn {
-	c := &parquetColumn{field: f, path: path, maxDefined: maxDefined, maxRepeat: maxRepeat, stats: newStats(f.Kind), total: newStats(f.Kind)}
+func newParquetColumn(f *schema.Field, path []string, maxDefined, maxRepeat byte, outer *presence) *parquetColumn {
+	c := &parquetColumn{field: f, path: path, maxDefined: maxDefined, maxRepeat: maxRepeat, outer: outer, stats: newStats(f.Kind), total: newStats(f.Kind)}
 	c.physical, c.width = physicalType(f.Type)
 	return c
+}
+
+// startRow comes before the levels of the page's row with this number.
+func (c *parquetColumn) startRow(number int) {
+	if c.rows < number {
+		c.addAbsent(number)
+	}
+	c.rows = number + 1
+}
+
+func (c *parquetColumn) addAbsent(rows int) {
+	c.defined = append(c.defined, c.outer.upTo(rows)[c.rows:]...)
+	if c.maxRepeat > 0 {
+		c.repeats = append(c.repeats, make([]byte, rows-c.rows)...)
+	}
 }
 
 func (c *parquetColumn) addLevels(defined, repeat byte) {
@@ -82,8 +100,9 @@ func (c *parquetColumn) appendFixed(dst, value []byte) []byte {
 	return binary.LittleEndian.AppendUint64(dst, binary.BigEndian.Uint64(value[8:]))[:len(dst)+c.width]
 }
 
-func (c *parquetColumn) endPage(e *pageEncoder) error {
-	e.body = e.body[:0]
+func (c *parquetColumn) endPage(e *pageEncoder, rows int) error {
+	c.addAbsent(rows)
+	c.rows, e.body = 0, e.body[:0]
 	if err := e.appendLevels(c.repeats, c.maxRepeat); err != nil {
 		return err
 	}

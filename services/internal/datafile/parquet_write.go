@@ -2,12 +2,10 @@ package datafile
 
 import (
 	"encoding/binary"
-	"slices"
 
 	"github.com/parquet-go/parquet-go/encoding/thrift"
 	"github.com/parquet-go/parquet-go/format"
 
-	"github.com/lakemill/lakemill/services/internal/row"
 	"github.com/lakemill/lakemill/services/internal/schema"
 )
 
@@ -26,6 +24,7 @@ type parquetWriter struct {
 	out     *countingWriter
 	root    parquetField
 	columns []*parquetColumn
+	structs []*presence
 	pages   *pageEncoder
 	footer  format.FileMetaData
 
@@ -37,20 +36,9 @@ type parquetWriter struct {
 	groupSize int64
 }
 
-// parquetField is a field with its levels: defined is the definition level of a value that is not
-// null, and repeat the repetition level of a list's or map's later entries.
-type parquetField struct {
-	kind            schema.Kind
-	defined, repeat byte
-	children        []parquetField
-	// columns are all the leaves at or below the field, and leaf is its own if it is one.
-	columns []*parquetColumn
-	leaf    *parquetColumn
-}
-
 func newParquetWriter(out *countingWriter, root *schema.Field) (*parquetWriter, error) {
 	w := &parquetWriter{out: out, pageLimit: pageBytes, pages: pageEncoders.Get().(*pageEncoder)}
-	w.root = w.plan(root, nil, 0, 0)
+	w.root = w.plan(root, nil, 0, 0, nil)
 	w.footer = format.FileMetaData{Version: 1, CreatedBy: "lakemill version 1.0.0 (build parquet-go)"}
 	w.footer.Schema = []format.SchemaElement{{Name: "table", NumChildren: thrift.New(int32(len(root.Children)))}}
 	for _, child := range root.Children {
@@ -63,30 +51,8 @@ func newParquetWriter(out *countingWriter, root *schema.Field) (*parquetWriter, 
 	return w, out.err
 }
 
-func (w *parquetWriter) plan(f *schema.Field, path []string, defined, repeat byte) parquetField {
-	field, first := parquetField{kind: f.Kind, defined: defined}, len(w.columns)
-	switch f.Kind {
-	case schema.Struct:
-	case schema.List, schema.Map:
-		path, defined, repeat = append(path, entriesName(f)), defined+1, repeat+1
-		field.repeat = repeat
-	default:
-		field.leaf = newParquetColumn(f, slices.Clone(path), defined, repeat)
-		w.columns = append(w.columns, field.leaf)
-	}
-	for _, child := range f.Children {
-		level := defined + 1
-		if child.Required {
-			level = defined
-		}
-		field.children = append(field.children, w.plan(child, append(path, child.Name), level, repeat))
-	}
-	field.columns = slices.Clone(w.columns[first:])
-	return field
-}
-
 func (w *parquetWriter) Write(r []byte) error {
-	w.root.add(r, 0, 0)
+	w.root.addStruct(r, 0, w.pageRows)
 	w.pageRows++
 	// Every column takes a level or two for the row, however sparse the row is.
 	w.pageBytes += len(r) + len(w.columns)
@@ -96,48 +62,6 @@ func (w *parquetWriter) Write(r []byte) error {
 	return nil
 }
 
-// add splits the value at r[at] into its columns, and returns the offset after it.
-func (f *parquetField) add(r []byte, at int, repeat byte) int {
-	switch f.kind {
-	case schema.Struct:
-		index, at := row.Tag(r, at)
-		for i := range f.children {
-			if child := &f.children[i]; i != index {
-				child.addNull(f.defined, repeat)
-			} else if child.leaf != nil {
-				index, at = row.Tag(r, child.leaf.add(r, at, repeat))
-			} else {
-				index, at = row.Tag(r, child.add(r, at, repeat))
-			}
-		}
-		return at
-	case schema.List, schema.Map:
-		if r[at] == row.End {
-			f.addNull(f.defined, repeat)
-		}
-		value := &f.children[len(f.children)-1]
-		for ; r[at] != row.End; repeat = f.repeat {
-			marker := r[at]
-			if at++; f.kind == schema.Map {
-				at = f.children[0].add(r, at, repeat)
-			}
-			if marker == row.Null {
-				value.addNull(f.defined+1, repeat)
-			} else {
-				at = value.add(r, at, repeat)
-			}
-		}
-		return at + 1
-	}
-	return f.leaf.add(r, at, repeat)
-}
-
-func (f *parquetField) addNull(defined, repeat byte) {
-	for _, column := range f.columns {
-		column.addLevels(defined, repeat)
-	}
-}
-
 func (w *parquetWriter) endPages() error {
 	if w.pageRows == 0 {
 		return nil
@@ -145,13 +69,16 @@ func (w *parquetWriter) endPages() error {
 	held := 0
 	w.groupSize = 0
 	for _, column := range w.columns {
-		if err := column.endPage(w.pages); err != nil {
+		if err := column.endPage(w.pages, w.pageRows); err != nil {
 			return err
 		}
 		held += len(column.chunk) + column.dictionary.size()
 		if w.groupSize += int64(len(column.chunk)); w.aiming {
 			w.groupSize += column.dictionarySize(w.pages)
 		}
+	}
+	for _, p := range w.structs {
+		p.levels = p.levels[:0]
 	}
 	w.groupRows += int64(w.pageRows)
 	w.pageRows, w.pageBytes = 0, 0

@@ -32,7 +32,12 @@ func newStats(kind schema.Kind) stats {
 
 func (s *stats) addInt(n int64) {
 	s.values++
-	s.low, s.high = min(s.low, n), max(s.high, n)
+	if n < s.low {
+		s.low = n
+	}
+	if n > s.high {
+		s.high = n
+	}
 }
 
 func (s *stats) addFloat(bits uint64) {

@@ -39,13 +39,13 @@ func (b *Buffer) Append(row []byte) {
 }
 
 // AppendAll copies in rows that each come after their length, as four bytes little-endian. It counts them.
-func (b *Buffer) AppendAll(rows []byte) (count int) {
-	for ; len(rows) > 0; count++ {
+func (b *Buffer) AppendAll(rows []byte) (n int) {
+	for ; len(rows) > 0; n++ {
 		end := 4 + binary.LittleEndian.Uint32(rows)
 		b.Append(rows[4:end])
 		rows = rows[end:]
 	}
-	return count
+	return n
 }
 
 // Len is the number of rows.

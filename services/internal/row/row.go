@@ -45,16 +45,18 @@ func AppendBytes(dst, value []byte) []byte { return append(appendCount(dst, len(
 
 // Tag reads the index of a struct's next field, or -1 at its end.
 func Tag(row []byte, at int) (index, next int) {
-	if n := row[at]; n < 0x80 {
-		return int(n) - 1, at + 1
-	}
-	index, next = longCount(row, at)
+	index, next = count(row, at)
 	return index - 1, next
 }
 
-func longCount(row []byte, at int) (int, int) {
-	n, size := binary.Uvarint(row[at:])
-	return int(n), at + size
+// count calls nothing, so that the readers can be inlined.
+func count(row []byte, at int) (n, next int) {
+	n = int(row[at])
+	for shift := uint(7); row[at] >= 0x80; shift += 7 {
+		at++
+		n += (int(row[at]) - 1) << shift
+	}
+	return n, at + 1
 }
 
 // Word reads a word.
@@ -62,10 +64,7 @@ func Word(row []byte, at int) (uint64, int) { return binary.LittleEndian.Uint64(
 
 // Bytes reads a value of a bytes kind.
 func Bytes(row []byte, at int) ([]byte, int) {
-	length, next := int(row[at]), at+1
-	if length >= 0x80 {
-		length, next = longCount(row, at)
-	}
+	length, next := count(row, at)
 	return row[next : next+length], next + length
 }
 
