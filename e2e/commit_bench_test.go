@@ -129,6 +129,7 @@ func BenchmarkCommitCost(b *testing.B) {
 	commit(tables)
 	_, ownBefore := up.usage()
 	_, storeBefore := store.usage()
+	defer profile(up, b.Name())()
 	commit(commits)
 	_, own := up.usage()
 	_, stores := store.usage()

@@ -16,10 +16,18 @@ type avroField struct {
 	counted bool
 	stats   stats
 	seen    textRange
+	// quick is the kind as stride sees it: Long for all that Avro writes as one, and Struct if it is required.
+	quick schema.Kind
 }
 
 func newAvroField(f *schema.Field, counted bool) avroField {
 	field := avroField{Field: f, counted: counted, stats: newStats(f.Kind), seen: noTexts, children: make([]avroField, len(f.Children))}
+	switch field.quick = f.Kind; {
+	case f.Required:
+		field.quick = schema.Struct
+	case f.Kind == schema.Timestamp, f.Kind == schema.TimestampTz:
+		field.quick = schema.Long
+	}
 	for i, child := range f.Children {
 		field.children[i] = newAvroField(child, counted && f.Kind == schema.Struct)
 	}
@@ -47,7 +55,7 @@ func (f *avroField) append(dst, r []byte, at int) ([]byte, int) {
 	case schema.String, schema.Binary:
 		value, next := row.Bytes(r, at)
 		if f.counted {
-			f.stats.addBytes(value)
+			f.addText(value)
 		}
 		return append(appendLong(dst, int64(len(value))), value...), next
 	case schema.Fixed, schema.UUID, schema.Decimal:
@@ -71,63 +79,77 @@ func (f *avroField) append(dst, r []byte, at int) ([]byte, int) {
 	return appendLong(dst, int64(word)), next
 }
 
-// appendStruct writes the commonest values itself, in whole words, since a call would cost as much as they do.
 func (f *avroField) appendStruct(dst, r []byte, at int) ([]byte, int) {
-	const room = 32
-	children, source := f.children, r[:cap(r)]
 	for written := 0; ; {
-		var index int
+		var size, index int
+		size, at, written = f.stride(dst[len(dst):cap(dst)], r[:cap(r)], at, written)
+		dst = dst[:len(dst)+size]
 		if index, at = row.Tag(r, at); index < 0 {
-			return appendNulls(dst, len(children)-written), at
-		} else if index > written {
-			dst = appendNulls(dst, index-written)
+			return append(dst, make([]byte, len(f.children)-written)...), at
 		}
-		child := &children[index]
-		if written = index + 1; cap(dst)-len(dst) < room || len(source)-at < room || child.Required {
-			dst, at = child.appendPresent(dst, r, at)
-			continue
+		dst, at = f.children[index].appendPresent(append(dst, make([]byte, index-written)...), r, at)
+		written = index + 1
+	}
+}
+
+// stride is a short cut for the commonest fields of a struct, which it writes in whole words and with no
+// call. written counts the fields that are done. It stops before any other field, and gives the size of
+// what it wrote.
+func (f *avroField) stride(dst, r []byte, at, written int) (size, next, fields int) {
+	const room = 64
+	for size+room <= len(dst) && at+room <= len(r) {
+		from, to := (*[room]byte)(r[at:at+room]), (*[room]byte)(dst[size:size+room])
+		index := int(from[0]) - 1
+		nulls := uint(index - written)
+		if uint(index) >= uint(len(f.children)) || index >= 0x7f || nulls > 7 {
+			break
 		}
-		from, to := (*[room]byte)(source[at:at+room]), (*[room]byte)(dst[len(dst):len(dst)+room])
-		to[0] = avroPresent
-		word := binary.LittleEndian.Uint64(from[:])
-		switch child.stats.kind {
+		child := &f.children[index]
+		binary.LittleEndian.PutUint64(to[:], avroPresent<<(8*nulls))
+		word, value := binary.LittleEndian.Uint64(from[1:]), (*[room - 8]byte)(to[nulls+1:])
+		switch child.quick {
 		case schema.String:
-			length := int(from[0])
-			if length >= 0x80 {
-				dst, at = child.appendPresent(dst, r, at)
-				continue
+			length := int(from[1])
+			if length > 32 || !child.seen.covers(keyOfText((*[16]byte)(from[2:]), length)) {
+				return size, at, written
 			}
-			if key := keyOfText((*[16]byte)(from[1:]), length); child.seen.covers(key) {
-				child.stats.values++
-			} else {
-				child.stats.addBytes(r[at+1 : at+1+length])
-				child.seen.add(key)
-			}
-			if length > room-8 {
-				dst = append(appendLong(dst[:len(dst)+1], int64(length)), r[at+1:at+1+length]...)
-			} else {
-				to[1], *(*[room - 8]byte)(to[2:]) = byte(length<<1), *(*[room - 8]byte)(from[1:])
-				dst = dst[:len(dst)+2+length]
-			}
-			at += 1 + length
-		case schema.Long, schema.Timestamp, schema.TimestampTz:
-			child.stats.addInt(int64(word))
+			child.stats.values++
+			value[0] = byte(length << 1)
+			*(*[16]byte)(value[1:]) = *(*[16]byte)(from[2:])
+			*(*[16]byte)(value[17:]) = *(*[16]byte)(from[18:])
+			size, at = size+length, at+2+length
+		case schema.Long:
 			zigzag := word<<1 ^ uint64(int64(word)>>63)
-			if at += 8; zigzag < 0x80 {
-				to[1], dst = byte(zigzag), dst[:len(dst)+2]
+			if zigzag < 0x80 {
+				value[0] = byte(zigzag)
 			} else if zigzag < 1<<56 {
-				size := (bits.Len64(zigzag) + 6) / 7
-				binary.LittleEndian.PutUint64(to[1:], spread(zigzag)|0x0080808080808080>>((64-8*size)&63))
-				dst = dst[:len(dst)+1+size]
+				more := uint(bits.Len64(zigzag)-1) / 7
+				binary.LittleEndian.PutUint64(value[:], spread(zigzag)|0x8080808080808080&(1<<(8*more&63)-1))
+				size += int(more)
 			} else {
-				dst = appendLong(dst[:len(dst)+1], int64(word))
+				return size, at, written
 			}
+			child.stats.addInt(int64(word))
+			at += 9
 		case schema.Boolean:
 			child.stats.addInt(int64(word))
-			to[1], dst, at = byte(word), dst[:len(dst)+2], at+8
+			value[0], at = byte(word), at+9
 		default:
-			dst, at = child.append(dst[:len(dst)+1], r, at)
+			return size, at, written
 		}
+		size, written = size+int(nulls)+2, index+1
+	}
+	return size, at, written
+}
+
+func (f *avroField) addText(value []byte) {
+	if cap(value) < 16 || f.stats.kind != schema.String {
+		f.stats.addBytes(value)
+	} else if key := keyOfText((*[16]byte)(value[:16]), len(value)); f.seen.covers(key) {
+		f.stats.values++
+	} else {
+		f.stats.addBytes(value)
+		f.seen.add(key)
 	}
 }
 
@@ -136,15 +158,6 @@ func spread(n uint64) uint64 {
 	n = n&0xfffffff | n>>28<<32
 	n = n&0x00003fff00003fff | n&0x0fffc0000fffc000<<2
 	return n&0x007f007f007f007f | n&0x3f803f803f803f80<<1
-}
-
-func appendNulls(dst []byte, count int) []byte {
-	const few = 16
-	if count > few || cap(dst)-len(dst) < few {
-		return append(dst, make([]byte, count)...)
-	}
-	*(*[few]byte)(dst[len(dst) : len(dst)+few]) = [few]byte{}
-	return dst[:len(dst)+count]
 }
 
 func (f *avroField) appendPresent(dst, r []byte, at int) ([]byte, int) {

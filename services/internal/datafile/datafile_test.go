@@ -48,8 +48,14 @@ func readJSON(format Format, data []byte, root *schema.Field) (rows []string, er
 func random(seed uint64) (root *schema.Field, rows [][]byte, texts []string) {
 	source := rowtest.New(seed)
 	root = source.Schema()
+	// A wide table has long tags, and long runs of nulls.
+	for seed%10 == 9 && len(root.Children) < 150 {
+		root.Children = append(root.Children, source.Schema().Children...)
+	}
 	for range 1 + source.IntN(300) {
-		r := source.Value(nil, root)
+		source.Absent = []int{25, 25, 90}[source.IntN(3)]
+		// As in a buffer, other bytes follow most rows.
+		r := source.Value(bytes.Repeat([]byte{0xff}, source.IntN(4)*100)[:0], root)
 		rows, texts = append(rows, r), append(texts, rowtest.JSON(root, r))
 	}
 	return root, rows, texts
@@ -58,9 +64,11 @@ func random(seed uint64) (root *schema.Field, rows [][]byte, texts []string) {
 func TestRowsComeBackWithRightStatistics(t *testing.T) {
 	for seed := range uint64(60) {
 		root, rows, want := random(seed)
+		columns := map[Format]map[int]Column{}
 		for _, format := range []Format{Avro, Parquet} {
 			// A small aim makes many pages and blocks.
 			data, summary := write(t, format, root, rows, int64(seed%2))
+			columns[format] = summary.Columns
 			got, err := readJSON(format, data, root)
 			require.NoError(t, err, "seed %d, %s", seed, format)
 			require.Equal(t, want, got, "seed %d, %s", seed, format)
@@ -72,6 +80,7 @@ func TestRowsComeBackWithRightStatistics(t *testing.T) {
 				}
 			}
 		}
+		require.Equal(t, columns[Parquet], columns[Avro], "seed %d", seed)
 	}
 }
 

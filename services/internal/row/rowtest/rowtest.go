@@ -15,11 +15,13 @@ import (
 // Source gives the same schemas and rows for the same seed.
 type Source struct {
 	*rand.Rand
+	// Absent is the percentage of a struct's optional fields that are null.
+	Absent int
 	lastID int
 }
 
 // New returns a source.
-func New(seed uint64) *Source { return &Source{Rand: rand.New(rand.NewPCG(seed, 1))} }
+func New(seed uint64) *Source { return &Source{Rand: rand.New(rand.NewPCG(seed, 1)), Absent: 25} }
 
 // Schema has columns of every kind, nested up to four deep.
 func (s *Source) Schema() *schema.Field {
@@ -63,7 +65,7 @@ func (s *Source) Value(dst []byte, f *schema.Field) []byte {
 	switch f.Kind {
 	case schema.Struct:
 		for i, child := range f.Children {
-			if child.Required || s.IntN(4) > 0 {
+			if child.Required || s.IntN(100) >= s.Absent {
 				dst = s.Value(row.AppendTag(dst, i), child)
 			}
 		}
@@ -90,7 +92,7 @@ func (s *Source) Value(dst []byte, f *schema.Field) []byte {
 		}
 		return row.AppendBytes(dst, []byte(strings.Repeat(piece(), s.IntN(20))+piece()))
 	case schema.Decimal:
-		n := s.Int64N(199_999) - 99_999
+		n := (s.Int64N(199_999) - 99_999) | 1 // goavro cannot write a fixed decimal of zero
 		return row.AppendBytes(dst, binary.BigEndian.AppendUint64(binary.BigEndian.AppendUint64(nil, uint64(n>>63)), uint64(n)))
 	}
 	value := make([]byte, f.Width())
