@@ -2,7 +2,6 @@ package configresolver
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
@@ -73,7 +72,7 @@ func (r *resolver) announceTable(ctx context.Context, current revision, table ev
 		return err
 	}
 	var before events.Config
-	if json.Unmarshal(last.Data, &before) == nil {
+	if last.Decode(&before) == nil {
 		if maps.Equal(before.Settings, event.Settings) {
 			return nil
 		}

@@ -77,9 +77,9 @@ func (l *ledger) catchUp(ctx context.Context, policy settings.Failure) error {
 	if l.reader == nil {
 		l.reader = stream.Reader(l.state.Cursor, events.KindFailure.All(), events.KindRecovered.All(), events.KindCommit.All(), events.KindJob.All())
 	}
-	err = l.reader.Drain(ctx, func(m bus.Stored) error {
-		l.state = judged(applied(l.state, m.Subject, m.Data), policy)
-		l.state.Cursor = m.Sequence
+	err = l.reader.Drain(ctx, func(subject string, sequence uint64, body []byte) error {
+		l.state = judged(applied(l.state, subject, body), policy)
+		l.state.Cursor = sequence
 		return nil
 	})
 	l.state = judged(l.state, policy)
@@ -148,7 +148,7 @@ func (l *ledger) announce(ctx context.Context) error {
 		}
 		// A bus that knows of no halt needs to hear of no resume.
 		l.announced = &job.Phase{Run: l.state.Phase.Run}
-		if event := (events.Job{}); json.Unmarshal(last.Data, &event) == nil {
+		if event := (events.Job{}); last.Decode(&event) == nil {
 			*l.announced = job.PhaseOf(last.Subject, event)
 		}
 	}

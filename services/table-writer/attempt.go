@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/lakemill/lakemill/events"
@@ -60,8 +61,9 @@ type attempt struct {
 	due      *time.Timer
 	squeezed wake.Signal
 	sealed   chan *batch
-	// underWay counts the sealed batches that have not ended.
-	underWay sync.WaitGroup
+	// unended counts the sealed batches that have not ended, and ended is raised when one does.
+	unended atomic.Int32
+	ended   wake.Signal
 	// commits and cleanAt belong to the commit stage.
 	commits int
 	cleanAt time.Time
@@ -85,7 +87,7 @@ func (a *attempt) run(ctx context.Context) error {
 	if err := a.begin(ctx, working); err != nil {
 		return err
 	}
-	a.sealed, a.squeezed, a.due = make(chan *batch), wake.NewSignal(), time.NewTimer(time.Hour)
+	a.sealed, a.squeezed, a.ended, a.due = make(chan *batch), wake.NewSignal(), wake.NewSignal(), time.NewTimer(time.Hour)
 	defer a.due.Stop()
 	encoded := make(chan *batch)
 	var stages sync.WaitGroup

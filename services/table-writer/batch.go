@@ -26,6 +26,7 @@ type batch struct {
 	retire  *commit.Retirement
 	first   uint64
 	last    position.Mark
+	due     time.Time
 	rejects []rejects.Reject
 	// rejectBytes is what the rejects take, and held what the batch has of the memory budget.
 	rejectBytes, held int64
@@ -65,7 +66,9 @@ func (a *attempt) decodeAll(ctx, working context.Context) error {
 		case <-a.hurry:
 			err = a.sealIfWanted(working)
 		case <-a.due.C:
-			err = a.seal(working)
+			err = a.sealIfDue(working)
+		case <-a.ended:
+			err = a.sealIfDue(working)
 		case <-a.squeezed:
 			err = a.seal(working)
 		case <-a.settingsChanged:
@@ -158,7 +161,7 @@ func (a *attempt) fill(ctx context.Context, in *input, messages []source.Message
 	furthest, full := in.Furthest(), a.memory.fullBatch()
 	for i, m := range messages {
 		if a.open == nil {
-			a.open = &batch{input: in, first: m.Sequence}
+			a.open = &batch{input: in, first: m.Sequence, due: time.Now().Add(a.settings.CommitInterval)}
 			a.due.Reset(a.settings.CommitInterval)
 		}
 		if m.Sequence > furthest || !in.Taken(m.Sequence, m.Subject) {
@@ -198,6 +201,15 @@ func (a *attempt) dropOpen() {
 	}
 	a.memory.resize(a.squeezed, 0)
 	a.open = nil
+}
+
+// sealIfDue leaves the batch open for as long as it could only wait for the commit before it. So a writer
+// that cannot keep the interval makes larger commits, and not a queue of small ones.
+func (a *attempt) sealIfDue(ctx context.Context) error {
+	if a.open == nil || time.Now().Before(a.open.due) || a.unended.Load() > 0 {
+		return nil
+	}
+	return a.seal(ctx)
 }
 
 // sealIfWanted seals the open batch once it has the last message that a flush waits for. It also
@@ -260,7 +272,7 @@ func (a *attempt) seal(ctx context.Context) error {
 	}
 	a.open = nil
 	a.memory.resize(a.squeezed, 0)
-	a.underWay.Add(1)
+	a.unended.Add(1)
 	a.sealed <- b
 	return ctx.Err()
 }
@@ -272,5 +284,6 @@ func (a *attempt) end(b *batch) {
 		file.data.release()
 	}
 	a.memory.budget.Add(-b.held)
-	a.underWay.Done()
+	a.unended.Add(-1)
+	a.ended.Raise()
 }

@@ -15,15 +15,9 @@ import (
 	"time"
 
 	"github.com/nats-io/nats.go"
-	"github.com/nats-io/nats.go/jetstream"
 	"github.com/stretchr/testify/require"
 
-	"github.com/lakemill/lakemill/services/internal/catalog"
 	"github.com/lakemill/lakemill/services/internal/datafile"
-	"github.com/lakemill/lakemill/services/internal/position"
-	"github.com/lakemill/lakemill/services/internal/schema"
-	"github.com/lakemill/lakemill/services/internal/settings"
-	"github.com/lakemill/lakemill/services/table-writer/decode"
 	"github.com/lakemill/lakemill/services/table-writer/source"
 )
 
@@ -53,15 +47,8 @@ func packedMessages(b *testing.B, count int) (messages []source.Message) {
 
 // throughStages runs the decode and encode stages of an attempt, and drops the files.
 func throughStages(b *testing.B, format datafile.Format, messages []source.Message, cores int) {
-	w := &writer{memory: newMemory(512 << 20), encoders: make(chan struct{}, cores)}
-	a := &attempt{
-		table: &table{writer: w}, settings: &settings.Table{LandingFormat: format, CommitInterval: time.Hour},
-		began: &catalog.Metadata{}, due: time.NewTimer(time.Hour), sealed: make(chan *batch),
-	}
-	var err error
-	a.decoder, err = decode.New(schema.Empty(), 0, decode.Options{CanWiden: func(int) (bool, error) { return false, nil }})
-	require.NoError(b, err)
-	in, encoded, rows := &input{Start: &position.Start{Info: &jetstream.StreamInfo{}}}, make(chan *batch), 0
+	a, in := bareAttempt(b, format, cores)
+	encoded, rows := make(chan *batch), 0
 	var stages sync.WaitGroup
 	stages.Go(func() { a.encodeAll(b.Context(), func(err error) { b.Error(err) }, encoded) })
 	stages.Go(func() {

@@ -20,7 +20,11 @@ const widenLimit = 1 << 30
 
 // canWiden decides, once the sealed batches have committed, whether a long column can become a double.
 func (a *attempt) canWiden(ctx context.Context, id int) (bool, error) {
-	if a.underWay.Wait(); ctx.Err() != nil {
+	for a.unended.Load() > 0 {
+		<-a.ended
+	}
+	// The signal may also have been for a batch that is due.
+	if a.ended.Raise(); ctx.Err() != nil {
 		return false, ctx.Err()
 	}
 	// While other shards keep committing, the rewrite may never get through. The value is then rescued.

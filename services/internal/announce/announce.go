@@ -7,7 +7,6 @@ package announce
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"strconv"
@@ -80,7 +79,7 @@ func (a *Announcer) last(ctx context.Context, table *catalog.Table) (onStream ui
 		return 0, 0, err
 	}
 	var event events.Commit
-	if json.Unmarshal(stored.Data, &event) == nil && event.TableID == table.UUID {
+	if stored.Decode(&event) == nil && event.TableID == table.UUID {
 		return stored.Sequence, event.SequenceNumber, nil
 	}
 	state, err := commit.StateOf(table)

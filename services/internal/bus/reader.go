@@ -33,7 +33,7 @@ func (r *Reader) Close() {
 
 // Drain calls each with the messages that the stream has now. One that each refuses comes again
 // with the next call.
-func (r *Reader) Drain(ctx context.Context, each func(Stored) error) error {
+func (r *Reader) Drain(ctx context.Context, each func(subject string, sequence uint64, body []byte) error) error {
 	for retried := false; ; {
 		more, err := r.fetch(ctx, each)
 		if err == nil && !more {
@@ -54,7 +54,7 @@ func (r *Reader) Drain(ctx context.Context, each func(Stored) error) error {
 
 type refusal struct{ error }
 
-func (r *Reader) fetch(ctx context.Context, each func(Stored) error) (more bool, err error) {
+func (r *Reader) fetch(ctx context.Context, each func(subject string, sequence uint64, body []byte) error) (more bool, err error) {
 	const batch = 512
 	if r.consumer == nil {
 		if r.consumer, err = r.stream.consume(ctx, r.cursor, r.filters); err != nil {
@@ -82,7 +82,7 @@ func (r *Reader) fetch(ctx context.Context, each func(Stored) error) (more bool,
 		if r.received++; err != nil || meta.Sequence.Consumer != r.received {
 			return false, errSkipped
 		}
-		if err := each(Stored{m.Subject(), meta.Sequence.Stream, meta.Timestamp, m.Data()}); err != nil {
+		if err := each(m.Subject(), meta.Sequence.Stream, m.Data()); err != nil {
 			return false, refusal{err}
 		}
 		r.cursor, count = meta.Sequence.Stream, count+1

@@ -2,12 +2,15 @@ package bus
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"crypto/rand"
+	"encoding/base64"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
+	"slices"
 	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
@@ -25,16 +28,32 @@ type Stored struct {
 	Subject  string    `json:"subject"`
 	Sequence uint64    `json:"seq"`
 	Time     time.Time `json:"time"`
-	Data     []byte    `json:"data"`
+	// encoded is the body in base64. Most who ask have no use for it, and it can be large.
+	encoded []byte
+}
+
+// Decode reads the message's body as JSON.
+func (m Stored) Decode(into any) error {
+	body, err := base64.StdEncoding.AppendDecode(nil, m.encoded)
+	if err != nil {
+		return err
+	}
+	return json.Unmarshal(body, into)
 }
 
 // Stream names a stream, without asking for it.
 func (b *Bus) Stream(name string) Stream { return Stream{b, name} }
 
 func (s Stream) call(ctx context.Context, verb string, request, reply any) error {
+	_, err := s.callCutting(ctx, verb, request, reply)
+	return err
+}
+
+// callCutting leaves a message's body out of the reply, and returns it as it came.
+func (s Stream) callCutting(ctx context.Context, verb string, request, reply any) (encoded []byte, err error) {
 	body, err := json.Marshal(request)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
@@ -43,19 +62,21 @@ func (s Stream) call(ctx context.Context, verb string, request, reply any) error
 		Error *jetstream.APIError `json:"error"`
 	}
 	if err == nil {
-		err = json.Unmarshal(answer.Data, reply)
-	}
-	// An answer can hold a large message, which is not worth reading twice.
-	if err == nil && bytes.Contains(answer.Data, []byte(`"error"`)) {
-		err = json.Unmarshal(answer.Data, &failure)
+		// No JSON string can hold these bytes, and base64 has no quote.
+		text := answer.Data
+		if before, rest, found := bytes.Cut(text, []byte(`,"data":"`)); found {
+			encoded, rest, _ = bytes.Cut(rest, []byte(`"`))
+			text = slices.Concat(before, rest)
+		}
+		err = cmp.Or(json.Unmarshal(text, reply), json.Unmarshal(text, &failure))
 	}
 	if err == nil && failure.Error != nil {
 		err = failure.Error
 	}
 	if err != nil {
-		return Explain(fmt.Errorf("cannot read the stream %s: %w", s.Name, err))
+		return nil, Explain(fmt.Errorf("cannot read the stream %s: %w", s.Name, err))
 	}
-	return nil
+	return encoded, nil
 }
 
 // Info describes the stream. A missing one is jetstream.ErrStreamNotFound.
@@ -90,7 +111,8 @@ func (s Stream) get(ctx context.Context, request map[string]any) (Stored, error)
 	var reply struct {
 		Message Stored `json:"message"`
 	}
-	err := s.call(ctx, "MSG.GET", request, &reply)
+	encoded, err := s.callCutting(ctx, "MSG.GET", request, &reply)
+	reply.Message.encoded = encoded
 	if api, ok := errors.AsType[*jetstream.APIError](err); ok && api.ErrorCode == jetstream.JSErrCodeMessageNotFound {
 		return Stored{}, nil
 	}

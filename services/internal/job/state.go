@@ -4,7 +4,6 @@ package job
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"time"
 
@@ -50,7 +49,7 @@ func PhaseOf(subject string, event events.Job) Phase {
 func Announced(ctx context.Context, b *bus.Bus) Phase {
 	var event events.Job
 	last, err := b.Stream(events.EventStream).Last(ctx, events.KindJob.All())
-	if err != nil || json.Unmarshal(last.Data, &event) != nil {
+	if err != nil || last.Decode(&event) != nil {
 		return Phase{}
 	}
 	return PhaseOf(last.Subject, event)

@@ -45,7 +45,7 @@ func newS3(location string, iam bool) (*S3, error) {
 		return nil, err
 	}
 	transport.ResponseHeaderTimeout = 20 * time.Second
-	transport.MaxIdleConnsPerHost = 64
+	transport.MaxIdleConnsPerHost = transport.MaxIdleConns
 	client, err := minio.New(endpoint.Host, &minio.Options{
 		Creds: keys, Secure: endpoint.Scheme == "https", Region: region, Transport: transport,
 		// Longer outages are the callers' business: they report them while they retry.
