@@ -26,7 +26,7 @@ func (b *Buffer) Append(row []byte) {
 	need := 4 + len(row)
 	if n := len(b.blocks); n == 0 || cap(b.blocks[n-1])-len(b.blocks[n-1]) < need {
 		var block []byte
-		if size := max(need, min(max(b.size, firstBlock), fullBlock)); size == fullBlock {
+		if size := max(need, min(max(b.size/4, firstBlock), fullBlock)); size == fullBlock {
 			block = blocks.Get().(*[fullBlock]byte)[:0]
 		} else {
 			block = make([]byte, 0, size)
