@@ -14,6 +14,9 @@ type Ahead struct {
 	rows [][]byte
 }
 
+// mostLanes bounds the plans and buffers of one table.
+const mostLanes = 8
+
 // Ahead decodes what it can of the bodies, and changes nothing. The result, which may be nil, needs Release.
 func (d *Decoder) Ahead(bodies [][]byte, cores int) *Ahead {
 	if cores < 2 || len(bodies) < 2 || !d.mayTakeAhead() {
@@ -38,7 +41,7 @@ func (d *Decoder) Ahead(bodies [][]byte, cores int) *Ahead {
 			}
 		}
 	}
-	for lane := range min(cores, len(bodies)) {
+	for lane := range min(cores, len(bodies), mostLanes) {
 		a.lanes = append(a.lanes, d.newExpress(lane))
 	}
 	var working sync.WaitGroup

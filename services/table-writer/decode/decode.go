@@ -131,7 +131,8 @@ func (d *Decoder) Seal() Batch {
 		}
 		d.batch.Schema = d.root.Clone()
 	}
-	if cap(d.tape.Tokens) > 1<<16 || cap(d.out) > 1<<20 {
+	// A plan is learned again in a few events, and a quiet table then holds none.
+	if d.plans = nil; cap(d.tape.Tokens) > 1<<16 || cap(d.out) > 1<<20 {
 		d.tape, d.otherTape, d.out, d.members, d.scratch, d.joined = tape.Tape{}, tape.Tape{}, nil, nil, nil, nil
 	}
 	return sealed

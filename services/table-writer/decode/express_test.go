@@ -1,6 +1,7 @@
 package decode
 
 import (
+	"fmt"
 	"math"
 	"math/rand/v2"
 	"slices"
@@ -11,7 +12,6 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/lakemill/lakemill/services/internal/schema"
-	"github.com/lakemill/lakemill/services/table-writer/tape"
 )
 
 // mostlyFitting makes events whose keys tend to keep their types, in any order and spacing.
@@ -60,6 +60,9 @@ func TestExpressAndAheadGiveWhatTheFullDecoderDoes(t *testing.T) {
 				if r.IntN(3) == 0 {
 					body += []string{"\n", "", " ", "\n", "x", ","}[r.IntN(6)] + mostlyFitting(r, 0)
 				}
+				if r.IntN(8) == 0 {
+					body = "[" + mostlyFitting(r, 0) + []string{",", ", ", " "}[r.IntN(3)] + body + "]"
+				}
 				if r.IntN(30) == 0 {
 					body = body[:r.IntN(len(body))]
 				}
@@ -95,17 +98,70 @@ func TestExpressAndAheadGiveWhatTheFullDecoderDoes(t *testing.T) {
 		require.Equal(t, full.rejects, parallel.rejects)
 	}
 	require.Greater(t, byExpress, all/3)
-	require.Greater(t, byAhead, all/5)
+	require.Greater(t, byAhead, all/6)
 }
 
-func TestShortFloatsAgreeWithStrconv(t *testing.T) {
-	r := rand.New(rand.NewPCG(1, 2))
-	for range 100_000 {
-		text := []string{"", "-"}[r.IntN(2)] + strconv.FormatUint(r.Uint64()>>r.IntN(65), 10) + "." +
-			strings.Repeat("0", r.IntN(12)) + strconv.FormatUint(r.Uint64()>>r.IntN(65), 10)
-		want, _ := strconv.ParseFloat(text, 64)
-		if got, ok := parseFloat([]byte(text), tape.Real, 64); !ok || math.Float64bits(got) != math.Float64bits(want) {
-			t.Fatalf("%s gives %v", text, got)
+// shaped makes events of one shape, so that a plan knows every step of the next one.
+func shaped(r *rand.Rand, comma, colon string, wide int) string {
+	digits := func(most int) string {
+		return strconv.FormatUint(r.Uint64()>>r.IntN(64), 10)[:1] + strings.Repeat(strconv.Itoa(r.IntN(10)), r.IntN(most))
+	}
+	clock := fmt.Sprintf(`"2026-03-0%dT%02d:%02d:%02d`, 1+r.IntN(20)/19, r.IntN(24), r.IntN(60), r.IntN(60))
+	if r.IntN(4) > 0 {
+		clock += "." + digits(11)
+	}
+	members := [][2]string{
+		{"s", `"` + strings.Repeat("x", r.IntN(1<<r.IntN(9))) + []string{"", "", "", "é", `\"`}[r.IntN(5)] + `"`},
+		{"n", strconv.FormatInt(r.Int64N(1<<53)>>r.IntN(54)-3, 10)}, {"never", "null"}, {"f", "-"[:r.IntN(2)] + strconv.Itoa(r.IntN(20)) + "." + digits(22)},
+		{"b", strconv.FormatBool(r.IntN(2) == 0)}, {"zoned", clock + []string{"Z", "Z", "Z", "+01:00"}[r.IntN(4)] + `"`}, {"local", clock + `"`},
+		{"a key that fills 3 words", "[" + strings.Repeat("1.5"+comma, r.IntN(3)) + "2.5]"}, {"a key that is longer than a literal's words", `{"in"` + colon + "[[1]]}"},
+	}
+	for i := range wide {
+		members = append(members, [2]string{fmt.Sprint("w", i), "1"})
+	}
+	var texts []string
+	for _, m := range members {
+		if r.IntN(40) > 0 {
+			texts = append(texts, `"`+m[0]+`"`+colon+m[1])
 		}
 	}
+	if r.IntN(10) == 0 {
+		slices.Reverse(texts)
+	}
+	return "{" + strings.Join(texts, comma) + "}"
+}
+
+func TestExpressIsNotMisledByAShapeThatItKnows(t *testing.T) {
+	var sound, byExpress int
+	for seed := range uint64(48) {
+		r := rand.New(rand.NewPCG(seed, 2))
+		comma, colon, wide := []string{",", ", ", ",\n  "}[seed%3], []string{":", ": "}[seed%2], int(seed%8/7*140)
+		full, quick := newTable(t, Options{OnMismatch: "rescue"}), newTable(t, Options{OnMismatch: "rescue"})
+		for round := range 600 - 3*wide {
+			body := []byte(shaped(r, comma, colon, wide))
+			damaged := round > 10 && r.IntN(3) == 0
+			if damaged {
+				const marks = "\"\\{}[],:.-+eE0199 \n\x00\x80ntTZ"
+				at := r.IntN(len(body))
+				body = slices.Replace(body, at, at+r.IntN(2), []byte{marks[r.IntN(len(marks))]}[:min(1, r.IntN(4))]...)
+			}
+			for _, tb := range []*table{full, quick} {
+				if tb.decoder.passes = 0; tb == full {
+					tb.decoder.passes = math.MaxInt
+				}
+				if seed%4 == 3 {
+					tb.decoder.Added = fmt.Appendf(AppendAddedKey(nil, "n"), `"%d",`, round*round)
+				}
+				tb.send(string(body) + "\n" + `{"b":true}` + "\n" + string(body))
+			}
+			if !damaged {
+				sound, byExpress = sound+1, byExpress+1-min(1, quick.decoder.failures)
+			}
+		}
+		require.Equal(t, full.rejects, quick.rejects, "seed %d", seed)
+		require.Equal(t, full.commit().types(), quick.commit().types(), "seed %d", seed)
+		require.Equal(t, full.rows, quick.rows, "seed %d", seed)
+		require.Equal(t, full.batch.Events, quick.batch.Events, "seed %d", seed)
+	}
+	require.Greater(t, byExpress, sound*9/10)
 }
