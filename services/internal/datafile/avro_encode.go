@@ -131,6 +131,10 @@ func (f *avroField) stride(dst, r []byte, at, written int) (size, next, fields i
 			}
 			child.stats.addInt(int64(word))
 			at += 9
+		case schema.Double:
+			child.stats.addFloat(word)
+			binary.LittleEndian.PutUint64(value[:], word)
+			size, at = size+7, at+9
 		case schema.Boolean:
 			child.stats.addInt(int64(word))
 			value[0], at = byte(word), at+9
@@ -185,7 +189,16 @@ func (f *avroField) appendEntries(dst, r []byte, at int) ([]byte, int) {
 			if !value.Required {
 				dst = append(dst, avroPresent)
 			}
-			dst, at = value.append(dst, r, at)
+			switch value.stats.kind {
+			case schema.String:
+				var text []byte
+				text, at = row.Bytes(r, at)
+				dst = append(appendLong(dst, int64(len(text))), text...)
+			case schema.Double:
+				dst, at = row.AppendWord(dst, binary.LittleEndian.Uint64(r[at:])), at+8
+			default:
+				dst, at = value.append(dst, r, at)
+			}
 		}
 		dst[countAt] = count << 1
 	}

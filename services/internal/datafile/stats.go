@@ -41,12 +41,13 @@ func (s *stats) addInt(n int64) {
 }
 
 func (s *stats) addFloat(bits uint64) {
-	if math.IsNaN(math.Float64frombits(bits)) {
+	const infinity = 0x7ff << 52
+	if bits<<1 <= infinity<<1 {
+		s.addInt(orderFloat(int64(bits)))
+	} else {
 		s.values++
 		s.nans++
-		return
 	}
-	s.addInt(orderFloat(int64(bits)))
 }
 
 // orderFloat maps a float's bits to an integer that sorts as Iceberg sorts floats, with -0 below

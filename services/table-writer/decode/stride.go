@@ -10,24 +10,23 @@ import (
 // stride is a short cut for the steps that most events are made of: one of the two likeliest of its place,
 // to a value that is short and plainly spelled. It stops before any other step, with nothing of that done.
 func (x *express) stride(from *place, at int) (*place, int) {
-	for {
-		if cap(x.out)-len(x.out) < len(window{}) || len(x.fields) == cap(x.fields) {
-			return from, at
-		}
+	rows, fields, written, count := x.out[:cap(x.out)], x.fields[:cap(x.fields)], len(x.out), len(x.fields)
+steps:
+	for written+len(window{}) <= len(rows) && uint(count) < uint(len(fields)) {
 		text, s := windowAt(x.text, at), from.steps[0]
 		if !s.lead.headAt(text, 0) || len(s.lead.text) > 16 && !s.lead.restStarts(text) {
 			if s = from.steps[1]; !s.lead.headAt(text, 0) || !s.lead.restStarts(text) {
-				return from, at
+				break steps
 			}
 		}
 		// end is how far the text is read, and size how much of the row is written.
-		out, end, size := windowAt(x.out, len(x.out)), len(s.lead.text)&63, int(s.tagSize&3)
+		out, end, size := windowAt(rows, written), len(s.lead.text)&63, int(s.tagSize&3)
 		binary.LittleEndian.PutUint16(out[:], s.tag)
 		next := s.to
 		switch s.stride {
 		case readString:
 			if text[end] != '"' {
-				return from, at
+				break steps
 			}
 			*(*[16]byte)(out[size+1:]) = *(*[16]byte)(text[end+1:])
 			var length int
@@ -36,10 +35,10 @@ func (x *express) stride(from *place, at int) (*place, int) {
 			} else if stops := tape.Stops(text.word(end + 9)); stops != 0 {
 				length = 8 + bits.TrailingZeros64(stops)>>3
 			} else if length = 16 + tape.CopyPlain((*[112]byte)(out[size+17:]), (*[112]byte)(text[end+17:])); length >= 128 {
-				return from, at
+				break steps
 			}
 			if length &= 127; text[end+1+length] != '"' {
-				return from, at
+				break steps
 			}
 			out[size], size, end = byte(length), size+1+length, end+2+length
 		case readLong:
@@ -48,7 +47,7 @@ func (x *express) stride(from *place, at int) (*place, int) {
 				word = word*10 + uint64(text[uint8(end)]-'0')
 			}
 			if end != start+1 && (end == start || end == start+15 || text[start] == '0') {
-				return from, at
+				break steps
 			}
 			size = out.putWord(size, word)
 		case readBoolean:
@@ -57,34 +56,34 @@ func (x *express) stride(from *place, at int) (*place, int) {
 			} else if string(text[end:end+4]) == "true" {
 				size, end = out.putWord(size, 1), end+4
 			} else {
-				return from, at
+				break steps
 			}
 		case readDouble:
 			var word uint64
 			if word, end = scanShort(text[:], end); end < 0 {
-				return from, at
+				break steps
 			}
 			size = out.putWord(size, word)
 		case readTime:
 			var word uint64
 			if word, end = s.node.times.scan(text, uint8(end)); end < 0 {
-				return from, at
+				break steps
 			}
 			size = out.putWord(size, word)
 		case openList:
 			if text[end] != '[' || text[end+1] == ']' || text[end+1] <= ' ' {
-				return from, at
+				break steps
 			}
 			next, end = &s.node.first, end+1
 		case closeList:
 		default:
-			return from, at
+			break steps
 		}
-		fields := x.fields[:len(x.fields)+1]
-		fields[len(fields)-1] = field{s.index, uint32(len(x.out))}
-		x.fields, x.out = x.fields[:len(x.fields)+int(s.members)], x.out[:len(x.out)+size]
-		from, at = next, at+end
+		fields[count] = field{s.index, uint32(written)}
+		from, at, written, count = next, at+end, written+size, count+int(s.members)
 	}
+	x.out, x.fields = x.out[:written], x.fields[:count]
+	return from, at
 }
 
 func (w *window) putWord(at int, word uint64) int {
