@@ -57,6 +57,24 @@ func TestBatchesKeepTheirOrderOnSeveralCores(t *testing.T) {
 	require.Zero(t, a.memory.budget.Used())
 }
 
+func TestATableWhoseCommitHangsLeavesMemoryForOthers(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		a, in := bareAttempt(t, datafile.Parquet, 8)
+		a.memory, a.sealed = newMemory(12<<20), make(chan *batch, 8)
+		for len(a.sealed) < cap(a.sealed) {
+			add(t, a, in, 1000)
+		}
+		close(a.sealed)
+		encoded := make(chan *batch)
+		go a.encodeAll(t.Context(), func(err error) { t.Error(err) }, encoded)
+		synctest.Wait()
+		require.GreaterOrEqual(t, len(a.sealed), cap(a.sealed)-2, "each is a quarter of the budget")
+		for b := range encoded {
+			a.end(b)
+		}
+	})
+}
+
 func TestABatchGrowsWhileTheCommitBeforeItLasts(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		a, in := bareAttempt(t, datafile.Avro, 1)

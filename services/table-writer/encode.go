@@ -34,7 +34,9 @@ type fileKind struct {
 // encoding is a batch that is being turned into files.
 type encoding struct {
 	batch *batch
-	done  chan error
+	// held is the batch's memory when it came.
+	held int64
+	done chan error
 }
 
 // encodeAll turns each sealed batch into files, and passes the batches on in order. It takes a further
@@ -43,18 +45,19 @@ type encoding struct {
 func (a *attempt) encodeAll(ctx context.Context, abort func(error), encoded chan<- *batch) {
 	defer close(encoded)
 	var queue []encoding
+	// held is the memory of the queue, and passed that of the last batch that left it.
+	var held, passed int64
 	for sealed := a.sealed; sealed != nil || len(queue) > 0; {
-		var first encoding
+		first, more := encoding{}, sealed
 		if len(queue) > 0 {
-			first = queue[0]
-		}
-		more := sealed
-		if len(queue) >= cap(a.encoders) || len(first.done) > 0 {
-			more = nil
+			if first = queue[0]; len(first.done) > 0 || len(queue) >= cap(a.encoders) || !a.memory.spares(held+passed) {
+				more = nil
+			}
 		}
 		select {
 		case b, ok := <-more:
 			if ok {
+				held += b.held
 				queue = append(queue, a.startEncoding(ctx, b))
 			} else {
 				sealed = nil
@@ -63,14 +66,14 @@ func (a *attempt) encodeAll(ctx context.Context, abort func(error), encoded chan
 			if err != nil {
 				abort(fault.At(stageEncode, err))
 			}
+			queue, held, passed = slices.Delete(queue, 0, 1), held-first.held, first.batch.held
 			encoded <- first.batch
-			queue = slices.Delete(queue, 0, 1)
 		}
 	}
 }
 
 func (a *attempt) startEncoding(ctx context.Context, b *batch) encoding {
-	e := encoding{b, make(chan error, 1)}
+	e := encoding{b, b.held, make(chan error, 1)}
 	// A keyed batch is first merged with the commit before it.
 	if ctx.Err() != nil || a.keyed() {
 		e.done <- nil

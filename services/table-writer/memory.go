@@ -10,8 +10,8 @@ import (
 	"github.com/lakemill/lakemill/services/table-writer/source"
 )
 
-// memory shares the writer's budget among its tables. Batches that are still being filled get half
-// of it, so that there is always room to fetch while the sealed ones commit.
+// memory shares the writer's budget among its tables. Batches that are still being filled get three
+// quarters of it, so that there is always room to fetch while the sealed ones commit.
 type memory struct {
 	budget source.Budget
 
@@ -27,8 +27,12 @@ func newMemory(limit int64) *memory {
 	return &memory{budget: source.Budget{Limit: limit / 3}, open: map[wake.Signal]int64{}}
 }
 
-// fullBatch is the size at which a batch is sealed. One table can have a batch open, and three under way.
+// fullBatch is the size at which a batch is sealed.
 func (m *memory) fullBatch() int64 { return min(m.budget.Limit/4, 256<<20) }
+
+// spares reports whether a table whose sealed batches hold so much may take another, and fill one more.
+// If its commits then hang, the other tables must still have room.
+func (m *memory) spares(held int64) bool { return held+2*m.fullBatch() <= m.budget.Limit*7/8 }
 
 // resize records the size of an open batch. If together they are too large, the largest are told to
 // seal.
@@ -39,11 +43,11 @@ func (m *memory) resize(seal wake.Signal, size int64) {
 	if m.open[seal] = size; size == 0 {
 		delete(m.open, seal)
 	}
-	if m.total <= m.budget.Limit/2 {
+	if m.total <= m.budget.Limit*3/4 {
 		return
 	}
 	for _, largest := range slices.SortedFunc(maps.Keys(m.open), func(a, b wake.Signal) int { return cmp.Compare(m.open[b], m.open[a]) }) {
-		if m.total <= m.budget.Limit*7/16 {
+		if m.total <= m.budget.Limit*11/16 {
 			return
 		}
 		largest.Raise()
