@@ -3,12 +3,8 @@ package datafile
 import (
 	"bytes"
 	"encoding/binary"
-	"hash/crc32"
 	"math"
-	"math/bits"
-	"sync"
 
-	"github.com/parquet-go/parquet-go/compress/zstd"
 	"github.com/parquet-go/parquet-go/encoding/rle"
 	"github.com/parquet-go/parquet-go/encoding/thrift"
 	"github.com/parquet-go/parquet-go/format"
@@ -198,7 +194,7 @@ func (c *parquetColumn) endChunk(e *pageEncoder, out *countingWriter) (format.Co
 	out.write(c.chunk)
 	chunk.TotalCompressedSize, chunk.TotalUncompressedSize = out.count-start, c.uncompacted
 	c.total.merge(&c.stats)
-	c.chunk, c.dictionary, c.levels, c.uncompacted, c.stats = c.chunk[:0], dictionary{}, 0, 0, newStats(c.stats.kind)
+	c.chunk, c.dictionary, c.levels, c.uncompacted, c.stats = c.chunk[:0], dictionary{plain: c.dictionary.plain[:0]}, 0, 0, newStats(c.stats.kind)
 	return chunk, nil
 }
 
@@ -228,37 +224,4 @@ func (c *parquetColumn) statistics() format.Statistics {
 		statistics.MinValue, statistics.MaxValue = append([]byte{}, s.least...), append([]byte{}, s.most...)
 	}
 	return statistics
-}
-
-// pageEncoder is the scratch space that a writer's columns share.
-type pageEncoder struct {
-	body, scratch []byte
-	indexes       []int32
-}
-
-var (
-	pageEncoders = sync.Pool{New: func() any { return new(pageEncoder) }}
-	pageCodec    = &zstd.Codec{Level: zstd.SpeedFastest}
-)
-
-func (e *pageEncoder) appendLevels(levels []byte, highest byte) (err error) {
-	if highest == 0 {
-		return nil
-	}
-	encoding := rle.Encoding{BitWidth: bits.Len8(highest)}
-	e.scratch, err = encoding.EncodeLevels(e.scratch, levels)
-	e.body = append(binary.LittleEndian.AppendUint32(e.body, uint32(len(e.scratch))), e.scratch...)
-	return err
-}
-
-// appendPage compresses body and appends it with its header. It also returns the size that the
-// two would have without compression.
-func (e *pageEncoder) appendPage(dst, body []byte, header format.PageHeader) (_ []byte, size int64, err error) {
-	if e.scratch, err = pageCodec.Encode(e.scratch, body); err != nil {
-		return dst, 0, err
-	}
-	header.UncompressedPageSize, header.CompressedPageSize = int32(len(body)), int32(len(e.scratch))
-	header.CRC = int32(crc32.ChecksumIEEE(e.scratch))
-	encoded, err := thrift.Marshal(new(thrift.CompactProtocol), &header)
-	return append(append(dst, encoded...), e.scratch...), int64(len(encoded) + len(body)), err
 }

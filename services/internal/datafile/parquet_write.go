@@ -39,6 +39,7 @@ type parquetWriter struct {
 func newParquetWriter(out *countingWriter, root *schema.Field) (*parquetWriter, error) {
 	w := &parquetWriter{out: out, pageLimit: pageBytes, pages: pageEncoders.Get().(*pageEncoder)}
 	w.root = w.plan(root, nil, 0, 0, nil)
+	w.pages.lend(w.columns)
 	w.footer = format.FileMetaData{Version: 1, CreatedBy: "lakemill version 1.0.0 (build parquet-go)"}
 	w.footer.Schema = []format.SchemaElement{{Name: "table", NumChildren: thrift.New(int32(len(root.Children)))}}
 	for _, child := range root.Children {
@@ -115,7 +116,7 @@ func (w *parquetWriter) Aim(size int64) {
 func (w *parquetWriter) Size() int64 { return w.out.count + w.groupSize }
 
 func (w *parquetWriter) Close() (Summary, error) {
-	defer pageEncoders.Put(w.pages)
+	defer w.pages.release(w.columns)
 	if err := w.endPages(); err != nil {
 		return Summary{}, err
 	}

@@ -117,7 +117,8 @@ func (p *puller) pull(ctx context.Context, f *feed) error {
 			return errRestart
 		}
 		last, count, bytes = Message{m, delivery.sequence, delivery.nanos}, count+1, bytes+m.Size()
-		if f.stage(last); !staged && delivery.pending > 0 {
+		// A backlog soon ends the pull, and waking many tables before that would give each only a few.
+		if f.stage(last); !staged && delivery.pending > 0 && (len(f.taps) == 1 || delivery.pending < uint64(batch)) {
 			tick.Reset(stageFor)
 		}
 		if staged = true; delivery.pending == 0 {
