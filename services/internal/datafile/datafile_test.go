@@ -48,11 +48,12 @@ func readJSON(format Format, data []byte, root *schema.Field) (rows []string, er
 func random(seed uint64) (root *schema.Field, rows [][]byte, texts []string) {
 	source := rowtest.New(seed)
 	root = source.Schema()
-	// A wide table has long tags, and long runs of nulls.
-	for seed%10 == 9 && len(root.Children) < 150 {
-		root.Children = append(root.Children, source.Schema().Children...)
+	count := 1 + source.IntN(300)
+	// A wide table has long tags, and long runs of nulls. It gets few rows, since checking them takes time by the square of its width.
+	for seed%15 == 9 && len(root.Children) < 150 {
+		root.Children, count = append(root.Children, source.Schema().Children...), 24
 	}
-	for range 1 + source.IntN(300) {
+	for range count {
 		source.Absent = []int{25, 25, 90}[source.IntN(3)]
 		// As in a buffer, other bytes follow most rows.
 		r := source.Value(bytes.Repeat([]byte{0xff}, source.IntN(4)*100)[:0], root)
@@ -229,4 +230,19 @@ func TestDamageIsAnErrorOrHarmless(t *testing.T) {
 			require.Error(t, err)
 		}
 	}
+}
+
+func TestUpperBoundsOfLongValues(t *testing.T) {
+	start, top := strings.Repeat("a", 14), string(utf8.MaxRune)
+	for text, want := range map[string]string{
+		start + "bc":              start + "bc",
+		start + "bcd":             start + "bd",
+		start + "b\ud7ffd":        start + "b\ue000",
+		start + "b" + top + "d":   start + "c",
+		strings.Repeat(top, 16+1): "",
+	} {
+		require.Equal(t, want, string(upperText([]byte(text))), "%q", text)
+	}
+	require.Equal(t, []byte(start+"c"), upperBytes([]byte(start+"b\xffd")))
+	require.Nil(t, upperBytes(bytes.Repeat([]byte{0xff}, 17)))
 }
