@@ -12,6 +12,7 @@ import (
 
 	s3 "github.com/minio/minio-go/v7"
 	"github.com/nats-io/nats.go"
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/lakemill/lakemill/events"
@@ -39,7 +40,10 @@ func BenchmarkLatency(b *testing.B) {
 	j.commit("a.b", lines[0])
 	<-arrivals
 	for range number("ROUNDS", 5) {
-		put, began := smallPut(j), time.Now()
+		put := median(timePuts(j, 21, 0))
+		// PUTs beside the load tell a store that stalls from a writer that does.
+		beside, began := make(chan []float64, 1), time.Now()
+		go func() { beside <- timePuts(j, int(count*gap/interval), interval) }()
 		for i, line := range lines {
 			time.Sleep(time.Until(began.Add(time.Duration(i) * gap)))
 			_, err := j.js.PublishAsync("lakemill.ingest.a.b", []byte(line))
@@ -61,22 +65,23 @@ func BenchmarkLatency(b *testing.B) {
 		f.add("p50, ms", millis[count/2])
 		f.add("p99, ms", millis[count*99/100])
 		f.add("a small PUT, ms", put)
+		f.add("the slowest small PUT beside the load, ms", slices.Max(<-beside))
 		f.add("p99 / the greater of 250 ms and the interval plus ten PUTs", millis[count*99/100]/max(250, interval.Seconds()*1000+10*put))
 	}
 	fmt.Printf("from publish to commit event, at 10,000 events/s and an interval of %v\n", interval)
 	f.printRatios(slices.Sorted(maps.Keys(f))...)
 }
 
-// smallPut is the median time of a PUT of 1 KiB, in milliseconds.
-func smallPut(j *job) float64 {
+// timePuts makes PUTs of 1 KiB with a pause after each, and gives their times in milliseconds.
+func timePuts(j *job, count int, pause time.Duration) (millis []float64) {
 	store := j.s3Client()
 	bucket, _, _ := strings.Cut(strings.TrimPrefix(j.warehouse, "s3://"), "/")
-	var millis []float64
-	for i := range 21 {
+	for i := range count {
 		began := time.Now()
 		_, err := store.PutObject(j.ctx(), bucket, fmt.Sprint("small/", i), strings.NewReader(strings.Repeat("x", 1024)), 1024, s3.PutObjectOptions{})
-		require.NoError(j.t, err)
+		assert.NoError(j.t, err)
 		millis = append(millis, time.Since(began).Seconds()*1000)
+		time.Sleep(pause)
 	}
-	return median(millis)
+	return millis
 }
