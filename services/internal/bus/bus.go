@@ -41,10 +41,28 @@ type Limits struct {
 // DefaultPerSubject is the cap on the messages of one ingest subject.
 const DefaultPerSubject = 10_000_000
 
-// New wraps a connection.
+// New wraps a connection, and uses the JetStream of the server that it leads to.
 func New(conn *nats.Conn, limits Limits, log *slog.Logger) (*Bus, error) {
 	js, err := jetstream.New(conn)
 	return &Bus{Conn: conn, JS: js, Log: log, limits: limits}, err
+}
+
+// NewInDomain is New for the JetStream of a domain, such as the hub's from behind a leaf node.
+// With the domain "" it is the same as New.
+func NewInDomain(conn *nats.Conn, domain string, limits Limits, log *slog.Logger) (*Bus, error) {
+	if domain == "" {
+		return New(conn, limits, log)
+	}
+	js, err := jetstream.NewWithDomain(conn, domain)
+	return &Bus{Conn: conn, JS: js, Log: log, limits: limits}, err
+}
+
+// API returns the subject of an operation of JetStream's API, such as "CONSUMER.MSG.NEXT.stream.consumer".
+func (b *Bus) API(operation string) string {
+	if domain := b.JS.Options().Domain; domain != "" {
+		return "$JS." + domain + ".API." + operation
+	}
+	return jetstream.DefaultAPIPrefix + operation
 }
 
 // EnsureStreams makes whatever is missing of the streams and the lease bucket. Of a stream that
@@ -139,4 +157,14 @@ func Explain(err error) error {
 		return fault.New(fault.Lasting, err, "remove lakemill's subjects from the other stream")
 	}
 	return fault.New(fault.Passing, err, "check that NATS is up and has JetStream (-js)")
+}
+
+const codeInactiveThreshold jetstream.ErrorCode = 10153
+
+// errorCode returns the code of JetStream's API in err's chain, or 0.
+func errorCode(err error) jetstream.ErrorCode {
+	if api, ok := errors.AsType[*jetstream.APIError](err); ok {
+		return api.ErrorCode
+	}
+	return 0
 }

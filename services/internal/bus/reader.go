@@ -57,7 +57,7 @@ type refusal struct{ error }
 func (r *Reader) fetch(ctx context.Context, each func(subject string, sequence uint64, body []byte) error) (more bool, err error) {
 	const batch = 512
 	if r.consumer == nil {
-		if r.consumer, err = r.stream.consume(ctx, r.cursor, r.filters); err != nil {
+		if r.consumer, err = r.stream.consume(ctx, r.cursor, r.filters, false); err != nil {
 			return false, err
 		}
 		r.received = 0
@@ -82,8 +82,10 @@ func (r *Reader) fetch(ctx context.Context, each func(subject string, sequence u
 		if r.received++; err != nil || meta.Sequence.Consumer != r.received {
 			return false, errSkipped
 		}
-		if err := each(m.Subject(), meta.Sequence.Stream, m.Data()); err != nil {
-			return false, refusal{err}
+		if matchesAny(r.filters, m.Subject()) {
+			if err := each(m.Subject(), meta.Sequence.Stream, m.Data()); err != nil {
+				return false, refusal{err}
+			}
 		}
 		r.cursor, count = meta.Sequence.Stream, count+1
 	}

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"cmp"
 	"context"
-	"crypto/rand"
 	"encoding/base64"
 	"encoding/json"
 	"errors"
@@ -57,7 +56,7 @@ func (s Stream) callCutting(ctx context.Context, verb string, request, reply any
 	}
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
-	answer, err := s.bus.Conn.RequestWithContext(ctx, jetstream.DefaultAPIPrefix+"STREAM."+verb+"."+s.Name, body)
+	answer, err := s.bus.Conn.RequestWithContext(ctx, s.bus.API("STREAM."+verb+"."+s.Name), body)
 	var failure struct {
 		Error *jetstream.APIError `json:"error"`
 	}
@@ -174,50 +173,4 @@ func (s Stream) Purge(ctx context.Context, subject string, below uint64) error {
 		return nil
 	}
 	return s.call(ctx, "PURGE", jetstream.StreamPurgeRequest{Subject: subject, Sequence: below}, &struct{}{})
-}
-
-// Count returns how many messages after a sequence match the filters.
-func (s Stream) Count(ctx context.Context, after uint64, filters []string) (uint64, error) {
-	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
-	defer cancel()
-	consumer, err := s.Consume(ctx, after, filters)
-	if err != nil {
-		return 0, err
-	}
-	s.Forget(consumer.Name)
-	return consumer.NumPending, nil
-}
-
-// Consume makes a pull consumer that starts after a sequence and takes no acknowledgements. The
-// server removes it once it is left alone.
-func (s Stream) Consume(ctx context.Context, after uint64, filters []string) (*jetstream.ConsumerInfo, error) {
-	consumer, err := s.consume(ctx, after, filters)
-	if err != nil {
-		return nil, err
-	}
-	return consumer.CachedInfo(), nil
-}
-
-func (s Stream) consume(ctx context.Context, after uint64, filters []string) (jetstream.Consumer, error) {
-	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
-	defer cancel()
-	config := jetstream.ConsumerConfig{
-		Name: "lakemill-" + rand.Text(), DeliverPolicy: jetstream.DeliverByStartSequencePolicy, OptStartSeq: after + 1,
-		AckPolicy: jetstream.AckNonePolicy, MemoryStorage: true, Replicas: 1, InactiveThreshold: 30 * time.Second,
-	}
-	if len(filters) > 1 {
-		config.FilterSubjects = filters
-	} else if filters[0] != ">" {
-		config.FilterSubject = filters[0]
-	}
-	consumer, err := s.bus.JS.CreateConsumer(ctx, s.Name, config)
-	if err != nil {
-		return nil, Explain(fmt.Errorf("cannot make a consumer on the stream %s: %w", s.Name, err))
-	}
-	return consumer, nil
-}
-
-// Forget asks for a consumer's removal, without waiting for it.
-func (s Stream) Forget(consumer string) {
-	_ = s.bus.Conn.PublishRequest(jetstream.DefaultAPIPrefix+"CONSUMER.DELETE."+s.Name+"."+consumer, s.bus.Conn.NewInbox(), nil)
 }
