@@ -57,6 +57,9 @@ type Source struct {
 	Stream        string `json:"stream"`
 	FirstSequence uint64 `json:"firstSequence"`
 	LastSequence  uint64 `json:"lastSequence"`
+	// Messages counts the messages of that range that the commit took. One message can hold many
+	// events. It is nil for a commit of a release that did not count them.
+	Messages *uint64 `json:"messages,omitempty"`
 }
 
 // CommitInfo holds what was recorded together with a commit.

@@ -134,11 +134,7 @@ func Event(table *catalog.Table, snapshot *catalog.Snapshot) events.Commit {
 	if version := summary.Int(commit.SummaryVersion); version > 0 && !table.Outside {
 		event.MetadataLocation = table.URL(catalog.VersionKey(table.Name, version))
 	}
-	if stream := summary[commit.SummaryStream]; stream != "" {
-		event.Source = &events.Source{
-			Stream: stream, FirstSequence: uint64(summary.Int(commit.SummaryFirst)), LastSequence: uint64(summary.Int(commit.SummaryLast)),
-		}
-	}
+	event.Source = commit.SourceOf(summary)
 	return event
 }
 

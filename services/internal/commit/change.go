@@ -6,14 +6,12 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"slices"
 
 	"github.com/lakemill/lakemill/events"
 	"github.com/lakemill/lakemill/services/internal/catalog"
 	"github.com/lakemill/lakemill/services/internal/fault"
 	"github.com/lakemill/lakemill/services/internal/partition"
 	"github.com/lakemill/lakemill/services/internal/schema"
-	"github.com/lakemill/lakemill/services/internal/subject"
 )
 
 // Iceberg's operations.
@@ -59,6 +57,8 @@ type Change struct {
 	Positions []Position
 	Shard     int
 	Source    *events.Source
+	// Filters are those that the messages of Source were read with. They are nil for all of the table's ingest subjects.
+	Filters []string
 	// Rows counts the events that became rows, Rejected those in the write's reject file, and
 	// Rescued the values that fit no column.
 	Rows, Rejected, Rescued int64
@@ -132,24 +132,6 @@ func Check(head *catalog.Table, state State, c *Change) error {
 		return cmp.Or(checkKeyed(head, c), checkSpec(head, c))
 	}
 	return checkSpec(head, c)
-}
-
-// checkPositions is what keeps a message from landing twice. It also looks at other filters that match
-// the same messages, such as those of a writer that still runs on another number of shards.
-func checkPositions(state State, c *Change) error {
-	for _, move := range c.Moves {
-		from := move.From
-		if stored := state.Position(from.Stream, from.Created, from.Filter); !stored.equal(from) {
-			return stale("the position of %s is %d, and this batch follows %d", stored.Filter, stored.Sequence, from.Sequence)
-		}
-		for _, stored := range state.Positions {
-			if stored.Stream == from.Stream && stored.Created.Equal(from.Created) && stored.Filter != from.Filter &&
-				subject.Overlap(stored.Filter, from.Filter) && !slices.ContainsFunc(c.Positions, stored.equal) {
-				return stale("the position of %s has moved over messages of this batch", stored.Filter)
-			}
-		}
-	}
-	return nil
 }
 
 // rolledBack reports whether the table has gone back behind the snapshot that a write was planned on.

@@ -4,7 +4,6 @@ import (
 	"maps"
 	"path"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/apache/iceberg-go"
@@ -19,9 +18,6 @@ const (
 	SummaryRejected   = "lakemill.rejected"
 	SummaryRescued    = "lakemill.rescued"
 	SummaryRejectFile = "lakemill.reject-file"
-	SummaryStream     = "lakemill.stream"
-	SummaryFirst      = "lakemill.first"
-	SummaryLast       = "lakemill.last"
 	SummaryPrevious   = "lakemill.previous"
 	SummaryVersion    = "lakemill.version"
 	SummaryCommitID   = "lakemill.commit-id"
@@ -98,11 +94,7 @@ func summarize(head *catalog.Table, c *Change, removed []catalog.File) catalog.S
 	if c.Rejected > 0 {
 		summary[SummaryRejectFile] = path.Base(c.Write.RejectKey())
 	}
-	if c.Source != nil {
-		summary[SummaryStream] = c.Source.Stream
-		summary[SummaryFirst] = strconv.FormatUint(c.Source.FirstSequence, 10)
-		summary[SummaryLast] = strconv.FormatUint(c.Source.LastSequence, 10)
-	}
+	summarizeSource(summary, c)
 	return summary
 }
 
