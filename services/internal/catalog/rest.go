@@ -178,12 +178,24 @@ func (r *REST) Commit(ctx context.Context, base *Table, next *Metadata) (*Table,
 		} else if err == nil {
 			err = r.session.refusal("commit to "+string(base.Name), answer)
 		}
-		switch {
-		case answer.status == http.StatusConflict, answer.refused() && r.moved(ctx, base):
+		if answer.status == http.StatusConflict {
 			return nil, ErrConflict
-		case answer.refused() && attempt == 1:
-			return nil, err
-		case attempt == attempts || !wake.Sleep(ctx, time.Duration(attempt)*100*time.Millisecond):
+		}
+		if answer.refused() {
+			// A proxy may have repeated the request, so a refusal counts only once the table has been read back.
+			head, readErr := r.Load(ctx, base.Name, base)
+			switch {
+			case readErr != nil:
+			case moved(base, head):
+				return nil, ErrConflict
+			case attempt == 1 && head.MetadataLocation == base.MetadataLocation:
+				return nil, err
+			case attempt == 1:
+				// The other version may be this very change, if that has no snapshot. It is safe to make again.
+				return nil, ErrConflict
+			}
+		}
+		if attempt == attempts || !wake.Sleep(ctx, time.Duration(attempt)*100*time.Millisecond) {
 			return nil, fault.New(fault.Unknown, err, fault.Hint(err))
 		}
 	}
@@ -191,7 +203,6 @@ func (r *REST) Commit(ctx context.Context, base *Table, next *Metadata) (*Table,
 
 // moved reports whether a request planned on base can no longer land. Catalogs differ in their answer
 // to a table that was dropped, and to a sequence number that a commit to a branch has taken.
-func (r *REST) moved(ctx context.Context, base *Table) bool {
-	head, err := r.Load(ctx, base.Name, base)
-	return err == nil && (head.UUID != base.UUID || head.LastSequence != base.LastSequence)
+func moved(base, head *Table) bool {
+	return head.UUID != base.UUID || head.LastSequence != base.LastSequence
 }

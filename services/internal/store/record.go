@@ -62,7 +62,7 @@ func markFormat(ctx context.Context, s Store) error {
 	}
 	data, err := EncodeRecord(struct{}{})
 	if err == nil {
-		_, err = s.Create(ctx, formatKey, data)
+		_, err = CreateOnce(ctx, s, formatKey, data)
 	}
 	if errors.Is(err, ErrExists) {
 		return CheckFormat(ctx, s)

@@ -7,8 +7,10 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"net/http/httptrace"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/minio/minio-go/v7"
@@ -163,7 +165,15 @@ func (s *S3) Put(ctx context.Context, key string, body *io.SectionReader) error 
 func (s *S3) Create(ctx context.Context, key string, data []byte) (string, error) {
 	options := minio.PutObjectOptions{DisableMultipart: true}
 	options.SetMatchETagExcept("*")
-	return s.put(ctx, key, Bytes(data), options)
+	// minio-go repeats a request by itself, and returns only the last answer.
+	var requests atomic.Int32
+	counted := httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{GotConn: func(httptrace.GotConnInfo) { requests.Add(1) }})
+	tag, err := s.put(counted, key, Bytes(data), options)
+	if requests.Load() > 1 && fault.ClassOf(err) == fault.Lasting {
+		// The refusal says nothing of the earlier requests, one of which may still be on its way.
+		return "", fault.New(fault.Unknown, err, fault.Hint(err))
+	}
+	return tag, err
 }
 
 func (s *S3) put(ctx context.Context, key string, body *io.SectionReader, options minio.PutObjectOptions) (string, error) {

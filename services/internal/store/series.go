@@ -7,6 +7,8 @@ import (
 	"path"
 	"strconv"
 	"strings"
+
+	"github.com/lakemill/lakemill/services/internal/fault"
 )
 
 // Series is a record that changes by compare-and-swap: each revision is an object that can be
@@ -59,7 +61,8 @@ func (s Series[T]) Save(ctx context.Context, files Store, after int64, content *
 	}
 	oldest, newest, err := s.revisions(ctx, files)
 	if err != nil {
-		return err
+		// The revision is stored, but only the listing tells whether it counts.
+		return fault.New(fault.Unknown, err, fault.Hint(err))
 	}
 	for ; oldest <= newest-s.Keep && err == nil; oldest = max(oldest+1, newest-2*s.Keep) {
 		err = files.Delete(ctx, s.key(oldest))

@@ -51,13 +51,13 @@ type Reader interface {
 	URL(key string) string
 }
 
-// Store is a warehouse. After any error but ErrExists, a write may still have happened.
+// Store is a warehouse. After any error, a write may still have happened.
 type Store interface {
 	Reader
 	// Put writes an object, replacing any that has the key.
 	Put(ctx context.Context, key string, body *io.SectionReader) error
-	// Create writes an object only if the key is free, and returns its tag. ErrExists can also mean
-	// that this very call succeeded and its reply was lost: use CreateOnce.
+	// Create writes an object only if the key is free, and returns its tag. Any error, ErrExists
+	// too, can come after this very call has written the object: use CreateOnce.
 	Create(ctx context.Context, key string, data []byte) (string, error)
 	// Delete removes an object. A missing one is no error.
 	Delete(ctx context.Context, key string) error
@@ -123,9 +123,12 @@ func Bytes(data []byte) *io.SectionReader {
 	return io.NewSectionReader(bytes.NewReader(data), 0, int64(len(data)))
 }
 
-// CreateOnce is Create with lost replies settled: it repeats the write with the same bytes, and
-// when the key is taken it compares. data must be unique to the caller. The result is the tag,
-// ErrExists if someone else has the key, or an error of class fault.Unknown.
+// CreateOnce is Create with its outcome settled. No error proves that nothing was written, since a client
+// library or a proxy may have repeated the request, so after any error the key is read back. data must
+// be unique to the caller, or else mean the same whoever wrote it.
+//
+// The result is the tag; ErrExists if someone else has the key; a lasting error if the store refused the
+// only request and the key is free; or an error of class fault.Unknown.
 func CreateOnce(ctx context.Context, s Store, key string, data []byte) (string, error) {
 	const attempts = 3
 	for attempt := 1; ; attempt++ {
@@ -133,18 +136,17 @@ func CreateOnce(ctx context.Context, s Store, key string, data []byte) (string, 
 		if err == nil {
 			return tag, nil
 		}
-		if attempt == 1 && fault.ClassOf(err) == fault.Lasting {
+		stored, object, readErr := s.Get(ctx, key)
+		switch {
+		case readErr == nil && bytes.Equal(stored, data):
+			return object.Tag, nil
+		case readErr == nil:
+			return "", ErrExists
+		case errors.Is(readErr, ErrNotFound) && attempt == 1 && fault.ClassOf(err) == fault.Lasting:
 			return "", err
-		}
-		if errors.Is(err, ErrExists) {
-			var stored []byte
-			var object Object
-			if stored, object, err = s.Get(ctx, key); err == nil {
-				if bytes.Equal(stored, data) {
-					return object.Tag, nil
-				}
-				return "", ErrExists
-			}
+		case errors.Is(err, ErrExists):
+			// Whose object it is stays unknown, so the caller must not see ErrExists.
+			err = readErr
 		}
 		if attempt == attempts || ctx.Err() != nil {
 			return "", fault.New(fault.Unknown, err, fault.Hint(err))

@@ -76,7 +76,7 @@ func TestCreateOnceSettlesLostReplies(t *testing.T) {
 	lost := 1
 	s := storetest.Faulty{Store: storetest.Dir(t), Around: func(op, _ string, do func() error) error {
 		err := do()
-		if op == "create" && lost > 0 {
+		if (op == "create" || op == "get") && lost > 0 {
 			lost--
 			return errors.New("connection reset")
 		}

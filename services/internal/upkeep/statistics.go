@@ -10,6 +10,7 @@ import (
 	"github.com/lakemill/lakemill/events"
 	"github.com/lakemill/lakemill/services/internal/catalog"
 	"github.com/lakemill/lakemill/services/internal/commit"
+	"github.com/lakemill/lakemill/services/internal/fault"
 	"github.com/lakemill/lakemill/services/internal/settings"
 	"github.com/lakemill/lakemill/services/internal/store"
 	"github.com/lakemill/lakemill/services/internal/totals"
@@ -44,7 +45,8 @@ func (c *compactor) keepStatistics(ctx context.Context, s *settings.Table, polic
 		next.PartitionStatistics = []catalog.PartitionStatistics{entry}
 		return head.Snapshot(current.ID) != nil && !slices.Contains(head.PartitionStatistics, entry), nil
 	})
-	if c.noStatistics = errors.Is(err, catalog.ErrRefused); c.noStatistics {
+	if errors.Is(err, catalog.ErrRefused) && fault.ClassOf(err) != fault.Unknown {
+		c.noStatistics = true
 		c.Log.Info("the catalog takes no partition statistics, so plans read the manifests", "table", c.table, "error", err)
 		return c.Store.Delete(ctx, key)
 	}
