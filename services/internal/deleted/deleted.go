@@ -6,7 +6,6 @@ import (
 	"bytes"
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"math"
 	"path"
@@ -104,29 +103,44 @@ func Of(snapshot *catalog.Snapshot) (File, bool) {
 	return parse(snapshot.Summary()[commit.SummaryDeletedFile])
 }
 
-// Committed returns the files of the commits up to head that came after a time and a sequence number,
-// oldest first. A write that failed deletes its files before its marker, so one with no marker landed.
-func Committed(ctx context.Context, c *commit.Committer, head *catalog.Table, since time.Time, after int64) ([]File, error) {
+// InForce returns the files, written after a time, whose deletes hold in head's current snapshot, oldest
+// first. Those of a commit that failed, was rolled back or came before a truncate do not.
+func InForce(ctx context.Context, c *commit.Committer, head *catalog.Table, since time.Time) ([]File, error) {
 	objects, err := c.Store.List(ctx, commit.DeletedFolder(head.Name, head.UUID))
 	if err != nil {
 		return nil, err
 	}
-	unsettled, err := c.Unsettled(ctx)
 	var files []File
 	for _, object := range objects {
-		f, counts := parse(object.Key)
-		counts = counts && f.At.After(since) && f.After >= after && f.After < head.LastSequence
-		if counts && err == nil && unsettled[commit.WriteOf(object.Key)] {
-			if counts, err = head.Landed(ctx, commit.SnapshotOf(object.Key), f.After); errors.Is(err, catalog.ErrGap) {
-				err = nil
-			}
-		}
-		if counts {
+		f, ok := parse(object.Key)
+		if ok && f.At.After(since) && f.After < head.LastSequence {
 			files = append(files, f)
 		}
 	}
+	if len(files) == 0 {
+		return nil, nil
+	}
 	slices.SortFunc(files, func(a, b File) int { return cmp.Compare(a.After, b.After) })
-	return files, err
+	traced, err := traceLine(ctx, head, files[0].After)
+	if err != nil {
+		return nil, err
+	}
+	state, err := commit.StateOf(head)
+	if err != nil {
+		return nil, err
+	}
+	unsettled, err := c.Unsettled(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return slices.DeleteFunc(files, func(f File) bool {
+		if traced.snapshots[commit.SnapshotOf(f.Name)] {
+			return false
+		}
+		// Where the history cannot tell, a write with no marker counts: one that failed deletes its files before its marker.
+		presumed := f.After < traced.unknownBefore && f.After >= state.Truncated && !unsettled[commit.WriteOf(f.Name)]
+		return !presumed
+	}), nil
 }
 
 // Expire deletes the files that are older than keep, also those of earlier tables of the name.

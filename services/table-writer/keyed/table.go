@@ -1,7 +1,6 @@
 package keyed
 
 import (
-	"cmp"
 	"context"
 	"encoding/binary"
 	"encoding/json"
@@ -175,12 +174,14 @@ func (t *Table) catchUp(ctx context.Context) (bool, error) {
 
 // rebuild reads the deleted keys first, so that a row which came back since takes its key's place.
 func (t *Table) rebuild(ctx context.Context, c *commit.Committer) error {
-	state, err := commit.StateOf(t.head)
-	if err := cmp.Or(err, t.index.Clear()); err != nil || t.KeyIDs == nil || !t.head.Exists() {
+	if err := t.index.Clear(); err != nil {
 		return err
 	}
+	if t.KeyIDs == nil || !t.head.Exists() {
+		return nil
+	}
 	if len(t.ordering) > 0 {
-		files, err := deleted.Committed(ctx, c, t.head, time.Now().Add(-t.keep), state.Truncated)
+		files, err := deleted.InForce(ctx, c, t.head, time.Now().Add(-t.keep))
 		if err != nil {
 			return err
 		}
