@@ -94,7 +94,8 @@ func (t *table) retype(ctx context.Context, o *order.Progress, head *catalog.Tab
 		change.Remove = append(change.Remove, file.FilePath())
 	}
 	o.Update(func(r *order.Report) {
-		r.PlannedBytes, r.ReadBytes = head.Current().Summary().Int("total-files-size"), 0
+		r.PlannedBytes = catalog.TotalsOf(files).Bytes
+		r.ReadBytes = 0
 	})
 	if change.Add, err = (rewrite.Job{
 		Store: t.Store, Table: head, Write: write, Columns: retyper.To, From: retyper.From, Convert: retyper.Convert, Spec: spec,
@@ -120,12 +121,8 @@ func planRetype(head *catalog.Table, s *settings.Table, column, typeName string)
 	if err != nil {
 		return nil, err
 	}
-	for _, spec := range head.Specs {
-		for _, field := range spec.Fields {
-			if retyper.To.FindID(field.SourceID) == nil {
-				return nil, fmt.Errorf("%s partitions the table, or once did, so its type cannot change", column)
-			}
-		}
+	if err := commit.CanReplace(head.Metadata, head.Columns().Find(column).Last()); err != nil {
+		return nil, fmt.Errorf("%s %w, so its type cannot change", column, err)
 	}
 	for _, name := range slices.Concat(s.RecordKey, s.Ordering) {
 		if path := head.Columns().Find(name); len(s.RecordKey) > 0 && path != nil && retyper.To.FindID(path.Last().ID) == nil {

@@ -9,7 +9,6 @@ import (
 	"github.com/lakemill/lakemill/services/internal/catalog"
 	"github.com/lakemill/lakemill/services/internal/commit"
 	"github.com/lakemill/lakemill/services/internal/datafile"
-	"github.com/lakemill/lakemill/services/internal/partition"
 	"github.com/lakemill/lakemill/services/internal/rewrite"
 	"github.com/lakemill/lakemill/services/internal/scan"
 	"github.com/lakemill/lakemill/services/internal/schema"
@@ -44,15 +43,18 @@ func widens(ctx context.Context, head *catalog.Table, id int, limit int64) (bool
 	if path == nil {
 		return false, commit.ErrStale
 	}
-	// A spec, even an old one, names its source by id.
-	partitions := slices.ContainsFunc(head.Specs, func(s partition.Spec) bool {
-		return slices.ContainsFunc(s.Fields, func(f partition.Field) bool { return f.SourceID == id })
-	})
-	if partitions || commit.Declared(head.Metadata)(id) || head.Current().Summary().Int("total-files-size") >= limit {
+	if commit.Declared(head.Metadata)(id) || commit.CanReplace(head.Metadata, path.Last()) != nil {
 		return false, nil
+	}
+	totals, err := head.Totals(ctx, head.Current())
+	if err != nil || totals.Bytes >= limit {
+		return false, err
 	}
 	files, err := head.LiveFiles(ctx, head.Current())
 	if err != nil {
+		return false, err
+	}
+	if ok, err := canCarry(ctx, head, files); !ok {
 		return false, err
 	}
 	// An equality delete names its columns by id too.
@@ -69,6 +71,23 @@ func widens(ctx context.Context, head *catalog.Table, id int, limit int64) (bool
 		return false, nil
 	}
 	return err == nil, err
+}
+
+// canCarry reports whether a rewrite can read all the values of the files. It cannot once an engine has
+// brought back a file from before a retype.
+func canCarry(ctx context.Context, head *catalog.Table, files []catalog.File) (bool, error) {
+	former, err := commit.FormerIDs(head.Metadata)
+	if err != nil {
+		return false, err
+	}
+	retyped := slices.DeleteFunc(former, func(f commit.FormerID) bool { return f.Widened })
+	for _, file := range files {
+		held, err := commit.HeldBy(ctx, head, file, retyped)
+		if err != nil || len(held) > 0 {
+			return false, err
+		}
+	}
+	return true, nil
 }
 
 // small reports whether a bound is known, and in the range where a double holds every whole number.

@@ -109,6 +109,8 @@ func Diff(base, next *Metadata) CommitRequest {
 	}}
 	add := func(updates ...Update) { r.Updates = append(r.Updates, updates...) }
 	if next.CurrentSchemaID != base.CurrentSchemaID {
+		// The new schema may give up a field id, which a sort order that came meanwhile could name.
+		r.Requirements = append(r.Requirements, Requirement{Type: AssertSortOrderID, SortOrderID: &base.DefaultSortOrderID})
 		add(Update{Action: AddSchema, Schema: next.SchemaByID(next.CurrentSchemaID), LastColumnID: next.LastColumnID}, Update{Action: SetCurrentSchema, SchemaID: new(LastAdded)})
 	}
 	for _, spec := range next.Specs[len(base.Specs):] {

@@ -57,6 +57,9 @@ func (b *builder) build(ctx context.Context, head *catalog.Table) (*catalog.Meta
 		next.UUID = c.Write.uuid
 	}
 	applySchema(next, c)
+	if err := recordReplacements(head.Metadata, next); err != nil {
+		return nil, err
+	}
 	applySpec(next, c)
 	if state = state.Fenced(c.Epochs); c.Keyed != nil {
 		c.Keyed.apply(next, &state, c.Write.Sequence)

@@ -101,7 +101,8 @@ func singleWriter(table events.Table, from string) error {
 }
 
 // Check decides whether the change can follow head. What takes the manifests, such as that the
-// files to remove are live, is checked where those are read.
+// files to remove are live, is checked where those are read. The loop then passes the resulting
+// version to checkFormerIDs, as it does an engine's.
 func Check(head *catalog.Table, state State, c *Change) error {
 	w := c.Write
 	if !w.policy.Optimistic && w.Owner != OwnerWriter && w.Owner != OwnerUpkeep {
@@ -119,7 +120,7 @@ func Check(head *catalog.Table, state State, c *Change) error {
 	if c.Retire != nil && c.Retire.From != state.Retired {
 		return stale("its rejects were replayed meanwhile")
 	}
-	if len(c.Remove)+len(c.Needs) > 0 && rolledBack(head, w) {
+	if (c.Alone || len(c.Remove)+len(c.Needs) > 0) && rolledBack(head, w) {
 		return stale("it was rolled back")
 	}
 	if c.Alone && head.LastSequence != w.Sequence {
@@ -127,6 +128,9 @@ func Check(head *catalog.Table, state State, c *Change) error {
 	}
 	if current := head.Columns(); !current.Covers(c.Columns) && (c.Before == nil || !current.Equal(c.Before) || head.LastColumnID != c.LastColumnIDBefore) {
 		return stale("its columns are not those that the files were written for")
+	}
+	if err := checkCarriedColumns(c); err != nil {
+		return err
 	}
 	if c.Keyed != nil {
 		return cmp.Or(checkKeyed(head, c), checkSpec(head, c))

@@ -20,8 +20,8 @@ const maxAttempts = 50
 
 // Committer commits to one table, and remembers its newest known version.
 //
-// Safety rests on the catalog's compare-and-swap and on Check alone. Any number of committers, in
-// any processes, may work on a table at once; a lock only saves them wasted attempts.
+// Safety rests on the catalog's compare-and-swap, Check and checkFormerIDs alone. Any number of
+// committers, in any processes, may work on a table at once; a lock only saves them wasted attempts.
 type Committer struct {
 	Store   store.Store
 	Catalog catalog.Catalog
@@ -91,6 +91,10 @@ func (c *Committer) Commit(ctx context.Context, change *Change) (*catalog.Table,
 		}
 		return b.next(ctx, head)
 	})
+	if errors.Is(err, ErrInvalid) {
+		// A change is planned by the rules that refused it, so the table has gained a branch or a sort order since.
+		err = stale("%v", err)
+	}
 	if err == nil {
 		change.Write.outcome = committed
 		b.tidy(ctx, table)
@@ -148,7 +152,7 @@ func (c *Committer) loop(ctx context.Context, lock Lock, build func(*catalog.Tab
 		fresh = true
 	}
 	for attempt := 1; ; attempt++ {
-		next, err := build(head)
+		next, err := checked(ctx, head, build)
 		if next != nil && ctx.Err() != nil {
 			return nil, ctx.Err()
 		}
@@ -184,6 +188,18 @@ func (c *Committer) loop(ctx context.Context, lock Lock, build func(*catalog.Tab
 		}
 		head, fresh = newest, true
 	}
+}
+
+// checked returns the version that build makes of head, if it may follow head.
+func checked(ctx context.Context, head *catalog.Table, build func(*catalog.Table) (*catalog.Metadata, error)) (*catalog.Metadata, error) {
+	next, err := build(head)
+	if next == nil || err != nil {
+		return nil, err
+	}
+	if err := checkFormerIDs(ctx, head, next); err != nil {
+		return nil, err
+	}
+	return next, nil
 }
 
 // pause lets racing committers drift apart. The first retry is at once.

@@ -76,13 +76,22 @@ func (o *outsider) admit(ctx context.Context, head *catalog.Table, next *catalog
 	if err := keepState(head, next, added); err != nil {
 		return err
 	}
+	if err := keepReplacements(head, next, added); err != nil {
+		return err
+	}
 	previous := head.LastSequence
 	for _, snapshot := range added {
 		change, err := o.examine(ctx, head.With(next), snapshot)
 		if err != nil {
 			return err
 		}
-		next.Snapshots[slices.Index(next.Snapshots, snapshot)] = catalog.NewSnapshot(snapshot.SnapshotFields, o.summarize(head, next, snapshot, change, previous))
+		fields := snapshot.SnapshotFields
+		fields.SchemaID, err = schemaOfNew(next, snapshot)
+		if err != nil {
+			return err
+		}
+		summary := o.summarize(head, next, snapshot, change, previous)
+		next.Snapshots[slices.Index(next.Snapshots, snapshot)] = catalog.NewSnapshot(fields, summary)
 		previous = snapshot.Sequence
 	}
 	// What an engine expires is announced and archived first, so the history keeps no gap.
@@ -126,6 +135,29 @@ func keepState(head *catalog.Table, next *catalog.Metadata, added []*catalog.Sna
 		return Invalid("%v", err)
 	}
 	return theirs.Fenced(state.Epochs).Store(next)
+}
+
+// keepReplacements lets only a lakemill change the list of field ids that the table has given up.
+func keepReplacements(head *catalog.Table, next *catalog.Metadata, added []*catalog.Snapshot) error {
+	switch {
+	case !head.Exists():
+		// A table that copies another's properties has field ids of its own.
+		delete(next.Properties, replacedProperty)
+	case next.Properties[replacedProperty] == head.Properties[replacedProperty]:
+	case len(added) != 1 || !byLakemill(added[0].Summary()):
+		return Invalid("the property %s lists the field ids that columns have given up, and only lakemill may change it", replacedProperty)
+	}
+	return nil
+}
+
+// schemaOfNew returns the schema to store an engine's new snapshot with. Naming one is optional, and a retry
+// may name an outdated one, so a new snapshot is judged by its files and not by the schema that it names.
+func schemaOfNew(next *catalog.Metadata, snapshot *catalog.Snapshot) (int, error) {
+	former, err := FormerIDs(next)
+	if slices.ContainsFunc(former, func(f FormerID) bool { return snapshotHas(next, snapshot, f.ID) }) {
+		return next.CurrentSchemaID, nil
+	}
+	return snapshot.SchemaID, err
 }
 
 // examine checks a new snapshot's files, and runs the hooks on them.

@@ -16,6 +16,7 @@ import (
 	"github.com/lakemill/lakemill/events"
 	"github.com/lakemill/lakemill/services/internal/catalog"
 	"github.com/lakemill/lakemill/services/internal/datafile"
+	"github.com/lakemill/lakemill/services/internal/schema"
 	"github.com/lakemill/lakemill/services/internal/store"
 )
 
@@ -73,9 +74,13 @@ type Write struct {
 	tableID, uuid string
 	// snapshotID is the current one when the write began, or -1.
 	snapshotID int64
-	store      store.Store
-	policy     Policy
-	files      atomic.Int64
+	// columns and lastColumnID are the table's schema and its highest field id when the write began.
+	columns      *schema.Field
+	lastColumnID int
+
+	store  store.Store
+	policy Policy
+	files  atomic.Int64
 	// stop ends the heartbeat and waits for it.
 	stop    func()
 	outcome outcome
@@ -123,6 +128,7 @@ func (c *Committer) NewWrite(head *catalog.Table, owner string, policy Policy) (
 	w := &Write{
 		Owner: owner, Epoch: state.Epochs[owner], ID: 1 + rand.Int64N(math.MaxInt64), Sequence: head.LastSequence,
 		snapshotID: head.CurrentSnapshotID, uuid: head.UUID, table: c.Table, store: c.Store, policy: policy, stop: func() {},
+		columns: head.Columns(), lastColumnID: head.LastColumnID,
 	}
 	if head.Exists() {
 		w.tableID = head.UUID

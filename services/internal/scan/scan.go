@@ -30,6 +30,10 @@ func File(ctx context.Context, table *catalog.Table, file catalog.File, root *sc
 	if err != nil {
 		return err
 	}
+	root, err = withFormerIDs(ctx, table, file, root)
+	if err != nil {
+		return err
+	}
 	var rows int64
 	var stopped error
 	err = datafile.Read(file.Format(), store.ReaderAt(ctx, table.Files(), key, file.FileSizeBytes()), root, func(row []byte) error {
@@ -40,23 +44,31 @@ func File(ctx context.Context, table *catalog.Table, file catalog.File, root *sc
 		}
 		return stopped
 	})
-	_, fromStore := errors.AsType[*store.ReadError](err)
-	switch {
-	case stopped != nil, errors.Is(err, datafile.ErrRounded):
+	if stopped != nil || errors.Is(err, datafile.ErrRounded) {
 		return err
-	case errors.Is(err, store.ErrNotFound):
-		return &DamageError{path, fault.Lastingf("restore the file from a backup", "%s is missing: %w", path, store.ErrNotFound)}
-	case errors.Is(err, store.ErrTooShort):
-		return &DamageError{path, err}
-	case fromStore:
-		return err
-	case err == nil && rows != file.Count():
+	}
+	if err == nil && rows != file.Count() {
 		err = fmt.Errorf("it has %d rows, and the table's metadata says %d", rows, file.Count())
 	}
-	if err != nil {
-		return &DamageError{path, catalog.Damaged(path, err)}
+	if _, fromStore := errors.AsType[*store.ReadError](err); err != nil && !fromStore {
+		err = catalog.Damaged(path, err)
 	}
-	return nil
+	return asDamage(file, err)
+}
+
+// asDamage makes a DamageError of an error from reading a file, unless the cause is trouble with the store.
+func asDamage(file catalog.File, err error) error {
+	path := file.FilePath()
+	_, fromStore := errors.AsType[*store.ReadError](err)
+	switch {
+	case err == nil:
+		return nil
+	case errors.Is(err, store.ErrNotFound):
+		return &DamageError{path, fault.Lastingf("restore the file from a backup", "%s is missing: %w", path, store.ErrNotFound)}
+	case fromStore && !errors.Is(err, store.ErrTooShort):
+		return err
+	}
+	return &DamageError{path, err}
 }
 
 // Files reads the data files among files in turn, less the rows that the delete files among them

@@ -77,6 +77,9 @@ func verifyFile(ctx context.Context, table *catalog.Table, file catalog.File) er
 	} else if err != nil && !errors.Is(err, store.ErrNotFound) {
 		return err
 	}
+	if err := checkNoFormerID(ctx, table, file); err != nil {
+		return err
+	}
 	if !file.IsData() {
 		if file.ContentType() == iceberg.EntryContentPosDeletes {
 			root = datafile.PositionSchema()
