@@ -68,15 +68,14 @@ func openBookmark(ctx context.Context, js jetstream.JetStream, filter Filter, st
 	} else if !validName.MatchString(b.name) {
 		return nil, fmt.Errorf("%q is not a subscription's name: use 1 to 64 of a-z, A-Z, 0-9, _ and -", b.name)
 	}
-	if b.bucket, err = js.KeyValue(ctx, events.SubscriptionBucket); errors.Is(err, jetstream.ErrBucketNotFound) {
-		b.bucket, err = js.CreateKeyValue(ctx, jetstream.KeyValueConfig{
-			Bucket: events.SubscriptionBucket, Description: "How far each named subscription to lakemill's events has come.", Replicas: stream.Config.Replicas,
-		})
-	}
-	if err == nil {
-		err = b.load(ctx)
-	}
+	b.bucket, err = openBucket(ctx, js, stream.Config.Replicas)
 	if err != nil {
+		return nil, err
+	}
+	if err := b.loadCursor(ctx); err != nil {
+		return nil, err
+	}
+	if err := b.loadMarks(ctx); err != nil {
 		return nil, err
 	}
 	// On a stream that was made again, or lost its tail, everything may be new. The marks hide what is not.
@@ -91,25 +90,41 @@ func openBookmark(ctx context.Context, js jetstream.JetStream, filter Filter, st
 	return b, err
 }
 
-func (b *bookmark) load(ctx context.Context) error {
-	watcher, err := b.bucket.WatchFiltered(ctx, []string{b.name, b.name + ".>"}, jetstream.IgnoreDeletes())
+// loadCursor is apart from loadMarks because one watch for both would have two filters, of which some
+// servers pass over one.
+func (b *bookmark) loadCursor(ctx context.Context) error {
+	entry, err := b.bucket.Get(ctx, b.name)
+	if errors.Is(err, jetstream.ErrKeyNotFound) {
+		return nil
+	}
+	if err != nil {
+		return err
+	}
+	return decodeEntry(entry, &b.cursor)
+}
+
+func decodeEntry(entry jetstream.KeyValueEntry, into any) error {
+	if err := json.Unmarshal(entry.Value(), into); err != nil {
+		return fmt.Errorf("the key %s of the bucket %s is damaged: %w", entry.Key(), events.SubscriptionBucket, err)
+	}
+	return nil
+}
+
+func (b *bookmark) loadMarks(ctx context.Context) error {
+	watcher, err := b.bucket.Watch(ctx, b.name+".>", jetstream.IgnoreDeletes())
 	if err != nil {
 		return err
 	}
 	defer func() { _ = watcher.Stop() }()
 	for entry := range watcher.Updates() {
-		var m mark
 		if entry == nil {
 			return nil
-		} else if table, ok := strings.CutPrefix(entry.Key(), b.name+"."); ok {
-			err = json.Unmarshal(entry.Value(), &m)
-			b.marks[events.Table(table)] = m
-		} else {
-			err = json.Unmarshal(entry.Value(), &b.cursor)
 		}
-		if err != nil {
-			return fmt.Errorf("the key %s of the bucket %s is damaged: %w", entry.Key(), events.SubscriptionBucket, err)
+		var m mark
+		if err := decodeEntry(entry, &m); err != nil {
+			return err
 		}
+		b.marks[events.Table(strings.TrimPrefix(entry.Key(), b.name+"."))] = m
 	}
 	return cmp.Or(ctx.Err(), errors.New("the bus went away while the subscription was read"))
 }

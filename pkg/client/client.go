@@ -53,6 +53,16 @@ func New(conn *nats.Conn) (*Client, error) {
 	return &Client{conn: conn, js: js}, err
 }
 
+// NewInDomain is New for a lakemill that runs with --nats-domain: its streams are in that JetStream
+// domain, as from behind a leaf node. With the domain "" it is the same as New.
+func NewInDomain(conn *nats.Conn, domain string) (*Client, error) {
+	if domain == "" {
+		return New(conn)
+	}
+	js, err := jetstream.NewWithDomain(conn, domain)
+	return &Client{conn: conn, js: js}, err
+}
+
 // Close closes the connection.
 func (c *Client) Close() { c.conn.Close() }
 

@@ -157,11 +157,11 @@ func explain(err error) (time.Duration, string) {
 	switch {
 	case isAPI && (api.ErrorCode == storeFailed || api.ErrorCode == outOfResources || api.ErrorCode == 10002):
 		// The writer makes room within seconds, if the table is moving.
-		return retryFor / 6, "the ingest stream is full; `lakemill status` shows which table holds it"
+		return retryFor / 6, "the ingest stream is full; `lakemill status` shows the limit, and which table holds it"
 	case errors.Is(err, jetstream.ErrNoStreamResponse):
 		return retryFor / 3, "the bus has no ingest stream; start lakemill with `lakemill up`"
 	case errors.Is(err, nats.ErrConnectionClosed), isAPI && api.Code == 400:
 		return 0, "check the connection and the stream's limits"
 	}
-	return retryFor, "the bus does not answer"
+	return retryFor, "the bus does not answer; `lakemill status` shows whether it takes writes"
 }

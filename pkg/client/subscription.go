@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/lakemill/lakemill/events"
@@ -62,7 +63,7 @@ func (e Event) Failure() (events.Failure, error) {
 // Subscription gives events in the order of their announcement, across reconnects. A commit or a file
 // that is announced twice is given once. It is for one goroutine.
 type Subscription struct {
-	messages jetstream.MessagesContext
+	feed     *feed
 	bookmark *bookmark
 	// given is the event that Next returned last, until it is Done.
 	given *step
@@ -77,22 +78,22 @@ func (c *Client) Subscribe(ctx context.Context, filter Filter) (*Subscription, e
 	stream, err := c.js.Stream(ctx, events.EventStream)
 	if errors.Is(err, jetstream.ErrStreamNotFound) {
 		return nil, fmt.Errorf("the bus has no stream %s; start lakemill with `lakemill up`", events.EventStream)
-	} else if err != nil {
+	}
+	if errors.Is(err, nats.ErrNoResponders) || errors.Is(err, jetstream.ErrJetStreamNotEnabled) || errors.Is(err, jetstream.ErrJetStreamNotEnabledForAccount) {
+		return nil, fmt.Errorf("JetStream does not answer: %w; if it is in another domain, name that with --nats-domain or NewInDomain", err)
+	}
+	if err != nil {
 		return nil, err
 	}
 	b, err := openBookmark(ctx, c.js, filter, stream.CachedInfo())
 	if err != nil {
 		return nil, err
 	}
-	// A fixed start holds also if the consumer must be made again before its first event.
-	consumer, err := stream.OrderedConsumer(ctx, jetstream.OrderedConsumerConfig{
-		FilterSubjects: subjects, DeliverPolicy: jetstream.DeliverByStartSequencePolicy, OptStartSeq: b.cursor.Sequence + 1,
-	})
+	feed, err := openFeed(ctx, stream, subjects, b.cursor.Sequence)
 	if err != nil {
 		return nil, err
 	}
-	messages, err := consumer.Messages()
-	return &Subscription{messages: messages, bookmark: b}, err
+	return &Subscription{feed: feed, bookmark: b}, nil
 }
 
 func (f Filter) subjects() (subjects []string, err error) {
@@ -122,7 +123,7 @@ func (s *Subscription) Next(ctx context.Context) (Event, error) {
 		if err := s.Done(ctx); err != nil {
 			return Event{}, err
 		}
-		m, err := s.messages.Next(jetstream.NextContext(ctx))
+		m, err := s.feed.next(ctx)
 		if err != nil {
 			return Event{}, err
 		}
@@ -152,4 +153,4 @@ func (s *Subscription) Done(ctx context.Context) error {
 }
 
 // Close ends the subscription. It does not take the last event as Done.
-func (s *Subscription) Close() { s.messages.Stop() }
+func (s *Subscription) Close() { s.feed.close() }

@@ -27,6 +27,7 @@ const defaultNATS = "nats://127.0.0.1:4222"
 type access struct {
 	nats, warehouse, s3Credentials string
 	creds, token, ca, cert, key    string
+	domain                         string
 	outside                        catalog.RESTOptions
 	json                           bool
 	conn                           *nats.Conn
@@ -34,6 +35,7 @@ type access struct {
 
 func (a *access) addFlags(flags *pflag.FlagSet) {
 	flags.StringVar(&a.nats, "nats", "", "the bus's `URL`, or several with commas (default "+defaultNATS+"; for up, an embedded one)")
+	flags.StringVar(&a.domain, "nats-domain", "", "the JetStream `domain` that has lakemill's streams, as from behind a leaf node")
 	flags.StringVar(&a.creds, "nats-creds", "", "a NATS credentials `file`")
 	flags.StringVar(&a.token, "nats-token", "", "a NATS `token`, which up's embedded server then asks for; better given as LAKEMILL_NATS_TOKEN")
 	flags.StringVar(&a.ca, "nats-ca", "", "the `file` of the authority that signed the NATS server's certificate")
@@ -61,6 +63,9 @@ func (a *access) natsURL() string {
 func (a *access) connect(name string) (*nats.Conn, error) {
 	if a.conn != nil {
 		return a.conn, nil
+	}
+	if err := a.checkDomain(); err != nil {
+		return nil, err
 	}
 	options := []nats.Option{
 		nats.Name("lakemill " + name), nats.MaxReconnects(-1), nats.ReconnectWait(200 * time.Millisecond), nats.PingInterval(5 * time.Second),
@@ -91,6 +96,13 @@ func (a *access) connect(name string) (*nats.Conn, error) {
 	return nil, fault.New(fault.Lasting, problem, "set --nats to a URL such as "+defaultNATS)
 }
 
+func (a *access) checkDomain() error {
+	if strings.ContainsAny(a.domain, ".*> \t\r\n") {
+		return fault.New(fault.Lasting, usagef("--nats-domain takes a name with no dot, wildcard or space, not %q", a.domain), "")
+	}
+	return nil
+}
+
 // identity is the options by which the two sides know each other.
 func (a *access) identity() (options []nats.Option, err error) {
 	for flag, path := range map[string]string{"creds": a.creds, "ca": a.ca, "cert": a.cert, "key": a.key} {
@@ -118,7 +130,7 @@ func (a *access) bus() (*bus.Bus, error) {
 	if err != nil {
 		return nil, err
 	}
-	return bus.New(conn, bus.Limits{}, slog.New(slog.DiscardHandler))
+	return bus.NewInDomain(conn, a.domain, bus.Limits{}, slog.New(slog.DiscardHandler))
 }
 
 // client tells the user, once for each reason, why a call takes long.
@@ -127,7 +139,7 @@ func (a *access) client() (*client.Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	c, err := client.New(conn)
+	c, err := client.NewInDomain(conn, a.domain)
 	if err != nil {
 		return nil, err
 	}

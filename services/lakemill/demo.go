@@ -39,8 +39,8 @@ func demoSettings() *settings.File {
 	return &file
 }
 
-func runDemo(ctx context.Context, conn *nats.Conn, asJSON bool) error {
-	c, err := client.New(conn)
+func runDemo(ctx context.Context, conn *nats.Conn, domain string, asJSON bool) error {
+	c, err := client.NewInDomain(conn, domain)
 	if err != nil {
 		return err
 	}

@@ -95,6 +95,9 @@ func (p *process) prepare() error {
 	case p.limits.PerSubject < 0:
 		return usagef("--ingest-max-per-subject cannot be negative")
 	}
+	if err := p.checkDomain(); err != nil {
+		return err
+	}
 	if err := p.http.Check(); err != nil {
 		return usageError{err}
 	}
@@ -184,7 +187,7 @@ func (p *process) run(ctx context.Context, name string, services []service.Servi
 		if ready.Wait(); !wake.Sleep(ending, 10*time.Millisecond) {
 			return nil
 		}
-		port.SetCheck(func(ctx context.Context) error { return check(ctx, env) })
+		port.SetCheck(func(ctx context.Context) error { return check(ctx, name, env) })
 		defer port.SetCheck(nil)
 		err := beside(ending, running{env.Bus, env.Store, port.URL})
 		if ending.Err() != nil {
@@ -205,7 +208,7 @@ func (p *process) open(ctx context.Context, name string) (env service.Env, err e
 	if err := p.patiently(ctx, func() error {
 		conn, err := p.connect(name)
 		if err == nil {
-			env.Bus, err = bus.New(conn, p.limits, p.log)
+			env.Bus, err = bus.NewInDomain(conn, p.domain, p.limits, p.log)
 		}
 		if err != nil {
 			return err
@@ -227,8 +230,12 @@ func (p *process) open(ctx context.Context, name string) (env service.Env, err e
 	return env, err
 }
 
-func check(ctx context.Context, env service.Env) error {
-	if err := env.Bus.Check(ctx); err != nil {
+// check is the test behind /readyz. No service waits for its outcome, so a writer drains a full bus while it is not ready.
+func check(ctx context.Context, name string, env service.Env) error {
+	err := env.Bus.Check(ctx)
+	// A gateway that is not ready gets no traffic, and its catalog and page are needed to mend the table that fills the bus.
+	isTolerated := errors.Is(err, bus.ErrNoProbe) || name == service.Gateway && errors.Is(err, bus.ErrFull)
+	if err != nil && !isTolerated {
 		return err
 	}
 	if _, err := env.Store.Stat(ctx, "_lakemill/probe/ready"); !errors.Is(err, store.ErrNotFound) {

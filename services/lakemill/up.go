@@ -81,14 +81,14 @@ func (u *up) run(ctx context.Context, services []service.Service) error {
 	return u.process.run(ctx, "up", services, func(ctx context.Context, r running) error {
 		u.greet(r)
 		if u.demo {
-			return runDemo(ctx, r.bus.Conn, u.json)
+			return runDemo(ctx, r.bus.Conn, u.domain, u.json)
 		}
 		return nil
 	})
 }
 
 func (u *up) embed() (stop func(), err error) {
-	options := bus.EmbeddedOptions{Host: u.natsHost, Token: u.token, Port: u.natsPort, Dir: filepath.Join(u.data, "nats")}
+	options := bus.EmbeddedOptions{Host: u.natsHost, Token: u.token, Port: u.natsPort, Domain: u.domain, Dir: filepath.Join(u.data, "nats")}
 	if u.token == "" && !web.IsLoopback(u.natsHost) {
 		return nil, usagef("on %s anyone could publish and change the settings; set --nats-token, or leave out --nats-host", u.natsHost)
 	}
@@ -141,6 +141,9 @@ func (u *up) greet(r running) {
 	command := os.Args[0]
 	if u.natsURL() != defaultNATS {
 		command += " --nats " + u.natsURL()
+	}
+	if u.domain != "" {
+		command += " --nats-domain " + u.domain
 	}
 	fmt.Printf("lakemill %s is up.\n\n  bus        %s\n  warehouse  %s\n  catalog    %s\n  status     %s\n\nTry, in another terminal:\n\n",
 		version, u.natsURL(), r.store.URL(""), cmp.Or(u.outside.URL, r.httpURL), r.httpURL)

@@ -77,6 +77,7 @@ type purger struct {
 	stream bus.Stream
 	// next is when to purge by age again, which asks the stream about every subject.
 	next time.Time
+	room room
 	// info and cutoffs belong to the round in hand.
 	info    *jetstream.StreamInfo
 	cutoffs map[time.Duration]uint64
@@ -94,7 +95,7 @@ func (p *purger) round(ctx context.Context) error {
 			keep = min(keep, s.IngestKeep)
 		}
 	}
-	full := p.nearlyFull(ctx, info)
+	full := p.room.nearlyFull(ctx, p.Bus, info)
 	byAge := info.TimeStamp.Sub(info.State.FirstTime) >= keep && time.Now().After(p.next)
 	if !full && !byAge && !nearCap(info, info.State.Msgs) {
 		return nil
@@ -120,7 +121,7 @@ func (p *purger) round(ctx context.Context) error {
 	}
 	head, singles := planPurge(subjects, p.info.State.LastSeq)
 	if head > p.info.State.FirstSeq {
-		singles = append([]backlog{{stay: head}}, singles...)
+		singles = append([]backlog{{subject: headFilter(p.info), stay: head}}, singles...)
 	}
 	for _, s := range singles {
 		// The sequences mean nothing on a stream that was made again meanwhile.
@@ -139,13 +140,12 @@ func nearCap(info *jetstream.StreamInfo, count uint64) bool {
 	return info.Config.MaxMsgsPerSubject > 0 && count >= uint64(info.Config.MaxMsgsPerSubject+1)/2
 }
 
-func (p *purger) nearlyFull(ctx context.Context, info *jetstream.StreamInfo) bool {
-	half := func(used uint64, limit int64) bool { return limit > 0 && used >= uint64(limit)/2 }
-	if half(info.State.Bytes, info.Config.MaxBytes) || half(info.State.Msgs, info.Config.MaxMsgs) {
-		return true
+// headFilter is "", which is cheaper for the server, unless the stream holds messages that are not lakemill's to remove.
+func headFilter(info *jetstream.StreamInfo) string {
+	if uint64(len(info.State.Subjects)) == info.State.NumSubjects {
+		return ""
 	}
-	account, err := p.Bus.JS.AccountInfo(ctx)
-	return err == nil && half(account.Store, account.Limits.MaxStore)
+	return events.KindIngest.All()
 }
 
 // look finds what must stay of a subject: what is not committed, and, unless early, what is young.

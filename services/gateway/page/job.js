@@ -15,6 +15,8 @@ function banner(job) {
     [tone, title, why] = ["warn", "Services are missing", `Start ${job.missing.join(", ")}. Events wait on the stream meanwhile.`];
   } else if (troubled.length) {
     [tone, why] = ["warn", `${counted(failed || troubled.length, "table")} ${failed ? "failed" : "being retried"}. The others go on, and no event is lost.`];
+  } else if (job.warnings.length) {
+    [tone, why] = ["warn", "No table has failed, but something needs attention."];
   }
   return h(`section.${tone}`, h("h1", title), h("p", why),
     h("div.pills", Object.entries(job.services).map(([name, replicas]) => h(replicas ? "span.pill" : "span.pill.bad", `${name} ×${replicas}`))),

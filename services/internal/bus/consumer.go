@@ -96,14 +96,18 @@ func (s Stream) create(ctx context.Context, config jetstream.ConsumerConfig) (je
 		config.InactiveThreshold = 0
 		consumer, err = s.bus.JS.CreateConsumer(ctx, s.Name, config)
 	}
-	if errors.Is(err, jetstream.ErrMaximumConsumersLimit) {
-		return nil, fault.New(fault.Passing, fmt.Errorf("cannot make a consumer on the stream %s: %w", s.Name, ErrConsumerLimit),
-			"raise max_consumers of the stream or of the NATS account, or remove consumers that are not in use")
-	}
 	if err != nil {
-		return nil, Explain(fmt.Errorf("cannot make a consumer on the stream %s: %w", s.Name, err))
+		return nil, s.explainNoConsumer(err)
 	}
 	return consumer, nil
+}
+
+func (s Stream) explainNoConsumer(err error) error {
+	if errors.Is(err, jetstream.ErrMaximumConsumersLimit) {
+		return fault.New(fault.Passing, fmt.Errorf("cannot make a consumer on the stream %s: %w", s.Name, ErrConsumerLimit),
+			"raise max_consumers of the stream or of the NATS account, or remove consumers that are not in use")
+	}
+	return Explain(fmt.Errorf("cannot make a consumer on the stream %s: %w", s.Name, err))
 }
 
 // Forget asks for a consumer's removal, without waiting for it.

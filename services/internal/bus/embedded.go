@@ -2,10 +2,13 @@ package bus
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"log/slog"
+	"net"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -20,6 +23,8 @@ type EmbeddedOptions struct {
 	Host, Token string
 	// Port 0 takes any free one.
 	Port int
+	// Domain is the name of its JetStream domain, or "".
+	Domain string
 	// Dir holds the streams.
 	Dir string
 	// Sync is how often acknowledged messages are forced to disk. 0 is before each acknowledgement.
@@ -29,44 +34,89 @@ type EmbeddedOptions struct {
 // MaxMessage is the largest message that the embedded server takes.
 const MaxMessage = 8 << 20
 
-// Embedded is a running server.
-type Embedded struct{ server *server.Server }
+// embeddedName is the name that the embedded server gives its clients.
+const embeddedName = "lakemill-embedded"
+
+// Embedded is a running server. It restarts itself when that mends it: see supervise.
+type Embedded struct {
+	// config has the port that the first start took.
+	config *server.Options
+	url    string
+	log    *slog.Logger
+
+	// server belongs to the supervisor while that runs. It is nil after a restart that failed.
+	server         *server.Server
+	stopSupervisor func()
+}
 
 // StartEmbedded returns once the server takes connections.
 func StartEmbedded(options EmbeddedOptions, log *slog.Logger) (*Embedded, error) {
-	config := &server.Options{
-		ServerName: "lakemill", Host: cmp.Or(options.Host, "127.0.0.1"), Authorization: options.Token, Port: options.Port, NoSigs: true, MaxPayload: MaxMessage,
-		JetStream: true, StoreDir: options.Dir, SyncInterval: options.Sync, SyncAlways: options.Sync == 0, DisableJetStreamBanner: true,
+	e := &Embedded{log: log, config: &server.Options{
+		ServerName:             embeddedName,
+		Host:                   cmp.Or(options.Host, "127.0.0.1"),
+		Port:                   cmp.Or(options.Port, server.RANDOM_PORT),
+		Authorization:          options.Token,
+		NoSigs:                 true,
+		MaxPayload:             MaxMessage,
+		JetStream:              true,
+		JetStreamDomain:        options.Domain,
+		StoreDir:               options.Dir,
+		SyncInterval:           options.Sync,
+		SyncAlways:             options.Sync == 0,
+		DisableJetStreamBanner: true,
+	}}
+	if err := e.start(); err != nil {
+		return nil, err
 	}
-	if options.Port == 0 {
-		config.Port = server.RANDOM_PORT
+	e.url = strings.NewReplacer("//0.0.0.0:", "//127.0.0.1:", "//[::]:", "//[::1]:").Replace(e.server.ClientURL())
+	if address, ok := e.server.Addr().(*net.TCPAddr); ok {
+		e.config.Port = address.Port
 	}
-	s, err := server.NewServer(config)
+	ctx, cancel := context.WithCancel(context.Background())
+	var supervising sync.WaitGroup
+	supervising.Go(func() { e.supervise(ctx) })
+	e.stopSupervisor = func() {
+		cancel()
+		supervising.Wait()
+	}
+	return e, nil
+}
+
+func (e *Embedded) start() error {
+	s, err := server.NewServer(e.config.Clone())
 	if err != nil {
-		return nil, fmt.Errorf("cannot start NATS: %w", err)
+		return fmt.Errorf("cannot start NATS: %w", err)
 	}
-	logger := &serverLog{log: log}
+	logger := &serverLog{log: e.log}
 	s.SetLogger(logger, false, false)
 	s.Start()
 	for !s.ReadyForConnections(20 * time.Millisecond) {
 		if fatal := logger.fatal.Load(); fatal != nil {
 			s.Shutdown()
-			return nil, fault.New(fault.Lasting, errors.New("cannot start NATS: "+*fatal),
+			return fault.New(fault.Lasting, errors.New("cannot start NATS: "+*fatal),
 				"choose another --nats-port or --data, or use a server that is running with --nats")
 		}
 	}
-	return &Embedded{s}, nil
+	e.server = s
+	e.config.JetStreamMaxStore = s.JetStreamConfig().MaxStore
+	return nil
+}
+
+func (e *Embedded) shutDown() {
+	if e.server != nil {
+		e.server.Shutdown()
+		e.server.WaitForShutdown()
+	}
+	e.server = nil
 }
 
 // URL is where clients connect.
-func (e *Embedded) URL() string {
-	return strings.NewReplacer("//0.0.0.0:", "//127.0.0.1:", "//[::]:", "//[::1]:").Replace(e.server.ClientURL())
-}
+func (e *Embedded) URL() string { return e.url }
 
 // Stop returns once the streams are on disk.
 func (e *Embedded) Stop() {
-	e.server.Shutdown()
-	e.server.WaitForShutdown()
+	e.stopSupervisor()
+	e.shutDown()
 }
 
 // serverLog passes on the server's warnings, and keeps the error that stops it from starting.

@@ -2,23 +2,17 @@ package bus
 
 import (
 	"context"
-	"crypto/rand"
 	"encoding/json"
 	"errors"
 	"fmt"
-	"log/slog"
 	"strconv"
 	"time"
 
-	"github.com/ThreeDotsLabs/watermill"
 	wmnats "github.com/ThreeDotsLabs/watermill-nats/v2/pkg/nats"
 	"github.com/ThreeDotsLabs/watermill/message"
-	"github.com/ThreeDotsLabs/watermill/message/router/middleware"
 	"github.com/nats-io/nats.go"
-	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/lakemill/lakemill/events"
-	"github.com/lakemill/lakemill/services/internal/wake"
 )
 
 // Event is something to announce.
@@ -93,64 +87,3 @@ func (b *Bus) Publish(ctx context.Context, event Event) error {
 	}
 	return nil
 }
-
-// PoisonSubject gets a copy of each event that a service's handler could not take.
-const PoisonSubject = "lakemill.poison"
-
-// Follow calls handle with each new event on the subjects, through a Watermill router, until the
-// context ends. Events can be missed while the bus is away, so a handler only wakes a worker that
-// would look by itself sooner or later.
-func (b *Bus) Follow(ctx context.Context, subjects []string, handle func(subject string, body []byte) error) error {
-	config := jetstream.ConsumerConfig{
-		Durable: "follow-" + rand.Text(), DeliverSubject: b.Conn.NewInbox(), FilterSubjects: subjects, DeliverPolicy: jetstream.DeliverNewPolicy,
-		AckPolicy: jetstream.AckExplicitPolicy, MaxAckPending: 256, MemoryStorage: true, Replicas: 1, InactiveThreshold: time.Minute,
-	}
-	defer b.Stream(events.EventStream).Forget(config.Durable)
-	logger := watermill.NewSlogLogger(slog.New(slog.DiscardHandler))
-	// The subscription is a plain one on the consumer's delivery subject, so it outlives a consumer
-	// that must be made again. Each message is still acknowledged by hand.
-	subscriber, err := wmnats.NewSubscriberWithNatsConn(b.Conn, wmnats.SubscriberSubscriptionConfig{
-		Unmarshaler: marshaler{}, JetStream: wmnats.JetStreamConfig{Disabled: true, AckAsync: true},
-	}, logger)
-	if err != nil {
-		return err
-	}
-	poisoned, err := b.publisher(ctx, false)
-	if err != nil {
-		return err
-	}
-	poison, err := middleware.PoisonQueue(poisoned, PoisonSubject)
-	if err != nil {
-		return err
-	}
-	router, err := message.NewRouter(message.RouterConfig{CloseTimeout: requestTimeout}, logger)
-	if err != nil {
-		return err
-	}
-	router.AddMiddleware(poison, middleware.Retry{MaxRetries: 2, InitialInterval: 10 * time.Millisecond}.Middleware, middleware.Recoverer)
-	router.AddConsumerHandler("follow", config.DeliverSubject, sharedConnection{subscriber}, func(m *message.Message) error {
-		err := handle(m.Metadata.Get(subjectKey), m.Payload)
-		if err != nil {
-			b.Log.Warn("cannot take an event", "subject", m.Metadata.Get(subjectKey), "error", err)
-		}
-		return err
-	})
-	ctx, cancel := context.WithCancel(ctx)
-	kept := make(chan struct{})
-	go func() {
-		defer close(kept)
-		for ok := true; ok; ok = wake.Sleep(ctx, requestTimeout) {
-			attempt, cancel := context.WithTimeout(ctx, requestTimeout)
-			_, _ = b.JS.CreateOrUpdatePushConsumer(attempt, events.EventStream, config)
-			cancel()
-		}
-	}()
-	defer func() { cancel(); <-kept }()
-	return router.Run(ctx)
-}
-
-// sharedConnection keeps the router from closing the connection together with its subscriber, whose
-// subscription ends with the context.
-type sharedConnection struct{ message.Subscriber }
-
-func (sharedConnection) Close() error { return nil }

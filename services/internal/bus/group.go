@@ -60,14 +60,15 @@ func (b *Bus) Join(ctx context.Context, name string) (*Group, error) {
 	}
 	running, cancel := context.WithCancel(context.WithoutCancel(ctx))
 	var work sync.WaitGroup
+	stopWatching := b.leaseWatchers.join(running, g, b.watchLeases)
 	g.stop = func() {
 		cancel()
+		stopWatching()
 		work.Wait()
 		_ = beats.Unsubscribe()
 		g.say("bye")
 		_ = alive.Unsubscribe()
 	}
-	work.Go(func() { g.watchLeases(running) })
 	work.Go(func() {
 		for ok := true; ok; ok = wake.Sleep(running, beatInterval) {
 			g.say("here")

@@ -4,11 +4,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
 
-	"github.com/lakemill/lakemill/events"
 	"github.com/lakemill/lakemill/services/internal/wake"
 )
 
@@ -21,8 +21,9 @@ type Lease struct {
 	// Lost ends when another member has taken the lease, because this one seemed dead.
 	Lost context.Context
 
-	group    *Group
-	key      string
+	group *Group
+	key   string
+	// revision is that of the stored entry. It is 0 for a lease that the bus had no room for.
 	revision uint64
 	lose     context.CancelFunc
 }
@@ -32,11 +33,10 @@ func (b *Bus) leaseBucket(ctx context.Context) (jetstream.KeyValue, error) {
 	defer cancel()
 	bucket, err := b.JS.KeyValue(ctx, LeaseBucket)
 	if errors.Is(err, jetstream.ErrBucketNotFound) {
-		// Leases must outlive a node if the events do, whichever replica happens to make the bucket.
-		var ingest *jetstream.StreamInfo
-		if ingest, err = b.Stream(events.IngestStream).Info(ctx); err == nil {
-			bucket, err = b.JS.CreateKeyValue(ctx, jetstream.KeyValueConfig{Bucket: LeaseBucket, Storage: jetstream.MemoryStorage, Replicas: ingest.Config.Replicas})
+		if err := b.createLeaseBucket(ctx); err != nil {
+			return nil, err
 		}
+		bucket, err = b.JS.KeyValue(ctx, LeaseBucket)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("cannot set up the bucket %s: %w", LeaseBucket, err)
@@ -106,7 +106,9 @@ func (g *Group) try(ctx context.Context, key string, dead func(id string) bool) 
 	}
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if lease.revision = revision; err != nil {
+	lease.revision = revision
+	// The work that waits for a lease is what empties a full bus, so it goes on without one.
+	if err != nil && !isOutOfRoom(err) {
 		delete(g.held, key)
 		return nil, errors.Is(err, jetstream.ErrKeyExists)
 	}
@@ -118,7 +120,7 @@ func (l *Lease) Release() {
 	g := l.group
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(l.Lost), time.Second)
 	defer cancel()
-	if g.bus.Conn.IsConnected() {
+	if l.revision != 0 && g.bus.Conn.IsConnected() {
 		if bucket, err := g.bus.leaseBucket(ctx); err == nil {
 			_ = bucket.Delete(ctx, l.key, jetstream.LastRevision(l.revision))
 		}
@@ -130,21 +132,36 @@ func (l *Lease) Release() {
 	g.freed.Raise()
 }
 
-// watchLeases notices leases that are freed, and own ones that were taken. It starts again now and
-// then, since a watch does not survive the loss of its bucket.
-func (g *Group) watchLeases(ctx context.Context) {
+// watchLeases tells the process's groups of every change to a lease. It starts again now and then,
+// since a watch does not survive the loss of its bucket.
+func (b *Bus) watchLeases(ctx context.Context) {
 	for ok := true; ok; ok = wake.Sleep(ctx, beatInterval/10) {
-		round, cancel := context.WithTimeout(ctx, 30*time.Second)
-		if bucket, err := g.bus.leaseBucket(round); err == nil {
-			if watcher, err := bucket.Watch(round, g.name+".>"); err == nil {
-				for entry := range watcher.Updates() {
-					if entry != nil {
-						g.notice(round, bucket, entry)
-					}
-				}
+		b.watchLeasesFor(ctx, 30*time.Second)
+	}
+}
+
+func (b *Bus) watchLeasesFor(ctx context.Context, duration time.Duration) {
+	ctx, cancel := context.WithTimeout(ctx, duration)
+	defer cancel()
+	bucket, err := b.leaseBucket(ctx)
+	if err != nil {
+		return
+	}
+	watcher, err := bucket.WatchAll(ctx)
+	if err != nil {
+		// Without a watch, those who wait for a lease still ask for it twice a second.
+		wake.Sleep(ctx, beatInterval)
+		return
+	}
+	for entry := range watcher.Updates() {
+		if entry == nil {
+			continue
+		}
+		for _, g := range b.leaseWatchers.list() {
+			if strings.HasPrefix(entry.Key(), g.name+".") {
+				g.notice(ctx, bucket, entry)
 			}
 		}
-		cancel()
 	}
 }
 

@@ -55,7 +55,6 @@ func (r *Reader) Drain(ctx context.Context, each func(subject string, sequence u
 type refusal struct{ error }
 
 func (r *Reader) fetch(ctx context.Context, each func(subject string, sequence uint64, body []byte) error) (more bool, err error) {
-	const batch = 512
 	if r.consumer == nil {
 		if r.consumer, err = r.stream.consume(ctx, r.cursor, r.filters, false); err != nil {
 			return false, err
@@ -70,6 +69,10 @@ func (r *Reader) fetch(ctx context.Context, each func(subject string, sequence u
 	}
 	if info.Delivered.Consumer != r.received {
 		return false, errSkipped
+	}
+	batch := 512
+	if limit := info.Config.MaxRequestBatch; limit > 0 {
+		batch = min(batch, limit)
 	}
 	// An empty fetch also keeps the consumer from being taken as abandoned.
 	messages, err := r.consumer.FetchNoWait(batch)

@@ -145,6 +145,7 @@ func (g *gatherer) lookAtBus(ctx context.Context) {
 	}
 	g.Services[service.Gateway] = replicas[service.Gateway]
 	if info, err := g.bus.Stream(events.IngestStream).Subjects(ctx, events.KindIngest.All()); !g.warn(err) {
+		g.checkBus(ctx, info)
 		for subject, count := range info.State.Subjects {
 			if _, table := events.ParseSubject(subject); table != "" {
 				g.tables[table] = true

@@ -110,7 +110,7 @@ func (s *Server) ready(w http.ResponseWriter, r *http.Request) {
 		err = check(ctx)
 	}
 	if err != nil {
-		http.Error(w, err.Error(), http.StatusServiceUnavailable)
+		http.Error(w, fault.Describe(err), http.StatusServiceUnavailable)
 		return
 	}
 	fmt.Fprintln(w, "ok")

@@ -1,0 +1,96 @@
+package bus
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/lakemill/lakemill/events"
+	"github.com/lakemill/lakemill/services/internal/fault"
+	"github.com/lakemill/lakemill/services/internal/subject"
+)
+
+// rule is one way in which a stream that someone else has made or edited can be unfit for lakemill.
+type rule struct {
+	broken bool
+	// problem names the setting, and says what it does.
+	problem string
+	// remedy is the edit that mends it, or "" if the server allows no such edit.
+	remedy string
+}
+
+// checkFitness returns a lasting error that names everything wrong with the ingest or the event stream.
+func checkFitness(config jetstream.StreamConfig) error {
+	var rules []rule
+	switch config.Name {
+	case events.IngestStream:
+		rules = append(commonRules(config), ingestRules(config)...)
+	case events.EventStream:
+		rules = append(commonRules(config), eventRules(config)...)
+	}
+	var problems, remedies []string
+	for _, r := range rules {
+		if r.broken {
+			problems = append(problems, r.problem)
+			remedies = append(remedies, r.remedy)
+		}
+	}
+	if len(problems) == 0 {
+		return nil
+	}
+	hint := fmt.Sprintf("with `nats stream edit %s`, %s", config.Name, strings.Join(slices.Compact(remedies), ", and "))
+	if slices.Contains(remedies, "") {
+		hint = fmt.Sprintf("NATS cannot change that in place: save any messages that you still need, "+
+			"and delete the stream with `nats stream rm %s`, so that lakemill makes it anew", config.Name)
+	}
+	return fault.Lastingf(hint, "lakemill cannot rely on the stream %s: %s", config.Name, strings.Join(problems, "; "))
+}
+
+func commonRules(c jetstream.StreamConfig) []rule {
+	return []rule{
+		{c.Retention == jetstream.WorkQueuePolicy, "its retention is workqueue, which removes a message once it is read", ""},
+		{c.Retention == jetstream.InterestPolicy, "its retention is interest, which drops messages while nobody reads", "set retention to limits"},
+		{c.Mirror != nil, "it is a mirror, to which nobody can publish", ""},
+		{c.Sealed, "it is sealed, so it takes no messages", ""},
+		{c.NoAck, "no_ack is set, so a publisher cannot know that a message is stored", "turn no_ack off"},
+		{c.SubjectTransform != nil, "its subject_transform changes which table a message belongs to", "remove subject_transform"},
+		{c.AllowMsgCounter, "allow_msg_counter is set, so it takes only counters", ""},
+	}
+}
+
+func ingestRules(c jetstream.StreamConfig) []rule {
+	const drops = "which drops messages before they are committed"
+	discardsOld := c.Discard == jetstream.DiscardOld
+	return []rule{
+		{
+			!slices.Equal(c.Subjects, []string{events.KindIngest.All()}),
+			fmt.Sprintf("its subjects are %v, and not just %s", c.Subjects, events.KindIngest.All()),
+			"set subjects to " + events.KindIngest.All(),
+		},
+		{discardsOld && c.MaxMsgs > 0, fmt.Sprintf("it has max_msgs %d with discard old, %s", c.MaxMsgs, drops), "set discard to new"},
+		{discardsOld && c.MaxBytes > 0, fmt.Sprintf("it has max_bytes %d with discard old, %s", c.MaxBytes, drops), "set discard to new"},
+		{
+			c.MaxMsgsPerSubject > 0 && (discardsOld || !c.DiscardNewPerSubject),
+			fmt.Sprintf("it has max_msgs_per_subject %d without discard_new_per_subject, %s", c.MaxMsgsPerSubject, drops),
+			"set discard to new with discard_new_per_subject",
+		},
+		{c.MaxAge > 0, fmt.Sprintf("it has max_age %s, %s", c.MaxAge, drops), "set max_age to 0"},
+		{c.AllowRollup, "allow_rollup_hdrs is set, so one message can remove the others", "turn allow_rollup_hdrs off"},
+		{c.AllowMsgTTL, "allow_msg_ttl is set, so a message can expire before it is committed", ""},
+		{c.AllowMsgSchedules, "allow_msg_schedules is set, so one message can replace another", ""},
+		{c.Storage == jetstream.MemoryStorage, "its storage is memory, which a restart of NATS empties", ""},
+		{c.PersistMode == jetstream.AsyncPersistMode, "its persist_mode is async, which acknowledges messages before they are written", ""},
+		{c.DenyPurge, "deny_purge is set, so committed messages cannot be removed", ""},
+	}
+}
+
+// eventRules allow limits, since announcements are made again from the tables.
+func eventRules(c jetstream.StreamConfig) []rule {
+	missing := slices.DeleteFunc(eventConfig().Subjects, func(needed string) bool {
+		return slices.ContainsFunc(c.Subjects, func(has string) bool { return subject.Covers(has, needed) })
+	})
+	list := strings.Join(missing, ", ")
+	return []rule{{len(missing) > 0, "its subjects lack " + list, "add " + list + " to its subjects"}}
+}
