@@ -3,7 +3,7 @@ TOOLS ?= $(HOME)/.cache/lakemill-tools
 # RACE=1 runs the tests, and the binary that they start, under the race detector. It needs a C compiler.
 RACE_FLAG = $(if $(RACE),-race)
 
-.PHONY: build dist run test test-interop lint bench bench-commits bench-keyed soak docs
+.PHONY: build dist run test test-interop lint bench bench-commits bench-keyed soak soak-model soak-chaos docs
 
 build:
 	CGO_ENABLED=0 go build -trimpath -o bin/lakemill ./services/lakemill
@@ -49,8 +49,13 @@ bench-keyed:
 	scripts/install-tools $(TOOLS) nats minio
 	$(BENCH) Upserts
 
-# SOAK is how long the faults go on, and SEED their order.
-soak:
+# SOAK is how long each of the two goes on, and SEED is its first seed. docs/testing.md describes them.
+soak: soak-model soak-chaos
+
+soak-model:
+	SOAK=$(or $(SOAK),30m) go test $(RACE_FLAG) ./e2e -v -count=1 -timeout 0 -run TheProductEqualsItsModel
+
+soak-chaos:
 	scripts/install-tools $(TOOLS) minio nats pyiceberg
 	LAKEMILL_TOOLS=$(TOOLS) SOAK=$(or $(SOAK),30m) go test -tags interop ./e2e -v -count=1 -timeout 0 -run InteropChaos
 
