@@ -45,7 +45,15 @@ func readCleaned(ctx context.Context, table *catalog.Table) (cleaned, error) {
 // expired reports whether the files that only a snapshot has may go. It is readable for the keep
 // duration, and for as long as it was current; after both comes the grace for queries under way.
 func expired(snapshot, next *catalog.Snapshot, u settings.Upkeep, now time.Time) bool {
+	if isTruncate(next) {
+		// What the next commit did is read from the files that it removed, so they stay as long as it does.
+		snapshot = next
+	}
 	return now.Sub(snapshot.Time()) >= u.KeepDuration+u.CleanGrace && now.Sub(next.Time()) >= u.CleanGrace
+}
+
+func isTruncate(snapshot *catalog.Snapshot) bool {
+	return snapshot.Summary()[commit.SummaryTruncated] != ""
 }
 
 // clean goes through the expired snapshots in order. What a snapshot has and the next one lacks is

@@ -88,7 +88,7 @@ func isPinned(head *catalog.Table, snapshot *catalog.Snapshot) bool {
 	return false
 }
 
-// addReachable adds the key of every file that a snapshot needs.
+// addReachable adds the key of every file that a snapshot needs. A truncate needs those that it removed, for `scan --added`.
 func addReachable(ctx context.Context, head *catalog.Table, snapshot *catalog.Snapshot, keys map[string]bool) error {
 	add := func(url string) (isNew bool) {
 		key, err := head.Key(url)
@@ -106,6 +106,13 @@ func addReachable(ctx context.Context, head *catalog.Table, snapshot *catalog.Sn
 				return nil
 			})
 		}
+	}
+	if err != nil || !isTruncate(snapshot) {
+		return err
+	}
+	removed, err := head.RemovedFiles(ctx, snapshot)
+	for _, file := range removed {
+		add(file.FilePath())
 	}
 	return err
 }
