@@ -32,7 +32,7 @@ type Committer struct {
 	OnConflict func()
 
 	// Rewriting is held by a writer while it replaces files. Upkeep that has lost a race to one takes it too.
-	Rewriting sync.Mutex
+	Rewriting Turn
 
 	turn sync.Mutex
 	head atomic.Pointer[catalog.Table]

@@ -46,11 +46,10 @@ func (c *compactor) choose(ctx context.Context, p *plan, files []catalog.File, s
 		anyDue = anyDue || due[i]
 	}
 	if anyDue {
-		release, err := c.takeSlot(ctx)
-		if err != nil {
+		// Counting the deleted rows takes as much memory as a rewrite, which then keeps the slot.
+		if err := c.takeSlot(ctx); err != nil {
 			return err
 		}
-		defer release()
 	}
 	// Files of older specs scatter over the new partitions, so they go together, to make few files.
 	var older task

@@ -44,6 +44,9 @@ type compactor struct {
 	commitID string
 	// damaged are the files that are left out of plans, by path.
 	damaged map[string]damage
+	// hasSlot is set while the compactor holds one of the service's rewrite slots, and writerPaused while
+	// it keeps the table's writer from committing.
+	hasSlot, writerPaused bool
 }
 
 type damage struct {
@@ -92,27 +95,11 @@ func (c *compactor) compact(ctx context.Context, s *settings.Table, o *order.Pro
 	c.commitID = ""
 	for attempt := 1; ; attempt++ {
 		// Under steady updates, a writer that rewrites files or deletes by position would spoil every plan.
-		if attempt == 2 {
-			c.committer.Rewriting.Lock()
-			defer c.committer.Rewriting.Unlock()
-		}
-		head, err := c.load(ctx)
-		if err != nil {
+		pausesWriter := attempt > 1 && s.NamesFiles()
+		err := c.compactOnce(ctx, s, policy, o, pausesWriter)
+		if o != nil && o.DryRun {
 			return err
 		}
-		if o == nil || !o.DryRun {
-			if _, err := c.committer.CleanFailed(ctx, commit.OwnerUpkeep, policy, time.Now()); err != nil {
-				return fault.At("clean", err)
-			}
-		}
-		p, err := c.plan(ctx, head, s, o)
-		if err != nil {
-			return fault.At("plan", err)
-		}
-		if reportPlan(o, p); o != nil && o.DryRun {
-			return nil
-		}
-		err = c.execute(ctx, p, s, policy, o)
 		if errors.Is(err, commit.ErrStale) && attempt < races {
 			continue
 		}
@@ -128,6 +115,39 @@ func (c *compactor) compact(ctx context.Context, s *settings.Table, o *order.Pro
 		}
 		return cmp.Or(err, c.damageReport())
 	}
+}
+
+func (c *compactor) compactOnce(ctx context.Context, s *settings.Table, policy commit.Policy, o *order.Progress, pausesWriter bool) error {
+	defer c.releaseSlot()
+	defer c.resumeWriter()
+	dryRun := o != nil && o.DryRun
+	head, err := c.load(ctx)
+	if err != nil {
+		return err
+	}
+	if !dryRun {
+		if _, err := c.committer.CleanFailed(ctx, commit.OwnerUpkeep, policy, time.Now()); err != nil {
+			return fault.At("clean", err)
+		}
+	}
+	if pausesWriter {
+		if err := c.pauseWriter(ctx); err != nil {
+			return err
+		}
+		head, err = c.load(ctx)
+		if err != nil {
+			return err
+		}
+	}
+	p, err := c.plan(ctx, head, s, o)
+	if err != nil {
+		return fault.At("plan", err)
+	}
+	reportPlan(o, p)
+	if dryRun {
+		return nil
+	}
+	return c.execute(ctx, p, s, policy, o)
 }
 
 // noteDamage reports whether an error is that of a damaged file.
@@ -157,15 +177,17 @@ func (c *compactor) execute(ctx context.Context, p *plan, s *settings.Table, pol
 	if len(p.tasks) == 0 && !p.idleDeletes() {
 		return nil
 	}
-	release, err := c.takeSlot(ctx)
-	if err != nil {
-		return err
-	}
-	defer release()
 	for tasks, first := p.tasks, true; first || len(tasks) > 0; first = false {
 		count, bytes := 0, int64(0)
 		for ; count < len(tasks) && count < commitTasks && bytes < commitBytes; count++ {
 			bytes += tasks[count].bytes()
+		}
+		if c.writerPaused {
+			// Each further commit would queue for a slot again, and the writer would wait for other tables.
+			count = len(tasks)
+		}
+		if err := c.takeSlot(ctx); err != nil {
+			return err
 		}
 		if err := c.commit(ctx, p, tasks[:count], count == len(tasks), s, policy, o); err != nil {
 			return err
@@ -173,16 +195,6 @@ func (c *compactor) execute(ctx context.Context, p *plan, s *settings.Table, pol
 		tasks = tasks[count:]
 	}
 	return nil
-}
-
-// takeSlot waits for the memory that a rewrite needs.
-func (c *compactor) takeSlot(ctx context.Context) (release func(), err error) {
-	select {
-	case c.rewrites <- struct{}{}:
-		return func() { <-c.rewrites }, nil
-	case <-ctx.Done():
-		return nil, ctx.Err()
-	}
 }
 
 // commit rewrites the tasks and replaces their files. Appends that come meanwhile do not disturb it.
@@ -220,6 +232,8 @@ func (c *compactor) commit(ctx context.Context, p *plan, tasks []task, last bool
 			change.Add, change.Needs = append(change.Add, folded), append(change.Needs, file.FilePath())
 		}
 	}
+	p.deletes.Rest()
+	c.releaseSlot()
 	if change.Remove = append(change.Remove, p.retire(slices.Concat(change.Remove, change.Needs))...); len(change.Remove)+len(change.Add) == 0 {
 		return nil
 	}
