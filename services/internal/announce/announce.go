@@ -19,6 +19,7 @@ import (
 	"github.com/lakemill/lakemill/services/internal/bus"
 	"github.com/lakemill/lakemill/services/internal/catalog"
 	"github.com/lakemill/lakemill/services/internal/commit"
+	"github.com/lakemill/lakemill/services/internal/store"
 	"github.com/lakemill/lakemill/services/internal/wake"
 )
 
@@ -88,11 +89,14 @@ func (a *Announcer) last(ctx context.Context, table *catalog.Table) (onStream ui
 
 func (a *Announcer) publish(ctx context.Context, table *catalog.Table, snapshot *catalog.Snapshot, last uint64) error {
 	event := Event(table, snapshot)
-	var files []catalog.File
-	if event.AddedFiles > 0 {
-		var err error
-		if files, err = table.AddedFiles(ctx, snapshot); err != nil {
-			return err
+	files, err := addedFiles(ctx, table, snapshot, event)
+	if err != nil {
+		return err
+	}
+	if event.AddedFiles == 0 && len(files) > 0 {
+		event.AddedFiles = int64(len(files))
+		if event.Operation != commit.Replace {
+			event.AddedRows = catalog.TotalsOf(files).Records
 		}
 	}
 	id := table.UUID + "-" + event.SnapshotID
@@ -104,6 +108,20 @@ func (a *Announcer) publish(ctx context.Context, table *catalog.Table, snapshot 
 		}
 	}
 	return a.Bus.Publish(ctx, bus.Event{Kind: events.KindCommit, Subject: events.KindCommit.Subject(table.Name), ID: id, Body: event, After: &last})
+}
+
+// addedFiles returns the files to announce with a commit. There are none for a snapshot that has been
+// cleaned away, which a bus that was restored from a backup, or a second job's, has yet to hear of.
+func addedFiles(ctx context.Context, table *catalog.Table, snapshot *catalog.Snapshot, event events.Commit) ([]catalog.File, error) {
+	// A summary that an engine committed straight to an outside catalog need not count its files.
+	if event.AddedFiles == 0 && event.Origin != events.OriginOutside {
+		return nil, nil
+	}
+	files, err := table.AddedFiles(ctx, snapshot)
+	if errors.Is(err, store.ErrNotFound) && table.Snapshot(snapshot.ID) == nil {
+		return nil, nil
+	}
+	return files, err
 }
 
 // Event is a snapshot's commit event.
