@@ -27,15 +27,18 @@ func tablesCommand(a *access) *cobra.Command {
 			out := newGrid("TABLE", "ROWS", "FILES", "SIZE", "LAST COMMIT")
 			for _, name := range names {
 				table, err := catalog.Read(cmd.Context(), files, name)
+				var s describe.Summary
+				if err == nil {
+					s, err = describe.Summarize(cmd.Context(), table)
+				}
 				switch {
 				case errors.Is(err, catalog.ErrNoTable):
 				case err != nil:
 					warn(string(name) + ": " + fault.Describe(err))
 					failed = quietExit(exitFailed)
 				case a.json:
-					failed = errors.Join(failed, printJSON(describe.Summarize(table)))
+					failed = errors.Join(failed, printJSON(s))
 				default:
-					s := describe.Summarize(table)
 					out.add(string(name), humanize.Comma(s.Rows), humanize.Comma(s.Files), size(s.Bytes), ago(s.LastCommit))
 				}
 			}

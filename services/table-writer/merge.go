@@ -41,7 +41,7 @@ func (a *attempt) keyOptions(options *decode.Options) error {
 		path := a.columns.Find(name)
 		return path != nil && path.Last().ID == id
 	}
-	if a.state.Key != nil && a.began.Current().Summary().Int("total-data-files") > 0 && !slices.EqualFunc(a.state.Key, s.RecordKey, sameColumn) {
+	if a.state.Key != nil && a.began.MayHaveRows() && !slices.EqualFunc(a.state.Key, s.RecordKey, sameColumn) {
 		return fault.Lastingf("set hoodie.datasource.write.recordkey.field to their names, which `lakemill describe` shows",
 			"the rows of %s are keyed by other columns than %s; one may have been renamed", a.name, strings.Join(s.RecordKey, ", "))
 	}

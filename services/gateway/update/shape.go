@@ -154,7 +154,7 @@ func (e *editor) checkShape() error {
 	}
 	// A snapshot with no parent replaces every row.
 	current := e.Current()
-	if root == e.head.Columns() || current == nil || e.head.Current().Summary().Int("total-data-files") == 0 || current.ParentID == nil && e.head.Snapshot(current.ID) == nil {
+	if root == e.head.Columns() || current == nil || !e.head.MayHaveRows() || current.ParentID == nil && e.head.Snapshot(current.ID) == nil {
 		return nil
 	}
 	return checkEvolution(e.head.Columns(), root)

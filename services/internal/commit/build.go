@@ -98,6 +98,10 @@ func (b *builder) build(ctx context.Context, head *catalog.Table) (*catalog.Meta
 	if err != nil {
 		return nil, err
 	}
+	counts, err := countsAfter(ctx, head, c.Add, removed)
+	if err != nil {
+		return nil, err
+	}
 	var list bytes.Buffer
 	if err := iceberg.WriteManifestList(2, &list, fields.ID, fields.ParentID, &fields.Sequence, 0, manifests); err != nil {
 		return nil, err
@@ -107,7 +111,7 @@ func (b *builder) build(ctx context.Context, head *catalog.Table) (*catalog.Meta
 		return nil, err
 	}
 
-	next.Snapshots = append(next.Snapshots, catalog.NewSnapshot(fields, summarize(head, c, removed)))
+	next.Snapshots = append(next.Snapshots, catalog.NewSnapshot(fields, summarize(head, c, counts)))
 	next.SnapshotLog = append(next.SnapshotLog, catalog.SnapshotLogEntry{TimestampMS: fields.TimestampMS, SnapshotID: fields.ID})
 	main := next.Refs[catalog.MainBranch]
 	main.SnapshotID, main.Type = fields.ID, "branch"

@@ -75,6 +75,10 @@ type Change struct {
 
 	// tags are what the hooks returned.
 	tags map[string]string
+	// removed are the files of Remove, and counts the summary keys that Iceberg defines. Both are set
+	// only for an engine's snapshot, from its manifests.
+	removed []catalog.File
+	counts  catalog.Summary
 }
 
 // Move takes one position forward.

@@ -34,6 +34,9 @@ func inspect(ctx context.Context, before *catalog.Table, snapshot *catalog.Snaps
 	if err == nil {
 		err = checkAdded(ctx, before, snapshot, change)
 	}
+	if err == nil {
+		err = countChange(ctx, before, snapshot, change)
+	}
 	if errors.Is(err, store.ErrNotFound) || fault.ClassOf(err) == fault.Lasting && !errors.Is(err, ErrInvalid) {
 		return Invalid("%v", err)
 	}
@@ -60,6 +63,7 @@ func readChange(ctx context.Context, before *catalog.Table, snapshot *catalog.Sn
 			file := catalog.File{DataFile: entry.DataFile(), Sequence: entry.SequenceNum()}
 			if entry.Status() == iceberg.EntryStatusDELETED {
 				change.Remove = append(change.Remove, file.FilePath())
+				change.removed = append(change.removed, file)
 				return nil
 			} else if entry.Status() == iceberg.EntryStatusADDED {
 				change.Add = append(change.Add, file)
@@ -71,6 +75,20 @@ func readChange(ctx context.Context, before *catalog.Table, snapshot *catalog.Sn
 		})
 	}
 	return err
+}
+
+// countChange works out what the snapshot's summary should say. An engine may leave out every count.
+func countChange(ctx context.Context, before *catalog.Table, snapshot *catalog.Snapshot, change *Change) error {
+	totals, err := before.Totals(ctx, snapshot)
+	if err != nil {
+		return err
+	}
+	change.counts = fileCounts(catalog.TotalsOf(change.Add), catalog.TotalsOf(change.removed))
+	change.counts.SetTotals(totals)
+	if change.Operation != Replace {
+		change.Rows = change.counts.Int("added-records")
+	}
+	return nil
 }
 
 // checkAdded is the engine's share of the checks on files. A rewrite of delete files may keep deletes

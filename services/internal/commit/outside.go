@@ -168,7 +168,7 @@ func (o *outsider) examine(ctx context.Context, next *catalog.Table, snapshot *c
 	summary := snapshot.Summary()
 	change := &Change{
 		ID: cmp.Or(summary[SummaryCommitID], uuid.NewString()), Operation: summary["operation"], Origin: events.OriginOutside,
-		Columns: next.Columns(), Spec: next.Spec(next.DefaultSpecID), Rows: OutsideRows(summary),
+		Columns: next.Columns(), Spec: next.Spec(next.DefaultSpecID),
 	}
 	before := next.With(next.Clone())
 	if before.CurrentSnapshotID = -1; snapshot.ParentID != nil {
@@ -197,6 +197,7 @@ func OutsideRows(summary catalog.Summary) int64 {
 
 func (o *outsider) summarize(head *catalog.Table, next *catalog.Metadata, snapshot *catalog.Snapshot, change *Change, previous int64) catalog.Summary {
 	summary := snapshot.Summary()
+	maps.Copy(summary, change.counts)
 	if !byLakemill(summary) {
 		maps.DeleteFunc(summary, func(key, _ string) bool {
 			return strings.HasPrefix(key, "lakemill.") || strings.HasPrefix(key, TagPrefix)

@@ -6,8 +6,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/apache/iceberg-go"
-
 	"github.com/lakemill/lakemill/services/internal/catalog"
 )
 
@@ -37,35 +35,11 @@ const (
 	SummaryBranch  = "lakemill.branch"
 )
 
-func summarize(head *catalog.Table, c *Change, removed []catalog.File) catalog.Summary {
+// summarize makes the summary of a change. counts are the keys that Iceberg defines.
+func summarize(head *catalog.Table, c *Change, counts catalog.Summary) catalog.Summary {
 	parent := head.Current().Summary()
 	summary := catalog.Summary{"operation": c.Operation, SummaryOrigin: string(c.Origin)}
-	for _, total := range []string{"total-records", "total-files-size", "total-data-files", "total-delete-files", "total-position-deletes", "total-equality-deletes"} {
-		summary.Add(total, parent.Int(total))
-	}
-	count := func(files []catalog.File, sign int64, dataVerb, otherVerb string) {
-		add := func(verb, what string, n int64) {
-			summary.Add(verb+"-"+what, n)
-			summary.Add("total-"+what, sign*n)
-		}
-		for _, file := range files {
-			add(otherVerb, "files-size", file.FileSizeBytes())
-			switch file.ContentType() {
-			case iceberg.EntryContentData:
-				add(dataVerb, "data-files", 1)
-				add(dataVerb, "records", file.Count())
-			case iceberg.EntryContentPosDeletes:
-				add(otherVerb, "delete-files", 1)
-				add(otherVerb, "position-deletes", file.Count())
-			case iceberg.EntryContentEqDeletes:
-				add(otherVerb, "delete-files", 1)
-				add(otherVerb, "equality-deletes", file.Count())
-			}
-		}
-	}
-	count(c.Add, 1, "added", "added")
-	count(removed, -1, "deleted", "removed")
-
+	maps.Copy(summary, counts)
 	for key, n := range map[string]int64{
 		SummaryRows: c.Rows, SummaryRejected: c.Rejected, SummaryRescued: c.Rescued, SummaryRun: c.Run, SummaryShard: int64(c.Shard),
 		SummaryPrevious: head.LastSequence, SummaryAllRejected: AllRejected(head.Metadata) + c.Rejected,

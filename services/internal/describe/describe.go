@@ -23,17 +23,17 @@ type Summary struct {
 	LastCommit       *time.Time   `json:"lastCommit"`
 }
 
-// Summarize reads no other file.
-func Summarize(table *catalog.Table) Summary {
-	totals := table.Current().Summary()
-	summary := Summary{
-		Table: table.Name, MetadataLocation: table.MetadataLocation,
-		Rows: commit.Rows(table.Current()), Files: totals.Int("total-data-files"), Bytes: totals.Int("total-files-size"),
+// Summarize reads no other file, unless an engine has left the totals out of the current snapshot.
+func Summarize(ctx context.Context, table *catalog.Table) (Summary, error) {
+	totals, rows, err := commit.CurrentTotals(ctx, table)
+	if err != nil {
+		return Summary{}, err
 	}
+	summary := Summary{Table: table.Name, MetadataLocation: table.MetadataLocation, Rows: rows, Files: totals.DataFiles, Bytes: totals.Bytes}
 	if current := table.Current(); current != nil {
 		summary.LastCommit = new(current.Time())
 	}
-	return summary
+	return summary, nil
 }
 
 // Description is a table's columns and its files by format.
@@ -83,9 +83,13 @@ type File struct {
 
 // Table describes a table, but for its FileList.
 func Table(ctx context.Context, table *catalog.Table) (Description, error) {
+	summary, err := Summarize(ctx, table)
+	if err != nil {
+		return Description{}, err
+	}
 	columns := table.Columns()
 	d := Description{
-		Summary: Summarize(table), SnapshotID: strconv.FormatInt(table.CurrentSnapshotID, 10),
+		Summary: summary, SnapshotID: strconv.FormatInt(table.CurrentSnapshotID, 10),
 		PartitionBy: table.Spec(table.DefaultSpecID).Terms(columns), Formats: map[string]FileCount{},
 	}
 	for path := range columns.All() {

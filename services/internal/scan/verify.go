@@ -39,7 +39,8 @@ func Verify(ctx context.Context, table *catalog.Table, progress func(done, total
 	if err != nil {
 		return verdict, err
 	}
-	totals, seen := table.Current().Summary(), map[string]bool{}
+	totalBytes := catalog.TotalsOf(files).Bytes
+	seen := map[string]bool{}
 	var done int64
 	for _, file := range files {
 		path := file.FilePath()
@@ -55,9 +56,11 @@ func Verify(ctx context.Context, table *catalog.Table, progress func(done, total
 		if seen[path], verdict.Files, done = true, verdict.Files+1, done+file.FileSizeBytes(); file.IsData() {
 			verdict.Rows += file.Count()
 		}
-		progress(done, totals.Int("total-files-size"))
+		progress(done, totalBytes)
 	}
-	if said := totals.Int("total-records"); said != verdict.Rows {
+	summary := table.Current().Summary()
+	_, stated := summary["total-records"]
+	if said := summary.Int("total-records"); stated && said != verdict.Rows {
 		verdict.Problems = append(verdict.Problems, Problem{table.MetadataLocation, fmt.Sprintf("the snapshot counts %d rows, and its manifests %d", said, verdict.Rows)})
 	}
 	return verdict, nil
