@@ -204,12 +204,15 @@ func TestAFullServerShowsAndIsDrained(t *testing.T) {
 			awaitReadiness(t, gateway, http.StatusOK)
 
 			// Twice as much again goes through, long before lakemill.ingest.keep has passed.
+			// The publisher never pauses, so it takes the room that announcements need too.
 			j.start("table-writer")
-			for end := 3 * sent; sent < end; sent++ {
-				eventually(t, "room on the bus", func() bool {
-					_, err := j.js.Publish(j.ctx(), "lakemill.ingest.a.b", paddedEvent(sent))
-					return err == nil
-				})
+			ctx := j.ctx()
+			for end := 3 * sent; sent < end; {
+				_, err := j.js.Publish(ctx, "lakemill.ingest.a.b", paddedEvent(sent))
+				require.NoError(t, ctx.Err(), "the bus stays full")
+				if err == nil {
+					sent++
+				}
 			}
 			j.flush("a.b")
 			j.requireIDs("a.b", sent)

@@ -98,7 +98,7 @@ func (a *access) connect(name string) (*nats.Conn, error) {
 
 func (a *access) checkDomain() error {
 	if strings.ContainsAny(a.domain, ".*> \t\r\n") {
-		return fault.New(fault.Lasting, usagef("--nats-domain takes a name with no dot, wildcard or space, not %q", a.domain), "")
+		return fault.New(fault.Lasting, usagef("%q is not a domain's name", a.domain), "give --nats-domain a name with no dot, wildcard or space")
 	}
 	return nil
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/nats-io/nats.go"
 
 	"github.com/lakemill/lakemill/events"
+	"github.com/lakemill/lakemill/services/internal/wake"
 )
 
 // Event is something to announce.
@@ -59,7 +60,7 @@ func (b *Bus) publisher(ctx context.Context, jetStream bool) (message.Publisher,
 	}, nil)
 }
 
-// Publish returns once the event is stored.
+// Publish returns once the event is stored. The error has ErrFull in its chain if the bus has no room for it.
 func (b *Bus) Publish(ctx context.Context, event Event) error {
 	body, err := json.Marshal(event.Body)
 	if err != nil {
@@ -77,7 +78,10 @@ func (b *Bus) Publish(ctx context.Context, event Event) error {
 	defer cancel()
 	publisher, err := b.publisher(ctx, true)
 	if err == nil {
-		err = publisher.Publish(event.Subject, m)
+		err = publishWhenRoom(ctx, publisher, event, m)
+	}
+	if isOutOfRoom(err) {
+		err = fmt.Errorf("%w: %w", ErrFull, err)
 	}
 	// A cluster answers with the second code while another publish on the subject is in flight.
 	if api, ok := errors.AsType[*nats.APIError](err); ok && (api.ErrorCode == nats.JSErrCodeStreamWrongLastSequence || api.ErrorCode == 10164) {
@@ -86,4 +90,17 @@ func (b *Bus) Publish(ctx context.Context, event Event) error {
 		return Explain(fmt.Errorf("cannot publish on %s: %w", event.Subject, err))
 	}
 	return nil
+}
+
+// publishWhenRoom lets the announcement of a commit wait a little on a full bus, since the messages of
+// that very commit are about to be purged. It asks often, because publishers want the same room.
+func publishWhenRoom(ctx context.Context, publisher message.Publisher, event Event, m *message.Message) error {
+	const patience, pause = 3 * time.Second, 10 * time.Millisecond
+	mayWait := event.Kind == events.KindCommit || event.Kind == events.KindFileAdded
+	for began := time.Now(); ; {
+		err := publisher.Publish(event.Subject, m)
+		if !mayWait || !isOutOfRoom(err) || time.Since(began) > patience || !wake.Sleep(ctx, pause) {
+			return err
+		}
+	}
 }
