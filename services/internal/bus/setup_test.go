@@ -137,8 +137,13 @@ func TestConsumersKeepToAStreamsLimits(t *testing.T) {
 	require.Contains(t, fault.Hint(err), "max_consumers")
 }
 
-func TestFollowersShareOneConsumer(t *testing.T) {
+func TestFollowersShareOneConsumerWithinTheStreamsLimits(t *testing.T) {
 	b := bustest.Connect(t, bustest.Server(t))
+	info, err := b.Stream(events.EventStream).Info(t.Context())
+	require.NoError(t, err)
+	info.Config.ConsumerLimits = jetstream.StreamConsumerLimits{MaxAckPending: 2, InactiveThreshold: 10 * time.Second}
+	_, err = b.JS.UpdateStream(t.Context(), info.Config)
+	require.NoError(t, err)
 	// Each follower joins when the consumer exists, so its subject has to be added.
 	for _, kind := range []events.Kind{events.KindCommit, events.KindFailure, events.KindConfig} {
 		ctx, cancel := context.WithCancel(t.Context())
