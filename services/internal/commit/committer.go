@@ -36,6 +36,8 @@ type Committer struct {
 
 	turn sync.Mutex
 	head atomic.Pointer[catalog.Table]
+	// proposals counts the engines' commits that are under way or waiting.
+	proposals atomic.Int32
 }
 
 // Lock queues the commits of a table. It returns the function that lets the next one go.

@@ -30,6 +30,10 @@ func Invalid(format string, args ...any) error {
 	return fault.New(fault.Lasting, fmt.Errorf("%w: %s", ErrInvalid, fmt.Sprintf(format, args...)), "")
 }
 
+// maxProposals bounds the proposals that wait for one table. Each holds one of the gateway's request slots, so
+// with no bound a table whose hook hangs would take them all.
+const maxProposals = 32
+
 // outsider is one proposal on its way through the loop.
 type outsider struct {
 	*Committer
@@ -48,6 +52,11 @@ type outsider struct {
 // The hooks run inside the lock: an engine's commit names its parent, so it would lose against every
 // commit that a writer made meanwhile.
 func (c *Committer) Propose(ctx context.Context, policy Policy, announce func(context.Context, *catalog.Table) error, propose Proposal) (*catalog.Table, error) {
+	waiting := c.proposals.Add(1)
+	defer c.proposals.Add(-1)
+	if waiting > maxProposals {
+		return nil, stale("%d other commits to %s are waiting, perhaps for a hook; try again", maxProposals, c.Table)
+	}
 	o := outsider{Committer: c, policy: policy, announce: announce, changes: map[int64]*Change{}}
 	return c.loop(ctx, policy.Lock, func(head *catalog.Table) (*catalog.Metadata, error) {
 		if o.tried != nil && o.tried.LastSequence > o.triedAfter {
