@@ -220,7 +220,9 @@ func branchManifests(ctx context.Context, head *catalog.Table) ([]iceberg.Manife
 }
 
 // checkFiles refuses a snapshot with a file that has a former id, and that the trusted manifests do not list.
-func checkFiles(ctx context.Context, table *catalog.Table, snapshot *catalog.Snapshot, trusted []iceberg.ManifestFile, former []FormerID) error {
+func checkFiles(
+	ctx context.Context, table *catalog.Table, snapshot *catalog.Snapshot, trusted []iceberg.ManifestFile, former []FormerID,
+) error {
 	manifests, err := table.Manifests(ctx, snapshot)
 	if err != nil {
 		return err

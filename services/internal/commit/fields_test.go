@@ -69,7 +69,8 @@ func TestNoBranchGoesBackBehindAChangeOfType(t *testing.T) {
 		require.ErrorIs(t, table.Propose(committest.SortBy(2)), commit.ErrInvalid)
 		table.RequireRows(`{"id":1,"price":10}`)
 
-		require.NoError(t, table.Propose(func(next *catalog.Metadata) { next.Refs["v1"] = catalog.Ref{SnapshotID: beforeTheChange, Type: "tag"} }))
+		tag := func(next *catalog.Metadata) { next.Refs["v1"] = catalog.Ref{SnapshotID: beforeTheChange, Type: "tag"} }
+		require.NoError(t, table.Propose(tag))
 		require.ErrorIs(t, table.Propose(committest.SetBranch("v1", beforeTheChange)), commit.ErrInvalid)
 		require.NoError(t, table.Propose(committest.SetBranch(catalog.MainBranch, beforeTheColumn)))
 	}

@@ -59,7 +59,8 @@ func FormerIDs(m *catalog.Metadata) ([]FormerID, error) {
 		if column == nil || m.Columns().FindID(first.Old) != nil {
 			continue
 		}
-		former = append(former, FormerID{ID: first.Old, Column: column, Widened: first.Widened && currentID == first.New, sequence: first.Sequence})
+		widened := first.Widened && currentID == first.New
+		former = append(former, FormerID{ID: first.Old, Column: column, Widened: widened, sequence: first.Sequence})
 	}
 	return former, nil
 }

@@ -22,6 +22,7 @@ import (
 	"github.com/lakemill/lakemill/services/internal/lock"
 	"github.com/lakemill/lakemill/services/internal/order"
 	"github.com/lakemill/lakemill/services/internal/partition"
+	"github.com/lakemill/lakemill/services/internal/schema"
 	"github.com/lakemill/lakemill/services/internal/service"
 	"github.com/lakemill/lakemill/services/internal/settings/settingstest"
 	"github.com/lakemill/lakemill/services/internal/store"
@@ -255,4 +256,27 @@ func TestCleaning(t *testing.T) {
 		require.Len(t, r.IDs(), 16)
 		require.Len(t, r.keys("a/b/data/"), 17, "archived snapshots keep their files")
 	})
+}
+
+// In an outside catalog nothing keeps an engine from rolling back behind a change of type.
+func TestCompactionErasesNothingAfterARollbackBehindAChangeOfType(t *testing.T) {
+	rolledBack := func(kind schema.Kind, value any) *rig {
+		r := newRig(t)
+		require.NoError(t, r.Finish(r.StageRows(committest.With(committest.Columns(), 2, "price", schema.Long), committest.Row(1, 10))))
+		first := r.Newest().CurrentSnapshotID
+		require.NoError(t, r.Finish(r.StageRewrite(committest.With(committest.Columns(), 3, "price", kind), committest.Row(1, value))))
+		r.Impose(committest.SetBranch(catalog.MainBranch, first))
+		return r
+	}
+
+	widened := rolledBack(schema.Double, 10.0)
+	require.NoError(t, widened.compact(convert, nil))
+	require.Equal(t, datafile.Parquet, widened.Files()[0].Format())
+	require.NotNil(t, widened.Files()[0].LowerBoundValues()[3], "the value is under the new field id")
+	widened.RequireRows(`{"id":1,"price":10}`)
+
+	retyped := rolledBack(schema.String, "10")
+	path := retyped.Files()[0].FilePath()
+	require.ErrorContains(t, retyped.compact(convert, nil), "before price changed its type")
+	require.Equal(t, path, retyped.Files()[0].FilePath())
 }

@@ -28,9 +28,8 @@ type Edit func(next *catalog.Metadata)
 // Propose commits an engine's edits the way the gateway does.
 func (t *Table) Propose(edits ...Edit) error {
 	announce := func(context.Context, *catalog.Table) error { return nil }
-	_, err := t.Committer.Propose(t.T.Context(), commit.Policy{Optimistic: true}, announce, func(head *catalog.Table) (*catalog.Metadata, error) {
-		return edited(head, edits), nil
-	})
+	proposal := func(head *catalog.Table) (*catalog.Metadata, error) { return edited(head, edits), nil }
+	_, err := t.Committer.Propose(t.T.Context(), commit.Policy{Optimistic: true}, announce, proposal)
 	return err
 }
 
