@@ -73,6 +73,9 @@ func (r *resolver) update(ctx context.Context, dryRun bool, edit func(*document)
 		if err != nil || dryRun || next.equal(current.document) {
 			return outcome, err
 		}
+		if err := r.decideBeginnings(ctx, current.Entries, next.Entries); err != nil {
+			return config.Outcome{}, err
+		}
 		if err := stored.Save(ctx, r.Store, current.number, next); errors.Is(err, store.ErrExists) {
 			continue
 		} else if err != nil {

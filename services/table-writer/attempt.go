@@ -24,14 +24,21 @@ import (
 
 // The stages, as failure events name them.
 const (
+	stageSettings = "settings"
 	stageOpen     = "open"
 	stageSource   = "source"
+	stageMemory   = "memory"
 	stageDecode   = "decode"
 	stageMerge    = "merge"
 	stageEncode   = "encode"
+	stageCount    = "count"
+	stageLock     = "lock"
 	stageUpload   = "upload"
+	stageHooks    = "hooks"
 	stageCommit   = "commit"
 	stageAnnounce = "announce"
+	stageClean    = "clean"
+	stageOrder    = "order"
 )
 
 // attempt writes a table under one value of its settings, until the first error. Each batch is
@@ -64,6 +71,10 @@ type attempt struct {
 	// unended counts the sealed batches that have not ended, and ended is raised when one does.
 	unended atomic.Int32
 	ended   wake.Signal
+	// holding is the attempt's share of the memory budget, but for the messages in its taps.
+	holding atomic.Int64
+	// shed drops all that waits behind the commit in hand, and ends the attempt after that commit.
+	shed func()
 	// commits and cleanAt belong to the commit stage.
 	commits int
 	cleanAt time.Time
@@ -74,8 +85,10 @@ type input struct {
 	*position.Start
 	tap   *source.Tap
 	spent []source.Message
-	// position is the last message that was taken, and scanned how far the stream is known to hold no other.
-	position, scanned uint64
+	// position is the last message that was taken, or where reading began.
+	position uint64
+	// scanned is how far the warehouse says that the stream holds no other.
+	scanned uint64
 }
 
 func (a *attempt) run(ctx context.Context) error {
@@ -84,24 +97,35 @@ func (a *attempt) run(ctx context.Context) error {
 	defer done()
 	working, abort := context.WithCancelCause(finishing)
 	defer abort(nil)
-	if err := a.begin(ctx, working); err != nil {
+	reading, stopReading := context.WithCancelCause(working)
+	defer stopReading(nil)
+	a.shed = func() { stopReading(errShed) }
+	if err := a.begin(ctx, reading); err != nil {
 		return err
 	}
 	a.sealed, a.squeezed, a.ended, a.due = make(chan *batch), wake.NewSignal(), wake.NewSignal(), time.NewTimer(time.Hour)
 	defer a.due.Stop()
+	if a.replay == nil {
+		a.enter("")
+		a.running.Store(a)
+		defer a.running.Store(nil)
+	}
 	encoded := make(chan *batch)
 	var stages sync.WaitGroup
-	stages.Go(func() { a.encodeAll(working, abort, encoded) })
+	stages.Go(func() { a.encodeAll(reading, abort, encoded) })
 	stages.Go(func() { a.commitAll(working, abort, encoded) })
 	err := fault.Guard(func() error {
 		if a.replay != nil {
-			return a.replayAll(working)
+			return a.replayAll(reading)
 		}
-		return a.decodeAll(ctx, working)
+		return a.decodeAll(ctx, reading)
 	})
 	close(a.sealed)
 	stages.Wait()
 	if cause := context.Cause(working); cause != nil {
+		return cause
+	}
+	if cause := context.Cause(reading); cause != nil {
 		return cause
 	}
 	return err
@@ -122,6 +146,13 @@ func (a *attempt) begin(ctx, working context.Context) error {
 	if err != nil {
 		return fault.At(stageOpen, err)
 	}
+	if head.Exists() {
+		a.existed.Store(true)
+	}
+	// Where a subject begins is stored before anything else can fail the table.
+	if err := a.decideBeginnings(ctx, inputs); err != nil {
+		return fault.At(stageSource, err)
+	}
 	if err := a.catchUp(ctx, head); err != nil {
 		return err
 	}
@@ -136,7 +167,8 @@ func (a *attempt) begin(ctx, working context.Context) error {
 	if a.decoder, err = decode.New(a.columns, a.lastID, options); err != nil {
 		return fault.At(stageDecode, err)
 	}
-	if a.reserveNames(); a.replay != nil {
+	a.reserveNames()
+	if a.replay != nil {
 		return nil
 	}
 	return fault.At(stageSource, a.findStarts(ctx, inputs))
@@ -164,38 +196,59 @@ func (a *attempt) reserveNames() {
 	}
 }
 
-func (a *attempt) findStarts(ctx context.Context, inputs []position.Input) error {
-	committed, anchors, waiting := map[string]uint64{}, map[string]position.Anchor{}, false
+func (a *attempt) decideBeginnings(ctx context.Context, inputs []position.Input) error {
 	for _, each := range inputs {
-		start, err := position.Find(ctx, a.Bus, each, a.state)
+		if each.Stream == events.IngestStream {
+			continue
+		}
+		watched, err := a.routes.Watched(ctx, a.settings)
 		if err != nil {
 			return err
 		}
-		if start.Warning != "" {
-			a.Log.Warn(start.Warning, "table", a.name)
+		if err := a.decider.Table(ctx, a.name, a.settings, each, a.state, watched); err != nil {
+			return err
 		}
-		in := &input{Start: start, position: start.After, scanned: start.After}
-		if each.Stream != events.IngestStream {
-			if err := position.FixSince(ctx, a.Bus, a.Store, a.name, a.settings); err != nil {
-				return err
-			}
-			if in.scanned, err = start.Scanned(ctx, a.Bus, a.Store, a.name, a.settings); err != nil {
-				return err
-			}
-			if first := start.Info.State.FirstSeq; first > in.scanned+1 {
-				return position.Gap(a.name, each.Stream, in.scanned, first)
-			}
-		}
-		next, err := a.Bus.Stream(each.Stream).Next(ctx, in.scanned, each.Filters...)
+	}
+	return nil
+}
+
+func (a *attempt) findStarts(ctx context.Context, inputs []position.Input) error {
+	committed, anchors := map[string]uint64{}, map[string]position.Anchor{}
+	anyWaiting := false
+	for _, each := range inputs {
+		start, err := a.findStart(ctx, each)
 		if err != nil {
 			return err
 		}
-		anchors[each.Stream] = position.Anchor{Created: start.Info.Created, Mark: start.Anchor}
-		a.sources, committed[each.Stream], waiting = append(a.sources, in), in.scanned, waiting || next.Sequence != 0
+		_, waiting, err := start.Waited(ctx, a.Bus)
+		if err != nil {
+			return err
+		}
+		anyWaiting = anyWaiting || waiting
+		committed[each.Stream] = start.Unread()
+		anchors[each.Stream] = start.Anchor()
+		a.sources = append(a.sources, &input{Start: start, position: start.Unread(), scanned: start.After})
 	}
 	a.update(func() { a.committed, a.anchors, a.wanted = committed, anchors, map[string]uint64{} })
-	if waiting {
+	if anyWaiting {
 		return nil
 	}
 	return a.health.Fine(ctx)
+}
+
+func (a *attempt) findStart(ctx context.Context, in position.Input) (*position.Start, error) {
+	start, err := position.Resume(ctx, a.Bus, a.Store, a.name, a.settings, in, a.state)
+	if err != nil {
+		return nil, err
+	}
+	if start.Warning != "" {
+		a.Log.Warn(start.Warning, "table", a.name)
+	}
+	if err := start.Gap(a.name, start.Info, start.After, start.Since); err != nil {
+		return nil, err
+	}
+	if start.Graced() {
+		err = start.SaveScan(ctx, a.Store, a.name, 0, position.Mark{Sequence: start.After, Time: position.End(start.Info).Time})
+	}
+	return start, err
 }

@@ -3,7 +3,6 @@ package tablewriter
 import (
 	"cmp"
 	"context"
-	"errors"
 	"slices"
 	"time"
 
@@ -28,6 +27,8 @@ type batch struct {
 	last    position.Mark
 	due     time.Time
 	rejects []rejects.Reject
+	// tally is what the server's own count is compared with.
+	tally tally
 	// rejectBytes is what the rejects take, and held what the batch has of the memory budget.
 	rejectBytes, held int64
 
@@ -42,10 +43,10 @@ type batch struct {
 func (a *attempt) decodeAll(ctx, working context.Context) error {
 	var scan <-chan time.Time
 	for _, in := range a.sources {
-		in.tap = a.reader.Tap(a.name, in.Start, in.scanned)
+		in.tap = a.reader.Tap(a.name, in.Start)
 		defer in.tap.Close()
 		if in.Stream != events.IngestStream {
-			scan = time.Tick(scanInterval(in))
+			scan = time.Tick(position.ScanInterval(in.Info))
 		}
 	}
 	defer a.dropOpen()
@@ -78,7 +79,11 @@ func (a *attempt) decodeAll(ctx, working context.Context) error {
 		case <-a.orders.Waiting:
 			err = cmp.Or(a.seal(working), errNewSettings)
 		case <-scan:
-			a.saveScanned(ctx)
+			err = a.saveScans(ctx)
+		case <-a.reread:
+			if a.open == nil && a.unended.Load() == 0 {
+				err = errReread
+			}
 		case <-working.Done():
 			return working.Err()
 		case <-ctx.Done():
@@ -114,22 +119,26 @@ func (a *attempt) checkInputs(ctx, working context.Context) error {
 
 // finish commits what has been fetched.
 func (a *attempt) finish(ctx context.Context) error {
-	a.saveScanned(ctx)
 	if a.open != nil && a.open.input != a.sources[0] {
 		slices.Reverse(a.sources)
 	}
 	for _, in := range a.sources {
-		if err := errors.Join(a.take(ctx, in), a.seal(ctx)); err != nil {
+		// A failed take can leave rows in the batch whose message is not part of it, so the batch must not be sealed.
+		if err := a.take(ctx, in); err != nil {
+			return err
+		}
+		if err := a.seal(ctx); err != nil {
 			return err
 		}
 	}
-	return nil
+	return a.saveScans(ctx)
 }
 
 // take decodes the messages that are waiting.
 func (a *attempt) take(ctx context.Context, in *input) error {
 	messages, cost, ended := in.tap.Take(in.spent)
-	defer a.memory.budget.Add(-cost)
+	a.holding.Add(cost)
+	defer a.hold(-cost)
 	defer clear(messages)
 	in.spent = messages
 	if err := a.fill(ctx, in, messages, cost); err != nil {
@@ -158,21 +167,28 @@ func (a *attempt) fill(ctx context.Context, in *input, messages []source.Message
 		ahead = a.decoder.Ahead(bodies, cap(a.encoders)-len(a.encoders))
 		defer ahead.Release()
 	}
-	furthest, full := in.Furthest(), a.memory.fullBatch()
+	full := a.memory.fullBatch()
 	for i, m := range messages {
 		if a.open == nil {
-			a.open = &batch{input: in, first: m.Sequence, due: time.Now().Add(a.settings.CommitInterval)}
+			a.open = &batch{input: in, first: m.Sequence, tally: tally{after: in.position}, due: time.Now().Add(a.settings.CommitInterval)}
 			a.due.Reset(a.settings.CommitInterval)
 		}
-		if m.Sequence > furthest || !in.Taken(m.Sequence, m.Subject) {
-			if a.decoder.Refuse = ""; a.refused.covers(in, m) {
+		vetoed := a.refused.covers(in, m)
+		if !in.Passed(m.Sequence, m.Nanos, m.Subject) {
+			a.decoder.Refuse = ""
+			if vetoed {
 				a.decoder.Refuse = a.refused.reason
 			}
 			if err := a.decodeMessage(in.Stream, m, ahead, i); err != nil {
 				return err
 			}
+			a.open.tally.taken++
 		}
-		if a.open.last, in.position = m.Mark(), m.Sequence; a.openSize() >= full || a.refused.covers(in, m) && m.Sequence == a.refused.last.Sequence {
+		a.open.tally.delivered++
+		a.open.tally.lastHole = m.LastHole
+		a.open.last = m.Mark()
+		in.position = m.Sequence
+		if a.openSize() >= full || vetoed && m.Sequence == a.refused.last.Sequence {
 			if err := a.seal(ctx); err != nil {
 				return err
 			}
@@ -188,16 +204,22 @@ func (v *vetoed) covers(in *input, m source.Message) bool {
 
 func (a *attempt) openSize() int64 { return int64(a.decoder.Size()) + a.open.rejectBytes }
 
+// hold takes memory from the budget, or gives it back.
+func (a *attempt) hold(bytes int64) {
+	a.holding.Add(bytes)
+	a.memory.budget.Add(bytes)
+}
+
 // account brings the open batch's share of the budget up to date.
 func (a *attempt) account() {
 	size := a.openSize()
-	a.memory.budget.Add(size - a.open.held)
+	a.hold(size - a.open.held)
 	a.open.held = size
 }
 
 func (a *attempt) dropOpen() {
 	if a.open != nil {
-		a.memory.budget.Add(-a.open.held)
+		a.hold(-a.open.held)
 	}
 	a.memory.resize(a.squeezed, 0)
 	a.open = nil
@@ -254,11 +276,17 @@ func (a *attempt) seal(ctx context.Context) error {
 		Columns: b.rows.Schema, LastColumnID: b.rows.LastID, Before: a.columns, LastColumnIDBefore: a.lastID, Spec: spec, SpecChosen: len(a.settings.PartitionBy) > 0,
 		Rows: b.rows.Events, Rejected: int64(len(b.rejects)), Rescued: b.rows.Rescued,
 	}
-	if b.change.Positions, b.change.Shard, b.change.Retire = a.state.Positions, a.shard, b.retire; b.retire != nil {
+	b.change.Positions = a.state.Positions
+	b.change.Shard = a.shard
+	b.change.Retire = b.retire
+	if b.retire != nil {
 		a.state.Retired = b.retire.Through
 	} else {
 		b.change.Moves = b.input.Moves(a.state, b.last)
-		b.change.Source = &events.Source{Stream: b.input.Stream, FirstSequence: b.first, LastSequence: b.last.Sequence}
+		b.change.Source = &events.Source{Stream: b.input.Stream, FirstSequence: b.first, LastSequence: b.last.Sequence, Messages: &b.tally.taken}
+		if b.input.Stream != events.IngestStream || a.settings.Shards > 1 {
+			b.change.Filters = b.input.Filters
+		}
 	}
 	for name, count := range b.rows.Misfits {
 		if count > b.rows.Misfits[b.change.Misfit] {
@@ -280,10 +308,23 @@ func (a *attempt) seal(ctx context.Context) error {
 // end gives back what a sealed batch holds, whether or not it committed.
 func (a *attempt) end(b *batch) {
 	b.rows.Rows.Release()
-	for _, file := range b.files {
-		file.data.release()
-	}
-	a.memory.budget.Add(-b.held)
+	a.releaseFiles(b)
+	a.hold(-b.held)
 	a.unended.Add(-1)
 	a.ended.Raise()
+}
+
+// releaseFiles gives back the memory of a batch's encoded files.
+func (a *attempt) releaseFiles(b *batch) {
+	var freed int64
+	for _, file := range b.files {
+		freed += file.data.held()
+		file.data.release()
+	}
+	// The files of a keyed batch are made at its commit, and the budget counts its rows in their place.
+	if !a.keyed() {
+		freed = min(freed, b.held)
+		b.held -= freed
+		a.hold(-freed)
+	}
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/klauspost/compress/gzip"
 	"github.com/klauspost/compress/zstd"
 	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/lakemill/lakemill/events"
 	"github.com/lakemill/lakemill/services/internal/avrojson"
@@ -39,6 +40,11 @@ func header(all nats.Header, name string) (key, value string) {
 		}
 	}
 	return "", ""
+}
+
+// isDeleteMarker reports whether the server itself stored the message, to say that a subject's last one has expired.
+func isDeleteMarker(m *nats.Msg) bool {
+	return len(m.Data) == 0 && m.Header.Get(jetstream.MarkerReasonHeader) != ""
 }
 
 // unpack gives a message as the JSON that it holds, under the headers that fit that.
@@ -111,6 +117,9 @@ func fromAvro(m *nats.Msg) error {
 
 // decodeMessage makes rows of a message of the stream, and adds what makes none to the open batch.
 func (a *attempt) decodeMessage(stream string, m source.Message, ahead *decode.Ahead, index int) error {
+	if isDeleteMarker(m.Msg) {
+		return nil
+	}
 	reject := func(headers nats.Header, reason string, body []byte) {
 		a.open.rejects = append(a.open.rejects, rejects.Reject{
 			Stream: stream, Sequence: m.Sequence, Subject: m.Subject, Time: m.Mark().Time.UTC(), Headers: headers, Reason: reason, Body: append([]byte{}, body...),

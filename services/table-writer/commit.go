@@ -14,7 +14,6 @@ import (
 	"github.com/lakemill/lakemill/services/internal/commit"
 	"github.com/lakemill/lakemill/services/internal/fault"
 	"github.com/lakemill/lakemill/services/internal/hooks"
-	"github.com/lakemill/lakemill/services/internal/position"
 	"github.com/lakemill/lakemill/services/internal/rejects"
 )
 
@@ -33,6 +32,8 @@ func (a *attempt) commitAll(ctx context.Context, abort func(error), encoded <-ch
 		if ctx.Err() != nil {
 			return
 		}
+		a.enter(stageClean)
+		defer a.enter("")
 		if err := fault.Guard(func() error { return work(ctx) }); err != nil {
 			a.Log.Debug("a chore must wait", "table", a.name, "error", err)
 		}
@@ -84,12 +85,19 @@ func (a *attempt) lookAround(ctx context.Context) error {
 
 func (a *attempt) commit(ctx context.Context, b *batch) error {
 	began := time.Now()
+	defer a.enter("")
+	a.enter(stageCount)
+	if err := a.countAgain(ctx, b); err != nil {
+		return fault.At(stageCount, err)
+	}
 	head := a.committer.Head()
 	var err error
 	if a.settings.NamesFiles() {
+		a.enter(stageLock)
 		a.committer.Rewriting.Lock()
 		defer a.committer.Rewriting.Unlock()
 	}
+	a.enter(stageUpload)
 	if b.rows.Widened || a.keyed() {
 		head, err = a.committer.Load(ctx)
 	}
@@ -99,7 +107,7 @@ func (a *attempt) commit(ctx context.Context, b *batch) error {
 	if err != nil {
 		return fault.At(stageCommit, err)
 	}
-	write, err := a.committer.NewWrite(head, commit.OwnerOfShard(a.shard), a.policy)
+	write, err := a.committer.NewWrite(head, commit.OwnerOfShard(a.shard), a.watchedPolicy())
 	if err != nil {
 		return fault.At(stageCommit, err)
 	}
@@ -111,6 +119,8 @@ func (a *attempt) commit(ctx context.Context, b *batch) error {
 	if err := a.upload(ctx, head, b); err != nil {
 		return fault.At(stageUpload, err)
 	}
+	a.releaseFiles(b)
+	a.enter(stageCommit)
 	head, err = a.committer.Commit(ctx, change)
 	if b.rows.Widened && errors.Is(err, commit.ErrStale) {
 		a.lostWidenings++
@@ -131,6 +141,7 @@ func (a *attempt) commit(ctx context.Context, b *batch) error {
 	}
 	a.commits, a.commitID = a.commits+1, ""
 	a.metrics.count(a.name, change, time.Since(began))
+	a.enter(stageAnnounce)
 	if err := a.announcer.Announce(ctx, head); err != nil {
 		return fault.At(stageAnnounce, err)
 	}
@@ -138,12 +149,16 @@ func (a *attempt) commit(ctx context.Context, b *batch) error {
 		a.replay.Committed(change)
 		return nil
 	}
+	a.miscounts = 0
+	a.existed.Store(true)
+	a.progressed()
 	a.health.Committed()
 	if first, ok := a.tables.Known(a.name); ok {
 		first.keeper.Wake()
 	}
 	a.update(func() {
-		a.committed[b.input.Stream], a.anchors[b.input.Stream] = b.last.Sequence, position.Anchor{Created: b.input.Info.Created, Mark: b.last}
+		a.committed[b.input.Stream] = b.last.Sequence
+		a.anchors[b.input.Stream] = b.anchor()
 	})
 	return nil
 }

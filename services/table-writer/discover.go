@@ -11,6 +11,7 @@ import (
 	"github.com/lakemill/lakemill/events"
 	"github.com/lakemill/lakemill/services/internal/config"
 	"github.com/lakemill/lakemill/services/internal/fault"
+	"github.com/lakemill/lakemill/services/internal/health"
 	"github.com/lakemill/lakemill/services/internal/position"
 	"github.com/lakemill/lakemill/services/internal/wake"
 )
@@ -30,6 +31,9 @@ type scout struct {
 	job             *config.Job
 	ingest, routed  listing
 	nextInWarehouse time.Time
+	// refusals report the tables past the limit that belong to this replica.
+	refusals   map[events.Table]*health.Reporter
+	nextReview time.Time
 }
 
 // listing is a stream as it was when its subjects were last listed.
@@ -52,16 +56,30 @@ func (l *listing) renew(state jetstream.StreamState, list func() error) error {
 }
 
 func (w *writer) discover(ctx context.Context) error {
-	s := &scout{writer: w}
+	s := &scout{writer: w, refusals: map[events.Table]*health.Reporter{}}
+	defer s.leave(ctx)
 	var warnedAt time.Time
 	for ok := true; ok; ok = wake.Sleep(ctx, lookInterval) {
-		err := errors.Join(s.inWarehouse(ctx), s.inSettings(ctx), s.onIngest(ctx), s.byRoutes(ctx))
+		var err error
+		for _, look := range []func(context.Context) error{s.inWarehouse, s.inSettings, s.onIngest, s.byRoutes, s.reviewRefusals} {
+			err = errors.Join(err, look(ctx))
+		}
 		if err != nil && ctx.Err() == nil && time.Since(warnedAt) > time.Minute {
 			w.Log.Warn("cannot look for new tables", "error", fault.Describe(err))
 			warnedAt = time.Now()
 		}
 	}
 	return nil
+}
+
+// leave stores how far the routes were watched, and ends the reports of refused tables.
+func (s *scout) leave(ctx context.Context) {
+	for _, reporter := range s.refusals {
+		reporter.Forget()
+	}
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Second)
+	defer cancel()
+	_ = s.routes.Save(ctx, 0) // an older record can only make a gap look larger
 }
 
 func (s *scout) inWarehouse(ctx context.Context) error {
@@ -71,8 +89,10 @@ func (s *scout) inWarehouse(ctx context.Context) error {
 	names, err := s.Catalog.Tables(ctx)
 	for _, name := range names {
 		s.tables.Get(name)
+		s.census.add(name)
 	}
-	if s.nextInWarehouse = time.Now().Add(warehouseInterval); err != nil {
+	s.nextInWarehouse = time.Now().Add(warehouseInterval)
+	if err != nil {
 		s.nextInWarehouse = time.Now().Add(5 * time.Second)
 	}
 	return err
@@ -90,11 +110,6 @@ func (s *scout) inSettings(ctx context.Context) error {
 		}
 		if own.SourceStream != "" && len(own.Routes) == 0 {
 			s.tables.Get(name)
-		}
-	}
-	if len(job.Common.Routes) > 0 {
-		if err := position.FixSince(ctx, s.Bus, s.Store, "", job.Common); err != nil {
-			return err
 		}
 	}
 	// The routes, or the number of shards, may have changed.
@@ -132,13 +147,34 @@ func (s *scout) byRoutes(ctx context.Context) error {
 	if err != nil {
 		return fault.New(fault.Passing, err, "check lakemill.source.stream")
 	}
-	return s.routed.renew(info.State, func() error {
-		routed, _, err := position.Routed(ctx, s.Bus, s.job.Common, "")
-		for name, filters := range routed {
-			if t, known := s.tables.Known(name); !known || !t.reads([]position.Input{{Stream: info.Config.Name, Filters: filters}}) {
-				err = cmp.Or(err, s.start(ctx, name))
-			}
-		}
+	// A stream that keeps few messages is listed before it can drop any that came since the last time.
+	if unlisted := info.State.LastSeq - s.routed.state.LastSeq; info.State.FirstSeq > 1 && unlisted > info.State.Msgs/4 {
+		s.routed.next = time.Time{}
+	}
+	if err := s.routed.renew(info.State, func() error { return s.listRouted(ctx, info) }); err != nil {
 		return err
-	})
+	}
+	return s.routes.Save(ctx, position.ScanInterval(info))
+}
+
+func (s *scout) listRouted(ctx context.Context, info *jetstream.StreamInfo) error {
+	routed, _, err := position.Routed(ctx, s.Bus, s.job.Common, "")
+	if err != nil {
+		return err
+	}
+	for name, filters := range routed {
+		if t, known := s.tables.Known(name); !known || !t.reads([]position.Input{{Stream: info.Config.Name, Filters: filters}}) {
+			err = errors.Join(err, s.start(ctx, name))
+		}
+	}
+	// A table with a stream of its own takes nothing from the routes.
+	for _, name := range s.job.Named {
+		if own, err := s.config.Table(ctx, name); err != nil || len(own.Routes) == 0 {
+			delete(routed, name)
+		}
+	}
+	if err != nil {
+		return err
+	}
+	return s.routes.Listed(ctx, s.job.Common, info, routed)
 }

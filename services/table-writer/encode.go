@@ -67,8 +67,21 @@ func (a *attempt) encodeAll(ctx context.Context, abort func(error), encoded chan
 				abort(fault.At(stageEncode, err))
 			}
 			queue, held, passed = slices.Delete(queue, 0, 1), held-first.held, first.batch.held
-			encoded <- first.batch
+			a.passOn(ctx, first.batch, encoded)
 		}
+	}
+}
+
+// passOn gives a batch to the commit stage. Once ctx has ended it drops that batch, and so every later one.
+func (a *attempt) passOn(ctx context.Context, b *batch, encoded chan<- *batch) {
+	if ctx.Err() != nil {
+		a.end(b)
+		return
+	}
+	select {
+	case encoded <- b:
+	case <-ctx.Done():
+		a.end(b)
 	}
 }
 
@@ -104,7 +117,7 @@ func (a *attempt) encode(b *batch) error {
 	for _, file := range b.files {
 		held += file.data.held() + int64(100*len(file.summary.Columns))
 	}
-	a.memory.budget.Add(held - b.held)
+	a.hold(held - b.held)
 	b.held = held
 	return nil
 }

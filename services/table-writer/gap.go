@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"strings"
-	"time"
 
 	"github.com/lakemill/lakemill/events"
 	"github.com/lakemill/lakemill/services/internal/bus"
@@ -13,30 +12,32 @@ import (
 	"github.com/lakemill/lakemill/services/internal/position"
 )
 
-// scanInterval is how often an idle table records how far a stream had nothing for it. That must be
-// well within the time that the stream keeps a message.
-func scanInterval(in *input) time.Duration {
-	if age := in.Info.Config.MaxAge; age > 0 {
-		return min(max(age/4, time.Second), 30*time.Second)
-	}
-	return 30 * time.Second
-}
-
-// saveScanned does so for a user's stream, if everything that was read from it has committed.
-func (a *attempt) saveScanned(ctx context.Context) {
+// saveScans records how far each stream of the user's had nothing for the table, if all that was read from it has committed.
+func (a *attempt) saveScans(ctx context.Context) error {
 	for _, in := range a.sources {
 		a.mu.Lock()
 		committed := a.committed[in.Stream]
 		a.mu.Unlock()
-		through := in.tap.Passed()
-		if in.Stream == events.IngestStream || committed < in.position || through <= max(in.scanned, committed) {
+		through, known := in.tap.Scanned(), max(in.scanned, committed)
+		if in.Stream == events.IngestStream || committed < in.position || through.Sequence <= known {
 			continue
 		}
-		// If this fails, the next tick tries again.
-		if in.SaveScanned(ctx, a.Store, a.name, in.position, through) == nil {
-			in.scanned = through
+		// A scan moves the table past messages as a commit does, so the server is asked here too.
+		next, err := a.Bus.Stream(in.Stream).Next(ctx, known, in.Filters...)
+		if err != nil {
+			continue // the next tick tries again
+		}
+		if next.Sequence != 0 && next.Sequence <= through.Sequence {
+			return errReread
+		}
+		if committed == in.After {
+			committed = 0 // nothing has been committed since the start
+		}
+		if in.SaveScan(ctx, a.Store, a.name, committed, through) == nil {
+			in.scanned = through.Sequence
 		}
 	}
+	return nil
 }
 
 // acceptGap moves a table on to the first message that its stream still has.
@@ -68,19 +69,16 @@ func (w *writer) acceptGap(ctx context.Context, subject string, _ struct{}) (pas
 	if err != nil {
 		return 0, err
 	}
-	start, err := position.Find(ctx, w.Bus, inputs[1], state)
+	start, err := position.Resume(ctx, w.Bus, w.Store, name, s, inputs[1], state)
 	if err != nil {
 		return 0, err
 	}
-	scanned, err := start.Scanned(ctx, w.Bus, w.Store, name, s)
-	if err != nil || start.Info.State.FirstSeq <= scanned+1 {
-		return 0, err
-	}
-	if err := start.SaveScanned(ctx, w.Store, name, start.After, start.Info.State.FirstSeq-1); err != nil {
+	passed, err = start.AcceptGap(ctx, w.Store, name)
+	if err != nil {
 		return 0, err
 	}
 	if t, ok := w.tables.Known(name); ok {
 		t.retry.Raise()
 	}
-	return start.Info.State.FirstSeq - 1 - scanned, nil
+	return passed, nil
 }

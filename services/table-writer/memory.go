@@ -2,9 +2,11 @@ package tablewriter
 
 import (
 	"cmp"
+	"context"
 	"maps"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/lakemill/lakemill/services/internal/wake"
 	"github.com/lakemill/lakemill/services/table-writer/source"
@@ -53,5 +55,39 @@ func (m *memory) resize(seal wake.Signal, size int64) {
 		largest.Raise()
 		m.total -= m.open[largest]
 		delete(m.open, largest)
+	}
+}
+
+const (
+	reliefInterval = 500 * time.Millisecond
+	// longCommit is how long a commit may take before the batches behind it must make room for other tables.
+	longCommit = 2 * time.Second
+)
+
+// relieve keeps tables whose commits hang from holding the budget against the others. What they drop is still on
+// the stream, and is read again after their commit.
+func (w *writer) relieve(ctx context.Context) {
+	budget := &w.memory.budget
+	returned, returnedAt := budget.Returned(), time.Now()
+	for wake.Sleep(ctx, reliefInterval) {
+		if now := budget.Returned(); now != returned || !budget.Spent() {
+			returned, returnedAt = now, time.Now()
+		}
+		if !budget.Spent() {
+			continue
+		}
+		tables := w.tables.All()
+		standstill := time.Since(returnedAt) >= longCommit
+		for _, t := range tables {
+			a := t.running.Load()
+			_, busy, _ := t.progress.read()
+			if a == nil || busy < longCommit || len(tables) == 1 {
+				continue
+			}
+			// Among many small tables that all commit slowly, dropping batches would only add work.
+			if standstill || a.holding.Load() >= budget.Limit/4 {
+				a.shed()
+			}
+		}
 	}
 }

@@ -13,6 +13,7 @@ import (
 
 type metrics struct {
 	commits, rows, rejected, rescued, conflicts *prometheus.CounterVec
+	miscounts                                   *prometheus.CounterVec
 	commitSeconds                               prometheus.Histogram
 	state, lag, freshness, avroFiles, avroBytes *prometheus.GaugeVec
 }
@@ -40,13 +41,17 @@ func newMetrics(registry prometheus.Registerer, m *memory) *metrics {
 		freshness: gauge("lakemill_freshness_seconds", "How long the oldest of those has waited, and 0 if there is none."),
 		avroFiles: gauge("lakemill_avro_files", "Avro data files of a table that lands as Avro and lasts as Parquet."),
 		avroBytes: gauge("lakemill_avro_bytes", "The size of those files."),
+		miscounts: counter("lakemill_miscounts_total", "Batches that were read again, since the server held more messages than it had delivered."),
 		state:     health.NewGauge(registry),
 	}
 }
 
 func (m *metrics) count(table events.Table, change *commit.Change, took time.Duration) {
 	m.commitSeconds.Observe(took.Seconds())
-	for counter, n := range map[*prometheus.CounterVec]int64{m.commits: 1, m.rows: change.Rows, m.rejected: change.Rejected, m.rescued: change.Rescued, m.conflicts: 0} {
+	for counter, n := range map[*prometheus.CounterVec]int64{
+		m.commits: 1, m.rows: change.Rows, m.rejected: change.Rejected, m.rescued: change.Rescued,
+		m.conflicts: 0, m.miscounts: 0,
+	} {
 		counter.WithLabelValues(string(table)).Add(float64(n))
 	}
 }

@@ -10,7 +10,7 @@ import (
 	"context"
 	"errors"
 	"runtime"
-	"sync/atomic"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 
@@ -31,8 +31,15 @@ import (
 var Service = service.Service{
 	Name: service.TableWriter, Description: "Turns each table's events into data files, and commits them.",
 	Run: func(ctx context.Context, env service.Env) error {
-		return run(ctx, env, service.TableWriter, events.MaxTables)
+		return run(ctx, env, service.TableWriter, tuning{events.MaxTables, watchInterval, position.StallAfter})
 	},
+}
+
+// tuning has the fixed limits that tests make smaller.
+type tuning struct {
+	mostTables    int
+	watchInterval time.Duration
+	stallAfter    func(commitInterval time.Duration) time.Duration
 }
 
 // writer is one replica.
@@ -47,18 +54,22 @@ type writer struct {
 	upkeep  *upkeep.Shop
 	indexes *index.Store
 	// encoders bounds how many files are encoded at once.
-	encoders   chan struct{}
-	tableCount atomic.Int64
-	mostTables int64
-	tables     *roster.Roster[*table]
+	encoders chan struct{}
+	decider  *position.Decider
+	routes   *position.RouteWatch
+	census   *census
+	tuning
+	tables *roster.Roster[*table]
 }
 
 // run works as a member of the named group of replicas.
-func run(ctx context.Context, env service.Env, groupName string, mostTables int64) error {
+func run(ctx context.Context, env service.Env, groupName string, tuning tuning) error {
 	w := &writer{
-		mostTables: mostTables, Env: env, config: config.NewFollower(env.Bus, env.Log), gate: &job.Gate{Bus: env.Bus, Store: env.Store, Log: env.Log},
+		census: newCensus(tuning.mostTables), tuning: tuning, Env: env, config: config.NewFollower(env.Bus, env.Log), gate: &job.Gate{Bus: env.Bus, Store: env.Store, Log: env.Log},
 		memory: newMemory(env.Memory), encoders: make(chan struct{}, runtime.GOMAXPROCS(0)),
 	}
+	w.decider = &position.Decider{Bus: env.Bus, Store: env.Store}
+	w.routes = &position.RouteWatch{Decider: w.decider}
 	w.metrics = newMetrics(env.Metrics, w.memory)
 	w.upkeep = upkeep.NewShop(env, w.config, w.gate, upkeep.Inline)
 	w.indexes = index.NewStore(env.Scratch, env.Memory/8, env.Log)
@@ -71,7 +82,7 @@ func run(ctx context.Context, env service.Env, groupName string, mostTables int6
 	w.tables = roster.New(w.group, func(key events.Table) *table {
 		name, shard := bus.SplitPart(string(key))
 		if shard == 0 {
-			w.tableCount.Add(1)
+			w.census.add(events.Table(name))
 		}
 		return newTable(w, events.Table(name), shard)
 	})
@@ -102,5 +113,6 @@ func (w *writer) work(ctx context.Context) error {
 	tasks.Go(func() error { return w.tables.Work(ctx, w.discover) })
 	tasks.Go(func() error { w.group.Own(ctx, "purge", w.purge); return nil })
 	tasks.Go(func() error { w.measure(ctx); return nil })
+	tasks.Go(func() error { w.relieve(ctx); return nil })
 	return tasks.Wait()
 }

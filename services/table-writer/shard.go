@@ -11,7 +11,6 @@ import (
 
 	"github.com/lakemill/lakemill/events"
 	"github.com/lakemill/lakemill/services/internal/bus"
-	"github.com/lakemill/lakemill/services/internal/fault"
 	"github.com/lakemill/lakemill/services/internal/service"
 )
 
@@ -23,18 +22,11 @@ func shardKey(name events.Table, shard int) events.Table {
 	return events.Table(bus.Part(string(name), shard))
 }
 
-// admit refuses a new table past the limit. One that is in the warehouse is found there, and needs no admission.
-func (w *writer) admit(name events.Table) error {
-	if _, known := w.tables.Known(name); known || w.tableCount.Load() < w.mostTables {
-		return nil
-	}
-	return fault.Lastingf("its messages wait on the stream; give such tables a job of their own", "the job has reached the limit of %d tables", w.mostTables)
-}
-
 // start sets a table and its shards going.
 func (w *writer) start(ctx context.Context, name events.Table) error {
 	if w.admit(name) != nil {
-		return nil // flush and status tell of it
+		w.census.refuse(name)
+		return nil
 	}
 	w.tables.Get(name)
 	job := w.config.Job()

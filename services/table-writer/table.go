@@ -5,6 +5,7 @@ import (
 	"errors"
 	"math/rand/v2"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/lakemill/lakemill/events"
@@ -40,7 +41,17 @@ type table struct {
 	// hurry tells the attempt that a flush is waiting, and retry cuts short the pause after a failure.
 	// recheck says that the shard may have new subjects.
 	hurry, retry, recheck wake.Signal
-	orders                *order.Queue
+	// reread tells an attempt that has nothing in hand to read again from the position.
+	reread wake.Signal
+	orders *order.Queue
+	// running is the attempt while its stages run, or nil.
+	running atomic.Pointer[attempt]
+	// existed is set once the table is known to have had a commit.
+	existed atomic.Bool
+	// progress is what the watchdog goes by.
+	progress progress
+	// miscounts counts the batches in a row of which the server held more than it had delivered.
+	miscounts int
 	// commitID and vetoed pass from one attempt to the next. The id is that of a commit that lost a race.
 	commitID string
 	// lostWidenings counts the rewrites for a fraction that other commits came in the way of, in a row.
@@ -66,8 +77,9 @@ type table struct {
 func newTable(w *writer, name events.Table, shard int) *table {
 	t := &table{
 		writer: w, name: name, orders: &order.Queue{Waiting: wake.NewSignal()}, shard: shard, recheck: wake.NewSignal(), announcer: &announce.Announcer{Bus: w.Bus},
-		health: &health.Reporter{Bus: w.Bus, Log: w.Log, Gate: w.gate, Gauge: w.metrics.state, Table: name, Origin: events.OriginWriter, Shard: shard},
-		hurry:  wake.NewSignal(), retry: wake.NewSignal(), committed: map[string]uint64{}, wanted: map[string]uint64{},
+		health: w.newReporter(name, shard),
+		hurry:  wake.NewSignal(), retry: wake.NewSignal(), reread: wake.NewSignal(),
+		committed: map[string]uint64{}, wanted: map[string]uint64{},
 	}
 	t.committer = &commit.Committer{
 		Store: w.Store, Catalog: w.Catalog, Table: name, Frequent: true,
@@ -77,11 +89,21 @@ func newTable(w *writer, name events.Table, shard int) *table {
 	return t
 }
 
+func (w *writer) newReporter(name events.Table, shard int) *health.Reporter {
+	return &health.Reporter{Bus: w.Bus, Log: w.Log, Gate: w.gate, Gauge: w.metrics.state, Table: name, Origin: events.OriginWriter, Shard: shard}
+}
+
 // errNewSettings ends an attempt, also for an order or a new subject. What it had in hand is read again, under the new settings.
 var errNewSettings = errors.New("the settings changed")
 
 // errVetoed ends an attempt whose batch a hook sent to the rejects. The next reads its messages again.
 var errVetoed = errors.New("a hook refused the batch")
+
+// errShed ends an attempt that has given up its waiting batches, since other tables needed their memory.
+var errShed = errors.New("the batches behind a long commit were dropped")
+
+// errReread ends an attempt whose stream has messages that its consumer did not give.
+var errReread = errors.New("messages were not delivered")
 
 // vetoed is the end of such a batch.
 type vetoed struct {
@@ -98,40 +120,49 @@ func (t *table) Run(ctx context.Context) {
 	if t.shard == 0 {
 		inline.Go(func() { t.keeper.Run(ctx) })
 	}
+	t.progressed()
+	inline.Go(func() { t.watch(ctx) })
 	defer t.update(func() { t.inputs = nil; clear(t.committed) })
 	for restarts := 0; ctx.Err() == nil; {
 		changed := t.config.Changed.Next()
+		t.enter(stageSettings)
 		s, err := t.config.Await(ctx, t.name)
 		if err != nil {
 			return
 		}
 		if t.shard >= s.Shards {
 			t.update(func() { t.inputs = nil })
+			t.enter("")
 			_ = t.health.Fine(ctx) // shard 0 takes its messages now
 			t.config.AwaitChange(ctx, t.name, s)
 			continue
 		}
 		if o := t.orders.Next(); o != nil {
+			t.enter(stageOrder)
 			t.obey(ctx, o, s)
 			continue
 		}
+		t.enter(stageOpen)
 		t.update(func() { t.attempts++; clear(t.committed) })
 		a := &attempt{table: t, settings: s, policy: hooks.Policy(t.Env, s), settingsChanged: changed, refused: t.vetoed}
 		err = fault.Guard(func() error { return a.run(ctx) })
 		if a.commits > 0 {
 			restarts = 0
 		}
-		if restarts++; !errors.Is(err, commit.ErrStale) {
+		restarts++
+		if !errors.Is(err, commit.ErrStale) {
 			t.commitID = ""
 		}
 		switch {
 		case errors.Is(err, errNewSettings):
 			t.vetoed = nil
-		case errors.Is(err, errVetoed):
+		case errors.Is(err, errVetoed), errors.Is(err, errShed):
 		case ctx.Err() != nil:
 			if err != nil && !errors.Is(err, context.Canceled) {
 				t.Log.Warn("stopped before all was committed; the rest waits on the stream", "table", t.name, "error", fault.Describe(err))
 			}
+		case errors.Is(err, errReread):
+			t.Log.Warn("reading again from the position", "table", t.name, "cause", err)
 		case (errors.Is(err, commit.ErrStale) || errors.Is(err, source.ErrStreamChanged)) && restarts < 10:
 			// A lost race is no failure: someone else has made progress.
 			t.Log.Debug("starting again", "table", t.name, "cause", err)
@@ -145,6 +176,7 @@ func (t *table) Run(ctx context.Context) {
 // fail reports an error, and waits until it is time to try again.
 func (t *table) fail(ctx context.Context, s *settings.Table, err error, restarts int) {
 	pause := min(firstRetry<<min(restarts-1, 10), longestRetry, max(s.Failure.RetryTimeout/4, firstRetry))
+	t.enter("")
 	if t.idle(ctx, s, err) {
 		t.Log.Debug("cannot open a table that has nothing to commit", "table", t.name, "error", err)
 	} else if t.health.Fail(ctx, err, s.Failure.RetryTimeout).Final && fault.ClassOf(err) == fault.Lasting {

@@ -19,8 +19,11 @@ const widenLimit = 1 << 30
 
 // canWiden decides, once the sealed batches have committed, whether a long column can become a double.
 func (a *attempt) canWiden(ctx context.Context, id int) (bool, error) {
-	for a.unended.Load() > 0 {
-		<-a.ended
+	for a.unended.Load() > 0 && ctx.Err() == nil {
+		select {
+		case <-a.ended:
+		case <-ctx.Done():
+		}
 	}
 	// The signal may also have been for a batch that is due.
 	if a.ended.Raise(); ctx.Err() != nil {

@@ -8,6 +8,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/stretchr/testify/assert"
@@ -27,6 +28,9 @@ import (
 	"github.com/lakemill/lakemill/services/internal/store/storetest"
 )
 
+// quick allows two tables, and sees a stall soon.
+var quick = tuning{mostTables: 2, watchInterval: 50 * time.Millisecond, stallAfter: func(time.Duration) time.Duration { return time.Minute }}
+
 // startWriter runs a writer in the named group, beside a stand-in for config-resolver.
 func startWriter(t *testing.T, url, group string, files store.Store, memory int64, words string) {
 	ready, values := make(chan struct{}), settingstest.Resolve(t, words).Values
@@ -38,7 +42,7 @@ func startWriter(t *testing.T, url, group string, files store.Store, memory int6
 		assert.NoError(t, bus.Serve(env.Endpoints, bus.Endpoint{Name: "get", Subject: config.GetSubject}, func(context.Context, string, config.Query) (config.Effective, error) {
 			return config.Effective{Digest: "fixed", Values: values}, nil
 		}))
-		return run(ctx, env, group, 2)
+		return run(ctx, env, group, quick)
 	}}
 	var running sync.WaitGroup
 	running.Go(func() { assert.NoError(t, s.Start(t.Context(), "0.0.0", env)) })

@@ -3,6 +3,7 @@
 package health
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -51,6 +52,8 @@ type Reporter struct {
 	sent, logged events.Failure
 	// settled is set once the bus is known to hold no failure that nothing has cleared.
 	settled bool
+	// stalled is set while current comes from Stall.
+	stalled bool
 }
 
 // Current is the failure, which has Attempt 0 if there is none.
@@ -63,18 +66,66 @@ func (r *Reporter) Current() events.Failure {
 // Fail records an error. It counts as final if it will last, or once errors have gone on for timeout.
 func (r *Reporter) Fail(ctx context.Context, err error, timeout time.Duration) events.Failure {
 	r.mu.Lock()
+	// The time of a stall does not count toward the timeout, and the error that ends one is news.
+	if r.stalled {
+		r.clear()
+	}
+	failure := r.next(err)
+	failure.Final = r.current.Final || fault.ClassOf(err) == fault.Lasting || time.Since(r.since) >= timeout
+	r.current = failure
+	r.mu.Unlock()
+	r.report(ctx, failure, err)
+	return failure
+}
+
+// Stall records that the work does not move, although nothing has failed. That is never final, however long it
+// lasts, and it does not take the place of an error.
+func (r *Reporter) Stall(ctx context.Context, err error) {
+	r.mu.Lock()
+	if r.current.Attempt > 0 && !r.stalled {
+		r.mu.Unlock()
+		return
+	}
+	if r.current.Stage != fault.Stage(err) {
+		r.clear()
+	}
+	failure := r.next(err)
+	failure.Attempt = 1
+	r.current, r.stalled = failure, true
+	r.mu.Unlock()
+	r.report(ctx, failure, err)
+}
+
+// Stalled reports whether the current failure comes from Stall.
+func (r *Reporter) Stalled() bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.stalled
+}
+
+// clear needs the mutex.
+func (r *Reporter) clear() {
+	r.current, r.sent, r.logged = events.Failure{}, events.Failure{}, events.Failure{}
+	r.stalled = false
+}
+
+// next describes an error that follows the current failure. It needs the mutex.
+func (r *Reporter) next(err error) events.Failure {
 	now, run := time.Now(), r.Gate.Phase().Run
 	if r.current.Attempt == 0 || r.current.Run != run {
 		r.current, r.since = events.Failure{}, now
 	}
-	failure := events.Failure{
-		Table: r.Table, Origin: r.Origin, Shard: r.Shard, Stage: fault.Stage(err), Error: err.Error(), Hint: fault.Hint(err), Attempt: r.current.Attempt + 1,
-		Final: r.current.Final || fault.ClassOf(err) == fault.Lasting || now.Sub(r.since) >= timeout, At: now.UTC(), Run: run,
+	r.settled = false
+	return events.Failure{
+		Table: r.Table, Origin: r.Origin, Shard: r.Shard, Stage: fault.Stage(err), Error: err.Error(),
+		Hint:    cmp.Or(fault.Hint(err), "see the service's log; the work is tried again"),
+		Attempt: r.current.Attempt + 1, At: now.UTC(), Run: run,
 	}
-	if failure.Hint == "" {
-		failure.Hint = "see the service's log; the work is tried again"
-	}
-	r.current, r.settled = failure, false
+}
+
+// report sets the metric, and logs and publishes the failure if it is news there.
+func (r *Reporter) report(ctx context.Context, failure events.Failure, err error) {
+	r.mu.Lock()
 	log, send := isNews(failure, r.logged), isNews(failure, r.sent)
 	if log {
 		r.logged = failure
@@ -98,7 +149,6 @@ func (r *Reporter) Fail(ctx context.Context, err error, timeout time.Duration) e
 		r.sent = failure
 		r.mu.Unlock()
 	}
-	return failure
 }
 
 // isNews leaves out the text of errors that may pass, since it often names a file of one attempt.
@@ -122,7 +172,8 @@ func (r *Reporter) Committed() {
 	if r.current.Attempt > 0 {
 		r.Log.Info("ok again", "table", r.Table, "origin", r.Origin)
 	}
-	r.current, r.sent, r.logged, r.settled = events.Failure{}, events.Failure{}, events.Failure{}, true
+	r.clear()
+	r.settled = true
 	r.gauge().Set(0)
 }
 
@@ -156,6 +207,7 @@ func (r *Reporter) Fine(ctx context.Context) error {
 func (r *Reporter) Forget() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.current, r.sent, r.logged, r.settled = events.Failure{}, events.Failure{}, events.Failure{}, false
+	r.clear()
+	r.settled = false
 	r.Gauge.DeleteLabelValues(string(r.Table), string(r.Origin), strconv.Itoa(r.Shard))
 }

@@ -3,103 +3,102 @@ package position
 import (
 	"context"
 	"errors"
-	"fmt"
-	"net/url"
-	"slices"
 	"time"
+
+	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/lakemill/lakemill/events"
 	"github.com/lakemill/lakemill/services/internal/bus"
-	"github.com/lakemill/lakemill/services/internal/catalog"
-	"github.com/lakemill/lakemill/services/internal/fault"
-	"github.com/lakemill/lakemill/services/internal/settings"
 	"github.com/lakemill/lakemill/services/internal/store"
 )
 
-// AcceptGapSubject makes a table's writer go on after messages that its stream has dropped. The
-// reply is the number of sequences that were passed over.
-func AcceptGapSubject(table events.Table) string {
-	return "lakemill.request.accept-gap." + string(table)
-}
-
-// Gap is the error for a user's stream that dropped messages before they were read. What lies
-// between the two sequences is gone, and some of it may have been another table's.
-func Gap(table events.Table, stream string, after, first uint64) error {
-	return fault.Lastingf(fmt.Sprintf("raise the stream's limits, and run `lakemill accept-gap %s` to go on without them", table),
-		"the stream %s dropped messages before they were read: at most %d, from sequence %d to %d", stream, first-after-1, after+1, first-1)
-}
-
-// scanned says that a table has nothing to take between its position and a later sequence. An idle
-// table commits nothing, so without it a stream that trims other subjects would look like a loss.
-type scanned struct {
+// scan says that some filters have nothing to take between a position and a later sequence. An idle table
+// commits nothing, so without it a stream that trims other subjects would look like a loss.
+type scan struct {
 	Created time.Time `json:"created"`
 	Filters []string  `json:"filters"`
-	// Position is the one that the record extends. With any other it says nothing.
+	// Position is the one that the scan extends. It says nothing of a filter that has not come so far.
 	Position uint64 `json:"position"`
 	Through  uint64 `json:"through"`
+	// Time makes a mark of Through. A record without it goes by the sequence alone.
+	Time time.Time `json:"time,omitzero"`
+	// Grace is set by accept-gap.
+	Grace Grace `json:"grace,omitzero"`
 }
 
-func (s *Start) scannedKey(table events.Table) string {
-	return "_lakemill/scanned/" + catalog.Folder(table) + url.PathEscape(s.Stream) + ".json"
+func scanKey(table events.Table, stream string) string {
+	return "_lakemill/scanned/" + recordName(table, stream) + ".json"
 }
 
-// Scanned returns the sequence up to which a user's stream holds nothing more for the table. For a
-// table that has never read it, that is where lakemill.source.start says.
-func (s *Start) Scanned(ctx context.Context, b *bus.Bus, files store.Reader, table events.Table, set *settings.Table) (uint64, error) {
-	var record scanned
-	if err := store.ReadRecord(ctx, files, s.scannedKey(table), &record); err != nil && !errors.Is(err, store.ErrNotFound) {
-		return 0, err
+// readScan returns an empty scan if there is none.
+func readScan(ctx context.Context, files store.Reader, table events.Table, stream string) (scan, error) {
+	var record scan
+	err := store.ReadRecord(ctx, files, scanKey(table, stream), &record)
+	if errors.Is(err, store.ErrNotFound) {
+		return scan{}, nil
 	}
-	if record.Created.Equal(s.Info.Created) && slices.Equal(record.Filters, s.Filters) && record.Position == s.After && record.Through <= s.Info.State.LastSeq {
-		return max(record.Through, s.After), nil
+	return record, err
+}
+
+// locate returns the sequence of today's stream that the scan reaches, or 0.
+func (r scan) locate(ctx context.Context, stream bus.Stream, info *jetstream.StreamInfo) (uint64, error) {
+	switch {
+	case !r.Created.Equal(info.Created):
+		return 0, nil
+	case !r.Time.IsZero():
+		through, _, err := Mark{r.Through, r.Time}.locate(ctx, stream, info.State, ">")
+		return through, err
+	case r.Through > info.State.LastSeq:
+		return 0, nil
 	}
-	if s.After != 0 {
-		return s.After, nil
+	return r.Through, nil
+}
+
+func (s *Start) addScan(ctx context.Context, stream bus.Stream, files store.Reader, table events.Table) error {
+	record, err := readScan(ctx, files, table, s.Stream)
+	if err != nil {
+		return err
 	}
-	since := set.SourceStart
-	if set.SourceNew {
-		if err := store.ReadRecord(ctx, files, sinceKey(table, set), &since); errors.Is(err, store.ErrNotFound) {
-			return s.Info.State.LastSeq, nil
-		} else if err != nil {
-			return 0, err
+	through, err := record.locate(ctx, stream, s.Info)
+	if err != nil || through == 0 {
+		return err
+	}
+	if record.Grace.holds(s.Info) {
+		s.Grace = record.Grace
+		through = max(through, record.Grace.Dropped(s.Info))
+	}
+	for _, filter := range record.Filters {
+		if s.reach(filter) >= record.Position {
+			s.scanned[filter] = through
 		}
 	}
-	return b.Stream(s.Stream).Before(ctx, s.Info.State, since.Add(-time.Nanosecond))
+	s.noteSince(record.Time)
+	return nil
 }
 
-// sinceKey names the moment that "new" means. Routed tables share one, since the very message that
-// makes such a table is a new one.
-func sinceKey(table events.Table, s *settings.Table) string {
-	if len(s.Routes) > 0 {
-		return "_lakemill/scanned/" + url.PathEscape(s.SourceStream) + ".since.json"
+// SaveScan records that the input has nothing to take from its position up to a mark. committed is the last
+// message that was committed since the start was found, or 0.
+func (s *Start) SaveScan(ctx context.Context, files store.Store, table events.Table, committed uint64, through Mark) error {
+	record := scan{
+		Created: s.Info.Created, Filters: s.Filters, Position: max(s.base, committed), Through: through.Sequence, Time: through.Time, Grace: s.Grace,
 	}
-	return "_lakemill/scanned/" + catalog.Folder(table) + url.PathEscape(s.SourceStream) + ".since.json"
+	return writeRecord(ctx, files, scanKey(table, s.Stream), record)
 }
 
-// FixSince makes "new" mean now, by the server's clock, unless it has a meaning already.
-func FixSince(ctx context.Context, b *bus.Bus, files store.Store, table events.Table, s *settings.Table) error {
-	if !s.SourceNew {
-		return nil
-	}
-	info, err := b.Stream(events.IngestStream).Info(ctx)
+func writeRecord(ctx context.Context, files store.Store, key string, record any) error {
+	data, err := store.EncodeRecord(record)
 	if err != nil {
 		return err
 	}
-	data, err := store.EncodeRecord(info.TimeStamp)
-	if err == nil {
-		_, err = store.CreateOnce(ctx, files, sinceKey(table, s), data)
-	}
-	if errors.Is(err, store.ErrExists) {
-		return nil
-	}
-	return err
+	return files.Put(ctx, key, store.Bytes(data))
 }
 
-// SaveScanned records that there is nothing to take after the position, up to through.
-func (s *Start) SaveScanned(ctx context.Context, files store.Store, table events.Table, position, through uint64) error {
-	data, err := store.EncodeRecord(scanned{s.Info.Created, s.Filters, position, through})
-	if err != nil {
-		return err
+// ScanInterval is how often to record how far a stream had nothing to take. That must be well within the time
+// that the stream keeps a message.
+func ScanInterval(info *jetstream.StreamInfo) time.Duration {
+	const shortest, longest = time.Second, 30 * time.Second
+	if age := info.Config.MaxAge; age > 0 {
+		return min(max(age/4, shortest), longest)
 	}
-	return files.Put(ctx, s.scannedKey(table), store.Bytes(data))
+	return longest
 }

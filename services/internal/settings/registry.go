@@ -110,7 +110,8 @@ func writingKeys() []*Key {
 				return routes, text, err
 			}),
 	}, {
-		Name: "lakemill.source.start", Default: "all", Doc: "Where a new table starts on that stream. `new` is from when the writer first sees the setting.",
+		Name: "lakemill.source.start", Default: "all",
+		Doc: "Where a subject of that stream starts. It is decided once, when the subject or its route is first set.",
 		kind: kind{"all, new, or a time such as 2026-03-01 or 2026-03-01T10:00:00Z", func(t *Table, _, text string) (string, error) {
 			if word, err := spell(text, []string{"all", "new"}); err == nil {
 				t.SourceNew = word == "new"

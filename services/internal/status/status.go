@@ -104,6 +104,11 @@ func Gather(ctx context.Context, b *bus.Bus, files catalog.Reader) (*Report, err
 	if len(names) > events.MaxTables {
 		g.Warnings = append(g.Warnings, fmt.Sprintf("there are %d tables, past the limit of %d; the messages of further ones wait on the stream", len(names), events.MaxTables))
 	}
+	if g.common != nil && g.catalog != nil {
+		if warning, err := position.RouteWarning(ctx, g.catalog.Files(), g.common); !g.warn(err) && warning != "" {
+			g.Warnings = append(g.Warnings, warning)
+		}
+	}
 	if g.common != nil {
 		g.Warnings = append(g.Warnings, g.common.Failure.Unmatched(append(names, g.named...))...)
 	}
@@ -224,7 +229,9 @@ func (g *gatherer) table(ctx context.Context, name events.Table) *Table {
 	}
 	// A table that cannot be opened has committed nothing that anyone can see, so all of it waits.
 	if err == nil || errors.Is(err, catalog.ErrNoTable) || fault.ClassOf(err) == fault.Lasting {
-		t.Lag = g.lag(ctx, name, s, state)
+		var waited time.Duration
+		t.Lag, waited = g.lag(ctx, name, s, state)
+		g.markStalled(t, s, waited)
 	}
 	// The messages of a dropped table stay on the stream for a while.
 	if errors.Is(err, catalog.ErrNoTable) && len(state.Positions) > 0 && t.Lag != nil && *t.Lag == 0 {
@@ -252,20 +259,42 @@ func (g *gatherer) readTable(ctx context.Context, t *Table) (commit.State, error
 	return state, err
 }
 
-func (g *gatherer) lag(ctx context.Context, name events.Table, s *settings.Table, state commit.State) *uint64 {
+// lag counts the messages that wait for a commit, or returns nil, and says how long the oldest has waited at least.
+func (g *gatherer) lag(ctx context.Context, name events.Table, s *settings.Table, state commit.State) (*uint64, time.Duration) {
 	if g.bus == nil {
-		return nil
+		return nil, 0
 	}
 	var total uint64
+	var longest time.Duration
 	for shard := range max(s.Shards, 1) {
 		inputs, err := position.Inputs(ctx, g.bus, name, s, shard)
 		if err != nil {
-			return nil
+			return nil, longest
 		}
-		lag, _, err := position.Lag(ctx, g.bus, g.catalog.Files(), name, s, inputs, state)
-		if total += lag; err != nil {
-			return nil
+		lag, waited, err := position.Lag(ctx, g.bus, g.catalog.Files(), name, s, inputs, state)
+		total += lag
+		longest = max(longest, waited)
+		if err != nil {
+			return nil, longest
 		}
 	}
-	return &total
+	return &total, longest
+}
+
+// markStalled is for a table whose writer cannot tell of a stall itself, since it is missing, frozen or cut off.
+func (g *gatherer) markStalled(t *Table, s *settings.Table, waited time.Duration) {
+	limit := position.StallAfter(s.CommitInterval)
+	if t.State != OK || waited < limit || t.LastCommit != nil && time.Since(*t.LastCommit) < limit {
+		return
+	}
+	t.State = Retrying
+	t.Error = fmt.Sprintf("messages have waited for %s with no commit", waited.Round(time.Second))
+	switch {
+	case g.Halted:
+		t.Hint = "the job is halted; mend the cause, and run `lakemill resume`"
+	case g.Services[service.TableWriter] == 0:
+		t.Hint = "no table-writer runs; start one"
+	default:
+		t.Hint = "no writer has said why; see table-writer's log, and check that failure-monitor runs"
+	}
 }

@@ -8,17 +8,22 @@ import (
 )
 
 // Budget counts the memory that messages and rows hold, from when they are fetched until they are
-// committed. Fetching waits while it is spent.
+// stored. Fetching waits while it is spent.
 type Budget struct {
 	Limit int64
 
-	used  atomic.Int64
-	freed wake.Broadcast
+	used, returned atomic.Int64
+	freed          wake.Broadcast
 }
 
 // Add takes memory, or gives it back. It never waits: what exists must be counted.
 func (b *Budget) Add(bytes int64) {
-	if used := b.used.Add(bytes); bytes < 0 && used < b.Limit && used-bytes >= b.Limit {
+	used := b.used.Add(bytes)
+	if bytes >= 0 {
+		return
+	}
+	b.returned.Add(-bytes)
+	if used < b.Limit && used-bytes >= b.Limit {
 		b.freed.Raise()
 	}
 }
@@ -26,9 +31,15 @@ func (b *Budget) Add(bytes int64) {
 // Used is what is held now.
 func (b *Budget) Used() int64 { return b.used.Load() }
 
+// Spent reports whether fetching has to wait.
+func (b *Budget) Spent() bool { return b.Used() >= b.Limit }
+
+// Returned is the sum of all that was ever given back.
+func (b *Budget) Returned() int64 { return b.returned.Load() }
+
 func (b *Budget) wait(ctx context.Context) {
-	for b.Used() >= b.Limit && ctx.Err() == nil {
-		if freed := b.freed.Next(); b.Used() >= b.Limit {
+	for b.Spent() && ctx.Err() == nil {
+		if freed := b.freed.Next(); b.Spent() {
 			select {
 			case <-freed:
 			case <-ctx.Done():

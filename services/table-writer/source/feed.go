@@ -1,6 +1,7 @@
 package source
 
 import (
+	"cmp"
 	"errors"
 	"slices"
 	"sync/atomic"
@@ -8,10 +9,8 @@ import (
 
 	"github.com/nats-io/nats.go/jetstream"
 
-	"github.com/lakemill/lakemill/events"
 	"github.com/lakemill/lakemill/services/internal/bus"
 	"github.com/lakemill/lakemill/services/internal/position"
-	"github.com/lakemill/lakemill/services/internal/subject"
 	"github.com/lakemill/lakemill/services/internal/wake"
 )
 
@@ -20,6 +19,10 @@ const (
 	// exile how long it then stays away at least.
 	patience = 250 * time.Millisecond
 	exile    = 5 * time.Second
+	// parkAfter is how long a table alone in its feed may take nothing before the feed gives up its consumer.
+	parkAfter = 5 * time.Second
+	// mostFruitless is how many consumers in a row may end before any pull of theirs has.
+	mostFruitless = 10
 )
 
 // feed is one consumer and the taps that it fills. All but joining belongs to its goroutine.
@@ -32,11 +35,16 @@ type feed struct {
 	caughtUp atomic.Bool
 
 	taps []*Tap
-	// bySubject caches which tap takes a subject, and touched are the taps with staged messages.
-	bySubject map[string]*Tap
+	// bySubject caches which taps take a subject, and touched are the taps with staged messages.
+	bySubject map[string][]*Tap
 	touched   []*Tap
-	// last is the last message that the consumer gave.
-	last      position.Mark
+	// last is the last message that was handed to the taps.
+	last position.Mark
+	// seen is the last sequence that the consumer gave, or else the one that it starts after. lastHole is
+	// the last sequence that it passed over, or 0.
+	seen, lastHole uint64
+	// fruitless counts the consumers in a row that were lost before a pull of theirs came to its end.
+	fruitless int
 	stayUntil time.Time
 	lookout   lookout
 	breadth   breadth
@@ -48,25 +56,47 @@ func (f *feed) join(taps ...*Tap) {
 	f.joined.Raise()
 }
 
-// errRestart means that the consumer must be made again: its deliveries skipped, or its taps changed.
+// errRestart means that the consumer must be made again, since the feed's taps have changed.
 var errRestart = errors.New("the consumer must start again")
 
+// errLost is in the chain of the error for a consumer that is gone, or whose deliveries skipped. A new one takes its place.
+var errLost = errors.New("the consumer was lost")
+
 func (f *feed) run() {
-	ctx := f.reader.ctx
 	for failures := 0; f.regroup(); {
+		if !f.awaitRoom() {
+			continue
+		}
 		err := f.consume()
 		switch {
 		case err == nil || errors.Is(err, errRestart):
 			failures = 0
+		case errors.Is(err, errLost) && f.fruitless < mostFruitless:
+			f.fruitless++
+			wake.Sleep(f.reader.ctx, 20*time.Millisecond)
+		case errors.Is(err, bus.ErrConsumerLimit) && f.joinMain():
 		case failures < 2 && !errors.Is(err, jetstream.ErrStreamNotFound):
 			failures++
-			wake.Sleep(ctx, 100*time.Millisecond)
+			wake.Sleep(f.reader.ctx, 100*time.Millisecond)
 		default:
 			for _, tap := range f.taps {
 				tap.fail(err)
 			}
 		}
 	}
+}
+
+// awaitRoom keeps a feed whose only table takes nothing from holding a consumer. It reports false if the taps must be looked at again.
+func (f *feed) awaitRoom() bool {
+	if _, full := f.taps[0].state(); !full || len(f.taps) > 1 {
+		return true
+	}
+	select {
+	case <-f.taps[0].room:
+	case <-f.joined:
+	case <-f.reader.ctx.Done():
+	}
+	return false
 }
 
 // regroup takes in new taps and lets go of ended ones. It reports false if the feed is done.
@@ -79,10 +109,10 @@ func (f *feed) regroup() bool {
 	default:
 	}
 	f.taps = slices.DeleteFunc(append(f.taps, f.joining...), func(t *Tap) bool { ended, _ := t.state(); return ended })
-	f.joining, f.bySubject = nil, map[string]*Tap{}
+	f.joining, f.bySubject = nil, map[string][]*Tap{}
 	done := len(f.taps) == 0 || r.ctx.Err() != nil
-	if done && r.main == f {
-		r.main = nil
+	if done && r.main[f.stream.Name] == f {
+		delete(r.main, f.stream.Name)
 	}
 	return !done
 }
@@ -95,9 +125,10 @@ func (f *feed) consume() error {
 	}
 	after, filters := f.taps[0].cursor, []string{}
 	for _, tap := range f.taps {
-		after, filters = min(after, tap.cursor), append(filters, tap.start.Filters...)
+		after = min(after, tap.cursor)
+		filters = append(filters, tap.start.Filters...)
 	}
-	if f.breadth.begin(f.stream.Name, len(f.taps), after) {
+	if f.breadth.begin(f.taps[0].start.Info, len(f.taps), after) {
 		filters = []string{">"}
 	}
 	info, err := f.stream.Consume(ctx, after, filters)
@@ -109,19 +140,20 @@ func (f *feed) consume() error {
 	if err := f.verify(); err != nil {
 		return err
 	}
-	p, err := newPuller(f.reader.bus.Conn, f.stream.Name, info.Name)
+	p, err := newPuller(f.reader.bus, info)
 	if err != nil {
 		return err
 	}
 	defer p.close()
-	f.last, f.lookout = position.Mark{}, lookout{}
+	f.last, f.seen, f.lastHole, f.lookout = position.Mark{}, after, 0, lookout{}
 	f.caughtUp.Store(info.NumPending == 0)
 	defer f.advance()
 	for f.makeRoom() && !f.merge() && !f.breadth.reconsider(f.stream.Name, f.last.Sequence) {
-		if sound, err := f.watchForGaps(); !sound {
+		if err := p.pull(ctx, f); err != nil {
 			return err
 		}
-		if err := p.pull(ctx, f); err != nil {
+		f.fruitless = 0
+		if err := f.lookBetweenPulls(); err != nil {
 			return err
 		}
 	}
@@ -132,20 +164,26 @@ func (f *feed) consume() error {
 // busy table's reading back with them.
 func (f *feed) skipAhead() error {
 	const near = 4096
-	var furthest uint64
-	for _, tap := range f.taps {
-		furthest = max(furthest, tap.cursor)
+	if f.onUsersStream() {
+		// There a range with none of a table's messages may also be one that the stream has dropped.
+		f.skipScanned()
+		return nil
 	}
+	furthest := slices.MaxFunc(f.taps, func(a, b *Tap) int { return cmp.Compare(a.cursor, b.cursor) })
 	for _, tap := range f.taps {
-		if tap.cursor+near >= furthest {
+		if tap.cursor+near >= furthest.cursor {
 			continue
 		}
 		next, err := f.stream.Next(f.reader.ctx, tap.cursor, tap.start.Filters...)
 		if err != nil {
 			return err
 		}
-		if tap.cursor = furthest; next.Sequence != 0 {
-			tap.cursor = min(furthest, next.Sequence-1)
+		tap.cursor = furthest.cursor
+		if next.Sequence != 0 {
+			tap.cursor = min(tap.cursor, next.Sequence-1)
+		}
+		if tap.anchor.Sequence < tap.cursor {
+			tap.anchor = furthest.anchor
 		}
 	}
 	return nil
@@ -157,15 +195,15 @@ func (f *feed) verify() error {
 	if err != nil {
 		return err
 	}
-	holds := map[uint64]bool{}
+	holds := map[position.Mark]bool{}
 	changed := false
 	for _, tap := range f.taps {
-		ok, known := holds[tap.anchor.Sequence]
+		ok, known := holds[tap.anchor]
 		if !known {
 			if ok, err = tap.anchor.Holds(f.reader.ctx, f.stream, info.State); err != nil {
 				return err
 			}
-			holds[tap.anchor.Sequence] = ok
+			holds[tap.anchor] = ok
 		}
 		changed = changed || !ok || !info.Created.Equal(tap.start.Info.Created) || tap.cursor > info.State.LastSeq
 	}
@@ -188,52 +226,87 @@ func (f *feed) advance() {
 
 func (f *feed) advanceTap(tap *Tap) {
 	if f.last.Sequence > tap.cursor {
+		tap.lastHole = f.lastHoleOf(tap)
 		tap.cursor, tap.anchor = f.last.Sequence, f.last
 	}
 }
 
-// stage notes a message for its tap.
-func (f *feed) stage(m Message) {
-	tap := f.taps[0]
-	if len(f.taps) > 1 || f.breadth.whole {
-		var known bool
-		if tap, known = f.bySubject[m.Subject]; !known {
-			tap = f.match(m.Subject)
-		}
+// lastHoleOf leaves out the holes before the tap's cursor, which it passed with an earlier consumer.
+func (f *feed) lastHoleOf(tap *Tap) uint64 {
+	if f.lastHole > tap.cursor {
+		return f.lastHole
 	}
-	if tap == nil {
-		f.breadth.wasted += len(m.Data) + len(m.Reply)
-	}
-	if tap == nil || m.Sequence <= tap.cursor {
-		return
-	}
-	if len(tap.staged) == 0 {
-		f.touched = append(f.touched, tap)
-	}
-	tap.staged = append(tap.staged, m)
-	f.breadth.taken, f.breadth.useful = f.breadth.taken+1, f.breadth.useful+len(m.Data)+len(m.Reply)
+	return tap.lastHole
 }
 
-func (f *feed) match(messageSubject string) *Tap {
+// passOver notes that the consumer has come up to a sequence, and gave no message after the last one seen.
+func (f *feed) passOver(through uint64) {
+	if through <= f.seen {
+		return
+	}
+	f.lastHole = through
+	if f.onUsersStream() {
+		f.lookout.holes = append(f.lookout.holes, hole{f.seen + 1, through})
+	}
+}
+
+// stage notes a message for the taps that take it. The consumer may also give messages that none does.
+func (f *feed) stage(m Message) {
+	f.passOver(m.Sequence - 1)
+	f.seen = m.Sequence
+	taps := f.match(m.Subject)
+	size := len(m.Data) + len(m.Reply)
+	if len(taps) == 0 {
+		f.breadth.wasted += size
+	}
+	for _, tap := range taps {
+		if m.Sequence <= tap.cursor {
+			continue
+		}
+		if len(tap.staged) == 0 {
+			f.touched = append(f.touched, tap)
+		}
+		m.LastHole = f.lastHoleOf(tap)
+		tap.staged = append(tap.staged, m)
+		f.breadth.taken++
+		f.breadth.useful += size
+	}
+}
+
+// match returns the taps that take a subject. On a stream of the user's that can be several.
+func (f *feed) match(messageSubject string) []*Tap {
+	taps, known := f.bySubject[messageSubject]
+	if known {
+		return taps
+	}
 	if len(f.bySubject) > 100_000 {
 		clear(f.bySubject)
 	}
 	for _, tap := range f.taps {
-		if slices.ContainsFunc(tap.start.Filters, func(filter string) bool { return subject.Matches(filter, messageSubject) }) {
-			f.bySubject[messageSubject] = tap
-			return tap
+		if tap.start.Matches(messageSubject) {
+			taps = append(taps, tap)
 		}
 	}
-	f.bySubject[messageSubject] = nil
-	return nil
+	f.bySubject[messageSubject] = taps
+	return taps
 }
 
-// deliver hands the staged messages, up to last, to their taps.
-func (f *feed) deliver(last Message) {
+// deliver hands the staged messages, up to last, to their taps. If it fails it drops them, and they are read again.
+func (f *feed) deliver(last Message) error {
+	gaps, err := f.findGaps()
 	for _, tap := range f.touched {
+		if err != nil {
+			tap.staged = nil
+			continue
+		}
 		tap.deliver()
 	}
-	f.touched, f.last = f.touched[:0], last.Mark()
+	f.touched = f.touched[:0]
+	if err != nil {
+		return err
+	}
+	f.last = last.Mark()
+	return f.settleGaps(gaps, f.last)
 }
 
 // makeRoom waits until another pull fits. It reports false if the feed's taps must change first.
@@ -250,6 +323,10 @@ func (f *feed) makeRoom() bool {
 				f.evict(i)
 				return false
 			}
+			if tap.heldUp >= parkAfter {
+				tap.heldUp = 0
+				return false
+			}
 			began := time.Now()
 			select {
 			case <-tap.room:
@@ -259,6 +336,9 @@ func (f *feed) makeRoom() bool {
 			}
 			tap.heldUp += time.Since(began)
 			ended, full = tap.state()
+			if !full && len(f.taps) == 1 {
+				tap.heldUp = 0
+			}
 		}
 		if ended {
 			return false
@@ -279,20 +359,33 @@ func (f *feed) evict(i int) {
 // merge makes a feed that has caught up the main one, or hands its taps to that. It reports whether
 // it gave them away.
 func (f *feed) merge() bool {
-	if f.stream.Name != events.IngestStream || !f.caughtUp.Load() || time.Now().Before(f.stayUntil) {
+	if !f.caughtUp.Load() || time.Now().Before(f.stayUntil) {
 		return false
 	}
 	r := f.reader
 	r.mu.Lock()
-	defer r.mu.Unlock()
-	if r.main == nil {
-		r.main = f
+	if r.main[f.stream.Name] == nil {
+		r.main[f.stream.Name] = f
 	}
-	if r.main == f || !r.main.caughtUp.Load() {
+	mainCaughtUp := r.main[f.stream.Name].caughtUp.Load()
+	r.mu.Unlock()
+	if !mainCaughtUp {
 		return false
 	}
 	f.advance()
-	r.main.join(f.taps...)
+	return f.joinMain()
+}
+
+// joinMain hands the taps to the stream's main feed, and reports false if there is no such other feed.
+func (f *feed) joinMain() bool {
+	r := f.reader
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	main := r.main[f.stream.Name]
+	if main == nil || main == f {
+		return false
+	}
+	main.join(f.taps...)
 	f.taps = nil
 	return true
 }

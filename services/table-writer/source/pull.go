@@ -2,6 +2,7 @@ package source
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 	"strconv"
 	"strings"
@@ -10,7 +11,8 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
-	"github.com/lakemill/lakemill/services/internal/wake"
+	"github.com/lakemill/lakemill/services/internal/bus"
+	"github.com/lakemill/lakemill/services/internal/fault"
 )
 
 const (
@@ -30,58 +32,103 @@ const (
 // each message's metadata into new objects, and stall on a message larger than one pull.
 type puller struct {
 	conn                 *nats.Conn
+	stream               string
 	request              string
 	inbox                string
 	replies              chan *nats.Msg
 	sub                  *nats.Subscription
 	pulls                int
 	received, reconnects uint64
+	// limits has the bounds that the server puts on one pull.
+	limits jetstream.ConsumerConfig
 	// large is set when the next message does not fit a pull's bytes.
 	large bool
+	// pending is how many more messages the consumer had when it gave the last.
+	pending uint64
 }
 
-func newPuller(conn *nats.Conn, stream, consumer string) (*puller, error) {
+func newPuller(b *bus.Bus, consumer *jetstream.ConsumerInfo) (*puller, error) {
 	p := &puller{
-		conn: conn, request: jetstream.DefaultAPIPrefix + "CONSUMER.MSG.NEXT." + stream + "." + consumer,
-		inbox: conn.NewInbox(), reconnects: conn.Stats().Reconnects, replies: make(chan *nats.Msg, widePull*pullMessages+8),
+		conn: b.Conn, stream: consumer.Stream, request: b.API("CONSUMER.MSG.NEXT." + consumer.Stream + "." + consumer.Name),
+		inbox: b.Conn.NewInbox(), reconnects: b.Conn.Stats().Reconnects, replies: make(chan *nats.Msg, widePull*pullMessages+8),
+		limits: consumer.Config,
 	}
 	var err error
-	p.sub, err = conn.ChanSubscribe(p.inbox+".*", p.replies)
+	p.sub, err = b.Conn.ChanSubscribe(p.inbox+".*", p.replies)
 	return p, err
 }
 
 func (p *puller) close() { _ = p.sub.Unsubscribe() }
 
-// pull makes one request, and gives the feed what comes of it. Whatever it has staged is delivered
-// when it returns.
-func (p *puller) pull(ctx context.Context, f *feed) error {
-	batch, limit := pullMessages, pullBytes
+// pullRequest is the body of a pull. Bytes is 0 for no limit.
+type pullRequest struct {
+	Batch   int           `json:"batch"`
+	Bytes   int           `json:"max_bytes"`
+	Expires time.Duration `json:"expires"`
+}
+
+// next returns the largest request that the server allows.
+func (p *puller) next(wide bool) pullRequest {
+	request := pullRequest{Batch: pullMessages, Bytes: pullBytes, Expires: pullWait}
 	// The server rests between two pulls. Few feeds can read the whole stream, so theirs can be larger.
-	if f.breadth.whole {
-		batch, limit = widePull*batch, widePull*limit
+	if wide {
+		request.Batch *= widePull
+		request.Bytes *= widePull
+	}
+	if limit := p.limits.MaxRequestBatch; limit > 0 {
+		request.Batch = min(request.Batch, limit)
+	}
+	if limit := p.limits.MaxRequestMaxBytes; limit > 0 {
+		request.Bytes = min(request.Bytes, limit)
+	}
+	if limit := p.limits.MaxRequestExpires; limit > 0 {
+		request.Expires = min(request.Expires, limit)
 	}
 	if p.large {
-		batch, limit, p.large = 1, 0, false
+		request.Batch, request.Bytes = 1, 0
+		p.large = false
+	}
+	return request
+}
+
+// lost makes the error for a consumer that must be replaced. The user sees it only if the next ones fare no better.
+func (p *puller) lost(why string) error {
+	return fault.New(fault.Passing, fmt.Errorf("cannot read the stream %s: %w: %s", p.stream, errLost, why),
+		"check the connection to NATS, and that lakemill may publish to "+p.request[:strings.LastIndexByte(p.request, '.')]+".*")
+}
+
+// pull makes one request, and gives the feed what comes of it. Whatever it has staged is delivered
+// when it returns.
+func (p *puller) pull(ctx context.Context, f *feed) (err error) {
+	request := p.next(f.breadth.whole)
+	body, err := json.Marshal(request)
+	if err != nil {
+		return err
 	}
 	p.pulls++
 	// A status comes to the request's own reply subject, so one that is late cannot end the next pull.
 	reply := p.inbox + "." + strconv.Itoa(p.pulls)
-	if err := p.conn.PublishRequest(p.request, reply, fmt.Appendf(nil, `{"batch":%d,"max_bytes":%d,"expires":%d}`, batch, limit, pullWait)); err != nil {
+	if err := p.conn.PublishRequest(p.request, reply, body); err != nil {
 		return err
 	}
 	var last Message
-	staged := false
-	deliver := func() {
-		if staged {
-			f.deliver(last)
+	staged, ticking := false, false
+	deliver := func() error {
+		if !staged {
+			return nil
 		}
 		staged = false
+		return f.deliver(last)
 	}
-	defer deliver()
+	defer func() {
+		if failed := deliver(); failed != nil {
+			err = failed
+		}
+	}()
 	began, lost, tick := time.Now(), time.NewTicker(lostCheck), time.NewTimer(time.Hour)
 	defer lost.Stop()
 	defer tick.Stop()
-	for count, countAtCheck, bytes := 0, 0, 0; count < batch && (limit == 0 || bytes < limit); {
+	for count, countAtCheck, bytes := 0, 0, 0; count < request.Batch && (request.Bytes == 0 || bytes < request.Bytes); {
 		var m *nats.Msg
 		select {
 		case m = <-p.replies:
@@ -89,17 +136,23 @@ func (p *puller) pull(ctx context.Context, f *feed) error {
 			select {
 			case m = <-p.replies:
 			case <-tick.C:
-				deliver()
+				ticking = false
+				if err := deliver(); err != nil {
+					return err
+				}
 				continue
 			case <-lost.C:
 				// What is still arriving, however slowly, is not lost.
 				if count > countAtCheck {
 					began, countAtCheck = time.Now(), count
 				}
-				if p.conn.Stats().Reconnects == p.reconnects && time.Since(began) < pullWait+lateBy {
-					continue
+				if p.conn.Stats().Reconnects != p.reconnects {
+					return p.lost("the connection was cut")
 				}
-				return errRestart
+				if time.Since(began) >= pullWait+lateBy {
+					return p.lost("a pull got no answer")
+				}
+				continue
 			case <-f.joined:
 				return errRestart
 			case <-ctx.Done():
@@ -110,39 +163,59 @@ func (p *puller) pull(ctx context.Context, f *feed) error {
 			if m.Subject != reply {
 				continue
 			}
-			return p.ended(m, f, batch, count)
+			return p.ended(m, f, request.Batch-count, count)
 		}
 		delivery, ok := parseDelivery(m.Reply)
-		if p.received++; !ok || delivery.consumerSequence != p.received || f.skips(last.Sequence, delivery.sequence) {
-			return errRestart
+		p.received++
+		if !ok || delivery.consumerSequence != p.received {
+			return p.lost("its deliveries skipped")
 		}
-		last, count, bytes = Message{m, delivery.sequence, delivery.nanos}, count+1, bytes+m.Size()
-		// A backlog soon ends the pull, and waking many tables before that would give each only a few.
-		if f.stage(last); !staged && delivery.pending > 0 && (len(f.taps) == 1 || delivery.pending < uint64(batch)) {
-			tick.Reset(stageFor)
-		}
-		if staged = true; delivery.pending == 0 {
-			deliver()
-		}
-		f.lookout.drained = delivery.pending == 0
+		last = Message{Msg: m, Sequence: delivery.sequence, Nanos: delivery.nanos}
+		count++
+		bytes += m.Size()
+		p.pending = delivery.pending
+		f.fruitless = 0
+		f.stage(last)
 		f.caughtUp.Store(delivery.pending < pullMessages/4)
+		// A delivery that needs a look at the stream first waits for others to share it.
+		now := delivery.pending == 0 && !f.mustLook()
+		// A backlog soon ends the pull, and waking many tables before that would give each only a few.
+		if !ticking && !now && (len(f.taps) == 1 || delivery.pending < uint64(request.Batch)) {
+			tick.Reset(stageFor)
+			ticking = true
+		}
+		staged = true
+		if now {
+			if err := deliver(); err != nil {
+				return err
+			}
+		}
 	}
 	return nil
 }
 
-// ended reads the status that ends a pull. It says how many messages the server did not send, and
-// so shows the loss of a pull's last messages, which no later one may reveal.
-func (p *puller) ended(status *nats.Msg, f *feed, batch, count int) error {
-	unsent, err := strconv.Atoi(status.Header.Get("Nats-Pending-Messages"))
-	if err != nil || batch-unsent != count {
-		wake.Sleep(f.reader.ctx, 20*time.Millisecond)
-		return errRestart
+// ended reads the status that ends a pull. due is how many of the messages that were asked for have not come.
+func (p *puller) ended(status *nats.Msg, f *feed, due, count int) error {
+	code, description := status.Header.Get("Status"), status.Header.Get("Description")
+	switch code + " " + description {
+	case "408 Request Timeout", "409 Batch Completed", "409 Message Size Exceeds MaxBytes":
+	case "503 ":
+		return p.lost("nothing answers for it")
+	case "408 Interest Expired", "409 Consumer Deleted", "409 Leadership Change", "409 Server Shutdown":
+		return p.lost(description)
+	default:
+		return fault.New(fault.Passing, fmt.Errorf("the server answered a pull on the stream %s with the status %s %q", p.stream, code, description),
+			"if that names a limit of the server or the account, raise it; otherwise report it as a bug in lakemill")
 	}
-	if status.Header.Get("Status") == "408" {
+	// The server says how many it did not send. That shows the loss of a pull's last messages, which no later one may reveal.
+	if status.Header.Get("Nats-Pending-Messages") != strconv.Itoa(due) {
+		return p.lost("its deliveries skipped")
+	}
+	if code == "408" {
 		f.caughtUp.Store(true)
-		f.lookout.drained = true
+		f.lookout.drained = count == 0 || p.pending == 0
 	}
-	p.large = count == 0 && strings.Contains(status.Header.Get("Description"), "MaxBytes")
+	p.large = count == 0 && strings.Contains(description, "MaxBytes")
 	return nil
 }
 

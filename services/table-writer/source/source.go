@@ -2,9 +2,9 @@
 //
 // A feed is one consumer for the subjects of several tables. It starts after their positions and
 // acknowledges nothing, so all progress lives in the tables' commits. If its deliveries skip, it is
-// made again. Tables that keep up share the main feed, since a consumer for each would make the
-// server read the stream once for each. New tables, and those that fall behind, catch up in feeds
-// of their own and then join it.
+// made again. The tables that keep up with a stream share its main feed, since a consumer for each
+// would make the server read the stream once for each. New tables, and those that fall behind, catch
+// up in feeds of their own and then join it.
 package source
 
 import (
@@ -35,14 +35,14 @@ type Reader struct {
 
 	// mu guards the rest, and each feed's joining.
 	mu sync.Mutex
-	// main is the ingest stream's feed for tables that keep up, and gathering the one for new tables
-	// that has not started yet. Either may be nil.
-	main, gathering *feed
+	// main has each stream's feed for tables that keep up, and gathering its feed for new tables that
+	// has not started yet. A stream may have neither.
+	main, gathering map[string]*feed
 }
 
 // NewReader returns a reader that works until Close.
 func NewReader(ctx context.Context, b *bus.Bus, budget *Budget) *Reader {
-	r := &Reader{bus: b, budget: budget}
+	r := &Reader{bus: b, budget: budget, main: map[string]*feed{}, gathering: map[string]*feed{}}
 	r.ctx, r.cancel = context.WithCancel(ctx)
 	return r
 }
@@ -59,25 +59,21 @@ func (r *Reader) Expect() (done func()) {
 	return func() { r.expected.Add(-1) }
 }
 
-// Tap starts to deliver a table's messages after a sequence, which is its position or later.
-func (r *Reader) Tap(table events.Table, start *position.Start, after uint64) *Tap {
-	tap := &Tap{Ready: wake.NewSignal(), room: wake.NewSignal(), table: table, start: start, budget: r.budget, cursor: after, anchor: start.Anchor}
+// Tap starts to deliver a table's messages after the start.
+func (r *Reader) Tap(table events.Table, start *position.Start) *Tap {
+	tap := newTap(table, start, r.budget)
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	switch {
-	case start.Stream != events.IngestStream:
-		// Two tables may want the same subjects of a user's stream, which one consumer cannot give.
-		r.feeds.Go(r.newFeed(tap).run)
-	case r.gathering != nil:
-		r.gathering.join(tap)
-	default:
-		f := r.newFeed(tap)
-		r.gathering = f
-		r.feeds.Go(func() {
-			f.gather()
-			f.run()
-		})
+	if f := r.gathering[start.Stream]; f != nil {
+		f.join(tap)
+		return tap
 	}
+	f := r.newFeed(tap)
+	r.gathering[start.Stream] = f
+	r.feeds.Go(func() {
+		f.gather()
+		f.run()
+	})
 	return tap
 }
 
@@ -99,5 +95,5 @@ func (f *feed) gather() {
 	}
 	f.reader.mu.Lock()
 	defer f.reader.mu.Unlock()
-	f.reader.gathering = nil
+	delete(f.reader.gathering, f.stream.Name)
 }

@@ -24,6 +24,9 @@ type Message struct {
 	Sequence uint64
 	// Nanos is when the stream stored it.
 	Nanos int64
+	// LastHole is the last sequence before this message that no consumer of the tap was given a message for.
+	// A range that begins after it cannot hold a message that was passed over.
+	LastHole uint64
 }
 
 // Mark identifies the message.
@@ -50,8 +53,8 @@ type Tap struct {
 	bytes  int64
 	err    error
 	closed bool
-	// scanned is a sequence up to which every message has been queued.
-	scanned uint64
+	// scanned is the mark up to which every message of a user's stream has been queued, and none was dropped unread.
+	scanned position.Mark
 
 	// The rest belongs to the feed that the tap is in.
 
@@ -59,9 +62,18 @@ type Tap struct {
 	// before it that tells whether the stream is still the same.
 	cursor uint64
 	anchor position.Mark
-	staged []Message
+	// lastHole is Message.LastHole at the cursor.
+	lastHole uint64
+	staged   []Message
 	// heldUp is how long the feed has waited for this tap since it last caught up.
 	heldUp time.Duration
+}
+
+func newTap(table events.Table, start *position.Start, budget *Budget) *Tap {
+	return &Tap{
+		Ready: wake.NewSignal(), room: wake.NewSignal(), table: table, start: start, budget: budget,
+		cursor: start.Unread(), anchor: start.Anchor().Mark, scanned: position.Mark{Sequence: start.After, Time: start.Since},
+	}
 }
 
 // Take returns the waiting messages, with their cost, which the caller gives back to the budget. spent
@@ -85,18 +97,26 @@ func (t *Tap) Close() {
 	t.room.Raise()
 }
 
-func (t *Tap) passed(sequence uint64) {
+func (t *Tap) setScanned(mark position.Mark) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	t.scanned = sequence
+	if t.err == nil && mark.Sequence >= t.scanned.Sequence {
+		t.scanned = mark
+	}
 }
 
-// Passed is a sequence of a user's stream up to which every message has been taken, or 0.
-func (t *Tap) Passed() uint64 {
+func (t *Tap) scannedMark() position.Mark {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.scanned
+}
+
+// Scanned is a mark on a user's stream up to which every message has been taken. It is zero while some wait.
+func (t *Tap) Scanned() position.Mark {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if len(t.queue) > 0 {
-		return 0
+		return position.Mark{}
 	}
 	return t.scanned
 }
@@ -104,7 +124,9 @@ func (t *Tap) Passed() uint64 {
 func (t *Tap) fail(err error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	t.err = err
+	if t.err == nil {
+		t.err = err
+	}
 	t.Ready.Raise()
 }
 
@@ -122,7 +144,7 @@ func (t *Tap) deliver() {
 		cost += m.cost()
 	}
 	t.mu.Lock()
-	if !t.closed {
+	if !t.closed && t.err == nil {
 		t.queue, t.bytes = append(t.queue, t.staged...), t.bytes+cost
 		t.budget.Add(cost)
 	}

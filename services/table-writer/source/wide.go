@@ -3,6 +3,8 @@ package source
 import (
 	"time"
 
+	"github.com/nats-io/nats.go/jetstream"
+
 	"github.com/lakemill/lakemill/events"
 )
 
@@ -29,21 +31,27 @@ type breadth struct {
 	useful, wasted int
 }
 
-// begin reports whether a new consumer is to have no filter. A user's stream always gets its filters.
-func (b *breadth) begin(stream string, taps int, after uint64) bool {
-	whole := stream == events.IngestStream && (b.whole || taps >= manyTaps && time.Now().After(b.narrowUntil))
+// begin reports whether a new consumer is to have no filter.
+func (b *breadth) begin(stream *jetstream.StreamInfo, taps int, after uint64) bool {
+	whole := stream.Config.Name == events.IngestStream && (b.whole || taps >= manyTaps && time.Now().After(b.narrowUntil))
+	if stream.Config.Name != events.IngestStream {
+		whole = keepsLittle(stream.Config)
+	}
 	*b = breadth{whole: whole, narrowUntil: b.narrowUntil, from: after}
 	return whole
 }
 
 // reconsider reports whether the consumer, which has come to a sequence, must be made again the other way.
 func (b *breadth) reconsider(stream string, at uint64) bool {
+	if stream != events.IngestStream {
+		return false
+	}
 	was := b.whole
 	switch {
 	case was && b.wasted > max(wasteAllowed, 3*b.useful):
 		b.whole, b.narrowUntil = false, time.Now().Add(narrowFor)
 	case at >= b.from+window:
-		b.whole = was || stream == events.IngestStream && b.taken > (at-b.from)/2 && time.Now().After(b.narrowUntil)
+		b.whole = was || b.taken > (at-b.from)/2 && time.Now().After(b.narrowUntil)
 		b.from, b.taken, b.useful, b.wasted = at, 0, b.useful/2, b.wasted/2
 	}
 	return b.whole != was
