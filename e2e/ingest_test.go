@@ -72,7 +72,7 @@ func TestEventsOfACommit(t *testing.T) {
 	require.Equal(t, events.Commit{
 		Table: "shop.orders", TableID: first.TableID, SnapshotID: first.SnapshotID, SequenceNumber: 1, Operation: "append", Origin: "writer",
 		CommittedAt: first.CommittedAt, MetadataLocation: "file://" + j.warehouse + "/shop/orders/metadata/v1.metadata.json",
-		AddedRows: 7, AddedFiles: 4, Rejected: 1, Rescued: 1, Source: &events.Source{Stream: "LAKEMILL_INGEST", FirstSequence: 1, LastSequence: 8},
+		AddedRows: 7, AddedFiles: 4, Rejected: 1, Rescued: 1, Source: &events.Source{Stream: "LAKEMILL_INGEST", FirstSequence: 1, LastSequence: 8, Messages: new(uint64(8))},
 		CommitInfo: events.CommitInfo{Tags: map[string]string{}},
 	}, first)
 	requireRows(t, parseLines[object](t, strings.Join(numbered(7, 9), "\n")), ask[object](j, "scan", "shop.orders", "--added", commits[1].SnapshotID), false)
@@ -209,7 +209,7 @@ func TestAStreamOfTheUsers(t *testing.T) {
 	j.flush("a.eu")
 	j.requireIDs("a.eu", 8)
 
-	j.fails(1, []string{"flush", "a.jobs"}, "retention", "--source JOBS")
+	j.fails(1, []string{"flush", "a.jobs"}, "retention", "JOBS takes as its source")
 	info, err := orders.Info(j.ctx())
 	require.NoError(t, err)
 	require.EqualValues(t, 8, info.State.Msgs)

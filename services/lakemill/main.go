@@ -95,7 +95,9 @@ func newRoot() *cobra.Command {
 	}{
 		{"Run", append([]*cobra.Command{upCommand(a)}, serviceCommands(a)...)},
 		{"Send and follow", []*cobra.Command{publishCommand(a), flushCommand(a), watchCommand(a)}},
-		{"Read", []*cobra.Command{tablesCommand(a), describeCommand(a), logCommand(a), scanCommand(a), rejectsCommand(a), verifyCommand(a)}},
+		{"Read", []*cobra.Command{
+			tablesCommand(a), describeCommand(a), logCommand(a), scanCommand(a), rejectsCommand(a), verifyCommand(a), auditCommand(a),
+		}},
 		{"Operate", []*cobra.Command{statusCommand(a), configCommand(a), optimizeCommand(a), retypeCommand(a), resumeCommand(a), acceptGapCommand(a)}},
 	} {
 		root.AddGroup(&cobra.Group{ID: group.title, Title: group.title + ":"})

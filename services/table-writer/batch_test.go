@@ -59,7 +59,8 @@ func TestBatchesKeepTheirOrderOnSeveralCores(t *testing.T) {
 
 func TestATableWhoseCommitHangsLeavesMemoryForOthers(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		a, in := bareAttempt(t, datafile.Parquet, 8)
+		// Parquet's compressors are pooled, and one from outside the bubble cannot be used in it.
+		a, in := bareAttempt(t, datafile.Avro, 8)
 		a.memory, a.sealed = newMemory(12<<20), make(chan *batch, 8)
 		for len(a.sealed) < cap(a.sealed) {
 			add(t, a, in, 1000)

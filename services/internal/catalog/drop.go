@@ -23,6 +23,12 @@ func dropKey(name events.Table, version int64) string {
 	return fmt.Sprintf("%s%d.metadata.json", dropPrefix(name), version)
 }
 
+// FollowsDropped reports whether a table of this name was dropped before, so that this one began with its positions.
+func (t *Table) FollowsDropped(ctx context.Context) (bool, error) {
+	versions, err := t.files.List(ctx, dropPrefix(t.Name))
+	return len(versions) > 0, err
+}
+
 // Clear deletes the versions of a table that has been dropped. dropped is what its last commit returned.
 func (w Warehouse) Clear(ctx context.Context, dropped *Table) error {
 	name := dropped.Name

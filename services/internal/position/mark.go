@@ -87,6 +87,12 @@ func (a Anchor) Holds(ctx context.Context, stream bus.Stream) (bool, error) {
 	return a.Mark.Holds(ctx, stream, info.State)
 }
 
+// OnCopy reports whether a stream with another creation time is a restored copy of the anchor's.
+func (a Anchor) OnCopy(ctx context.Context, stream bus.Stream, info *jetstream.StreamInfo) (bool, error) {
+	_, changed, err := a.locate(ctx, stream, info, ">")
+	return changed != replaced, err
+}
+
 // A change is what has happened to a stream since an anchor was set on it.
 type change int
 

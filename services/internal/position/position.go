@@ -236,6 +236,14 @@ func (s *Start) Committed(sequence uint64, messageSubject string) bool {
 	return false
 }
 
+// LastCommitted is the highest sequence that Committed can be true for.
+func (s *Start) LastCommitted() (last uint64) {
+	for _, through := range s.committed {
+		last = max(last, through)
+	}
+	return last
+}
+
 // Unread is the sequence after which to read. It is After, unless the ingest stream's head was purged past that.
 func (s *Start) Unread() uint64 {
 	if s.Stream == events.IngestStream && s.Info.State.FirstSeq > 0 {
