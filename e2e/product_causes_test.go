@@ -23,6 +23,8 @@ type productCauses struct {
 	sortedBy    map[string]bool
 	// storeFaulted is set from a store fault until the table's next check.
 	storeFaulted bool
+	// noGrace is set once cleaning may delete a snapshot's files under whoever is reading them.
+	noGrace bool
 
 	// passed is a sequence of the user's stream that the table is sure to have passed, with the filters that it has had
 	// since filtersChangedAt. mayHaveGap is set once the stream is trimmed beyond it.
@@ -102,6 +104,11 @@ func (r *productRun) mend(table *productTable, failure string) {
 type productExcuse struct {
 	words string
 	given bool
+}
+
+// cleanedMeanwhile excuses work that read a snapshot while cleaning took it. The checks still read the current one.
+func (c *productCauses) cleanedMeanwhile() productExcuse {
+	return productExcuse{"no such object", c.noGrace}
 }
 
 // requireExcused ends the run unless one of the excuses covers a refusal.

@@ -263,7 +263,7 @@ func (r *productRun) faultStore() {
 	defer r.store.set(nil)
 	allGiven := func() bool { return int(requests.Load()) >= len(answers) }
 	if optimizing {
-		r.attempt([]string{"optimize", table.name, "--full"}, productExcuse{wordsOfStoreFault, true})
+		r.attempt([]string{"optimize", table.name, "--full"}, productExcuse{wordsOfStoreFault, true}, table.cleanedMeanwhile())
 	} else {
 		r.provokeCommit(table, allGiven)
 	}

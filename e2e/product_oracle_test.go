@@ -187,6 +187,8 @@ func (t *productTable) spellValue(column string, value any) string {
 // finish is the end of every run: the last check, and those that are made only once.
 func (r *productRun) finish() {
 	for _, table := range r.tables {
+		// With a grace, no file is cleaned away under a command that reads it.
+		r.set(table, "lakemill.clean.grace=1h")
 		stored := r.settle(table)
 		if stored == nil {
 			continue
@@ -216,8 +218,6 @@ func (r *productRun) requireCommitEvents(table *productTable) {
 
 // requireOwnView holds what lakemill itself says of a table against the model.
 func (r *productRun) requireOwnView(table *productTable) {
-	// With a grace, no file is cleaned away under a command that reads it.
-	r.set(table, "lakemill.clean.grace=1h")
 	verdict := r.try("verify", table.name)
 	require.Zero(r.t, verdict.status, "`lakemill verify %s`: %s%s", table.name, verdict.stdout, verdict.stderr)
 	var rows []productRow

@@ -63,6 +63,7 @@ func (r *productRun) engineExcuses(table *productTable, now *lakeTable, commit e
 	excuses := []productExcuse{
 		{wordsOfSingleWriter, r.singleWriter},
 		{"archived", commit.target != 0 && now.snapshot(commit.target) == nil},
+		table.cleanedMeanwhile(),
 	}
 	if commit.restsOn != nil {
 		for _, column := range now.givenUp(commit.restsOn) {

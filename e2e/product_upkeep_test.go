@@ -30,7 +30,7 @@ func (r *productRun) optimize() {
 		args = append(args, "--full")
 	}
 	r.askForCommit(table)
-	r.attempt(args)
+	r.attempt(args, table.cleanedMeanwhile())
 }
 
 func (r *productRun) retype() {
@@ -43,7 +43,8 @@ func (r *productRun) retype() {
 func (r *productRun) retypeColumn(table *productTable) {
 	column := r.oneOf(productNumbers...)
 	newType := r.oneOf("double", "long", "string")
-	if !r.attempt([]string{"retype", table.name, column, newType}, productExcuse{"sort order", table.sortedBy[column]}) {
+	sorted := productExcuse{"sort order", table.sortedBy[column]}
+	if !r.attempt([]string{"retype", table.name, column, newType}, sorted, table.cleanedMeanwhile()) {
 		return
 	}
 	table.changedType[column] = true
@@ -86,6 +87,7 @@ func (r *productRun) clean() {
 		}
 	})
 	defer r.store.set(nil)
+	table.noGrace = true
 	r.set(table, "snapshot.keep.duration=0", "lakemill.clean.grace=0")
 	if r.awhile(time.Second, deleted.Load) {
 		r.outcome("cleaning deleted files")
