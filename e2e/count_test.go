@@ -155,7 +155,13 @@ func TestReadingAgainMendsABatchWithNoFailure(t *testing.T) {
 func TestAuditFindsWhatWasHiddenFromTheWriter(t *testing.T) {
 	t.Parallel()
 	j := newJob(t)
-	up := j.behindEditor(func(_ string, frame []byte) []byte { return withoutSuffixed(frame) }).up(neverByTime)
+	// This proxy also deceives the second count.
+	up := j.behindEditor(func(subject string, frame []byte) []byte {
+		if strings.HasPrefix(subject, "$JS.API.") {
+			return withoutSuffixed(frame)
+		}
+		return frame
+	}).up(neverByTime)
 	j.commit("a.b", `{"id":-1}{"id":-2}`, "not json")
 	require.Equal(t, auditReport{Table: "a.b", Messages: 2}, j.audit("a.b", 0))
 	j.sendMixed(400)

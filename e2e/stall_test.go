@@ -32,7 +32,7 @@ func TestALongCommitShowsAsAStallAndHaltsNothing(t *testing.T) {
 	t.Parallel()
 	j := newJob(t)
 	settings, _, release := j.hangingHook("a.b")
-	up := j.up(append(settings, "lakemill.commit.interval=20ms", "lakemill.failure.retry-timeout=1s", "hoodie.streamer.table.b.criticalTable=true")...)
+	up := j.up(append(settings, "lakemill.commit.interval=20ms", "lakemill.retry.timeout=1s", "hoodie.streamer.table.b.criticalTable=true")...)
 	j.commit("a.quiet", `{}`)
 	j.send("a.b", numbered(0, 3)...)
 

@@ -177,7 +177,6 @@ func TestASubjectWithCapitalsThatWasCommittedAndTrimmedIsNoGap(t *testing.T) {
 	j := newJob(t)
 	orders := j.ordersStream(jetstream.StreamConfig{})
 	up := j.up("lakemill.source.stream=ORDERS", "lakemill.source.route=orders.{x} -> a.{x}")
-	j.flush("a.b")
 	j.sendTo("orders.B", numbered(0, 5)...)
 	j.flush("a.b")
 	for round := 1; round <= 2; round++ {
@@ -233,7 +232,7 @@ func TestAPurgedMessageDoesNotProveAPosition(t *testing.T) {
 	// The table's position is sequence 20, which now belongs to another table, and is purged with that one's messages.
 	j.send("a.b", numbered(20, 25)...)
 	j.send("a.other", numbered(0, 30)...)
-	j.start("up", j.config(neverByTime, broken, "lakemill.ingest.keep=0"))
+	j.start("up", j.config("lakemill.commit.interval=20ms", broken, "lakemill.ingest.keep=0"))
 	j.flush("a.other")
 	eventually(t, "the other table's messages to be purged", func() bool { return j.ingestSubjects()["lakemill.ingest.a.other"] == 0 })
 	j.run("config", "set", mended)

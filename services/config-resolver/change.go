@@ -132,7 +132,7 @@ func (r *resolver) checkTable(ctx context.Context, name events.Table, before, af
 	} else if err != nil {
 		return err
 	}
-	if hasRows := table.Current().Summary().Int("total-data-files") > 0; hasRows && !sameKey(table, old.RecordKey, now.RecordKey) {
+	if hasRows := table.MayHaveRows(); hasRows && !sameKey(table, old.RecordKey, now.RecordKey) {
 		return settings.Invalid("%s cannot take a new record key: its rows were not written by that key; publish to a new table instead", name)
 	} else if hasRows && !sameScope {
 		return settings.Invalid("%s cannot change where its keys are unique, in the table or in a partition; publish to a new table instead", name)

@@ -2,6 +2,7 @@ package tablewriter
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"strings"
 	"sync"
@@ -9,6 +10,7 @@ import (
 	"time"
 
 	"github.com/lakemill/lakemill/events"
+	"github.com/lakemill/lakemill/services/internal/bus"
 	"github.com/lakemill/lakemill/services/internal/catalog"
 	"github.com/lakemill/lakemill/services/internal/commit"
 	"github.com/lakemill/lakemill/services/internal/fault"
@@ -184,7 +186,12 @@ func (a *attempt) catchUp(ctx context.Context, head *catalog.Table) error {
 			return fault.At(stageOpen, err)
 		}
 	}
-	return fault.At(stageAnnounce, a.announcer.Announce(ctx, head))
+	err := a.announcer.Announce(ctx, head)
+	// Only further commits make room on a full bus, and each of them announces those before it.
+	if errors.Is(err, bus.ErrFull) {
+		return nil
+	}
+	return fault.At(stageAnnounce, err)
 }
 
 // reserveNames keeps a new column from taking a partition field's name, which Iceberg forbids.

@@ -249,7 +249,11 @@ func (g *gatherer) readTable(ctx context.Context, t *Table) (commit.State, error
 		return commit.State{}, err
 	}
 	if current := head.Current(); current != nil {
-		t.LastCommit, t.Rows, t.Rejects = new(current.Time()), commit.Rows(current), commit.AllRejected(head.Metadata)
+		t.LastCommit = new(current.Time())
+		t.Rejects = commit.AllRejected(head.Metadata)
+		if _, t.Rows, err = commit.CurrentTotals(ctx, head); err != nil {
+			return commit.State{}, err
+		}
 	}
 	t.Notices, t.Rate = append(t.Notices, advice(head)...), rateOf(head.Metadata, time.Now())
 	state, err := commit.StateOf(head)
