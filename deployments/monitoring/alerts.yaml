@@ -15,6 +15,11 @@ groups:
         expr: max by (table) (lakemill_table_state{origin="writer"}) == 2
         labels: {severity: critical}
         annotations: {summary: "{{ $labels.table }} has failed, and its events wait on the stream."}
+      - alert: LakemillTableStalled
+        expr: max by (table) (lakemill_table_state{origin="writer"}) == 1
+        for: 10m
+        labels: {severity: warning}
+        annotations: {summary: "{{ $labels.table }} makes no commit, and its events wait on the stream."}
       - alert: LakemillTableBehind
         expr: max by (table) (lakemill_freshness_seconds) > 300
         for: 5m
