@@ -132,7 +132,11 @@ func load(j *job, lines []string, perMessage, tables int) *loaded {
 }
 
 // drained is one run through a backlog, from the start of the process to its last commit.
-type drained struct{ rate, peak, cpuMicros, allocations, storedBytes float64 }
+type drained struct {
+	rate, peak, cpuMicros, allocations, storedBytes float64
+	// counting is the part of the run's time that commits waited for the server to count their messages.
+	counting float64
+}
 
 // drain writes into a new warehouse.
 func (l *loaded) drain(settings ...string) drained {
@@ -153,17 +157,26 @@ func (l *loaded) drain(settings ...string) drained {
 	require.NoError(l.t, flushes.Wait())
 	took := time.Since(began)
 	peak, cpu := writer.usage()
-	var allocations float64
-	_, after, _ := strings.Cut(string(writer.get("/metrics")), "\ngo_memstats_mallocs_total ")
-	_, err := fmt.Sscan(after, &allocations)
-	require.NoError(l.t, err)
+	allocations := writer.metric("go_memstats_mallocs_total")
+	counting := writer.metric("lakemill_count_seconds_total") / took.Seconds()
 	rows, bytes := 0, 0
 	for _, table := range read[struct{ Rows, Bytes int }](&own, "tables") {
 		rows, bytes = rows+table.Rows, bytes+table.Bytes
 	}
 	require.Equal(l.t, l.count, rows)
 	n := float64(l.count)
-	return drained{rate: n / took.Seconds(), peak: peak, cpuMicros: float64(cpu.Microseconds()) / n, allocations: allocations / n, storedBytes: float64(bytes) / n}
+	return drained{
+		rate: n / took.Seconds(), peak: peak, cpuMicros: float64(cpu.Microseconds()) / n, allocations: allocations / n,
+		storedBytes: float64(bytes) / n, counting: counting,
+	}
+}
+
+// metric reads one that has no labels.
+func (p *process) metric(name string) (value float64) {
+	_, after, _ := strings.Cut(string(p.get("/metrics")), "\n"+name+" ")
+	_, err := fmt.Sscan(after, &value)
+	require.NoError(p.t, err, name)
+	return value
 }
 
 func (p *process) get(path string) []byte {

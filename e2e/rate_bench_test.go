@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"strings"
+	"syscall"
 	"testing"
 )
 
@@ -38,6 +39,30 @@ func BenchmarkBacklog(b *testing.B) {
 	f.printRun("avro")
 	f.printRun("parquet")
 	f.printRatios("Bento / idle", "avro / idle", "avro / Bento", "parquet / idle", "parquet / Bento")
+}
+
+// BenchmarkCounting gives the part of a run that commits waited for the second count of their messages. Reading and
+// encoding go on meanwhile, so the count costs at most that much of the rate.
+func BenchmarkCounting(b *testing.B) {
+	lines := backlog(b, 2_000_000)
+	alone := load(benchJob(b), lines, 1, 1)
+	// Three of four sequences go to a name that is no table's, as they would to the tables of other writers.
+	shared := load(benchJob(b), lines[:1], 1, 1)
+	shared.count += len(lines) / 4
+	shared.sendEach(func(i int) string {
+		if i%4 == 3 {
+			return "lakemill.ingest." + shared.tables[0]
+		}
+		return "lakemill.ingest.NO.TABLE"
+	}, lines)
+	syscall.Sync()
+	f := figures{}
+	const aloneName, sharedName = "% of the time, for a table that has all of its stream", "% of the time, for one that has a quarter"
+	for range number("ROUNDS", 5) {
+		f.add(aloneName, 100*alone.drain().counting)
+		f.add(sharedName, 100*shared.drain().counting)
+	}
+	f.printRatios(aloneName, sharedName)
 }
 
 // BenchmarkPacked also lands the events of SPARSE, if that names a file, in as many bytes as the others.

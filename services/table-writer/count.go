@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
 
@@ -40,7 +41,9 @@ func (a *attempt) countAgain(ctx context.Context, b *batch) error {
 	}
 	stream := a.Bus.Stream(b.input.Stream)
 	span := bus.Range{After: b.tally.after, Through: b.last.Sequence, Filters: b.input.Filters}
+	began := time.Now()
 	surplus, err := stream.Surplus(ctx, span, b.tally.delivered)
+	a.metrics.countSeconds.Add(time.Since(began).Seconds())
 	same := true
 	if err == nil && surplus > 0 {
 		same, err = b.anchor().Holds(ctx, stream)

@@ -14,6 +14,7 @@ import (
 type metrics struct {
 	commits, rows, rejected, rescued, conflicts *prometheus.CounterVec
 	miscounts                                   *prometheus.CounterVec
+	countSeconds                                prometheus.Counter
 	commitSeconds                               prometheus.Histogram
 	state, lag, freshness, avroFiles, avroBytes *prometheus.GaugeVec
 }
@@ -41,6 +42,9 @@ func newMetrics(registry prometheus.Registerer, m *memory) *metrics {
 		freshness: gauge("lakemill_freshness_seconds", "How long the oldest of those has waited, and 0 if there is none."),
 		avroFiles: gauge("lakemill_avro_files", "Avro data files of a table that lands as Avro and lasts as Parquet."),
 		avroBytes: gauge("lakemill_avro_bytes", "The size of those files."),
+		countSeconds: with.NewCounter(prometheus.CounterOpts{
+			Name: "lakemill_count_seconds_total", Help: "Time that commits have waited for the server to count their messages.",
+		}),
 		miscounts: counter("lakemill_miscounts_total", "Batches that were read again, since the server held more messages than it had delivered."),
 		state:     health.NewGauge(registry),
 	}
