@@ -25,6 +25,8 @@ type productCauses struct {
 	storeFaulted bool
 	// noGrace is set once cleaning may delete a snapshot's files under whoever is reading them.
 	noGrace bool
+	// engineDeleted is set once an engine has written a delete file.
+	engineDeleted bool
 
 	// passed is a sequence of the user's stream that the table is sure to have passed, with the filters that it has had
 	// since filtersChangedAt. mayHaveGap is set once the stream is trimmed beyond it.

@@ -162,9 +162,15 @@ func (r *productRun) loseTail() {
 	if purging && !r.main.keyed {
 		mend = r.failForLackOfKey(r.main)
 	}
+	// A process that stays up is frozen, so that it announces nothing between the last look at its events and their loss.
 	running := r.oneIn(4)
-	if !running {
+	if running {
+		r.lakemill.signal(syscall.SIGSTOP)
+	} else {
 		r.killLakemill()
+	}
+	for _, table := range r.tables {
+		r.hearCommits(table)
 	}
 	r.note("the bus is restored")
 	r.withBusDown(func() {
@@ -175,6 +181,7 @@ func (r *productRun) loseTail() {
 	r.publishTo(ingestTarget(r.main, ""), r.between(1, 3))
 	r.publishGood()
 	if running {
+		r.lakemill.signal(syscall.SIGCONT)
 		r.awaitServices()
 	} else {
 		r.startLakemill()

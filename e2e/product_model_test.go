@@ -7,6 +7,8 @@ import (
 	"maps"
 	"slices"
 	"time"
+
+	"github.com/lakemill/lakemill/events"
 )
 
 // productRow has a row's values by dotted column name, without its nulls.
@@ -82,6 +84,8 @@ type productTable struct {
 	taken  int
 	// checkpoints has one entry for each time that the table was checked.
 	checkpoints []productCheckpoint
+	// heard are the table's commit events, each once.
+	heard []events.Commit
 	// textColumns were retyped to string at some time, so their numbers may have become text.
 	textColumns map[string]bool
 

@@ -198,34 +198,70 @@ func (r *productRun) finish() {
 	}
 }
 
-// requireCommitEvents requires an event for each snapshot that a check has read, in an unbroken chain, and that the
-// events add up to what the table took in.
+// hearCommits reads a table's commit events as a subscriber does, and requires that they come in order with no gap.
+// A bus that loses its tail loses events too, so what was heard before counts, and may be said again.
+func (r *productRun) hearCommits(table *productTable) {
+	for _, commit := range announced[events.Commit](r.job, events.KindCommit, table.name) {
+		var last int64
+		if len(table.heard) > 0 {
+			last = table.heard[len(table.heard)-1].SequenceNumber
+		}
+		if commit.SequenceNumber <= last {
+			require.Contains(r.t, table.heard, commit, "a repeated commit event of %s", table.name)
+			continue
+		}
+		require.Equal(r.t, last, commit.PreviousSequenceNumber, "the commit event of %s before number %d", table.name, commit.SequenceNumber)
+		table.heard = append(table.heard, commit)
+	}
+}
+
+// requireCommitEvents requires an event for each snapshot in the table's log and each that a check has read, and that
+// the events add up to what the table took in.
 func (r *productRun) requireCommitEvents(table *productTable) {
-	commits := r.requireAnnounced(table.name)
-	announcedIDs := map[string]bool{}
+	log := read[events.Commit](r.job, "log", table.name)
+	eventually(r.t, "the event of the last commit of "+table.name, func() bool {
+		r.hearCommits(table)
+		return len(table.heard) >= len(log)
+	})
+	require.Equal(r.t, log, table.heard[:len(log)])
+
+	snapshots := map[string]bool{}
 	landed := 0
-	for _, commit := range commits {
-		announcedIDs[commit.SnapshotID] = true
+	messages := 0
+	for _, commit := range table.heard {
+		snapshots[commit.SnapshotID] = true
 		if commit.Origin == events.OriginWriter {
 			landed += int(commit.AddedRows)
 		}
+		if commit.Source != nil {
+			require.NotNil(r.t, commit.Source.Messages, "source.messages in commit %d of %s", commit.SequenceNumber, table.name)
+			messages += int(*commit.Source.Messages)
+		}
 	}
 	for _, checkpoint := range table.checkpoints {
-		require.Contains(r.t, announcedIDs, fmt.Sprint(checkpoint.snapshotID), "a snapshot of %s has no commit event", table.name)
+		require.Contains(r.t, snapshots, fmt.Sprint(checkpoint.snapshotID), "a snapshot of %s has no commit event", table.name)
 	}
 	require.Equal(r.t, table.landed, landed, "the sum of addedRows in the commit events of %s", table.name)
+	require.Equal(r.t, table.taken, messages, "the sum of source.messages in the commit events of %s", table.name)
 }
 
 // requireOwnView holds what lakemill itself says of a table against the model.
 func (r *productRun) requireOwnView(table *productTable) {
-	verdict := r.try("verify", table.name)
-	require.Zero(r.t, verdict.status, "`lakemill verify %s`: %s%s", table.name, verdict.stdout, verdict.stderr)
+	for _, command := range []string{"verify", "audit"} {
+		verdict := r.try(command, table.name, "--json")
+		require.Zero(r.t, verdict.status, "`lakemill %s %s`: %s%s", command, table.name, verdict.stdout, verdict.stderr)
+	}
 	var rows []productRow
 	for _, scanned := range read[object](r.job, "scan", table.name) {
 		rows = append(rows, flattenRow(scanned))
 	}
 	r.requireNone(table.compareRows(rows), "`lakemill scan "+table.name+"` differs from the model")
-	require.Equal(r.t, len(table.rows), r.describe(table.name).Rows, "the rows of %s in `lakemill describe`", table.name)
+
+	// The count is an upper bound while an engine's delete files are part of the table.
+	described := r.describe(table.name)
+	if described.DeleteFiles == 0 || !table.engineDeleted {
+		require.Equal(r.t, len(table.rows), described.Rows, "the rows of %s in `lakemill describe`", table.name)
+	}
 }
 
 // flattenRow gives nested values their dotted names, and leaves out nulls.

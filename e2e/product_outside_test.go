@@ -154,6 +154,7 @@ func (r *productRun) engineDeletes() {
 		stored := engine.table
 		at := slices.IndexFunc(stored.rows, func(row lakeRow) bool { return stored.named(row)["id"] == id })
 		deletes := []iceberg.DataFile{engine.writeDelete(stored.rows[at])}
+		table.engineDeleted = true
 		return engineCommit{updates: engine.addFiles(deletes), onSuccess: func() { delete(table.rows, key) }}
 	})
 }
