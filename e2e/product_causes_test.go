@@ -5,6 +5,7 @@ package e2e
 
 import (
 	"errors"
+	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -83,6 +84,32 @@ func (r *productRun) drain(table *productTable) {
 	if table.mismatchNow() != mismatch {
 		r.setOnMismatch(table, mismatch)
 	}
+	if r.readsRoutes() {
+		r.excuseUnlisted(table)
+	}
+}
+
+// excuseUnlisted is for routed messages that were trimmed before lakemill had seen their subject. It cannot know whose
+// they were, so it need not fail their table, but `status` must then name their sequences.
+func (r *productRun) excuseUnlisted(table *productTable) {
+	unlisted := func(m *productMessage) bool { return m.trimmed && table.owes(m) && !table.hasTaken[m.subject] }
+	for _, message := range table.waiting {
+		if !unlisted(message) {
+			continue
+		}
+		what := fmt.Sprintf("`status` to warn of the trimmed message #%d, since %s has not failed over it", message.sequence, table.name)
+		eventually(r.t, what, func() bool { return r.statusWarnsOf(message.sequence) })
+		r.outcome("status warned of a trimmed message on a new subject")
+	}
+	table.forget(unlisted)
+}
+
+func (r *productRun) statusWarnsOf(sequence uint64) bool {
+	return slices.ContainsFunc(r.status().Warnings, func(warning string) bool {
+		var first, last uint64
+		_, err := fmt.Sscanf(warning, "the stream "+productStream+" dropped sequences %d to %d", &first, &last)
+		return err == nil && first <= sequence && sequence <= last
+	})
 }
 
 func (r *productRun) mend(table *productTable, failure string) {

@@ -78,6 +78,8 @@ type productTable struct {
 	waiting []*productMessage
 	// reading has each subject of the user's stream that the table has ever read, and whether it does now.
 	reading map[string]bool
+	// hasTaken has the subjects of the messages that the table has taken.
+	hasTaken map[string]bool
 
 	// landed counts the events that came in as a row or a delete, and taken the messages.
 	landed int
@@ -97,6 +99,7 @@ func newProductTable(name string) *productTable {
 		name:           name,
 		productContent: productContent{rows: map[string]*productEvent{}, deletedAt: map[string]int64{}},
 		reading:        map[string]bool{},
+		hasTaken:       map[string]bool{},
 		textColumns:    map[string]bool{},
 		productCauses:  productCauses{onMismatch: []string{"rescue"}, changedType: map[string]bool{}, sortedBy: map[string]bool{}},
 	}
@@ -134,6 +137,7 @@ func (t *productTable) takeOwed() []*productEvent {
 			continue
 		}
 		t.taken++
+		t.hasTaken[message.subject] = true
 		taken = append(taken, message.events...)
 		if !message.ingest && message.sentAt.After(t.filtersChangedAt) {
 			t.passed = max(t.passed, message.sequence)

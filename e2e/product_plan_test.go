@@ -55,7 +55,7 @@ var productSteps = []productStep{
 
 	{"SIGKILL", 1, nil, (*productRun).killNow},
 	{"SIGKILL during a commit", 2, nil, (*productRun).killDuringCommit},
-	{"SIGTERM", 1, nil, (*productRun).terminate},
+	{"SIGTERM", 2, nil, (*productRun).terminate},
 	{"SIGTERM during a slow commit", 1, nil, (*productRun).terminateDuringCommit},
 	{"lose the streams' tails", 2, nil, (*productRun).loseTail},
 	{"a store fault", 3, nil, (*productRun).faultStore},
