@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/lakemill/lakemill/events"
-	"github.com/lakemill/lakemill/services/internal/commit"
+	"github.com/lakemill/lakemill/services/internal/catalog"
 	"github.com/lakemill/lakemill/services/internal/fault"
 )
 
@@ -88,7 +88,7 @@ func (s *scout) reviewRefusals(ctx context.Context) error {
 	}
 	began := time.Now()
 	counted, refused := s.census.lists()
-	if len(refused) == 0 {
+	if len(refused) == 0 && !s.census.full() {
 		return nil
 	}
 	err := s.discountDropped(ctx, counted)
@@ -116,31 +116,26 @@ func (s *scout) reviewRefusals(ctx context.Context) error {
 	return err
 }
 
-// discountDropped takes the tables that were dropped out of the count.
+// discountDropped takes the tables that were dropped out of the count. A listing of the warehouse cannot tell, since
+// a dropped table may leave its folder.
 func (s *scout) discountDropped(ctx context.Context, counted []events.Table) error {
-	stored, err := s.Catalog.Tables(ctx)
+	onceDropped, err := catalog.OnceDropped(ctx, s.Store)
 	if err != nil {
 		return err
 	}
-	slices.Sort(stored)
 	for _, name := range counted {
-		if _, listed := slices.BinarySearch(stored, name); !listed && s.dropped(ctx, name) {
+		if !onceDropped[name] && !s.vanished(name) {
+			continue
+		}
+		if head, err := s.Catalog.Load(ctx, name, nil); err == nil && !head.Exists() {
 			s.census.remove(name)
 		}
 	}
 	return nil
 }
 
-// dropped tells a table that is gone from one that has yet to make its first commit.
-func (s *scout) dropped(ctx context.Context, name events.Table) bool {
-	head, err := s.Catalog.Load(ctx, name, nil)
-	if err != nil || head.Exists() {
-		return false
-	}
-	// The warehouse keeps the positions of a dropped table. An outside catalog keeps nothing, so there the writer has to remember.
-	if state, err := commit.StateOf(head); err == nil && len(state.Positions) > 0 {
-		return true
-	}
+// vanished reports whether the table's writer has seen it exist, and then no longer. An outside catalog leaves no other trace of a drop.
+func (s *scout) vanished(name events.Table) bool {
 	t, known := s.tables.Known(name)
-	return known && t.existed.Load()
+	return known && t.existed.Load() && !t.committer.Head().Exists()
 }

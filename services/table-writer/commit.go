@@ -151,6 +151,7 @@ func (a *attempt) commit(ctx context.Context, b *batch) error {
 	}
 	a.miscounts = 0
 	a.existed.Store(true)
+	a.census.add(a.name) // again, if the table had been dropped
 	a.progressed()
 	a.health.Committed()
 	if first, ok := a.tables.Known(a.name); ok {

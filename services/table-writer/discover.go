@@ -89,7 +89,6 @@ func (s *scout) inWarehouse(ctx context.Context) error {
 	names, err := s.Catalog.Tables(ctx)
 	for _, name := range names {
 		s.tables.Get(name)
-		s.census.add(name)
 	}
 	s.nextInWarehouse = time.Now().Add(warehouseInterval)
 	if err != nil {

@@ -2,6 +2,7 @@ package tablewriter
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 	"log/slog"
 	"strings"
@@ -19,6 +20,7 @@ import (
 	"github.com/lakemill/lakemill/services/internal/bus"
 	"github.com/lakemill/lakemill/services/internal/bus/bustest"
 	"github.com/lakemill/lakemill/services/internal/catalog"
+	"github.com/lakemill/lakemill/services/internal/commit"
 	"github.com/lakemill/lakemill/services/internal/commit/committest"
 	"github.com/lakemill/lakemill/services/internal/config"
 	"github.com/lakemill/lakemill/services/internal/lock"
@@ -29,13 +31,16 @@ import (
 )
 
 // quick allows two tables, and sees a stall soon.
-var quick = tuning{mostTables: 2, watchInterval: 50 * time.Millisecond, stallAfter: func(time.Duration) time.Duration { return time.Minute }}
+var quick = tuning{
+	mostTables: 2, watchInterval: 50 * time.Millisecond, stallAfter: func(interval time.Duration) time.Duration { return 100*interval + 200*time.Millisecond },
+}
 
 // startWriter runs a writer in the named group, beside a stand-in for config-resolver.
-func startWriter(t *testing.T, url, group string, files store.Store, memory int64, words string) {
+func startWriter(t *testing.T, url, group string, files store.Store, memory int64, words string) prometheus.Gatherer {
+	metrics := prometheus.NewRegistry()
 	ready, values := make(chan struct{}), settingstest.Resolve(t, words).Values
 	env := service.Env{
-		Bus: bustest.Connect(t, url), Store: files, Catalog: catalog.NewWarehouse(files), Locks: &lock.Providers{}, Log: slog.New(slog.DiscardHandler), Metrics: prometheus.NewRegistry(),
+		Bus: bustest.Connect(t, url), Store: files, Catalog: catalog.NewWarehouse(files), Locks: &lock.Providers{}, Log: slog.New(slog.DiscardHandler), Metrics: metrics,
 		Scratch: t.TempDir(), Memory: memory, Ready: func() { close(ready) },
 	}
 	s := service.Service{Name: "test", Run: func(ctx context.Context, env service.Env) error {
@@ -48,6 +53,7 @@ func startWriter(t *testing.T, url, group string, files store.Store, memory int6
 	running.Go(func() { assert.NoError(t, s.Start(t.Context(), "0.0.0", env)) })
 	t.Cleanup(running.Wait)
 	<-ready
+	return metrics
 }
 
 func newClient(t *testing.T, url string) *client.Client {
@@ -159,15 +165,79 @@ func TestAPanicFailsOnlyItsTable(t *testing.T) {
 }
 
 func TestTheLimitOfTables(t *testing.T) {
-	url := bustest.Server(t)
-	startWriter(t, url, "group", storetest.Dir(t), 64<<20, "")
+	url, files := bustest.Server(t), storetest.Dir(t)
+	metrics := startWriter(t, url, "group", files, 64<<20, "")
 	c := newClient(t, url)
+	heard, err := c.Subscribe(t.Context(), client.Filter{Table: "a.three", Kinds: []events.Kind{events.KindFailure, events.KindCommit}})
+	require.NoError(t, err)
+	defer heard.Close()
 	for _, table := range []string{"a.one", "a.two"} {
 		publishIDs(t, c, table, 0, 1)
 		require.NoError(t, c.Flush(t.Context(), table))
 	}
 	publishIDs(t, c, "a.three", 0, 1)
 	require.ErrorContains(t, c.Flush(t.Context(), "a.three"), "limit of 2 tables")
+	event, err := heard.Next(t.Context())
+	require.NoError(t, err)
+	require.Contains(t, string(event.Body), "limit of 2 tables")
+	require.EqualValues(t, 2, stateMetric(t, metrics, "a.three"))
+
+	warehouse := catalog.NewWarehouse(files)
+	dropper := commit.Committer{Store: files, Catalog: warehouse, Table: "a.one"}
+	require.NoError(t, dropper.Drop(t.Context(), warehouse, nil, true))
+	for event.Kind != events.KindCommit {
+		event, err = heard.Next(t.Context())
+		require.NoError(t, err)
+	}
+}
+
+// stateMetric is a table's lakemill_table_state, or -1.
+func stateMetric(t *testing.T, metrics prometheus.Gatherer, table string) float64 {
+	families, err := metrics.Gather()
+	require.NoError(t, err)
+	for _, family := range families {
+		for _, metric := range family.GetMetric() {
+			for _, label := range metric.GetLabel() {
+				if family.GetName() == "lakemill_table_state" && label.GetValue() == table {
+					return metric.GetGauge().GetValue()
+				}
+			}
+		}
+	}
+	return -1
+}
+
+func TestTheWatchdogNamesTheStageThatHangs(t *testing.T) {
+	for stage, hangsAt := range map[string]string{stageOpen: "a/b/metadata/", stageUpload: "a/b/data/", stageCommit: "a/b/metadata/v1"} {
+		t.Run(stage, func(t *testing.T) {
+			url, files, released := bustest.Server(t), storetest.Dir(t), make(chan struct{})
+			hanging := storetest.Faulty{Store: files, Around: func(op, key string, do func() error) error {
+				if strings.HasPrefix(key, hangsAt) && (stage == stageOpen || op == "put" || op == "create") {
+					select {
+					case <-released:
+					case <-t.Context().Done():
+					}
+				}
+				return do()
+			}}
+			metrics := startWriter(t, url, "group", hanging, 64<<20, "lakemill.commit.interval=1ms lakemill.retry.timeout=1ms")
+			c := newClient(t, url)
+			failures, err := c.Subscribe(t.Context(), client.Filter{Kinds: []events.Kind{events.KindFailure}})
+			require.NoError(t, err)
+			defer failures.Close()
+			publishIDs(t, c, "a.b", 0, 1)
+			for failure := (events.Failure{}); failure.Stage != stage; {
+				event, err := failures.Next(t.Context())
+				require.NoError(t, err)
+				require.NoError(t, json.Unmarshal(event.Body, &failure))
+				require.False(t, failure.Final)
+			}
+			require.EqualValues(t, 1, stateMetric(t, metrics, "a.b"))
+			close(released)
+			require.NoError(t, c.Flush(t.Context(), "a.b"))
+			require.Eventually(t, func() bool { return stateMetric(t, metrics, "a.b") == 0 }, time.Minute, 10*time.Millisecond)
+		})
+	}
 }
 
 func TestALargeTableIsNotWidened(t *testing.T) {

@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"path"
+	"strings"
 
 	"github.com/lakemill/lakemill/events"
 	"github.com/lakemill/lakemill/services/internal/store"
@@ -17,10 +19,23 @@ import (
 // DroppedProperty marks the version that drops a table.
 const DroppedProperty = "lakemill.dropped"
 
-func dropPrefix(name events.Table) string { return "_lakemill/dropped/" + Folder(name) + "v" }
+const dropFolder = "_lakemill/dropped/"
+
+func dropPrefix(name events.Table) string { return dropFolder + Folder(name) + "v" }
 
 func dropKey(name events.Table, version int64) string {
 	return fmt.Sprintf("%s%d.metadata.json", dropPrefix(name), version)
+}
+
+// OnceDropped returns the names of the warehouse's tables that were ever dropped. Some may have been made again.
+func OnceDropped(ctx context.Context, files store.Reader) (map[events.Table]bool, error) {
+	versions, err := files.List(ctx, dropFolder)
+	names := map[events.Table]bool{}
+	for _, version := range versions {
+		folder := path.Dir(strings.TrimPrefix(version.Key, dropFolder))
+		names[events.Table(strings.Replace(folder, "/", ".", 1))] = true
+	}
+	return names, err
 }
 
 // FollowsDropped reports whether a table of this name was dropped before, so that this one began with its positions.
