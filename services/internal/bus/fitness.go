@@ -1,6 +1,7 @@
 package bus
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -55,7 +56,6 @@ func commonRules(c jetstream.StreamConfig) []rule {
 		{c.Mirror != nil, "it is a mirror, to which nobody can publish", ""},
 		{c.Sealed, "it is sealed, so it takes no messages", ""},
 		{c.NoAck, "no_ack is set, so a publisher cannot know that a message is stored", "turn no_ack off"},
-		{c.SubjectTransform != nil, "its subject_transform changes which table a message belongs to", "remove subject_transform"},
 		{c.AllowMsgCounter, "allow_msg_counter is set, so it takes only counters", ""},
 	}
 }
@@ -64,11 +64,7 @@ func ingestRules(c jetstream.StreamConfig) []rule {
 	const drops = "which drops messages before they are committed"
 	discardsOld := c.Discard == jetstream.DiscardOld
 	return []rule{
-		{
-			!slices.Equal(c.Subjects, []string{events.KindIngest.All()}),
-			fmt.Sprintf("its subjects are %v, and not just %s", c.Subjects, events.KindIngest.All()),
-			"set subjects to " + events.KindIngest.All(),
-		},
+		{divertsIngest(c), "its subject_transform takes messages away from every table", "remove subject_transform"},
 		{discardsOld && c.MaxMsgs > 0, fmt.Sprintf("it has max_msgs %d with discard old, %s", c.MaxMsgs, drops), "set discard to new"},
 		{discardsOld && c.MaxBytes > 0, fmt.Sprintf("it has max_bytes %d with discard old, %s", c.MaxBytes, drops), "set discard to new"},
 		{
@@ -77,20 +73,54 @@ func ingestRules(c jetstream.StreamConfig) []rule {
 			"set discard to new with discard_new_per_subject",
 		},
 		{c.MaxAge > 0, fmt.Sprintf("it has max_age %s, %s", c.MaxAge, drops), "set max_age to 0"},
-		{c.AllowRollup, "allow_rollup_hdrs is set, so one message can remove the others", "turn allow_rollup_hdrs off"},
-		{c.AllowMsgTTL, "allow_msg_ttl is set, so a message can expire before it is committed", ""},
-		{c.AllowMsgSchedules, "allow_msg_schedules is set, so one message can replace another", ""},
 		{c.Storage == jetstream.MemoryStorage, "its storage is memory, which a restart of NATS empties", ""},
 		{c.PersistMode == jetstream.AsyncPersistMode, "its persist_mode is async, which acknowledges messages before they are written", ""},
-		{c.DenyPurge, "deny_purge is set, so committed messages cannot be removed", ""},
 	}
+}
+
+// transforms reports whether the stream stores some messages of a filter under another subject.
+func transforms(c jetstream.StreamConfig, filter string) bool {
+	return c.SubjectTransform != nil && subject.Overlap(cmp.Or(c.SubjectTransform.Source, ">"), filter)
+}
+
+// divertsIngest reports whether a message for a table can be stored under a subject that no writer reads.
+func divertsIngest(c jetstream.StreamConfig) bool {
+	all := events.KindIngest.All()
+	return transforms(c, all) && !strings.HasPrefix(c.SubjectTransform.Destination, strings.TrimSuffix(all, ">"))
+}
+
+func takes(c jetstream.StreamConfig, filter string) bool {
+	return slices.ContainsFunc(c.Subjects, func(has string) bool { return subject.Covers(has, filter) })
+}
+
+// ingestCautions returns the settings of the ingest stream that lose nothing by themselves, but that its owner should know of.
+func ingestCautions(c jetstream.StreamConfig) (cautions []string) {
+	if all := events.KindIngest.All(); !takes(c, all) {
+		cautions = append(cautions, fmt.Sprintf("its subjects %v do not cover %s, so publishing to some tables fails", c.Subjects, all))
+	}
+	if c.AllowRollup {
+		cautions = append(cautions, "allow_rollup_hdrs is set, so a publisher that sends Nats-Rollup removes messages that wait")
+	}
+	if c.AllowMsgTTL {
+		cautions = append(cautions, "allow_msg_ttl is set, so a message with Nats-TTL can expire before it is committed")
+	}
+	if c.AllowMsgSchedules {
+		cautions = append(cautions, "allow_msg_schedules is set, so a message with Nats-Schedule replaces those on its subject")
+	}
+	if c.DenyPurge {
+		cautions = append(cautions, "deny_purge is set, so committed messages stay, until the stream is full and refuses publishers")
+	}
+	return cautions
 }
 
 // eventRules allow limits, since announcements are made again from the tables.
 func eventRules(c jetstream.StreamConfig) []rule {
-	missing := slices.DeleteFunc(eventConfig().Subjects, func(needed string) bool {
-		return slices.ContainsFunc(c.Subjects, func(has string) bool { return subject.Covers(has, needed) })
-	})
+	needed := eventConfig().Subjects
+	isDiverted := slices.ContainsFunc(needed, func(filter string) bool { return transforms(c, filter) })
+	missing := slices.DeleteFunc(needed, func(filter string) bool { return takes(c, filter) })
 	list := strings.Join(missing, ", ")
-	return []rule{{len(missing) > 0, "its subjects lack " + list, "add " + list + " to its subjects"}}
+	return []rule{
+		{len(missing) > 0, "its subjects lack " + list, "add " + list + " to its subjects"},
+		{isDiverted, "its subject_transform hides events from those who follow them", "remove subject_transform"},
+	}
 }

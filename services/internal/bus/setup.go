@@ -37,6 +37,9 @@ func (b *Bus) EnsureStreams(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	for _, caution := range ingestCautions(ingest) {
+		b.Log.Warn("the ingest stream has an unusual setting", "stream", ingest.Name, "setting", caution)
+	}
 	eventLimits := Limits{Bytes: b.limits.EventBytes, Replicas: b.limits.Replicas}
 	if _, err := b.ensureStream(ctx, eventConfig(), eventLimits, ingest.MaxBytes/eventShare); err != nil {
 		return err

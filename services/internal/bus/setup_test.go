@@ -3,6 +3,7 @@ package bus_test
 import (
 	"context"
 	"log/slog"
+	"strings"
 	"testing"
 	"time"
 
@@ -41,22 +42,16 @@ func TestAnIngestStreamThatCanLoseMessagesIsRefusedByName(t *testing.T) {
 	type config = jetstream.StreamConfig
 	b := bustest.Connect(t, bustest.Server(t))
 	for words, edit := range map[string]func(*config){
-		"max_msgs 5 with discard old":      func(c *config) { c.MaxMsgs = 5 },
-		"max_bytes 9000 with discard old":  func(c *config) { c.MaxBytes = 9000 },
-		"without discard_new_per_subject":  func(c *config) { c.Discard, c.MaxMsgsPerSubject = jetstream.DiscardNew, 5 },
-		"max_age 1h":                       func(c *config) { c.MaxAge = time.Hour },
-		"retention is workqueue":           func(c *config) { c.Retention = jetstream.WorkQueuePolicy },
-		"retention is interest":            func(c *config) { c.Retention = jetstream.InterestPolicy },
-		"subjects are [lakemill.ingest.*]": func(c *config) { c.Subjects = []string{"lakemill.ingest.*"} },
-		"orders]":                          func(c *config) { c.Subjects = append(c.Subjects, "orders") },
-		"no_ack":                           func(c *config) { c.NoAck = true },
-		"allow_rollup_hdrs":                func(c *config) { c.AllowRollup = true },
-		"allow_msg_ttl":                    func(c *config) { c.AllowMsgTTL = true },
-		"allow_msg_counter":                func(c *config) { c.AllowMsgCounter = true },
-		"allow_msg_schedules":              func(c *config) { c.AllowMsgSchedules = true },
-		"storage is memory":                func(c *config) { c.Storage = jetstream.MemoryStorage },
-		"persist_mode":                     func(c *config) { c.PersistMode = jetstream.AsyncPersistMode },
-		"deny_purge":                       func(c *config) { c.DenyPurge = true },
+		"max_msgs 5 with discard old":     func(c *config) { c.MaxMsgs = 5 },
+		"max_bytes 9000 with discard old": func(c *config) { c.MaxBytes = 9000 },
+		"without discard_new_per_subject": func(c *config) { c.Discard, c.MaxMsgsPerSubject = jetstream.DiscardNew, 5 },
+		"max_age 1h":                      func(c *config) { c.MaxAge = time.Hour },
+		"retention is workqueue":          func(c *config) { c.Retention = jetstream.WorkQueuePolicy },
+		"retention is interest":           func(c *config) { c.Retention = jetstream.InterestPolicy },
+		"no_ack":                          func(c *config) { c.NoAck = true },
+		"allow_msg_counter":               func(c *config) { c.AllowMsgCounter = true },
+		"storage is memory":               func(c *config) { c.Storage = jetstream.MemoryStorage },
+		"persist_mode":                    func(c *config) { c.PersistMode = jetstream.AsyncPersistMode },
 		"subject_transform": func(c *config) {
 			c.SubjectTransform = &jetstream.SubjectTransformConfig{Source: "lakemill.ingest.>", Destination: "other.>"}
 		},
@@ -68,6 +63,41 @@ func TestAnIngestStreamThatCanLoseMessagesIsRefusedByName(t *testing.T) {
 			require.Equal(t, fault.Lasting, fault.ClassOf(err))
 			require.Contains(t, fault.Hint(err), events.IngestStream)
 			require.ErrorContains(t, b.Check(t.Context()), words)
+		})
+	}
+}
+
+func TestAnIngestStreamThatLosesNothingByItselfIsAtMostWarnedOf(t *testing.T) {
+	type config = jetstream.StreamConfig
+	transform := func(source, destination string) func(*config) {
+		return func(c *config) {
+			c.Subjects = append(c.Subjects, "orders")
+			c.SubjectTransform = &jetstream.SubjectTransformConfig{Source: source, Destination: destination}
+		}
+	}
+	conn := bustest.Connect(t, bustest.Server(t)).Conn
+	for name, c := range map[string]struct {
+		edit    func(*config)
+		warning string
+	}{
+		"further subjects":      {func(c *config) { c.Subjects = append(c.Subjects, "orders") }, ""},
+		"a subject mapped in":   {transform("orders", "lakemill.ingest.shop.orders"), ""},
+		"a table mapped to one": {transform("lakemill.ingest.a.b", "lakemill.ingest.a.c"), ""},
+		"one namespace only":    {func(c *config) { c.Subjects = []string{"lakemill.ingest.shop.>"} }, "do not cover"},
+		"rollups":               {func(c *config) { c.AllowRollup = true }, "allow_rollup_hdrs"},
+		"expiring messages":     {func(c *config) { c.AllowMsgTTL = true }, "allow_msg_ttl"},
+		"schedules":             {func(c *config) { c.AllowMsgSchedules = true }, "allow_msg_schedules"},
+		"no purging":            {func(c *config) { c.DenyPurge = true }, "deny_purge"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			var log strings.Builder
+			b, err := bus.New(conn, bus.Limits{}, slog.New(slog.NewTextHandler(&log, nil)))
+			require.NoError(t, err)
+			replaceIngest(t, b, c.edit)
+			require.NoError(t, b.EnsureStreams(t.Context()))
+			require.NoError(t, b.Check(t.Context()))
+			require.Contains(t, log.String(), c.warning)
+			require.Equal(t, c.warning == "", log.Len() == 0, log.String())
 		})
 	}
 }
