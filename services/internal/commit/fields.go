@@ -123,16 +123,16 @@ func checkFormerIDs(ctx context.Context, head *catalog.Table, next *catalog.Meta
 		return err
 	}
 	replaces, err := checkNextSchema(head, next, former)
-	if err != nil || len(former) == 0 {
+	if err != nil {
 		return err
 	}
 	for name, snapshot := range branches {
-		for _, f := range former {
-			if snapshotHas(next, snapshot, f.ID) {
-				return Invalid("the branch %s of %s cannot be set to the snapshot %d: %s has changed its type since, and would read as null; "+
-					"read that snapshot by its id or through a tag, and write its rows again", name, head.Name, snapshot.ID, f.Column.Name())
-			}
+		if err := checkBranchHead(ctx, head, next, name, snapshot, former); err != nil {
+			return err
 		}
+	}
+	if len(former) == 0 {
+		return nil
 	}
 	// The files that branches have already were checked when they came, unless this very commit gives up an id.
 	var trusted []iceberg.ManifestFile
@@ -145,6 +145,26 @@ func checkFormerIDs(ctx context.Context, head *catalog.Table, next *catalog.Meta
 	for _, snapshot := range unchecked {
 		if err := checkFiles(ctx, head.With(next), snapshot, trusted, former); err != nil {
 			return err
+		}
+	}
+	return nil
+}
+
+// checkBranchHead refuses to set a branch to a snapshot whose schema has a former id. former are those of next.
+func checkBranchHead(
+	ctx context.Context, head *catalog.Table, next *catalog.Metadata, branch string, snapshot *catalog.Snapshot, former []FormerID,
+) error {
+	if head.Snapshot(snapshot.ID) != nil {
+		var err error
+		former, err = formerIDsSince(ctx, head.With(next), snapshot)
+		if err != nil {
+			return err
+		}
+	}
+	for _, f := range former {
+		if snapshotHas(next, snapshot, f.ID) {
+			return Invalid("the branch %s of %s cannot be set to the snapshot %d: %s has changed its type since, and would read as null; "+
+				"read that snapshot by its id or through a tag, and write its rows again", branch, head.Name, snapshot.ID, f.Column.Name())
 		}
 	}
 	return nil

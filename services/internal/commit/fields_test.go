@@ -76,6 +76,35 @@ func TestNoBranchGoesBackBehindAChangeOfType(t *testing.T) {
 	}
 }
 
+func TestATagLeadsBehindNoChangeOfTypeThatOnlyTheArchiveTellsOf(t *testing.T) {
+	table := priced(t)
+	tagged := table.Newest().CurrentSnapshotID
+	require.NoError(t, table.Finish(stageWidening(table)))
+	widening := table.Newest().Current()
+	require.NoError(t, table.Finish(table.StageRows(fractionPrices, committest.Row(2, 0.5))))
+	afterTheChange := table.Newest().CurrentSnapshotID
+	require.NoError(t, table.Finish(table.StageRows(fractionPrices, committest.Row(3, 1.5))))
+	// An earlier release kept no list of its changes, and has archived the commit that made this one.
+	require.NoError(t, table.Newest().Archive(t.Context(), table.Store, []*catalog.Snapshot{widening}))
+	table.Impose(func(next *catalog.Metadata) {
+		delete(next.Properties, "lakemill.replaced-fields")
+		next.Refs["v1"] = catalog.Ref{SnapshotID: tagged, Type: "tag"}
+		next.DropSnapshots(map[int64]bool{widening.ID: true})
+	})
+
+	for _, branch := range []string{catalog.MainBranch, "audit"} {
+		err := table.Propose(committest.SetBranch(branch, tagged))
+		require.ErrorIs(t, err, commit.ErrInvalid)
+		require.ErrorContains(t, err, "price")
+	}
+	require.NoError(t, table.Propose(committest.SetBranch(catalog.MainBranch, afterTheChange)))
+	table.RequireRows(`{"id":1,"price":10}`, `{"id":2,"price":0.5}`)
+
+	// Once the column is dropped, there is nothing left to read as null.
+	require.NoError(t, table.Propose(committest.SetColumns(committest.Columns())))
+	require.NoError(t, table.Propose(committest.SetBranch(catalog.MainBranch, tagged)))
+}
+
 func TestARollbackMayPassOverAColumnThatAnEngineDropped(t *testing.T) {
 	table := priced(t)
 	first := table.Newest().CurrentSnapshotID

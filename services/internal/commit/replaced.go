@@ -46,6 +46,11 @@ func FormerIDs(m *catalog.Metadata) ([]FormerID, error) {
 	if err != nil {
 		return nil, err
 	}
+	return formerIDs(m, all), nil
+}
+
+// formerIDs follows each replacement, oldest first, to the current column. It leaves out those whose column is gone.
+func formerIDs(m *catalog.Metadata, all []replacement) []FormerID {
 	var former []FormerID
 	for i, first := range all {
 		// The column may have changed its type again.
@@ -62,7 +67,42 @@ func FormerIDs(m *catalog.Metadata) ([]FormerID, error) {
 		widened := first.Widened && currentID == first.New
 		former = append(former, FormerID{ID: first.Old, Column: column, Widened: widened, sequence: first.Sequence})
 	}
-	return former, nil
+	return former
+}
+
+// formerIDsSince is FormerIDs for a table that goes back to a snapshot. A tag can keep a snapshot long after a
+// change of type has left the metadata. If an earlier release made that change, only the archive tells of it.
+func formerIDsSince(ctx context.Context, table *catalog.Table, target *catalog.Snapshot) ([]FormerID, error) {
+	all, err := replacements(table.Metadata)
+	if err != nil {
+		return nil, err
+	}
+	before := table.SchemaByID(target.SchemaID)
+	if before == nil || hasEveryID(table.Columns(), before.Root) {
+		return formerIDs(table.Metadata, all), nil
+	}
+	err = table.History(ctx, target.Sequence, func(snapshot *catalog.Snapshot, written *catalog.Schema) (bool, error) {
+		if written == nil {
+			return true, nil
+		}
+		if table.Snapshot(snapshot.ID) == nil && keptNoFile(snapshot) {
+			all = append(all, unlisted(table.Metadata, all, before, written, snapshot)...)
+		}
+		before = written
+		return true, nil
+	})
+	sortByAge(all)
+	return formerIDs(table.Metadata, all), err
+}
+
+// hasEveryID reports whether root has each field id that other has.
+func hasEveryID(root, other *schema.Field) bool {
+	for path := range other.All() {
+		if root.FindID(path.Last().ID) == nil {
+			return false
+		}
+	}
+	return true
 }
 
 // replacements returns the table's changes of type, oldest first.
@@ -75,32 +115,43 @@ func replacements(m *catalog.Metadata) ([]replacement, error) {
 	}
 	// Earlier releases kept no list. Their changes show for as long as the metadata has both schemas and the rewrite.
 	for i := 1; i < len(m.Schemas); i++ {
-		for _, found := range replacedBetween(m.Schemas[i-1].Root, m.Schemas[i].Root) {
-			listed := slices.ContainsFunc(all, func(r replacement) bool { return r.Old == found.Old })
-			if listed || Declared(m)(found.New) {
-				continue
-			}
-			if rewrite := rewriteInto(m, m.Schemas[i].ID); rewrite != nil {
-				found.Sequence = rewrite.Sequence
-				all = append(all, found)
-			}
+		if rewrite := rewriteInto(m, m.Schemas[i].ID); rewrite != nil {
+			all = append(all, unlisted(m, all, m.Schemas[i-1], m.Schemas[i], rewrite)...)
 		}
 	}
-	slices.SortStableFunc(all, func(a, b replacement) int { return a.New - b.New })
+	sortByAge(all)
 	return all, nil
+}
+
+// sortByAge relies on field ids being given out in rising order.
+func sortByAge(all []replacement) {
+	slices.SortStableFunc(all, func(a, b replacement) int { return a.New - b.New })
+}
+
+// unlisted returns the changes of type that lakemill made with a rewrite from one schema to another, and that the list lacks.
+func unlisted(m *catalog.Metadata, list []replacement, before, after *catalog.Schema, rewrite *catalog.Snapshot) (missing []replacement) {
+	for _, found := range replacedBetween(before.Root, after.Root) {
+		listed := slices.ContainsFunc(list, func(r replacement) bool { return r.Old == found.Old })
+		if !listed && !Declared(m)(found.New) {
+			found.Sequence = rewrite.Sequence
+			missing = append(missing, found)
+		}
+	}
+	return missing
 }
 
 // rewriteInto returns the first snapshot of a schema if that snapshot kept no file of its parent's, and else nil.
 func rewriteInto(m *catalog.Metadata, schemaID int) *catalog.Snapshot {
 	at := slices.IndexFunc(m.Snapshots, func(s *catalog.Snapshot) bool { return s.SchemaID == schemaID })
-	if at < 0 {
-		return nil
-	}
-	summary := m.Snapshots[at].Summary()
-	if summary["operation"] == Append || summary.Int("added-data-files") != summary.Int("total-data-files") {
+	if at < 0 || !keptNoFile(m.Snapshots[at]) {
 		return nil
 	}
 	return m.Snapshots[at]
+}
+
+func keptNoFile(snapshot *catalog.Snapshot) bool {
+	summary := snapshot.Summary()
+	return summary["operation"] != Append && summary.Int("added-data-files") == summary.Int("total-data-files")
 }
 
 // replacedBetween finds the fields that keep their place and name from one schema to the next, but not their id.
