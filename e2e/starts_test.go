@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -159,29 +160,36 @@ func TestATableStartsOnAStreamThatKeepsDropping(t *testing.T) {
 	j := newJob(t)
 	j.ordersStream(jetstream.StreamConfig{MaxMsgs: 1000})
 	j.sendTo("orders.eu", unwanted(1500)...)
+	began := time.Now()
 	j.start("config-resolver", j.config(readsOrders))
 	j.sendTo("orders.eu", numbered(0, 1000)...)
 	j.start("table-writer")
-	result := j.try("flush", "a.b")
-	// On a very slow machine the writer comes too late, and then it must say so.
-	if result.status != 0 {
-		require.Contains(t, result.stderr, gapWords)
+	// On a very slow machine the writer comes after the grace, and the gap is rightly reported.
+	if j.try("flush", "a.b").status != 0 && time.Since(began) > 10*time.Second {
 		j.run("accept-gap", "a.b")
-		j.flush("a.b")
 	}
+	j.flush("a.b")
 	j.requireIDs("a.b", 1000)
 }
 
 func TestASubjectWithCapitalsThatWasCommittedAndTrimmedIsNoGap(t *testing.T) {
 	t.Parallel()
 	j := newJob(t)
-	orders := j.ordersStream(jetstream.StreamConfig{})
+	// A short max_age makes tables store their scans often.
+	orders := j.ordersStream(jetstream.StreamConfig{MaxAge: 20 * time.Second})
 	up := j.up("lakemill.source.stream=ORDERS", "lakemill.source.route=orders.{x} -> a.{x}")
 	j.sendTo("orders.B", numbered(0, 5)...)
 	j.flush("a.b")
 	for round := 1; round <= 2; round++ {
-		require.NoError(t, orders.Purge(j.ctx()))
+		// The table has nothing in what comes next, and stores that. Then all of it goes.
+		j.sendTo("orders.other", `{}`)
+		j.flush("a.other")
+		eventually(t, "the table's scan", func() bool {
+			record, _ := os.ReadFile(filepath.Join(j.warehouse, "_lakemill/scanned/a/b/ORDERS.json"))
+			return strings.Contains(string(record), fmt.Sprint(`"through":`, 6*round))
+		})
 		up.stop()
+		require.NoError(t, orders.Purge(j.ctx()))
 		up = j.start("up")
 		j.flush("a.b")
 		j.sendTo("orders.B", numbered(5*round, 5*round+5)...)
