@@ -42,7 +42,7 @@ func (d *Decider) Settings(ctx context.Context, table events.Table, s *settings.
 // Table decides for the filters that a table's writer is about to read. watched is that of RouteWatch.
 func (d *Decider) Table(ctx context.Context, table events.Table, s *settings.Table, input Input, state commit.State, watched uint64) error {
 	return d.update(ctx, table, input.Stream, func(record *beginnings) error {
-		if err := d.inherit(ctx, record, table, input.Stream, state); err != nil {
+		if err := d.inherit(ctx, record, table, s, state); err != nil {
 			return err
 		}
 		if len(s.Routes) > 0 {
@@ -177,32 +177,6 @@ func anchorAt(ctx context.Context, stream bus.Stream, info *jetstream.StreamInfo
 		anchor.Mark.Time = message.Time
 	}
 	return anchor, err
-}
-
-// inherit puts first the filters that the table read before it had beginnings. They begin with the stream, so that
-// only their positions and their scan count, whatever lakemill.source.start says by now.
-func (d *Decider) inherit(ctx context.Context, record *beginnings, table events.Table, stream string, state commit.State) error {
-	if record.Inherited {
-		return nil
-	}
-	scan, err := readScan(ctx, d.Store, table, stream)
-	if err != nil {
-		return err
-	}
-	filters := scan.Filters
-	for _, stored := range state.Positions {
-		if stored.Stream == stream {
-			filters = append(filters, stored.Filter)
-		}
-	}
-	slices.Sort(filters)
-	var inherited []beginning
-	for _, filter := range slices.Compact(filters) {
-		inherited = append(inherited, beginning{Filter: filter})
-	}
-	record.Filters = append(inherited, record.Filters...)
-	record.Inherited = true
-	return nil
 }
 
 // addRouted gives a routed table's new filters the beginning of their route.

@@ -68,12 +68,30 @@ func (s *Start) addScan(ctx context.Context, stream bus.Stream, files store.Read
 		through = max(through, record.Grace.Dropped(s.Info))
 	}
 	for _, filter := range record.Filters {
-		if s.reach(filter) >= record.Position {
-			s.scanned[filter] = through
+		if s.reach(filter) < record.Position {
+			continue
 		}
+		trusted := through
+		// Without a position or a beginning, the messages under the scan may be those that the start left out.
+		if record.Time.IsZero() && (len(s.beginnings) > 0 || s.read(filter) > 0) {
+			if trusted, err = s.emptyThrough(ctx, stream, filter, through); err != nil {
+				return err
+			}
+		}
+		s.scanned[filter] = trusted
 	}
 	s.noteSince(record.Time)
 	return nil
+}
+
+// emptyThrough cuts a scan short before the first message under it. A scan with no time took the consumer's word,
+// and some servers pass over messages.
+func (s *Start) emptyThrough(ctx context.Context, stream bus.Stream, filter string, through uint64) (uint64, error) {
+	next, err := stream.Next(ctx, s.reach(filter), filter)
+	if err != nil || next.Sequence == 0 {
+		return through, err
+	}
+	return min(through, next.Sequence-1), nil
 }
 
 // SaveScan records that the input has nothing to take from its position up to a mark. committed is the last
