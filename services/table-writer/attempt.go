@@ -77,6 +77,8 @@ type attempt struct {
 	holding atomic.Int64
 	// shed drops all that waits behind the commit in hand, and ends the attempt after that commit.
 	shed func()
+	// lastStretches are the empty stretches at the time that reading ended.
+	lastStretches []stretch
 	// commits and cleanAt belong to the commit stage.
 	commits int
 	cleanAt time.Time
@@ -89,6 +91,8 @@ type input struct {
 	spent []source.Message
 	// position is the last message that was taken, or where reading began.
 	position uint64
+	// fetched is the last that came from the tap. It is past position if the attempt ended before taking it.
+	fetched uint64
 	// scanned is how far the warehouse says that the stream holds no other.
 	scanned uint64
 }
@@ -124,6 +128,13 @@ func (a *attempt) run(ctx context.Context) error {
 	})
 	close(a.sealed)
 	stages.Wait()
+	if a.replay == nil {
+		a.leftScans = a.unsaved(a.lastStretches)
+	}
+	// The table may stay away for long, or go to another replica. If this fails, its next attempt here tries again.
+	saving, cancel := context.WithTimeout(finishing, lastScanTimeout)
+	defer cancel()
+	_ = a.saveLeftScans(saving)
 	if cause := context.Cause(working); cause != nil {
 		return cause
 	}
@@ -220,6 +231,9 @@ func (a *attempt) decideBeginnings(ctx context.Context, inputs []position.Input)
 }
 
 func (a *attempt) findStarts(ctx context.Context, inputs []position.Input) error {
+	if err := a.saveLeftScans(ctx); err != nil {
+		return err
+	}
 	committed, anchors := map[string]uint64{}, map[string]position.Anchor{}
 	anyWaiting := false
 	for _, each := range inputs {
@@ -234,7 +248,7 @@ func (a *attempt) findStarts(ctx context.Context, inputs []position.Input) error
 		anyWaiting = anyWaiting || waiting
 		committed[each.Stream] = start.Unread()
 		anchors[each.Stream] = start.Anchor()
-		a.sources = append(a.sources, &input{Start: start, position: start.Unread(), scanned: start.After})
+		a.sources = append(a.sources, &input{Start: start, position: start.Unread(), fetched: start.Unread(), scanned: start.After})
 	}
 	a.update(func() { a.committed, a.anchors, a.wanted = committed, anchors, map[string]uint64{} })
 	if anyWaiting {

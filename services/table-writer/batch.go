@@ -27,6 +27,8 @@ type batch struct {
 	last    position.Mark
 	due     time.Time
 	rejects []rejects.Reject
+	// firstStored is when the stream stored the first message.
+	firstStored time.Time
 	// tally is what the server's own count is compared with.
 	tally tally
 	// rejectBytes is what the rejects take, and held what the batch has of the memory budget.
@@ -50,6 +52,7 @@ func (a *attempt) decodeAll(ctx, working context.Context) error {
 		}
 	}
 	defer a.dropOpen()
+	defer func() { a.lastStretches = a.emptyStretches() }()
 	for {
 		// While a batch is open, only its own stream is read.
 		var ready [2]wake.Signal
@@ -131,7 +134,7 @@ func (a *attempt) finish(ctx context.Context) error {
 			return err
 		}
 	}
-	return a.saveScans(ctx)
+	return nil
 }
 
 // take decodes the messages that are waiting.
@@ -141,6 +144,9 @@ func (a *attempt) take(ctx context.Context, in *input) error {
 	defer a.hold(-cost)
 	defer clear(messages)
 	in.spent = messages
+	if len(messages) > 0 {
+		in.fetched = messages[len(messages)-1].Sequence
+	}
 	if err := a.fill(ctx, in, messages, cost); err != nil {
 		return err
 	}
@@ -171,6 +177,7 @@ func (a *attempt) fill(ctx context.Context, in *input, messages []source.Message
 	for i, m := range messages {
 		if a.open == nil {
 			a.open = &batch{input: in, first: m.Sequence, tally: tally{after: in.position}, due: time.Now().Add(a.settings.CommitInterval)}
+			a.open.firstStored = m.Mark().Time
 			a.due.Reset(a.settings.CommitInterval)
 		}
 		vetoed := a.refused.covers(in, m)

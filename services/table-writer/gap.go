@@ -12,34 +12,6 @@ import (
 	"github.com/lakemill/lakemill/services/internal/position"
 )
 
-// saveScans records how far each stream of the user's had nothing for the table, if all that was read from it has committed.
-func (a *attempt) saveScans(ctx context.Context) error {
-	for _, in := range a.sources {
-		a.mu.Lock()
-		committed := a.committed[in.Stream]
-		a.mu.Unlock()
-		through, known := in.tap.Scanned(), max(in.scanned, committed)
-		if in.Stream == events.IngestStream || committed < in.position || through.Sequence <= known {
-			continue
-		}
-		// A scan moves the table past messages as a commit does, so the server is asked here too.
-		next, err := a.Bus.Stream(in.Stream).Next(ctx, known, in.Filters...)
-		if err != nil {
-			continue // the next tick tries again
-		}
-		if next.Sequence != 0 && next.Sequence <= through.Sequence {
-			return errReread
-		}
-		if committed == in.After {
-			committed = 0 // nothing has been committed since the start
-		}
-		if in.SaveScan(ctx, a.Store, a.name, committed, through) == nil {
-			in.scanned = through.Sequence
-		}
-	}
-	return nil
-}
-
 // acceptGap moves a table on to the first message that its stream still has.
 func (w *writer) acceptGap(ctx context.Context, subject string, _ struct{}) (passed uint64, err error) {
 	name, err := events.ParseTable(strings.TrimPrefix(subject, position.AcceptGapSubject("")))

@@ -50,6 +50,8 @@ type table struct {
 	existed atomic.Bool
 	// progress is what the watchdog goes by.
 	progress progress
+	// leftScans are what the last attempt passed over and could not store.
+	leftScans []stretch
 	// miscounts counts the batches in a row of which the server held more than it had delivered.
 	miscounts int
 	// commitID and vetoed pass from one attempt to the next. The id is that of a commit that lost a race.
@@ -121,6 +123,7 @@ func (t *table) Run(ctx context.Context) {
 		inline.Go(func() { t.keeper.Run(ctx) })
 	}
 	t.progressed()
+	t.leftScans = nil // another replica may have stored later ones
 	inline.Go(func() { t.watch(ctx) })
 	defer t.update(func() { t.inputs = nil; clear(t.committed) })
 	for restarts := 0; ctx.Err() == nil; {

@@ -43,6 +43,9 @@ type progress struct {
 	mu sync.Mutex
 	// committedAt starts as the time at which this replica got the table.
 	committedAt time.Time
+	// emptyAt is when the watchdog last found no message waiting. Old messages can begin to wait after that: the
+	// table gets a further subject, or its stream is a mirror that catches up.
+	emptyAt time.Time
 	// stage is "" while the table has no commit or other errand in hand. busySince is when it last left that state.
 	stage     string
 	busySince time.Time
@@ -63,6 +66,19 @@ func (t *table) progressed() {
 	t.progress.mu.Lock()
 	defer t.progress.mu.Unlock()
 	t.progress.committedAt = time.Now()
+}
+
+// foundEmpty records that no message waits.
+func (p *progress) foundEmpty() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.emptyAt = time.Now()
+}
+
+func (p *progress) sinceEmpty() time.Duration {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return time.Since(p.emptyAt)
 }
 
 // read returns the stage, how long the table has been busy, and how long it has gone without a commit.
@@ -104,7 +120,7 @@ func (t *table) watch(ctx context.Context) {
 	}
 }
 
-// stalledFor returns how long the table's oldest waiting message has been on its stream, or 0 if the table is not stalled.
+// stalledFor returns how long messages have waited with no commit, or 0 if the table is not stalled.
 func (t *table) stalledFor(ctx context.Context) (time.Duration, error) {
 	t.mu.Lock()
 	inputs, s, committed := t.inputs, t.inForce, maps.Clone(t.committed)
@@ -116,12 +132,14 @@ func (t *table) stalledFor(ctx context.Context) (time.Duration, error) {
 	}
 	// A table that is being opened does not know its position yet. If that takes long, any of its messages may be waiting.
 	opening := len(committed) == 0
-	if quiet < limit || opening && (stage == "" || busy < limit) {
+	// The looks begin before the limit, so that it is known by then since when messages have waited.
+	if quiet < limit/2 || opening && (stage == "" || busy < limit) {
 		return 0, nil
 	}
 	if inputs == nil && t.shard == 0 {
 		inputs = []position.Input{position.Ingest(t.name)}
 	}
+	anyWaiting := false
 	for _, input := range inputs {
 		stream := t.Bus.Stream(input.Stream)
 		oldest, err := stream.Next(ctx, committed[input.Stream], input.Filters...)
@@ -131,13 +149,18 @@ func (t *table) stalledFor(ctx context.Context) (time.Duration, error) {
 		if oldest.Sequence == 0 {
 			continue
 		}
+		anyWaiting = true
 		info, err := stream.Info(ctx)
 		if err != nil {
 			return 0, err
 		}
-		if waited := info.TimeStamp.Sub(oldest.Time); waited >= limit {
+		waited := min(info.TimeStamp.Sub(oldest.Time), quiet, t.progress.sinceEmpty())
+		if waited >= limit {
 			return waited, nil
 		}
+	}
+	if !anyWaiting {
+		t.progress.foundEmpty()
 	}
 	return 0, nil
 }

@@ -231,7 +231,7 @@ func (g *gatherer) table(ctx context.Context, name events.Table) *Table {
 	if err == nil || errors.Is(err, catalog.ErrNoTable) || fault.ClassOf(err) == fault.Lasting {
 		var waited time.Duration
 		t.Lag, waited = g.lag(ctx, name, s, state)
-		g.markStalled(t, s, waited)
+		g.markStalled(ctx, t, s, waited)
 	}
 	// The messages of a dropped table stay on the stream for a while.
 	if errors.Is(err, catalog.ErrNoTable) && len(state.Positions) > 0 && t.Lag != nil && *t.Lag == 0 {
@@ -286,9 +286,13 @@ func (g *gatherer) lag(ctx context.Context, name events.Table, s *settings.Table
 }
 
 // markStalled is for a table whose writer cannot tell of a stall itself, since it is missing, frozen or cut off.
-func (g *gatherer) markStalled(t *Table, s *settings.Table, waited time.Duration) {
+func (g *gatherer) markStalled(ctx context.Context, t *Table, s *settings.Table, waited time.Duration) {
 	limit := position.StallAfter(s.CommitInterval)
 	if t.State != OK || waited < limit || t.LastCommit != nil && time.Since(*t.LastCommit) < limit {
+		return
+	}
+	// A change of the settings can give a table messages that were stored long ago, and a writer needs time for them.
+	if g.Services[service.TableWriter] > 0 && !g.Halted && g.settingsChangedWithin(ctx, t.Table, limit) {
 		return
 	}
 	t.State = Retrying
@@ -301,4 +305,15 @@ func (g *gatherer) markStalled(t *Table, s *settings.Table, waited time.Duration
 	default:
 		t.Hint = "no writer has said why; see table-writer's log, and check that failure-monitor runs"
 	}
+}
+
+// settingsChangedWithin reports whether the table's settings, or the job's, are known to be younger than a duration.
+func (g *gatherer) settingsChangedWithin(ctx context.Context, table events.Table, age time.Duration) bool {
+	for _, owner := range []events.Table{table, ""} {
+		last, err := g.bus.Stream(events.EventStream).Last(ctx, events.KindConfig.Subject(owner))
+		if err == nil && last.Sequence != 0 && time.Since(last.Time) < age {
+			return true
+		}
+	}
+	return false
 }

@@ -34,8 +34,11 @@ func (f *feed) mustLook() bool { return len(f.lookout.holes) > 0 }
 
 // keepsLittle reports whether a stream may drop a message within moments of storing it. It is then read with
 // no filter, so that the messages of other subjects leave no holes that could be taken for a gap.
-func keepsLittle(config jetstream.StreamConfig) bool {
-	return config.MaxMsgs > 0 && config.MaxMsgs <= 100_000 ||
+func keepsLittle(info *jetstream.StreamInfo) bool {
+	const fewMessages = 100_000
+	config := info.Config
+	return config.MaxMsgs > 0 && config.MaxMsgs <= fewMessages ||
+		config.MaxMsgsPerSubject > 0 && info.State.Msgs <= fewMessages ||
 		config.MaxBytes > 0 && config.MaxBytes <= 64<<20 ||
 		config.MaxAge > 0 && config.MaxAge <= time.Minute
 }

@@ -35,7 +35,7 @@ type breadth struct {
 func (b *breadth) begin(stream *jetstream.StreamInfo, taps int, after uint64) bool {
 	whole := stream.Config.Name == events.IngestStream && (b.whole || taps >= manyTaps && time.Now().After(b.narrowUntil))
 	if stream.Config.Name != events.IngestStream {
-		whole = keepsLittle(stream.Config)
+		whole = keepsLittle(stream)
 	}
 	*b = breadth{whole: whole, narrowUntil: b.narrowUntil, from: after}
 	return whole
