@@ -47,12 +47,15 @@ func TestOtherSubjectsThatAreTrimmedAreNoGapAfterAChangeOfSettings(t *testing.T)
 func TestALimitPerSubjectOnOtherSubjectsIsNoGap(t *testing.T) {
 	t.Parallel()
 	j := newJob(t)
-	j.ordersStream(jetstream.StreamConfig{MaxMsgsPerSubject: 100})
+	orders := j.ordersStream(jetstream.StreamConfig{MaxMsgsPerSubject: 100})
 	j.up(readsOrders, withSubjects+"orders.b")
 	j.flush("a.b")
 	for range 4 {
 		j.sendTo("orders.other", unwanted(50)...)
-		j.flush("a.b")
+		eventually(t, "the writer's consumer to have nothing pending", func() bool {
+			consumer := <-orders.ListConsumers(j.ctx()).Info()
+			return consumer != nil && consumer.NumPending == 0 && consumer.NumWaiting > 0
+		})
 	}
 	j.sendTo("orders.b", numbered(0, 5)...)
 	j.flush("a.b")

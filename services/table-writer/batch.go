@@ -27,8 +27,8 @@ type batch struct {
 	last    position.Mark
 	due     time.Time
 	rejects []rejects.Reject
-	// firstStored is when the stream stored the first message.
-	firstStored time.Time
+	// before is the mark just before the first message.
+	before position.Mark
 	// tally is what the server's own count is compared with.
 	tally tally
 	// rejectBytes is what the rejects take, and held what the batch has of the memory budget.
@@ -177,7 +177,7 @@ func (a *attempt) fill(ctx context.Context, in *input, messages []source.Message
 	for i, m := range messages {
 		if a.open == nil {
 			a.open = &batch{input: in, first: m.Sequence, tally: tally{after: in.position}, due: time.Now().Add(a.settings.CommitInterval)}
-			a.open.firstStored = m.Mark().Time
+			a.open.before = m.Before()
 			a.due.Reset(a.settings.CommitInterval)
 		}
 		vetoed := a.refused.covers(in, m)

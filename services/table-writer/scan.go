@@ -30,8 +30,7 @@ func (a *attempt) emptyStretches() (stretches []stretch) {
 		switch {
 		case in.Stream == events.IngestStream:
 		case a.open != nil && a.open.input == in:
-			before := position.Mark{Sequence: a.open.first - 1, Time: a.open.firstStored.Add(-time.Nanosecond)}
-			stretches = append(stretches, stretch{in, a.open.tally.after, before})
+			stretches = append(stretches, stretch{in, a.open.tally.after, a.open.before})
 		case in.position == in.fetched:
 			stretches = append(stretches, stretch{in, in.position, in.tap.Scanned()})
 		}

@@ -34,6 +34,11 @@ func (m Message) Mark() position.Mark {
 	return position.Mark{Sequence: m.Sequence, Time: time.Unix(0, m.Nanos)}
 }
 
+// Before is the mark of all that the stream stored before the message.
+func (m Message) Before() position.Mark {
+	return position.Mark{Sequence: m.Sequence - 1, Time: time.Unix(0, m.Nanos-1)}
+}
+
 // cost is about what the message takes in memory.
 func (m Message) cost() int64 { return int64(m.Size()) + 200 }
 
@@ -111,12 +116,12 @@ func (t *Tap) scannedMark() position.Mark {
 	return t.scanned
 }
 
-// Scanned is a mark on a user's stream up to which every message has been taken. It is zero while some wait.
+// Scanned is a mark on a user's stream up to which every message has been taken.
 func (t *Tap) Scanned() position.Mark {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if len(t.queue) > 0 {
-		return position.Mark{}
+		return t.queue[0].Before()
 	}
 	return t.scanned
 }
