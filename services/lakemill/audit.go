@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/lakemill/lakemill/events"
+	configresolver "github.com/lakemill/lakemill/services/config-resolver"
 	"github.com/lakemill/lakemill/services/internal/audit"
 	"github.com/lakemill/lakemill/services/internal/commit"
 	"github.com/lakemill/lakemill/services/internal/config"
@@ -50,9 +51,13 @@ func auditTable(ctx context.Context, a *access, name events.Table) (*audit.Repor
 		return nil, err
 	}
 	auditor := audit.Auditor{Bus: b, Table: table}
-	// Without config-resolver, a keyed table may be Debezium's, whose tombstones are no events.
+	s, _, err := config.Shown(ctx, b, name)
+	if err != nil {
+		s, err = configresolver.StoredSettings(ctx, table.Files(), name)
+	}
+	// Without the settings, a keyed table may be Debezium's, whose tombstones are no events.
 	debezium := state.Key != nil
-	if s, _, err := config.Shown(ctx, b, name); err == nil {
+	if err == nil {
 		auditor.Settings = s
 		debezium = s.Debezium
 	}

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strconv"
 
+	"github.com/lakemill/lakemill/events"
 	"github.com/lakemill/lakemill/services/internal/position"
 )
 
@@ -58,16 +59,16 @@ func (l *ledger) enter(messageSubject string, mark position.Mark, countEvents fu
 		l.unclaimed.add(mark.Sequence)
 		return
 	}
-	var events uint64
+	var count uint64
 	if !c.counted {
-		events = countEvents()
+		count = countEvents()
 	}
 	c.held.add(mark.Sequence)
-	c.held.events += events
-	c.held.mostEvents = max(c.held.mostEvents, events)
+	c.held.events += count
+	c.held.mostEvents = max(c.held.mostEvents, count)
 	if mark.Sequence < c.first {
 		c.held.early++
-		c.held.earlyEvents += events
+		c.held.earlyEvents += count
 	}
 }
 
@@ -110,6 +111,7 @@ func (l *ledger) judge(d doubts, report *Report) {
 			surplus += c.took - c.found()
 		}
 	}
+	rereads := l.rereads()
 	for i, c := range l.claims {
 		l.setEarlyAside(c, i == 0, d, report)
 		if c.held.messages == 0 {
@@ -120,6 +122,9 @@ func (l *ledger) judge(d doubts, report *Report) {
 		short := max(c.found(), c.took) - c.took
 		explained := min(short, surplus)
 		surplus -= explained
+		if short > explained && c.guessed {
+			explained = max(explained, min(short, takenLater(c, i, rereads)))
+		}
 		switch {
 		case short == 0 && !l.intact[c] && c.found() < c.took:
 			span.Reason = "the stream no longer holds all that the commit took"
@@ -137,6 +142,41 @@ func (l *ledger) judge(d doubts, report *Report) {
 			report.Differences = append(report.Differences, span)
 		}
 	}
+}
+
+// reread is a commit that went back over earlier ones, as for a further subject, and took more than is held for it.
+type reread struct {
+	*claim
+	// index is its place among the ledger's claims.
+	index int
+}
+
+func (l *ledger) rereads() (found []reread) {
+	var furthest uint64
+	for i, c := range l.claims {
+		// Shards with no counts overlap all the time, and purging leaves each with less than it took.
+		telling := c.counted || l.stream != events.IngestStream
+		if telling && c.first <= furthest && c.took > c.found() {
+			found = append(found, reread{c, i})
+		}
+		furthest = max(furthest, c.last)
+	}
+	return found
+}
+
+// takenLater is the most that later commits can have taken of what is held for a commit, in that commit's unit.
+func takenLater(c *claim, index int, rereads []reread) (most uint64) {
+	for _, later := range rereads {
+		if later.index <= index || later.first > c.last || later.last < c.held.first {
+			continue
+		}
+		unheld := later.took - later.found()
+		if later.counted && !c.counted {
+			unheld *= c.held.mostEvents
+		}
+		most += unheld
+	}
+	return most
 }
 
 func (l *ledger) judgeUnclaimed(d doubts, report *Report) {
