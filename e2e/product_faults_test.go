@@ -243,8 +243,14 @@ func (a storeAnswer) give(w http.ResponseWriter, pass func(http.ResponseWriter))
 	_, _ = fmt.Fprintf(w, "<Error><Code>%s</Code><Message>%s</Message></Error>", a.code, wordsOfStoreFault)
 }
 
-// faultStore makes the store misbehave during a commit of the writer or of optimize.
 func (r *productRun) faultStore() {
+	for range r.between(1, 3) {
+		r.faultOneCommit()
+	}
+}
+
+// faultOneCommit makes the store misbehave during a commit of the writer or of optimize.
+func (r *productRun) faultOneCommit() {
 	table := r.anyTable()
 	optimizing := r.oneIn(4)
 	if optimizing {

@@ -78,13 +78,10 @@ func (r *productRun) changeOnMismatch() {
 // failForLackOfKey fails a plain table until mend is called: change events need a record key.
 func (r *productRun) failForLackOfKey(table *productTable) (mend func()) {
 	r.set(table, "lakemill.source.format=debezium")
-	// A flush with nothing to commit succeeds, and so may the first one after the change.
-	var err error
-	eventually(r.t, table.name+" to fail", func() bool {
-		r.publishOne(table)
-		err = r.client.Flush(r.ctx(), table.name)
-		return err != nil
-	})
+	// This flush hands the writer the new setting. With nothing to commit, it may still succeed.
+	_ = r.client.Flush(r.ctx(), table.name)
+	r.publishOne(table)
+	err := r.client.Flush(r.ctx(), table.name)
 	require.ErrorIs(r.t, err, client.ErrTableFailed)
 	require.ErrorContains(r.t, err, wordsOfNoKey)
 	return func() { r.set(table, "lakemill.source.format=json") }

@@ -42,7 +42,11 @@ var productRoutes = map[string]string{
 	"orders.*.*": "orders.{region}.{type} -> shop.{type}",
 	"returns.*":  "returns.{type} -> shop.{type}",
 	"legacy.*":   "legacy.{region} -> shop.main",
+	unusedFilter: "archive.{type} -> shop.{type}",
 }
+
+// unusedFilter matches no message.
+const unusedFilter = "archive.*"
 
 // productSource is the user's stream, and the settings for it.
 type productSource struct {
@@ -218,13 +222,13 @@ func (r *productRun) changeSource() {
 
 // changeSourceAndBack takes subjects or routes away under an open batch, and gives them back.
 func (r *productRun) changeSourceAndBack() {
-	if len(r.source.filters) == 1 {
-		r.changeSource()
-	}
 	all := r.source.filters
 	r.publishToSource()
 	r.letWriterRead()
-	r.source.filters = all[:1]
+	r.source.filters = []string{unusedFilter}
+	if len(all) > 1 && r.oneIn(2) {
+		r.source.filters = all[:1]
+	}
 	r.applySource()
 	r.publishToSource()
 	r.askForCommit(r.main)
