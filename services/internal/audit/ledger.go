@@ -2,6 +2,7 @@ package audit
 
 import (
 	"fmt"
+	"math"
 	"slices"
 	"strconv"
 
@@ -111,7 +112,7 @@ func (l *ledger) judge(d doubts, report *Report) {
 			surplus += c.took - c.found()
 		}
 	}
-	rereads := l.rereads()
+	takenLater := l.takenLater()
 	for i, c := range l.claims {
 		l.setEarlyAside(c, i == 0, d, report)
 		if c.held.messages == 0 {
@@ -122,8 +123,10 @@ func (l *ledger) judge(d doubts, report *Report) {
 		short := max(c.found(), c.took) - c.took
 		explained := min(short, surplus)
 		surplus -= explained
-		if short > explained && c.guessed {
-			explained = max(explained, min(short, takenLater(c, i, rereads)))
+		if c.guessed {
+			later := min(short-explained, takenLater)
+			takenLater -= later
+			explained += later
 		}
 		switch {
 		case short == 0 && !l.intact[c] && c.found() < c.took:
@@ -144,37 +147,25 @@ func (l *ledger) judge(d doubts, report *Report) {
 	}
 }
 
-// reread is a commit that went back over earlier ones, as for a further subject, and took more than is held for it.
-type reread struct {
-	*claim
-	// index is its place among the ledger's claims.
-	index int
-}
-
-func (l *ledger) rereads() (found []reread) {
-	var furthest uint64
-	for i, c := range l.claims {
-		// Shards with no counts overlap all the time, and purging leaves each with less than it took.
-		telling := c.counted || l.stream != events.IngestStream
-		if telling && c.first <= furthest && c.took > c.found() {
-			found = append(found, reread{c, i})
+// takenLater is the most that commits which went back, as for a further subject, can have taken of what is held for
+// earlier commits with guessed filters. It leaves out what judge has counted as surplus.
+func (l *ledger) takenLater() (most uint64) {
+	// The messages that are held for such earlier commits lie from first to last, and none has more than mostEvents.
+	first, last, mostEvents := uint64(math.MaxUint64), uint64(0), uint64(1)
+	for _, c := range l.claims {
+		wentBack := c.first <= last && c.last >= first
+		switch {
+		case !wentBack || c.took <= c.found() || c.guessed && l.intact[c]:
+		case c.counted:
+			most += (c.took - c.found()) * mostEvents
+		case l.stream != events.IngestStream: // there shards overlap all the time, and purging leaves each with less than it took
+			most += c.took - c.found()
 		}
-		furthest = max(furthest, c.last)
-	}
-	return found
-}
-
-// takenLater is the most that later commits can have taken of what is held for a commit, in that commit's unit.
-func takenLater(c *claim, index int, rereads []reread) (most uint64) {
-	for _, later := range rereads {
-		if later.index <= index || later.first > c.last || later.last < c.held.first {
-			continue
+		if c.guessed && c.held.messages > 0 {
+			first = min(first, c.held.first)
+			last = max(last, c.held.last)
+			mostEvents = max(mostEvents, c.held.mostEvents)
 		}
-		unheld := later.took - later.found()
-		if later.counted && !c.counted {
-			unheld *= c.held.mostEvents
-		}
-		most += unheld
 	}
 	return most
 }

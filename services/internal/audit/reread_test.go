@@ -24,3 +24,12 @@ func TestALossBesideWhatALaterCommitWentBackForIsMissing(t *testing.T) {
 	f.commit(taking{first: 2, last: 2, messages: 1, shard: 1, filters: []string{bare + ".1"}})
 	require.Equal(t, "4 held, 1 missing; 1-4 lacks 1", f.audit())
 }
+
+func TestCommitsThatWentBackOverEachOtherAreJudgedTogether(t *testing.T) {
+	f := newFixture(t)
+	f.publish(1, bare+".a", bare+".b", bare+".a", bare+".c", bare+".b")
+	f.commit(taking{first: 1, last: 3, events: 2, filters: []string{bare + ".a"}})
+	f.commit(taking{first: 2, last: 5, events: 2, filters: []string{bare + ".b"}})
+	f.commit(taking{first: 4, last: 4, messages: 1, filters: []string{bare + ".c"}})
+	require.Equal(t, "5 held, 0 missing; 1-3 unjudged", f.audit())
+}
