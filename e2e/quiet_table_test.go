@@ -75,3 +75,32 @@ func TestOldMessagesOfANewSubjectAreNoStall(t *testing.T) {
 	j.awaitCommits("a.b", 1)
 	j.requireNoFailure("a.b")
 }
+
+func TestAQuietFilteredMirrorHasNoGapAfterARestart(t *testing.T) {
+	t.Parallel()
+	const maxAge = 8 * time.Second
+	j := newJob(t)
+	j.ordersStream(jetstream.StreamConfig{})
+	origin := &jetstream.StreamSource{Name: "ORDERS", FilterSubject: "orders.b"}
+	mirror, err := j.js.CreateStream(j.ctx(), jetstream.StreamConfig{Name: "COPY", Mirror: origin, MaxAge: maxAge})
+	require.NoError(t, err)
+	awaitMirrored := func(count uint64) {
+		eventually(t, "the mirror to hold its messages", func() bool {
+			info, err := mirror.Info(j.ctx())
+			return err == nil && info.State.Msgs == count
+		})
+	}
+	up := j.up("table.a.b.lakemill.source.stream=COPY")
+	j.sendTo("orders.b", numbered(0, 5)...)
+	awaitMirrored(5)
+	j.flush("a.b")
+	awaitMirrored(0)
+	up.stop()
+
+	j.sendTo("orders.other", unwanted(3)...)
+	j.sendTo("orders.b", numbered(5, 10)...)
+	awaitMirrored(5)
+	j.start("up")
+	j.flush("a.b")
+	j.requireIDs("a.b", 10)
+}

@@ -38,12 +38,14 @@ func (a *attempt) emptyStretches() (stretches []stretch) {
 	return stretches
 }
 
-// unsaved keeps the stretches that follow a commit and reach beyond what is stored.
+// unsaved keeps the stretches that follow a commit and say more than what is stored.
 func (a *attempt) unsaved(stretches []stretch) (kept []stretch) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	for _, s := range stretches {
-		if s.after == a.committed[s.in.Stream] && s.through.Sequence > max(s.in.scanned, s.after) {
+		stored := max(s.in.scanned, s.after)
+		younger := s.through.Sequence == stored && s.in.GapGoesByTime() && s.through.Time.After(s.in.Since)
+		if s.after == a.committed[s.in.Stream] && (s.through.Sequence > stored || younger) {
 			kept = append(kept, s)
 		}
 	}

@@ -70,13 +70,22 @@ func (s *Start) Gap(table events.Table, info *jetstream.StreamInfo, after uint64
 // with a filter keeps its origin's sequences and never has most of them, so there only its limits can tell.
 func mayHaveDropped(info *jetstream.StreamInfo, since time.Time) bool {
 	config, state := info.Config, info.State
-	if config.Mirror == nil || config.Mirror.FilterSubject == "" && len(config.Mirror.SubjectTransforms) == 0 {
+	if !isFilteredMirror(config) {
 		return true
 	}
 	return config.MaxMsgs > 0 && state.Msgs >= uint64(config.MaxMsgs) ||
 		config.MaxBytes > 0 && state.Bytes >= uint64(config.MaxBytes)/2 ||
 		config.MaxMsgsPerSubject > 0 && state.Msgs >= uint64(config.MaxMsgsPerSubject) ||
 		config.MaxAge > 0 && info.TimeStamp.Sub(since) > config.MaxAge
+}
+
+func isFilteredMirror(config jetstream.StreamConfig) bool {
+	return config.Mirror != nil && (config.Mirror.FilterSubject != "" || len(config.Mirror.SubjectTransforms) > 0)
+}
+
+// GapGoesByTime reports whether Gap needs the time of the table's last look. A scan is then worth storing even if the stream has not grown.
+func (s *Start) GapGoesByTime() bool {
+	return isFilteredMirror(s.Info.Config) && s.Info.Config.MaxAge > 0
 }
 
 // AcceptGap moves the table on to the oldest message that the stream has, and returns how many sequences it passed over.
