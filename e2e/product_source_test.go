@@ -86,8 +86,9 @@ func (r *productRun) sourceTargets() []productTarget {
 // anySourceTarget prefers a subject that is read.
 func (r *productRun) anySourceTarget() productTarget {
 	targets := r.sourceTargets()
-	if r.source.filters != nil && r.oneIn(2) {
-		targets = slices.DeleteFunc(targets, func(target productTarget) bool { return !r.source.matches(target.subject) })
+	matched := slices.DeleteFunc(r.sourceTargets(), func(target productTarget) bool { return !r.source.matches(target.subject) })
+	if len(matched) > 0 && r.oneIn(2) {
+		targets = matched
 	}
 	return targets[r.IntN(len(targets))]
 }
