@@ -92,7 +92,10 @@ func writeParquetValues(columns []iceberg.NestedField, rows []fieldValues) ([]by
 	}
 	var out bytes.Buffer
 	writer := parquetfile.NewParquetWriter(&out, root)
-	group := writer.AppendBufferedRowGroup()
+	group, err := writer.AppendBufferedRowGroupChecked()
+	if err != nil {
+		return nil, err
+	}
 	for i, column := range columns {
 		chunk, err := group.Column(i)
 		if err != nil {

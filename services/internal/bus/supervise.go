@@ -106,7 +106,8 @@ func storeLimit(folder string, used int64) int64 {
 	if err := syscall.Statfs(folder, &disk); err != nil {
 		return 0
 	}
-	return (int64(disk.Bavail)*int64(disk.Bsize) + used) / 4 * 3
+	free := int64(disk.Bavail * uint64(disk.Bsize))
+	return (free + used) / 4 * 3
 }
 
 // restart never lowers max_file_store, which the streams may already have used or reserved.
