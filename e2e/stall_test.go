@@ -22,7 +22,7 @@ func (j *job) hangingHook(tables ...string) (settings []string, calls func() []h
 		}
 		return nil, nil
 	})
-	for _, table := range tables {
+	for _, table := range backlogs {
 		settings = append(settings, "table."+table+".qbeast.preCommitHook.h=hang", "table."+table+".lakemill.hook.h.timeout=10m")
 	}
 	return settings, calls, func() { close(released) }
@@ -65,26 +65,32 @@ func TestATableWithNoWriterIsNotOKForLong(t *testing.T) {
 
 func TestTablesWhoseHooksHangLeaveMemoryForOthers(t *testing.T) {
 	t.Parallel()
-	j := newJob(t)
-	stuck := []string{"a.stuck1", "a.stuck2", "a.stuck3"}
-	settings, _, release := j.hangingHook(stuck...)
-	j.start("up", "--memory", "64MiB", j.config(append(settings, "lakemill.commit.interval=100ms")...))
-	j.commit("a.b", numbered(0, 1)...)
-	const backlog = 2500
-	for _, table := range stuck {
-		bodies := make([]string, backlog)
-		for id := range bodies {
-			bodies[id] = fmt.Sprintf(`{"id":%d,"pad":"%08000d"}`, id, id)
-		}
-		j.send(table, bodies...)
+	// Four batches are the whole budget. Each backlog is larger than a batch, and the first than the budget.
+	backlogs := []int{3000, 1500, 1500, 1000, 1000}
+	bodies := make([]string, backlogs[0])
+	for id := range bodies {
+		bodies[id] = fmt.Sprintf(`{"id":%d,"pad":"%08000d"}`, id, id)
 	}
-	for id := 1; id < 4; id++ {
-		j.commit("a.b", numbered(id, id+1)...)
-	}
-	j.requireIDs("a.b", 4)
-	release()
-	for _, table := range stuck {
-		j.flush(table)
-		require.Equal(t, backlog, j.describe(table).Rows)
+	for name, key := range map[string]string{"plain": "", "keyed": "id"} {
+		t.Run(name, func(t *testing.T) {
+			j := newJob(t)
+			var stuck []string
+			for i := range tables {
+				stuck = append(stuck, fmt.Sprint("a.stuck", i))
+			}
+			settings, calls, release := j.hangingHook(stuck...)
+			j.start("up", "--memory", "64MiB", j.config(append(settings, neverByTime, recordKey+key)...))
+			for i, table := range stuck {
+				j.send(table, bodies[:backlogs[i]]...)
+				eventually(t, table+" to come to its hook", func() bool { return len(calls()) > i })
+			}
+			j.commit("a.b", numbered(0, 3)...)
+			j.requireIDs("a.b", 3)
+			release()
+			for i, table := range stuck {
+				j.flush(table)
+				require.Equal(t, backlogs[i], j.describe(table).Rows)
+			}
+		})
 	}
 }

@@ -314,24 +314,24 @@ func (a *attempt) seal(ctx context.Context) error {
 
 // end gives back what a sealed batch holds, whether or not it committed.
 func (a *attempt) end(b *batch) {
-	b.rows.Rows.Release()
-	a.releaseFiles(b)
+	a.releaseData(b)
 	a.hold(-b.held)
 	a.unended.Add(-1)
 	a.ended.Raise()
 }
 
-// releaseFiles gives back the memory of a batch's encoded files.
-func (a *attempt) releaseFiles(b *batch) {
-	var freed int64
+// releaseData gives back the memory of a batch's rows and files. A commit that then waits for a hook or a lock holds little.
+func (a *attempt) releaseData(b *batch) {
+	// The budget counts a plain batch's files. Those of a keyed batch are made at its commit, so there it counts the rows.
+	freed := int64(b.rows.Rows.Size())
+	b.rows.Rows.Release()
 	for _, file := range b.files {
-		freed += file.data.held()
+		if !a.keyed() {
+			freed += file.data.held()
+		}
 		file.data.release()
 	}
-	// The files of a keyed batch are made at its commit, and the budget counts its rows in their place.
-	if !a.keyed() {
-		freed = min(freed, b.held)
-		b.held -= freed
-		a.hold(-freed)
-	}
+	freed = min(freed, b.held)
+	b.held -= freed
+	a.hold(-freed)
 }

@@ -119,7 +119,7 @@ func (a *attempt) commit(ctx context.Context, b *batch) error {
 	if err := a.upload(ctx, head, b); err != nil {
 		return fault.At(stageUpload, err)
 	}
-	a.releaseFiles(b)
+	a.releaseData(b)
 	a.enter(stageCommit)
 	head, err = a.committer.Commit(ctx, change)
 	if b.rows.Widened && errors.Is(err, commit.ErrStale) {
