@@ -22,7 +22,7 @@ func (j *job) hangingHook(tables ...string) (settings []string, calls func() []h
 		}
 		return nil, nil
 	})
-	for _, table := range backlogs {
+	for _, table := range tables {
 		settings = append(settings, "table."+table+".qbeast.preCommitHook.h=hang", "table."+table+".lakemill.hook.h.timeout=10m")
 	}
 	return settings, calls, func() { close(released) }
@@ -75,7 +75,7 @@ func TestTablesWhoseHooksHangLeaveMemoryForOthers(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			j := newJob(t)
 			var stuck []string
-			for i := range tables {
+			for i := range backlogs {
 				stuck = append(stuck, fmt.Sprint("a.stuck", i))
 			}
 			settings, calls, release := j.hangingHook(stuck...)
