@@ -161,7 +161,8 @@ func TestOnlyMainMovesTheCurrentSnapshot(t *testing.T) {
 
 func TestStatisticsAndTagsGoWithTheirSnapshot(t *testing.T) {
 	const file = `{"snapshot-id":11,"statistics-path":"/lake/a/b/stats","blob-metadata":[]}`
-	set := `{"action":"set-statistics","statistics":` + file + `},{"action":"set-partition-statistics","partition-statistics":` + file + `}`
+	set := `{"action":"set-statistics","statistics":` + file + `},
+		{"action":"set-partition-statistics","partition-statistics":` + file + `}`
 	head := applied(t, newTable(t), set, set, setRef("old", "tag", 11))
 	require.Len(t, head.Statistics, 1)
 	require.Len(t, head.PartitionStatistics, 1)

@@ -64,7 +64,9 @@ func TestParseReadsTheSpellingsOfEngines(t *testing.T) {
 }
 
 func TestParseRefusesMalformedAndRedundantTerms(t *testing.T) {
-	for _, bad := range []string{"week(ts)", "day(", "day()", "day(a, b)", "bucket(id)", "bucket(0, id)", "a,,b", "a, A", "day(t), hour(t)"} {
+	for _, bad := range []string{
+		"week(ts)", "day(", "day()", "day(a, b)", "bucket(id)", "bucket(0, id)", "a,,b", "a, A", "day(t), hour(t)",
+	} {
 		_, err := partition.Parse(bad)
 		assert.Error(t, err, bad)
 	}
@@ -89,7 +91,9 @@ func TestAPartitionFieldDoesNotTakeTheNameOfAnotherColumn(t *testing.T) {
 }
 
 func TestBindRefusesATransformThatIcebergDoesNotDefineForTheType(t *testing.T) {
-	for _, c := range [][2]string{{"hour", "date"}, {"day", "long"}, {"bucket[2]", "double"}, {"bucket[2]", "boolean"}, {"truncate[2]", "uuid"}} {
+	for _, c := range [][2]string{
+		{"hour", "date"}, {"day", "long"}, {"bucket[2]", "double"}, {"bucket[2]", "boolean"}, {"truncate[2]", "uuid"},
+	} {
 		_, err := partition.Bind([]partition.Term{{Transform: c[0], Column: "c"}}, columns(t, "c", c[1]), nil)
 		assert.ErrorContains(t, err, c[1])
 		assert.Equal(t, fault.Lasting, fault.ClassOf(err))

@@ -37,7 +37,10 @@ func TestEachOperationIsReadWithOrWithoutItsWrapper(t *testing.T) {
 
 func TestAnEventThatNamesNoRowIsRefusedWithTheReason(t *testing.T) {
 	for event, reason := range map[string]string{
-		`{"id":1}`: `no "op"`, `{"op":"d","before":null}`: `"before"`, `{"op":"u","after":null}`: `"after"`, `{"op":"m"}`: "changes no row",
+		`{"id":1}`:                 `no "op"`,
+		`{"op":"d","before":null}`: `"before"`,
+		`{"op":"u","after":null}`:  `"after"`,
+		`{"op":"m"}`:               "changes no row",
 	} {
 		_, err := read(t, event)
 		assert.ErrorContains(t, err, reason)

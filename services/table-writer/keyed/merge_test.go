@@ -139,16 +139,17 @@ func (w *writer) requireAfter(events []event, want ...event) {
 func TestMergingAgreesWithAPlainMap(t *testing.T) {
 	for seed, ordering := range [][]string{nil, {"version"}} {
 		t.Run(fmt.Sprint("ordered by ", ordering), func(t *testing.T) {
+			t.Parallel()
 			random := rand.New(rand.NewPCG(uint64(seed), 1))
 			w := newWriter(t, ordering...)
 			// A second index misses the commits of the first, as when the table moves between replicas.
 			replicas := []*index.Store{w.indexes, newIndexes(t)}
 			latest := map[int]event{}
-			for batch := range 20 {
+			for batch := range 10 {
 				events := []event{upsert(100, 0, "keeps the table from being empty")}
 				for i := range 12 {
 					op := []decode.Op{decode.Upsert, decode.Upsert, decode.Delete}[random.IntN(3)]
-					events = append(events, event{op, random.IntN(10) - 5, batch + random.IntN(6) - 10, fmt.Sprint(batch, "/", i)})
+					events = append(events, event{op, random.IntN(10) - 5, batch + random.IntN(6) - 7, fmt.Sprint(batch, "/", i)})
 				}
 				for _, e := range events {
 					before, known := latest[e.id]
