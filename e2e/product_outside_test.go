@@ -210,6 +210,11 @@ func (r *productRun) engineRollsBack() {
 	default:
 		r.publishTo(r.anyIngestTarget(table), 6)
 	}
+	// An event for this key loses to its delete, unless that is rolled back.
+	key := fmt.Sprint("late", r.lastID)
+	if table.ordered {
+		r.publishOne(table, withKey(key, 9), asDelete)
+	}
 	r.note("the engine rolls %s back to its check number %d of %d", table.name, target+1, len(table.checkpoints))
 	r.commitAsEngine(table, "a rollback", func(engine lakeEngine) engineCommit {
 		snapshot := engine.table.snapshot(checkpoint.snapshotID)
@@ -224,4 +229,7 @@ func (r *productRun) engineRollsBack() {
 		}
 	})
 	r.publishTo(r.anyIngestTarget(table), 4)
+	if table.ordered {
+		r.publishOne(table, withKey(key, 2))
+	}
 }

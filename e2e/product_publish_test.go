@@ -61,12 +61,11 @@ func (r *productRun) newEvent(target productTarget, changes ...eventChange) *pro
 	if target.table.keyed {
 		event.key = r.drawKey(target)
 		event.rev = int64(r.IntN(10))
-		event.deletes = len(changes) == 0 && r.oneIn(4)
 		fields["key"] = event.key
 		fields["rev"] = event.rev
 	}
-	if event.deletes {
-		fields["_hoodie_is_deleted"] = true
+	if target.table.keyed && len(changes) == 0 && r.oneIn(4) {
+		asDelete(fields, event)
 	}
 	for _, change := range changes {
 		change(fields, event)
@@ -92,6 +91,11 @@ func (r *productRun) drawKey(target productTarget) string {
 
 // asUpsert keeps an event from being a delete.
 func asUpsert(object, *productEvent) {}
+
+func asDelete(fields object, event *productEvent) {
+	fields["_hoodie_is_deleted"] = true
+	event.deletes = true
+}
 
 func withKey(key string, rev int64) eventChange {
 	return func(fields object, event *productEvent) {

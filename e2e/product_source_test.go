@@ -199,25 +199,32 @@ func (r *productRun) beginWithSource() {
 	}
 }
 
-// changeSource gives the table other subjects, or the job other routes, often with another start.
-func (r *productRun) changeSource() {
-	next := productSource{filters: r.drawFilters()}
-	removes := slices.ContainsFunc(r.sourceTargets(), func(target productTarget) bool {
+// removesSubjects reports whether other filters would leave out a subject that is read now.
+func (r *productRun) removesSubjects(filters []string) bool {
+	next := productSource{filters: filters}
+	return slices.ContainsFunc(r.sourceTargets(), func(target productTarget) bool {
 		return r.source.matches(target.subject) && !next.matches(target.subject)
 	})
+}
+
+// changeSource gives the table other subjects, or the job other routes, mostly with another start.
+func (r *productRun) changeSource() {
+	filters := r.drawFilters()
+	// Most draws would remove a subject, and only an addition meets an open batch.
+	for redraws := r.IntN(4); redraws > 0 && r.removesSubjects(filters); redraws-- {
+		filters = r.drawFilters()
+	}
 	// A message that waits while its subject is removed may land or not. So none waits then, and none is sent until
 	// the writer has the change. changeSourceAndBack has that race.
-	if removes {
+	if r.removesSubjects(filters) {
 		r.settleAll()
 		defer r.settleAll()
 	} else {
 		r.publishToSource()
 		r.letWriterRead()
 	}
-	r.source.filters = next.filters
-	if r.oneIn(2) {
-		r.source.start = r.drawStart()
-	}
+	r.source.filters = filters
+	r.source.start = r.oneOf(r.source.start, "new", r.drawStart())
 	r.applySource()
 }
 
