@@ -61,8 +61,11 @@ func CheckFilters(filters []string) error {
 
 // Covers reports whether every subject that matches inner also matches outer.
 func Covers(outer, inner string) bool {
-	if !strings.HasSuffix(inner, ">") || strings.HasSuffix(outer, ">") {
-		return Matches(outer, inner)
+	if takesAnyDepth(inner) && !takesAnyDepth(outer) {
+		return false
 	}
-	return false
+	return Matches(outer, inner)
 }
+
+// takesAnyDepth reports whether the filter's last token is the wildcard ">".
+func takesAnyDepth(filter string) bool { return filter == ">" || strings.HasSuffix(filter, ".>") }

@@ -75,3 +75,8 @@ func TestMalformedAndOverlappingRoutesAreRefused(t *testing.T) {
 		assert.Error(t, err, bad)
 	}
 }
+
+func TestATokenThatEndsLikeTheWildcardIsText(t *testing.T) {
+	require.True(t, subject.Covers("a.*", "a.x>"))
+	require.False(t, subject.Covers("*.x>", "a.>"))
+}
