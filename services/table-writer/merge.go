@@ -54,6 +54,9 @@ func (a *attempt) merge(ctx context.Context, head *catalog.Table, b *batch) erro
 		return nil
 	}
 	change, s := &b.change, a.settings
+	if err := commit.CheckColumns(head, change); err != nil {
+		return err
+	}
 	table, err := keyed.Open(ctx, a.indexes, a.committer, head, change, s, a.Log)
 	if err != nil {
 		return err

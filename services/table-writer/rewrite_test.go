@@ -133,3 +133,18 @@ func TestARolledBackTruncateForgetsNoDelete(t *testing.T) {
 	table.land(`{"op":"c","after":{"id":2},"source":{"lsn":2}}`)
 	require.Equal(t, []int64{1}, table.IDs())
 }
+
+func TestAWideningStartsAgainIfAnEngineHasTakenItsFieldID(t *testing.T) {
+	for name, words := range map[string]string{"plain": "", "keyed": keyedByID} {
+		t.Run(name, func(t *testing.T) {
+			table := newSharedTable(t, words)
+			table.land(`{"id":1,"price":10}`)
+			// The writer does not know of the column, so it gives the widened price the same id.
+			withNote := committest.With(table.Newest().Columns(), 3, "note", schema.String)
+			insert := table.Insert(datafile.Parquet, withNote, committest.Row(2, 20, "A"))
+			require.NoError(t, table.Propose(committest.SetColumns(withNote), insert))
+			table.land(`{"id":3,"price":4.5}`)
+			table.RequireRows(`{"id":1,"price":10}`, `{"id":2,"price":20,"note":"A"}`, `{"id":3,"price":4.5}`)
+		})
+	}
+}

@@ -105,6 +105,9 @@ func small(bound []byte) bool {
 // rewriteAll makes the change replace every file of the table with one in the change's schema. keep
 // says which rows stay, or is nil for all.
 func (a *attempt) rewriteAll(ctx context.Context, head *catalog.Table, change *commit.Change, keep func([]byte) bool) error {
+	if err := commit.CheckColumns(head, change); err != nil {
+		return err
+	}
 	files, err := head.LiveFiles(ctx, head.Current())
 	if err != nil {
 		return err

@@ -130,8 +130,8 @@ func Check(head *catalog.Table, state State, c *Change) error {
 	if c.Alone && head.LastSequence != w.Sequence {
 		return stale("another commit came during a change of type")
 	}
-	if current := head.Columns(); !current.Covers(c.Columns) && (c.Before == nil || !current.Equal(c.Before) || head.LastColumnID != c.LastColumnIDBefore) {
-		return stale("its columns are not those that the files were written for")
+	if err := CheckColumns(head, c); err != nil {
+		return err
 	}
 	if err := checkCarriedColumns(c); err != nil {
 		return err
@@ -140,6 +140,17 @@ func Check(head *catalog.Table, state State, c *Change) error {
 		return cmp.Or(checkKeyed(head, c), checkSpec(head, c))
 	}
 	return checkSpec(head, c)
+}
+
+// CheckColumns returns ErrStale unless each field id of the change means in head what it means to the change.
+// Whoever reads the table's files in the change's schema asks first, or a sound file would look damaged.
+func CheckColumns(head *catalog.Table, c *Change) error {
+	current := head.Columns()
+	grewFromHead := c.Before != nil && current.Equal(c.Before) && head.LastColumnID == c.LastColumnIDBefore
+	if !grewFromHead && !current.Covers(c.Columns) {
+		return stale("its columns are not those that the files were written for")
+	}
+	return nil
 }
 
 // rolledBack reports whether the table has gone back behind the snapshot that a write was planned on.
