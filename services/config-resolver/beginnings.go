@@ -33,7 +33,7 @@ func (r *resolver) decideBeginnings(ctx context.Context, before, after []setting
 		if now.SourceStream == "" || routed || sameSource(old.Table, now.Table) {
 			continue
 		}
-		if err := decider.Settings(ctx, table, now.Table); err != nil {
+		if err := decider.Settings(ctx, table, now.Source()); err != nil {
 			return fmt.Errorf("cannot store where reading the stream %s begins: %w", now.SourceStream, err)
 		}
 	}

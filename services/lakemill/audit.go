@@ -58,7 +58,7 @@ func auditTable(ctx context.Context, a *access, name events.Table) (*audit.Repor
 	// Without the settings, a keyed table may be Debezium's, whose tombstones are no events.
 	debezium := state.Key != nil
 	if err == nil {
-		auditor.Settings = s
+		auditor.Source = new(s.Source())
 		debezium = s.Debezium
 	}
 	if auditor.CountEvents, err = tablewriter.EventCounter(debezium); err != nil {

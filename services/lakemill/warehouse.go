@@ -12,6 +12,7 @@ import (
 	"github.com/lakemill/lakemill/events"
 	"github.com/lakemill/lakemill/services/internal/catalog"
 	"github.com/lakemill/lakemill/services/internal/fault"
+	"github.com/lakemill/lakemill/services/internal/remote"
 	"github.com/lakemill/lakemill/services/internal/store"
 )
 
@@ -55,7 +56,7 @@ func (a *access) catalog(ctx context.Context) (catalog.Reader, error) {
 	if err != nil {
 		return nil, fault.New(fault.Passing, err, fault.Hint(err)+", or read the tables directly with --warehouse")
 	}
-	return b.Warehouse(ctx)
+	return remote.Warehouse(ctx, b)
 }
 
 func (a *access) table(ctx context.Context, name events.Table) (*catalog.Table, error) {

@@ -147,7 +147,7 @@ func (a *attempt) run(ctx context.Context) error {
 // begin loads the table, and settles what an earlier attempt left.
 func (a *attempt) begin(ctx, working context.Context) error {
 	defer a.reader.Expect()()
-	inputs, err := position.Inputs(ctx, a.Bus, a.name, a.settings, a.shard)
+	inputs, err := position.Inputs(ctx, a.Bus, a.name, a.settings.Source(), a.shard)
 	if err != nil {
 		return fault.At(stageSource, err)
 	}
@@ -219,11 +219,11 @@ func (a *attempt) decideBeginnings(ctx context.Context, inputs []position.Input)
 		if each.Stream == events.IngestStream {
 			continue
 		}
-		watched, err := a.routes.Watched(ctx, a.settings)
+		watched, err := a.routes.Watched(ctx, a.settings.Source())
 		if err != nil {
 			return err
 		}
-		if err := a.decider.Table(ctx, a.name, a.settings, each, a.state, watched); err != nil {
+		if err := a.decider.Table(ctx, a.name, a.settings.Source(), each, a.state, watched); err != nil {
 			return err
 		}
 	}
@@ -258,7 +258,7 @@ func (a *attempt) findStarts(ctx context.Context, inputs []position.Input) error
 }
 
 func (a *attempt) findStart(ctx context.Context, in position.Input) (*position.Start, error) {
-	start, err := position.Resume(ctx, a.Bus, a.Store, a.name, a.settings, in, a.state)
+	start, err := position.Resume(ctx, a.Bus, a.Store, a.name, a.settings.Source(), in, a.state)
 	if err != nil {
 		return nil, err
 	}

@@ -113,7 +113,7 @@ func (a *attempt) checkSettings(ctx context.Context) error {
 
 // checkInputs starts the shard again if it has a subject more, after committing what it has.
 func (a *attempt) checkInputs(ctx, working context.Context) error {
-	now, err := position.Inputs(ctx, a.Bus, a.name, a.settings, a.shard)
+	now, err := position.Inputs(ctx, a.Bus, a.name, a.settings.Source(), a.shard)
 	if err != nil || a.reads(now) {
 		return nil
 	}

@@ -157,7 +157,7 @@ func (s *scout) byRoutes(ctx context.Context) error {
 }
 
 func (s *scout) listRouted(ctx context.Context, info *jetstream.StreamInfo) error {
-	routed, _, err := position.Routed(ctx, s.Bus, s.job.Common, "")
+	routed, _, err := position.Routed(ctx, s.Bus, s.job.Common.Source(), "")
 	if err != nil {
 		return err
 	}
@@ -175,5 +175,5 @@ func (s *scout) listRouted(ctx context.Context, info *jetstream.StreamInfo) erro
 	if err != nil {
 		return err
 	}
-	return s.routes.Listed(ctx, s.job.Common, info, routed)
+	return s.routes.Listed(ctx, s.job.Common.Source(), info, routed)
 }

@@ -55,7 +55,7 @@ func (w *writer) flush(ctx context.Context, subject string, request events.Flush
 }
 
 func (w *writer) flushShard(ctx context.Context, name events.Table, shard int, s *settings.Table, asked map[string]uint64) (events.FlushReply, error) {
-	inputs, err := position.Inputs(ctx, w.Bus, name, s, shard)
+	inputs, err := position.Inputs(ctx, w.Bus, name, s.Source(), shard)
 	if err != nil || inputs == nil {
 		return events.FlushReply{}, cmp.Or(err, errors.New("the number of shards is changing"))
 	}

@@ -29,7 +29,7 @@ func (w *writer) acceptGap(ctx context.Context, subject string, _ struct{}) (pas
 	if !s.Reads(name) {
 		return 0, fmt.Errorf("%s reads no stream of yours, so it has no gap", name)
 	}
-	inputs, err := position.Inputs(ctx, w.Bus, name, s, 0)
+	inputs, err := position.Inputs(ctx, w.Bus, name, s.Source(), 0)
 	if err != nil {
 		return 0, err
 	}
@@ -41,7 +41,7 @@ func (w *writer) acceptGap(ctx context.Context, subject string, _ struct{}) (pas
 	if err != nil {
 		return 0, err
 	}
-	start, err := position.Resume(ctx, w.Bus, w.Store, name, s, inputs[1], state)
+	start, err := position.Resume(ctx, w.Bus, w.Store, name, s.Source(), inputs[1], state)
 	if err != nil {
 		return 0, err
 	}

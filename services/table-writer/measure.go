@@ -38,7 +38,7 @@ func (w *writer) measure(ctx context.Context) {
 			if head != nil {
 				state, _ = commit.StateOf(head) // a table that cannot be read has taken nothing
 			}
-			if lag, waited, err := position.Lag(ctx, w.Bus, w.Store, t.name, s, inputs, state); err == nil {
+			if lag, waited, err := position.Lag(ctx, w.Bus, w.Store, t.name, s.Source(), inputs, state); err == nil {
 				values[sample{m.lag, t.name}] += float64(lag)
 				values[sample{m.freshness, t.name}] = max(values[sample{m.freshness, t.name}], waited.Seconds())
 			}

@@ -20,7 +20,6 @@ import (
 	"github.com/lakemill/lakemill/services/internal/commit"
 	"github.com/lakemill/lakemill/services/internal/fault"
 	"github.com/lakemill/lakemill/services/internal/position"
-	"github.com/lakemill/lakemill/services/internal/settings"
 	"github.com/lakemill/lakemill/services/internal/subject"
 )
 
@@ -52,8 +51,8 @@ type Range struct {
 type Auditor struct {
 	Bus   *bus.Bus
 	Table *catalog.Table
-	// Settings are the table's, or nil if they are not known. Without them less can be judged.
-	Settings *settings.Table
+	// Source is from the table's settings, or nil if those are not known. Without it less can be judged.
+	Source *position.Source
 	// CountEvents gives the number of rows and rejects that a message makes. It is for commits that did not count their messages.
 	CountEvents func(*nats.Msg) uint64
 }
@@ -101,7 +100,7 @@ func (a Auditor) auditStream(ctx context.Context, input position.Input, state co
 	if _, err := stream.Info(ctx); err != nil {
 		return err
 	}
-	start, err := position.Resume(ctx, a.Bus, a.Table.Files(), a.Table.Name, &settings.Table{SourceStream: input.Stream}, input, state)
+	start, err := position.Resume(ctx, a.Bus, a.Table.Files(), a.Table.Name, position.Source{Stream: input.Stream}, input, state)
 	if err != nil {
 		return err
 	}
@@ -160,8 +159,8 @@ func (a Auditor) doubts(input position.Input, log *commitLog) doubts {
 	if input.Stream == events.IngestStream {
 		return d
 	}
-	s := a.Settings
-	d.startedLate = s == nil || s.SourceStream != input.Stream || s.SourceNew || !s.SourceStart.IsZero()
+	s := a.Source
+	d.startedLate = s == nil || s.Stream != input.Stream || s.FromNew || !s.FromTime.IsZero()
 	d.addedLate = d.startedLate && len(input.Filters) > 1 && (s == nil || len(s.Routes) == 0)
 	return d
 }

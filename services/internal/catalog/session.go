@@ -19,6 +19,7 @@ import (
 	"golang.org/x/oauth2/clientcredentials"
 
 	"github.com/lakemill/lakemill/services/internal/fault"
+	"github.com/lakemill/lakemill/services/internal/web"
 )
 
 // RESTOptions say how to reach an outside catalog.
@@ -91,7 +92,7 @@ type reply struct {
 	body   []byte
 }
 
-func (r reply) problem() (p Problem) {
+func (r reply) problem() (p web.Problem) {
 	_ = json.Unmarshal(r.body, &p) // a proxy's page says nothing
 	return p
 }

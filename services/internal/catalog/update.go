@@ -182,12 +182,3 @@ type CreateRequest struct {
 	Staged     bool              `json:"stage-create"`
 	Properties map[string]string `json:"properties"`
 }
-
-// Problem is the body of an error in the REST protocol.
-type Problem struct {
-	Error struct {
-		Message string `json:"message"`
-		Type    string `json:"type"`
-		Code    int    `json:"code"`
-	} `json:"error"`
-}

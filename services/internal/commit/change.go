@@ -82,7 +82,11 @@ type Change struct {
 }
 
 // Move takes one position forward.
-type Move struct{ From, To Position }
+type Move struct {
+	From, To Position
+	// Overlaps reports whether another filter can match a message that this position's does. If it is nil, any can.
+	Overlaps func(filter string) bool
+}
 
 // Retirement is the rejects that a replay has sent through again: Count of them, those of the
 // snapshots after the sequence number From and up to Through.

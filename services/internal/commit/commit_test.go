@@ -48,6 +48,7 @@ func TestAShardBesideAWriterThatTakesEverything(t *testing.T) {
 	shard, whole := committest.Open(t, files), committest.Open(t, files)
 	on := func(c *commit.Change, filter string) *commit.Change {
 		c.Moves[0].From.Filter, c.Moves[0].To.Filter = filter, filter
+		c.Moves[0].Overlaps = func(other string) bool { return filter == "t.>" || other == "t.>" }
 		return c
 	}
 	mine, sibling, theirs := on(moving(shard.Stage(1), 0, 5), "t.1"), on(moving(shard.Stage(2), 0, 6), "t.2"), on(moving(whole.Stage(1, 2), 0, 6), "t.>")

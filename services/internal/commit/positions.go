@@ -9,7 +9,6 @@ import (
 
 	"github.com/lakemill/lakemill/events"
 	"github.com/lakemill/lakemill/services/internal/catalog"
-	"github.com/lakemill/lakemill/services/internal/subject"
 )
 
 // The keys of a snapshot's summary that say which messages the commit took.
@@ -37,8 +36,11 @@ func checkPositions(state State, c *Change) error {
 			return stale("the position of %s is %d, and this batch follows %d", stored.Filter, stored.Sequence, from.Sequence)
 		}
 		for _, stored := range state.Positions {
-			if stored.Stream == from.Stream && stored.Created.Equal(from.Created) && stored.Filter != from.Filter &&
-				subject.Overlap(stored.Filter, from.Filter) && !slices.ContainsFunc(c.Positions, stored.equal) {
+			if stored.Stream != from.Stream || !stored.Created.Equal(from.Created) || stored.Filter == from.Filter {
+				continue
+			}
+			overlaps := move.Overlaps == nil || move.Overlaps(stored.Filter)
+			if overlaps && !slices.ContainsFunc(c.Positions, stored.equal) {
 				return stale("the position of %s has moved over messages of this batch", stored.Filter)
 			}
 		}

@@ -9,7 +9,6 @@ import (
 	"github.com/lakemill/lakemill/events"
 	"github.com/lakemill/lakemill/services/internal/bus"
 	"github.com/lakemill/lakemill/services/internal/catalog"
-	"github.com/lakemill/lakemill/services/internal/settings"
 	"github.com/lakemill/lakemill/services/internal/store"
 	"github.com/lakemill/lakemill/services/internal/subject"
 )
@@ -52,15 +51,15 @@ func storedBeginnings(table events.Table, stream string) store.Series[beginnings
 }
 
 // loadBeginnings returns the table's beginnings. Those of the routes follow, for the subjects that no writer has met yet.
-func loadBeginnings(ctx context.Context, files store.Reader, table events.Table, s *settings.Table) ([]beginning, error) {
-	own, _, err := storedBeginnings(table, s.SourceStream).Load(ctx, files, -1)
+func loadBeginnings(ctx context.Context, files store.Reader, table events.Table, s Source) ([]beginning, error) {
+	own, _, err := storedBeginnings(table, s.Stream).Load(ctx, files, -1)
 	if err != nil {
 		return nil, err
 	}
 	if len(s.Routes) == 0 {
 		return own.Filters, nil
 	}
-	shared, _, err := storedBeginnings(ofRoutes, s.SourceStream).Load(ctx, files, -1)
+	shared, _, err := storedBeginnings(ofRoutes, s.Stream).Load(ctx, files, -1)
 	if err != nil {
 		return nil, err
 	}

@@ -14,7 +14,6 @@ import (
 	"github.com/lakemill/lakemill/services/internal/bus"
 	"github.com/lakemill/lakemill/services/internal/catalog"
 	"github.com/lakemill/lakemill/services/internal/commit"
-	"github.com/lakemill/lakemill/services/internal/settings"
 	"github.com/lakemill/lakemill/services/internal/store"
 	"github.com/lakemill/lakemill/services/internal/subject"
 )
@@ -33,14 +32,14 @@ type Decider struct {
 }
 
 // Settings decides for the filters that the settings name: a table's own, or with "" those of the routes.
-func (d *Decider) Settings(ctx context.Context, table events.Table, s *settings.Table) error {
-	return d.update(ctx, table, s.SourceStream, func(record *beginnings) error {
+func (d *Decider) Settings(ctx context.Context, table events.Table, s Source) error {
+	return d.update(ctx, table, s.Stream, func(record *beginnings) error {
 		return d.addMissing(ctx, record, table, s, namedFilters(s))
 	})
 }
 
 // Table decides for the filters that a table's writer is about to read. watched is that of RouteWatch.
-func (d *Decider) Table(ctx context.Context, table events.Table, s *settings.Table, input Input, state commit.State, watched uint64) error {
+func (d *Decider) Table(ctx context.Context, table events.Table, s Source, input Input, state commit.State, watched uint64) error {
 	return d.update(ctx, table, input.Stream, func(record *beginnings) error {
 		if err := d.inherit(ctx, record, table, s, state); err != nil {
 			return err
@@ -78,7 +77,7 @@ func (r *beginnings) covers(filter string) bool {
 }
 
 // addMissing gives the filters that have no beginning the one that lakemill.source.start means now.
-func (d *Decider) addMissing(ctx context.Context, record *beginnings, table events.Table, s *settings.Table, filters []string) error {
+func (d *Decider) addMissing(ctx context.Context, record *beginnings, table events.Table, s Source, filters []string) error {
 	missing := slices.DeleteFunc(slices.Clone(filters), record.covers)
 	if len(missing) > 0 {
 		decided, err := d.decide(ctx, table, s, len(record.Filters) == 0)
@@ -94,7 +93,7 @@ func (d *Decider) addMissing(ctx context.Context, record *beginnings, table even
 		if !b.Unplaced || d.Patience > 0 {
 			continue
 		}
-		placed, err := place(ctx, d.Bus.Stream(s.SourceStream), b, false)
+		placed, err := place(ctx, d.Bus.Stream(s.Stream), b, false)
 		if err != nil {
 			return err
 		}
@@ -104,16 +103,16 @@ func (d *Decider) addMissing(ctx context.Context, record *beginnings, table even
 }
 
 // decide returns a beginning with no filter. first says that it is the table's first on the stream.
-func (d *Decider) decide(ctx context.Context, table events.Table, s *settings.Table, first bool) (beginning, error) {
-	decided, atEnd := beginning{NotBefore: s.SourceStart}, s.SourceNew
-	if s.SourceNew && first {
-		err := store.ReadRecord(ctx, d.Store, sinceKey(table, s.SourceStream), &decided.NotBefore)
+func (d *Decider) decide(ctx context.Context, table events.Table, s Source, first bool) (beginning, error) {
+	decided, atEnd := beginning{NotBefore: s.FromTime}, s.FromNew
+	if s.FromNew && first {
+		err := store.ReadRecord(ctx, d.Store, sinceKey(table, s.Stream), &decided.NotBefore)
 		if err != nil && !errors.Is(err, store.ErrNotFound) {
 			return beginning{}, err
 		}
 		atEnd = decided.NotBefore.IsZero()
 	}
-	stream := d.Bus.Stream(s.SourceStream)
+	stream := d.Bus.Stream(s.Stream)
 	if d.Patience == 0 {
 		return place(ctx, stream, decided, atEnd)
 	}
@@ -180,13 +179,13 @@ func anchorAt(ctx context.Context, stream bus.Stream, info *jetstream.StreamInfo
 }
 
 // addRouted gives a routed table's new filters the beginning of their route.
-func (d *Decider) addRouted(ctx context.Context, record *beginnings, s *settings.Table, filters []string, watched uint64) error {
+func (d *Decider) addRouted(ctx context.Context, record *beginnings, s Source, filters []string, watched uint64) error {
 	missing := slices.DeleteFunc(slices.Clone(filters), record.covers)
 	if len(missing) == 0 {
 		return nil
 	}
 	var routes []beginning
-	err := d.update(ctx, ofRoutes, s.SourceStream, func(shared *beginnings) error {
+	err := d.update(ctx, ofRoutes, s.Stream, func(shared *beginnings) error {
 		err := d.addMissing(ctx, shared, ofRoutes, s, namedFilters(s))
 		routes = shared.Filters
 		return err
@@ -201,7 +200,7 @@ func (d *Decider) addRouted(ctx context.Context, record *beginnings, s *settings
 		}
 		decided := routes[first]
 		decided.Filter = filter
-		if decided, err = skipUnused(ctx, d.Bus.Stream(s.SourceStream), decided, watched); err != nil {
+		if decided, err = skipUnused(ctx, d.Bus.Stream(s.Stream), decided, watched); err != nil {
 			return err
 		}
 		record.Filters = append(record.Filters, decided)

@@ -10,24 +10,23 @@ import (
 
 	"github.com/lakemill/lakemill/events"
 	"github.com/lakemill/lakemill/services/internal/commit"
-	"github.com/lakemill/lakemill/services/internal/settings"
 	"github.com/lakemill/lakemill/services/internal/store"
 )
 
 // inherit puts first the filters that the table read before it had beginnings. One with a position begins with the
 // stream, so that only the position counts, whatever lakemill.source.start says by now.
-func (d *Decider) inherit(ctx context.Context, record *beginnings, table events.Table, s *settings.Table, state commit.State) error {
+func (d *Decider) inherit(ctx context.Context, record *beginnings, table events.Table, s Source, state commit.State) error {
 	if record.Inherited {
 		return nil
 	}
 	inherited := beginnings{Inherited: true}
 	for _, stored := range state.Positions {
 		from := beginning{Filter: stored.Filter}
-		if stored.Stream == s.SourceStream && !slices.Contains(inherited.Filters, from) {
+		if stored.Stream == s.Stream && !slices.Contains(inherited.Filters, from) {
 			inherited.Filters = append(inherited.Filters, from)
 		}
 	}
-	scan, err := readScan(ctx, d.Store, table, s.SourceStream)
+	scan, err := readScan(ctx, d.Store, table, s.Stream)
 	if err != nil {
 		return err
 	}
@@ -48,8 +47,8 @@ func (d *Decider) inherit(ctx context.Context, record *beginnings, table events.
 
 // startOfScan is the last message that lakemill.source.start left out for a filter that has a scan and no position.
 // It is never past the scan, so a start that was changed since skips nothing.
-func (d *Decider) startOfScan(ctx context.Context, table events.Table, s *settings.Table, record scan) (Anchor, error) {
-	stream := d.Bus.Stream(s.SourceStream)
+func (d *Decider) startOfScan(ctx context.Context, table events.Table, s Source, record scan) (Anchor, error) {
+	stream := d.Bus.Stream(s.Stream)
 	info, err := stream.Info(ctx)
 	if errors.Is(err, jetstream.ErrStreamNotFound) {
 		return Anchor{}, nil
@@ -63,14 +62,14 @@ func (d *Decider) startOfScan(ctx context.Context, table events.Table, s *settin
 	if len(s.Routes) > 0 {
 		table = ofRoutes
 	}
-	since := s.SourceStart
+	since := s.FromTime
 	if since.IsZero() {
-		err := store.ReadRecord(ctx, d.Store, sinceKey(table, s.SourceStream), &since)
+		err := store.ReadRecord(ctx, d.Store, sinceKey(table, s.Stream), &since)
 		if err != nil && !errors.Is(err, store.ErrNotFound) {
 			return Anchor{}, err
 		}
 	}
-	if since.IsZero() && s.SourceNew {
+	if since.IsZero() && s.FromNew {
 		return anchorAt(ctx, stream, info, scanned)
 	}
 	early, err := stream.Before(ctx, info.State, since.Add(-time.Nanosecond))

@@ -6,14 +6,35 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/lakemill/lakemill/events"
 	"github.com/lakemill/lakemill/services/internal/bus"
-	"github.com/lakemill/lakemill/services/internal/settings"
 	"github.com/lakemill/lakemill/services/internal/subject"
 )
+
+// Source is what a table's settings say about its messages.
+type Source struct {
+	// Shards is how many writers share the table's ingest subjects.
+	Shards int
+	// Stream is a stream of the user's, or "". Subjects or Routes choose from it, and with neither all of it is read.
+	Stream   string
+	Subjects []string
+	Routes   []subject.Route
+	// A subject that is set for the first time starts at FromTime, or with FromNew at that moment, or else at the oldest message.
+	FromTime time.Time
+	FromNew  bool
+}
+
+// Feeds reports whether the table takes messages from the stream of the user's.
+func (s Source) Feeds(table events.Table) bool {
+	if s.Stream == "" {
+		return false
+	}
+	return len(s.Routes) == 0 || slices.ContainsFunc(s.Routes, func(r subject.Route) bool { return r.FilterFor(table) != "" })
+}
 
 // Input is the messages that one shard of a table takes from one stream. Its filters do not overlap.
 type Input struct {
@@ -31,7 +52,7 @@ func (in Input) Matches(messageSubject string) bool {
 }
 
 // namedFilters are those of the user's stream that the settings name: the routes', or else the table's own.
-func namedFilters(s *settings.Table) []string {
+func namedFilters(s Source) []string {
 	var filters []string
 	for _, route := range s.Routes {
 		filters = append(filters, route.Filter())
@@ -39,8 +60,8 @@ func namedFilters(s *settings.Table) []string {
 	switch {
 	case len(filters) > 0:
 		return filters
-	case len(s.SourceSubjects) > 0:
-		return s.SourceSubjects
+	case len(s.Subjects) > 0:
+		return s.Subjects
 	}
 	return []string{">"}
 }
@@ -56,7 +77,7 @@ func Ingest(table events.Table) Input {
 //
 // Shard k takes the subject that ends in k. Shard 0 also takes every subject that is no other's.
 // No filter can say that, so it lists those that the stream has now.
-func Inputs(ctx context.Context, b *bus.Bus, table events.Table, s *settings.Table, shard int) ([]Input, error) {
+func Inputs(ctx context.Context, b *bus.Bus, table events.Table, s Source, shard int) ([]Input, error) {
 	bare, ingest := events.KindIngest.Subject(table), Ingest(table)
 	switch {
 	case shard > 0 && shard >= s.Shards:
@@ -79,10 +100,10 @@ func Inputs(ctx context.Context, b *bus.Bus, table events.Table, s *settings.Tab
 		slices.Sort(ingest.Filters)
 	}
 	inputs := []Input{ingest}
-	if !s.Reads(table) {
+	if !s.Feeds(table) {
 		return inputs, nil
 	}
-	own := Input{s.SourceStream, namedFilters(s)}
+	own := Input{s.Stream, namedFilters(s)}
 	if len(s.Routes) > 0 {
 		routed, _, err := Routed(ctx, b, s, table)
 		// A stream that is missing fails the table when it is read.

@@ -7,7 +7,6 @@ import (
 	"github.com/lakemill/lakemill/events"
 	"github.com/lakemill/lakemill/services/internal/bus"
 	"github.com/lakemill/lakemill/services/internal/commit"
-	"github.com/lakemill/lakemill/services/internal/settings"
 	"github.com/lakemill/lakemill/services/internal/store"
 )
 
@@ -23,7 +22,7 @@ func (s *Start) Waited(ctx context.Context, b *bus.Bus) (waited time.Duration, w
 // Lag counts the messages of some inputs that wait for a commit, and says how long the oldest has. If only the
 // counting fails, it returns that time with the error.
 func Lag(
-	ctx context.Context, b *bus.Bus, files store.Reader, table events.Table, s *settings.Table, inputs []Input, state commit.State,
+	ctx context.Context, b *bus.Bus, files store.Reader, table events.Table, s Source, inputs []Input, state commit.State,
 ) (lag uint64, longest time.Duration, err error) {
 	for _, input := range inputs {
 		start, err := Resume(ctx, b, files, table, s, input, state)

@@ -23,7 +23,6 @@ import (
 	"github.com/lakemill/lakemill/services/internal/bus"
 	"github.com/lakemill/lakemill/services/internal/commit"
 	"github.com/lakemill/lakemill/services/internal/fault"
-	"github.com/lakemill/lakemill/services/internal/settings"
 	"github.com/lakemill/lakemill/services/internal/store"
 	"github.com/lakemill/lakemill/services/internal/subject"
 )
@@ -120,7 +119,7 @@ func (s *Start) noteSince(at time.Time) {
 }
 
 // Resume is Find for any input. For a stream of the user's it also reads the table's beginnings and its scan.
-func Resume(ctx context.Context, b *bus.Bus, files store.Reader, table events.Table, s *settings.Table, input Input, state commit.State) (*Start, error) {
+func Resume(ctx context.Context, b *bus.Bus, files store.Reader, table events.Table, s Source, input Input, state commit.State) (*Start, error) {
 	if input.Stream == events.IngestStream {
 		return Find(ctx, b, input, state)
 	}
@@ -263,8 +262,9 @@ func (s *Start) Moves(state commit.State, to Mark) []commit.Move {
 			continue
 		}
 		moves = append(moves, commit.Move{
-			From: state.Position(s.Stream, s.Info.Created, filter),
-			To:   commit.Position{Stream: s.Stream, Created: s.Info.Created.UTC(), Filter: filter, Sequence: to.Sequence, Time: to.Time.UTC()},
+			From:     state.Position(s.Stream, s.Info.Created, filter),
+			To:       commit.Position{Stream: s.Stream, Created: s.Info.Created.UTC(), Filter: filter, Sequence: to.Sequence, Time: to.Time.UTC()},
+			Overlaps: func(other string) bool { return subject.Overlap(filter, other) },
 		})
 	}
 	return moves

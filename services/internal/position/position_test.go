@@ -11,7 +11,6 @@ import (
 	"github.com/lakemill/lakemill/services/internal/bus"
 	"github.com/lakemill/lakemill/services/internal/bus/bustest"
 	"github.com/lakemill/lakemill/services/internal/commit"
-	"github.com/lakemill/lakemill/services/internal/settings"
 	"github.com/lakemill/lakemill/services/internal/store"
 	"github.com/lakemill/lakemill/services/internal/store/storetest"
 )
@@ -57,12 +56,12 @@ func (w *world) commit(filter string, to Mark) {
 	w.state = w.state.Moved([]commit.Move{{To: at}})
 }
 
-func reading(fromNew bool, filters ...string) *settings.Table {
-	return &settings.Table{SourceStream: "S", SourceSubjects: filters, SourceNew: fromNew}
+func reading(fromNew bool, filters ...string) Source {
+	return Source{Stream: "S", Subjects: filters, FromNew: fromNew}
 }
 
 // resume does what a writer does when it opens the table.
-func (w *world) resume(s *settings.Table) *Start {
+func (w *world) resume(s Source) *Start {
 	input := Input{"S", namedFilters(s)}
 	decider := Decider{Bus: w.bus, Store: w.files}
 	require.NoError(w, decider.Table(w.Context(), table, s, input, w.state, 0))
@@ -130,11 +129,11 @@ func TestASubjectKeepsTheBeginningOfItsFirstFilter(t *testing.T) {
 func TestAStartInTheFutureLeavesOutWhatComesBeforeIt(t *testing.T) {
 	w := newWorld(t)
 	s := reading(false)
-	s.SourceStart = time.Now().Add(time.Hour)
+	s.FromTime = time.Now().Add(time.Hour)
 	start := w.resume(s)
 	early := w.publish("s.a", 3)
 	require.True(t, start.Passed(early.Sequence, early.Time.UnixNano(), "s.a"))
-	require.False(t, start.Passed(early.Sequence+1, s.SourceStart.UnixNano(), "s.a"))
+	require.False(t, start.Passed(early.Sequence+1, s.FromTime.UnixNano(), "s.a"))
 	require.Equal(t, early.Sequence, w.resume(s).After)
 }
 

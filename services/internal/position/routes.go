@@ -13,19 +13,18 @@ import (
 
 	"github.com/lakemill/lakemill/events"
 	"github.com/lakemill/lakemill/services/internal/bus"
-	"github.com/lakemill/lakemill/services/internal/settings"
 	"github.com/lakemill/lakemill/services/internal/store"
 )
 
 // Routed lists the subjects of the routes that lead to one table, or with "" to any. It returns each
 // table's filters, and how many messages each subject has that gives no table a name.
-func Routed(ctx context.Context, b *bus.Bus, s *settings.Table, only events.Table) (map[events.Table][]string, map[string]uint64, error) {
+func Routed(ctx context.Context, b *bus.Bus, s Source, only events.Table) (map[events.Table][]string, map[string]uint64, error) {
 	tables, unclaimed := map[events.Table][]string{}, map[string]uint64{}
 	for _, route := range s.Routes {
 		if only != "" && route.FilterFor(only) == "" {
 			continue
 		}
-		info, err := b.Stream(s.SourceStream).Subjects(ctx, route.Filter())
+		info, err := b.Stream(s.Stream).Subjects(ctx, route.Filter())
 		if err != nil {
 			return nil, nil, err
 		}
@@ -92,15 +91,15 @@ func (w *RouteWatch) current(ctx context.Context, stream string) (watchRecord, e
 }
 
 // Watched is the sequence up to which the routes' subjects have been listed. It is 0 without routes or their stream.
-func (w *RouteWatch) Watched(ctx context.Context, s *settings.Table) (uint64, error) {
+func (w *RouteWatch) Watched(ctx context.Context, s Source) (uint64, error) {
 	if len(s.Routes) == 0 {
 		return 0, nil
 	}
-	record, err := w.current(ctx, s.SourceStream)
+	record, err := w.current(ctx, s.Stream)
 	if err != nil {
 		return 0, err
 	}
-	stream := w.Decider.Bus.Stream(s.SourceStream)
+	stream := w.Decider.Bus.Stream(s.Stream)
 	info, err := stream.Info(ctx)
 	if errors.Is(err, jetstream.ErrStreamNotFound) {
 		return 0, nil
@@ -112,7 +111,7 @@ func (w *RouteWatch) Watched(ctx context.Context, s *settings.Table) (uint64, er
 }
 
 // Listed takes the result of Routed, with the stream's info from just before it.
-func (w *RouteWatch) Listed(ctx context.Context, s *settings.Table, info *jetstream.StreamInfo, routed map[events.Table][]string) error {
+func (w *RouteWatch) Listed(ctx context.Context, s Source, info *jetstream.StreamInfo, routed map[events.Table][]string) error {
 	watched, err := w.Watched(ctx, s)
 	if err != nil {
 		return err
@@ -120,7 +119,7 @@ func (w *RouteWatch) Listed(ctx context.Context, s *settings.Table, info *jetstr
 	if err := w.decideNew(ctx, s, routed, watched); err != nil {
 		return err
 	}
-	record, err := w.current(ctx, s.SourceStream)
+	record, err := w.current(ctx, s.Stream)
 	if err != nil {
 		return err
 	}
@@ -129,12 +128,12 @@ func (w *RouteWatch) Listed(ctx context.Context, s *settings.Table, info *jetstr
 	}
 	record.Through = Anchor{Created: info.Created, Mark: End(info)}
 	w.mu.Lock()
-	w.stream, w.record = s.SourceStream, record
+	w.stream, w.record = s.Stream, record
 	w.mu.Unlock()
 	return nil
 }
 
-func (w *RouteWatch) decideNew(ctx context.Context, s *settings.Table, routed map[events.Table][]string, watched uint64) error {
+func (w *RouteWatch) decideNew(ctx context.Context, s Source, routed map[events.Table][]string, watched uint64) error {
 	const atOnce = 16
 	var decisions errgroup.Group
 	decisions.SetLimit(atOnce)
@@ -142,7 +141,7 @@ func (w *RouteWatch) decideNew(ctx context.Context, s *settings.Table, routed ma
 	for table, filters := range routed {
 		known := true
 		for _, filter := range filters {
-			key := s.SourceStream + " " + filter
+			key := s.Stream + " " + filter
 			listed[key] = table
 			known = known && w.decided[key] == table
 		}
@@ -150,7 +149,7 @@ func (w *RouteWatch) decideNew(ctx context.Context, s *settings.Table, routed ma
 			continue
 		}
 		decisions.Go(func() error {
-			return w.Decider.update(ctx, table, s.SourceStream, func(record *beginnings) error {
+			return w.Decider.update(ctx, table, s.Stream, func(record *beginnings) error {
 				return w.Decider.addRouted(ctx, record, s, filters, watched)
 			})
 		})
@@ -180,15 +179,15 @@ func (w *RouteWatch) Save(ctx context.Context, interval time.Duration) error {
 
 // RouteWarning says if the routes' stream has dropped messages within the last day before any writer saw their
 // subjects. Each table that was known by then has failed or read them, but one that only they named is missing.
-func RouteWarning(ctx context.Context, files store.Reader, s *settings.Table) (string, error) {
+func RouteWarning(ctx context.Context, files store.Reader, s Source) (string, error) {
 	if len(s.Routes) == 0 {
 		return "", nil
 	}
-	record, err := readWatch(ctx, files, s.SourceStream)
+	record, err := readWatch(ctx, files, s.Stream)
 	if err != nil || record.Unseen == nil || time.Since(record.Unseen.At) > 24*time.Hour {
 		return "", err
 	}
 	return fmt.Sprintf("the stream %s dropped sequences %d to %d before their subjects were listed, at %s; a routed table that only they "+
-		"named was never made; raise the stream's limits", s.SourceStream, record.Unseen.First, record.Unseen.Last,
+		"named was never made; raise the stream's limits", s.Stream, record.Unseen.First, record.Unseen.Last,
 		record.Unseen.At.UTC().Format(time.RFC3339)), nil
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/lakemill/lakemill/services/internal/bus"
 	"github.com/lakemill/lakemill/services/internal/catalog"
 	"github.com/lakemill/lakemill/services/internal/lock"
+	"github.com/lakemill/lakemill/services/internal/remote"
 	"github.com/lakemill/lakemill/services/internal/store"
 )
 
@@ -72,7 +73,7 @@ func (s Service) Start(ctx context.Context, version string, env Env) error {
 		return err
 	}
 	defer endpoints.Stop()
-	if err := endpoints.ServeWarehouse(env.Catalog); err != nil {
+	if err := remote.Serve(endpoints, env.Catalog); err != nil {
 		return err
 	}
 	env.Endpoints, env.Log = endpoints, env.Log.With("service", s.Name)

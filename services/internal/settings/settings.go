@@ -18,6 +18,7 @@ import (
 	"github.com/lakemill/lakemill/events"
 	"github.com/lakemill/lakemill/services/internal/datafile"
 	"github.com/lakemill/lakemill/services/internal/partition"
+	"github.com/lakemill/lakemill/services/internal/position"
 	"github.com/lakemill/lakemill/services/internal/schema"
 	"github.com/lakemill/lakemill/services/internal/subject"
 )
@@ -116,8 +117,13 @@ func (f Failure) Unmatched(tables []events.Table) (warnings []string) {
 }
 
 // Reads reports whether the table is fed by a stream of the user's.
-func (t *Table) Reads(table events.Table) bool {
-	return t.SourceStream != "" && (len(t.Routes) == 0 || slices.ContainsFunc(t.Routes, func(r subject.Route) bool { return r.FilterFor(table) != "" }))
+func (t *Table) Reads(table events.Table) bool { return t.Source().Feeds(table) }
+
+// Source is the part of the settings that says which messages the table takes.
+func (t *Table) Source() position.Source {
+	return position.Source{
+		Shards: t.Shards, Stream: t.SourceStream, Subjects: t.SourceSubjects, Routes: t.Routes, FromTime: t.SourceStart, FromNew: t.SourceNew,
+	}
 }
 
 // AsyncCompaction reports whether avro-optimizer compacts the table, rather than its writer.

@@ -14,7 +14,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/lakemill/lakemill/services/internal/catalog"
 	"github.com/lakemill/lakemill/services/internal/fault"
 )
 
@@ -131,9 +130,18 @@ func Reply(w http.ResponseWriter, status int, body any) {
 	_ = json.NewEncoder(w).Encode(body) // the client may have gone
 }
 
+// Problem is the body of an error in Iceberg's REST protocol.
+type Problem struct {
+	Error struct {
+		Message string `json:"message"`
+		Type    string `json:"type"`
+		Code    int    `json:"code"`
+	} `json:"error"`
+}
+
 // Refuse answers with an error in the form of Iceberg's REST protocol.
 func Refuse(w http.ResponseWriter, status int, kind, message string) {
-	var p catalog.Problem
+	var p Problem
 	p.Error.Code, p.Error.Type, p.Error.Message = status, kind, message
 	Reply(w, status, p)
 }

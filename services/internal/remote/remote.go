@@ -1,4 +1,6 @@
-package bus
+// Package remote lets a client read the catalog and the warehouse with only the bus. Every service lends out the
+// reading half of its own.
+package remote
 
 import (
 	"bytes"
@@ -10,12 +12,11 @@ import (
 	"time"
 
 	"github.com/lakemill/lakemill/events"
+	"github.com/lakemill/lakemill/services/internal/bus"
 	"github.com/lakemill/lakemill/services/internal/catalog"
 	"github.com/lakemill/lakemill/services/internal/fault"
 	"github.com/lakemill/lakemill/services/internal/store"
 )
-
-// Every service lends out the reading half of its catalog and warehouse, so that a client needs only the bus.
 
 const warehouseSubject = "lakemill.request.warehouse"
 
@@ -38,9 +39,9 @@ type warehouseReply struct {
 
 const largestRead = 4 << 20
 
-// ServeWarehouse answers the requests of Warehouse. It keeps back the settings, which may hold secrets.
-func (e *Endpoints) ServeWarehouse(tables catalog.Reader) error {
-	return e.Handle(Endpoint{Name: "warehouse", Subject: warehouseSubject}, func(ctx context.Context, _ string, body []byte) ([]byte, error) {
+// Serve answers the requests of Warehouse. It keeps back the settings, which may hold secrets.
+func Serve(e *bus.Endpoints, tables catalog.Reader) error {
+	return e.Handle(bus.Endpoint{Name: "warehouse", Subject: warehouseSubject}, func(ctx context.Context, _ string, body []byte) ([]byte, error) {
 		var request warehouseRequest
 		if err := json.Unmarshal(body, &request); err != nil {
 			return nil, err
@@ -91,10 +92,10 @@ func answerWarehouse(ctx context.Context, tables catalog.Reader, request warehou
 }
 
 // Warehouse reads the catalog and the warehouse through any service that is running.
-func (b *Bus) Warehouse(ctx context.Context) (catalog.Reader, error) {
+func Warehouse(ctx context.Context, b *bus.Bus) (catalog.Reader, error) {
 	w := &remoteWarehouse{bus: b}
 	reply, _, err := w.ask(ctx, warehouseRequest{Op: "url"})
-	if errors.Is(err, ErrNoAnswer) {
+	if errors.Is(err, bus.ErrNoAnswer) {
 		return nil, fault.New(fault.Passing, err, "start it with `lakemill up`, or read the tables directly with --warehouse")
 	} else if err != nil {
 		return nil, err
@@ -104,7 +105,7 @@ func (b *Bus) Warehouse(ctx context.Context) (catalog.Reader, error) {
 }
 
 type remoteWarehouse struct {
-	bus *Bus
+	bus *bus.Bus
 	url string
 }
 
