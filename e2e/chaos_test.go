@@ -234,7 +234,7 @@ func TestInteropChaos(t *testing.T) {
 // writer then commits too, and the checker must see that.
 func TestInteropTheCheckerCanFail(t *testing.T) {
 	j, _ := realJob(t)
-	path, err := filepath.Abs("../services/internal/commit/change.go")
+	path, err := filepath.Abs("../services/internal/table/commit/change.go")
 	require.NoError(t, err)
 	source, err := os.ReadFile(path)
 	require.NoError(t, err)

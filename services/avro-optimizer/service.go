@@ -11,13 +11,13 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/lakemill/lakemill/events"
-	"github.com/lakemill/lakemill/services/internal/announce"
-	"github.com/lakemill/lakemill/services/internal/commit"
-	"github.com/lakemill/lakemill/services/internal/config"
-	"github.com/lakemill/lakemill/services/internal/job"
-	"github.com/lakemill/lakemill/services/internal/roster"
-	"github.com/lakemill/lakemill/services/internal/service"
-	"github.com/lakemill/lakemill/services/internal/upkeep"
+	"github.com/lakemill/lakemill/services/internal/control/announce"
+	"github.com/lakemill/lakemill/services/internal/control/config"
+	"github.com/lakemill/lakemill/services/internal/control/job"
+	"github.com/lakemill/lakemill/services/internal/control/roster"
+	"github.com/lakemill/lakemill/services/internal/control/service"
+	"github.com/lakemill/lakemill/services/internal/control/upkeep"
+	"github.com/lakemill/lakemill/services/internal/table/commit"
 )
 
 // Service is avro-optimizer.

@@ -7,9 +7,9 @@ import (
 	"time"
 
 	"github.com/lakemill/lakemill/events"
-	"github.com/lakemill/lakemill/services/internal/position"
-	"github.com/lakemill/lakemill/services/internal/settings"
-	"github.com/lakemill/lakemill/services/internal/subject"
+	"github.com/lakemill/lakemill/services/internal/control/settings"
+	"github.com/lakemill/lakemill/services/internal/ingest/position"
+	"github.com/lakemill/lakemill/services/internal/platform/subject"
 )
 
 // streamPatience is how long a change waits for a stream of the user's, which config-resolver may have no permission to read.

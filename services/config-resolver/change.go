@@ -9,14 +9,14 @@ import (
 	"strings"
 
 	"github.com/lakemill/lakemill/events"
-	"github.com/lakemill/lakemill/services/internal/catalog"
-	"github.com/lakemill/lakemill/services/internal/commit"
-	"github.com/lakemill/lakemill/services/internal/config"
-	"github.com/lakemill/lakemill/services/internal/fault"
-	"github.com/lakemill/lakemill/services/internal/partition"
-	"github.com/lakemill/lakemill/services/internal/schema"
-	"github.com/lakemill/lakemill/services/internal/settings"
-	"github.com/lakemill/lakemill/services/internal/store"
+	"github.com/lakemill/lakemill/services/internal/control/config"
+	"github.com/lakemill/lakemill/services/internal/control/settings"
+	"github.com/lakemill/lakemill/services/internal/iceberg/catalog"
+	"github.com/lakemill/lakemill/services/internal/iceberg/partition"
+	"github.com/lakemill/lakemill/services/internal/iceberg/schema"
+	"github.com/lakemill/lakemill/services/internal/platform/fault"
+	"github.com/lakemill/lakemill/services/internal/platform/store"
+	"github.com/lakemill/lakemill/services/internal/table/commit"
 )
 
 func (r *resolver) change(ctx context.Context, _ string, change config.Change) (config.Outcome, error) {

@@ -7,8 +7,8 @@ import (
 	"slices"
 
 	"github.com/lakemill/lakemill/events"
-	"github.com/lakemill/lakemill/services/internal/config"
-	"github.com/lakemill/lakemill/services/internal/settings"
+	"github.com/lakemill/lakemill/services/internal/control/config"
+	"github.com/lakemill/lakemill/services/internal/control/settings"
 )
 
 // document is what the user wrote, as it is stored. It never changes.

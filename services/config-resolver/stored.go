@@ -4,8 +4,8 @@ import (
 	"context"
 
 	"github.com/lakemill/lakemill/events"
-	"github.com/lakemill/lakemill/services/internal/settings"
-	"github.com/lakemill/lakemill/services/internal/store"
+	"github.com/lakemill/lakemill/services/internal/control/settings"
+	"github.com/lakemill/lakemill/services/internal/platform/store"
 )
 
 // StoredSettings returns a table's settings from the warehouse, for a command that must work while no service runs.

@@ -10,11 +10,11 @@ import (
 	"time"
 
 	"github.com/lakemill/lakemill/services/gateway/update"
-	"github.com/lakemill/lakemill/services/internal/catalog"
-	"github.com/lakemill/lakemill/services/internal/commit"
-	"github.com/lakemill/lakemill/services/internal/fault"
-	"github.com/lakemill/lakemill/services/internal/hooks"
-	"github.com/lakemill/lakemill/services/internal/web"
+	"github.com/lakemill/lakemill/services/internal/control/hooks"
+	"github.com/lakemill/lakemill/services/internal/iceberg/catalog"
+	"github.com/lakemill/lakemill/services/internal/platform/fault"
+	"github.com/lakemill/lakemill/services/internal/platform/web"
+	"github.com/lakemill/lakemill/services/internal/table/commit"
 )
 
 const (

@@ -9,8 +9,8 @@ import (
 	"strings"
 
 	"github.com/lakemill/lakemill/events"
-	"github.com/lakemill/lakemill/services/internal/fault"
-	"github.com/lakemill/lakemill/services/internal/store"
+	"github.com/lakemill/lakemill/services/internal/platform/fault"
+	"github.com/lakemill/lakemill/services/internal/platform/store"
 )
 
 // A namespace exists while it has a table, or a record that is not marked as dropped.

@@ -10,17 +10,17 @@ import (
 	"time"
 
 	"github.com/lakemill/lakemill/events"
-	"github.com/lakemill/lakemill/services/internal/announce"
-	"github.com/lakemill/lakemill/services/internal/bus"
-	"github.com/lakemill/lakemill/services/internal/catalog"
-	"github.com/lakemill/lakemill/services/internal/config"
-	"github.com/lakemill/lakemill/services/internal/describe"
-	"github.com/lakemill/lakemill/services/internal/fault"
-	"github.com/lakemill/lakemill/services/internal/recipe"
-	"github.com/lakemill/lakemill/services/internal/rejects"
-	"github.com/lakemill/lakemill/services/internal/service"
-	"github.com/lakemill/lakemill/services/internal/settings"
-	"github.com/lakemill/lakemill/services/internal/status"
+	"github.com/lakemill/lakemill/services/internal/control/announce"
+	"github.com/lakemill/lakemill/services/internal/control/config"
+	"github.com/lakemill/lakemill/services/internal/control/service"
+	"github.com/lakemill/lakemill/services/internal/control/settings"
+	"github.com/lakemill/lakemill/services/internal/control/status"
+	"github.com/lakemill/lakemill/services/internal/iceberg/catalog"
+	"github.com/lakemill/lakemill/services/internal/platform/bus"
+	"github.com/lakemill/lakemill/services/internal/platform/fault"
+	"github.com/lakemill/lakemill/services/internal/table/describe"
+	"github.com/lakemill/lakemill/services/internal/table/recipe"
+	"github.com/lakemill/lakemill/services/internal/table/rejects"
 )
 
 //go:embed page

@@ -16,12 +16,12 @@ import (
 	"github.com/nats-io/nats.go/micro"
 
 	"github.com/lakemill/lakemill/events"
-	"github.com/lakemill/lakemill/services/internal/catalog"
-	"github.com/lakemill/lakemill/services/internal/check"
-	"github.com/lakemill/lakemill/services/internal/fault"
-	"github.com/lakemill/lakemill/services/internal/hooks"
-	"github.com/lakemill/lakemill/services/internal/settings"
-	"github.com/lakemill/lakemill/services/internal/store"
+	"github.com/lakemill/lakemill/services/internal/control/check"
+	"github.com/lakemill/lakemill/services/internal/control/hooks"
+	"github.com/lakemill/lakemill/services/internal/control/settings"
+	"github.com/lakemill/lakemill/services/internal/iceberg/catalog"
+	"github.com/lakemill/lakemill/services/internal/platform/fault"
+	"github.com/lakemill/lakemill/services/internal/platform/store"
 )
 
 // maxOutput is as much of a hook's output as is read.

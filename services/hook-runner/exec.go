@@ -12,7 +12,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/lakemill/lakemill/services/internal/fault"
+	"github.com/lakemill/lakemill/services/internal/platform/fault"
 )
 
 // cappedBuffer keeps the start of what it is given, and lets the rest go.

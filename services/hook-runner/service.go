@@ -16,12 +16,12 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 
-	"github.com/lakemill/lakemill/services/internal/bus"
-	"github.com/lakemill/lakemill/services/internal/check"
-	"github.com/lakemill/lakemill/services/internal/fault"
-	"github.com/lakemill/lakemill/services/internal/hooks"
-	"github.com/lakemill/lakemill/services/internal/service"
-	"github.com/lakemill/lakemill/services/internal/wake"
+	"github.com/lakemill/lakemill/services/internal/control/check"
+	"github.com/lakemill/lakemill/services/internal/control/hooks"
+	"github.com/lakemill/lakemill/services/internal/control/service"
+	"github.com/lakemill/lakemill/services/internal/platform/bus"
+	"github.com/lakemill/lakemill/services/internal/platform/fault"
+	"github.com/lakemill/lakemill/services/internal/platform/wake"
 )
 
 // Options are the operator's. Settings can come over the bus, so only these say what they may reach.

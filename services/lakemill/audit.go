@@ -9,9 +9,9 @@ import (
 
 	"github.com/lakemill/lakemill/events"
 	configresolver "github.com/lakemill/lakemill/services/config-resolver"
-	"github.com/lakemill/lakemill/services/internal/audit"
-	"github.com/lakemill/lakemill/services/internal/commit"
-	"github.com/lakemill/lakemill/services/internal/config"
+	"github.com/lakemill/lakemill/services/internal/control/config"
+	"github.com/lakemill/lakemill/services/internal/ingest/audit"
+	"github.com/lakemill/lakemill/services/internal/table/commit"
 	tablewriter "github.com/lakemill/lakemill/services/table-writer"
 )
 

@@ -7,7 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/lakemill/lakemill/services/internal/settings"
+	"github.com/lakemill/lakemill/services/internal/control/settings"
 )
 
 // addCompletions lets the shell complete the tables that a command takes, and the settings' keys.

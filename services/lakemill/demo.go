@@ -12,8 +12,8 @@ import (
 
 	"github.com/lakemill/lakemill/events"
 	"github.com/lakemill/lakemill/pkg/client"
-	"github.com/lakemill/lakemill/services/internal/settings"
-	"github.com/lakemill/lakemill/services/internal/wake"
+	"github.com/lakemill/lakemill/services/internal/control/settings"
+	"github.com/lakemill/lakemill/services/internal/platform/wake"
 	"github.com/lakemill/lakemill/services/lakemill/shop"
 )
 

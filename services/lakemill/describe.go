@@ -11,8 +11,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/lakemill/lakemill/events"
-	"github.com/lakemill/lakemill/services/internal/describe"
-	"github.com/lakemill/lakemill/services/internal/recipe"
+	"github.com/lakemill/lakemill/services/internal/table/describe"
+	"github.com/lakemill/lakemill/services/internal/table/recipe"
 )
 
 func describeCommand(a *access) *cobra.Command {

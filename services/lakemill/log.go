@@ -8,8 +8,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/lakemill/lakemill/events"
-	"github.com/lakemill/lakemill/services/internal/announce"
-	"github.com/lakemill/lakemill/services/internal/catalog"
+	"github.com/lakemill/lakemill/services/internal/control/announce"
+	"github.com/lakemill/lakemill/services/internal/iceberg/catalog"
 )
 
 func logCommand(a *access) *cobra.Command {

@@ -7,9 +7,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/lakemill/lakemill/events"
-	"github.com/lakemill/lakemill/services/internal/config"
-	"github.com/lakemill/lakemill/services/internal/order"
-	"github.com/lakemill/lakemill/services/internal/service"
+	"github.com/lakemill/lakemill/services/internal/control/config"
+	"github.com/lakemill/lakemill/services/internal/control/order"
+	"github.com/lakemill/lakemill/services/internal/control/service"
 )
 
 func optimizeCommand(a *access) *cobra.Command {

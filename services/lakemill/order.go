@@ -7,9 +7,9 @@ import (
 	"fmt"
 
 	"github.com/lakemill/lakemill/events"
-	"github.com/lakemill/lakemill/services/internal/job"
-	"github.com/lakemill/lakemill/services/internal/order"
-	"github.com/lakemill/lakemill/services/internal/service"
+	"github.com/lakemill/lakemill/services/internal/control/job"
+	"github.com/lakemill/lakemill/services/internal/control/order"
+	"github.com/lakemill/lakemill/services/internal/control/service"
 )
 
 // follow gives an order on a table, and shows its progress until it is done. The report's Error is

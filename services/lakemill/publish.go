@@ -14,7 +14,7 @@ import (
 
 	"github.com/lakemill/lakemill/events"
 	"github.com/lakemill/lakemill/pkg/client"
-	"github.com/lakemill/lakemill/services/internal/wake"
+	"github.com/lakemill/lakemill/services/internal/platform/wake"
 	"github.com/lakemill/lakemill/services/lakemill/input"
 )
 

@@ -8,8 +8,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/lakemill/lakemill/events"
-	"github.com/lakemill/lakemill/services/internal/order"
-	"github.com/lakemill/lakemill/services/internal/rejects"
+	"github.com/lakemill/lakemill/services/internal/control/order"
+	"github.com/lakemill/lakemill/services/internal/table/rejects"
 )
 
 func rejectsCommand(a *access) *cobra.Command {

@@ -7,8 +7,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/lakemill/lakemill/events"
-	"github.com/lakemill/lakemill/services/internal/order"
-	"github.com/lakemill/lakemill/services/internal/schema"
+	"github.com/lakemill/lakemill/services/internal/control/order"
+	"github.com/lakemill/lakemill/services/internal/iceberg/schema"
 )
 
 func retypeCommand(a *access) *cobra.Command {

@@ -5,7 +5,7 @@ import (
 	"os"
 	"strings"
 
-	"github.com/lakemill/lakemill/services/internal/schema"
+	"github.com/lakemill/lakemill/services/internal/iceberg/schema"
 )
 
 // defuse puts an apostrophe before text that a spreadsheet would run as a formula.

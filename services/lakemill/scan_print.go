@@ -4,8 +4,8 @@ import (
 	"bufio"
 	"os"
 
-	"github.com/lakemill/lakemill/services/internal/row"
-	"github.com/lakemill/lakemill/services/internal/schema"
+	"github.com/lakemill/lakemill/services/internal/iceberg/row"
+	"github.com/lakemill/lakemill/services/internal/iceberg/schema"
 )
 
 type rowPrinter struct {

@@ -19,8 +19,8 @@ import (
 	failuremonitor "github.com/lakemill/lakemill/services/failure-monitor"
 	"github.com/lakemill/lakemill/services/gateway"
 	hookrunner "github.com/lakemill/lakemill/services/hook-runner"
-	"github.com/lakemill/lakemill/services/internal/service"
-	"github.com/lakemill/lakemill/services/internal/settings"
+	"github.com/lakemill/lakemill/services/internal/control/service"
+	"github.com/lakemill/lakemill/services/internal/control/settings"
 	tablewriter "github.com/lakemill/lakemill/services/table-writer"
 )
 

@@ -7,7 +7,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/lakemill/lakemill/events"
-	"github.com/lakemill/lakemill/services/internal/scan"
+	"github.com/lakemill/lakemill/services/internal/table/scan"
 )
 
 func verifyCommand(a *access) *cobra.Command {

@@ -10,10 +10,10 @@ import (
 	"github.com/agnivade/levenshtein"
 
 	"github.com/lakemill/lakemill/events"
-	"github.com/lakemill/lakemill/services/internal/catalog"
-	"github.com/lakemill/lakemill/services/internal/fault"
-	"github.com/lakemill/lakemill/services/internal/remote"
-	"github.com/lakemill/lakemill/services/internal/store"
+	"github.com/lakemill/lakemill/services/internal/control/remote"
+	"github.com/lakemill/lakemill/services/internal/iceberg/catalog"
+	"github.com/lakemill/lakemill/services/internal/platform/fault"
+	"github.com/lakemill/lakemill/services/internal/platform/store"
 )
 
 // store opens the warehouse and the catalog, without touching either.

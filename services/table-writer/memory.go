@@ -8,7 +8,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/lakemill/lakemill/services/internal/wake"
+	"github.com/lakemill/lakemill/services/internal/platform/wake"
 	"github.com/lakemill/lakemill/services/table-writer/source"
 )
 

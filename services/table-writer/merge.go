@@ -8,13 +8,13 @@ import (
 
 	"github.com/apache/iceberg-go"
 
-	"github.com/lakemill/lakemill/services/internal/catalog"
-	"github.com/lakemill/lakemill/services/internal/commit"
-	"github.com/lakemill/lakemill/services/internal/deleted"
-	"github.com/lakemill/lakemill/services/internal/fault"
-	"github.com/lakemill/lakemill/services/internal/partition"
-	"github.com/lakemill/lakemill/services/internal/rewrite"
-	"github.com/lakemill/lakemill/services/internal/schema"
+	"github.com/lakemill/lakemill/services/internal/iceberg/catalog"
+	"github.com/lakemill/lakemill/services/internal/iceberg/partition"
+	"github.com/lakemill/lakemill/services/internal/iceberg/schema"
+	"github.com/lakemill/lakemill/services/internal/platform/fault"
+	"github.com/lakemill/lakemill/services/internal/table/commit"
+	"github.com/lakemill/lakemill/services/internal/table/deleted"
+	"github.com/lakemill/lakemill/services/internal/table/rewrite"
 	"github.com/lakemill/lakemill/services/table-writer/decode"
 	"github.com/lakemill/lakemill/services/table-writer/keyed"
 )

@@ -7,8 +7,8 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promauto"
 
 	"github.com/lakemill/lakemill/events"
-	"github.com/lakemill/lakemill/services/internal/commit"
-	"github.com/lakemill/lakemill/services/internal/health"
+	"github.com/lakemill/lakemill/services/internal/control/health"
+	"github.com/lakemill/lakemill/services/internal/table/commit"
 )
 
 type metrics struct {

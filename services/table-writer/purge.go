@@ -9,12 +9,12 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/lakemill/lakemill/events"
-	"github.com/lakemill/lakemill/services/internal/bus"
-	"github.com/lakemill/lakemill/services/internal/catalog"
-	"github.com/lakemill/lakemill/services/internal/commit"
-	"github.com/lakemill/lakemill/services/internal/fault"
-	"github.com/lakemill/lakemill/services/internal/position"
-	"github.com/lakemill/lakemill/services/internal/wake"
+	"github.com/lakemill/lakemill/services/internal/iceberg/catalog"
+	"github.com/lakemill/lakemill/services/internal/ingest/position"
+	"github.com/lakemill/lakemill/services/internal/platform/bus"
+	"github.com/lakemill/lakemill/services/internal/platform/fault"
+	"github.com/lakemill/lakemill/services/internal/platform/wake"
+	"github.com/lakemill/lakemill/services/internal/table/commit"
 )
 
 const (

@@ -5,9 +5,9 @@ import (
 
 	"github.com/nats-io/nats.go"
 
-	"github.com/lakemill/lakemill/services/internal/catalog"
-	"github.com/lakemill/lakemill/services/internal/commit"
-	"github.com/lakemill/lakemill/services/internal/rejects"
+	"github.com/lakemill/lakemill/services/internal/iceberg/catalog"
+	"github.com/lakemill/lakemill/services/internal/table/commit"
+	"github.com/lakemill/lakemill/services/internal/table/rejects"
 	"github.com/lakemill/lakemill/services/table-writer/source"
 )
 

@@ -9,14 +9,14 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/lakemill/lakemill/pkg/client"
-	"github.com/lakemill/lakemill/services/internal/bus/bustest"
-	"github.com/lakemill/lakemill/services/internal/catalog"
-	"github.com/lakemill/lakemill/services/internal/commit/committest"
-	"github.com/lakemill/lakemill/services/internal/datafile"
-	"github.com/lakemill/lakemill/services/internal/fault"
-	"github.com/lakemill/lakemill/services/internal/schema"
-	"github.com/lakemill/lakemill/services/internal/settings/settingstest"
-	"github.com/lakemill/lakemill/services/internal/store/storetest"
+	"github.com/lakemill/lakemill/services/internal/control/settings/settingstest"
+	"github.com/lakemill/lakemill/services/internal/iceberg/catalog"
+	"github.com/lakemill/lakemill/services/internal/iceberg/datafile"
+	"github.com/lakemill/lakemill/services/internal/iceberg/schema"
+	"github.com/lakemill/lakemill/services/internal/platform/bus/bustest"
+	"github.com/lakemill/lakemill/services/internal/platform/fault"
+	"github.com/lakemill/lakemill/services/internal/platform/store/storetest"
+	"github.com/lakemill/lakemill/services/internal/table/commit/committest"
 )
 
 const (

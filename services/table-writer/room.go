@@ -7,7 +7,7 @@ import (
 
 	"github.com/nats-io/nats.go/jetstream"
 
-	"github.com/lakemill/lakemill/services/internal/bus"
+	"github.com/lakemill/lakemill/services/internal/platform/bus"
 )
 
 const (

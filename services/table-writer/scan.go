@@ -8,7 +8,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/lakemill/lakemill/events"
-	"github.com/lakemill/lakemill/services/internal/position"
+	"github.com/lakemill/lakemill/services/internal/ingest/position"
 )
 
 // A table goes on from what is stored. So what a quiet table has passed over on a stream of the user's is stored

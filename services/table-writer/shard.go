@@ -10,8 +10,8 @@ import (
 	"time"
 
 	"github.com/lakemill/lakemill/events"
-	"github.com/lakemill/lakemill/services/internal/bus"
-	"github.com/lakemill/lakemill/services/internal/service"
+	"github.com/lakemill/lakemill/services/internal/control/service"
+	"github.com/lakemill/lakemill/services/internal/platform/bus"
 )
 
 // A shard is written like a table of its own, but for its commits, which go to the one table. Shard 0

@@ -7,11 +7,11 @@ import (
 	"sync"
 	"time"
 
-	"github.com/lakemill/lakemill/services/internal/catalog"
-	"github.com/lakemill/lakemill/services/internal/commit"
-	"github.com/lakemill/lakemill/services/internal/fault"
-	"github.com/lakemill/lakemill/services/internal/position"
-	"github.com/lakemill/lakemill/services/internal/wake"
+	"github.com/lakemill/lakemill/services/internal/iceberg/catalog"
+	"github.com/lakemill/lakemill/services/internal/ingest/position"
+	"github.com/lakemill/lakemill/services/internal/platform/fault"
+	"github.com/lakemill/lakemill/services/internal/platform/wake"
+	"github.com/lakemill/lakemill/services/internal/table/commit"
 )
 
 // The watchdog needs no knowledge of what can go wrong. It asks the stream whether messages wait for the table, and

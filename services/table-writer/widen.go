@@ -6,12 +6,12 @@ import (
 	"errors"
 	"slices"
 
-	"github.com/lakemill/lakemill/services/internal/catalog"
-	"github.com/lakemill/lakemill/services/internal/commit"
-	"github.com/lakemill/lakemill/services/internal/datafile"
-	"github.com/lakemill/lakemill/services/internal/rewrite"
-	"github.com/lakemill/lakemill/services/internal/scan"
-	"github.com/lakemill/lakemill/services/internal/schema"
+	"github.com/lakemill/lakemill/services/internal/iceberg/catalog"
+	"github.com/lakemill/lakemill/services/internal/iceberg/datafile"
+	"github.com/lakemill/lakemill/services/internal/iceberg/schema"
+	"github.com/lakemill/lakemill/services/internal/table/commit"
+	"github.com/lakemill/lakemill/services/internal/table/rewrite"
+	"github.com/lakemill/lakemill/services/internal/table/scan"
 )
 
 // widenLimit is the size from which a table is not rewritten for the sake of one fraction.

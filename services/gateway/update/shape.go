@@ -10,10 +10,10 @@ import (
 
 	"github.com/apache/iceberg-go"
 
-	"github.com/lakemill/lakemill/services/internal/catalog"
-	"github.com/lakemill/lakemill/services/internal/commit"
-	"github.com/lakemill/lakemill/services/internal/partition"
-	"github.com/lakemill/lakemill/services/internal/schema"
+	"github.com/lakemill/lakemill/services/internal/iceberg/catalog"
+	"github.com/lakemill/lakemill/services/internal/iceberg/partition"
+	"github.com/lakemill/lakemill/services/internal/iceberg/schema"
+	"github.com/lakemill/lakemill/services/internal/table/commit"
 )
 
 // reshape carries out the updates of schemas, partition specs and sort orders.

@@ -4,7 +4,7 @@ import (
 	"bytes"
 	"cmp"
 
-	"github.com/lakemill/lakemill/services/internal/avrojson/spell"
+	"github.com/lakemill/lakemill/services/internal/ingest/avrojson/spell"
 )
 
 // column is a CSV column as the look-ahead showed it.

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"unicode/utf8"
 
-	"github.com/lakemill/lakemill/services/internal/avrojson/spell"
+	"github.com/lakemill/lakemill/services/internal/ingest/avrojson/spell"
 )
 
 // typingRows is the most rows of the look-ahead that decide the columns' types.

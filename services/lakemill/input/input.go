@@ -12,7 +12,7 @@ import (
 	"io"
 	"unicode/utf8"
 
-	"github.com/lakemill/lakemill/services/internal/avrojson"
+	"github.com/lakemill/lakemill/services/internal/ingest/avrojson"
 )
 
 const (

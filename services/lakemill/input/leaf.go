@@ -12,7 +12,7 @@ import (
 	"github.com/parquet-go/parquet-go"
 	"github.com/parquet-go/parquet-go/format"
 
-	"github.com/lakemill/lakemill/services/internal/avrojson/spell"
+	"github.com/lakemill/lakemill/services/internal/ingest/avrojson/spell"
 )
 
 // leaf is a primitive Parquet column's type in a table, and the way to write its values.

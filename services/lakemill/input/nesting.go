@@ -7,7 +7,7 @@ import (
 	"github.com/parquet-go/parquet-go/deprecated"
 	"github.com/parquet-go/parquet-go/format"
 
-	"github.com/lakemill/lakemill/services/internal/avrojson/spell"
+	"github.com/lakemill/lakemill/services/internal/ingest/avrojson/spell"
 )
 
 // field is a node of a Parquet schema.

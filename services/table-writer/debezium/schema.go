@@ -12,7 +12,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/lakemill/lakemill/services/internal/schema"
+	"github.com/lakemill/lakemill/services/internal/iceberg/schema"
 	"github.com/lakemill/lakemill/services/table-writer/tape"
 )
 

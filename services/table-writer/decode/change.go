@@ -6,9 +6,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/lakemill/lakemill/services/internal/row"
-	"github.com/lakemill/lakemill/services/internal/scan"
-	"github.com/lakemill/lakemill/services/internal/schema"
+	"github.com/lakemill/lakemill/services/internal/iceberg/row"
+	"github.com/lakemill/lakemill/services/internal/iceberg/schema"
+	"github.com/lakemill/lakemill/services/internal/table/scan"
 	"github.com/lakemill/lakemill/services/table-writer/debezium"
 	"github.com/lakemill/lakemill/services/table-writer/tape"
 )

@@ -11,8 +11,8 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/lakemill/lakemill/services/internal/row/rowtest"
-	"github.com/lakemill/lakemill/services/internal/schema"
+	"github.com/lakemill/lakemill/services/internal/iceberg/row/rowtest"
+	"github.com/lakemill/lakemill/services/internal/iceberg/schema"
 )
 
 // table decodes as a writer would, and keeps each row as JSON.

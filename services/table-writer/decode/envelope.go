@@ -7,8 +7,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/lakemill/lakemill/services/internal/row"
-	"github.com/lakemill/lakemill/services/internal/schema"
+	"github.com/lakemill/lakemill/services/internal/iceberg/row"
+	"github.com/lakemill/lakemill/services/internal/iceberg/schema"
 	"github.com/lakemill/lakemill/services/table-writer/debezium"
 	"github.com/lakemill/lakemill/services/table-writer/tape"
 )

@@ -11,7 +11,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/lakemill/lakemill/services/internal/schema"
+	"github.com/lakemill/lakemill/services/internal/iceberg/schema"
 )
 
 // mostlyFitting makes events whose keys tend to keep their types, in any order and spacing.

@@ -1,6 +1,6 @@
 package decode
 
-import "github.com/lakemill/lakemill/services/internal/schema"
+import "github.com/lakemill/lakemill/services/internal/iceberg/schema"
 
 const (
 	microsPerSecond = 1_000_000

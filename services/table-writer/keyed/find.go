@@ -6,9 +6,9 @@ import (
 	"errors"
 	"slices"
 
-	"github.com/lakemill/lakemill/services/internal/catalog"
-	"github.com/lakemill/lakemill/services/internal/row"
-	"github.com/lakemill/lakemill/services/internal/scan"
+	"github.com/lakemill/lakemill/services/internal/iceberg/catalog"
+	"github.com/lakemill/lakemill/services/internal/iceberg/row"
+	"github.com/lakemill/lakemill/services/internal/table/scan"
 )
 
 // search is some keys whose stored rows are looked for.

@@ -9,10 +9,10 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/lakemill/lakemill/services/internal/partition"
-	"github.com/lakemill/lakemill/services/internal/row"
-	"github.com/lakemill/lakemill/services/internal/schema"
-	"github.com/lakemill/lakemill/services/internal/settings"
+	"github.com/lakemill/lakemill/services/internal/control/settings"
+	"github.com/lakemill/lakemill/services/internal/iceberg/partition"
+	"github.com/lakemill/lakemill/services/internal/iceberg/row"
+	"github.com/lakemill/lakemill/services/internal/iceberg/schema"
 )
 
 // layout is how a table's rows are keyed under one schema and partition spec.

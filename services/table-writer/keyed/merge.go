@@ -8,9 +8,9 @@ import (
 	"slices"
 	"time"
 
-	"github.com/lakemill/lakemill/services/internal/catalog"
-	"github.com/lakemill/lakemill/services/internal/deleted"
-	"github.com/lakemill/lakemill/services/internal/row"
+	"github.com/lakemill/lakemill/services/internal/iceberg/catalog"
+	"github.com/lakemill/lakemill/services/internal/iceberg/row"
+	"github.com/lakemill/lakemill/services/internal/table/deleted"
 	"github.com/lakemill/lakemill/services/table-writer/decode"
 )
 

@@ -4,7 +4,7 @@ import (
 	"context"
 	"sync/atomic"
 
-	"github.com/lakemill/lakemill/services/internal/wake"
+	"github.com/lakemill/lakemill/services/internal/platform/wake"
 )
 
 // Budget counts the memory that messages and rows hold, from when they are fetched until they are

@@ -7,7 +7,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/lakemill/lakemill/events"
-	"github.com/lakemill/lakemill/services/internal/position"
+	"github.com/lakemill/lakemill/services/internal/ingest/position"
 )
 
 // A stream of the user's drops messages by its own limits, and a consumer then passes over their sequences just as

@@ -7,10 +7,10 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 	"github.com/stretchr/testify/require"
 
-	"github.com/lakemill/lakemill/services/internal/bus"
-	"github.com/lakemill/lakemill/services/internal/bus/bustest"
-	"github.com/lakemill/lakemill/services/internal/commit"
-	"github.com/lakemill/lakemill/services/internal/position"
+	"github.com/lakemill/lakemill/services/internal/ingest/position"
+	"github.com/lakemill/lakemill/services/internal/platform/bus"
+	"github.com/lakemill/lakemill/services/internal/platform/bus/bustest"
+	"github.com/lakemill/lakemill/services/internal/table/commit"
 )
 
 // stuckAfter only ends a test that would otherwise hang.

@@ -1,0 +1,170 @@
+package config
+
+import (
+	"context"
+	"log/slog"
+	"sync"
+	"time"
+
+	"github.com/lakemill/lakemill/events"
+	"github.com/lakemill/lakemill/services/internal/control/service"
+	"github.com/lakemill/lakemill/services/internal/control/settings"
+	"github.com/lakemill/lakemill/services/internal/platform/bus"
+	"github.com/lakemill/lakemill/services/internal/platform/fault"
+	"github.com/lakemill/lakemill/services/internal/platform/wake"
+)
+
+// pollInterval bounds the delay when a config event is missed.
+const pollInterval = 2 * time.Second
+
+// Follower gives a service its settings. They come only from config-resolver; while that is away,
+// the last ones stay in force, and a table that never had any waits.
+type Follower struct {
+	bus *bus.Bus
+	log *slog.Logger
+	// Changed is raised when any table's settings may have changed.
+	Changed wake.Broadcast
+
+	refreshing sync.Mutex
+	mu         sync.Mutex
+	job        *Job
+	tables     map[events.Table]cached
+}
+
+// Job is what does not belong to one table.
+type Job struct {
+	// Common are the settings of a table that has none of its own.
+	Common *settings.Table
+	Named  []events.Table
+	digest string
+}
+
+type cached struct {
+	settings *settings.Table
+	digest   string
+}
+
+// NewFollower returns a follower that knows nothing until it is Run.
+func NewFollower(b *bus.Bus, log *slog.Logger) *Follower {
+	return &Follower{bus: b, log: log, tables: map[events.Table]cached{}}
+}
+
+// Run keeps the follower current until the context ends.
+func (f *Follower) Run(ctx context.Context) error {
+	heard := wake.NewSignal()
+	followed := make(chan error, 1)
+	go func() {
+		followed <- f.bus.Follow(ctx, []string{events.KindConfig.All()}, func(string, []byte) error { heard.Raise(); return nil })
+	}()
+	var away time.Time
+	for warned := false; ; {
+		pause := pollInterval
+		if err := f.Refresh(ctx); err == nil {
+			away, warned = time.Time{}, false
+		} else if pause = pollInterval / 20; away.IsZero() {
+			away = time.Now()
+		} else if !warned && time.Since(away) > pollInterval {
+			f.log.Warn("tables keep their last settings, and those with none wait", "error", fault.Describe(err))
+			warned = true
+		}
+		select {
+		case <-heard:
+		case <-time.After(pause):
+		case err := <-followed:
+			return err
+		}
+	}
+}
+
+// Refresh asks for the newest revision now.
+func (f *Follower) Refresh(ctx context.Context) error {
+	f.refreshing.Lock()
+	defer f.refreshing.Unlock()
+	effective, err := f.ask(ctx, "")
+	if err != nil {
+		return err
+	}
+	if known := f.Job(); known != nil && known.digest == effective.Digest {
+		return nil
+	}
+	common, err := settings.Parse(effective.Values)
+	if err != nil {
+		return err
+	}
+	f.mu.Lock()
+	f.job = &Job{Common: common, Named: effective.Tables, digest: effective.Digest}
+	f.mu.Unlock()
+	f.Changed.Raise()
+	return nil
+}
+
+func (f *Follower) ask(ctx context.Context, table events.Table) (Effective, error) {
+	ctx, cancel := context.WithTimeout(ctx, pollInterval)
+	defer cancel()
+	return bus.Ask[Effective](ctx, f.bus, service.ConfigResolver, GetSubject, Query{table})
+}
+
+// Job is nil until config-resolver has answered once.
+func (f *Follower) Job() *Job {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return f.job
+}
+
+// Table returns a table's settings. It fails only if the table has never had any.
+func (f *Follower) Table(ctx context.Context, table events.Table) (*settings.Table, error) {
+	f.mu.Lock()
+	known, job := f.tables[table], f.job
+	f.mu.Unlock()
+	if job != nil && known.digest == job.digest {
+		return known.settings, nil
+	}
+	effective, err := f.ask(ctx, table)
+	var parsed *settings.Table
+	if err == nil {
+		parsed, err = settings.Parse(effective.Values)
+	}
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	switch {
+	case err != nil && known.settings == nil:
+		return nil, fault.At("settings", err)
+	case err != nil:
+		// Nobody asks again unless told of a change, so the next answer for the job must count as one.
+		if f.job != nil {
+			f.job = &Job{Common: f.job.Common, Named: f.job.Named, digest: "outdated"}
+		}
+		return known.settings, nil
+	case job != nil && parsed.Equal(job.Common):
+		parsed = job.Common // thousands of tables share one copy
+	}
+	f.tables[table] = cached{parsed, effective.Digest}
+	return parsed, nil
+}
+
+// Await is Table, but waits for config-resolver. It fails only when the context ends.
+func (f *Follower) Await(ctx context.Context, table events.Table) (*settings.Table, error) {
+	for pause := 20 * time.Millisecond; ; pause = min(2*pause, time.Second) {
+		if found, err := f.Table(ctx, table); err == nil {
+			return found, nil
+		}
+		if !wake.Sleep(ctx, pause) {
+			return nil, ctx.Err()
+		}
+	}
+}
+
+// AwaitChange returns once a table's settings differ from the given ones, or the context has ended.
+func (f *Follower) AwaitChange(ctx context.Context, table events.Table, known *settings.Table) {
+	for {
+		changed := f.Changed.Next()
+		if now, err := f.Table(ctx, table); err == nil && !now.Equal(known) {
+			return
+		}
+		select {
+		case <-changed:
+		case <-ctx.Done():
+			return
+		}
+	}
+}

@@ -1,0 +1,144 @@
+package job
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"log/slog"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/lakemill/lakemill/events"
+	"github.com/lakemill/lakemill/services/internal/platform/bus"
+	"github.com/lakemill/lakemill/services/internal/platform/fault"
+	"github.com/lakemill/lakemill/services/internal/platform/store"
+	"github.com/lakemill/lakemill/services/internal/platform/wake"
+)
+
+// Gate tells a service whether it may commit. It hears of a halt on the bus, and finds one that it
+// missed in the warehouse.
+type Gate struct {
+	Bus   *bus.Bus
+	Store store.Reader
+	Log   *slog.Logger
+	// Changed is raised when the phase moves.
+	Changed wake.Broadcast
+
+	// revision is that of the stored state at the last look.
+	revision int64
+
+	mu    sync.Mutex
+	phase Phase
+}
+
+// Phase is the latest that the gate knows.
+func (g *Gate) Phase() Phase {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	return g.phase
+}
+
+func (g *Gate) learn(phase Phase) {
+	g.mu.Lock()
+	later := phase.After(g.phase)
+	if later {
+		g.phase = phase
+	}
+	g.mu.Unlock()
+	if later {
+		g.Changed.Raise()
+	}
+}
+
+func (g *Gate) hear(subject string, body []byte) error {
+	var event events.Job
+	if err := json.Unmarshal(body, &event); err != nil {
+		return err
+	}
+	g.learn(PhaseOf(subject, event))
+	return nil
+}
+
+// look also asks the bus, which may know of a halt that could not be stored yet.
+func (g *Gate) look(ctx context.Context) error {
+	g.learn(Announced(ctx, g.Bus))
+	state, revision, err := Stored.Load(ctx, g.Store, g.revision)
+	if g.revision = revision; state != nil {
+		g.learn(state.Phase)
+	}
+	return err
+}
+
+// Follow keeps the phase current until the context ends.
+func (g *Gate) Follow(ctx context.Context) error {
+	tasks, ctx := errgroup.WithContext(ctx)
+	tasks.Go(func() error { return g.Bus.Follow(ctx, []string{events.KindJob.All()}, g.hear) })
+	for ok := true; ok; ok = wake.Sleep(ctx, time.Second) {
+		_ = g.look(ctx) // the next look may fare better
+	}
+	return tasks.Wait()
+}
+
+// Guard calls work once the job is running. If the job is halted now, it waits for a resume, so that
+// a supervisor does not start the process over and over. A halt after that ends the context of work
+// with the cause ErrHalted, which Guard then returns. started is called once the phase is known.
+func (g *Gate) Guard(ctx context.Context, started func(), work func(context.Context) error) error {
+	if err := g.look(ctx); err != nil {
+		return err
+	}
+	var following sync.WaitGroup
+	defer following.Wait()
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	following.Go(func() { cancel(g.Follow(ctx)) })
+	if phase := g.Phase(); phase.Halted {
+		g.Log.Warn("paused: the job is halted; mend the cause, then run `lakemill resume`", "reason", phase.Reason)
+	}
+	started()
+	if _, ok := g.await(ctx, false); !ok {
+		return nil
+	}
+	following.Go(func() {
+		if phase, ok := g.await(ctx, true); ok {
+			cancel(fault.New(fault.Lasting, fmt.Errorf("%w: %s", ErrHalted, phase.Reason), "mend that, start lakemill again and run `lakemill resume`"))
+		}
+	})
+	if err := work(ctx); err != nil {
+		return err
+	}
+	if cause := context.Cause(ctx); errors.Is(cause, ErrHalted) {
+		return cause
+	}
+	return nil
+}
+
+func (g *Gate) await(ctx context.Context, halted bool) (Phase, bool) {
+	for {
+		changed := g.Changed.Next()
+		if phase := g.Phase(); phase.Halted == halted {
+			return phase, true
+		}
+		select {
+		case <-changed:
+		case <-ctx.Done():
+			return Phase{}, false
+		}
+	}
+}
+
+// Finishing returns the context for finishing what is in hand. It ends some time after ctx does,
+// or at once if the job has halted.
+func (g *Gate) Finishing(ctx context.Context) (context.Context, context.CancelFunc) {
+	const grace = 20 * time.Second
+	finishing, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	stop := context.AfterFunc(ctx, func() {
+		if !g.Phase().Halted {
+			wake.Sleep(finishing, grace)
+		}
+		cancel()
+	})
+	return finishing, func() { stop(); cancel() }
+}

@@ -1,0 +1,200 @@
+// Package settings is the registry of keys, and the pure functions that turn what a user wrote into
+// each table's effective settings.
+//
+//	Load       files              -> entries, as written
+//	Normalize  entries            -> entries under their registered keys, each value checked
+//	Resolve    entries, a table   -> every key's value, with where it came from
+//	Parse      values             -> Table, typed
+package settings
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/lakemill/lakemill/events"
+	"github.com/lakemill/lakemill/services/internal/iceberg/datafile"
+	"github.com/lakemill/lakemill/services/internal/iceberg/partition"
+	"github.com/lakemill/lakemill/services/internal/iceberg/schema"
+	"github.com/lakemill/lakemill/services/internal/ingest/position"
+	"github.com/lakemill/lakemill/services/internal/platform/subject"
+)
+
+// Table is one table's effective settings. It never changes.
+type Table struct {
+	// Values are what the fields were parsed from.
+	Values map[string]string
+
+	MergeOnRead bool
+	// LastingFormat is what upkeep writes, and LandingFormat what the writer does.
+	LastingFormat, LandingFormat datafile.Format
+	CommitInterval               time.Duration
+	SourceStream                 string
+	SourceSubjects               []string
+	Routes                       []subject.Route
+	// SourceStart is where a new table starts. It is zero for all, and SourceNew is set for new.
+	SourceStart              time.Time
+	SourceNew, SourceColumns bool
+	RejectsKeep              time.Duration
+	Shards                   int
+	IngestKeep               time.Duration
+	PartitionBy              []partition.Term
+	// Pins are by the column's dotted name in lower case.
+	Pins       map[string]schema.Pin
+	OnMismatch string
+
+	// RecordKey is empty unless the table is keyed. Ordering is empty for stream order.
+	RecordKey, Ordering []string
+	// KeyPerPartition is set if a key is unique only within its partition.
+	KeyPerPartition bool
+	DeleteKeep      time.Duration
+	Debezium        bool
+
+	Metadata        bool
+	Optimistic      bool
+	Lock            LockKind
+	FailedWrites    string
+	Heartbeat       time.Duration
+	HeartbeatMisses int
+
+	Upkeep  Upkeep
+	Failure Failure
+	// The hooks are in the order of their names.
+	PreHooks, PostHooks []Hook
+
+	hudi hudiKeys
+}
+
+// Upkeep is the settings of the table services.
+type Upkeep struct {
+	Enabled, CompactInline, ClusterAsync bool
+	Archive, ArchiveAsync                bool
+	Clean, CleanAsync                    bool
+
+	Compact, RewriteAllAvro bool
+	SortColumns             []string
+	TargetSize              int64
+	FragmentRatio           int64
+	MinTargetRatio          float64
+	MinorCount              int
+	// An interval below zero never passes.
+	MinorInterval, FullInterval, PlanInterval time.Duration
+	DeletedRatio                              float64
+	FullRewritesAll                           bool
+
+	KeepDuration, CleanGrace time.Duration
+	KeepCount, MaxSnapshots  int
+	GC, CleanOrphans         bool
+	OrphanAge                time.Duration
+}
+
+// Failure is the failure policy. All but RetryTimeout is the same for every table.
+type Failure struct {
+	// Critical holds full names, and bare names that match in any namespace.
+	Critical     []string
+	LimitEnabled bool
+	Limit        int
+	RetryTimeout time.Duration
+}
+
+// IsCritical reports whether the table's failure halts the job.
+func (f Failure) IsCritical(table events.Table) bool {
+	return slices.Contains(f.Critical, string(table)) || slices.Contains(f.Critical, table.Name())
+}
+
+// Unmatched warns of each critical name that is none of the tables. A typo there would switch off
+// the protection.
+func (f Failure) Unmatched(tables []events.Table) (warnings []string) {
+	for _, name := range f.Critical {
+		if !slices.ContainsFunc(tables, Failure{Critical: []string{name}}.IsCritical) {
+			warnings = append(warnings, fmt.Sprintf("the critical table %q matches no table so far; check its spelling in hoodie.streamer.table.%[1]s.criticalTable", name))
+		}
+	}
+	return warnings
+}
+
+// Reads reports whether the table is fed by a stream of the user's.
+func (t *Table) Reads(table events.Table) bool { return t.Source().Feeds(table) }
+
+// Source is the part of the settings that says which messages the table takes.
+func (t *Table) Source() position.Source {
+	return position.Source{
+		Shards: t.Shards, Stream: t.SourceStream, Subjects: t.SourceSubjects, Routes: t.Routes, FromTime: t.SourceStart, FromNew: t.SourceNew,
+	}
+}
+
+// AsyncCompaction reports whether avro-optimizer compacts the table, rather than its writer.
+func (t *Table) AsyncCompaction() bool {
+	return (t.MergeOnRead && !t.Upkeep.CompactInline || t.Upkeep.ClusterAsync) && !t.NamesFiles()
+}
+
+// NamesFiles reports whether the writer's updates may rewrite files or delete from them by position.
+// Compaction must then take turns with it, so it runs in the writer.
+func (t *Table) NamesFiles() bool {
+	return len(t.RecordKey) > 0 && (!t.MergeOnRead || slices.ContainsFunc(t.RecordKey, func(name string) bool { return strings.Contains(name, ".") }))
+}
+
+// Equal reports whether two tables have the same settings.
+func (t *Table) Equal(other *Table) bool { return other != nil && maps.Equal(t.Values, other.Values) }
+
+// Parse types the values that Resolve gave.
+func Parse(values map[string]string) (*Table, error) {
+	t, err := parseEach(values)
+	if err != nil {
+		return nil, err
+	}
+	return t, t.derive()
+}
+
+// parseEach looks at one key at a time.
+func parseEach(values map[string]string) (*Table, error) {
+	t := &Table{Values: values, Pins: map[string]schema.Pin{}}
+	for _, name := range slices.Sorted(maps.Keys(values)) {
+		key, argument := lookUp(name)
+		if key == nil {
+			return nil, fmt.Errorf("this version of lakemill does not know the setting %s", name)
+		}
+		if _, err := key.set(t, argument, values[name]); err != nil {
+			return nil, fmt.Errorf("%s: %w", name, err)
+		}
+	}
+	return t, nil
+}
+
+// conflict is an error in how several keys go together. It is reported at the line of key.
+type conflict struct {
+	key     string
+	problem string
+}
+
+func (c *conflict) Error() string { return c.key + ": " + c.problem }
+
+// derive settles what depends on more than one key.
+func (t *Table) derive() error {
+	if len(t.SourceSubjects) > 0 && t.SourceStream == "" {
+		return &conflict{keySourceSubjects, "it needs " + keySourceStream}
+	}
+	if len(t.Routes) > 0 && (t.SourceStream == "" || len(t.SourceSubjects) > 0) {
+		return &conflict{keyRoute, "it needs " + keySourceStream + " for all tables, and takes the place of " + keySourceSubjects}
+	}
+	const mostShards = 256
+	if t.Shards > mostShards {
+		return &conflict{keyShards, fmt.Sprintf("it can be %d at most", mostShards)}
+	}
+	if t.Shards > 1 && len(t.RecordKey) > 0 {
+		return &conflict{keyShards, "a keyed table has one writer, so that each key's events keep their order; remove it, or " + keyRecordKey}
+	}
+	if t.Shards > 1 && !t.Optimistic {
+		return &conflict{keyShards, "shards commit side by side, so it needs " + keyMode + "=" + optimistic}
+	}
+	if t.Upkeep.KeepCount > t.Upkeep.MaxSnapshots {
+		return &conflict{keyKeepCount, fmt.Sprintf("it is above %s, which is %d", keyMaxSnapshots, t.Upkeep.MaxSnapshots)}
+	}
+	if t.LastingFormat == datafile.Avro {
+		t.Upkeep.RewriteAllAvro = false
+	}
+	return cmp.Or(t.deriveHudiPartitions(), t.deriveHooks())
+}

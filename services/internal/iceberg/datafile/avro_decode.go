@@ -1,0 +1,265 @@
+package datafile
+
+import (
+	"encoding/binary"
+	"fmt"
+	"math"
+	"slices"
+
+	"github.com/lakemill/lakemill/services/internal/iceberg/row"
+	"github.com/lakemill/lakemill/services/internal/iceberg/schema"
+)
+
+type avroOp uint8
+
+const (
+	opSkip avroOp = iota
+	opBoolean
+	opLong
+	opLongAsDouble
+	opFloat
+	opDouble
+	opBytes
+	opFixed
+	opDecimal
+	opRecord
+	opEntries
+)
+
+// avroStep says how one written type becomes a value of a row.
+type avroStep struct {
+	op avroOp
+	// null is the branch that means null, or -1 if the type is not a union.
+	null    int64
+	written *avroNode
+	// index is the field's place in the row's struct.
+	index    int
+	children []avroStep
+	// shuffled is set on a record whose fields are in another order than the struct's.
+	shuffled bool
+}
+
+func planAvro(written *avroNode, f *schema.Field) (*avroStep, error) {
+	step := &avroStep{null: -1, written: written}
+	if written.kind == "union" {
+		step.null = int64(slices.IndexFunc(written.children, func(n *avroNode) bool { return n.kind == "null" }))
+		if len(written.children) != 2 || step.null < 0 {
+			return nil, fmt.Errorf("the field %q is a union of several types", f.Name)
+		}
+		written = written.children[1-step.null]
+		step.written = written
+	}
+	whole := written.kind == "int" || written.kind == "long"
+	fractional := f.Kind == schema.Float || f.Kind == schema.Double
+	switch {
+	case written.kind == "record" && f.Kind == schema.Struct:
+		return step, step.planRecord(f)
+	case written.kind == "array" && f.Kind == schema.List, written.kind == "map" && f.Kind == schema.Map:
+		return step, step.planEntries(written.children, f)
+	case written.kind == "array" && f.Kind == schema.Map && len(written.children[0].children) == 2:
+		return step, step.planEntries(written.children[0].children, f)
+	case written.kind == "boolean" && f.Kind == schema.Boolean:
+		step.op = opBoolean
+	case whole && fractional:
+		step.op = opLongAsDouble
+	case whole && f.Kind.IsWord():
+		step.op = opLong
+	case written.kind == "float" && fractional:
+		step.op = opFloat
+	case written.kind == "double" && fractional:
+		step.op = opDouble
+	case (written.kind == "string" || written.kind == "bytes") && (f.Kind == schema.String || f.Kind == schema.Binary):
+		step.op = opBytes
+	case (written.kind == "fixed" || written.kind == "bytes") && f.Kind == schema.Decimal:
+		step.op = opDecimal
+	case written.kind == "fixed" && written.size == f.Width():
+		step.op = opFixed
+	default:
+		return nil, fmt.Errorf("the field %q is %s in the file and %s in the table", f.Name, written.kind, f.TypeName())
+	}
+	return step, nil
+}
+
+func (s *avroStep) planRecord(f *schema.Field) error {
+	s.op, s.children = opRecord, make([]avroStep, len(s.written.children))
+	places := make(map[int]int, len(s.children))
+	for place, child := range s.written.children {
+		if child.id == 0 {
+			return fmt.Errorf("its fields have no ids")
+		}
+		places[child.id], s.children[place] = place, avroStep{op: opSkip, written: child}
+	}
+	last := -1
+	for index, child := range f.Children {
+		place, ok := matching(places, child)
+		if !ok {
+			continue
+		}
+		step, err := planAvro(s.written.children[place], child)
+		if err != nil {
+			return err
+		}
+		step.index = index
+		s.children[place], s.shuffled, last = *step, s.shuffled || place < last, place
+	}
+	return nil
+}
+
+func (s *avroStep) planEntries(written []*avroNode, f *schema.Field) error {
+	s.op = opEntries
+	for i, child := range f.Children {
+		step, err := planAvro(written[i], child)
+		if err != nil {
+			return err
+		}
+		s.children = append(s.children, *step)
+	}
+	return nil
+}
+
+// avroDecoder reads the values of one block. It panics when they run past its end.
+type avroDecoder struct {
+	in  []byte
+	at  int
+	err error
+}
+
+func (d *avroDecoder) long() int64 {
+	var n uint64
+	for shift := uint(0); ; shift += 7 {
+		b := d.in[d.at]
+		d.at++
+		n |= uint64(b&0x7f) << (shift & 63)
+		if b < 0x80 {
+			return int64(n>>1) ^ -int64(n&1)
+		}
+	}
+}
+
+func (d *avroDecoder) take(n int) []byte {
+	value := d.in[d.at : d.at+n]
+	d.at += n
+	return value
+}
+
+func (d *avroDecoder) isNull(s *avroStep) bool { return s.null >= 0 && d.long() == s.null }
+
+// count starts the next block of an array or a map.
+func (d *avroDecoder) count() int64 {
+	n := d.long()
+	if n < 0 {
+		d.long()
+		return -n
+	}
+	return n
+}
+
+func (d *avroDecoder) value(out []byte, s *avroStep) []byte {
+	switch s.op {
+	case opBoolean:
+		return row.AppendWord(out, uint64(d.take(1)[0]&1))
+	case opLong:
+		return row.AppendWord(out, uint64(d.long()))
+	case opLongAsDouble:
+		n := d.long()
+		if !ExactInDouble(n) {
+			d.err = ErrRounded
+		}
+		return row.AppendWord(out, math.Float64bits(float64(n)))
+	case opFloat:
+		return row.AppendWord(out, math.Float64bits(float64(math.Float32frombits(binary.LittleEndian.Uint32(d.take(4))))))
+	case opDouble:
+		return append(out, d.take(8)...)
+	case opBytes:
+		return row.AppendBytes(out, d.take(int(d.long())))
+	case opFixed:
+		return row.AppendBytes(out, d.take(s.written.size))
+	case opDecimal:
+		size := s.written.size
+		if s.written.kind == "bytes" {
+			size = int(d.long())
+		}
+		wide := wideDecimal(d.take(size))
+		return row.AppendBytes(out, wide[:])
+	case opRecord:
+		return d.record(out, s)
+	}
+	return d.entries(out, s)
+}
+
+func (d *avroDecoder) record(out []byte, s *avroStep) []byte {
+	type span struct{ index, start, end int }
+	var spans []span
+	base := len(out)
+	for i := range s.children {
+		child := &s.children[i]
+		if child.op == opSkip {
+			d.skip(child.written)
+		} else if !d.isNull(child) {
+			start := len(out)
+			if out = d.value(row.AppendTag(out, child.index), child); s.shuffled {
+				spans = append(spans, span{child.index, start - base, len(out) - base})
+			}
+		}
+	}
+	if s.shuffled {
+		slices.SortFunc(spans, func(a, b span) int { return a.index - b.index })
+		fields := slices.Clone(out[base:])
+		out = out[:base]
+		for _, field := range spans {
+			out = append(out, fields[field.start:field.end]...)
+		}
+	}
+	return append(out, row.End)
+}
+
+func (d *avroDecoder) entries(out []byte, s *avroStep) []byte {
+	value := &s.children[len(s.children)-1]
+	for n := d.count(); n != 0; n = d.count() {
+		for range n {
+			marker := len(out)
+			if out = append(out, row.Present); len(s.children) == 2 {
+				out = d.value(out, &s.children[0])
+			}
+			if d.isNull(value) {
+				out[marker] = row.Null
+			} else {
+				out = d.value(out, value)
+			}
+		}
+	}
+	return append(out, row.End)
+}
+
+func (d *avroDecoder) skip(written *avroNode) {
+	switch written.kind {
+	case "union":
+		d.skip(written.children[d.long()])
+	case "int", "long", "enum":
+		d.long()
+	case "string", "bytes":
+		d.take(int(d.long()))
+	case "boolean":
+		d.take(1)
+	case "float":
+		d.take(4)
+	case "double":
+		d.take(8)
+	case "fixed":
+		d.take(written.size)
+	case "record":
+		d.skipAll(written.children)
+	case "array", "map":
+		for n := d.count(); n != 0; n = d.count() {
+			for range n {
+				d.skipAll(written.children)
+			}
+		}
+	}
+}
+
+func (d *avroDecoder) skipAll(written []*avroNode) {
+	for _, child := range written {
+		d.skip(child)
+	}
+}

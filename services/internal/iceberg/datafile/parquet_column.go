@@ -1,0 +1,227 @@
+package datafile
+
+import (
+	"bytes"
+	"encoding/binary"
+	"math"
+
+	"github.com/parquet-go/parquet-go/encoding/rle"
+	"github.com/parquet-go/parquet-go/encoding/thrift"
+	"github.com/parquet-go/parquet-go/format"
+
+	"github.com/lakemill/lakemill/services/internal/iceberg/row"
+	"github.com/lakemill/lakemill/services/internal/iceberg/schema"
+)
+
+// parquetColumn gathers one leaf's values. It writes version 1 pages, in dictionary or plain
+// encoding only, because those are what every engine's fast reader takes.
+type parquetColumn struct {
+	field                 *schema.Field
+	path                  []string
+	physical              format.Type
+	width                 int
+	maxDefined, maxRepeat byte
+
+	// The page being filled. plain is in plain encoding, but for booleans, which take a byte each.
+	defined, repeats, plain []byte
+	// rows is how many have their levels in it. outer has the levels of those that pass the column by.
+	rows  int
+	outer *presence
+
+	// The chunk being filled: its finished pages, with their headers.
+	chunk               []byte
+	dictionary          dictionary
+	levels, uncompacted int64
+	stats, total        stats
+}
+
+func newParquetColumn(f *schema.Field, path []string, maxDefined, maxRepeat byte, outer *presence) *parquetColumn {
+	c := &parquetColumn{field: f, path: path, maxDefined: maxDefined, maxRepeat: maxRepeat, outer: outer, stats: newStats(f.Kind), total: newStats(f.Kind)}
+	c.physical, c.width = physicalType(f.Type)
+	return c
+}
+
+// startRow comes before the levels of the page's row with this number.
+func (c *parquetColumn) startRow(number int) {
+	if c.rows < number {
+		c.addAbsent(number)
+	}
+	c.rows = number + 1
+}
+
+func (c *parquetColumn) addAbsent(rows int) {
+	c.defined = append(c.defined, c.outer.upTo(rows)[c.rows:]...)
+	if c.maxRepeat > 0 {
+		c.repeats = append(c.repeats, make([]byte, rows-c.rows)...)
+	}
+}
+
+func (c *parquetColumn) addLevels(defined, repeat byte) {
+	c.defined = append(c.defined, defined)
+	if c.maxRepeat > 0 {
+		c.repeats = append(c.repeats, repeat)
+	}
+}
+
+func (c *parquetColumn) add(r []byte, at int, repeat byte) int {
+	c.addLevels(c.maxDefined, repeat)
+	kind := c.stats.kind
+	if !kind.IsWord() {
+		value, next := row.Bytes(r, at)
+		if c.width == 0 {
+			c.plain = append(binary.LittleEndian.AppendUint32(c.plain, uint32(len(value))), value...)
+		} else {
+			c.stats.addBytes(value)
+			c.plain = c.appendFixed(c.plain, value)
+		}
+		return next
+	}
+	word, next := row.Word(r, at)
+	if kind == schema.Double || kind == schema.Float {
+		if c.stats.addFloat(word); kind == schema.Float {
+			word = uint64(narrow(word))
+		}
+	} else {
+		c.stats.addInt(int64(word))
+	}
+	c.plain = binary.LittleEndian.AppendUint64(c.plain, word)[:len(c.plain)+c.width]
+	return next
+}
+
+// appendFixed gives a fixed, a UUID or a decimal its plain form. Small decimals are integers.
+func (c *parquetColumn) appendFixed(dst, value []byte) []byte {
+	if c.physical == format.FixedLenByteArray {
+		return append(dst, value[len(value)-c.width:]...)
+	}
+	return binary.LittleEndian.AppendUint64(dst, binary.BigEndian.Uint64(value[8:]))[:len(dst)+c.width]
+}
+
+func (c *parquetColumn) endPage(e *pageEncoder, rows int) error {
+	c.addAbsent(rows)
+	c.rows, e.body = 0, e.body[:0]
+	if err := e.appendLevels(c.repeats, c.maxRepeat); err != nil {
+		return err
+	}
+	if err := e.appendLevels(c.defined, c.maxDefined); err != nil {
+		return err
+	}
+	encoding, known := format.Plain, len(c.dictionary.plain)
+	if c.physical == format.Boolean {
+		e.body = appendBits(e.body, c.plain)
+	} else if indexes, ok := c.dictionary.encode(e.indexes[:0], c.plain, c.width); ok {
+		var err error
+		if e.scratch, err = new(rle.DictionaryEncoding).EncodeInt32(e.scratch, indexes); err != nil {
+			return err
+		}
+		e.body, e.indexes, encoding = append(e.body, e.scratch...), indexes, format.RLEDictionary
+	} else {
+		e.body = append(e.body, c.plain...)
+	}
+	if c.width == 0 && encoding == format.RLEDictionary {
+		c.boundTexts(c.dictionary.plain[known:])
+	} else if c.width == 0 {
+		c.boundTexts(c.plain)
+	}
+	page, size, err := e.appendPage(c.chunk, e.body, format.PageHeader{
+		Type: format.DataPage,
+		DataPageHeader: thrift.New(format.DataPageHeader{
+			NumValues: int32(len(c.defined)), Encoding: encoding,
+			DefinitionLevelEncoding: format.RLE, RepetitionLevelEncoding: format.RLE,
+			Statistics: format.Statistics{NullCount: c.nulls()},
+		}),
+	})
+	c.chunk, c.uncompacted, c.levels = page, c.uncompacted+size, c.levels+int64(len(c.defined))
+	c.defined, c.repeats, c.plain = c.defined[:0], c.repeats[:0], c.plain[:0]
+	return err
+}
+
+// boundTexts adds the page to the statistics of a column of any length, by those of its values that
+// may be new to the chunk.
+func (c *parquetColumn) boundTexts(plain []byte) {
+	values := c.stats.values + int64(len(c.defined)) - c.nulls()
+	for len(plain) > 0 {
+		end := 4 + binary.LittleEndian.Uint32(plain)
+		c.stats.addBytes(plain[4:end])
+		plain = plain[end:]
+	}
+	c.stats.values = values
+}
+
+// dictionarySize estimates the dictionary page by compressing it, whenever it has doubled.
+func (c *parquetColumn) dictionarySize(e *pageEncoder) int64 {
+	d := &c.dictionary
+	if len(d.plain) > 2*d.measured {
+		e.scratch, _ = pageCodec.Encode(e.scratch, d.plain) // an error shows when the page is written
+		d.measured, d.ratio = len(d.plain), float64(len(e.scratch))/float64(len(d.plain))
+	}
+	return int64(d.ratio * float64(len(d.plain)))
+}
+
+// nulls counts those of the page being filled.
+func (c *parquetColumn) nulls() int64 {
+	return int64(len(c.defined) - bytes.Count(c.defined, []byte{c.maxDefined}))
+}
+
+func appendBits(dst, values []byte) []byte {
+	for ; len(values) > 0; values = values[min(8, len(values)):] {
+		var eight [8]byte
+		copy(eight[:], values)
+		// The product gathers the low bit of each byte in its top byte.
+		dst = append(dst, byte(binary.LittleEndian.Uint64(eight[:])*0x0102040810204080>>56))
+	}
+	return dst
+}
+
+func (c *parquetColumn) endChunk(e *pageEncoder, out *countingWriter) (format.ColumnMetaData, error) {
+	start := out.count
+	chunk := format.ColumnMetaData{
+		Type: c.physical, PathInSchema: c.path, Codec: format.Zstd, NumValues: c.levels,
+		Encoding: []format.Encoding{format.Plain, format.RLE}, Statistics: c.statistics(),
+	}
+	if c.dictionary.count > 0 {
+		page, size, err := e.appendPage(e.body[:0], c.dictionary.plain, format.PageHeader{
+			Type:                 format.DictionaryPage,
+			DictionaryPageHeader: thrift.New(format.DictionaryPageHeader{NumValues: int32(c.dictionary.count), Encoding: format.Plain}),
+		})
+		if err != nil {
+			return chunk, err
+		}
+		out.write(page)
+		c.uncompacted += size
+		chunk.DictionaryPageOffset, chunk.Encoding = start, append(chunk.Encoding, format.RLEDictionary)
+	}
+	chunk.DataPageOffset = out.count
+	out.write(c.chunk)
+	chunk.TotalCompressedSize, chunk.TotalUncompressedSize = out.count-start, c.uncompacted
+	c.total.merge(&c.stats)
+	c.chunk, c.dictionary, c.levels, c.uncompacted, c.stats = c.chunk[:0], dictionary{plain: c.dictionary.plain[:0]}, 0, 0, newStats(c.stats.kind)
+	return chunk, nil
+}
+
+// statistics gives a chunk exact bounds or none. With a NaN in it there are none, since engines
+// disagree on where NaN sorts.
+func (c *parquetColumn) statistics() format.Statistics {
+	const longestBound = 256
+	s := c.stats
+	statistics := format.Statistics{NullCount: c.levels - s.values}
+	switch {
+	case s.values == 0 || s.nans > 0 || len(s.least) > longestBound || len(s.most) > longestBound:
+	case s.kind.IsWord():
+		if s.kind == schema.Float || s.kind == schema.Double {
+			// Parquet wants a zero bound to cover both zeros.
+			negativeZero := orderFloat(math.MinInt64)
+			if s.low == 0 {
+				s.low = negativeZero
+			}
+			if s.high == negativeZero {
+				s.high = 0
+			}
+		}
+		statistics.MinValue, statistics.MaxValue = wordBound(s.kind, s.low), wordBound(s.kind, s.high)
+	case c.width > 0:
+		statistics.MinValue, statistics.MaxValue = c.appendFixed(nil, s.least), c.appendFixed(nil, s.most)
+	default:
+		statistics.MinValue, statistics.MaxValue = append([]byte{}, s.least...), append([]byte{}, s.most...)
+	}
+	return statistics
+}

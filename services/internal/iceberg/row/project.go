@@ -1,0 +1,54 @@
+package row
+
+import (
+	"slices"
+
+	"github.com/lakemill/lakemill/services/internal/iceberg/schema"
+)
+
+// Projection turns rows into those of a schema that has some of their fields, in the same order.
+type Projection struct {
+	from *schema.Field
+	// to has each child's index in the other struct, or -1. below is set for those that are structs.
+	to    []int
+	below []*Projection
+	// last is the index past which no field is wanted.
+	last int
+}
+
+// Project matches the fields of two structs by id. A list or a map is taken whole.
+func Project(from, to *schema.Field) *Projection {
+	p := &Projection{from: from, to: make([]int, len(from.Children)), below: make([]*Projection, len(from.Children)), last: -1}
+	for i, child := range from.Children {
+		if p.to[i] = slices.IndexFunc(to.Children, func(f *schema.Field) bool { return f.ID == child.ID }); p.to[i] < 0 {
+			continue
+		}
+		if p.last = i; child.Kind == schema.Struct {
+			p.below[i] = Project(child, to.Children[p.to[i]])
+		}
+	}
+	return p
+}
+
+// Append appends the wanted fields of the struct at the start of r.
+func (p *Projection) Append(dst, r []byte) []byte {
+	for index, at := Tag(r, 0); index >= 0 && index <= p.last; index, at = Tag(r, at) {
+		end := Skip(p.from.Children[index], r, at)
+		if below := p.below[index]; below != nil {
+			dst = below.Append(AppendTag(dst, p.to[index]), r[at:])
+		} else if p.to[index] >= 0 {
+			dst = append(AppendTag(dst, p.to[index]), r[at:end]...)
+		}
+		at = end
+	}
+	return append(dst, End)
+}
+
+// Value returns the bytes of the value at path, which leads through structs only, or nil for null.
+func Value(root *schema.Field, r []byte, path schema.Path) []byte {
+	at := Seek(root, r, path)
+	if at < 0 {
+		return nil
+	}
+	return r[at:Skip(path.Last(), r, at)]
+}

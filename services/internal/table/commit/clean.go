@@ -1,0 +1,119 @@
+package commit
+
+import (
+	"context"
+	"errors"
+	"strings"
+	"time"
+
+	"github.com/lakemill/lakemill/events"
+	"github.com/lakemill/lakemill/services/internal/iceberg/catalog"
+	"github.com/lakemill/lakemill/services/internal/platform/store"
+)
+
+// CleanFailed deletes the files of an owner's writes that never committed, as far as the policy
+// allows now. It returns how many of the owner's writes it had to leave for later.
+//
+// The policy and the clock only choose which writes to give up. What makes it safe is the order:
+// first commit a higher epoch, after which none of them can commit; then look which of them did.
+func (c *Committer) CleanFailed(ctx context.Context, owner string, policy Policy, now time.Time) (left int, err error) {
+	if policy.Cleaning == Never {
+		return 0, nil
+	}
+	prefix := owner + "-"
+	if owner == OwnerWriter {
+		// It also cleans up after the other shards, some of which may exist no more.
+		prefix = strings.TrimSuffix(owner, "0")
+	}
+	markers, err := c.Store.List(ctx, markerFolder(c.Table)+prefix)
+	if err != nil {
+		return 0, err
+	}
+	var dead []*Write
+	for _, object := range markers {
+		w, ok := parseWrite(object.Key)
+		if !ok {
+			continue
+		}
+		if policy.Cleaning == Lazy && now.Sub(object.Modified) <= policy.Heartbeat*time.Duration(policy.Misses) {
+			left++
+			continue
+		}
+		// A marker that a crash cut off says nothing, so the whole history is searched for its write.
+		var stored marker
+		if strings.HasSuffix(object.Key, ".json") {
+			if err := store.ReadRecord(ctx, c.Store, object.Key, &stored); errors.Is(err, store.ErrNotFound) {
+				continue
+			} else if err != nil {
+				return left, err
+			}
+		}
+		w.table, w.store, w.Sequence, w.found = c.Table, c.Store, stored.Sequence, object.Key
+		dead = append(dead, w)
+	}
+	if len(dead) == 0 {
+		return left, nil
+	}
+	head, err := c.fence(ctx, owner, policy, dead)
+	if errors.Is(err, catalog.ErrNoTable) {
+		// There is nowhere to put an epoch until the first commit.
+		return left + len(dead), nil
+	} else if err != nil || !head.GC() {
+		return left, err
+	}
+	for _, w := range dead {
+		w.uuid = head.UUID
+		landed, err := head.Landed(ctx, w.ID, w.Sequence)
+		// Files that may be live stay. If they are not, they are orphans.
+		if landed || errors.Is(err, catalog.ErrGap) {
+			err = c.Store.Delete(ctx, w.found)
+		} else if err == nil {
+			err = w.deleteFiles(ctx)
+		}
+		if err != nil {
+			return left, err
+		}
+	}
+	return left, nil
+}
+
+// fence returns a version after which none of the writes can commit.
+func (c *Committer) fence(ctx context.Context, owner string, policy Policy, writes []*Write) (*catalog.Table, error) {
+	var epochs map[string]int64
+	head, err := c.Amend(ctx, policy.Lock, func(head *catalog.Table, next *catalog.Metadata) (bool, error) {
+		state, err := StateOf(head)
+		if err != nil {
+			return false, err
+		}
+		epochs = map[string]int64{}
+		for _, w := range writes {
+			if state.Epochs[w.Owner] <= w.Epoch && head.Snapshot(w.ID) == nil {
+				epochs[w.Owner] = max(epochs[w.Owner], w.Epoch+1)
+			}
+		}
+		return len(epochs) > 0 && !head.Outside, state.Fenced(epochs).Store(next)
+	})
+	if err != nil || len(epochs) == 0 || !head.Outside {
+		return head, err
+	}
+	// An outside catalog cannot assert a property, so the epochs come with an empty snapshot.
+	write, err := c.NewWrite(head, owner, policy)
+	if err != nil {
+		return nil, err
+	}
+	defer write.End(ctx)
+	if err := write.Begin(ctx); err != nil {
+		return nil, err
+	}
+	return c.Commit(ctx, &Change{Write: write, Operation: Append, Origin: events.OriginUpkeep, Columns: head.Columns(), Spec: head.Spec(head.DefaultSpecID), Epochs: epochs})
+}
+
+// Unsettled returns the names of the table's writes that have a marker, as WriteOf gives them.
+func (c *Committer) Unsettled(ctx context.Context) (map[string]bool, error) {
+	markers, err := c.Store.List(ctx, markerFolder(c.Table))
+	names := map[string]bool{}
+	for _, object := range markers {
+		names[WriteOf(object.Key)] = true
+	}
+	return names, err
+}

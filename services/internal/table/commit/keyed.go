@@ -1,0 +1,111 @@
+package commit
+
+import (
+	"slices"
+
+	"github.com/apache/iceberg-go"
+
+	"github.com/lakemill/lakemill/events"
+	"github.com/lakemill/lakemill/services/internal/iceberg/catalog"
+	"github.com/lakemill/lakemill/services/internal/iceberg/partition"
+)
+
+// Keyed is what a commit to a keyed table adds to a change.
+type Keyed struct {
+	// Key has the field ids of the record key.
+	Key []int
+	// Rows counts the table's rows afterwards, which Iceberg's totals do not while there are delete files.
+	Rows int64
+	// DeletedFile is the name of the file of deleted keys, or "".
+	DeletedFile string
+	Truncated   bool
+	// Scoped is set if the equality deletes reach only the partitions of the change's spec. Global is
+	// otherwise their spec, if that is not the change's own.
+	Scoped bool
+	Global *partition.Spec
+}
+
+// DeletedFolder is where the deleted keys of a table lie.
+func DeletedFolder(table events.Table, tableID string) string {
+	return "_lakemill/deleted/" + catalog.Folder(table) + tableID + "/"
+}
+
+// DeletedKey names the write's file of deleted keys.
+func (w *Write) DeletedKey(suffix string) string {
+	return DeletedFolder(w.table, w.uuid) + w.name() + suffix
+}
+
+// Rows counts a snapshot's rows. That is exact unless an engine's delete files are part of it.
+func Rows(snapshot *catalog.Snapshot) int64 {
+	summary := snapshot.Summary()
+	if _, known := summary[SummaryLiveRows]; known {
+		return summary.Int(SummaryLiveRows)
+	}
+	return summary.Int("total-records")
+}
+
+// KeepsRows reports whether a snapshot has the same rows as its parent.
+func KeepsRows(summary catalog.Summary) bool {
+	files := summary.Int("added-data-files") + summary.Int("added-delete-files") + summary.Int("deleted-data-files") + summary.Int("removed-delete-files")
+	return summary["operation"] == Replace || summary[SummaryOrigin] != "" && summary[SummaryOrigin] != string(events.OriginOutside) && files == 0 && summary[SummaryDeletedFile]+summary[SummaryTruncated] == ""
+}
+
+// Since returns the snapshots of main after the one with an id, oldest first, or after none with -1.
+// It reports false if main does not lead back there within the metadata.
+func Since(head *catalog.Table, id int64) (line []*catalog.Snapshot, ok bool) {
+	for at := head.CurrentSnapshotID; at != id; {
+		snapshot := head.Snapshot(at)
+		if snapshot == nil {
+			return nil, false
+		}
+		if line, at = append(line, snapshot), -1; snapshot.ParentID != nil {
+			at = *snapshot.ParentID
+		}
+	}
+	slices.Reverse(line)
+	return line, true
+}
+
+// checkKeyed holds a keyed commit to the rows that it was merged with.
+func checkKeyed(head *catalog.Table, c *Change) error {
+	line, ok := Since(head, c.Write.snapshotID)
+	if !ok || slices.ContainsFunc(line, func(s *catalog.Snapshot) bool { return !KeepsRows(s.Summary()) }) {
+		return stale("its rows changed while the batch was merged")
+	}
+	if g := c.Keyed.Global; g != nil && len(head.Spec(g.ID).Fields) > 0 {
+		return stale("the partition spec %d means something else now", g.ID)
+	}
+	return nil
+}
+
+// OneSpec reports whether every data file in the manifests is of a spec.
+func OneSpec(manifests []iceberg.ManifestFile, id int) bool {
+	return !slices.ContainsFunc(manifests, func(m iceberg.ManifestFile) bool {
+		return m.ManifestContent() == iceberg.ManifestContentData && liveEntries(m) > 0 && int(m.PartitionSpecID()) != id
+	})
+}
+
+func (k *Keyed) apply(next *catalog.Metadata, state *State, after int64) {
+	if state.Key = k.Key; k.Truncated {
+		state.Truncated = after
+	}
+	if k.Global != nil && !slices.ContainsFunc(next.Specs, func(s partition.Spec) bool { return s.ID == k.Global.ID }) {
+		next.Specs = append(next.Specs, *k.Global)
+	}
+}
+
+func summarizeKeys(summary, parent catalog.Summary, k *Keyed) {
+	if k == nil {
+		if rows, known := parent[SummaryLiveRows]; known && KeepsRows(summary) {
+			summary[SummaryLiveRows] = rows
+		}
+		return
+	}
+	summary.Add(SummaryLiveRows, k.Rows)
+	if k.DeletedFile != "" {
+		summary[SummaryDeletedFile] = k.DeletedFile
+	}
+	if k.Truncated {
+		summary[SummaryTruncated] = "true"
+	}
+}

@@ -1,0 +1,127 @@
+package commit
+
+import (
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/lakemill/lakemill/events"
+	"github.com/lakemill/lakemill/services/internal/iceberg/catalog"
+	"github.com/lakemill/lakemill/services/internal/iceberg/partition"
+	"github.com/lakemill/lakemill/services/internal/iceberg/schema"
+)
+
+// A table's columns and partitions can come from lakemill or from an engine. Two properties tell which,
+// because what a user has declared is not lakemill's to change.
+const (
+	// inferredProperty has the field ids that lakemill gave out, as ranges such as "1-12,15-20".
+	inferredProperty = "lakemill.inferred"
+	// chosenProperty has the id of the partition spec that the settings asked for.
+	chosenProperty = "lakemill.chosen-spec"
+)
+
+// Declared returns a test for the fields that an engine made.
+func Declared(m *catalog.Metadata) func(id int) bool {
+	ranges, last := inferred(m), m.LastColumnID
+	return func(id int) bool {
+		return id <= last && !slices.ContainsFunc(ranges, func(r [2]int) bool { return r[0] <= id && id <= r[1] })
+	}
+}
+
+func inferred(m *catalog.Metadata) (ranges [][2]int) {
+	for text := range strings.SplitSeq(m.Properties[inferredProperty], ",") {
+		var r [2]int
+		if _, err := fmt.Sscanf(text, "%d-%d", &r[0], &r[1]); err == nil {
+			ranges = append(ranges, r)
+		}
+	}
+	return ranges
+}
+
+// inferThrough takes the field ids up to last.
+func inferThrough(m *catalog.Metadata, last int) {
+	if last <= m.LastColumnID {
+		return
+	}
+	ranges := inferred(m)
+	if n := len(ranges); n == 0 || ranges[n-1][1] != m.LastColumnID {
+		ranges = append(ranges, [2]int{m.LastColumnID + 1, 0})
+	}
+	ranges[len(ranges)-1][1], m.LastColumnID = last, last
+	var texts []string
+	for _, r := range ranges {
+		texts = append(texts, fmt.Sprintf("%d-%d", r[0], r[1]))
+	}
+	m.Properties[inferredProperty] = strings.Join(texts, ",")
+}
+
+func applySchema(next *catalog.Metadata, c *Change) {
+	current := next.SchemaByID(next.CurrentSchemaID)
+	if current != nil && current.Root.Covers(c.Columns) {
+		return
+	}
+	stored := schema.Stored{Root: c.Columns.Clone()}
+	for path := range stored.Root.All() {
+		path.Last().Was = 0
+	}
+	if current != nil {
+		stored.IdentifierIDs = current.IdentifierIDs
+	}
+	for _, known := range next.Schemas {
+		stored.ID = max(stored.ID, known.ID+1)
+	}
+	next.Schemas, next.CurrentSchemaID = append(next.Schemas, catalog.NewSchema(stored)), stored.ID
+	inferThrough(next, c.LastColumnID)
+}
+
+// keepsSpec reports whether the default spec stays when the settings name no partitions. It does unless
+// it came from settings that are gone.
+func keepsSpec(m *catalog.Metadata) bool {
+	return len(m.Specs) > 0 && m.Properties[chosenProperty] != strconv.Itoa(m.DefaultSpecID)
+}
+
+// SpecFor returns the spec for new files: that of the terms from the settings, or with none the one
+// that the table declares. columns and known may be ahead of the metadata.
+func SpecFor(m *catalog.Metadata, terms []partition.Term, columns *schema.Field, known []partition.Spec) (partition.Spec, error) {
+	if len(terms) == 0 && keepsSpec(m) {
+		return m.Spec(m.DefaultSpecID), nil
+	}
+	return partition.Bind(terms, columns, known)
+}
+
+func applySpec(next *catalog.Metadata, c *Change) {
+	if !slices.ContainsFunc(next.Specs, func(s partition.Spec) bool { return s.ID == c.Spec.ID }) {
+		next.Specs = append(next.Specs, c.Spec)
+	}
+	for _, field := range c.Spec.Fields {
+		next.LastPartitionID = max(next.LastPartitionID, field.ID)
+	}
+	if c.Origin != events.OriginWriter {
+		return
+	}
+	if next.DefaultSpecID = c.Spec.ID; c.SpecChosen {
+		next.Properties[chosenProperty] = strconv.Itoa(c.Spec.ID)
+	} else {
+		delete(next.Properties, chosenProperty)
+	}
+}
+
+func checkSpec(head *catalog.Table, c *Change) error {
+	if c.Origin == events.OriginWriter && !c.SpecChosen && keepsSpec(head.Metadata) && c.Spec.ID != head.DefaultSpecID {
+		return stale("it has another partition spec now")
+	}
+	for _, other := range head.Specs {
+		if other.ID == c.Spec.ID && !slices.Equal(other.Fields, c.Spec.Fields) {
+			return stale("the partition spec %d means something else now", c.Spec.ID)
+		}
+		for _, field := range c.Spec.Fields {
+			if slices.ContainsFunc(other.Fields, func(f partition.Field) bool {
+				return f.ID == field.ID && (f.SourceID != field.SourceID || f.Transform != field.Transform)
+			}) {
+				return stale("the partition field %d means something else now", field.ID)
+			}
+		}
+	}
+	return nil
+}

@@ -1,0 +1,118 @@
+package commit
+
+import (
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/lakemill/lakemill/services/internal/iceberg/catalog"
+	"github.com/lakemill/lakemill/services/internal/platform/store"
+)
+
+// StateProperty is the table property that holds State. No expiry of snapshots removes a property.
+const StateProperty = "lakemill.state"
+
+// State is what lakemill keeps in a table's metadata, and so changes atomically with it.
+type State struct {
+	// Positions change only together with a new snapshot.
+	Positions []Position `json:"positions"`
+	// Epochs fence writes, by owner. A write can commit only under its owner's current epoch.
+	Epochs map[string]int64 `json:"epochs,omitempty"`
+	// Announced is a sequence number up to which every commit is known to have been announced.
+	Announced int64 `json:"announced"`
+	// Retired is the sequence number up to which the snapshots' rejects have been replayed.
+	Retired int64 `json:"retired,omitempty"`
+	// Key has the field ids of a keyed table's key, and Truncated the sequence number that its last truncate followed.
+	Key       []int `json:"key,omitempty"`
+	Truncated int64 `json:"truncated,omitempty"`
+	// LastMinor and LastFull are when upkeep last made such a run, or when the table was created.
+	LastMinor time.Time `json:"lastMinor"`
+	LastFull  time.Time `json:"lastFull"`
+	// FullSequence is the sequence number of the last full rewrite's last commit.
+	FullSequence int64 `json:"fullSequence,omitempty"`
+}
+
+// Position says that every message of a stream that matches a filter, up to a sequence, is in the
+// table or its rejects.
+type Position struct {
+	Stream string `json:"stream"`
+	// Created and Time, which is that of the message at Sequence, tell whether a stream of this name
+	// is still the one that was read.
+	Created  time.Time `json:"created"`
+	Filter   string    `json:"filter"`
+	Sequence uint64    `json:"sequence"`
+	Time     time.Time `json:"time"`
+}
+
+func (p Position) equal(other Position) bool {
+	return p.Stream == other.Stream && p.Filter == other.Filter && p.Sequence == other.Sequence &&
+		p.Created.Equal(other.Created) && p.Time.Equal(other.Time)
+}
+
+// StateOf reads a table's state.
+func StateOf(table *catalog.Table) (State, error) {
+	var state State
+	stored, ok := table.Properties[StateProperty]
+	if !ok {
+		return state, nil
+	}
+	err := store.DecodeRecord([]byte(stored), "the property "+StateProperty+" of "+string(table.Name), &state)
+	return state, err
+}
+
+// Foreign reports whether a table is in an outside catalog, and lakemill has never committed to it.
+func Foreign(table *catalog.Table) bool {
+	return table.Outside && table.Properties[StateProperty] == ""
+}
+
+// Fenced returns the state with no epoch below the given ones.
+func (s State) Fenced(epochs map[string]int64) State {
+	raised := map[string]int64{}
+	maps.Copy(raised, s.Epochs)
+	for owner, epoch := range epochs {
+		raised[owner] = max(raised[owner], epoch)
+	}
+	s.Epochs = raised
+	return s
+}
+
+// Store writes the state into metadata.
+func (s State) Store(metadata *catalog.Metadata) error {
+	data, err := store.EncodeRecord(s)
+	metadata.Properties[StateProperty] = string(data)
+	return err
+}
+
+// Position returns the position for a filter on one life of a stream. If there is none, its Sequence is 0.
+func (s State) Position(stream string, created time.Time, filter string) Position {
+	none := Position{Stream: stream, Created: created, Filter: filter}
+	if at := slices.IndexFunc(s.Positions, none.samePlace); at >= 0 {
+		return s.Positions[at]
+	}
+	return none
+}
+
+func (p Position) samePlace(other Position) bool {
+	return p.Stream == other.Stream && p.Filter == other.Filter && p.Created.Equal(other.Created)
+}
+
+// Moved returns the state with the moves made. It keeps the positions on a stream's last few other
+// lives, since one of them may be the stream of a second job that shares the warehouse.
+func (s State) Moved(moves []Move) State {
+	const otherLives = 4
+	s.Positions = slices.Clone(s.Positions)
+	for _, move := range moves {
+		s.Positions = slices.DeleteFunc(s.Positions, move.To.samePlace)
+		var lives []int
+		for i, p := range s.Positions {
+			if p.Stream == move.To.Stream && p.Filter == move.To.Filter {
+				lives = append(lives, i)
+			}
+		}
+		if len(lives) > otherLives {
+			s.Positions = slices.Delete(s.Positions, lives[0], lives[0]+1)
+		}
+		s.Positions = append(s.Positions, move.To)
+	}
+	return s
+}

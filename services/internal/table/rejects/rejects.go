@@ -1,0 +1,109 @@
+// Package rejects stores what could not become a row. A reject file counts only once a snapshot
+// names it, so a reject is committed exactly once, together with the rest of its batch.
+package rejects
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/lakemill/lakemill/services/internal/iceberg/catalog"
+	"github.com/lakemill/lakemill/services/internal/platform/store"
+	"github.com/lakemill/lakemill/services/internal/table/commit"
+)
+
+// Reject is a message, or one event of it, as it came.
+type Reject struct {
+	Stream   string              `json:"stream"`
+	Sequence uint64              `json:"sequence"`
+	Subject  string              `json:"subject"`
+	Time     time.Time           `json:"time"`
+	Headers  map[string][]string `json:"headers,omitempty"`
+	Reason   string              `json:"reason"`
+	Body     []byte              `json:"body"`
+}
+
+// Put stores a write's reject file.
+func Put(ctx context.Context, files store.Store, write *commit.Write, rejects []Reject) error {
+	data, err := store.EncodeRecord(rejects)
+	if err != nil {
+		return err
+	}
+	return files.Put(ctx, write.RejectKey(), store.Bytes(data))
+}
+
+// Files calls each with every reject file of a table that is neither replayed nor expired, oldest first.
+func Files(ctx context.Context, table *catalog.Table, each func(*catalog.Snapshot, []Reject) error) error {
+	return rejecting(ctx, table, 0, func(snapshot *catalog.Snapshot) error {
+		rejects, err := read(ctx, table, snapshot)
+		if rejects == nil {
+			return err
+		}
+		return each(snapshot, rejects)
+	})
+}
+
+// rejecting calls each with the snapshots after a sequence number that have rejects not yet replayed.
+func rejecting(ctx context.Context, table *catalog.Table, after int64, each func(*catalog.Snapshot) error) error {
+	state, err := commit.StateOf(table)
+	if err != nil {
+		return err
+	}
+	return table.History(ctx, max(after, state.Retired), func(snapshot *catalog.Snapshot, _ *catalog.Schema) (bool, error) {
+		if snapshot.Summary()[commit.SummaryRejectFile] == "" {
+			return true, nil
+		}
+		return true, each(snapshot)
+	})
+}
+
+// read gives nothing for a file that has expired.
+func read(ctx context.Context, table *catalog.Table, snapshot *catalog.Snapshot) (rejects []Reject, err error) {
+	err = store.ReadRecord(ctx, table.Files(), commit.RejectFolder(table.Name)+snapshot.Summary()[commit.SummaryRejectFile], &rejects)
+	if err != nil && !errors.Is(err, store.ErrNotFound) {
+		return nil, err
+	}
+	return rejects, nil
+}
+
+// Latest returns up to so many rejects of the table's last thousand commits, newest first.
+func Latest(ctx context.Context, table *catalog.Table, most int) (latest []Reject, err error) {
+	var snapshots []*catalog.Snapshot
+	if commit.AllRejected(table.Metadata) > 0 {
+		err = rejecting(ctx, table, table.LastSequence-1000, func(s *catalog.Snapshot) error { snapshots = append(snapshots, s); return nil })
+	}
+	for i := len(snapshots) - 1; i >= max(len(snapshots)-most, 0) && len(latest) < most && err == nil; i-- {
+		var rejects []Reject
+		rejects, err = read(ctx, table, snapshots[i])
+		slices.Reverse(rejects)
+		latest = append(latest, rejects[:min(len(rejects), most-len(latest))]...)
+	}
+	return latest, err
+}
+
+// List calls each with every reject of those files.
+func List(ctx context.Context, table *catalog.Table, each func(Reject) error) error {
+	return Files(ctx, table, func(_ *catalog.Snapshot, rejects []Reject) (err error) {
+		for i := 0; i < len(rejects) && err == nil; i++ {
+			err = each(rejects[i])
+		}
+		return err
+	})
+}
+
+// Expire deletes the reject files that are older than keep, but for those of writes under way.
+func Expire(ctx context.Context, committer *commit.Committer, keep time.Duration) error {
+	objects, err := committer.Store.List(ctx, commit.RejectFolder(committer.Table))
+	objects = slices.DeleteFunc(objects, func(o store.Object) bool { return time.Since(o.Modified) < keep })
+	if err != nil || len(objects) == 0 {
+		return err
+	}
+	unsettled, err := committer.Unsettled(ctx)
+	for _, object := range objects {
+		if err == nil && !unsettled[commit.WriteOf(object.Key)] {
+			err = committer.Store.Delete(ctx, object.Key)
+		}
+	}
+	return err
+}

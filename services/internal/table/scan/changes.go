@@ -1,0 +1,69 @@
+package scan
+
+import (
+	"context"
+	"slices"
+
+	"github.com/lakemill/lakemill/services/internal/iceberg/catalog"
+	"github.com/lakemill/lakemill/services/internal/iceberg/row"
+	"github.com/lakemill/lakemill/services/internal/iceberg/schema"
+	"github.com/lakemill/lakemill/services/internal/table/commit"
+	"github.com/lakemill/lakemill/services/internal/table/deleted"
+)
+
+// DeletedColumn marks a delete, in an event and in what Changes gives.
+const DeletedColumn = "_hoodie_is_deleted"
+
+// NewFiles returns the files with the rows that a commit took in. Files that it only rewrote keep an
+// older sequence number.
+func NewFiles(ctx context.Context, table *catalog.Table, snapshot *catalog.Snapshot) ([]catalog.File, error) {
+	if snapshot.Summary()["operation"] == commit.Replace {
+		return nil, nil
+	}
+	files, err := table.AddedFiles(ctx, snapshot)
+	return slices.DeleteFunc(files, func(f catalog.File) bool { return f.Sequence != snapshot.Sequence || !f.IsData() }), err
+}
+
+// ChangeSchema is that of the rows which Changes gives. written is the snapshot's own.
+func ChangeSchema(snapshot *catalog.Snapshot, written *schema.Field) *schema.Field {
+	if _, deletes := deleted.Of(snapshot); !deletes && snapshot.Summary()[commit.SummaryTruncated] == "" {
+		return written
+	}
+	root := written.Clone()
+	root.Children = append(root.Children, &schema.Field{ID: -1, Name: DeletedColumn, Type: schema.Type{Kind: schema.Boolean}})
+	return root
+}
+
+// Changes calls each with what a commit did: first the keys that it deleted, marked, and then the rows
+// that it took in. After a truncate, every row that the table had counts as deleted.
+func Changes(ctx context.Context, table *catalog.Table, snapshot *catalog.Snapshot, written *schema.Field, each func(row []byte) error) error {
+	var marked []byte
+	gone := func(r []byte) error {
+		marked = append(row.AppendWord(row.AppendTag(append(marked[:0], r[:len(r)-1]...), len(written.Children)), 1), row.End)
+		return each(marked)
+	}
+	if snapshot.Summary()[commit.SummaryTruncated] != "" {
+		before, err := table.RemovedFiles(ctx, snapshot)
+		if err == nil {
+			err = Files(ctx, table, before, written, gone)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	if file, ok := deleted.Of(snapshot); ok {
+		if err := deleted.Read(ctx, table, file, written, func(key deleted.Key) error {
+			if key.Existed {
+				return gone(key.Row)
+			}
+			return nil
+		}); err != nil {
+			return err
+		}
+	}
+	files, err := NewFiles(ctx, table, snapshot)
+	if err != nil {
+		return err
+	}
+	return Files(ctx, table, files, written, each)
+}

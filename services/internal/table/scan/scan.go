@@ -1,0 +1,87 @@
+// Package scan reads a table's rows.
+package scan
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/lakemill/lakemill/services/internal/iceberg/catalog"
+	"github.com/lakemill/lakemill/services/internal/iceberg/datafile"
+	"github.com/lakemill/lakemill/services/internal/iceberg/schema"
+	"github.com/lakemill/lakemill/services/internal/platform/fault"
+	"github.com/lakemill/lakemill/services/internal/platform/store"
+)
+
+// DamageError says that one file of a table is missing or cannot be read as what it should be.
+type DamageError struct {
+	Path string
+	Err  error
+}
+
+func (e *DamageError) Error() string { return e.Err.Error() }
+func (e *DamageError) Unwrap() error { return e.Err }
+
+// File calls each with every row that one file stores, deleted or not, as a row of root. A row is
+// valid only during its call.
+func File(ctx context.Context, table *catalog.Table, file catalog.File, root *schema.Field, each func(row []byte) error) error {
+	path := file.FilePath()
+	key, err := table.Key(path)
+	if err != nil {
+		return err
+	}
+	root, err = withFormerIDs(ctx, table, file, root)
+	if err != nil {
+		return err
+	}
+	var rows int64
+	var stopped error
+	err = datafile.Read(file.Format(), store.ReaderAt(ctx, table.Files(), key, file.FileSizeBytes()), root, func(row []byte) error {
+		if rows++; rows%4096 == 0 && ctx.Err() != nil {
+			stopped = ctx.Err()
+		} else {
+			stopped = each(row)
+		}
+		return stopped
+	})
+	if stopped != nil || errors.Is(err, datafile.ErrRounded) {
+		return err
+	}
+	if err == nil && rows != file.Count() {
+		err = fmt.Errorf("it has %d rows, and the table's metadata says %d", rows, file.Count())
+	}
+	if _, fromStore := errors.AsType[*store.ReadError](err); err != nil && !fromStore {
+		err = catalog.Damaged(path, err)
+	}
+	return asDamage(file, err)
+}
+
+// asDamage makes a DamageError of an error from reading a file, unless the cause is trouble with the store.
+func asDamage(file catalog.File, err error) error {
+	path := file.FilePath()
+	_, fromStore := errors.AsType[*store.ReadError](err)
+	switch {
+	case err == nil:
+		return nil
+	case errors.Is(err, store.ErrNotFound):
+		return &DamageError{path, fault.Lastingf("restore the file from a backup", "%s is missing: %w", path, store.ErrNotFound)}
+	case fromStore && !errors.Is(err, store.ErrTooShort):
+		return err
+	}
+	return &DamageError{path, err}
+}
+
+// Files reads the data files among files in turn, less the rows that the delete files among them
+// delete.
+func Files(ctx context.Context, table *catalog.Table, files []catalog.File, root *schema.Field, each func(row []byte) error) error {
+	deletes := NewDeletes(table, files)
+	for _, file := range files {
+		if !file.IsData() {
+			continue
+		}
+		if err := deletes.File(ctx, file, root, each); err != nil {
+			return err
+		}
+	}
+	return nil
+}
