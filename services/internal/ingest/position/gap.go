@@ -3,6 +3,8 @@ package position
 import (
 	"context"
 	"fmt"
+	"maps"
+	"slices"
 	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
@@ -41,13 +43,30 @@ func (g Grace) Dropped(info *jetstream.StreamInfo) uint64 {
 	return min(g.Through, max(info.State.FirstSeq, 1)-1)
 }
 
-// applyGraces moves each beginning that is in its grace over what the stream has dropped meanwhile.
-func (s *Start) applyGraces() {
+// applyGraces moves each filter that is in a grace over what the stream has dropped meanwhile. ofScan is the stored
+// scan's grace. The start's own then covers only what all of its filters can do without.
+func (s *Start) applyGraces(ofScan Grace) {
+	// utmost is the start as it would be if the stream dropped all that the graces allow.
+	utmost := *s
+	utmost.beginnings, utmost.scanned = slices.Clone(s.beginnings), maps.Clone(s.scanned)
+	var ends []time.Time
 	for i, b := range s.beginnings {
 		if b.Grace.holds(s.Info) {
 			s.beginnings[i].through = max(b.through, b.Grace.Dropped(s.Info))
-			s.Grace = b.Grace
+			utmost.beginnings[i].through = max(b.through, b.Grace.Through)
+			ends = append(ends, b.Grace.Until)
 		}
+	}
+	if ofScan.holds(s.Info) {
+		for filter, through := range s.scanned {
+			s.scanned[filter] = max(through, ofScan.Dropped(s.Info))
+			utmost.scanned[filter] = max(through, ofScan.Through)
+		}
+		ends = append(ends, ofScan.Until)
+	}
+	if len(ends) > 0 {
+		utmost.settle()
+		s.Grace = Grace{Through: utmost.After, Until: slices.MinFunc(ends, time.Time.Compare)}
 	}
 }
 

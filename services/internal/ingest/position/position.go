@@ -140,13 +140,17 @@ func Resume(ctx context.Context, b *bus.Bus, files store.Reader, table events.Ta
 	}
 	start.settle()
 	start.base = start.After
-	if err := start.addScan(ctx, stream, files, table); err != nil {
+	scanned, err := readScan(ctx, files, table, input.Stream)
+	if err != nil {
+		return nil, err
+	}
+	if err := start.addScan(ctx, stream, scanned); err != nil {
 		return nil, err
 	}
 	if err := start.skipEarly(ctx, stream); err != nil {
 		return nil, err
 	}
-	start.applyGraces()
+	start.applyGraces(scanned.Grace)
 	start.settle()
 	return start, nil
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/lakemill/lakemill/services/internal/platform/bus/bustest"
 	"github.com/lakemill/lakemill/services/internal/platform/store"
 	"github.com/lakemill/lakemill/services/internal/platform/store/storetest"
+	"github.com/lakemill/lakemill/services/internal/platform/subject"
 	"github.com/lakemill/lakemill/services/internal/table/commit"
 )
 
@@ -211,5 +212,37 @@ func TestAFilteredMirrorHasAGapOnlyAtItsLimits(t *testing.T) {
 		c.config.Mirror = &jetstream.StreamSource{FilterSubject: "s.a"}
 		info := &jetstream.StreamInfo{Config: c.config, State: jetstream.StreamState{Msgs: 10, Bytes: 1000}, TimeStamp: now}
 		require.Equal(t, c.want, mayHaveDropped(info, now.Add(-time.Minute)), name)
+	}
+}
+
+func TestTheGraceOfANewFilterExcusesNoOthersGap(t *testing.T) {
+	w := newWorld(t)
+	w.resume(reading(false, "s.a"))
+	w.publish("s.a", 10)
+	w.trimBelow(4)
+	require.ErrorContains(t, gapOf(w.resume(reading(false, "s.a", "s.b"))), "from sequence 1 to 3")
+}
+
+func TestRoutedMessagesThatGoBeforeTheFirstListingAreReported(t *testing.T) {
+	for trimmedAfterTheSetting, want := range map[bool]string{true: "dropped sequences 1 to 3", false: ""} {
+		w := newWorld(t)
+		routes, err := subject.ParseRoutes("s.{x} -> a.{x}")
+		require.NoError(t, err)
+		s, watch := Source{Stream: "S", Routes: routes}, RouteWatch{Decider: &Decider{Bus: w.bus, Store: w.files}}
+		w.publish("s.b", 3)
+		if trimmedAfterTheSetting {
+			require.NoError(t, watch.Decider.Settings(t.Context(), ofRoutes, s))
+		}
+		w.trimBelow(4)
+		require.NoError(t, watch.Decider.Settings(t.Context(), ofRoutes, s))
+
+		info, err := w.bus.Stream("S").Info(t.Context())
+		require.NoError(t, err)
+		require.NoError(t, watch.Listed(t.Context(), s, info, nil))
+		require.NoError(t, watch.Save(t.Context(), time.Hour))
+		warning, err := RouteWarning(t.Context(), w.files, s)
+		require.NoError(t, err)
+		require.Equal(t, want == "", warning == "", warning)
+		require.Contains(t, warning, want)
 	}
 }

@@ -123,14 +123,40 @@ func (w *RouteWatch) Listed(ctx context.Context, s Source, info *jetstream.Strea
 	if err != nil {
 		return err
 	}
-	if watched > 0 && info.State.FirstSeq > watched+1 && mayHaveDropped(info, record.Through.Mark.Time) {
-		record.Unseen = &unseen{First: watched + 1, Last: info.State.FirstSeq - 1, At: info.TimeStamp}
+	if info.State.FirstSeq > watched+1 && mayHaveDropped(info, record.Through.Mark.Time) {
+		begun, err := w.routesBegin(ctx, s, info)
+		if err != nil {
+			return err
+		}
+		if first := max(watched, begun) + 1; first < info.State.FirstSeq {
+			record.Unseen = &unseen{First: first, Last: info.State.FirstSeq - 1, At: info.TimeStamp}
+		}
 	}
 	record.Through = Anchor{Created: info.Created, Mark: End(info)}
 	w.mu.Lock()
 	w.stream, w.record = s.Stream, record
 	w.mu.Unlock()
 	return nil
+}
+
+// routesBegin returns the sequence up to which no route takes a message.
+func (w *RouteWatch) routesBegin(ctx context.Context, s Source, info *jetstream.StreamInfo) (uint64, error) {
+	if err := w.Decider.Settings(ctx, ofRoutes, s); err != nil {
+		return 0, err
+	}
+	record, _, err := storedBeginnings(ofRoutes, s.Stream).Load(ctx, w.Decider.Store, -1)
+	if err != nil {
+		return 0, err
+	}
+	start := &Start{Input: Input{s.Stream, namedFilters(s)}, Info: info}
+	for _, b := range record.Filters {
+		if err := start.addBeginning(ctx, w.Decider.Bus.Stream(s.Stream), b); err != nil {
+			return 0, err
+		}
+	}
+	start.applyGraces(Grace{})
+	start.settle()
+	return start.After, nil
 }
 
 func (w *RouteWatch) decideNew(ctx context.Context, s Source, routed map[events.Table][]string, watched uint64) error {
@@ -166,6 +192,10 @@ func (w *RouteWatch) Save(ctx context.Context, interval time.Duration) error {
 	w.mu.Lock()
 	stream, record := w.stream, w.record
 	w.mu.Unlock()
+	// status learns of unseen messages from the stored record, so news of them waits only a moment.
+	if record.Unseen != w.saved.Unseen {
+		interval = min(interval, time.Second)
+	}
 	if stream == "" || record.Through.Mark.Sequence == 0 || record == w.saved || time.Since(w.savedAt) < interval {
 		return nil
 	}

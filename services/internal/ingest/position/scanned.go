@@ -54,18 +54,10 @@ func (r scan) locate(ctx context.Context, stream bus.Stream, info *jetstream.Str
 	return r.Through, nil
 }
 
-func (s *Start) addScan(ctx context.Context, stream bus.Stream, files store.Reader, table events.Table) error {
-	record, err := readScan(ctx, files, table, s.Stream)
-	if err != nil {
-		return err
-	}
+func (s *Start) addScan(ctx context.Context, stream bus.Stream, record scan) error {
 	through, err := record.locate(ctx, stream, s.Info)
 	if err != nil || through == 0 {
 		return err
-	}
-	if record.Grace.holds(s.Info) {
-		s.Grace = record.Grace
-		through = max(through, record.Grace.Dropped(s.Info))
 	}
 	for _, filter := range record.Filters {
 		if s.reach(filter) < record.Position {
