@@ -35,7 +35,7 @@ func (w *writer) flush(ctx context.Context, subject string, request events.Flush
 		return events.FlushReply{}, bus.ErrNotMine
 	}
 	var reply events.FlushReply
-	if !w.gate.Phase().Halted {
+	if !w.gate.Confirmed(ctx).Halted {
 		// What was set before the flush must hold for what it commits.
 		_ = w.config.Refresh(ctx)
 		var s *settings.Table

@@ -30,7 +30,7 @@ func (w *writer) takeOrder(ctx context.Context, subject string, asked order.Orde
 	if err != nil {
 		return order.Report{}, fault.New(fault.Lasting, err, "")
 	}
-	if phase := w.gate.Phase(); phase.Halted {
+	if phase := w.gate.Confirmed(ctx); phase.Halted {
 		return order.Report{Done: true, Halted: true, Error: phase.Reason}, nil
 	}
 	_ = w.config.Refresh(ctx) // what was set before the order must hold for it

@@ -41,6 +41,15 @@ func (g *Gate) Phase() Phase {
 	return g.phase
 }
 
+// Confirmed is Phase for answering a request. A user who has just resumed the job can be quicker than the event
+// of it, so a halt counts only once the bus has been asked again.
+func (g *Gate) Confirmed(ctx context.Context) Phase {
+	if g.Phase().Halted {
+		g.learn(Announced(ctx, g.Bus))
+	}
+	return g.Phase()
+}
+
 func (g *Gate) learn(phase Phase) {
 	g.mu.Lock()
 	later := phase.After(g.phase)

@@ -59,3 +59,17 @@ func TestNoWorkBeginsWhileTheJobIsHalted(t *testing.T) {
 		return nil
 	}))
 }
+
+func TestARequestJustAfterAResumeIsNotRefused(t *testing.T) {
+	gate := newGate(t)
+	halt(t, gate)
+	ctx, stop := context.WithCancel(t.Context())
+	require.NoError(t, gate.Guard(ctx, stop, nil))
+	require.True(t, gate.Confirmed(t.Context()).Halted)
+
+	// The gate no longer follows the events, as if this one were still on its way.
+	_, err := gate.Bus.JS.Publish(t.Context(), events.ResumedSubject, []byte(`{"run":1}`))
+	require.NoError(t, err)
+	require.True(t, gate.Phase().Halted)
+	require.False(t, gate.Confirmed(t.Context()).Halted)
+}

@@ -32,7 +32,7 @@ func (s *Shop) Serve(group *bus.Group, keeper func(events.Table) (*Keeper, bool)
 		if err != nil {
 			return report, fault.New(fault.Lasting, err, "")
 		}
-		if phase := s.gate.Phase(); phase.Halted {
+		if phase := s.gate.Confirmed(ctx); phase.Halted {
 			return order.Report{Done: true, Halted: true, Error: phase.Reason}, nil
 		}
 		_ = s.config.Refresh(ctx) // what was set before the order must hold for it
