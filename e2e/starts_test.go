@@ -64,6 +64,17 @@ func TestAFurtherSubjectLeavesTheOthersWhereTheyAre(t *testing.T) {
 	}
 }
 
+func TestAStartThatComesTooLateSaysSo(t *testing.T) {
+	t.Parallel()
+	j := newJob(t)
+	j.ordersStream(jetstream.StreamConfig{})
+	j.start("config-resolver")
+	const notice = "where a.b started on the stream ORDERS is decided"
+	first := j.fails(0, []string{"config", "set", readsOrders, fromNew})
+	require.NotContains(t, first.stdout+first.stderr, notice)
+	j.fails(0, []string{"config", "set", "table.a.b.lakemill.source.start=all"}, notice)
+}
+
 func TestNewMeansTheMomentOfTheSetting(t *testing.T) {
 	t.Parallel()
 	for name, hinder := range map[string]func(j *job) (mend func()){

@@ -70,10 +70,15 @@ func (r *resolver) update(ctx context.Context, dryRun bool, edit func(*document)
 		if outcome.Revision = current.number; errors.Is(err, settings.ErrInvalid) {
 			return config.Outcome{Refused: err.Error(), Revision: current.number}, nil
 		}
+		if err != nil {
+			return outcome, err
+		}
+		sources, err := sourceChanges(current.Entries, next.Entries)
+		outcome.Notices = append(outcome.Notices, startNotices(sources)...)
 		if err != nil || dryRun || next.equal(current.document) {
 			return outcome, err
 		}
-		if err := r.decideBeginnings(ctx, current.Entries, next.Entries); err != nil {
+		if err := r.decideBeginnings(ctx, sources); err != nil {
 			return config.Outcome{}, err
 		}
 		if err := stored.Save(ctx, r.Store, current.number, next); errors.Is(err, store.ErrExists) {
