@@ -74,7 +74,8 @@ func printAudit(report *audit.Report) {
 	for _, r := range report.Unjudged {
 		say("not judged: %s; %s", describeRange(r), r.Reason)
 	}
-	summary := fmt.Sprintf("%s: %s still on its streams, %d missing", report.Table, counted(int64(report.Messages), "committed message"), report.Missing)
+	held := counted(int64(report.Messages), "message")
+	summary := fmt.Sprintf("%s: its position is past %s that its streams still hold; %d missing", report.Table, held, report.Missing)
 	if len(report.Unjudged) > 0 {
 		summary += ", " + counted(int64(len(report.Unjudged)), "range") + " not judged"
 	}

@@ -65,7 +65,8 @@ type writer struct {
 // run works as a member of the named group of replicas.
 func run(ctx context.Context, env service.Env, groupName string, tuning tuning) error {
 	w := &writer{
-		census: newCensus(tuning.mostTables), tuning: tuning, Env: env, config: config.NewFollower(env.Bus, env.Log), gate: &job.Gate{Bus: env.Bus, Store: env.Store, Log: env.Log},
+		census: newCensus(tuning.mostTables), tuning: tuning, Env: env,
+		config: config.NewFollower(env.Bus, env.Log), gate: &job.Gate{Bus: env.Bus, Store: env.Store, Log: env.Log},
 		memory: newMemory(env.Memory), encoders: make(chan struct{}, runtime.GOMAXPROCS(0)),
 	}
 	w.decider = &position.Decider{Bus: env.Bus, Store: env.Store}

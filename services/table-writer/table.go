@@ -92,7 +92,9 @@ func newTable(w *writer, name events.Table, shard int) *table {
 }
 
 func (w *writer) newReporter(name events.Table, shard int) *health.Reporter {
-	return &health.Reporter{Bus: w.Bus, Log: w.Log, Gate: w.gate, Gauge: w.metrics.state, Table: name, Origin: events.OriginWriter, Shard: shard}
+	return &health.Reporter{
+		Bus: w.Bus, Log: w.Log, Gate: w.gate, Gauge: w.metrics.state, Table: name, Origin: events.OriginWriter, Shard: shard,
+	}
 }
 
 // errNewSettings ends an attempt, also for an order or a new subject. What it had in hand is read again, under the new settings.

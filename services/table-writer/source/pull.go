@@ -204,7 +204,8 @@ func (p *puller) ended(status *nats.Msg, f *feed, due, count int) error {
 	case "408 Interest Expired", "409 Consumer Deleted", "409 Leadership Change", "409 Server Shutdown":
 		return p.lost(description)
 	default:
-		return fault.New(fault.Passing, fmt.Errorf("the server answered a pull on the stream %s with the status %s %q", p.stream, code, description),
+		unknown := fmt.Errorf("the server answered a pull on the stream %s with the status %s %q", p.stream, code, description)
+		return fault.New(fault.Passing, unknown,
 			"if that names a limit of the server or the account, raise it; otherwise report it as a bug in lakemill")
 	}
 	// The server says how many it did not send. That shows the loss of a pull's last messages, which no later one may reveal.

@@ -30,7 +30,9 @@ func End(info *jetstream.StreamInfo) Mark {
 
 // locate returns the sequence up to which the mark stands for the messages that match a filter. That is the
 // mark's own, unless tailLost: then the stream has lost messages that it had when the mark was made.
-func (m Mark) locate(ctx context.Context, stream bus.Stream, state jetstream.StreamState, filter string) (through uint64, tailLost bool, err error) {
+func (m Mark) locate(
+	ctx context.Context, stream bus.Stream, state jetstream.StreamState, filter string,
+) (through uint64, tailLost bool, err error) {
 	if m.Sequence > state.LastSeq {
 		through, err = stream.Before(ctx, state, m.Time)
 		return through, true, err

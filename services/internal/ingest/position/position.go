@@ -119,7 +119,9 @@ func (s *Start) noteSince(at time.Time) {
 }
 
 // Resume is Find for any input. For a stream of the user's it also reads the table's beginnings and its scan.
-func Resume(ctx context.Context, b *bus.Bus, files store.Reader, table events.Table, s Source, input Input, state commit.State) (*Start, error) {
+func Resume(
+	ctx context.Context, b *bus.Bus, files store.Reader, table events.Table, s Source, input Input, state commit.State,
+) (*Start, error) {
 	if input.Stream == events.IngestStream {
 		return Find(ctx, b, input, state)
 	}

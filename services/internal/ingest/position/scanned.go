@@ -90,7 +90,8 @@ func (s *Start) emptyThrough(ctx context.Context, stream bus.Stream, filter stri
 // message that was committed since the start was found, or 0.
 func (s *Start) SaveScan(ctx context.Context, files store.Store, table events.Table, committed uint64, through Mark) error {
 	record := scan{
-		Created: s.Info.Created, Filters: s.Filters, Position: max(s.base, committed), Through: through.Sequence, Time: through.Time, Grace: s.Grace,
+		Created: s.Info.Created, Filters: s.Filters, Position: max(s.base, committed),
+		Through: through.Sequence, Time: through.Time, Grace: s.Grace,
 	}
 	return writeRecord(ctx, files, scanKey(table, s.Stream), record)
 }
