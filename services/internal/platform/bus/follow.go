@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"github.com/ThreeDotsLabs/watermill"
-	wmnats "github.com/ThreeDotsLabs/watermill-nats/v2/pkg/nats"
 	"github.com/ThreeDotsLabs/watermill/message"
 	"github.com/ThreeDotsLabs/watermill/message/router/middleware"
 	"github.com/nats-io/nats.go/jetstream"
@@ -64,9 +63,7 @@ func (b *Bus) routeEvents(ctx context.Context) error {
 	logger := watermill.NewSlogLogger(slog.New(slog.DiscardHandler))
 	// The subscription is a plain one on the consumer's delivery subject, so it outlives a consumer
 	// that must be made again. Each message is still acknowledged by hand.
-	subscriber, err := wmnats.NewSubscriberWithNatsConn(b.Conn, wmnats.SubscriberSubscriptionConfig{
-		Unmarshaler: marshaler{}, JetStream: wmnats.JetStreamConfig{Disabled: true, AckAsync: true},
-	}, logger)
+	subscriber, err := newSubscriber(b.Conn, logger)
 	if err != nil {
 		return err
 	}
@@ -85,7 +82,7 @@ func (b *Bus) routeEvents(ctx context.Context) error {
 	retry := middleware.Retry{MaxRetries: 2, InitialInterval: 10 * time.Millisecond}
 	router.AddMiddleware(poison, retry.Middleware, middleware.Recoverer)
 	consumer := &pushConsumer{stream: b.Stream(events.EventStream), inbox: b.Conn.NewInbox()}
-	router.AddConsumerHandler("follow", consumer.inbox, sharedConnection{subscriber}, b.dispatch)
+	router.AddConsumerHandler("follow", consumer.inbox, subscriber, b.dispatch)
 
 	var keeping sync.WaitGroup
 	defer keeping.Wait()
@@ -211,9 +208,3 @@ func (c *pushConsumer) close() {
 		c.stream.Forget(c.name)
 	}
 }
-
-// sharedConnection keeps the router from closing the connection together with its subscriber, whose
-// subscription ends with the context.
-type sharedConnection struct{ message.Subscriber }
-
-func (sharedConnection) Close() error { return nil }
