@@ -123,9 +123,15 @@ func (p *purger) round(ctx context.Context) error {
 	if head > p.info.State.FirstSeq {
 		singles = append([]backlog{{subject: headFilter(p.info), stay: head}}, singles...)
 	}
-	for _, s := range singles {
-		// The sequences mean nothing on a stream that was made again meanwhile.
-		if now, err := p.stream.Info(ctx); err != nil || !now.Created.Equal(p.info.Created) || now.State.LastSeq < p.info.State.LastSeq {
+	return p.remove(ctx, singles)
+}
+
+// remove purges each subject up to its first message that must stay.
+func (p *purger) remove(ctx context.Context, subjects []backlog) error {
+	planned := position.Anchor{Created: p.info.Created, Mark: position.End(p.info)}
+	for _, s := range subjects {
+		// The sequences mean nothing on a stream that was made again meanwhile, or has lost its tail and grown back.
+		if holds, err := planned.Holds(ctx, p.stream); !holds {
 			return err
 		}
 		if err := p.stream.Purge(ctx, s.subject, s.stay); err != nil {
