@@ -58,6 +58,25 @@ type productSource struct {
 	start string
 	// trimmed is set once it has dropped any message.
 	trimmed bool
+	// inForce are the filters that lakemill has now, and former all that it ever had.
+	inForce, former []string
+}
+
+// putInForce records that lakemill has the filters. It reports whether they take up a former one that was left off,
+// which may be one that no step publishes on.
+func (s *productSource) putInForce() (resumes bool) {
+	for _, former := range s.former {
+		wasOn := slices.ContainsFunc(s.inForce, func(filter string) bool { return coversFilter(filter, former) })
+		isOn := slices.ContainsFunc(s.filters, func(filter string) bool { return server.SubjectsCollide(filter, former) })
+		resumes = resumes || isOn && !wasOn && !slices.Equal(s.inForce, s.filters)
+	}
+	s.inForce = slices.Clone(s.filters)
+	s.former = append(s.former, s.filters...)
+	return resumes
+}
+
+func coversFilter(outer, inner string) bool {
+	return server.SubjectMatchesFilter(inner, outer) && (strings.HasSuffix(outer, ">") || !strings.HasSuffix(inner, ">"))
 }
 
 func (s *productSource) matches(subject string) bool {
@@ -142,12 +161,13 @@ func (r *productRun) sourceChanged() {
 		start, err = time.Parse(time.RFC3339Nano, r.source.start)
 		require.NoError(r.t, err)
 	}
+	resumes := r.source.putInForce()
 	for _, target := range r.sourceTargets() {
 		table := target.table
 		on := r.source.matches(target.subject)
 		wasOn, started := table.reading[target.subject]
 		// A subject that comes back goes on from where it was, and the stream may have been trimmed beyond that.
-		if on && started && !wasOn && r.source.trimmed {
+		if (resumes || on && started && !wasOn) && r.source.trimmed {
 			table.mayHaveGap = true
 		}
 		table.read(target.subject, on, start)
