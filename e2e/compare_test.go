@@ -18,7 +18,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/lakemill/lakemill/services/lakemill/shop"
+	"github.com/lakemill/lakemill/services/lakemill/demo"
 )
 
 // canonical spells a value so that two which the input rules call the same are equal: nulls are left
@@ -114,7 +114,7 @@ func readLines(t testing.TB, path string) (lines []string) {
 }
 
 func generated(count int) []string {
-	generator, at := shop.New(1), time.Date(2026, 3, 1, 0, 0, 0, 0, time.UTC)
+	generator, at := demo.New(1), time.Date(2026, 3, 1, 0, 0, 0, 0, time.UTC)
 	lines := make([]string, count)
 	for i := range lines {
 		lines[i] = string(generator.Order(at.Add(time.Duration(i) * 1234567 * time.Microsecond)))

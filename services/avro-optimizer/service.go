@@ -11,12 +11,12 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/lakemill/lakemill/events"
-	"github.com/lakemill/lakemill/services/internal/control/announce"
 	"github.com/lakemill/lakemill/services/internal/control/config"
 	"github.com/lakemill/lakemill/services/internal/control/job"
-	"github.com/lakemill/lakemill/services/internal/control/roster"
+	"github.com/lakemill/lakemill/services/internal/control/maintenance"
+	"github.com/lakemill/lakemill/services/internal/control/outbox"
 	"github.com/lakemill/lakemill/services/internal/control/service"
-	"github.com/lakemill/lakemill/services/internal/control/upkeep"
+	"github.com/lakemill/lakemill/services/internal/control/workerpool"
 	"github.com/lakemill/lakemill/services/internal/table/commit"
 )
 
@@ -25,15 +25,15 @@ var Service = service.Service{Name: service.AvroOptimizer, Description: "Rewrite
 
 func run(ctx context.Context, env service.Env) error {
 	gate, follower := &job.Gate{Bus: env.Bus, Store: env.Store, Log: env.Log}, config.NewFollower(env.Bus, env.Log)
-	shop := upkeep.NewShop(env, follower, gate, upkeep.Async)
+	shop := maintenance.NewShop(env, follower, gate, maintenance.Async)
 	group, err := env.Bus.Join(ctx, service.AvroOptimizer)
 	if err != nil {
 		return err
 	}
 	defer group.Leave()
-	keepers := roster.New(group, func(table events.Table) *upkeep.Keeper {
+	keepers := workerpool.New(group, func(table events.Table) *maintenance.Keeper {
 		committer := &commit.Committer{Store: env.Store, Catalog: env.Catalog, Table: table}
-		return shop.Keeper(committer, &announce.Announcer{Bus: env.Bus})
+		return shop.Keeper(committer, &outbox.Announcer{Bus: env.Bus})
 	})
 	if err := shop.Serve(group, keepers.Get); err != nil {
 		return err
@@ -43,7 +43,7 @@ func run(ctx context.Context, env service.Env) error {
 		tasks.Go(func() error { return follower.Run(ctx) })
 		// A commit of only rejects adds no file, but still needs archiving.
 		tasks.Go(func() error {
-			return keepers.Follow(ctx, env.Bus, env.Catalog, (*upkeep.Keeper).Wake, events.KindFileAdded, events.KindCommit)
+			return keepers.Follow(ctx, env.Bus, env.Catalog, (*maintenance.Keeper).Wake, events.KindFileAdded, events.KindCommit)
 		})
 		return tasks.Wait()
 	})

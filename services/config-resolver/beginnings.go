@@ -9,7 +9,7 @@ import (
 
 	"github.com/lakemill/lakemill/events"
 	"github.com/lakemill/lakemill/services/internal/control/settings"
-	"github.com/lakemill/lakemill/services/internal/ingest/position"
+	"github.com/lakemill/lakemill/services/internal/ingest/checkpoint"
 	"github.com/lakemill/lakemill/services/internal/platform/subject"
 )
 
@@ -19,7 +19,7 @@ const streamPatience = 1500 * time.Millisecond
 // sourceChange is the settings of one table that has a stream of its own, or with "" those of the routes, before and after a change.
 type sourceChange struct {
 	table    events.Table
-	old, now position.Source
+	old, now checkpoint.Source
 }
 
 // sourceChanges leaves out routed tables, which begin where their route does.
@@ -61,7 +61,7 @@ func startNotices(changes []sourceChange) (notices []string) {
 // decideBeginnings stores where each newly set subject of a user's stream begins. It comes before the settings are
 // stored, so that start=new means the moment of the change, also if no writer runs or the table has failed.
 func (r *resolver) decideBeginnings(ctx context.Context, changes []sourceChange) error {
-	decider := position.Decider{Bus: r.Bus, Store: r.Store, Patience: streamPatience}
+	decider := checkpoint.Decider{Bus: r.Bus, Store: r.Store, Patience: streamPatience}
 	for _, c := range changes {
 		if c.sameSubjects() {
 			continue

@@ -21,8 +21,8 @@ import (
 	"github.com/lakemill/lakemill/services/internal/control/settings"
 	"github.com/lakemill/lakemill/services/internal/platform/bus"
 	"github.com/lakemill/lakemill/services/internal/platform/fault"
+	"github.com/lakemill/lakemill/services/internal/platform/notify"
 	"github.com/lakemill/lakemill/services/internal/platform/store"
-	"github.com/lakemill/lakemill/services/internal/platform/wake"
 )
 
 // reloadedSubject tells the other replicas of a new revision. They also look for one by themselves.
@@ -42,7 +42,7 @@ func New(file *settings.File) service.Service {
 type resolver struct {
 	service.Env
 	// unannounced is raised when some table may need a config event.
-	unannounced wake.Signal
+	unannounced notify.Signal
 	// listedAt is the digest at which the warehouse's tables were last listed for announcing.
 	listedAt string
 	// changing is held while the revision is read from the warehouse or written to it.
@@ -61,12 +61,12 @@ type revision struct {
 }
 
 func run(ctx context.Context, env service.Env, file *settings.File) error {
-	r := &resolver{Env: env, unannounced: wake.NewSignal(), announced: map[events.Table]string{}}
+	r := &resolver{Env: env, unannounced: notify.NewSignal(), announced: map[events.Table]string{}}
 	r.use(&document{}, 0)
 	if err := r.start(ctx, file); err != nil {
 		return err
 	}
-	heard := wake.NewSignal()
+	heard := notify.NewSignal()
 	peers, err := env.Bus.Conn.Subscribe(reloadedSubject, func(*nats.Msg) { heard.Raise() })
 	if err != nil {
 		return err
@@ -88,7 +88,7 @@ func run(ctx context.Context, env service.Env, file *settings.File) error {
 }
 
 // repeat calls work when signalled, and every few seconds, which also retries what failed.
-func repeat(ctx context.Context, signal wake.Signal, work func(context.Context) error) error {
+func repeat(ctx context.Context, signal notify.Signal, work func(context.Context) error) error {
 	for {
 		select {
 		case <-signal:

@@ -21,7 +21,7 @@ import (
 	"github.com/lakemill/lakemill/services/internal/control/service"
 	"github.com/lakemill/lakemill/services/internal/platform/bus"
 	"github.com/lakemill/lakemill/services/internal/platform/fault"
-	"github.com/lakemill/lakemill/services/internal/platform/wake"
+	"github.com/lakemill/lakemill/services/internal/platform/notify"
 )
 
 // Service is failure-monitor.
@@ -38,7 +38,7 @@ const (
 type monitor struct {
 	service.Env
 	config *config.Follower
-	woken  wake.Signal
+	woken  notify.Signal
 	halted prometheus.Gauge
 
 	// mu is held for a whole step, so that requests see and change only settled state.
@@ -48,7 +48,7 @@ type monitor struct {
 }
 
 func run(ctx context.Context, env service.Env) error {
-	m := &monitor{Env: env, config: config.NewFollower(env.Bus, env.Log), woken: wake.NewSignal()}
+	m := &monitor{Env: env, config: config.NewFollower(env.Bus, env.Log), woken: notify.NewSignal()}
 	m.halted = promauto.With(env.Metrics).NewGauge(prometheus.GaugeOpts{Name: "lakemill_job_halted", Help: "1 while the job is halted, on the replica that is on duty."})
 	group, err := env.Bus.Join(ctx, service.FailureMonitor)
 	if err != nil {

@@ -10,8 +10,8 @@ import (
 	"time"
 
 	"github.com/lakemill/lakemill/events"
-	"github.com/lakemill/lakemill/services/internal/control/announce"
 	"github.com/lakemill/lakemill/services/internal/control/config"
+	"github.com/lakemill/lakemill/services/internal/control/outbox"
 	"github.com/lakemill/lakemill/services/internal/control/service"
 	"github.com/lakemill/lakemill/services/internal/control/settings"
 	"github.com/lakemill/lakemill/services/internal/control/status"
@@ -19,8 +19,8 @@ import (
 	"github.com/lakemill/lakemill/services/internal/platform/bus"
 	"github.com/lakemill/lakemill/services/internal/platform/fault"
 	"github.com/lakemill/lakemill/services/internal/table/describe"
-	"github.com/lakemill/lakemill/services/internal/table/recipe"
 	"github.com/lakemill/lakemill/services/internal/table/rejects"
+	"github.com/lakemill/lakemill/services/internal/table/snippet"
 )
 
 //go:embed page
@@ -97,7 +97,7 @@ type tableView struct {
 	Commits     []events.Commit       `json:"commits"`
 	Rejects     []rejectView          `json:"rejects"`
 	Settings    []settings.Line       `json:"settings"`
-	Recipes     []recipe.Recipe       `json:"recipes"`
+	Recipes     []snippet.Recipe      `json:"recipes"`
 	Problems    []string              `json:"problems"`
 }
 
@@ -129,7 +129,7 @@ func (g *gateway) showTable(_ http.ResponseWriter, r *http.Request) (any, error)
 		return view, nil
 	}
 	for _, snapshot := range slices.Backward(head.Snapshots[max(len(head.Snapshots)-most, 0):]) {
-		view.Commits = append(view.Commits, announce.Event(head, snapshot))
+		view.Commits = append(view.Commits, outbox.Event(head, snapshot))
 	}
 	latest, err := rejects.Latest(ctx, head, most)
 	failed(err)
@@ -141,8 +141,8 @@ func (g *gateway) showTable(_ http.ResponseWriter, r *http.Request) (any, error)
 		return view, nil
 	}
 	view.Description = &description
-	for _, engine := range recipe.Engines() {
-		if found, err := recipe.For(engine, g.place, head, description.Totals); !failed(err) {
+	for _, engine := range snippet.Engines() {
+		if found, err := snippet.For(engine, g.place, head, description.Totals); !failed(err) {
 			view.Recipes = append(view.Recipes, found)
 		}
 	}

@@ -12,13 +12,13 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"github.com/lakemill/lakemill/events"
-	"github.com/lakemill/lakemill/services/internal/control/announce"
 	"github.com/lakemill/lakemill/services/internal/control/config"
+	"github.com/lakemill/lakemill/services/internal/control/outbox"
 	"github.com/lakemill/lakemill/services/internal/control/service"
 	"github.com/lakemill/lakemill/services/internal/iceberg/catalog"
 	"github.com/lakemill/lakemill/services/internal/platform/bus"
 	"github.com/lakemill/lakemill/services/internal/table/commit"
-	"github.com/lakemill/lakemill/services/internal/table/recipe"
+	"github.com/lakemill/lakemill/services/internal/table/snippet"
 )
 
 // Options are the addresses that clients are told, where those differ from the gateway's own view.
@@ -39,7 +39,7 @@ type gateway struct {
 	service.Env
 	// url is the gateway's own, as clients reach it.
 	url    string
-	place  recipe.Place
+	place  snippet.Place
 	config *config.Follower
 	// own is nil if the tables are in an outside catalog.
 	own    *catalog.Warehouse
@@ -52,18 +52,18 @@ type gateway struct {
 // table is what requests about one table share.
 type table struct {
 	*commit.Committer
-	announcer *announce.Announcer
+	announcer *outbox.Announcer
 }
 
 func run(ctx context.Context, env service.Env, options Options) error {
-	g := &gateway{Env: env, config: config.NewFollower(env.Bus, env.Log), slots: semaphore.NewWeighted(mostRequests), place: recipe.PlaceOf(env.Catalog)}
+	g := &gateway{Env: env, config: config.NewFollower(env.Bus, env.Log), slots: semaphore.NewWeighted(mostRequests), place: snippet.PlaceOf(env.Catalog)}
 	g.tables, _ = lru.New[events.Table, *table](cachedTables) // the size is valid
 	g.url = cmp.Or(strings.TrimRight(options.PublicURL, "/"), env.HTTP.URL)
 	if own, ok := env.Catalog.(catalog.Warehouse); ok {
 		g.own, g.place.Catalog, g.place.Token = &own, g.url, env.HTTP.Guarded
 	}
 	g.place.Endpoint = cmp.Or(options.S3Endpoint, g.place.Endpoint)
-	if err := bus.Serve(env.Endpoints, bus.Endpoint{Name: "place", Subject: recipe.PlaceSubject}, func(context.Context, string, struct{}) (recipe.Place, error) {
+	if err := bus.Serve(env.Endpoints, bus.Endpoint{Name: "place", Subject: snippet.PlaceSubject}, func(context.Context, string, struct{}) (snippet.Place, error) {
 		return g.place, nil
 	}); err != nil {
 		return err
@@ -84,7 +84,7 @@ func (g *gateway) table(name events.Table) *table {
 	if known, ok := g.tables.Get(name); ok {
 		return known
 	}
-	t := &table{&commit.Committer{Store: g.Store, Catalog: g.Catalog, Table: name}, &announce.Announcer{Bus: g.Bus}}
+	t := &table{&commit.Committer{Store: g.Store, Catalog: g.Catalog, Table: name}, &outbox.Announcer{Bus: g.Bus}}
 	g.tables.Add(name, t)
 	return t
 }

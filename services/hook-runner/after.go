@@ -13,17 +13,17 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/lakemill/lakemill/events"
-	"github.com/lakemill/lakemill/services/internal/control/announce"
 	"github.com/lakemill/lakemill/services/internal/control/config"
 	"github.com/lakemill/lakemill/services/internal/control/health"
 	"github.com/lakemill/lakemill/services/internal/control/job"
-	"github.com/lakemill/lakemill/services/internal/control/roster"
+	"github.com/lakemill/lakemill/services/internal/control/outbox"
 	"github.com/lakemill/lakemill/services/internal/control/service"
 	"github.com/lakemill/lakemill/services/internal/control/settings"
+	"github.com/lakemill/lakemill/services/internal/control/workerpool"
 	"github.com/lakemill/lakemill/services/internal/iceberg/catalog"
 	"github.com/lakemill/lakemill/services/internal/platform/fault"
+	"github.com/lakemill/lakemill/services/internal/platform/notify"
 	"github.com/lakemill/lakemill/services/internal/platform/store"
-	"github.com/lakemill/lakemill/services/internal/platform/wake"
 	"github.com/lakemill/lakemill/services/internal/table/commit"
 )
 
@@ -38,7 +38,7 @@ func (r *runner) after(ctx context.Context) error {
 		return err
 	}
 	defer group.Leave()
-	tables := roster.New(group, func(table events.Table) *courier {
+	tables := workerpool.New(group, func(table events.Table) *courier {
 		return &courier{runner: r, config: follower, table: table, health: &health.Reporter{
 			Bus: r.Bus, Log: r.Log, Gate: gate, Gauge: gauge, Table: table, Origin: events.OriginHook,
 		}}
@@ -59,7 +59,7 @@ type courier struct {
 	config    *config.Follower
 	table     events.Table
 	health    *health.Reporter
-	committed wake.Broadcast
+	committed notify.Broadcast
 
 	mu sync.Mutex
 	// failing has the hooks whose last run failed.
@@ -148,7 +148,7 @@ func (c *courier) deliver(ctx context.Context, hook settings.Hook, head *catalog
 	return head.History(ctx, at.Sequence, func(snapshot *catalog.Snapshot, _ *catalog.Schema) (bool, error) {
 		if slices.Contains(strings.Split(snapshot.Summary()[commit.SummaryPostHooks], ","), hook.Name) {
 			request := events.HookRequest{Hook: hook.Name, Phase: "post", Args: hook.Args}
-			if _, err := c.call(ctx, hook, request, new(announce.Event(head, snapshot))); err != nil {
+			if _, err := c.call(ctx, hook, request, new(outbox.Event(head, snapshot))); err != nil {
 				return false, err
 			}
 		} else if snapshot.Sequence < head.LastSequence {

@@ -21,7 +21,7 @@ import (
 	"github.com/lakemill/lakemill/services/internal/control/service"
 	"github.com/lakemill/lakemill/services/internal/platform/bus"
 	"github.com/lakemill/lakemill/services/internal/platform/fault"
-	"github.com/lakemill/lakemill/services/internal/platform/wake"
+	"github.com/lakemill/lakemill/services/internal/platform/notify"
 )
 
 // Options are the operator's. Settings can come over the bus, so only these say what they may reach.
@@ -81,7 +81,7 @@ func (r *runner) before(ctx context.Context, _ string, call hooks.Call) (hooks.V
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	pulsing.Go(func() {
-		for strings.HasPrefix(call.Pulse, nats.InboxPrefix) && wake.Sleep(ctx, hooks.PulseInterval) {
+		for strings.HasPrefix(call.Pulse, nats.InboxPrefix) && notify.Sleep(ctx, hooks.PulseInterval) {
 			if _, err := r.Bus.Conn.Request(call.Pulse, nil, hooks.PulseInterval); errors.Is(err, nats.ErrNoResponders) {
 				cancel()
 			}

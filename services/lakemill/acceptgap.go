@@ -7,7 +7,7 @@ import (
 
 	"github.com/lakemill/lakemill/events"
 	"github.com/lakemill/lakemill/services/internal/control/service"
-	"github.com/lakemill/lakemill/services/internal/ingest/position"
+	"github.com/lakemill/lakemill/services/internal/ingest/checkpoint"
 )
 
 func acceptGapCommand(a *access) *cobra.Command {
@@ -19,7 +19,7 @@ func acceptGapCommand(a *access) *cobra.Command {
 			if err != nil {
 				return err
 			}
-			passed, err := ask[int64](ctx, b, service.TableWriter, position.AcceptGapSubject(table), struct{}{})
+			passed, err := ask[int64](ctx, b, service.TableWriter, checkpoint.AcceptGapSubject(table), struct{}{})
 			switch {
 			case err != nil:
 				return err

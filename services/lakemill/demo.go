@@ -13,8 +13,8 @@ import (
 	"github.com/lakemill/lakemill/events"
 	"github.com/lakemill/lakemill/pkg/client"
 	"github.com/lakemill/lakemill/services/internal/control/settings"
-	"github.com/lakemill/lakemill/services/internal/platform/wake"
-	"github.com/lakemill/lakemill/services/lakemill/shop"
+	"github.com/lakemill/lakemill/services/internal/platform/notify"
+	"github.com/lakemill/lakemill/services/lakemill/demo"
 )
 
 // demoSettings are for the demo's own tables only.
@@ -63,8 +63,8 @@ func runDemo(ctx context.Context, conn *nats.Conn, domain string, asJSON bool) e
 // runShop publishes four times a second. After 3 s it sends a broken order, and after 8 s a payment that
 // the table's check refuses.
 func runShop(ctx context.Context, c *client.Client) error {
-	generator := shop.New(uint64(time.Now().UnixNano()))
-	for tick, ok := 0, true; ok; tick, ok = tick+1, wake.Sleep(ctx, 250*time.Millisecond) {
+	generator := demo.New(uint64(time.Now().UnixNano()))
+	for tick, ok := 0, true; ok; tick, ok = tick+1, notify.Sleep(ctx, 250*time.Millisecond) {
 		now := time.Now()
 		batches := map[string][][]byte{"shop.orders": {generator.Order(now)}, "shop.stock": {generator.Stock(now)}}
 		for range 3 + int(2*math.Sin(float64(tick)/40)) {

@@ -12,7 +12,7 @@ import (
 
 	"github.com/lakemill/lakemill/events"
 	"github.com/lakemill/lakemill/services/internal/table/describe"
-	"github.com/lakemill/lakemill/services/internal/table/recipe"
+	"github.com/lakemill/lakemill/services/internal/table/snippet"
 )
 
 func describeCommand(a *access) *cobra.Command {
@@ -22,8 +22,8 @@ func describeCommand(a *access) *cobra.Command {
 		Use: "describe TABLE", Short: "Shows a table's columns and files.", Args: arguments(1, 1),
 		Example: "  lakemill describe shop.orders\n  lakemill describe shop.orders --files\n  lakemill describe shop.orders --sql trino",
 		RunE: onTable(func(ctx context.Context, name events.Table, _ []string) error {
-			if engine = strings.ToLower(engine); engine != "" && (listFiles || !slices.Contains(recipe.Engines(), engine)) {
-				return usagef("--sql takes one of %s, and does not go with --files", strings.Join(recipe.Engines(), ", "))
+			if engine = strings.ToLower(engine); engine != "" && (listFiles || !slices.Contains(snippet.Engines(), engine)) {
+				return usagef("--sql takes one of %s, and does not go with --files", strings.Join(snippet.Engines(), ", "))
 			}
 			table, err := a.table(ctx, name)
 			if err != nil {
@@ -45,8 +45,8 @@ func describeCommand(a *access) *cobra.Command {
 		}),
 	}
 	cmd.Flags().BoolVar(&listFiles, "files", false, "list every file")
-	cmd.Flags().StringVar(&engine, "sql", "", "print how to query it from an `engine`: "+strings.Join(recipe.Engines(), ", "))
-	completeWith(cmd, "sql", recipe.Engines()...)
+	cmd.Flags().StringVar(&engine, "sql", "", "print how to query it from an `engine`: "+strings.Join(snippet.Engines(), ", "))
+	completeWith(cmd, "sql", snippet.Engines()...)
 	return cmd
 }
 

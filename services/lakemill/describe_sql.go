@@ -6,13 +6,13 @@ import (
 
 	"github.com/lakemill/lakemill/services/internal/control/service"
 	"github.com/lakemill/lakemill/services/internal/iceberg/catalog"
-	"github.com/lakemill/lakemill/services/internal/iceberg/totals"
+	"github.com/lakemill/lakemill/services/internal/iceberg/partitionstats"
 	"github.com/lakemill/lakemill/services/internal/platform/bus"
-	"github.com/lakemill/lakemill/services/internal/table/recipe"
+	"github.com/lakemill/lakemill/services/internal/table/snippet"
 )
 
 func printRecipe(ctx context.Context, a *access, table *catalog.Table, engine string) error {
-	files, err := totals.Read(ctx, table)
+	files, err := partitionstats.Read(ctx, table)
 	if err != nil {
 		return err
 	}
@@ -20,7 +20,7 @@ func printRecipe(ctx context.Context, a *access, table *catalog.Table, engine st
 	if err != nil {
 		return err
 	}
-	r, err := recipe.For(engine, place, table, files)
+	r, err := snippet.For(engine, place, table, files)
 	if err != nil {
 		return err
 	} else if a.json {
@@ -36,12 +36,12 @@ func printRecipe(ctx context.Context, a *access, table *catalog.Table, engine st
 }
 
 // findPlace asks the gateway, or without one goes by the flags.
-func findPlace(ctx context.Context, a *access) (place recipe.Place, err error) {
+func findPlace(ctx context.Context, a *access) (place snippet.Place, err error) {
 	// With only --warehouse, a bus at the default address may well be another job's.
 	if a.nats != "" || a.warehouse == "" {
 		var b *bus.Bus
 		if b, err = a.bus(); err == nil {
-			place, err = bus.Ask[recipe.Place](ctx, b, service.Gateway, recipe.PlaceSubject, struct{}{})
+			place, err = bus.Ask[snippet.Place](ctx, b, service.Gateway, snippet.PlaceSubject, struct{}{})
 		}
 		if err == nil || a.warehouse == "" {
 			return place, err
@@ -51,7 +51,7 @@ func findPlace(ctx context.Context, a *access) (place recipe.Place, err error) {
 	if err != nil {
 		return place, err
 	}
-	if place = recipe.PlaceOf(tables); a.outside.URL == "" {
+	if place = snippet.PlaceOf(tables); a.outside.URL == "" {
 		warn("warning: no gateway was reached, so its address is taken to be " + place.Catalog)
 	}
 	return place, nil

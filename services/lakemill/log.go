@@ -8,7 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/lakemill/lakemill/events"
-	"github.com/lakemill/lakemill/services/internal/control/announce"
+	"github.com/lakemill/lakemill/services/internal/control/outbox"
 	"github.com/lakemill/lakemill/services/internal/iceberg/catalog"
 )
 
@@ -23,7 +23,7 @@ func logCommand(a *access) *cobra.Command {
 			}
 			out := newGrid("#", "TIME", "SNAPSHOT", "OPERATION", "WHAT")
 			err = table.History(ctx, 0, func(snapshot *catalog.Snapshot, _ *catalog.Schema) (bool, error) {
-				c := announce.Event(table, snapshot)
+				c := outbox.Event(table, snapshot)
 				if a.json {
 					return true, printJSON(c)
 				}

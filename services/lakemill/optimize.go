@@ -8,12 +8,12 @@ import (
 
 	"github.com/lakemill/lakemill/events"
 	"github.com/lakemill/lakemill/services/internal/control/config"
-	"github.com/lakemill/lakemill/services/internal/control/order"
 	"github.com/lakemill/lakemill/services/internal/control/service"
+	"github.com/lakemill/lakemill/services/internal/control/task"
 )
 
 func optimizeCommand(a *access) *cobra.Command {
-	var o order.Order
+	var o task.Order
 	cmd := &cobra.Command{
 		Use: "optimize TABLE", Short: "Compacts a table now, leaving no file outside its lasting format.", Args: arguments(1, 1),
 		Example: "  lakemill optimize shop.clicks --dry-run\n  lakemill optimize shop.clicks --full",
@@ -26,7 +26,7 @@ func optimizeCommand(a *access) *cobra.Command {
 			if s, _, err := config.Shown(ctx, b, table); err == nil && s.AsyncCompaction() {
 				keeper = service.AvroOptimizer
 			}
-			report, err := follow(ctx, a, table, keeper, order.OptimizeSubject(table), o)
+			report, err := follow(ctx, a, table, keeper, task.OptimizeSubject(table), o)
 			if err != nil {
 				return err
 			}
@@ -41,7 +41,7 @@ func optimizeCommand(a *access) *cobra.Command {
 	return cmd
 }
 
-func printReport(a *access, table events.Table, o order.Order, report order.Report) error {
+func printReport(a *access, table events.Table, o task.Order, report task.Report) error {
 	switch {
 	case a.json && o.DryRun:
 		for _, planned := range report.Plan {

@@ -8,13 +8,13 @@ import (
 
 	"github.com/lakemill/lakemill/events"
 	"github.com/lakemill/lakemill/services/internal/control/job"
-	"github.com/lakemill/lakemill/services/internal/control/order"
 	"github.com/lakemill/lakemill/services/internal/control/service"
+	"github.com/lakemill/lakemill/services/internal/control/task"
 )
 
 // follow gives an order on a table, and shows its progress until it is done. The report's Error is
 // the caller's to tell.
-func follow(ctx context.Context, a *access, table events.Table, worker, subject string, o order.Order) (report order.Report, err error) {
+func follow(ctx context.Context, a *access, table events.Table, worker, subject string, o task.Order) (report task.Report, err error) {
 	b, err := a.bus()
 	if err != nil {
 		return report, err
@@ -28,7 +28,7 @@ func follow(ctx context.Context, a *access, table events.Table, worker, subject 
 	bar := newProgress("rewriting")
 	defer bar.end()
 	for o.ID = rand.Text(); !report.Done && err == nil; {
-		report, err = ask[order.Report](ctx, b, worker, subject, o)
+		report, err = ask[task.Report](ctx, b, worker, subject, o)
 		bar.set(report.ReadBytes, report.PlannedBytes)
 	}
 	if report.Halted {
@@ -38,8 +38,8 @@ func follow(ctx context.Context, a *access, table events.Table, worker, subject 
 }
 
 // orderWriter has the table's writer carry out an order, and prints the outcome with text.
-func orderWriter(ctx context.Context, a *access, table events.Table, o order.Order, text func(order.Report) string) error {
-	report, err := follow(ctx, a, table, service.TableWriter, order.WriterSubject(table), o)
+func orderWriter(ctx context.Context, a *access, table events.Table, o task.Order, text func(task.Report) string) error {
+	report, err := follow(ctx, a, table, service.TableWriter, task.WriterSubject(table), o)
 	switch {
 	case err != nil:
 		return err

@@ -25,8 +25,8 @@ import (
 	"github.com/lakemill/lakemill/services/internal/iceberg/catalog"
 	"github.com/lakemill/lakemill/services/internal/platform/bus"
 	"github.com/lakemill/lakemill/services/internal/platform/fault"
+	"github.com/lakemill/lakemill/services/internal/platform/notify"
 	"github.com/lakemill/lakemill/services/internal/platform/store"
-	"github.com/lakemill/lakemill/services/internal/platform/wake"
 	"github.com/lakemill/lakemill/services/internal/platform/web"
 )
 
@@ -122,7 +122,7 @@ func (p *process) patiently(ctx context.Context, step func() error) error {
 			warn("waiting: " + fault.Describe(err))
 			said = true
 		}
-		if !wake.Sleep(ctx, 200*time.Millisecond) {
+		if !notify.Sleep(ctx, 200*time.Millisecond) {
 			return err
 		}
 	}
@@ -184,7 +184,7 @@ func (p *process) run(ctx context.Context, name string, services []service.Servi
 	}
 	tasks.Go(func() error {
 		// A service that failed to start also counts as done, a moment before its error ends the rest.
-		if ready.Wait(); !wake.Sleep(ending, 10*time.Millisecond) {
+		if ready.Wait(); !notify.Sleep(ending, 10*time.Millisecond) {
 			return nil
 		}
 		port.SetCheck(func(ctx context.Context) error { return check(ctx, name, env) })

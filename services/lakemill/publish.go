@@ -14,8 +14,8 @@ import (
 
 	"github.com/lakemill/lakemill/events"
 	"github.com/lakemill/lakemill/pkg/client"
-	"github.com/lakemill/lakemill/services/internal/platform/wake"
-	"github.com/lakemill/lakemill/services/lakemill/input"
+	"github.com/lakemill/lakemill/services/internal/platform/notify"
+	"github.com/lakemill/lakemill/services/lakemill/fileinput"
 )
 
 // linger is how long an event from a slow pipe waits for others to share its message.
@@ -24,7 +24,7 @@ const linger = 100 * time.Millisecond
 type publication struct {
 	*access
 	wait    bool
-	options input.Options
+	options fileinput.Options
 	bar     *progress
 
 	// mu guards the publisher and its first error, which the reader and the timer share.
@@ -92,7 +92,7 @@ func (p *publication) sendAll(ctx context.Context, paths []string, total int64) 
 	reading, stop := context.WithCancel(ctx)
 	defer stop()
 	lingering.Go(func() {
-		for wake.Sleep(reading, linger) {
+		for notify.Sleep(reading, linger) {
 			_ = p.use(func() error { return p.publisher.Sync(ctx) }) // the next use returns it
 		}
 	})
@@ -137,7 +137,7 @@ func (p *publication) sendFile(ctx context.Context, path string, counter *counti
 	options := p.options
 	options.Name, options.Notice = path, func(text string) { p.bar.warn(name + ": " + text) }
 	declared := false
-	err := input.Read(counter, options, func(event input.Event) error {
+	err := fileinput.Read(counter, options, func(event fileinput.Event) error {
 		return p.use(func() error {
 			if !declared && event.Problem == "" {
 				if err := p.publisher.Declare(ctx, event.Types); err != nil {
@@ -148,7 +148,7 @@ func (p *publication) sendFile(ctx context.Context, path string, counter *counti
 			return p.send(ctx, name, event)
 		})
 	})
-	if errors.Is(err, input.ErrAmbiguous) {
+	if errors.Is(err, fileinput.ErrAmbiguous) {
 		return usagef("%s: %v", name, err)
 	} else if err != nil {
 		return fmt.Errorf("%s: %w", name, err)
@@ -156,7 +156,7 @@ func (p *publication) sendFile(ctx context.Context, path string, counter *counti
 	return nil
 }
 
-func (p *publication) send(ctx context.Context, name string, event input.Event) error {
+func (p *publication) send(ctx context.Context, name string, event fileinput.Event) error {
 	const mostShown = 20
 	err := p.publisher.Add(ctx, event.JSON)
 	switch {

@@ -10,7 +10,7 @@ import (
 	"github.com/lakemill/lakemill/services/internal/control/job"
 	"github.com/lakemill/lakemill/services/internal/control/service"
 	"github.com/lakemill/lakemill/services/internal/platform/bus"
-	"github.com/lakemill/lakemill/services/internal/platform/wake"
+	"github.com/lakemill/lakemill/services/internal/platform/notify"
 )
 
 func resumeCommand(a *access) *cobra.Command {
@@ -42,7 +42,7 @@ func resumeCommand(a *access) *cobra.Command {
 func ask[Reply any](ctx context.Context, b *bus.Bus, name, subject string, request any) (Reply, error) {
 	for began := time.Now(); ; {
 		reply, err := bus.Ask[Reply](ctx, b, name, subject, request)
-		if !errors.Is(err, bus.ErrNoAnswer) || time.Since(began) > 6*time.Second || !wake.Sleep(ctx, 200*time.Millisecond) {
+		if !errors.Is(err, bus.ErrNoAnswer) || time.Since(began) > 6*time.Second || !notify.Sleep(ctx, 200*time.Millisecond) {
 			return reply, err
 		}
 	}

@@ -10,18 +10,18 @@ import (
 	"time"
 
 	"github.com/lakemill/lakemill/events"
-	"github.com/lakemill/lakemill/services/internal/control/order"
 	"github.com/lakemill/lakemill/services/internal/control/settings"
+	"github.com/lakemill/lakemill/services/internal/control/task"
 	"github.com/lakemill/lakemill/services/internal/iceberg/catalog"
 	"github.com/lakemill/lakemill/services/internal/iceberg/partition"
 	"github.com/lakemill/lakemill/services/internal/iceberg/schema"
-	"github.com/lakemill/lakemill/services/internal/ingest/position"
+	"github.com/lakemill/lakemill/services/internal/ingest/checkpoint"
+	"github.com/lakemill/lakemill/services/internal/ingest/rowbuild"
+	"github.com/lakemill/lakemill/services/internal/ingest/source"
 	"github.com/lakemill/lakemill/services/internal/platform/bus"
 	"github.com/lakemill/lakemill/services/internal/platform/fault"
-	"github.com/lakemill/lakemill/services/internal/platform/wake"
+	"github.com/lakemill/lakemill/services/internal/platform/notify"
 	"github.com/lakemill/lakemill/services/internal/table/commit"
-	"github.com/lakemill/lakemill/services/table-writer/decode"
-	"github.com/lakemill/lakemill/services/table-writer/source"
 )
 
 // The stages, as failure events name them.
@@ -54,9 +54,9 @@ type attempt struct {
 	// refused is the batch that an earlier attempt had vetoed, until its messages have been read.
 	refused *vetoed
 	// replay, if set, makes the attempt read the table's rejects and not its streams.
-	replay  *order.Progress
+	replay  *task.Progress
 	sources []*input
-	decoder *decode.Decoder
+	decoder *rowbuild.Decoder
 	// began is the table as the attempt found it.
 	began *catalog.Metadata
 	// state, columns, lastID and specs are the table as it will be once the sealed batches commit.
@@ -68,11 +68,11 @@ type attempt struct {
 	// open is the batch being filled, or nil. due fires at its deadline, and squeezed when memory is short.
 	open     *batch
 	due      *time.Timer
-	squeezed wake.Signal
+	squeezed notify.Signal
 	sealed   chan *batch
 	// unended counts the sealed batches that have not ended, and ended is raised when one does.
 	unended atomic.Int32
-	ended   wake.Signal
+	ended   notify.Signal
 	// holding is the attempt's share of the memory budget, but for the messages in its taps.
 	holding atomic.Int64
 	// shed drops all that waits behind the commit in hand, and ends the attempt after that commit.
@@ -86,7 +86,7 @@ type attempt struct {
 
 // input is one stream that the attempt reads.
 type input struct {
-	*position.Start
+	*checkpoint.Start
 	tap   *source.Tap
 	spent []source.Message
 	// position is the last message that was taken, or where reading began.
@@ -109,7 +109,7 @@ func (a *attempt) run(ctx context.Context) error {
 	if err := a.begin(ctx, reading); err != nil {
 		return err
 	}
-	a.sealed, a.squeezed, a.ended, a.due = make(chan *batch), wake.NewSignal(), wake.NewSignal(), time.NewTimer(time.Hour)
+	a.sealed, a.squeezed, a.ended, a.due = make(chan *batch), notify.NewSignal(), notify.NewSignal(), time.NewTimer(time.Hour)
 	defer a.due.Stop()
 	if a.replay == nil {
 		a.enter("")
@@ -147,7 +147,7 @@ func (a *attempt) run(ctx context.Context) error {
 // begin loads the table, and settles what an earlier attempt left.
 func (a *attempt) begin(ctx, working context.Context) error {
 	defer a.reader.Expect()()
-	inputs, err := position.Inputs(ctx, a.Bus, a.name, a.settings.Source(), a.shard)
+	inputs, err := checkpoint.Inputs(ctx, a.Bus, a.name, a.settings.Source(), a.shard)
 	if err != nil {
 		return fault.At(stageSource, err)
 	}
@@ -170,14 +170,14 @@ func (a *attempt) begin(ctx, working context.Context) error {
 		return err
 	}
 	a.began, a.columns, a.lastID, a.specs = head.Metadata, head.Columns(), head.LastColumnID, slices.Clone(head.Specs)
-	options := decode.Options{Pins: a.settings.Pins, OnMismatch: a.settings.OnMismatch, CanWiden: func(id int) (bool, error) { return a.canWiden(working, id) }}
+	options := rowbuild.Options{Pins: a.settings.Pins, OnMismatch: a.settings.OnMismatch, CanWiden: func(id int) (bool, error) { return a.canWiden(working, id) }}
 	for _, term := range a.settings.PartitionBy {
 		options.Fixed = append(options.Fixed, strings.ToLower(term.Column))
 	}
 	if err := a.keyOptions(&options); err != nil {
 		return fault.At(stageDecode, err)
 	}
-	if a.decoder, err = decode.New(a.columns, a.lastID, options); err != nil {
+	if a.decoder, err = rowbuild.New(a.columns, a.lastID, options); err != nil {
 		return fault.At(stageDecode, err)
 	}
 	a.reserveNames()
@@ -214,7 +214,7 @@ func (a *attempt) reserveNames() {
 	}
 }
 
-func (a *attempt) decideBeginnings(ctx context.Context, inputs []position.Input) error {
+func (a *attempt) decideBeginnings(ctx context.Context, inputs []checkpoint.Input) error {
 	for _, each := range inputs {
 		if each.Stream == events.IngestStream {
 			continue
@@ -230,11 +230,11 @@ func (a *attempt) decideBeginnings(ctx context.Context, inputs []position.Input)
 	return nil
 }
 
-func (a *attempt) findStarts(ctx context.Context, inputs []position.Input) error {
+func (a *attempt) findStarts(ctx context.Context, inputs []checkpoint.Input) error {
 	if err := a.saveLeftScans(ctx); err != nil {
 		return err
 	}
-	committed, anchors := map[string]uint64{}, map[string]position.Anchor{}
+	committed, anchors := map[string]uint64{}, map[string]checkpoint.Anchor{}
 	anyWaiting := false
 	for _, each := range inputs {
 		start, err := a.findStart(ctx, each)
@@ -257,8 +257,8 @@ func (a *attempt) findStarts(ctx context.Context, inputs []position.Input) error
 	return a.health.Fine(ctx)
 }
 
-func (a *attempt) findStart(ctx context.Context, in position.Input) (*position.Start, error) {
-	start, err := position.Resume(ctx, a.Bus, a.Store, a.name, a.settings.Source(), in, a.state)
+func (a *attempt) findStart(ctx context.Context, in checkpoint.Input) (*checkpoint.Start, error) {
+	start, err := checkpoint.Resume(ctx, a.Bus, a.Store, a.name, a.settings.Source(), in, a.state)
 	if err != nil {
 		return nil, err
 	}
@@ -269,7 +269,7 @@ func (a *attempt) findStart(ctx context.Context, in position.Input) (*position.S
 		return nil, err
 	}
 	if start.Graced() {
-		err = start.SaveScan(ctx, a.Store, a.name, 0, position.Mark{Sequence: start.After, Time: position.End(start.Info).Time})
+		err = start.SaveScan(ctx, a.Store, a.name, 0, checkpoint.Mark{Sequence: start.After, Time: checkpoint.End(start.Info).Time})
 	}
 	return start, err
 }

@@ -8,14 +8,14 @@ import (
 
 	"github.com/lakemill/lakemill/events"
 	"github.com/lakemill/lakemill/services/internal/iceberg/partition"
-	"github.com/lakemill/lakemill/services/internal/ingest/position"
+	"github.com/lakemill/lakemill/services/internal/ingest/checkpoint"
+	"github.com/lakemill/lakemill/services/internal/ingest/rowbuild"
+	"github.com/lakemill/lakemill/services/internal/ingest/source"
 	"github.com/lakemill/lakemill/services/internal/platform/fault"
-	"github.com/lakemill/lakemill/services/internal/platform/wake"
+	"github.com/lakemill/lakemill/services/internal/platform/notify"
 	"github.com/lakemill/lakemill/services/internal/table/commit"
 	"github.com/lakemill/lakemill/services/internal/table/rejects"
-	"github.com/lakemill/lakemill/services/table-writer/decode"
-	"github.com/lakemill/lakemill/services/table-writer/keyed"
-	"github.com/lakemill/lakemill/services/table-writer/source"
+	"github.com/lakemill/lakemill/services/table-writer/upsert"
 )
 
 // batch is the messages of one commit, all from one stream.
@@ -24,21 +24,21 @@ type batch struct {
 	input   *input
 	retire  *commit.Retirement
 	first   uint64
-	last    position.Mark
+	last    checkpoint.Mark
 	due     time.Time
 	rejects []rejects.Reject
 	// before is the mark just before the first message.
-	before position.Mark
+	before checkpoint.Mark
 	// tally is what the server's own count is compared with.
 	tally tally
 	// rejectBytes is what the rejects take, and held what the batch has of the memory budget.
 	rejectBytes, held int64
 
-	rows   decode.Batch
+	rows   rowbuild.Batch
 	change commit.Change
 	files  []encodedFile
 	// merged is what the batch does to a keyed table.
-	merged *keyed.Outcome
+	merged *upsert.Outcome
 }
 
 // decodeAll fills batches and seals them, until ctx ends or something fails.
@@ -48,14 +48,14 @@ func (a *attempt) decodeAll(ctx, working context.Context) error {
 		in.tap = a.reader.Tap(a.name, in.Start)
 		defer in.tap.Close()
 		if in.Stream != events.IngestStream {
-			scan = time.Tick(position.ScanInterval(in.Info))
+			scan = time.Tick(checkpoint.ScanInterval(in.Info))
 		}
 	}
 	defer a.dropOpen()
 	defer func() { a.lastStretches = a.emptyStretches() }()
 	for {
 		// While a batch is open, only its own stream is read.
-		var ready [2]wake.Signal
+		var ready [2]notify.Signal
 		for i, in := range a.sources {
 			if a.open == nil || a.open.input == in {
 				ready[i] = in.tap.Ready
@@ -113,7 +113,7 @@ func (a *attempt) checkSettings(ctx context.Context) error {
 
 // checkInputs starts the shard again if it has a subject more, after committing what it has.
 func (a *attempt) checkInputs(ctx, working context.Context) error {
-	now, err := position.Inputs(ctx, a.Bus, a.name, a.settings.Source(), a.shard)
+	now, err := checkpoint.Inputs(ctx, a.Bus, a.name, a.settings.Source(), a.shard)
 	if err != nil || a.reads(now) {
 		return nil
 	}
@@ -163,7 +163,7 @@ func (a *attempt) take(ctx context.Context, in *input) error {
 
 // fill adds the messages to the open batch, and seals it whenever it is full.
 func (a *attempt) fill(ctx context.Context, in *input, messages []source.Message, cost int64) error {
-	var ahead *decode.Ahead
+	var ahead *rowbuild.Ahead
 	// So much waits only when decoding holds the table back.
 	if cost >= source.Backlog {
 		bodies := make([][]byte, len(messages))

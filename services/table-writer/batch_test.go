@@ -15,10 +15,10 @@ import (
 	"github.com/lakemill/lakemill/services/internal/iceberg/catalog"
 	"github.com/lakemill/lakemill/services/internal/iceberg/datafile"
 	"github.com/lakemill/lakemill/services/internal/iceberg/schema"
-	"github.com/lakemill/lakemill/services/internal/ingest/position"
-	"github.com/lakemill/lakemill/services/internal/platform/wake"
-	"github.com/lakemill/lakemill/services/table-writer/decode"
-	"github.com/lakemill/lakemill/services/table-writer/source"
+	"github.com/lakemill/lakemill/services/internal/ingest/checkpoint"
+	"github.com/lakemill/lakemill/services/internal/ingest/rowbuild"
+	"github.com/lakemill/lakemill/services/internal/ingest/source"
+	"github.com/lakemill/lakemill/services/internal/platform/notify"
 )
 
 // bareAttempt has the decode and encode stages, and neither bus nor store.
@@ -26,12 +26,12 @@ func bareAttempt(t testing.TB, format datafile.Format, cores int) (*attempt, *in
 	w := &writer{memory: newMemory(512 << 20), encoders: make(chan struct{}, cores)}
 	a := &attempt{
 		table: &table{writer: w}, settings: &settings.Table{LandingFormat: format, CommitInterval: time.Hour},
-		began: &catalog.Metadata{}, due: time.NewTimer(time.Hour), sealed: make(chan *batch), ended: wake.NewSignal(),
+		began: &catalog.Metadata{}, due: time.NewTimer(time.Hour), sealed: make(chan *batch), ended: notify.NewSignal(),
 	}
 	var err error
-	a.decoder, err = decode.New(schema.Empty(), 0, decode.Options{CanWiden: func(int) (bool, error) { return false, nil }})
+	a.decoder, err = rowbuild.New(schema.Empty(), 0, rowbuild.Options{CanWiden: func(int) (bool, error) { return false, nil }})
 	require.NoError(t, err)
-	return a, &input{Start: &position.Start{Info: &jetstream.StreamInfo{}}}
+	return a, &input{Start: &checkpoint.Start{Info: &jetstream.StreamInfo{}}}
 }
 
 func add(t *testing.T, a *attempt, in *input, events int) {

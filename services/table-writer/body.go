@@ -19,12 +19,12 @@ import (
 	"github.com/lakemill/lakemill/events"
 	"github.com/lakemill/lakemill/services/internal/iceberg/row"
 	"github.com/lakemill/lakemill/services/internal/ingest/avrojson"
+	"github.com/lakemill/lakemill/services/internal/ingest/envelope/debezium"
+	"github.com/lakemill/lakemill/services/internal/ingest/rowbuild"
+	"github.com/lakemill/lakemill/services/internal/ingest/source"
 	"github.com/lakemill/lakemill/services/internal/platform/fault"
 	"github.com/lakemill/lakemill/services/internal/platform/subject"
 	"github.com/lakemill/lakemill/services/internal/table/rejects"
-	"github.com/lakemill/lakemill/services/table-writer/debezium"
-	"github.com/lakemill/lakemill/services/table-writer/decode"
-	"github.com/lakemill/lakemill/services/table-writer/source"
 )
 
 // maxBody bounds a message once it is decompressed, or turned from Avro into JSON.
@@ -116,7 +116,7 @@ func fromAvro(m *nats.Msg) error {
 }
 
 // decodeMessage makes rows of a message of the stream, and adds what makes none to the open batch.
-func (a *attempt) decodeMessage(stream string, m source.Message, ahead *decode.Ahead, index int) error {
+func (a *attempt) decodeMessage(stream string, m source.Message, ahead *rowbuild.Ahead, index int) error {
 	if isDeleteMarker(m.Msg) {
 		return nil
 	}
@@ -164,11 +164,11 @@ func (a *attempt) decodeMessage(stream string, m source.Message, ahead *decode.A
 func (a *attempt) addedFields(fields []byte, stream string, m source.Message) []byte {
 	if len(a.settings.Routes) > 0 && stream != events.IngestStream {
 		for _, column := range subject.Columns(a.settings.Routes, m.Subject) {
-			fields = append(row.AppendQuoted(decode.AppendAddedKey(fields, column.Name), []byte(strings.ToValidUTF8(column.Value, "\uFFFD"))), ',')
+			fields = append(row.AppendQuoted(rowbuild.AppendAddedKey(fields, column.Name), []byte(strings.ToValidUTF8(column.Value, "\uFFFD"))), ',')
 		}
 	}
 	if a.settings.SourceColumns {
-		fields = row.AppendQuoted(append(decode.AppendAddedKey(fields, "_nats"), `{"subject":`...), []byte(strings.ToValidUTF8(m.Subject, "\uFFFD")))
+		fields = row.AppendQuoted(append(rowbuild.AppendAddedKey(fields, "_nats"), `{"subject":`...), []byte(strings.ToValidUTF8(m.Subject, "\uFFFD")))
 		fields = strconv.AppendUint(append(fields, `,"sequence":`...), m.Sequence, 10)
 		fields = append(m.Mark().Time.UTC().AppendFormat(append(fields, `,"time":"`...), time.RFC3339Nano), `"},`...)
 	}

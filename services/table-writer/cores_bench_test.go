@@ -18,7 +18,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/lakemill/lakemill/services/internal/iceberg/datafile"
-	"github.com/lakemill/lakemill/services/table-writer/source"
+	"github.com/lakemill/lakemill/services/internal/ingest/source"
 )
 
 // packedMessages have 1,000 events each, of FILE or generated.

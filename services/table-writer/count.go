@@ -8,7 +8,7 @@ import (
 
 	"github.com/nats-io/nats.go/jetstream"
 
-	"github.com/lakemill/lakemill/services/internal/ingest/position"
+	"github.com/lakemill/lakemill/services/internal/ingest/checkpoint"
 	"github.com/lakemill/lakemill/services/internal/platform/bus"
 	"github.com/lakemill/lakemill/services/internal/platform/fault"
 )
@@ -29,8 +29,8 @@ type tally struct {
 	lastHole uint64
 }
 
-func (b *batch) anchor() position.Anchor {
-	return position.Anchor{Created: b.input.Info.Created, Mark: b.last}
+func (b *batch) anchor() checkpoint.Anchor {
+	return checkpoint.Anchor{Created: b.input.Info.Created, Mark: b.last}
 }
 
 // countAgain returns an error if the stream holds messages in the batch's range that the batch lacks.

@@ -5,19 +5,19 @@ import (
 
 	"github.com/lakemill/lakemill/events"
 	"github.com/lakemill/lakemill/services/internal/iceberg/schema"
-	"github.com/lakemill/lakemill/services/table-writer/decode"
+	"github.com/lakemill/lakemill/services/internal/ingest/rowbuild"
 )
 
 // EventCounter returns a function that gives the number of rows and rejects that a writer makes of a message.
 // It is not safe for concurrent use.
 func EventCounter(debezium bool) (func(*nats.Msg) uint64, error) {
-	decoder, err := decode.New(schema.Empty(), 0, decode.Options{Debezium: debezium})
+	decoder, err := rowbuild.New(schema.Empty(), 0, rowbuild.Options{Debezium: debezium})
 	if err != nil {
 		return nil, err
 	}
 	// A decoder that refuses everything splits a message as ever, and makes a reject of each event.
 	decoder.Refuse = "only counted"
-	var refused []decode.Reject
+	var refused []rowbuild.Reject
 	return func(m *nats.Msg) uint64 {
 		plain, err := unpack(m)
 		if err == nil {

@@ -11,9 +11,9 @@ import (
 	"github.com/lakemill/lakemill/events"
 	"github.com/lakemill/lakemill/services/internal/control/config"
 	"github.com/lakemill/lakemill/services/internal/control/health"
-	"github.com/lakemill/lakemill/services/internal/ingest/position"
+	"github.com/lakemill/lakemill/services/internal/ingest/checkpoint"
 	"github.com/lakemill/lakemill/services/internal/platform/fault"
-	"github.com/lakemill/lakemill/services/internal/platform/wake"
+	"github.com/lakemill/lakemill/services/internal/platform/notify"
 )
 
 const (
@@ -59,7 +59,7 @@ func (w *writer) discover(ctx context.Context) error {
 	s := &scout{writer: w, refusals: map[events.Table]*health.Reporter{}}
 	defer s.leave(ctx)
 	var warnedAt time.Time
-	for ok := true; ok; ok = wake.Sleep(ctx, lookInterval) {
+	for ok := true; ok; ok = notify.Sleep(ctx, lookInterval) {
 		var err error
 		for _, look := range []func(context.Context) error{s.inWarehouse, s.inSettings, s.onIngest, s.byRoutes, s.reviewRefusals} {
 			err = errors.Join(err, look(ctx))
@@ -153,16 +153,16 @@ func (s *scout) byRoutes(ctx context.Context) error {
 	if err := s.routed.renew(info.State, func() error { return s.listRouted(ctx, info) }); err != nil {
 		return err
 	}
-	return s.routes.Save(ctx, position.ScanInterval(info))
+	return s.routes.Save(ctx, checkpoint.ScanInterval(info))
 }
 
 func (s *scout) listRouted(ctx context.Context, info *jetstream.StreamInfo) error {
-	routed, _, err := position.Routed(ctx, s.Bus, s.job.Common.Source(), "")
+	routed, _, err := checkpoint.Routed(ctx, s.Bus, s.job.Common.Source(), "")
 	if err != nil {
 		return err
 	}
 	for name, filters := range routed {
-		if t, known := s.tables.Known(name); !known || !t.reads([]position.Input{{Stream: info.Config.Name, Filters: filters}}) {
+		if t, known := s.tables.Known(name); !known || !t.reads([]checkpoint.Input{{Stream: info.Config.Name, Filters: filters}}) {
 			err = errors.Join(err, s.start(ctx, name))
 		}
 	}

@@ -7,11 +7,11 @@ import (
 
 	"github.com/lakemill/lakemill/services/internal/iceberg/datafile"
 	"github.com/lakemill/lakemill/services/internal/iceberg/schema"
-	"github.com/lakemill/lakemill/services/internal/ingest/position"
+	"github.com/lakemill/lakemill/services/internal/ingest/checkpoint"
+	"github.com/lakemill/lakemill/services/internal/ingest/rowbuild"
+	"github.com/lakemill/lakemill/services/internal/ingest/source"
 	"github.com/lakemill/lakemill/services/internal/platform/bus/bustest"
 	"github.com/lakemill/lakemill/services/internal/table/commit"
-	"github.com/lakemill/lakemill/services/table-writer/decode"
-	"github.com/lakemill/lakemill/services/table-writer/source"
 )
 
 func TestAStopCommitsNoRowOfAMessageThatFails(t *testing.T) {
@@ -20,9 +20,9 @@ func TestAStopCommitsNoRowOfAMessageThatFails(t *testing.T) {
 	require.NoError(t, err)
 	a, in := bareAttempt(t, datafile.Avro, 1)
 	a.sealed, a.sources = make(chan *batch, 1), []*input{in}
-	a.decoder, err = decode.New(schema.Empty(), 0, decode.Options{OnMismatch: "fail"})
+	a.decoder, err = rowbuild.New(schema.Empty(), 0, rowbuild.Options{OnMismatch: "fail"})
 	require.NoError(t, err)
-	in.Start, err = position.Find(t.Context(), b, position.Ingest("a.b"), commit.State{})
+	in.Start, err = checkpoint.Find(t.Context(), b, checkpoint.Ingest("a.b"), commit.State{})
 	require.NoError(t, err)
 	reader := source.NewReader(t.Context(), b, &a.memory.budget)
 	defer reader.Close()

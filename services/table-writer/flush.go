@@ -12,7 +12,7 @@ import (
 	"github.com/lakemill/lakemill/events"
 	"github.com/lakemill/lakemill/services/internal/control/settings"
 	"github.com/lakemill/lakemill/services/internal/iceberg/catalog"
-	"github.com/lakemill/lakemill/services/internal/ingest/position"
+	"github.com/lakemill/lakemill/services/internal/ingest/checkpoint"
 	"github.com/lakemill/lakemill/services/internal/platform/bus"
 	"github.com/lakemill/lakemill/services/internal/platform/fault"
 )
@@ -55,7 +55,7 @@ func (w *writer) flush(ctx context.Context, subject string, request events.Flush
 }
 
 func (w *writer) flushShard(ctx context.Context, name events.Table, shard int, s *settings.Table, asked map[string]uint64) (events.FlushReply, error) {
-	inputs, err := position.Inputs(ctx, w.Bus, name, s.Source(), shard)
+	inputs, err := checkpoint.Inputs(ctx, w.Bus, name, s.Source(), shard)
 	if err != nil || inputs == nil {
 		return events.FlushReply{}, cmp.Or(err, errors.New("the number of shards is changing"))
 	}
@@ -96,7 +96,7 @@ func (w *writer) cannotFlush(name events.Table, err error) (events.FlushReply, e
 
 func describe(failure events.Failure) string { return failure.Error + "; " + failure.Hint }
 
-func (w *writer) lastMessage(ctx context.Context, input position.Input) (sequence uint64, err error) {
+func (w *writer) lastMessage(ctx context.Context, input checkpoint.Input) (sequence uint64, err error) {
 	for _, filter := range input.Filters {
 		last, err := w.Bus.Stream(input.Stream).Last(ctx, filter)
 		if err != nil {
@@ -109,7 +109,7 @@ func (w *writer) lastMessage(ctx context.Context, input position.Input) (sequenc
 
 // await waits a while for the table to commit through the sequences. A first request makes a failed
 // table try again, since the user may just have mended the cause.
-func (t *table) await(ctx context.Context, inputs []position.Input, through map[string]uint64, first bool) events.FlushReply {
+func (t *table) await(ctx context.Context, inputs []checkpoint.Input, through map[string]uint64, first bool) events.FlushReply {
 	t.update(func() {
 		for stream, sequence := range through {
 			if sequence > t.committed[stream] && sequence < t.wanted[stream] {
@@ -147,13 +147,13 @@ func (t *table) await(ctx context.Context, inputs []position.Input, through map[
 }
 
 // flushState also returns the anchors that a flush which is done rests on.
-func (t *table) flushState(inputs []position.Input, through map[string]uint64) (events.FlushReply, map[string]position.Anchor) {
+func (t *table) flushState(inputs []checkpoint.Input, through map[string]uint64) (events.FlushReply, map[string]checkpoint.Anchor) {
 	reply := events.FlushReply{State: events.FlushDone, Through: through}
 	failure := t.health.Current()
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	// An attempt that lacks a filter says nothing about its messages.
-	if !position.Within(inputs, t.inputs) {
+	if !checkpoint.Within(inputs, t.inputs) {
 		reply.State = events.FlushPending
 		t.recheck.Raise()
 	}

@@ -6,7 +6,7 @@ import (
 	"strings"
 
 	"github.com/lakemill/lakemill/events"
-	"github.com/lakemill/lakemill/services/internal/ingest/position"
+	"github.com/lakemill/lakemill/services/internal/ingest/checkpoint"
 	"github.com/lakemill/lakemill/services/internal/platform/bus"
 	"github.com/lakemill/lakemill/services/internal/platform/fault"
 	"github.com/lakemill/lakemill/services/internal/table/commit"
@@ -14,7 +14,7 @@ import (
 
 // acceptGap moves a table on to the first message that its stream still has.
 func (w *writer) acceptGap(ctx context.Context, subject string, _ struct{}) (passed uint64, err error) {
-	name, err := events.ParseTable(strings.TrimPrefix(subject, position.AcceptGapSubject("")))
+	name, err := events.ParseTable(strings.TrimPrefix(subject, checkpoint.AcceptGapSubject("")))
 	if err != nil {
 		return 0, fault.New(fault.Lasting, err, "")
 	}
@@ -29,7 +29,7 @@ func (w *writer) acceptGap(ctx context.Context, subject string, _ struct{}) (pas
 	if !s.Reads(name) {
 		return 0, fmt.Errorf("%s reads no stream of yours, so it has no gap", name)
 	}
-	inputs, err := position.Inputs(ctx, w.Bus, name, s.Source(), 0)
+	inputs, err := checkpoint.Inputs(ctx, w.Bus, name, s.Source(), 0)
 	if err != nil {
 		return 0, err
 	}
@@ -41,7 +41,7 @@ func (w *writer) acceptGap(ctx context.Context, subject string, _ struct{}) (pas
 	if err != nil {
 		return 0, err
 	}
-	start, err := position.Resume(ctx, w.Bus, w.Store, name, s.Source(), inputs[1], state)
+	start, err := checkpoint.Resume(ctx, w.Bus, w.Store, name, s.Source(), inputs[1], state)
 	if err != nil {
 		return 0, err
 	}

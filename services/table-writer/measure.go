@@ -10,8 +10,8 @@ import (
 	"github.com/lakemill/lakemill/events"
 	"github.com/lakemill/lakemill/services/internal/iceberg/catalog"
 	"github.com/lakemill/lakemill/services/internal/iceberg/datafile"
-	"github.com/lakemill/lakemill/services/internal/ingest/position"
-	"github.com/lakemill/lakemill/services/internal/platform/wake"
+	"github.com/lakemill/lakemill/services/internal/ingest/checkpoint"
+	"github.com/lakemill/lakemill/services/internal/platform/notify"
 	"github.com/lakemill/lakemill/services/internal/table/commit"
 )
 
@@ -23,7 +23,7 @@ func (w *writer) measure(ctx context.Context) {
 		table events.Table
 	}
 	shown, avro := map[sample]float64{}, avroCounts{}
-	for pause := time.Second; wake.Sleep(ctx, pause); pause = 2 * time.Second {
+	for pause := time.Second; notify.Sleep(ctx, pause); pause = 2 * time.Second {
 		values, counted, m := map[sample]float64{}, avroCounts{}, w.metrics
 		for _, t := range w.tables.All() {
 			t.mu.Lock()
@@ -38,7 +38,7 @@ func (w *writer) measure(ctx context.Context) {
 			if head != nil {
 				state, _ = commit.StateOf(head) // a table that cannot be read has taken nothing
 			}
-			if lag, waited, err := position.Lag(ctx, w.Bus, w.Store, t.name, s.Source(), inputs, state); err == nil {
+			if lag, waited, err := checkpoint.Lag(ctx, w.Bus, w.Store, t.name, s.Source(), inputs, state); err == nil {
 				values[sample{m.lag, t.name}] += float64(lag)
 				values[sample{m.freshness, t.name}] = max(values[sample{m.freshness, t.name}], waited.Seconds())
 			}
@@ -54,7 +54,7 @@ func (w *writer) measure(ctx context.Context) {
 					gauge.WithLabelValues(string(t.name)).Set(value)
 				}
 			}
-			if !wake.Sleep(ctx, min(20*time.Since(began), 5*time.Second)) {
+			if !notify.Sleep(ctx, min(20*time.Since(began), 5*time.Second)) {
 				return
 			}
 		}

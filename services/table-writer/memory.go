@@ -8,8 +8,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/lakemill/lakemill/services/internal/platform/wake"
-	"github.com/lakemill/lakemill/services/table-writer/source"
+	"github.com/lakemill/lakemill/services/internal/ingest/source"
+	"github.com/lakemill/lakemill/services/internal/platform/notify"
 )
 
 // memory shares the writer's budget among its tables. Batches that are still being filled get three
@@ -19,14 +19,14 @@ type memory struct {
 
 	mu sync.Mutex
 	// open has the size of each batch that is being filled, by the signal that seals it.
-	open  map[wake.Signal]int64
+	open  map[notify.Signal]int64
 	total int64
 }
 
 // newMemory gives messages and rows a third of the limit. The rest is for encoders, upkeep, table
 // metadata and the garbage collector's slack.
 func newMemory(limit int64) *memory {
-	return &memory{budget: source.Budget{Limit: limit / 3}, open: map[wake.Signal]int64{}}
+	return &memory{budget: source.Budget{Limit: limit / 3}, open: map[notify.Signal]int64{}}
 }
 
 // fullBatch is the size at which a batch is sealed.
@@ -38,7 +38,7 @@ func (m *memory) spares(held int64) bool { return held+2*m.fullBatch() <= m.budg
 
 // resize records the size of an open batch. If together they are too large, the largest are told to
 // seal.
-func (m *memory) resize(seal wake.Signal, size int64) {
+func (m *memory) resize(seal notify.Signal, size int64) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.total += size - m.open[seal]
@@ -48,7 +48,7 @@ func (m *memory) resize(seal wake.Signal, size int64) {
 	if m.total <= m.budget.Limit*3/4 {
 		return
 	}
-	for _, largest := range slices.SortedFunc(maps.Keys(m.open), func(a, b wake.Signal) int { return cmp.Compare(m.open[b], m.open[a]) }) {
+	for _, largest := range slices.SortedFunc(maps.Keys(m.open), func(a, b notify.Signal) int { return cmp.Compare(m.open[b], m.open[a]) }) {
 		if m.total <= m.budget.Limit*11/16 {
 			return
 		}
@@ -69,7 +69,7 @@ const (
 func (w *writer) relieve(ctx context.Context) {
 	budget := &w.memory.budget
 	returned, returnedAt := budget.Returned(), time.Now()
-	for wake.Sleep(ctx, reliefInterval) {
+	for notify.Sleep(ctx, reliefInterval) {
 		if now := budget.Returned(); now != returned || !budget.Spent() {
 			returned, returnedAt = now, time.Now()
 		}

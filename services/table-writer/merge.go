@@ -11,18 +11,18 @@ import (
 	"github.com/lakemill/lakemill/services/internal/iceberg/catalog"
 	"github.com/lakemill/lakemill/services/internal/iceberg/partition"
 	"github.com/lakemill/lakemill/services/internal/iceberg/schema"
+	"github.com/lakemill/lakemill/services/internal/ingest/rowbuild"
 	"github.com/lakemill/lakemill/services/internal/platform/fault"
 	"github.com/lakemill/lakemill/services/internal/table/commit"
-	"github.com/lakemill/lakemill/services/internal/table/deleted"
 	"github.com/lakemill/lakemill/services/internal/table/rewrite"
-	"github.com/lakemill/lakemill/services/table-writer/decode"
-	"github.com/lakemill/lakemill/services/table-writer/keyed"
+	"github.com/lakemill/lakemill/services/internal/table/tombstones"
+	"github.com/lakemill/lakemill/services/table-writer/upsert"
 )
 
 func (a *attempt) keyed() bool { return len(a.settings.RecordKey) > 0 }
 
 // keyOptions tells the decoder of a keyed table's columns.
-func (a *attempt) keyOptions(options *decode.Options) error {
+func (a *attempt) keyOptions(options *rowbuild.Options) error {
 	s := a.settings
 	if !a.keyed() && s.Debezium {
 		return fault.Lastingf(fmt.Sprintf("set table.%s.hoodie.datasource.write.recordkey.field to the primary key's columns", a.name),
@@ -57,7 +57,7 @@ func (a *attempt) merge(ctx context.Context, head *catalog.Table, b *batch) erro
 	if err := commit.CheckColumns(head, change); err != nil {
 		return err
 	}
-	table, err := keyed.Open(ctx, a.indexes, a.committer, head, change, s, a.Log)
+	table, err := upsert.Open(ctx, a.indexes, a.committer, head, change, s, a.Log)
 	if err != nil {
 		return err
 	}
@@ -67,7 +67,7 @@ func (a *attempt) merge(ctx context.Context, head *catalog.Table, b *batch) erro
 	o := b.merged
 	change.Keyed = &commit.Keyed{Key: table.KeyIDs, Rows: o.LiveRows, Truncated: o.Truncated}
 	if len(o.Deleted) > 0 {
-		if change.Keyed.DeletedFile, err = deleted.Put(ctx, a.Store, change.Write, table.Stub, o.Deleted, o.At); err != nil {
+		if change.Keyed.DeletedFile, err = tombstones.Put(ctx, a.Store, change.Write, table.Stub, o.Deleted, o.At); err != nil {
 			return err
 		}
 	}
@@ -109,7 +109,7 @@ func truncate(ctx context.Context, head *catalog.Table, change *commit.Change) e
 
 // deleteByKey gives the batch equality delete files. They name no file, so no rewrite comes in their way.
 // Each reaches one partition, unless the table still has files of another spec.
-func (a *attempt) deleteByKey(ctx context.Context, head *catalog.Table, b *batch, table *keyed.Table) error {
+func (a *attempt) deleteByKey(ctx context.Context, head *catalog.Table, b *batch, table *upsert.Table) error {
 	change := &b.change
 	manifests, err := head.Manifests(ctx, head.Current())
 	if err != nil {

@@ -11,38 +11,38 @@ import (
 
 	"github.com/lakemill/lakemill/events"
 	"github.com/lakemill/lakemill/services/internal/control/hooks"
-	"github.com/lakemill/lakemill/services/internal/control/order"
 	"github.com/lakemill/lakemill/services/internal/control/settings"
+	"github.com/lakemill/lakemill/services/internal/control/task"
 	"github.com/lakemill/lakemill/services/internal/iceberg/catalog"
 	"github.com/lakemill/lakemill/services/internal/iceberg/schema"
+	"github.com/lakemill/lakemill/services/internal/ingest/rowbuild"
 	"github.com/lakemill/lakemill/services/internal/platform/bus"
 	"github.com/lakemill/lakemill/services/internal/platform/fault"
 	"github.com/lakemill/lakemill/services/internal/table/commit"
 	"github.com/lakemill/lakemill/services/internal/table/rewrite"
-	"github.com/lakemill/lakemill/services/table-writer/decode"
 )
 
 // A retype and a replay are orders to the table's writer. It carries them out between two attempts,
 // so that its own commits do not come in their way. The table's events wait on the stream meanwhile.
 
-func (w *writer) takeOrder(ctx context.Context, subject string, asked order.Order) (order.Report, error) {
-	name, err := events.ParseTable(strings.TrimPrefix(subject, order.WriterSubject("")))
+func (w *writer) takeOrder(ctx context.Context, subject string, asked task.Order) (task.Report, error) {
+	name, err := events.ParseTable(strings.TrimPrefix(subject, task.WriterSubject("")))
 	if err != nil {
-		return order.Report{}, fault.New(fault.Lasting, err, "")
+		return task.Report{}, fault.New(fault.Lasting, err, "")
 	}
 	if phase := w.gate.Confirmed(ctx); phase.Halted {
-		return order.Report{Done: true, Halted: true, Error: phase.Reason}, nil
+		return task.Report{Done: true, Halted: true, Error: phase.Reason}, nil
 	}
 	_ = w.config.Refresh(ctx) // what was set before the order must hold for it
 	t, ok := w.tables.Get(name)
 	if !ok || !w.group.Mine(string(name)) {
-		return order.Report{}, bus.ErrNotMine
+		return task.Report{}, bus.ErrNotMine
 	}
 	return t.orders.Take(ctx, asked), nil
 }
 
 // obey tries again when the order loses a race with upkeep or another shard.
-func (t *table) obey(ctx context.Context, o *order.Progress, s *settings.Table) {
+func (t *table) obey(ctx context.Context, o *task.Progress, s *settings.Table) {
 	const races = 10
 	var err error
 	for try := 0; try == 0 || errors.Is(err, commit.ErrStale) && try < races; try++ {
@@ -65,7 +65,7 @@ func (t *table) obey(ctx context.Context, o *order.Progress, s *settings.Table) 
 	t.orders.Finish(ctx, o, err)
 }
 
-func (t *table) retype(ctx context.Context, o *order.Progress, head *catalog.Table, s *settings.Table) error {
+func (t *table) retype(ctx context.Context, o *task.Progress, head *catalog.Table, s *settings.Table) error {
 	retyper, err := planRetype(head, s, o.Column, o.Type)
 	if err != nil {
 		return err
@@ -93,7 +93,7 @@ func (t *table) retype(ctx context.Context, o *order.Progress, head *catalog.Tab
 	for _, file := range files {
 		change.Remove = append(change.Remove, file.FilePath())
 	}
-	o.Update(func(r *order.Report) {
+	o.Update(func(r *task.Report) {
 		r.PlannedBytes = catalog.TotalsOf(files).Bytes
 		r.ReadBytes = 0
 	})
@@ -108,16 +108,16 @@ func (t *table) retype(ctx context.Context, o *order.Progress, head *catalog.Tab
 		return err
 	}
 	o.Committed(change)
-	o.Update(func(r *order.Report) { r.Restored = retyper.Restored })
+	o.Update(func(r *task.Report) { r.Restored = retyper.Restored })
 	return t.announcer.Announce(ctx, head)
 }
 
-func planRetype(head *catalog.Table, s *settings.Table, column, typeName string) (*decode.Retyper, error) {
+func planRetype(head *catalog.Table, s *settings.Table, column, typeName string) (*rowbuild.Retyper, error) {
 	pin, err := schema.ParsePin(typeName)
 	if err != nil {
 		return nil, err
 	}
-	retyper, err := decode.NewRetyper(head.Columns(), head.LastColumnID, column, pin)
+	retyper, err := rowbuild.NewRetyper(head.Columns(), head.LastColumnID, column, pin)
 	if err != nil {
 		return nil, err
 	}

@@ -10,10 +10,10 @@ import (
 
 	"github.com/lakemill/lakemill/events"
 	"github.com/lakemill/lakemill/services/internal/iceberg/catalog"
-	"github.com/lakemill/lakemill/services/internal/ingest/position"
+	"github.com/lakemill/lakemill/services/internal/ingest/checkpoint"
 	"github.com/lakemill/lakemill/services/internal/platform/bus"
 	"github.com/lakemill/lakemill/services/internal/platform/fault"
-	"github.com/lakemill/lakemill/services/internal/platform/wake"
+	"github.com/lakemill/lakemill/services/internal/platform/notify"
 	"github.com/lakemill/lakemill/services/internal/table/commit"
 )
 
@@ -64,7 +64,7 @@ func planPurge(subjects []backlog, last uint64) (head uint64, singles []backlog)
 func (w *writer) purge(ctx context.Context) {
 	p := purger{writer: w, stream: w.Bus.Stream(events.IngestStream)}
 	var warnedAt time.Time
-	for wake.Sleep(ctx, purgeInterval) {
+	for notify.Sleep(ctx, purgeInterval) {
 		if err := p.round(ctx); err != nil && ctx.Err() == nil && time.Since(warnedAt) > time.Minute {
 			w.Log.Warn("cannot purge the ingest stream", "error", fault.Describe(err))
 			warnedAt = time.Now()
@@ -128,7 +128,7 @@ func (p *purger) round(ctx context.Context) error {
 
 // remove purges each subject up to its first message that must stay.
 func (p *purger) remove(ctx context.Context, subjects []backlog) error {
-	planned := position.Anchor{Created: p.info.Created, Mark: position.End(p.info)}
+	planned := checkpoint.Anchor{Created: p.info.Created, Mark: checkpoint.End(p.info)}
 	for _, s := range subjects {
 		// The sequences mean nothing on a stream that was made again meanwhile, or has lost its tail and grown back.
 		if holds, err := planned.Holds(ctx, p.stream); !holds {
@@ -206,7 +206,7 @@ func (p *purger) committed(ctx context.Context, name events.Table, subject strin
 	if err != nil {
 		return 0
 	}
-	start, err := position.Find(ctx, p.Bus, position.Input{Stream: events.IngestStream, Filters: []string{subject}}, state)
+	start, err := checkpoint.Find(ctx, p.Bus, checkpoint.Input{Stream: events.IngestStream, Filters: []string{subject}}, state)
 	if err != nil || !start.Info.Created.Equal(p.info.Created) {
 		return 0
 	}

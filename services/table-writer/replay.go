@@ -6,9 +6,9 @@ import (
 	"github.com/nats-io/nats.go"
 
 	"github.com/lakemill/lakemill/services/internal/iceberg/catalog"
+	"github.com/lakemill/lakemill/services/internal/ingest/source"
 	"github.com/lakemill/lakemill/services/internal/table/commit"
 	"github.com/lakemill/lakemill/services/internal/table/rejects"
-	"github.com/lakemill/lakemill/services/table-writer/source"
 )
 
 // replayAll takes the place of decodeAll. It sends the table's rejects through the decoder, a whole

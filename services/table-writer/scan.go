@@ -8,7 +8,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/lakemill/lakemill/events"
-	"github.com/lakemill/lakemill/services/internal/ingest/position"
+	"github.com/lakemill/lakemill/services/internal/ingest/checkpoint"
 )
 
 // A table goes on from what is stored. So what a quiet table has passed over on a stream of the user's is stored
@@ -21,7 +21,7 @@ const lastScanTimeout = 2 * time.Second
 type stretch struct {
 	in      *input
 	after   uint64
-	through position.Mark
+	through checkpoint.Mark
 }
 
 // emptyStretches returns, for each stream of the user's, what follows the last message of the sealed batches.

@@ -17,21 +17,21 @@ import (
 	"github.com/lakemill/lakemill/events"
 	"github.com/lakemill/lakemill/services/internal/control/config"
 	"github.com/lakemill/lakemill/services/internal/control/job"
-	"github.com/lakemill/lakemill/services/internal/control/order"
-	"github.com/lakemill/lakemill/services/internal/control/roster"
+	"github.com/lakemill/lakemill/services/internal/control/maintenance"
 	"github.com/lakemill/lakemill/services/internal/control/service"
-	"github.com/lakemill/lakemill/services/internal/control/upkeep"
-	"github.com/lakemill/lakemill/services/internal/ingest/position"
+	"github.com/lakemill/lakemill/services/internal/control/task"
+	"github.com/lakemill/lakemill/services/internal/control/workerpool"
+	"github.com/lakemill/lakemill/services/internal/ingest/checkpoint"
+	"github.com/lakemill/lakemill/services/internal/ingest/source"
 	"github.com/lakemill/lakemill/services/internal/platform/bus"
-	"github.com/lakemill/lakemill/services/table-writer/index"
-	"github.com/lakemill/lakemill/services/table-writer/source"
+	"github.com/lakemill/lakemill/services/table-writer/upsert/index"
 )
 
 // Service is table-writer.
 var Service = service.Service{
 	Name: service.TableWriter, Description: "Turns each table's events into data files, and commits them.",
 	Run: func(ctx context.Context, env service.Env) error {
-		return run(ctx, env, service.TableWriter, tuning{events.MaxTables, watchInterval, position.StallAfter})
+		return run(ctx, env, service.TableWriter, tuning{events.MaxTables, watchInterval, checkpoint.StallAfter})
 	},
 }
 
@@ -51,15 +51,15 @@ type writer struct {
 	reader  *source.Reader
 	memory  *memory
 	metrics *metrics
-	upkeep  *upkeep.Shop
+	upkeep  *maintenance.Shop
 	indexes *index.Store
 	// encoders bounds how many files are encoded at once.
 	encoders chan struct{}
-	decider  *position.Decider
-	routes   *position.RouteWatch
+	decider  *checkpoint.Decider
+	routes   *checkpoint.RouteWatch
 	census   *census
 	tuning
-	tables *roster.Roster[*table]
+	tables *workerpool.Roster[*table]
 }
 
 // run works as a member of the named group of replicas.
@@ -69,10 +69,10 @@ func run(ctx context.Context, env service.Env, groupName string, tuning tuning) 
 		config: config.NewFollower(env.Bus, env.Log), gate: &job.Gate{Bus: env.Bus, Store: env.Store, Log: env.Log},
 		memory: newMemory(env.Memory), encoders: make(chan struct{}, runtime.GOMAXPROCS(0)),
 	}
-	w.decider = &position.Decider{Bus: env.Bus, Store: env.Store}
-	w.routes = &position.RouteWatch{Decider: w.decider}
+	w.decider = &checkpoint.Decider{Bus: env.Bus, Store: env.Store}
+	w.routes = &checkpoint.RouteWatch{Decider: w.decider}
 	w.metrics = newMetrics(env.Metrics, w.memory)
-	w.upkeep = upkeep.NewShop(env, w.config, w.gate, upkeep.Inline)
+	w.upkeep = maintenance.NewShop(env, w.config, w.gate, maintenance.Inline)
 	w.indexes = index.NewStore(env.Scratch, env.Memory/8, env.Log)
 	defer w.indexes.Close()
 	var err error
@@ -80,7 +80,7 @@ func run(ctx context.Context, env service.Env, groupName string, tuning tuning) 
 		return err
 	}
 	defer w.group.Leave()
-	w.tables = roster.New(w.group, func(key events.Table) *table {
+	w.tables = workerpool.New(w.group, func(key events.Table) *table {
 		name, shard := bus.SplitPart(string(key))
 		if shard == 0 {
 			w.census.add(events.Table(name))
@@ -90,12 +90,12 @@ func run(ctx context.Context, env service.Env, groupName string, tuning tuning) 
 	if err := errors.Join(
 		bus.Serve(env.Endpoints, bus.Endpoint{Name: "flush", Subject: events.FlushSubject("*.*"), Everyone: true}, w.flush),
 		bus.Serve(env.Endpoints, bus.Endpoint{Name: "flush-shard", Subject: shardSubject("*.*", "*"), Everyone: true}, w.flush),
-		bus.Serve(env.Endpoints, bus.Endpoint{Name: "accept-gap", Subject: position.AcceptGapSubject("*.*"), Everyone: true}, w.acceptGap),
-		bus.Serve(env.Endpoints, bus.Endpoint{Name: "order", Subject: order.WriterSubject("*.*"), Everyone: true}, w.takeOrder),
+		bus.Serve(env.Endpoints, bus.Endpoint{Name: "accept-gap", Subject: checkpoint.AcceptGapSubject("*.*"), Everyone: true}, w.acceptGap),
+		bus.Serve(env.Endpoints, bus.Endpoint{Name: "order", Subject: task.WriterSubject("*.*"), Everyone: true}, w.takeOrder),
 	); err != nil {
 		return err
 	}
-	if err := w.upkeep.Serve(w.group, func(name events.Table) (*upkeep.Keeper, bool) {
+	if err := w.upkeep.Serve(w.group, func(name events.Table) (*maintenance.Keeper, bool) {
 		if t, ok := w.tables.Get(name); ok {
 			return t.keeper, true
 		}

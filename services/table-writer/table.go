@@ -9,17 +9,17 @@ import (
 	"time"
 
 	"github.com/lakemill/lakemill/events"
-	"github.com/lakemill/lakemill/services/internal/control/announce"
 	"github.com/lakemill/lakemill/services/internal/control/health"
 	"github.com/lakemill/lakemill/services/internal/control/hooks"
-	"github.com/lakemill/lakemill/services/internal/control/order"
+	"github.com/lakemill/lakemill/services/internal/control/maintenance"
+	"github.com/lakemill/lakemill/services/internal/control/outbox"
 	"github.com/lakemill/lakemill/services/internal/control/settings"
-	"github.com/lakemill/lakemill/services/internal/control/upkeep"
-	"github.com/lakemill/lakemill/services/internal/ingest/position"
+	"github.com/lakemill/lakemill/services/internal/control/task"
+	"github.com/lakemill/lakemill/services/internal/ingest/checkpoint"
+	"github.com/lakemill/lakemill/services/internal/ingest/source"
 	"github.com/lakemill/lakemill/services/internal/platform/fault"
-	"github.com/lakemill/lakemill/services/internal/platform/wake"
+	"github.com/lakemill/lakemill/services/internal/platform/notify"
 	"github.com/lakemill/lakemill/services/internal/table/commit"
-	"github.com/lakemill/lakemill/services/table-writer/source"
 )
 
 const (
@@ -35,15 +35,15 @@ type table struct {
 	name      events.Table
 	shard     int
 	committer *commit.Committer
-	announcer *announce.Announcer
+	announcer *outbox.Announcer
 	health    *health.Reporter
-	keeper    *upkeep.Keeper
+	keeper    *maintenance.Keeper
 	// hurry tells the attempt that a flush is waiting, and retry cuts short the pause after a failure.
 	// recheck says that the shard may have new subjects.
-	hurry, retry, recheck wake.Signal
+	hurry, retry, recheck notify.Signal
 	// reread tells an attempt that has nothing in hand to read again from the position.
-	reread wake.Signal
-	orders *order.Queue
+	reread notify.Signal
+	orders *task.Queue
 	// running is the attempt while its stages run, or nil.
 	running atomic.Pointer[attempt]
 	// existed is set once the table is known to have had a commit.
@@ -60,16 +60,16 @@ type table struct {
 	lostWidenings int
 	vetoed        *vetoed
 	// moved is raised when anything below changes.
-	moved wake.Broadcast
+	moved notify.Broadcast
 
 	mu sync.Mutex
 	// inputs are those of the last attempt, and nil while another replica has the shard.
-	inputs  []position.Input
+	inputs  []checkpoint.Input
 	inForce *settings.Table
 	// committed is how far each stream is committed and announced, and wanted how far flushes need it.
 	committed, wanted map[string]uint64
 	// anchors tell, by stream, whether committed is about the stream that is there now.
-	anchors map[string]position.Anchor
+	anchors map[string]checkpoint.Anchor
 	// attempts counts those that began, and failedAttempt is the last that failed.
 	attempts, failedAttempt int
 	// staleAttempts is how many had failed before the last flush, whose answer is the next one's.
@@ -78,9 +78,9 @@ type table struct {
 
 func newTable(w *writer, name events.Table, shard int) *table {
 	t := &table{
-		writer: w, name: name, orders: &order.Queue{Waiting: wake.NewSignal()}, shard: shard, recheck: wake.NewSignal(), announcer: &announce.Announcer{Bus: w.Bus},
+		writer: w, name: name, orders: &task.Queue{Waiting: notify.NewSignal()}, shard: shard, recheck: notify.NewSignal(), announcer: &outbox.Announcer{Bus: w.Bus},
 		health: w.newReporter(name, shard),
-		hurry:  wake.NewSignal(), retry: wake.NewSignal(), reread: wake.NewSignal(),
+		hurry:  notify.NewSignal(), retry: notify.NewSignal(), reread: notify.NewSignal(),
 		committed: map[string]uint64{}, wanted: map[string]uint64{},
 	}
 	t.committer = &commit.Committer{
@@ -112,7 +112,7 @@ var errReread = errors.New("messages were not delivered")
 // vetoed is the end of such a batch.
 type vetoed struct {
 	stream string
-	last   position.Mark
+	last   checkpoint.Mark
 	reason string
 }
 
@@ -171,7 +171,7 @@ func (t *table) Run(ctx context.Context) {
 		case (errors.Is(err, commit.ErrStale) || errors.Is(err, source.ErrStreamChanged)) && restarts < 10:
 			// A lost race is no failure: someone else has made progress.
 			t.Log.Debug("starting again", "table", t.name, "cause", err)
-			wake.Sleep(ctx, rand.N(time.Duration(restarts)*20*time.Millisecond))
+			notify.Sleep(ctx, rand.N(time.Duration(restarts)*20*time.Millisecond))
 		default:
 			t.fail(ctx, s, err, restarts)
 		}
@@ -216,7 +216,7 @@ func (t *table) idle(ctx context.Context, s *settings.Table, err error) bool {
 	if s.Reads(t.name) || fault.Stage(err) != stageOpen {
 		return false
 	}
-	first, err := t.Bus.Stream(events.IngestStream).Next(ctx, 0, position.Ingest(t.name).Filters...)
+	first, err := t.Bus.Stream(events.IngestStream).Next(ctx, 0, checkpoint.Ingest(t.name).Filters...)
 	return err == nil && first.Sequence == 0
 }
 
@@ -228,8 +228,8 @@ func (t *table) update(change func()) {
 }
 
 // reads reports whether the last attempt takes all that the inputs do.
-func (t *table) reads(inputs []position.Input) bool {
+func (t *table) reads(inputs []checkpoint.Input) bool {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	return position.Within(inputs, t.inputs)
+	return checkpoint.Within(inputs, t.inputs)
 }

@@ -8,9 +8,9 @@ import (
 	"time"
 
 	"github.com/lakemill/lakemill/services/internal/iceberg/catalog"
-	"github.com/lakemill/lakemill/services/internal/ingest/position"
+	"github.com/lakemill/lakemill/services/internal/ingest/checkpoint"
 	"github.com/lakemill/lakemill/services/internal/platform/fault"
-	"github.com/lakemill/lakemill/services/internal/platform/wake"
+	"github.com/lakemill/lakemill/services/internal/platform/notify"
 	"github.com/lakemill/lakemill/services/internal/table/commit"
 )
 
@@ -107,7 +107,7 @@ func (a *attempt) watchedPolicy() commit.Policy {
 
 // watch reports the table as retrying while it is stalled.
 func (t *table) watch(ctx context.Context) {
-	for wake.Sleep(ctx, t.watchInterval) {
+	for notify.Sleep(ctx, t.watchInterval) {
 		waited, err := t.stalledFor(ctx)
 		if err != nil {
 			continue // without the bus nothing can be found out, or told
@@ -137,7 +137,7 @@ func (t *table) stalledFor(ctx context.Context) (time.Duration, error) {
 		return 0, nil
 	}
 	if inputs == nil && t.shard == 0 {
-		inputs = []position.Input{position.Ingest(t.name)}
+		inputs = []checkpoint.Input{checkpoint.Ingest(t.name)}
 	}
 	anyWaiting := false
 	for _, input := range inputs {

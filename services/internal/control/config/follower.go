@@ -11,7 +11,7 @@ import (
 	"github.com/lakemill/lakemill/services/internal/control/settings"
 	"github.com/lakemill/lakemill/services/internal/platform/bus"
 	"github.com/lakemill/lakemill/services/internal/platform/fault"
-	"github.com/lakemill/lakemill/services/internal/platform/wake"
+	"github.com/lakemill/lakemill/services/internal/platform/notify"
 )
 
 // pollInterval bounds the delay when a config event is missed.
@@ -23,7 +23,7 @@ type Follower struct {
 	bus *bus.Bus
 	log *slog.Logger
 	// Changed is raised when any table's settings may have changed.
-	Changed wake.Broadcast
+	Changed notify.Broadcast
 
 	refreshing sync.Mutex
 	mu         sync.Mutex
@@ -51,7 +51,7 @@ func NewFollower(b *bus.Bus, log *slog.Logger) *Follower {
 
 // Run keeps the follower current until the context ends.
 func (f *Follower) Run(ctx context.Context) error {
-	heard := wake.NewSignal()
+	heard := notify.NewSignal()
 	followed := make(chan error, 1)
 	go func() {
 		followed <- f.bus.Follow(ctx, []string{events.KindConfig.All()}, func(string, []byte) error { heard.Raise(); return nil })
@@ -148,7 +148,7 @@ func (f *Follower) Await(ctx context.Context, table events.Table) (*settings.Tab
 		if found, err := f.Table(ctx, table); err == nil {
 			return found, nil
 		}
-		if !wake.Sleep(ctx, pause) {
+		if !notify.Sleep(ctx, pause) {
 			return nil, ctx.Err()
 		}
 	}

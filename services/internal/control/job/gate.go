@@ -14,8 +14,8 @@ import (
 	"github.com/lakemill/lakemill/events"
 	"github.com/lakemill/lakemill/services/internal/platform/bus"
 	"github.com/lakemill/lakemill/services/internal/platform/fault"
+	"github.com/lakemill/lakemill/services/internal/platform/notify"
 	"github.com/lakemill/lakemill/services/internal/platform/store"
-	"github.com/lakemill/lakemill/services/internal/platform/wake"
 )
 
 // Gate tells a service whether it may commit. It hears of a halt on the bus, and finds one that it
@@ -25,7 +25,7 @@ type Gate struct {
 	Store store.Reader
 	Log   *slog.Logger
 	// Changed is raised when the phase moves.
-	Changed wake.Broadcast
+	Changed notify.Broadcast
 
 	// revision is that of the stored state at the last look.
 	revision int64
@@ -85,7 +85,7 @@ func (g *Gate) look(ctx context.Context) error {
 func (g *Gate) Follow(ctx context.Context) error {
 	tasks, ctx := errgroup.WithContext(ctx)
 	tasks.Go(func() error { return g.Bus.Follow(ctx, []string{events.KindJob.All()}, g.hear) })
-	for ok := true; ok; ok = wake.Sleep(ctx, time.Second) {
+	for ok := true; ok; ok = notify.Sleep(ctx, time.Second) {
 		_ = g.look(ctx) // the next look may fare better
 	}
 	return tasks.Wait()
@@ -145,7 +145,7 @@ func (g *Gate) Finishing(ctx context.Context) (context.Context, context.CancelFu
 	finishing, cancel := context.WithCancel(context.WithoutCancel(ctx))
 	stop := context.AfterFunc(ctx, func() {
 		if !g.Phase().Halted {
-			wake.Sleep(finishing, grace)
+			notify.Sleep(finishing, grace)
 		}
 		cancel()
 	})

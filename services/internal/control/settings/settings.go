@@ -19,7 +19,7 @@ import (
 	"github.com/lakemill/lakemill/services/internal/iceberg/datafile"
 	"github.com/lakemill/lakemill/services/internal/iceberg/partition"
 	"github.com/lakemill/lakemill/services/internal/iceberg/schema"
-	"github.com/lakemill/lakemill/services/internal/ingest/position"
+	"github.com/lakemill/lakemill/services/internal/ingest/checkpoint"
 	"github.com/lakemill/lakemill/services/internal/platform/subject"
 )
 
@@ -120,8 +120,8 @@ func (f Failure) Unmatched(tables []events.Table) (warnings []string) {
 func (t *Table) Reads(table events.Table) bool { return t.Source().Feeds(table) }
 
 // Source is the part of the settings that says which messages the table takes.
-func (t *Table) Source() position.Source {
-	return position.Source{
+func (t *Table) Source() checkpoint.Source {
+	return checkpoint.Source{
 		Shards: t.Shards, Stream: t.SourceStream, Subjects: t.SourceSubjects, Routes: t.Routes, FromTime: t.SourceStart, FromNew: t.SourceNew,
 	}
 }

@@ -19,7 +19,7 @@ import (
 	"github.com/lakemill/lakemill/services/internal/control/service"
 	"github.com/lakemill/lakemill/services/internal/control/settings"
 	"github.com/lakemill/lakemill/services/internal/iceberg/catalog"
-	"github.com/lakemill/lakemill/services/internal/ingest/position"
+	"github.com/lakemill/lakemill/services/internal/ingest/checkpoint"
 	"github.com/lakemill/lakemill/services/internal/platform/bus"
 	"github.com/lakemill/lakemill/services/internal/platform/fault"
 	"github.com/lakemill/lakemill/services/internal/table/commit"
@@ -105,7 +105,7 @@ func Gather(ctx context.Context, b *bus.Bus, files catalog.Reader) (*Report, err
 		g.Warnings = append(g.Warnings, fmt.Sprintf("there are %d tables, past the limit of %d; the messages of further ones wait on the stream", len(names), events.MaxTables))
 	}
 	if g.common != nil && g.catalog != nil {
-		if warning, err := position.RouteWarning(ctx, g.catalog.Files(), g.common.Source()); !g.warn(err) && warning != "" {
+		if warning, err := checkpoint.RouteWarning(ctx, g.catalog.Files(), g.common.Source()); !g.warn(err) && warning != "" {
 			g.Warnings = append(g.Warnings, warning)
 		}
 	}
@@ -161,7 +161,7 @@ func (g *gatherer) lookAtBus(ctx context.Context) {
 	}
 	if common, named, err := config.Shown(ctx, g.bus, ""); err == nil {
 		g.common, g.named = common, named
-		routed, unclaimed, err := position.Routed(ctx, g.bus, common.Source(), "")
+		routed, unclaimed, err := checkpoint.Routed(ctx, g.bus, common.Source(), "")
 		g.warn(err)
 		maps.Copy(g.Unclaimed, unclaimed)
 		for table := range routed {
@@ -271,11 +271,11 @@ func (g *gatherer) lag(ctx context.Context, name events.Table, s *settings.Table
 	var total uint64
 	var longest time.Duration
 	for shard := range max(s.Shards, 1) {
-		inputs, err := position.Inputs(ctx, g.bus, name, s.Source(), shard)
+		inputs, err := checkpoint.Inputs(ctx, g.bus, name, s.Source(), shard)
 		if err != nil {
 			return nil, longest
 		}
-		lag, waited, err := position.Lag(ctx, g.bus, g.catalog.Files(), name, s.Source(), inputs, state)
+		lag, waited, err := checkpoint.Lag(ctx, g.bus, g.catalog.Files(), name, s.Source(), inputs, state)
 		total += lag
 		longest = max(longest, waited)
 		if err != nil {
@@ -287,7 +287,7 @@ func (g *gatherer) lag(ctx context.Context, name events.Table, s *settings.Table
 
 // markStalled is for a table whose writer cannot tell of a stall itself, since it is missing, frozen or cut off.
 func (g *gatherer) markStalled(ctx context.Context, t *Table, s *settings.Table, waited time.Duration) {
-	limit := position.StallAfter(s.CommitInterval)
+	limit := checkpoint.StallAfter(s.CommitInterval)
 	if t.State != OK || waited < limit || t.LastCommit != nil && time.Since(*t.LastCommit) < limit {
 		return
 	}

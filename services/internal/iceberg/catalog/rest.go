@@ -13,8 +13,8 @@ import (
 
 	"github.com/lakemill/lakemill/events"
 	"github.com/lakemill/lakemill/services/internal/platform/fault"
+	"github.com/lakemill/lakemill/services/internal/platform/notify"
 	"github.com/lakemill/lakemill/services/internal/platform/store"
-	"github.com/lakemill/lakemill/services/internal/platform/wake"
 )
 
 // REST is someone else's catalog. It chooses where each table's files lie.
@@ -195,7 +195,7 @@ func (r *REST) Commit(ctx context.Context, base *Table, next *Metadata) (*Table,
 				return nil, ErrConflict
 			}
 		}
-		if attempt == attempts || !wake.Sleep(ctx, time.Duration(attempt)*100*time.Millisecond) {
+		if attempt == attempts || !notify.Sleep(ctx, time.Duration(attempt)*100*time.Millisecond) {
 			return nil, fault.New(fault.Unknown, err, fault.Hint(err))
 		}
 	}

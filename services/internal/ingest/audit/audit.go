@@ -16,7 +16,7 @@ import (
 
 	"github.com/lakemill/lakemill/events"
 	"github.com/lakemill/lakemill/services/internal/iceberg/catalog"
-	"github.com/lakemill/lakemill/services/internal/ingest/position"
+	"github.com/lakemill/lakemill/services/internal/ingest/checkpoint"
 	"github.com/lakemill/lakemill/services/internal/platform/bus"
 	"github.com/lakemill/lakemill/services/internal/platform/fault"
 	"github.com/lakemill/lakemill/services/internal/platform/subject"
@@ -52,7 +52,7 @@ type Auditor struct {
 	Bus   *bus.Bus
 	Table *catalog.Table
 	// Source is from the table's settings, or nil if those are not known. Without it less can be judged.
-	Source *position.Source
+	Source *checkpoint.Source
 	// CountEvents gives the number of rows and rejects that a message makes. It is for commits that did not count their messages.
 	CountEvents func(*nats.Msg) uint64
 }
@@ -80,14 +80,14 @@ func (a Auditor) Run(ctx context.Context) (*Report, error) {
 }
 
 // inputsOf returns all that the table has ever read of each stream. The filters may overlap.
-func inputsOf(table events.Table, state commit.State) (inputs []position.Input) {
+func inputsOf(table events.Table, state commit.State) (inputs []checkpoint.Input) {
 	for _, stored := range state.Positions {
-		at := slices.IndexFunc(inputs, func(in position.Input) bool { return in.Stream == stored.Stream })
+		at := slices.IndexFunc(inputs, func(in checkpoint.Input) bool { return in.Stream == stored.Stream })
 		switch {
 		case at < 0 && stored.Stream == events.IngestStream:
-			inputs = append(inputs, position.Ingest(table))
+			inputs = append(inputs, checkpoint.Ingest(table))
 		case at < 0:
-			inputs = append(inputs, position.Input{Stream: stored.Stream, Filters: []string{stored.Filter}})
+			inputs = append(inputs, checkpoint.Input{Stream: stored.Stream, Filters: []string{stored.Filter}})
 		case stored.Stream != events.IngestStream && !slices.Contains(inputs[at].Filters, stored.Filter):
 			inputs[at].Filters = append(inputs[at].Filters, stored.Filter)
 		}
@@ -95,12 +95,12 @@ func inputsOf(table events.Table, state commit.State) (inputs []position.Input) 
 	return inputs
 }
 
-func (a Auditor) auditStream(ctx context.Context, input position.Input, state commit.State, log *commitLog, report *Report) error {
+func (a Auditor) auditStream(ctx context.Context, input checkpoint.Input, state commit.State, log *commitLog, report *Report) error {
 	stream := a.Bus.Stream(input.Stream)
 	if _, err := stream.Info(ctx); err != nil {
 		return err
 	}
-	start, err := position.Resume(ctx, a.Bus, a.Table.Files(), a.Table.Name, position.Source{Stream: input.Stream}, input, state)
+	start, err := checkpoint.Resume(ctx, a.Bus, a.Table.Files(), a.Table.Name, checkpoint.Source{Stream: input.Stream}, input, state)
 	if err != nil {
 		return err
 	}
@@ -117,7 +117,7 @@ func (a Auditor) auditStream(ctx context.Context, input position.Input, state co
 }
 
 // read enters the stream's messages in the ledger.
-func (a Auditor) read(ctx context.Context, stream bus.Stream, start *position.Start, books *ledger) error {
+func (a Auditor) read(ctx context.Context, stream bus.Stream, start *checkpoint.Start, books *ledger) error {
 	span := bus.Range{After: max(start.Info.State.FirstSeq, 1) - 1, Through: start.LastCommitted(), Filters: start.Filters}
 	needsBodies := slices.ContainsFunc(books.claims, func(c *claim) bool { return !c.counted && c.last > span.After })
 	delivered := make([]uint64, len(span.Filters))
@@ -131,7 +131,7 @@ func (a Auditor) read(ctx context.Context, stream bus.Stream, start *position.St
 		if !start.Committed(sequence, m.Subject()) || start.BeforeBeginning(sequence, meta.Timestamp.UnixNano(), m.Subject()) {
 			return nil
 		}
-		books.enter(m.Subject(), position.Mark{Sequence: sequence, Time: meta.Timestamp}, func() uint64 {
+		books.enter(m.Subject(), checkpoint.Mark{Sequence: sequence, Time: meta.Timestamp}, func() uint64 {
 			return a.CountEvents(&nats.Msg{Header: m.Headers(), Data: m.Data()})
 		})
 		return nil
@@ -154,7 +154,7 @@ func (a Auditor) read(ctx context.Context, stream bus.Stream, start *position.St
 }
 
 // doubts says what, other than a loss, could make a stream hold more than the commits took.
-func (a Auditor) doubts(input position.Input, log *commitLog) doubts {
+func (a Auditor) doubts(input checkpoint.Input, log *commitLog) doubts {
 	d := doubts{logIsPartial: !log.whole}
 	if input.Stream == events.IngestStream {
 		return d

@@ -12,7 +12,7 @@ import (
 
 	"github.com/lakemill/lakemill/events"
 	"github.com/lakemill/lakemill/services/internal/iceberg/catalog"
-	"github.com/lakemill/lakemill/services/internal/ingest/position"
+	"github.com/lakemill/lakemill/services/internal/ingest/checkpoint"
 	"github.com/lakemill/lakemill/services/internal/platform/bus"
 	"github.com/lakemill/lakemill/services/internal/platform/bus/bustest"
 	"github.com/lakemill/lakemill/services/internal/platform/store/storetest"
@@ -50,20 +50,20 @@ type taking struct {
 }
 
 func (f *fixture) commit(took taking) {
-	input := position.Ingest(committest.Name)
+	input := checkpoint.Ingest(committest.Name)
 	if took.filters != nil {
 		input.Filters = took.filters
 	}
 	state, err := commit.StateOf(f.table.Newest())
 	require.NoError(f, err)
-	start, err := position.Find(f.Context(), f.bus, input, state)
+	start, err := checkpoint.Find(f.Context(), f.bus, input, state)
 	require.NoError(f, err)
 	last, err := f.bus.Stream(input.Stream).At(f.Context(), took.last)
 	require.NoError(f, err)
 
 	change := f.table.Stage(1)
 	change.Rows, change.Shard, change.Positions = took.events, took.shard, state.Positions
-	change.Moves = start.Moves(state, position.Mark{Sequence: took.last, Time: last.Time})
+	change.Moves = start.Moves(state, checkpoint.Mark{Sequence: took.last, Time: last.Time})
 	change.Source = &events.Source{Stream: input.Stream, FirstSequence: took.first, LastSequence: took.last}
 	if took.events == 0 {
 		change.Source.Messages, change.Filters = &took.messages, took.filters

@@ -10,7 +10,7 @@ import (
 
 	"github.com/lakemill/lakemill/events"
 	"github.com/lakemill/lakemill/services/internal/iceberg/catalog"
-	"github.com/lakemill/lakemill/services/internal/ingest/position"
+	"github.com/lakemill/lakemill/services/internal/ingest/checkpoint"
 	"github.com/lakemill/lakemill/services/internal/platform/bus"
 	"github.com/lakemill/lakemill/services/internal/platform/subject"
 	"github.com/lakemill/lakemill/services/internal/table/commit"
@@ -38,7 +38,7 @@ type claim struct {
 const writerClockLag = time.Second
 
 // takes reports whether the commit moved past a message.
-func (c *claim) takes(messageSubject string, mark position.Mark) bool {
+func (c *claim) takes(messageSubject string, mark checkpoint.Mark) bool {
 	if mark.Sequence > c.last || mark.Time.After(c.storedBy) || slices.Contains(c.excluded, messageSubject) {
 		return false
 	}
@@ -103,7 +103,7 @@ func newClaim(table events.Table, snapshot *catalog.Snapshot, source *events.Sou
 	case c.shard > 0:
 		c.filters = []string{shardSubject(table, c.shard)}
 	default:
-		c.filters = position.Ingest(table).Filters
+		c.filters = checkpoint.Ingest(table).Filters
 	}
 	return c
 }
@@ -138,7 +138,7 @@ func (l *commitLog) claimsOn(ctx context.Context, stream bus.Stream, info *jetst
 		}
 		life := c.created.UnixNano()
 		if _, known := same[life]; !known && !c.created.IsZero() {
-			anchor := position.Anchor{Created: c.created, Mark: position.Mark{Sequence: c.last, Time: c.storedBy}}
+			anchor := checkpoint.Anchor{Created: c.created, Mark: checkpoint.Mark{Sequence: c.last, Time: c.storedBy}}
 			restored, err := anchor.OnCopy(ctx, stream, info)
 			if err != nil {
 				return nil, err

@@ -7,7 +7,7 @@ import (
 	"strconv"
 
 	"github.com/lakemill/lakemill/events"
-	"github.com/lakemill/lakemill/services/internal/ingest/position"
+	"github.com/lakemill/lakemill/services/internal/ingest/checkpoint"
 )
 
 // holding counts messages that a stream holds.
@@ -51,7 +51,7 @@ func newLedger(stream string, claims []*claim) *ledger {
 }
 
 // enter must be called in the stream's order.
-func (l *ledger) enter(messageSubject string, mark position.Mark, countEvents func() uint64) {
+func (l *ledger) enter(messageSubject string, mark checkpoint.Mark, countEvents func() uint64) {
 	for _, c := range l.begins[mark.Sequence] {
 		l.intact[c] = !mark.Time.After(c.storedBy)
 	}
@@ -73,7 +73,7 @@ func (l *ledger) enter(messageSubject string, mark position.Mark, countEvents fu
 	}
 }
 
-func (l *ledger) claimOf(messageSubject string, mark position.Mark) *claim {
+func (l *ledger) claimOf(messageSubject string, mark checkpoint.Mark) *claim {
 	for l.floor < len(l.claims) && l.claims[l.floor].last < mark.Sequence {
 		l.floor++
 	}

@@ -13,7 +13,7 @@ import (
 	"github.com/nats-io/nats.go"
 
 	"github.com/lakemill/lakemill/events"
-	"github.com/lakemill/lakemill/services/internal/platform/wake"
+	"github.com/lakemill/lakemill/services/internal/platform/notify"
 )
 
 // Event is something to announce.
@@ -99,7 +99,7 @@ func publishWhenRoom(ctx context.Context, publisher message.Publisher, event Eve
 	mayWait := event.Kind == events.KindCommit || event.Kind == events.KindFileAdded
 	for began := time.Now(); ; {
 		err := publisher.Publish(event.Subject, m)
-		if !mayWait || !isOutOfRoom(err) || time.Since(began) > patience || !wake.Sleep(ctx, pause) {
+		if !mayWait || !isOutOfRoom(err) || time.Since(began) > patience || !notify.Sleep(ctx, pause) {
 			return err
 		}
 	}

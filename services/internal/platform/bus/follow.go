@@ -16,7 +16,7 @@ import (
 
 	"github.com/lakemill/lakemill/events"
 	"github.com/lakemill/lakemill/services/internal/platform/fault"
-	"github.com/lakemill/lakemill/services/internal/platform/wake"
+	"github.com/lakemill/lakemill/services/internal/platform/notify"
 )
 
 // PoisonSubject gets a copy of each event that a service's handler could not take.
@@ -51,7 +51,7 @@ func (b *Bus) Follow(ctx context.Context, subjects []string, handle func(subject
 }
 
 func (b *Bus) serveFollowers(ctx context.Context) {
-	for ok := true; ok; ok = wake.Sleep(ctx, requestTimeout) {
+	for ok := true; ok; ok = notify.Sleep(ctx, requestTimeout) {
 		if err := b.routeEvents(ctx); err != nil && ctx.Err() == nil {
 			b.Log.Warn("cannot follow events", "error", fault.Describe(err))
 		}

@@ -13,7 +13,7 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/zeebo/xxh3"
 
-	"github.com/lakemill/lakemill/services/internal/platform/wake"
+	"github.com/lakemill/lakemill/services/internal/platform/notify"
 )
 
 const (
@@ -30,7 +30,7 @@ type Group struct {
 	name string
 	id   string
 	// Changed is raised when the members change.
-	Changed wake.Broadcast
+	Changed notify.Broadcast
 
 	mu sync.Mutex
 	// seen is when each other member was last heard. dropped is the same for those that fell silent in
@@ -39,7 +39,7 @@ type Group struct {
 	// held are the leases that this member has, by key.
 	held map[string]*Lease
 	// freed is raised when any lease of the group is given up.
-	freed wake.Broadcast
+	freed notify.Broadcast
 	stop  func()
 }
 
@@ -70,13 +70,13 @@ func (b *Bus) Join(ctx context.Context, name string) (*Group, error) {
 		_ = alive.Unsubscribe()
 	}
 	work.Go(func() {
-		for ok := true; ok; ok = wake.Sleep(running, beatInterval) {
+		for ok := true; ok; ok = notify.Sleep(running, beatInterval) {
 			g.say("here")
 			g.dropSilent(running)
 		}
 	})
 	// The others answer a newcomer at once. Waiting for that spares work that would be handed back.
-	wake.Sleep(ctx, 20*time.Millisecond)
+	notify.Sleep(ctx, 20*time.Millisecond)
 	return g, nil
 }
 

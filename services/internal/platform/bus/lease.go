@@ -9,7 +9,7 @@ import (
 
 	"github.com/nats-io/nats.go/jetstream"
 
-	"github.com/lakemill/lakemill/services/internal/platform/wake"
+	"github.com/lakemill/lakemill/services/internal/platform/notify"
 )
 
 // LeaseBucket is the key-value bucket that names the holder of each lease.
@@ -135,7 +135,7 @@ func (l *Lease) Release() {
 // watchLeases tells the process's groups of every change to a lease. It starts again now and then,
 // since a watch does not survive the loss of its bucket.
 func (b *Bus) watchLeases(ctx context.Context) {
-	for ok := true; ok; ok = wake.Sleep(ctx, beatInterval/10) {
+	for ok := true; ok; ok = notify.Sleep(ctx, beatInterval/10) {
 		b.watchLeasesFor(ctx, 30*time.Second)
 	}
 }
@@ -150,7 +150,7 @@ func (b *Bus) watchLeasesFor(ctx context.Context, duration time.Duration) {
 	watcher, err := bucket.WatchAll(ctx)
 	if err != nil {
 		// Without a watch, those who wait for a lease still ask for it twice a second.
-		wake.Sleep(ctx, beatInterval)
+		notify.Sleep(ctx, beatInterval)
 		return
 	}
 	for entry := range watcher.Updates() {

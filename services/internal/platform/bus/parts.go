@@ -9,7 +9,7 @@ import (
 	"github.com/nats-io/nats.go"
 
 	"github.com/lakemill/lakemill/events"
-	"github.com/lakemill/lakemill/services/internal/platform/wake"
+	"github.com/lakemill/lakemill/services/internal/platform/notify"
 )
 
 // A request or a reply can be larger than one message: see events.RestHeader.
@@ -48,12 +48,12 @@ func (b *Bus) sendReply(ctx context.Context, reply *nats.Msg) error {
 
 // offerRest cuts a message down to what fits, and serves the rest until withdraw. taken is raised
 // once all has been fetched, and is nil if the message fits as it is.
-func (b *Bus) offerRest(m *nats.Msg) (taken wake.Signal, withdraw func(), err error) {
+func (b *Bus) offerRest(m *nats.Msg) (taken notify.Signal, withdraw func(), err error) {
 	part := max(int(b.Conn.MaxPayload())-4096, 1024)
 	if len(m.Data) <= part {
 		return nil, func() {}, nil
 	}
-	rest, taken := m.Data[part:], wake.NewSignal()
+	rest, taken := m.Data[part:], notify.NewSignal()
 	offer, err := b.Conn.Subscribe(b.Conn.NewInbox(), func(next *nats.Msg) {
 		n := min(part, len(rest))
 		_ = next.Respond(rest[:n]) // the other side times out

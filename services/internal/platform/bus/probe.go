@@ -12,7 +12,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/lakemill/lakemill/services/internal/platform/fault"
-	"github.com/lakemill/lakemill/services/internal/platform/wake"
+	"github.com/lakemill/lakemill/services/internal/platform/notify"
 )
 
 // A server tells no client about its max_file_store or its disk, so the only test is a write. That goes
@@ -91,7 +91,7 @@ func (b *Bus) unlessForbidden(ctx context.Context, name string, request func(con
 	ctx, cancel := context.WithCancelCause(ctx)
 	var watching sync.WaitGroup
 	watching.Go(func() {
-		for wake.Sleep(ctx, 20*time.Millisecond) {
+		for notify.Sleep(ctx, 20*time.Millisecond) {
 			last := b.Conn.LastError()
 			if errors.Is(last, nats.ErrPermissionViolation) && strings.Contains(last.Error(), name) {
 				cancel(errProbeForbidden)

@@ -5,13 +5,13 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/lakemill/lakemill/services/internal/platform/wake"
+	"github.com/lakemill/lakemill/services/internal/platform/notify"
 )
 
 // shared runs one goroutine on behalf of its members, from when the first joins until the last leaves.
 type shared[Member any] struct {
 	// changed is raised when a member joins or leaves.
-	changed wake.Broadcast
+	changed notify.Broadcast
 
 	mu      sync.Mutex
 	members []*Member

@@ -14,7 +14,7 @@ import (
 	"github.com/nats-io/nats.go"
 
 	"github.com/lakemill/lakemill/services/internal/platform/fault"
-	"github.com/lakemill/lakemill/services/internal/platform/wake"
+	"github.com/lakemill/lakemill/services/internal/platform/notify"
 )
 
 const (
@@ -35,7 +35,7 @@ const (
 // The server also sets its max_file_store once, from the space that is free at its start. If it has
 // reached that, and the disk now has much more room, it gets a higher limit.
 func (e *Embedded) supervise(ctx context.Context) {
-	for wake.Sleep(ctx, superviseInterval) {
+	for notify.Sleep(ctx, superviseInterval) {
 		if trouble := e.trouble(); trouble != "" {
 			e.log.Error("the bus refuses writes, and restarts once its disk has room", "error", trouble, "folder", e.config.StoreDir)
 			if !e.awaitRoom(ctx, trouble) {
@@ -45,7 +45,7 @@ func (e *Embedded) supervise(ctx context.Context) {
 			continue
 		}
 		e.restart()
-		wake.Sleep(ctx, restartPause)
+		notify.Sleep(ctx, restartPause)
 	}
 }
 
@@ -79,7 +79,7 @@ func (e *Embedded) awaitRoom(ctx context.Context, trouble string) bool {
 		}
 	}
 	for !takesWrite(e.config.StoreDir) {
-		if !wake.Sleep(ctx, superviseInterval) {
+		if !notify.Sleep(ctx, superviseInterval) {
 			return false
 		}
 	}

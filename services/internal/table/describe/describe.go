@@ -8,8 +8,8 @@ import (
 
 	"github.com/lakemill/lakemill/events"
 	"github.com/lakemill/lakemill/services/internal/iceberg/catalog"
+	"github.com/lakemill/lakemill/services/internal/iceberg/partitionstats"
 	"github.com/lakemill/lakemill/services/internal/iceberg/schema"
-	"github.com/lakemill/lakemill/services/internal/iceberg/totals"
 	"github.com/lakemill/lakemill/services/internal/table/commit"
 )
 
@@ -49,8 +49,8 @@ type Description struct {
 	DeleteFiles int64                `json:"deleteFiles"`
 	FileList    []File               `json:"fileList,omitempty"`
 	// Key is the record key of a keyed table.
-	Key    []string      `json:"key,omitempty"`
-	Totals totals.Totals `json:"-"`
+	Key    []string              `json:"key,omitempty"`
+	Totals partitionstats.Totals `json:"-"`
 	// Exact is set if the row count allows for the delete files.
 	Exact bool `json:"-"`
 }
@@ -108,7 +108,7 @@ func Table(ctx context.Context, table *catalog.Table) (Description, error) {
 		}
 	}
 	_, d.Exact = table.Current().Summary()[commit.SummaryLiveRows]
-	d.Totals, err = totals.Read(ctx, table)
+	d.Totals, err = partitionstats.Read(ctx, table)
 	add := func(format string, files, bytes int64) {
 		if files > 0 {
 			d.Formats[format] = FileCount{d.Formats[format].Files + files, d.Formats[format].Bytes + bytes}

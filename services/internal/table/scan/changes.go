@@ -8,7 +8,7 @@ import (
 	"github.com/lakemill/lakemill/services/internal/iceberg/row"
 	"github.com/lakemill/lakemill/services/internal/iceberg/schema"
 	"github.com/lakemill/lakemill/services/internal/table/commit"
-	"github.com/lakemill/lakemill/services/internal/table/deleted"
+	"github.com/lakemill/lakemill/services/internal/table/tombstones"
 )
 
 // DeletedColumn marks a delete, in an event and in what Changes gives.
@@ -26,7 +26,7 @@ func NewFiles(ctx context.Context, table *catalog.Table, snapshot *catalog.Snaps
 
 // ChangeSchema is that of the rows which Changes gives. written is the snapshot's own.
 func ChangeSchema(snapshot *catalog.Snapshot, written *schema.Field) *schema.Field {
-	if _, deletes := deleted.Of(snapshot); !deletes && snapshot.Summary()[commit.SummaryTruncated] == "" {
+	if _, deletes := tombstones.Of(snapshot); !deletes && snapshot.Summary()[commit.SummaryTruncated] == "" {
 		return written
 	}
 	root := written.Clone()
@@ -51,8 +51,8 @@ func Changes(ctx context.Context, table *catalog.Table, snapshot *catalog.Snapsh
 			return err
 		}
 	}
-	if file, ok := deleted.Of(snapshot); ok {
-		if err := deleted.Read(ctx, table, file, written, func(key deleted.Key) error {
+	if file, ok := tombstones.Of(snapshot); ok {
+		if err := tombstones.Read(ctx, table, file, written, func(key tombstones.Key) error {
 			if key.Existed {
 				return gone(key.Row)
 			}

@@ -1,0 +1,49 @@
+package maintenance
+
+import (
+	"context"
+	"strings"
+
+	"github.com/lakemill/lakemill/events"
+	"github.com/lakemill/lakemill/services/internal/control/task"
+	"github.com/lakemill/lakemill/services/internal/platform/bus"
+	"github.com/lakemill/lakemill/services/internal/platform/fault"
+)
+
+// reportPlan tells a user who asked what is to be done.
+func reportPlan(o *task.Progress, p *plan) {
+	o.Update(func(r *task.Report) {
+		r.PlannedBytes, r.ReadBytes = 0, 0
+		for _, t := range p.tasks {
+			r.PlannedBytes += t.bytes()
+			for i := 0; o.DryRun && i < len(t.files); i++ {
+				r.Plan = append(r.Plan, task.Planned{Path: t.files[i].FilePath(), Format: string(t.files[i].Format()), Bytes: t.files[i].FileSizeBytes(), Why: t.why[i]})
+			}
+		}
+	})
+}
+
+// Serve answers the orders for the tables that this replica compacts. keeper returns none while the
+// service is not at work.
+func (s *Shop) Serve(group *bus.Group, keeper func(events.Table) (*Keeper, bool)) error {
+	endpoint := bus.Endpoint{Name: "optimize", Subject: task.OptimizeSubject("*.*"), Everyone: true}
+	return bus.Serve(s.Endpoints, endpoint, func(ctx context.Context, subject string, asked task.Order) (report task.Report, err error) {
+		table, err := events.ParseTable(strings.TrimPrefix(subject, task.OptimizeSubject("")))
+		if err != nil {
+			return report, fault.New(fault.Lasting, err, "")
+		}
+		if phase := s.gate.Confirmed(ctx); phase.Halted {
+			return task.Report{Done: true, Halted: true, Error: phase.Reason}, nil
+		}
+		_ = s.config.Refresh(ctx) // what was set before the order must hold for it
+		current, err := s.config.Table(ctx, table)
+		if err != nil || !s.compacts(current) || !group.Mine(string(table)) {
+			return report, bus.ErrNotMine
+		}
+		k, ok := keeper(table)
+		if !ok {
+			return report, bus.ErrNotMine
+		}
+		return k.orders.Take(ctx, asked), nil
+	})
+}

@@ -1,0 +1,80 @@
+package checkpoint
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/lakemill/lakemill/events"
+	"github.com/lakemill/lakemill/services/internal/platform/store"
+	"github.com/lakemill/lakemill/services/internal/table/commit"
+)
+
+// inherit puts first the filters that the table read before it had beginnings. One with a position begins with the
+// stream, so that only the position counts, whatever lakemill.source.start says by now.
+func (d *Decider) inherit(ctx context.Context, record *beginnings, table events.Table, s Source, state commit.State) error {
+	if record.Inherited {
+		return nil
+	}
+	inherited := beginnings{Inherited: true}
+	for _, stored := range state.Positions {
+		from := beginning{Filter: stored.Filter}
+		if stored.Stream == s.Stream && !slices.Contains(inherited.Filters, from) {
+			inherited.Filters = append(inherited.Filters, from)
+		}
+	}
+	scan, err := readScan(ctx, d.Store, table, s.Stream)
+	if err != nil {
+		return err
+	}
+	onlyScanned := slices.DeleteFunc(slices.Clone(scan.Filters), inherited.covers)
+	if len(onlyScanned) > 0 {
+		after, err := d.startOfScan(ctx, table, s, scan)
+		if err != nil {
+			return err
+		}
+		for _, filter := range onlyScanned {
+			inherited.Filters = append(inherited.Filters, beginning{Filter: filter, After: after})
+		}
+	}
+	inherited.Filters = append(inherited.Filters, record.Filters...)
+	*record = inherited
+	return nil
+}
+
+// startOfScan is the last message that lakemill.source.start left out for a filter that has a scan and no position.
+// It is never past the scan, so a start that was changed since skips nothing.
+func (d *Decider) startOfScan(ctx context.Context, table events.Table, s Source, record scan) (Anchor, error) {
+	stream := d.Bus.Stream(s.Stream)
+	info, err := stream.Info(ctx)
+	if errors.Is(err, jetstream.ErrStreamNotFound) {
+		return Anchor{}, nil
+	} else if err != nil {
+		return Anchor{}, err
+	}
+	scanned, err := record.locate(ctx, stream, info)
+	if err != nil {
+		return Anchor{}, err
+	}
+	if len(s.Routes) > 0 {
+		table = ofRoutes
+	}
+	since := s.FromTime
+	if since.IsZero() {
+		err := store.ReadRecord(ctx, d.Store, sinceKey(table, s.Stream), &since)
+		if err != nil && !errors.Is(err, store.ErrNotFound) {
+			return Anchor{}, err
+		}
+	}
+	if since.IsZero() && s.FromNew {
+		return anchorAt(ctx, stream, info, scanned)
+	}
+	early, err := stream.Before(ctx, info.State, since.Add(-time.Nanosecond))
+	if err != nil {
+		return Anchor{}, err
+	}
+	return anchorAt(ctx, stream, info, min(early, scanned))
+}

@@ -1,0 +1,223 @@
+package checkpoint
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/nats-io/nats.go/jetstream"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/lakemill/lakemill/events"
+	"github.com/lakemill/lakemill/services/internal/platform/bus"
+	"github.com/lakemill/lakemill/services/internal/platform/store"
+)
+
+// Routed lists the subjects of the routes that lead to one table, or with "" to any. It returns each
+// table's filters, and how many messages each subject has that gives no table a name.
+func Routed(ctx context.Context, b *bus.Bus, s Source, only events.Table) (map[events.Table][]string, map[string]uint64, error) {
+	tables, unclaimed := map[events.Table][]string{}, map[string]uint64{}
+	for _, route := range s.Routes {
+		if only != "" && route.FilterFor(only) == "" {
+			continue
+		}
+		info, err := b.Stream(s.Stream).Subjects(ctx, route.Filter())
+		if err != nil {
+			return nil, nil, err
+		}
+		for subject, count := range info.State.Subjects {
+			if table, filter := route.Table(subject); table == "" {
+				unclaimed[subject] = count
+			} else if !slices.Contains(tables[table], filter) {
+				tables[table] = append(tables[table], filter)
+			}
+		}
+	}
+	return tables, unclaimed, nil
+}
+
+// RouteWatch keeps the sequence up to which the routes' subjects have been listed, and each given its beginning.
+// A subject that turns up later had no message before that, so the stream's dropping those is no gap of its table.
+type RouteWatch struct {
+	Decider *Decider
+
+	// mu guards record, which belongs to stream. The rest belongs to the one caller of Listed.
+	mu     sync.Mutex
+	stream string
+	record watchRecord
+
+	saved   watchRecord
+	savedAt time.Time
+	// decided has the filters whose beginnings are known to be stored.
+	decided map[string]events.Table
+}
+
+type watchRecord struct {
+	Through Anchor `json:"through"`
+	// Unseen is the latest range that the stream dropped between two listings.
+	Unseen *unseen `json:"unseen,omitempty"`
+}
+
+type unseen struct {
+	First uint64    `json:"first"`
+	Last  uint64    `json:"last"`
+	At    time.Time `json:"at"`
+}
+
+func readWatch(ctx context.Context, files store.Reader, stream string) (watchRecord, error) {
+	var record watchRecord
+	err := store.ReadRecord(ctx, files, scanKey(ofRoutes, stream), &record)
+	if errors.Is(err, store.ErrNotFound) {
+		return record, nil
+	}
+	return record, err
+}
+
+// current returns the record of a stream, which it reads from the warehouse the first time.
+func (w *RouteWatch) current(ctx context.Context, stream string) (watchRecord, error) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.stream != stream {
+		record, err := readWatch(ctx, w.Decider.Store, stream)
+		if err != nil {
+			return record, err
+		}
+		w.stream, w.record = stream, record
+	}
+	return w.record, nil
+}
+
+// Watched is the sequence up to which the routes' subjects have been listed. It is 0 without routes or their stream.
+func (w *RouteWatch) Watched(ctx context.Context, s Source) (uint64, error) {
+	if len(s.Routes) == 0 {
+		return 0, nil
+	}
+	record, err := w.current(ctx, s.Stream)
+	if err != nil {
+		return 0, err
+	}
+	stream := w.Decider.Bus.Stream(s.Stream)
+	info, err := stream.Info(ctx)
+	if errors.Is(err, jetstream.ErrStreamNotFound) {
+		return 0, nil
+	} else if err != nil {
+		return 0, err
+	}
+	watched, _, err := record.Through.locate(ctx, stream, info, ">")
+	return watched, err
+}
+
+// Listed takes the result of Routed, with the stream's info from just before it.
+func (w *RouteWatch) Listed(ctx context.Context, s Source, info *jetstream.StreamInfo, routed map[events.Table][]string) error {
+	watched, err := w.Watched(ctx, s)
+	if err != nil {
+		return err
+	}
+	if err := w.decideNew(ctx, s, routed, watched); err != nil {
+		return err
+	}
+	record, err := w.current(ctx, s.Stream)
+	if err != nil {
+		return err
+	}
+	if info.State.FirstSeq > watched+1 && mayHaveDropped(info, record.Through.Mark.Time) {
+		begun, err := w.routesBegin(ctx, s, info)
+		if err != nil {
+			return err
+		}
+		if first := max(watched, begun) + 1; first < info.State.FirstSeq {
+			record.Unseen = &unseen{First: first, Last: info.State.FirstSeq - 1, At: info.TimeStamp}
+		}
+	}
+	record.Through = Anchor{Created: info.Created, Mark: End(info)}
+	w.mu.Lock()
+	w.stream, w.record = s.Stream, record
+	w.mu.Unlock()
+	return nil
+}
+
+// routesBegin returns the sequence up to which no route takes a message.
+func (w *RouteWatch) routesBegin(ctx context.Context, s Source, info *jetstream.StreamInfo) (uint64, error) {
+	if err := w.Decider.Settings(ctx, ofRoutes, s); err != nil {
+		return 0, err
+	}
+	record, _, err := storedBeginnings(ofRoutes, s.Stream).Load(ctx, w.Decider.Store, -1)
+	if err != nil {
+		return 0, err
+	}
+	start := &Start{Input: Input{s.Stream, namedFilters(s)}, Info: info}
+	for _, b := range record.Filters {
+		if err := start.addBeginning(ctx, w.Decider.Bus.Stream(s.Stream), b); err != nil {
+			return 0, err
+		}
+	}
+	start.applyGraces(Grace{})
+	start.settle()
+	return start.After, nil
+}
+
+func (w *RouteWatch) decideNew(ctx context.Context, s Source, routed map[events.Table][]string, watched uint64) error {
+	const atOnce = 16
+	var decisions errgroup.Group
+	decisions.SetLimit(atOnce)
+	listed := map[string]events.Table{}
+	for table, filters := range routed {
+		known := true
+		for _, filter := range filters {
+			key := s.Stream + " " + filter
+			listed[key] = table
+			known = known && w.decided[key] == table
+		}
+		if known {
+			continue
+		}
+		decisions.Go(func() error {
+			return w.Decider.update(ctx, table, s.Stream, func(record *beginnings) error {
+				return w.Decider.addRouted(ctx, record, s, filters, watched)
+			})
+		})
+	}
+	if err := decisions.Wait(); err != nil {
+		return err
+	}
+	w.decided = listed
+	return nil
+}
+
+// Save stores what the watch has seen, if that differs from what it last stored and at least interval has passed.
+func (w *RouteWatch) Save(ctx context.Context, interval time.Duration) error {
+	w.mu.Lock()
+	stream, record := w.stream, w.record
+	w.mu.Unlock()
+	// status learns of unseen messages from the stored record, so news of them waits only a moment.
+	if record.Unseen != w.saved.Unseen {
+		interval = min(interval, time.Second)
+	}
+	if stream == "" || record.Through.Mark.Sequence == 0 || record == w.saved || time.Since(w.savedAt) < interval {
+		return nil
+	}
+	w.savedAt = time.Now()
+	if err := writeRecord(ctx, w.Decider.Store, scanKey(ofRoutes, stream), record); err != nil {
+		return err
+	}
+	w.saved = record
+	return nil
+}
+
+// RouteWarning says if the routes' stream has dropped messages within the last day before any writer saw their
+// subjects. Each table that was known by then has failed or read them, but one that only they named is missing.
+func RouteWarning(ctx context.Context, files store.Reader, s Source) (string, error) {
+	if len(s.Routes) == 0 {
+		return "", nil
+	}
+	record, err := readWatch(ctx, files, s.Stream)
+	if err != nil || record.Unseen == nil || time.Since(record.Unseen.At) > 24*time.Hour {
+		return "", err
+	}
+	return fmt.Sprintf("the stream %s dropped sequences %d to %d before their subjects were listed, at %s; a routed table that only they "+
+		"named was never made; raise the stream's limits", s.Stream, record.Unseen.First, record.Unseen.Last,
+		record.Unseen.At.UTC().Format(time.RFC3339)), nil
+}

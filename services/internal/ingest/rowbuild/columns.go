@@ -1,0 +1,264 @@
+package rowbuild
+
+import (
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/lakemill/lakemill/services/internal/iceberg/schema"
+)
+
+const (
+	// maxDepth is how deep columns nest. What lies deeper is kept as JSON text.
+	maxDepth = 16
+	// keyDoc starts the doc of a column that could not take its key as its name. The key follows.
+	keyDoc = "from the key "
+	// addedDoc does the same for a column that comes from the message.
+	addedDoc = "from the message, as "
+)
+
+// column is a field of the growing schema, with what it takes to find it by its key.
+type column struct {
+	*schema.Field
+	parent   *column
+	children []*column
+	index    int
+	depth    int
+	// key is the JSON key that the column was made for.
+	key string
+	// slot is a number that no other column has.
+	slot int
+	// path is the dotted name as users write it. fullName is Iceberg's, in lower case.
+	path, fullName string
+	// repeated is set inside a list or a map.
+	repeated bool
+	pin      schema.Pin
+	// required counts the fields of a struct that every value must have.
+	required int
+	// final is set on a long that will never be a double.
+	final bool
+
+	byKey, byFoldedKey map[string]*column
+	// first is the child that came first in the last object, and follower the sibling that came
+	// after this one. Events of one shape so find each column with a single comparison.
+	first, follower *column
+	// visit is the last object that had this column.
+	visit uint64
+}
+
+// columns is the growing schema. Every change goes on the undo list until its event is accepted.
+type columns struct {
+	root      *column
+	rescuedTo *column
+	fullNames map[string]bool
+	leaves    int
+	visits    uint64
+	changed   bool
+	// slots is how many have been given out, and version grows with each event that changes a column.
+	slots   int
+	version uint64
+	undo    []func()
+}
+
+// adopt takes over the fields of an existing table.
+func (s *columns) adopt(root *schema.Field, options Options) error {
+	s.slots, s.root, s.fullNames = 1, &column{Field: root}, map[string]bool{schema.RescuedColumn: true}
+	return s.adoptChildren(s.root, options)
+}
+
+func (s *columns) adoptChildren(parent *column, options Options) error {
+	for _, field := range parent.Children {
+		key := field.Name
+		for doc, mark := range map[string]string{keyDoc: "", addedDoc: addedMark} {
+			if quoted, ok := strings.CutPrefix(field.Doc, doc); ok {
+				if unquoted, err := strconv.Unquote(quoted); err == nil {
+					key = mark + unquoted
+				}
+			}
+		}
+		if field.Required && parent.Kind == schema.Struct {
+			parent.required++
+		}
+		c := s.link(parent, field, key)
+		if err := c.applyOptions(options); err != nil {
+			return err
+		}
+		if err := s.adoptChildren(c, options); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (c *column) applyOptions(options Options) error {
+	if c.parent.Kind == schema.Map {
+		if c.final = true; c.index == 1 {
+			c.pin = c.parent.pin
+		}
+		return nil
+	}
+	name := strings.ToLower(c.path)
+	pin, pinned := options.Pins[name]
+	if pinned && c.parent.Kind == schema.Struct {
+		if err := pin.Check(c.path, c.Field); err != nil {
+			return err
+		}
+		c.pin = pin
+	}
+	c.final = pinned || slices.Contains(options.Fixed, name)
+	return nil
+}
+
+// link makes the column for a field that is already the next of its parent's Children.
+func (s *columns) link(parent *column, field *schema.Field, key string) *column {
+	c := &column{
+		Field: field, parent: parent, index: len(parent.children), depth: parent.depth + 1, key: key,
+		path: parent.childPath(field.Name), fullName: parent.childFullName(field.Name),
+		repeated: parent.repeated || parent.Kind != schema.Struct, slot: s.slots,
+	}
+	s.slots++
+	parent.children = append(parent.children, c)
+	s.fullNames[c.fullName] = true
+	switch {
+	case parent == s.root && field.Name == schema.RescuedColumn && field.Kind == schema.String:
+		s.rescuedTo = c
+		return c
+	case field.Kind.IsPrimitive():
+		s.leaves++
+	}
+	if parent.byKey == nil {
+		parent.byKey, parent.byFoldedKey = map[string]*column{}, map[string]*column{}
+	}
+	parent.byKey[key] = c
+	if folded := strings.ToLower(key); parent.byFoldedKey[folded] == nil {
+		parent.byFoldedKey[folded] = c
+	}
+	return c
+}
+
+// top is the column of the root that c is, or is in.
+func (c *column) top() *column {
+	for c.depth > 1 {
+		c = c.parent
+	}
+	return c
+}
+
+func (c *column) childPath(name string) string {
+	switch {
+	case c.parent == nil:
+		return name
+	case c.Kind == schema.List:
+		return c.path
+	}
+	return c.path + "." + name
+}
+
+func (c *column) childFullName(name string) string {
+	if c.parent == nil {
+		return strings.ToLower(name)
+	}
+	return c.fullName + "." + strings.ToLower(name)
+}
+
+// add appends a column for the key. Engines look columns up by dotted name and in any letter case,
+// so a name that is taken in that sense gets a number.
+func (s *columns) add(parent *column, key string, t schema.Type) *column {
+	field := &schema.Field{Type: t, Name: nameOf(key)}
+	for n := 1; parent.Kind == schema.Struct && s.taken(parent.childFullName(field.Name), t.Kind); n++ {
+		field.Name, field.Doc = fmt.Sprintf("%s_%d", nameOf(key), n), keyDoc+strconv.Quote(key)
+	}
+	if nameOf(key) != key {
+		field.Doc = addedDoc + strconv.Quote(nameOf(key))
+	}
+	parent.Children = append(parent.Children, field)
+	c, changed := s.link(parent, field, key), s.changed
+	s.changed = true
+	s.undo = append(s.undo, func() {
+		s.unlink(c)
+		s.changed = changed
+	})
+	return c
+}
+
+// taken also looks at the names that a list or a map gives its children, which cannot give way.
+func (s *columns) taken(fullName string, kind schema.Kind) bool {
+	return s.fullNames[fullName] ||
+		kind == schema.List && s.fullNames[fullName+".element"] ||
+		kind == schema.Map && (s.fullNames[fullName+".key"] || s.fullNames[fullName+".value"])
+}
+
+// unlink removes the column that was added last.
+func (s *columns) unlink(c *column) {
+	parent := c.parent
+	parent.children, parent.Children = parent.children[:c.index], parent.Children[:c.index]
+	delete(s.fullNames, c.fullName)
+	delete(parent.byKey, c.key)
+	if folded := strings.ToLower(c.key); parent.byFoldedKey[folded] == c {
+		delete(parent.byFoldedKey, folded)
+	}
+	if c.Kind.IsPrimitive() {
+		s.leaves--
+	}
+	if c.slot == s.slots-1 {
+		s.slots--
+	}
+	c.key = noKey // a sibling may still name it as its follower
+}
+
+// Reserve keeps new columns from taking a name.
+func (s *columns) Reserve(name string) { s.fullNames[strings.ToLower(name)] = true }
+
+// rollBack undoes the changes after the first few.
+func (s *columns) rollBack(keep int) {
+	for len(s.undo) > keep {
+		s.undo[len(s.undo)-1]()
+		s.undo = s.undo[:len(s.undo)-1]
+	}
+}
+
+func (s *columns) rescuedColumn() *column {
+	if s.rescuedTo == nil {
+		field := &schema.Field{Type: schema.Type{Kind: schema.String}, Name: schema.RescuedColumn, Doc: "values that fit no column, as JSON"}
+		s.root.Children, s.changed = append(s.root.Children, field), true
+		s.link(s.root, field, field.Name)
+	}
+	return s.rescuedTo
+}
+
+// hollow reports whether the column has no leaf, which no file could store.
+func (c *column) hollow() bool {
+	return !c.Kind.IsPrimitive() && (len(c.children) == 0 || c.Kind == schema.List && c.children[0].hollow())
+}
+
+// retype makes a long a double. Iceberg allows no such promotion, so to the table it is a new
+// column: it gives up its id, and so does any list that it is the element of.
+func (s *columns) retype(c *column) {
+	changed := s.changed
+	s.undo = append(s.undo, func() { c.Kind, s.changed = schema.Long, changed })
+	c.Kind, s.changed = schema.Double, true
+	for each := c; ; each = each.parent {
+		if id := each.ID; id != 0 {
+			s.undo = append(s.undo, func() { each.ID, each.Was = id, 0 })
+			each.ID, each.Was = 0, id
+		}
+		if each.parent.Kind != schema.List {
+			return
+		}
+	}
+}
+
+// assignIDs numbers the new fields, and reports whether any of them replaces an old one.
+func (s *columns) assignIDs(parent *schema.Field, lastID *int) (widened bool) {
+	for _, field := range parent.Children {
+		if field.ID == 0 {
+			*lastID++
+			field.ID = *lastID
+		}
+	}
+	for _, field := range parent.Children {
+		widened = s.assignIDs(field, lastID) || widened || field.Was != 0
+	}
+	return widened
+}

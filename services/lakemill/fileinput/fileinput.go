@@ -1,0 +1,137 @@
+// Package fileinput reads the files that people publish, as a stream of JSON events. Memory is bounded
+// by the largest event. What cannot be read is passed on as text, and what can be read in two ways
+// is refused before the first event.
+package fileinput
+
+import (
+	"bufio"
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"unicode/utf8"
+
+	"github.com/lakemill/lakemill/services/internal/ingest/avrojson"
+)
+
+const (
+	maxEvent = avrojson.MaxRecord
+	maxDepth = avrojson.MaxDepth
+	// lookAhead is how much of a file decides its encoding, its layout and its types.
+	lookAhead = 1 << 20
+
+	tooLarge = "larger than the limit of 64 MiB for one event"
+	tooDeep  = "nesting deeper than the limit of 1000 levels"
+	notUTF8  = "not UTF-8 (for a file from Windows, pass --encoding windows-1252)"
+)
+
+// ErrAmbiguous means that the file can be read in more than one way, and that a flag must settle it.
+var ErrAmbiguous = errors.New("the file is ambiguous")
+
+func ambiguous(format string, args ...any) error {
+	return fmt.Errorf("%w: %s", ErrAmbiguous, fmt.Sprintf(format, args...))
+}
+
+// Event is one event, valid only during its call.
+type Event struct {
+	JSON []byte
+	// Line is where the event starts, or its number in an Avro or a Parquet file.
+	Line int
+	// Problem is set if JSON is only the text that could not be read.
+	Problem string
+	// Types are the file's declared column types, as schema.ParsePin spells them, by dotted path. A
+	// list's element adds nothing to the path. JSON input has none.
+	Types map[string]string
+}
+
+// Read calls each with every event of a file, and returns its first error unchanged.
+func Read(file io.Reader, options Options, each func(Event) error) error {
+	if err := options.Check(); err != nil {
+		return err
+	}
+	in, err := unpack(bufio.NewReaderSize(file, lookAhead))
+	if err != nil {
+		return fmt.Errorf("cannot unpack it: %w", err)
+	}
+	format := options.Format
+	if format == "" {
+		format = binaryFormat(in)
+	}
+	switch format {
+	case "avro":
+		return readAvro(in, each)
+	case "parquet":
+		return readParquet(file, in, each)
+	}
+	if err := refuseForeign(in); err != nil {
+		return err
+	}
+	text := &source{in: newDecoder(in, options), line: 1}
+	if format == "" {
+		format = textFormat(text, options)
+	}
+	if format == "csv" || format == "tsv" {
+		return readCSV(text, options, each)
+	}
+	return readJSON(text, each)
+}
+
+func readAvro(in io.Reader, each func(Event) error) error {
+	records, err := avrojson.NewReader(in, avrojson.Options{})
+	if err != nil {
+		return err
+	}
+	for number := 1; ; number++ {
+		record, err := records.Next()
+		if errors.Is(err, io.EOF) {
+			return nil
+		} else if err != nil {
+			return err
+		}
+		if err := each(typedEvent(record, number, records.Types())); err != nil {
+			return err
+		}
+	}
+}
+
+// broken makes an event of text that could not be read. The server takes what it can from a
+// message, so a line that it could take for events is marked with a leading "# ".
+func broken(text []byte, line int, problem string) Event {
+	const keptOfOversized = 1024
+	if problem == tooLarge {
+		text = text[:min(len(text), keptOfOversized)]
+		problem += ", so only its start is kept"
+	}
+	var marked []byte
+	for part := range bytes.Lines(bytes.TrimRight(text, "\r\n")) {
+		if mayHoldEvents(part, len(marked) == 0, text) {
+			marked = append(marked, "# "...)
+		}
+		marked = append(marked, part...)
+	}
+	return Event{JSON: marked, Line: line, Problem: problem}
+}
+
+func mayHoldEvents(line []byte, first bool, whole []byte) bool {
+	line = bytes.TrimSpace(line)
+	if len(line) == 0 || line[0] != '{' && line[0] != '[' {
+		return false
+	}
+	return !first || line[0] == '[' || json.NewDecoder(bytes.NewReader(whole)).Decode(new(json.RawMessage)) == nil
+}
+
+// typedEvent checks the little that a record from a typed file can have wrong.
+func typedEvent(record []byte, number int, types map[string]string) Event {
+	event := Event{JSON: record, Line: number}
+	switch {
+	case len(record) > maxEvent:
+		event = broken(record, number, tooLarge)
+	case record[0] != '{':
+		event = broken(record, number, "not a record")
+	case !utf8.Valid(record):
+		event = broken(record, number, "a string is not UTF-8")
+	}
+	event.Types = types
+	return event
+}

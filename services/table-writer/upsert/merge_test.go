@@ -1,0 +1,225 @@
+package upsert_test
+
+import (
+	"fmt"
+	"log/slog"
+	"maps"
+	"math/rand/v2"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/lakemill/lakemill/services/internal/control/settings"
+	"github.com/lakemill/lakemill/services/internal/iceberg/catalog"
+	"github.com/lakemill/lakemill/services/internal/iceberg/row"
+	"github.com/lakemill/lakemill/services/internal/iceberg/row/rowtest"
+	"github.com/lakemill/lakemill/services/internal/iceberg/schema"
+	"github.com/lakemill/lakemill/services/internal/ingest/envelope/debezium"
+	"github.com/lakemill/lakemill/services/internal/ingest/rowbuild"
+	"github.com/lakemill/lakemill/services/internal/platform/store/storetest"
+	"github.com/lakemill/lakemill/services/internal/table/commit"
+	"github.com/lakemill/lakemill/services/internal/table/commit/committest"
+	"github.com/lakemill/lakemill/services/internal/table/scan"
+	"github.com/lakemill/lakemill/services/internal/table/tombstones"
+	"github.com/lakemill/lakemill/services/table-writer/upsert"
+	"github.com/lakemill/lakemill/services/table-writer/upsert/index"
+)
+
+var (
+	columns = committest.With(committest.With(committest.Columns(), 2, "version", schema.Long), 3, "text", schema.String)
+	discard = slog.New(slog.DiscardHandler)
+)
+
+// unchanged is the text of an event that leaves the column text as it was.
+const unchanged = "(unchanged)"
+
+type event struct {
+	op          rowbuild.Op
+	id, version int
+	text        string
+}
+
+func upserted(id, version int, text string) event { return event{rowbuild.Upsert, id, version, text} }
+
+func (e event) json() string {
+	return fmt.Sprintf(`{"id":%d,"version":%d,"text":%q}`, e.id, e.version, e.text)
+}
+
+func batchOf(events []event) rowbuild.Batch {
+	batch := rowbuild.Batch{Rows: new(row.Buffer), Schema: columns, Unchanged: map[int][]int{}}
+	for i, e := range events {
+		batch.Ops = append(batch.Ops, e.op)
+		switch {
+		case e.op == rowbuild.Truncate:
+			batch.Rows.Append(committest.Row())
+		case e.text == unchanged:
+			batch.Unchanged[i] = []int{2}
+			batch.Rows.Append(committest.Row(e.id, e.version))
+		case e.op == rowbuild.Upsert:
+			batch.Rows.Append(committest.Row(e.id, e.version, e.text))
+		default:
+			batch.Rows.Append(committest.Row(e.id, e.version))
+		}
+	}
+	return batch
+}
+
+// writer commits each batch by rewriting the table's one file.
+type writer struct {
+	t        *testing.T
+	table    *committest.Table
+	settings settings.Table
+	indexes  *index.Store
+}
+
+func newIndexes(t *testing.T) *index.Store {
+	indexes := index.NewStore(t.TempDir(), 16<<20, discard)
+	t.Cleanup(indexes.Close)
+	return indexes
+}
+
+func newWriter(t *testing.T, ordering ...string) *writer {
+	w := &writer{t: t, table: committest.Open(t, storetest.Dir(t)), indexes: newIndexes(t)}
+	w.settings.RecordKey = []string{"id"}
+	w.settings.Ordering = ordering
+	w.settings.DeleteKeep = time.Hour
+	return w
+}
+
+// merge commits nothing. It also returns the rows that the table would have afterwards.
+func (w *writer) merge(events ...event) (table *upsert.Table, outcome *upsert.Outcome, rows [][]byte) {
+	ctx := w.t.Context()
+	head := w.table.Newest()
+	table, err := upsert.Open(ctx, w.indexes, w.table.Committer, head, &commit.Change{Columns: columns}, &w.settings, discard)
+	require.NoError(w.t, err)
+	outcome, err = table.Merge(ctx, batchOf(events))
+	require.NoError(w.t, err)
+	keeps := outcome.Keeps()
+	require.NoError(w.t, scan.Files(ctx, head, w.table.Files(), columns, func(r []byte) error {
+		if !outcome.Truncated && keeps(r) {
+			rows = append(rows, slices.Clone(r))
+		}
+		return nil
+	}))
+	rows = append(rows, outcome.Rows...)
+	require.Len(w.t, rows, int(outcome.LiveRows))
+	return table, outcome, rows
+}
+
+// commit needs events that leave the table a row.
+func (w *writer) commit(events ...event) {
+	table, outcome, rows := w.merge(events...)
+	change := w.table.StageRewrite(columns, rows...)
+	change.Keyed = &commit.Keyed{Key: table.KeyIDs, Rows: outcome.LiveRows, Truncated: outcome.Truncated}
+	if len(outcome.Deleted) > 0 {
+		file, err := tombstones.Put(w.t.Context(), w.table.Store, change.Write, table.Stub, outcome.Deleted, outcome.At)
+		require.NoError(w.t, err)
+		change.Keyed.DeletedFile = file
+	}
+	require.NoError(w.t, w.table.Finish(change))
+	require.NoError(w.t, outcome.Committed(w.table.Newest().Current()))
+}
+
+// requireAfter compares the rows that the table would have after more events.
+func (w *writer) requireAfter(events []event, want ...event) {
+	w.t.Helper()
+	_, _, rows := w.merge(events...)
+	var wanted, got []string
+	for _, r := range rows {
+		got = append(got, rowtest.JSON(columns, r))
+	}
+	for _, e := range want {
+		wanted = append(wanted, e.json())
+	}
+	require.ElementsMatch(w.t, wanted, got, "after %v", events)
+}
+
+func TestMergingAgreesWithAPlainMap(t *testing.T) {
+	for seed, ordering := range [][]string{nil, {"version"}} {
+		t.Run(fmt.Sprint("ordered by ", ordering), func(t *testing.T) {
+			t.Parallel()
+			random := rand.New(rand.NewPCG(uint64(seed), 1))
+			w := newWriter(t, ordering...)
+			// A second index misses the commits of the first, as when the table moves between replicas.
+			replicas := []*index.Store{w.indexes, newIndexes(t)}
+			latest := map[int]event{}
+			for batch := range 10 {
+				events := []event{upserted(100, 0, "keeps the table from being empty")}
+				for i := range 12 {
+					op := []rowbuild.Op{rowbuild.Upsert, rowbuild.Upsert, rowbuild.Delete}[random.IntN(3)]
+					events = append(events, event{op, random.IntN(10) - 5, batch + random.IntN(6) - 7, fmt.Sprint(batch, "/", i)})
+				}
+				for _, e := range events {
+					before, known := latest[e.id]
+					if ordering == nil || !known || e.version >= before.version {
+						latest[e.id] = e
+					}
+				}
+				live := slices.DeleteFunc(slices.Collect(maps.Values(latest)), func(e event) bool { return e.op == rowbuild.Delete })
+				w.indexes = replicas[random.IntN(2)]
+				w.requireAfter(events, live...)
+				w.commit(events...)
+			}
+		})
+	}
+}
+
+func TestADeleteKeepsOutOlderRowsAlsoOnceTheIndexIsLost(t *testing.T) {
+	w := newWriter(t, "version")
+	other := upserted(2, 1, "other")
+	w.commit(upserted(1, 1, "first"), other)
+	w.commit(event{op: rowbuild.Delete, id: 1, version: 5})
+	w.indexes = newIndexes(t)
+	w.requireAfter([]event{upserted(1, 4, "late")}, other)
+	w.requireAfter([]event{upserted(1, 5, "tie")}, upserted(1, 5, "tie"), other)
+
+	w.settings.DeleteKeep = 0
+	w.requireAfter([]event{upserted(1, 4, "late")}, upserted(1, 4, "late"), other)
+}
+
+func TestOnlyDeleteNowWinsAgainstAHigherOrderingValue(t *testing.T) {
+	w := newWriter(t, "version")
+	stored := upserted(1, 5, "stored")
+	w.commit(stored)
+	w.requireAfter([]event{{op: rowbuild.Delete, id: 1, version: 4}}, stored)
+	w.requireAfter([]event{{op: rowbuild.DeleteNow, id: 1}})
+	w.requireAfter([]event{{op: rowbuild.DeleteNow, id: 1}, upserted(1, 4, "late")})
+}
+
+func TestATruncateForgetsEveryRowAndOrderingValueBeforeIt(t *testing.T) {
+	w := newWriter(t, "version")
+	w.commit(upserted(1, 9, "stored"), upserted(2, 9, "stored"))
+	w.commit(upserted(3, 9, "same batch"), event{op: rowbuild.Truncate}, upserted(1, 1, "new"))
+	w.requireAfter([]event{upserted(2, 1, "new")}, upserted(1, 1, "new"), upserted(2, 1, "new"))
+}
+
+func TestAnUnchangedColumnTakesTheKeysEarlierValue(t *testing.T) {
+	w := newWriter(t)
+	w.commit(upserted(1, 1, "stored"))
+	w.requireAfter([]event{upserted(1, 2, unchanged), upserted(1, 3, unchanged)}, upserted(1, 3, "stored"))
+	w.requireAfter([]event{upserted(1, 2, "batch"), upserted(1, 3, unchanged)}, upserted(1, 3, "batch"))
+	w.requireAfter([]event{upserted(2, 2, unchanged), {op: rowbuild.OldKeyGone, id: 1}}, upserted(2, 2, "stored"))
+	w.requireAfter([]event{upserted(2, 2, unchanged)}, upserted(1, 1, "stored"), upserted(2, 2, debezium.Placeholder))
+}
+
+func TestReplacedRowsAreFoundInTheirFileAndAtTheirPosition(t *testing.T) {
+	w := newWriter(t)
+	require.NoError(t, w.table.Finish(w.table.StageRows(columns, committest.Row(1), committest.Row(9))))
+	holder := w.table.StageRows(columns, committest.Row(4), committest.Row(5), committest.Row(6))
+	require.NoError(t, w.table.Finish(holder))
+	path := holder.Add[0].FilePath()
+	_, outcome, _ := w.merge(upserted(5, 1, "replaces"), event{op: rowbuild.Delete, id: 6}, upserted(7, 1, "new"))
+
+	holders, _, err := outcome.Holders(t.Context())
+	require.NoError(t, err)
+	require.Len(t, holders, 1)
+	require.Equal(t, path, holders[0].FilePath())
+	found := map[string][]int64{}
+	require.NoError(t, outcome.Locate(t.Context(), func(file catalog.File, positions []int64) error {
+		found[file.FilePath()] = positions
+		return nil
+	}))
+	require.Equal(t, map[string][]int64{path: {1, 2}}, found)
+}
