@@ -25,15 +25,15 @@ var Service = service.Service{Name: service.AvroOptimizer, Description: "Rewrite
 
 func run(ctx context.Context, env service.Env) error {
 	gate, follower := &job.Gate{Bus: env.Bus, Store: env.Store, Log: env.Log}, config.NewFollower(env.Bus, env.Log)
-	shop := maintenance.NewShop(env, follower, gate, maintenance.Async)
+	shop := maintenance.NewScheduler(env, follower, gate, maintenance.Async)
 	group, err := env.Bus.Join(ctx, service.AvroOptimizer)
 	if err != nil {
 		return err
 	}
 	defer group.Leave()
-	keepers := workerpool.New(group, func(table events.Table) *maintenance.Keeper {
+	keepers := workerpool.New(group, func(table events.Table) *maintenance.Maintainer {
 		committer := &commit.Committer{Store: env.Store, Catalog: env.Catalog, Table: table}
-		return shop.Keeper(committer, &outbox.Announcer{Bus: env.Bus})
+		return shop.Keeper(committer, &outbox.Outbox{Bus: env.Bus})
 	})
 	if err := shop.Serve(group, keepers.Get); err != nil {
 		return err
@@ -43,7 +43,7 @@ func run(ctx context.Context, env service.Env) error {
 		tasks.Go(func() error { return follower.Run(ctx) })
 		// A commit of only rejects adds no file, but still needs archiving.
 		tasks.Go(func() error {
-			return keepers.Follow(ctx, env.Bus, env.Catalog, (*maintenance.Keeper).Wake, events.KindFileAdded, events.KindCommit)
+			return keepers.Follow(ctx, env.Bus, env.Catalog, (*maintenance.Maintainer).Notify, events.KindFileAdded, events.KindCommit)
 		})
 		return tasks.Wait()
 	})

@@ -127,12 +127,12 @@ func (r *resolver) checkTable(ctx context.Context, name events.Table, before, af
 		return err
 	}
 	sameScope := old.KeyPerPartition == now.KeyPerPartition && (!now.KeyPerPartition || slices.Equal(old.PartitionBy, now.PartitionBy))
-	if sameScope && slices.Equal(old.RecordKey, now.RecordKey) && slices.Equal(old.Ordering, now.Ordering) && maps.Equal(old.Pins, now.Pins) && slices.Equal(old.PartitionBy, now.PartitionBy) && slices.Equal(old.Upkeep.SortColumns, now.Upkeep.SortColumns) {
+	if sameScope && slices.Equal(old.RecordKey, now.RecordKey) && slices.Equal(old.Ordering, now.Ordering) && maps.Equal(old.Pins, now.Pins) && slices.Equal(old.PartitionBy, now.PartitionBy) && slices.Equal(old.Maintenance.SortColumns, now.Maintenance.SortColumns) {
 		return nil
 	}
 	table, err := catalog.Read(ctx, r.Catalog, name)
 	// A table that is broken may need this very change.
-	if errors.Is(err, catalog.ErrNoTable) || fault.ClassOf(err) == fault.Lasting {
+	if errors.Is(err, catalog.ErrNoTable) || fault.ClassOf(err) == fault.Permanent {
 		return nil
 	} else if err != nil {
 		return err
@@ -165,7 +165,7 @@ func fits(columns *schema.Field, specs []partition.Spec, s *settings.Table) erro
 			}
 		}
 	}
-	for _, name := range slices.Concat(s.Upkeep.SortColumns, s.RecordKey, s.Ordering) {
+	for _, name := range slices.Concat(s.Maintenance.SortColumns, s.RecordKey, s.Ordering) {
 		if path := columns.Find(name); path != nil && !path.Sortable() {
 			return fmt.Errorf("rows cannot be sorted or keyed by %s, which is not a single value", name)
 		}

@@ -163,7 +163,7 @@ func (r *resolver) load(ctx context.Context) error {
 
 func checkQuery(query config.Query) error {
 	if table, err := events.ParseTable(string(query.Table)); query.Table != "" && table != query.Table {
-		return fault.Lastingf("", "%q is not a table's full name: %v", query.Table, err)
+		return fault.Permanentf("", "%q is not a table's full name: %v", query.Table, err)
 	}
 	return nil
 }

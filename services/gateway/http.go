@@ -61,7 +61,7 @@ func classify(err error) (status int, kind string) {
 		return http.StatusBadRequest, "BadRequestException"
 	case errors.Is(err, commit.ErrSingleWriter), vetoed:
 		return http.StatusForbidden, "ForbiddenException"
-	case fault.ClassOf(err) == fault.Lasting:
+	case fault.ClassOf(err) == fault.Permanent:
 		return http.StatusInternalServerError, "InternalServerError"
 	}
 	return http.StatusServiceUnavailable, "ServiceUnavailableException"

@@ -65,9 +65,9 @@ func (g *gateway) ingest(_ http.ResponseWriter, r *http.Request) (any, error) {
 			return nil, refuse(http.StatusRequestEntityTooLarge, "BadRequestException",
 				"the bus takes %d bytes a message; send fewer events at once, or compress them with Content-Encoding: gzip", g.Bus.Conn.MaxPayload())
 		case refused && attempt == 1:
-			return nil, fault.New(fault.Passing, fmt.Errorf("the events were not stored: %w", err), "`lakemill status` shows why the bus refuses them")
+			return nil, fault.New(fault.Retryable, fmt.Errorf("the events were not stored: %w", err), "`lakemill status` shows why the bus refuses them")
 		case attempt == 3:
-			return nil, fault.New(fault.Passing, fmt.Errorf("the bus does not answer: %w", err), "the events may have been stored, so repeat the request only under its Idempotency-Key")
+			return nil, fault.New(fault.Retryable, fmt.Errorf("the bus does not answer: %w", err), "the events may have been stored, so repeat the request only under its Idempotency-Key")
 		}
 	}
 }

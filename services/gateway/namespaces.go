@@ -117,7 +117,7 @@ func (g *gateway) listNamespaces(_ http.ResponseWriter, r *http.Request) (any, e
 	}
 	names, next, err := page(r, names, func(ctx context.Context, name string) (bool, error) {
 		found, _, err := g.findNamespace(ctx, name)
-		if fault.ClassOf(err) == fault.Lasting {
+		if fault.ClassOf(err) == fault.Permanent {
 			return false, nil // a folder that cannot be listed must not hide the others
 		}
 		return found != nil, err

@@ -97,7 +97,7 @@ type tableView struct {
 	Commits     []events.Commit       `json:"commits"`
 	Rejects     []rejectView          `json:"rejects"`
 	Settings    []settings.Line       `json:"settings"`
-	Recipes     []snippet.Recipe      `json:"recipes"`
+	Recipes     []snippet.Snippet     `json:"recipes"`
 	Problems    []string              `json:"problems"`
 }
 

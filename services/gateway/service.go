@@ -42,7 +42,7 @@ type gateway struct {
 	place  snippet.Place
 	config *config.Follower
 	// own is nil if the tables are in an outside catalog.
-	own    *catalog.Warehouse
+	own    *catalog.FileCatalog
 	tables *lru.Cache[events.Table, *table]
 	// slots bounds the requests under way. Holding them all shuts the gateway.
 	slots    *semaphore.Weighted
@@ -52,14 +52,14 @@ type gateway struct {
 // table is what requests about one table share.
 type table struct {
 	*commit.Committer
-	announcer *outbox.Announcer
+	announcer *outbox.Outbox
 }
 
 func run(ctx context.Context, env service.Env, options Options) error {
 	g := &gateway{Env: env, config: config.NewFollower(env.Bus, env.Log), slots: semaphore.NewWeighted(mostRequests), place: snippet.PlaceOf(env.Catalog)}
 	g.tables, _ = lru.New[events.Table, *table](cachedTables) // the size is valid
 	g.url = cmp.Or(strings.TrimRight(options.PublicURL, "/"), env.HTTP.URL)
-	if own, ok := env.Catalog.(catalog.Warehouse); ok {
+	if own, ok := env.Catalog.(catalog.FileCatalog); ok {
 		g.own, g.place.Catalog, g.place.Token = &own, g.url, env.HTTP.Guarded
 	}
 	g.place.Endpoint = cmp.Or(options.S3Endpoint, g.place.Endpoint)
@@ -84,7 +84,7 @@ func (g *gateway) table(name events.Table) *table {
 	if known, ok := g.tables.Get(name); ok {
 		return known
 	}
-	t := &table{&commit.Committer{Store: g.Store, Catalog: g.Catalog, Table: name}, &outbox.Announcer{Bus: g.Bus}}
+	t := &table{&commit.Committer{Store: g.Store, Catalog: g.Catalog, Table: name}, &outbox.Outbox{Bus: g.Bus}}
 	g.tables.Add(name, t)
 	return t
 }

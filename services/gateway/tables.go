@@ -48,7 +48,7 @@ func (g *gateway) tableExists(ctx context.Context, name events.Table) (bool, err
 		known = t.Head()
 	}
 	head, err := g.own.Load(ctx, name, known)
-	if fault.ClassOf(err) == fault.Lasting {
+	if fault.ClassOf(err) == fault.Permanent {
 		return true, nil
 	}
 	return err == nil && head.Exists(), err
@@ -186,13 +186,13 @@ func (g *gateway) propose(w http.ResponseWriter, r *http.Request, t *table, prop
 	if err != nil {
 		return nil, err
 	}
-	head, err := t.Propose(r.Context(), policy, t.announcer.Announce, proposal)
+	head, err := t.Propose(r.Context(), policy, t.announcer.Publish, proposal)
 	if err != nil {
 		return nil, err
 	}
 	announcing, cancel := context.WithTimeout(r.Context(), 5*time.Second)
 	defer cancel()
-	if err := t.announcer.Announce(announcing, head); err != nil {
+	if err := t.announcer.Publish(announcing, head); err != nil {
 		g.Log.Warn("a commit is left for the table's writer to announce", "table", t.Table, "error", fault.Describe(err))
 	}
 	return answer(w, head, "all"), nil
@@ -218,7 +218,7 @@ func (g *gateway) dropTable(_ http.ResponseWriter, r *http.Request) (any, error)
 	// The namespace outlives its last table, and the table's commits are all told first.
 	if err := errors.Join(
 		g.editNamespace(r.Context(), t.Table.Namespace(), func(found *namespace) (*namespace, error) { return found, nil }),
-		t.announcer.Announce(r.Context(), head),
+		t.announcer.Publish(r.Context(), head),
 	); err != nil {
 		return nil, err
 	}

@@ -54,9 +54,9 @@ func (r *runner) call(ctx context.Context, hook settings.Hook, request events.Ho
 	case err == nil:
 		return tags, nil
 	case ctx.Err() != nil:
-		return nil, fault.New(fault.Passing, fmt.Errorf("hook-runner stopped while hook %q ran", hook.Name), "check that hook-runner is up")
+		return nil, fault.New(fault.Retryable, fmt.Errorf("hook-runner stopped while hook %q ran", hook.Name), "check that hook-runner is up")
 	case limited.Err() != nil:
-		return nil, fault.New(fault.Passing, fmt.Errorf("hook %q timed out after %s", hook.Name, hook.Timeout), "make it faster, or raise lakemill.hook."+hook.Name+".timeout")
+		return nil, fault.New(fault.Retryable, fmt.Errorf("hook %q timed out after %s", hook.Name, hook.Timeout), "make it faster, or raise lakemill.hook."+hook.Name+".timeout")
 	case refused:
 		return nil, &hooks.Veto{Hook: hook.Name, Reason: cmp.Or(string(reason), "it gave no reason"), Reject: hook.RejectOnVeto}
 	}
@@ -85,7 +85,7 @@ func parseTags(output []byte) (map[string]string, error) {
 func (r *runner) dispatch(ctx context.Context, hook settings.Hook, request events.HookRequest, event *events.Commit) ([]byte, error) {
 	kind, err := hook.Kind()
 	if err != nil {
-		return nil, fault.New(fault.Lasting, err, "correct "+hook.Key)
+		return nil, fault.New(fault.Permanent, err, "correct "+hook.Key)
 	}
 	if kind == settings.CheckHook {
 		return r.check(ctx, hook, request)
@@ -137,7 +137,7 @@ func (r *runner) check(ctx context.Context, hook settings.Hook, request events.H
 	if !known {
 		var err error
 		if expression, err = check.Compile(text); err != nil {
-			return nil, fault.New(fault.Lasting, err, "correct "+hook.Key+".expr")
+			return nil, fault.New(fault.Permanent, err, "correct "+hook.Key+".expr")
 		}
 		r.expressions.Add(text, expression)
 	}
@@ -154,7 +154,7 @@ func (r *runner) ask(ctx context.Context, name string, body []byte) ([]byte, err
 	subject := events.HookSubject(name)
 	reply, err := r.Bus.Exchange(ctx, subject, body)
 	if errors.Is(err, nats.ErrNoResponders) {
-		return nil, fault.New(fault.Passing, fmt.Errorf("nothing serves %s", subject), "start the hook's program")
+		return nil, fault.New(fault.Retryable, fmt.Errorf("nothing serves %s", subject), "start the hook's program")
 	} else if err != nil {
 		return nil, err
 	}

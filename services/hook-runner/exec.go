@@ -27,7 +27,7 @@ func (b *cappedBuffer) Write(p []byte) (int, error) {
 // has no separator, so the program is in the folder.
 func (r *runner) exec(ctx context.Context, name string, request []byte) ([]byte, error) {
 	if r.Dir == "" {
-		return nil, fault.Lastingf("start hook-runner with --hooks-dir", "no programs may be run")
+		return nil, fault.Permanentf("start hook-runner with --hooks-dir", "no programs may be run")
 	}
 	var stdout, stderr cappedBuffer
 	cmd := exec.CommandContext(ctx, filepath.Join(r.Dir, name))
@@ -48,7 +48,7 @@ func (r *runner) exec(ctx context.Context, name string, request []byte) ([]byte,
 	exit, exited := errors.AsType[*exec.ExitError](err)
 	switch {
 	case errors.Is(err, fs.ErrNotExist), errors.Is(err, fs.ErrPermission), errors.Is(err, syscall.ENOEXEC):
-		return nil, fault.New(fault.Passing, err, "put a program of that name, executable and with a #! line if it is a script, in --hooks-dir")
+		return nil, fault.New(fault.Retryable, err, "put a program of that name, executable and with a #! line if it is a script, in --hooks-dir")
 	case exited && exit.ExitCode() == 1:
 		return nil, refusal(oneLine(stderr.data))
 	case exited:

@@ -102,7 +102,7 @@ func (r *runner) before(ctx context.Context, _ string, call hooks.Call) (hooks.V
 			verdict.Tags[key], size = value, size+len(key)+len(value)
 		}
 		if size > maxTagBytes {
-			return verdict, fault.Lastingf("make the hook return less", "hook %q takes the commit's tags to %d bytes, past the limit of 8 KiB", hook.Name, size)
+			return verdict, fault.Permanentf("make the hook return less", "hook %q takes the commit's tags to %d bytes, past the limit of 8 KiB", hook.Name, size)
 		}
 	}
 	return verdict, nil

@@ -59,7 +59,7 @@ func (r *runner) post(ctx context.Context, address string, body []byte) ([]byte,
 		return nil, errors.New("its URL cannot be used")
 	}
 	if !r.allows(request.URL) {
-		return nil, fault.Lastingf("add it to hook-runner's --hook-hosts", "the host %s is not allowed", request.URL.Host)
+		return nil, fault.Permanentf("add it to hook-runner's --hook-hosts", "the host %s is not allowed", request.URL.Host)
 	}
 	// The time is signed too, so that a receiver can refuse a replay.
 	now, signature := time.Now().Unix(), hmac.New(sha256.New, []byte(r.Secret))

@@ -87,18 +87,18 @@ func (a *access) connect(name string) (*nats.Conn, error) {
 	problem := fmt.Errorf("cannot connect to NATS at %s: %s", a.natsURL(), userInfo.ReplaceAllString(strings.TrimPrefix(err.Error(), "nats: "), "$1"))
 	switch {
 	case errors.Is(err, nats.ErrAuthorization):
-		return nil, fault.New(fault.Lasting, problem, "give --nats-creds, --nats-token, or a user and password in --nats, that the server knows")
+		return nil, fault.New(fault.Permanent, problem, "give --nats-creds, --nats-token, or a user and password in --nats, that the server knows")
 	case strings.Contains(err.Error(), "tls:"), errors.Is(err, nats.ErrSecureConnWanted):
-		return nil, fault.New(fault.Lasting, problem, "check --nats-ca, --nats-cert and --nats-key against the server's TLS settings")
+		return nil, fault.New(fault.Permanent, problem, "check --nats-ca, --nats-cert and --nats-key against the server's TLS settings")
 	case errors.Is(err, nats.ErrNoServers), errors.Is(err, io.EOF), network:
-		return nil, fault.New(fault.Passing, problem, "start it (`lakemill up` has one), or correct --nats")
+		return nil, fault.New(fault.Retryable, problem, "start it (`lakemill up` has one), or correct --nats")
 	}
-	return nil, fault.New(fault.Lasting, problem, "set --nats to a URL such as "+defaultNATS)
+	return nil, fault.New(fault.Permanent, problem, "set --nats to a URL such as "+defaultNATS)
 }
 
 func (a *access) checkDomain() error {
 	if strings.ContainsAny(a.domain, ".*> \t\r\n") {
-		return fault.New(fault.Lasting, usagef("%q is not a domain's name", a.domain), "give --nats-domain a name with no dot, wildcard or space")
+		return fault.New(fault.Permanent, usagef("%q is not a domain's name", a.domain), "give --nats-domain a name with no dot, wildcard or space")
 	}
 	return nil
 }
@@ -107,11 +107,11 @@ func (a *access) checkDomain() error {
 func (a *access) identity() (options []nats.Option, err error) {
 	for flag, path := range map[string]string{"creds": a.creds, "ca": a.ca, "cert": a.cert, "key": a.key} {
 		if _, err := os.ReadFile(path); path != "" && err != nil {
-			return nil, fault.New(fault.Lasting, usageError{err}, "correct --nats-"+flag)
+			return nil, fault.New(fault.Permanent, usageError{err}, "correct --nats-"+flag)
 		}
 	}
 	if (a.cert == "") != (a.key == "") {
-		return nil, fault.New(fault.Lasting, usagef("--nats-cert and --nats-key go together"), "")
+		return nil, fault.New(fault.Permanent, usagef("--nats-cert and --nats-key go together"), "")
 	}
 	add := func(given string, option nats.Option) {
 		if given != "" {

@@ -62,7 +62,7 @@ func run() int {
 		return int(status)
 	}
 	if !started {
-		err = fault.New(fault.Lasting, usageError{err}, "see `"+cmd.CommandPath()+" --help`")
+		err = fault.New(fault.Permanent, usageError{err}, "see `"+cmd.CommandPath()+" --help`")
 	}
 	for line := range strings.Lines(fault.Describe(err)) {
 		if line = strings.TrimSpace(line); line != "" {

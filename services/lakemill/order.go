@@ -14,7 +14,7 @@ import (
 
 // follow gives an order on a table, and shows its progress until it is done. The report's Error is
 // the caller's to tell.
-func follow(ctx context.Context, a *access, table events.Table, worker, subject string, o task.Order) (report task.Report, err error) {
+func follow(ctx context.Context, a *access, table events.Table, worker, subject string, o task.Request) (report task.Report, err error) {
 	b, err := a.bus()
 	if err != nil {
 		return report, err
@@ -38,7 +38,7 @@ func follow(ctx context.Context, a *access, table events.Table, worker, subject 
 }
 
 // orderWriter has the table's writer carry out an order, and prints the outcome with text.
-func orderWriter(ctx context.Context, a *access, table events.Table, o task.Order, text func(task.Report) string) error {
+func orderWriter(ctx context.Context, a *access, table events.Table, o task.Request, text func(task.Report) string) error {
 	report, err := follow(ctx, a, table, service.TableWriter, task.WriterSubject(table), o)
 	switch {
 	case err != nil:

@@ -114,7 +114,7 @@ func (p *process) patiently(ctx context.Context, step func() error) error {
 	const sayAfter = 10 * time.Second
 	for began, said := time.Now(), false; ; {
 		err := step()
-		if err == nil || fault.ClassOf(err) == fault.Lasting || time.Since(began) >= p.startTimeout {
+		if err == nil || fault.ClassOf(err) == fault.Permanent || time.Since(began) >= p.startTimeout {
 			return err
 		}
 		// A wait that ends soon is told by its one error.

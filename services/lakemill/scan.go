@@ -70,7 +70,7 @@ func (s *scanner) run(ctx context.Context, name events.Table, _ []string) error 
 		err = cmp.Or(err, out.flush())
 	}
 	if old := cmp.Or(s.added, s.snapshot); errors.Is(err, store.ErrNotFound) && old != "" && old != strconv.FormatInt(table.CurrentSnapshotID, 10) {
-		return fault.Lastingf("snapshot.keep.duration says how long a snapshot stays readable", "the files of snapshot %s are gone", old)
+		return fault.Permanentf("snapshot.keep.duration says how long a snapshot stays readable", "the files of snapshot %s are gone", old)
 	}
 	return err
 }

@@ -125,10 +125,10 @@ func claimFolder(folder string) (*os.File, error) {
 		file, err = os.OpenFile(filepath.Join(folder, "lock"), os.O_CREATE|os.O_RDWR, 0o600)
 	}
 	if err != nil {
-		return nil, fault.New(fault.Lasting, err, "point --data at a folder that can be written")
+		return nil, fault.New(fault.Permanent, err, "point --data at a folder that can be written")
 	}
 	if err := syscall.Flock(int(file.Fd()), syscall.LOCK_EX|syscall.LOCK_NB); err != nil {
-		return nil, fault.Lastingf("stop it, or choose another --data, --nats-port and --http-port", "another lakemill is using %s: %w", filepath.Dir(folder), errors.Join(err, file.Close()))
+		return nil, fault.Permanentf("stop it, or choose another --data, --nats-port and --http-port", "another lakemill is using %s: %w", filepath.Dir(folder), errors.Join(err, file.Close()))
 	}
 	return file, nil
 }

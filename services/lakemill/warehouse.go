@@ -27,7 +27,7 @@ func (a *access) store() (store.Store, catalog.Catalog, error) {
 	}
 	files, err := store.Open(store.Options{Location: a.warehouse, IAM: a.s3Credentials == "iam"})
 	if err != nil || o.URL == "" {
-		return files, catalog.NewWarehouse(files), err
+		return files, catalog.NewFileCatalog(files), err
 	}
 	outside, err := catalog.NewREST(o, files, a.s3Credentials == "iam")
 	if err != nil {
@@ -54,7 +54,7 @@ func (a *access) catalog(ctx context.Context) (catalog.Reader, error) {
 	}
 	b, err := a.bus()
 	if err != nil {
-		return nil, fault.New(fault.Passing, err, fault.Hint(err)+", or read the tables directly with --warehouse")
+		return nil, fault.New(fault.Retryable, err, fault.Hint(err)+", or read the tables directly with --warehouse")
 	}
 	return remote.Warehouse(ctx, b)
 }
@@ -81,7 +81,7 @@ func suggest(ctx context.Context, from catalog.Reader, name events.Table, err er
 			hint, least = fmt.Sprintf("did you mean %s?", other), distance
 		}
 	}
-	return fault.New(fault.Lasting, err, hint)
+	return fault.New(fault.Permanent, err, hint)
 }
 
 // warnOfTypo is for commands that also take a table which does not exist yet.

@@ -87,7 +87,7 @@ type attempt struct {
 // input is one stream that the attempt reads.
 type input struct {
 	*checkpoint.Start
-	tap   *source.Tap
+	tap   *source.Subscription
 	spent []source.Message
 	// position is the last message that was taken, or where reading began.
 	position uint64
@@ -192,12 +192,12 @@ func (a *attempt) catchUp(ctx context.Context, head *catalog.Table) error {
 	if !head.Exists() || commit.Foreign(head) {
 		return nil
 	}
-	if own, ok := a.Catalog.(catalog.Warehouse); ok {
+	if own, ok := a.Catalog.(catalog.FileCatalog); ok {
 		if err := own.RepairHint(ctx, head); err != nil {
 			return fault.At(stageOpen, err)
 		}
 	}
-	err := a.announcer.Announce(ctx, head)
+	err := a.announcer.Publish(ctx, head)
 	// Only further commits make room on a full bus, and each of them announces those before it.
 	if errors.Is(err, bus.ErrFull) {
 		return nil
@@ -234,7 +234,7 @@ func (a *attempt) findStarts(ctx context.Context, inputs []checkpoint.Input) err
 	if err := a.saveLeftScans(ctx); err != nil {
 		return err
 	}
-	committed, anchors := map[string]uint64{}, map[string]checkpoint.Anchor{}
+	committed, anchors := map[string]uint64{}, map[string]checkpoint.StreamIdentity{}
 	anyWaiting := false
 	for _, each := range inputs {
 		start, err := a.findStart(ctx, each)
@@ -247,7 +247,7 @@ func (a *attempt) findStarts(ctx context.Context, inputs []checkpoint.Input) err
 		}
 		anyWaiting = anyWaiting || waiting
 		committed[each.Stream] = start.Unread()
-		anchors[each.Stream] = start.Anchor()
+		anchors[each.Stream] = start.StreamIdentity()
 		a.sources = append(a.sources, &input{Start: start, position: start.Unread(), fetched: start.Unread(), scanned: start.After})
 	}
 	a.update(func() { a.committed, a.anchors, a.wanted = committed, anchors, map[string]uint64{} })
@@ -269,7 +269,7 @@ func (a *attempt) findStart(ctx context.Context, in checkpoint.Input) (*checkpoi
 		return nil, err
 	}
 	if start.Graced() {
-		err = start.SaveScan(ctx, a.Store, a.name, 0, checkpoint.Mark{Sequence: start.After, Time: checkpoint.End(start.Info).Time})
+		err = start.SaveScan(ctx, a.Store, a.name, 0, checkpoint.Point{Sequence: start.After, Time: checkpoint.End(start.Info).Time})
 	}
 	return start, err
 }

@@ -24,11 +24,11 @@ type batch struct {
 	input   *input
 	retire  *commit.Retirement
 	first   uint64
-	last    checkpoint.Mark
+	last    checkpoint.Point
 	due     time.Time
 	rejects []rejects.Reject
 	// before is the mark just before the first message.
-	before checkpoint.Mark
+	before checkpoint.Point
 	// tally is what the server's own count is compared with.
 	tally tally
 	// rejectBytes is what the rejects take, and held what the batch has of the memory budget.
@@ -45,7 +45,7 @@ type batch struct {
 func (a *attempt) decodeAll(ctx, working context.Context) error {
 	var scan <-chan time.Time
 	for _, in := range a.sources {
-		in.tap = a.reader.Tap(a.name, in.Start)
+		in.tap = a.reader.Subscribe(a.name, in.Start)
 		defer in.tap.Close()
 		if in.Stream != events.IngestStream {
 			scan = time.Tick(checkpoint.ScanInterval(in.Info))
@@ -193,7 +193,7 @@ func (a *attempt) fill(ctx context.Context, in *input, messages []source.Message
 		}
 		a.open.tally.delivered++
 		a.open.tally.lastHole = m.LastHole
-		a.open.last = m.Mark()
+		a.open.last = m.Point()
 		in.position = m.Sequence
 		if a.openSize() >= full || vetoed && m.Sequence == a.refused.last.Sequence {
 			if err := a.seal(ctx); err != nil {
@@ -283,7 +283,7 @@ func (a *attempt) seal(ctx context.Context) error {
 		Columns: b.rows.Schema, LastColumnID: b.rows.LastID, Before: a.columns, LastColumnIDBefore: a.lastID, Spec: spec, SpecChosen: len(a.settings.PartitionBy) > 0,
 		Rows: b.rows.Events, Rejected: int64(len(b.rejects)), Rescued: b.rows.Rescued,
 	}
-	b.change.Positions = a.state.Positions
+	b.change.Checkpoints = a.state.Checkpoints
 	b.change.Shard = a.shard
 	b.change.Retire = b.retire
 	if b.retire != nil {

@@ -122,7 +122,7 @@ func (a *attempt) decodeMessage(stream string, m source.Message, ahead *rowbuild
 	}
 	reject := func(headers nats.Header, reason string, body []byte) {
 		a.open.rejects = append(a.open.rejects, rejects.Reject{
-			Stream: stream, Sequence: m.Sequence, Subject: m.Subject, Time: m.Mark().Time.UTC(), Headers: headers, Reason: reason, Body: append([]byte{}, body...),
+			Stream: stream, Sequence: m.Sequence, Subject: m.Subject, Time: m.Point().Time.UTC(), Headers: headers, Reason: reason, Body: append([]byte{}, body...),
 		})
 		// A reject is held once as it is, and once more as JSON.
 		_, types := header(headers, events.TypesHeader)
@@ -170,7 +170,7 @@ func (a *attempt) addedFields(fields []byte, stream string, m source.Message) []
 	if a.settings.SourceColumns {
 		fields = row.AppendQuoted(append(rowbuild.AppendAddedKey(fields, "_nats"), `{"subject":`...), []byte(strings.ToValidUTF8(m.Subject, "\uFFFD")))
 		fields = strconv.AppendUint(append(fields, `,"sequence":`...), m.Sequence, 10)
-		fields = append(m.Mark().Time.UTC().AppendFormat(append(fields, `,"time":"`...), time.RFC3339Nano), `"},`...)
+		fields = append(m.Point().Time.UTC().AppendFormat(append(fields, `,"time":"`...), time.RFC3339Nano), `"},`...)
 	}
 	return fields
 }

@@ -77,7 +77,7 @@ func (w *writer) admit(name events.Table) error {
 	if _, known := w.tables.Known(name); known || !w.census.full() {
 		return nil
 	}
-	return fault.At(stageOpen, fault.Lastingf("its messages wait on the stream; drop a table, or give such tables a job of their own",
+	return fault.At(stageOpen, fault.Permanentf("its messages wait on the stream; drop a table, or give such tables a job of their own",
 		"the job has reached the limit of %d tables", w.census.limit))
 }
 

@@ -77,7 +77,7 @@ func (a *attempt) cleanFailed(ctx context.Context) error {
 func (a *attempt) lookAround(ctx context.Context) error {
 	known := a.committer.Head()
 	head, err := a.committer.Load(ctx)
-	if err == nil && (head.Identity != known.Identity || a.announcer.Through(head) < head.LastSequence) {
+	if err == nil && (head.Identity != known.Identity || a.announcer.PublishedThrough(head) < head.LastSequence) {
 		err = a.catchUp(ctx, head)
 	}
 	return err
@@ -114,7 +114,7 @@ func (a *attempt) commit(ctx context.Context, b *batch) error {
 	change := &b.change
 	a.commitID = cmp.Or(a.commitID, uuid.NewString())
 	change.ID = a.commitID
-	change.Write, change.Run, change.Announced = write, a.gate.Phase().Run, a.announcer.Through(head)
+	change.Write, change.Run, change.Announced = write, a.gate.Phase().Run, a.announcer.PublishedThrough(head)
 	defer write.End(ctx)
 	if err := a.upload(ctx, head, b); err != nil {
 		return fault.At(stageUpload, err)
@@ -142,7 +142,7 @@ func (a *attempt) commit(ctx context.Context, b *batch) error {
 	a.commits, a.commitID = a.commits+1, ""
 	a.metrics.count(a.name, change, time.Since(began))
 	a.enter(stageAnnounce)
-	if err := a.announcer.Announce(ctx, head); err != nil {
+	if err := a.announcer.Publish(ctx, head); err != nil {
 		return fault.At(stageAnnounce, err)
 	}
 	if a.replay != nil {
@@ -155,7 +155,7 @@ func (a *attempt) commit(ctx context.Context, b *batch) error {
 	a.progressed()
 	a.health.Committed()
 	if first, ok := a.tables.Known(a.name); ok {
-		first.keeper.Wake()
+		first.keeper.Notify()
 	}
 	a.update(func() {
 		a.committed[b.input.Stream] = b.last.Sequence

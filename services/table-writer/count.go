@@ -29,8 +29,8 @@ type tally struct {
 	lastHole uint64
 }
 
-func (b *batch) anchor() checkpoint.Anchor {
-	return checkpoint.Anchor{Created: b.input.Info.Created, Mark: b.last}
+func (b *batch) anchor() checkpoint.StreamIdentity {
+	return checkpoint.StreamIdentity{Created: b.input.Info.Created, Point: b.last}
 }
 
 // countAgain returns an error if the stream holds messages in the batch's range that the batch lacks.
@@ -61,6 +61,6 @@ func (a *attempt) countAgain(ctx context.Context, b *batch) error {
 	if a.miscounts <= mostRereads {
 		return fmt.Errorf("%w: %s", errReread, difference)
 	}
-	return fault.Lastingf("the messages stay on the stream; upgrade nats-server, and check any proxy between it and lakemill",
+	return fault.Permanentf("the messages stay on the stream; upgrade nats-server, and check any proxy between it and lakemill",
 		"%s, also when read again", difference)
 }

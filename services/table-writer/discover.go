@@ -144,7 +144,7 @@ func (s *scout) byRoutes(ctx context.Context) error {
 	}
 	info, err := s.Bus.Stream(s.job.Common.SourceStream).Info(ctx)
 	if err != nil {
-		return fault.New(fault.Passing, err, "check lakemill.source.stream")
+		return fault.New(fault.Retryable, err, "check lakemill.source.stream")
 	}
 	// A stream that keeps few messages is listed before it can drop any that came since the last time.
 	if unlisted := info.State.LastSeq - s.routed.state.LastSeq; info.State.FirstSeq > 1 && unlisted > info.State.Msgs/4 {

@@ -26,7 +26,7 @@ func TestAStopCommitsNoRowOfAMessageThatFails(t *testing.T) {
 	require.NoError(t, err)
 	reader := source.NewReader(t.Context(), b, &a.memory.budget)
 	defer reader.Close()
-	in.tap = reader.Tap("a.b", in.Start)
+	in.tap = reader.Subscribe("a.b", in.Start)
 	<-in.tap.Ready
 
 	require.ErrorContains(t, a.finish(t.Context()), "message 1")

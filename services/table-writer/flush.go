@@ -29,7 +29,7 @@ func (w *writer) flush(ctx context.Context, subject string, request events.Flush
 		shard, err = strconv.Atoi(tokens[2])
 	}
 	if err != nil || shard < 0 {
-		return events.FlushReply{}, fault.Lastingf("", "%s names no table", subject)
+		return events.FlushReply{}, fault.Permanentf("", "%s names no table", subject)
 	}
 	if !w.group.Mine(string(shardKey(name, shard))) {
 		return events.FlushReply{}, bus.ErrNotMine
@@ -147,7 +147,7 @@ func (t *table) await(ctx context.Context, inputs []checkpoint.Input, through ma
 }
 
 // flushState also returns the anchors that a flush which is done rests on.
-func (t *table) flushState(inputs []checkpoint.Input, through map[string]uint64) (events.FlushReply, map[string]checkpoint.Anchor) {
+func (t *table) flushState(inputs []checkpoint.Input, through map[string]uint64) (events.FlushReply, map[string]checkpoint.StreamIdentity) {
 	reply := events.FlushReply{State: events.FlushDone, Through: through}
 	failure := t.health.Current()
 	t.mu.Lock()

@@ -16,7 +16,7 @@ import (
 func (w *writer) acceptGap(ctx context.Context, subject string, _ struct{}) (passed uint64, err error) {
 	name, err := events.ParseTable(strings.TrimPrefix(subject, checkpoint.AcceptGapSubject("")))
 	if err != nil {
-		return 0, fault.New(fault.Lasting, err, "")
+		return 0, fault.New(fault.Permanent, err, "")
 	}
 	if !w.group.Mine(string(name)) {
 		return 0, bus.ErrNotMine

@@ -43,7 +43,7 @@ func (w *writer) measure(ctx context.Context) {
 				values[sample{m.freshness, t.name}] = max(values[sample{m.freshness, t.name}], waited.Seconds())
 			}
 			// The writer tells of the Avro backlog, so that it shows also while no optimizer runs.
-			if head != nil && t.shard == 0 && s.LandingFormat != s.LastingFormat && s.LandingFormat == datafile.Avro {
+			if head != nil && t.shard == 0 && s.LandingFormat != s.TargetFormat && s.LandingFormat == datafile.Avro {
 				if backlog, err := avro.of(ctx, w.Catalog, head, counted); err == nil {
 					values[sample{m.avroFiles, t.name}], values[sample{m.avroBytes, t.name}] = backlog.files, backlog.bytes
 				}

@@ -25,7 +25,7 @@ func (a *attempt) keyed() bool { return len(a.settings.RecordKey) > 0 }
 func (a *attempt) keyOptions(options *rowbuild.Options) error {
 	s := a.settings
 	if !a.keyed() && s.Debezium {
-		return fault.Lastingf(fmt.Sprintf("set table.%s.hoodie.datasource.write.recordkey.field to the primary key's columns", a.name),
+		return fault.Permanentf(fmt.Sprintf("set table.%s.hoodie.datasource.write.recordkey.field to the primary key's columns", a.name),
 			"%s reads Debezium's events, which do not say what its key is", a.name)
 	} else if !a.keyed() {
 		return nil
@@ -42,7 +42,7 @@ func (a *attempt) keyOptions(options *rowbuild.Options) error {
 		return path != nil && path.Last().ID == id
 	}
 	if a.state.Key != nil && a.began.MayHaveRows() && !slices.EqualFunc(a.state.Key, s.RecordKey, sameColumn) {
-		return fault.Lastingf("set hoodie.datasource.write.recordkey.field to their names, which `lakemill describe` shows",
+		return fault.Permanentf("set hoodie.datasource.write.recordkey.field to their names, which `lakemill describe` shows",
 			"the rows of %s are keyed by other columns than %s; one may have been renamed", a.name, strings.Join(s.RecordKey, ", "))
 	}
 	return nil
@@ -115,7 +115,7 @@ func (a *attempt) deleteByKey(ctx context.Context, head *catalog.Table, b *batch
 	if err != nil {
 		return err
 	}
-	kind := fileKind{format: a.settings.LastingFormat, spec: change.Spec, columns: table.Stub}
+	kind := fileKind{format: a.settings.TargetFormat, spec: change.Spec, columns: table.Stub}
 	ids := table.KeyIDs
 	if partitioned := len(change.Spec.Fields) > 0; partitioned && commit.OneSpec(manifests, change.Spec.ID) {
 		change.Keyed.Scoped = true

@@ -25,10 +25,10 @@ import (
 // A retype and a replay are orders to the table's writer. It carries them out between two attempts,
 // so that its own commits do not come in their way. The table's events wait on the stream meanwhile.
 
-func (w *writer) takeOrder(ctx context.Context, subject string, asked task.Order) (task.Report, error) {
+func (w *writer) takeOrder(ctx context.Context, subject string, asked task.Request) (task.Report, error) {
 	name, err := events.ParseTable(strings.TrimPrefix(subject, task.WriterSubject("")))
 	if err != nil {
-		return task.Report{}, fault.New(fault.Lasting, err, "")
+		return task.Report{}, fault.New(fault.Permanent, err, "")
 	}
 	if phase := w.gate.Confirmed(ctx); phase.Halted {
 		return task.Report{Done: true, Halted: true, Error: phase.Reason}, nil
@@ -60,7 +60,7 @@ func (t *table) obey(ctx context.Context, o *task.Progress, s *settings.Table) {
 		})
 	}
 	if errors.Is(err, commit.ErrStale) {
-		err = fault.New(fault.Passing, err, "other commits keep coming; set lakemill.shards=1 and self-optimizing.enabled=false for a while")
+		err = fault.New(fault.Retryable, err, "other commits keep coming; set lakemill.shards=1 and self-optimizing.enabled=false for a while")
 	}
 	t.orders.Finish(ctx, o, err)
 }
@@ -99,7 +99,7 @@ func (t *table) retype(ctx context.Context, o *task.Progress, head *catalog.Tabl
 	})
 	if change.Add, err = (rewrite.Job{
 		Store: t.Store, Table: head, Write: write, Columns: retyper.To, From: retyper.From, Convert: retyper.Convert, Spec: spec,
-		Format: s.LastingFormat, TargetSize: s.Upkeep.TargetSize, Scratch: t.Scratch, Progress: o.Read,
+		Format: s.TargetFormat, TargetSize: s.Maintenance.TargetSize, Scratch: t.Scratch, Progress: o.Read,
 	}).Run(ctx, files); err != nil {
 		return err
 	}
@@ -109,7 +109,7 @@ func (t *table) retype(ctx context.Context, o *task.Progress, head *catalog.Tabl
 	}
 	o.Committed(change)
 	o.Update(func(r *task.Report) { r.Restored = retyper.Restored })
-	return t.announcer.Announce(ctx, head)
+	return t.announcer.Publish(ctx, head)
 }
 
 func planRetype(head *catalog.Table, s *settings.Table, column, typeName string) (*rowbuild.Retyper, error) {

@@ -128,7 +128,7 @@ func (p *purger) round(ctx context.Context) error {
 
 // remove purges each subject up to its first message that must stay.
 func (p *purger) remove(ctx context.Context, subjects []backlog) error {
-	planned := checkpoint.Anchor{Created: p.info.Created, Mark: checkpoint.End(p.info)}
+	planned := checkpoint.StreamIdentity{Created: p.info.Created, Point: checkpoint.End(p.info)}
 	for _, s := range subjects {
 		// The sequences mean nothing on a stream that was made again meanwhile, or has lost its tail and grown back.
 		if holds, err := planned.Holds(ctx, p.stream); !holds {

@@ -21,7 +21,7 @@ const lastScanTimeout = 2 * time.Second
 type stretch struct {
 	in      *input
 	after   uint64
-	through checkpoint.Mark
+	through checkpoint.Point
 }
 
 // emptyStretches returns, for each stream of the user's, what follows the last message of the sealed batches.

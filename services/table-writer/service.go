@@ -51,7 +51,7 @@ type writer struct {
 	reader  *source.Reader
 	memory  *memory
 	metrics *metrics
-	upkeep  *maintenance.Shop
+	upkeep  *maintenance.Scheduler
 	indexes *index.Store
 	// encoders bounds how many files are encoded at once.
 	encoders chan struct{}
@@ -59,7 +59,7 @@ type writer struct {
 	routes   *checkpoint.RouteWatch
 	census   *census
 	tuning
-	tables *workerpool.Roster[*table]
+	tables *workerpool.Pool[*table]
 }
 
 // run works as a member of the named group of replicas.
@@ -72,7 +72,7 @@ func run(ctx context.Context, env service.Env, groupName string, tuning tuning) 
 	w.decider = &checkpoint.Decider{Bus: env.Bus, Store: env.Store}
 	w.routes = &checkpoint.RouteWatch{Decider: w.decider}
 	w.metrics = newMetrics(env.Metrics, w.memory)
-	w.upkeep = maintenance.NewShop(env, w.config, w.gate, maintenance.Inline)
+	w.upkeep = maintenance.NewScheduler(env, w.config, w.gate, maintenance.Inline)
 	w.indexes = index.NewStore(env.Scratch, env.Memory/8, env.Log)
 	defer w.indexes.Close()
 	var err error
@@ -95,7 +95,7 @@ func run(ctx context.Context, env service.Env, groupName string, tuning tuning) 
 	); err != nil {
 		return err
 	}
-	if err := w.upkeep.Serve(w.group, func(name events.Table) (*maintenance.Keeper, bool) {
+	if err := w.upkeep.Serve(w.group, func(name events.Table) (*maintenance.Maintainer, bool) {
 		if t, ok := w.tables.Get(name); ok {
 			return t.keeper, true
 		}

@@ -35,9 +35,9 @@ type table struct {
 	name      events.Table
 	shard     int
 	committer *commit.Committer
-	announcer *outbox.Announcer
+	announcer *outbox.Outbox
 	health    *health.Reporter
-	keeper    *maintenance.Keeper
+	keeper    *maintenance.Maintainer
 	// hurry tells the attempt that a flush is waiting, and retry cuts short the pause after a failure.
 	// recheck says that the shard may have new subjects.
 	hurry, retry, recheck notify.Signal
@@ -69,7 +69,7 @@ type table struct {
 	// committed is how far each stream is committed and announced, and wanted how far flushes need it.
 	committed, wanted map[string]uint64
 	// anchors tell, by stream, whether committed is about the stream that is there now.
-	anchors map[string]checkpoint.Anchor
+	anchors map[string]checkpoint.StreamIdentity
 	// attempts counts those that began, and failedAttempt is the last that failed.
 	attempts, failedAttempt int
 	// staleAttempts is how many had failed before the last flush, whose answer is the next one's.
@@ -78,7 +78,7 @@ type table struct {
 
 func newTable(w *writer, name events.Table, shard int) *table {
 	t := &table{
-		writer: w, name: name, orders: &task.Queue{Waiting: notify.NewSignal()}, shard: shard, recheck: notify.NewSignal(), announcer: &outbox.Announcer{Bus: w.Bus},
+		writer: w, name: name, orders: &task.Queue{Waiting: notify.NewSignal()}, shard: shard, recheck: notify.NewSignal(), announcer: &outbox.Outbox{Bus: w.Bus},
 		health: w.newReporter(name, shard),
 		hurry:  notify.NewSignal(), retry: notify.NewSignal(), reread: notify.NewSignal(),
 		committed: map[string]uint64{}, wanted: map[string]uint64{},
@@ -112,7 +112,7 @@ var errReread = errors.New("messages were not delivered")
 // vetoed is the end of such a batch.
 type vetoed struct {
 	stream string
-	last   checkpoint.Mark
+	last   checkpoint.Point
 	reason string
 }
 
@@ -184,7 +184,7 @@ func (t *table) fail(ctx context.Context, s *settings.Table, err error, restarts
 	t.enter("")
 	if t.idle(ctx, s, err) {
 		t.Log.Debug("cannot open a table that has nothing to commit", "table", t.name, "error", err)
-	} else if t.health.Fail(ctx, err, s.Failure.RetryTimeout).Final && fault.ClassOf(err) == fault.Lasting {
+	} else if t.health.Fail(ctx, err, s.Failure.RetryTimeout).Final && fault.ClassOf(err) == fault.Permanent {
 		pause = failedRetry
 	}
 	t.update(func() { t.failedAttempt = t.attempts })

@@ -168,7 +168,7 @@ func (t *table) stalledFor(ctx context.Context) (time.Duration, error) {
 func (t *table) reportStall(ctx context.Context, waited time.Duration) {
 	stage := t.waitingIn()
 	stall := fmt.Errorf("messages have waited for %s with no commit, in the stage %s", waited.Round(time.Second), stage)
-	t.health.Stall(ctx, fault.At(stage, fault.New(fault.Passing, stall, stallHints[stage])))
+	t.health.Stall(ctx, fault.At(stage, fault.New(fault.Retryable, stall, stallHints[stage])))
 	if stage == stageSource {
 		t.reread.Raise()
 	}

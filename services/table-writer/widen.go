@@ -124,7 +124,7 @@ func (a *attempt) replace(ctx context.Context, head *catalog.Table, change *comm
 	}
 	change.Add, err = rewrite.Job{
 		Store: a.Store, Table: head, Write: change.Write, Columns: change.Columns, Spec: change.Spec, Keep: keep,
-		Format: a.settings.LandingFormat, TargetSize: a.settings.Upkeep.TargetSize, Scratch: a.Scratch,
+		Format: a.settings.LandingFormat, TargetSize: a.settings.Maintenance.TargetSize, Scratch: a.Scratch,
 	}.Run(ctx, slices.Concat(files, deletes))
 	return err
 }

@@ -104,7 +104,7 @@ func (o *Outcome) fillMissing(versions []*version) error {
 			if f := root.Children[column]; f.Kind == schema.String {
 				v.row, _ = row.Replace(nil, root, v.row, 0, schema.Path{f}, row.AppendBytes(nil, []byte(debezium.Placeholder)))
 			} else if f.Required {
-				return fault.Lastingf("make the column optional", "an update left out the required column %s as unchanged, and the table has no row to take it from", f.Name)
+				return fault.Permanentf("make the column optional", "an update left out the required column %s as unchanged, and the table has no row to take it from", f.Name)
 			}
 		}
 	}

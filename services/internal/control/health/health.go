@@ -71,7 +71,7 @@ func (r *Reporter) Fail(ctx context.Context, err error, timeout time.Duration) e
 		r.clear()
 	}
 	failure := r.next(err)
-	failure.Final = r.current.Final || fault.ClassOf(err) == fault.Lasting || time.Since(r.since) >= timeout
+	failure.Final = r.current.Final || fault.ClassOf(err) == fault.Permanent || time.Since(r.since) >= timeout
 	r.current = failure
 	r.mu.Unlock()
 	r.report(ctx, failure, err)

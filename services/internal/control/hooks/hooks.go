@@ -91,11 +91,11 @@ func run(ctx context.Context, b *bus.Bus, all []settings.Hook, head *catalog.Tab
 	verdict, err := bus.Ask[Verdict](waiting, b, service.HookRunner, Subject, Call{request, all, pulse.Subject})
 	switch {
 	case errors.Is(err, context.Canceled) && ctx.Err() == nil:
-		return nil, fault.New(fault.Passing, errors.New("hook-runner went away while the hooks ran"), "check that hook-runner is up")
+		return nil, fault.New(fault.Retryable, errors.New("hook-runner went away while the hooks ran"), "check that hook-runner is up")
 	case err != nil:
 		return nil, err
 	case verdict.Veto != nil:
-		return nil, fault.New(fault.Lasting, verdict.Veto,
+		return nil, fault.New(fault.Permanent, verdict.Veto,
 			fmt.Sprintf("the events are still on the stream; fix the hook, or set lakemill.hook.%s.on-veto=reject", verdict.Veto.Hook))
 	}
 	return verdict.Tags, nil

@@ -64,6 +64,6 @@ func TestAVetoIsALastingErrorThatNamesTheWayOut(t *testing.T) {
 	_, _, err := ask(t, hooks.Verdict{Veto: veto})
 	got, _ := errors.AsType[*hooks.Veto](err)
 	assert.Equal(t, veto, got)
-	assert.Equal(t, fault.Lasting, fault.ClassOf(err))
+	assert.Equal(t, fault.Permanent, fault.ClassOf(err))
 	assert.Contains(t, fault.Hint(err), "lakemill.hook.audit.on-veto")
 }

@@ -112,7 +112,7 @@ func (g *Gate) Guard(ctx context.Context, started func(), work func(context.Cont
 	}
 	following.Go(func() {
 		if phase, ok := g.await(ctx, true); ok {
-			cancel(fault.New(fault.Lasting, fmt.Errorf("%w: %s", ErrHalted, phase.Reason), "mend that, start lakemill again and run `lakemill resume`"))
+			cancel(fault.New(fault.Permanent, fmt.Errorf("%w: %s", ErrHalted, phase.Reason), "mend that, start lakemill again and run `lakemill resume`"))
 		}
 	})
 	if err := work(ctx); err != nil {

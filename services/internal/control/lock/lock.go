@@ -53,8 +53,8 @@ func (p *Providers) OnBus(ctx context.Context, table events.Table) (func(), erro
 
 // Policy is how a table with these settings is committed to.
 func (p *Providers) Policy(s *settings.Table) commit.Policy {
-	policy := commit.Policy{Optimistic: s.Optimistic, GC: s.Upkeep.GC, Cleaning: commit.Cleaning(s.FailedWrites), Heartbeat: s.Heartbeat, Misses: s.HeartbeatMisses}
-	if !s.Upkeep.GC {
+	policy := commit.Policy{Optimistic: s.Optimistic, GC: s.Maintenance.GC, Cleaning: commit.Cleaning(s.FailedWrites), Heartbeat: s.Heartbeat, Misses: s.HeartbeatMisses}
+	if !s.Maintenance.GC {
 		policy.Cleaning = commit.Never
 	}
 	switch s.Lock {

@@ -16,14 +16,14 @@ import (
 
 // historian is the loop that archives snapshots and cleans files.
 type historian struct {
-	*Keeper
+	*Maintainer
 	// lookedAt is when age was last acted on, and sweptAt when orphans were last looked for.
 	lookedAt, sweptAt time.Time
 	forks             forks
 }
 
 func (h *historian) round(ctx context.Context, s *settings.Table) (time.Duration, error) {
-	u := s.Upkeep
+	u := s.Maintenance
 	if !h.archives(s) && !h.cleans(s) {
 		return checkInterval, errNotNow
 	}
@@ -67,7 +67,7 @@ func (h *historian) round(ctx context.Context, s *settings.Table) (time.Duration
 
 // toArchive chooses the snapshots that leave the metadata. When there are too many it takes a quarter
 // more than it must, so that most commits are followed by no archiving at all.
-func toArchive(m *catalog.Metadata, u settings.Upkeep, announced int64, now time.Time) []*catalog.Snapshot {
+func toArchive(m *catalog.Metadata, u settings.Maintenance, announced int64, now time.Time) []*catalog.Snapshot {
 	kept := map[int64]bool{m.CurrentSnapshotID: true}
 	for _, ref := range m.Refs {
 		kept[ref.SnapshotID] = true
@@ -86,8 +86,8 @@ func toArchive(m *catalog.Metadata, u settings.Upkeep, announced int64, now time
 }
 
 func (h *historian) archive(ctx context.Context, head *catalog.Table, s *settings.Table) (*catalog.Table, error) {
-	announced := h.announcer.Through(head)
-	leaving := toArchive(head.Metadata, s.Upkeep, announced, time.Now())
+	announced := h.announcer.PublishedThrough(head)
+	leaving := toArchive(head.Metadata, s.Maintenance, announced, time.Now())
 	if len(leaving) == 0 {
 		return head, nil
 	}

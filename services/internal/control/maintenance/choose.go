@@ -96,7 +96,7 @@ func (c *compactor) survey(ctx context.Context, p *plan, files []catalog.File) (
 			p.targets[each.FilePath()][file.FilePath()] = true
 		}
 		candidate := Candidate{Format: file.Format(), Bytes: file.FileSizeBytes(), Rows: file.Count(), Deleted: min(deleted, file.Count()), OldSpec: int(file.SpecID()) != p.spec.ID}
-		if write := commit.WriteOf(file.FilePath()); strings.HasPrefix(write, commit.OwnerUpkeep) {
+		if write := commit.WriteOf(file.FilePath()); strings.HasPrefix(write, commit.OwnerMaintenance) {
 			candidate.Rewrite = write
 		}
 		if _, damaged := c.damaged[file.FilePath()]; !damaged {

@@ -44,7 +44,7 @@ func readCleaned(ctx context.Context, table *catalog.Table) (cleaned, error) {
 
 // expired reports whether the files that only a snapshot has may go. It is readable for the keep
 // duration, and for as long as it was current; after both comes the grace for queries under way.
-func expired(snapshot, next *catalog.Snapshot, u settings.Upkeep, now time.Time) bool {
+func expired(snapshot, next *catalog.Snapshot, u settings.Maintenance, now time.Time) bool {
 	if isTruncate(next) {
 		// What the next commit did is read from the files that it removed, so they stay as long as it does.
 		snapshot = next
@@ -58,7 +58,7 @@ func isTruncate(snapshot *catalog.Snapshot) bool {
 
 // clean goes through the expired snapshots in order. What a snapshot has and the next one lacks is
 // in no later one, unless the history forks, so few other snapshots need to be read.
-func (h *historian) clean(ctx context.Context, head *catalog.Table, u settings.Upkeep, now time.Time) error {
+func (h *historian) clean(ctx context.Context, head *catalog.Table, u settings.Maintenance, now time.Time) error {
 	done, err := readCleaned(ctx, head)
 	if err != nil {
 		return err

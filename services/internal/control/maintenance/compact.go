@@ -33,7 +33,7 @@ const (
 
 // compactor is the loop that rewrites files and keeps the partition statistics.
 type compactor struct {
-	*Keeper
+	*Maintainer
 	plannedAt time.Time
 	// plannedUnder are the last plan's settings. New ones need not wait for the interval.
 	plannedUnder *settings.Table
@@ -65,9 +65,9 @@ func (c *compactor) round(ctx context.Context, s *settings.Table) (time.Duration
 			return c.compact(ctx, now, o)
 		})
 		c.orders.Finish(ctx, o, err)
-		c.Wake()
+		c.Notify()
 	}
-	u := s.Upkeep
+	u := s.Maintenance
 	if !c.compacts(s) || !u.Enabled {
 		return checkInterval, errNotNow
 	}
@@ -82,7 +82,7 @@ func (c *compactor) round(ctx context.Context, s *settings.Table) (time.Duration
 	}
 	began := time.Now()
 	err := c.compact(ctx, s, nil)
-	if err == nil || fault.ClassOf(err) == fault.Lasting {
+	if err == nil || fault.ClassOf(err) == fault.Permanent {
 		c.plannedAt, c.plannedUnder = began, s
 	}
 	return pause, err
@@ -126,7 +126,7 @@ func (c *compactor) compactOnce(ctx context.Context, s *settings.Table, policy c
 		return err
 	}
 	if !dryRun {
-		if _, err := c.committer.CleanFailed(ctx, commit.OwnerUpkeep, policy, time.Now()); err != nil {
+		if _, err := c.committer.CleanFailed(ctx, commit.OwnerMaintenance, policy, time.Now()); err != nil {
 			return fault.At("clean", err)
 		}
 	}
@@ -200,7 +200,7 @@ func (c *compactor) execute(ctx context.Context, p *plan, s *settings.Table, pol
 // commit rewrites the tasks and replaces their files. Appends that come meanwhile do not disturb it.
 func (c *compactor) commit(ctx context.Context, p *plan, tasks []fileGroup, last bool, s *settings.Table, policy commit.Policy, o *task.Progress) error {
 	head := p.head
-	write, err := c.committer.NewWrite(head, commit.OwnerUpkeep, policy)
+	write, err := c.committer.NewWrite(head, commit.OwnerMaintenance, policy)
 	if err != nil {
 		return err
 	}
@@ -212,8 +212,8 @@ func (c *compactor) commit(ctx context.Context, p *plan, tasks []fileGroup, last
 		Write: write, Operation: commit.Replace, Origin: events.OriginUpkeep, Columns: head.Columns(), Spec: p.spec, Full: p.full && last,
 	}
 	job := rewrite.Job{
-		Store: c.Store, Table: head, Write: write, Columns: change.Columns, Spec: change.Spec, Format: s.LastingFormat,
-		TargetSize: s.Upkeep.TargetSize, SortBy: sortColumns(s, change.Columns), Scratch: c.Scratch, Progress: o.Read, Deletes: p.deletes,
+		Store: c.Store, Table: head, Write: write, Columns: change.Columns, Spec: change.Spec, Format: s.TargetFormat,
+		TargetSize: s.Maintenance.TargetSize, SortBy: sortColumns(s, change.Columns), Scratch: c.Scratch, Progress: o.Read, Deletes: p.deletes,
 	}
 	for _, t := range tasks {
 		inputs, outputs, err := c.rewrite(ctx, job, t)
@@ -239,14 +239,14 @@ func (c *compactor) commit(ctx context.Context, p *plan, tasks []fileGroup, last
 	}
 	c.commitID = cmp.Or(c.commitID, uuid.NewString())
 	change.ID = c.commitID
-	change.Run, change.Announced = c.gate.Phase().Run, c.announcer.Through(head)
+	change.Run, change.Announced = c.gate.Phase().Run, c.announcer.PublishedThrough(head)
 	if head, err = c.committer.Commit(ctx, change); err != nil {
 		return fault.At("commit", err)
 	}
 	c.commitID = ""
 	o.Committed(change)
 	c.wakeHistory.Raise()
-	return fault.At("announce", c.announcer.Announce(ctx, head))
+	return fault.At("announce", c.announcer.Publish(ctx, head))
 }
 
 // rewrite returns the files that it replaces, and those that take their place. A damaged file stays
@@ -268,7 +268,7 @@ func (c *compactor) rewrite(ctx context.Context, job rewrite.Job, t fileGroup) (
 // sortColumns leaves out what the table does not have yet, and what cannot be sorted by.
 func sortColumns(s *settings.Table, root *schema.Field) []schema.Path {
 	var paths []schema.Path
-	for _, name := range s.Upkeep.SortColumns {
+	for _, name := range s.Maintenance.SortColumns {
 		if path := root.Find(name); path != nil && !settings.IsHudiColumn(name) && path.Sortable() {
 			paths = append(paths, path)
 		}

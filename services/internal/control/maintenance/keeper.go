@@ -42,8 +42,8 @@ const (
 // checkInterval is the longest that a table goes without a look, which bounds the cost of a missed event.
 const checkInterval = time.Minute
 
-// Shop is what the keepers of one service share.
-type Shop struct {
+// Scheduler is what the keepers of one service share.
+type Scheduler struct {
 	service.Env
 	config *config.Follower
 	gate   *job.Gate
@@ -53,32 +53,32 @@ type Shop struct {
 	rewrites chan struct{}
 }
 
-// NewShop prepares a service's upkeep. A writer leaves most of its cores and memory to ingest.
-func NewShop(env service.Env, follower *config.Follower, gate *job.Gate, side Side) *Shop {
+// NewScheduler prepares a service's upkeep. A writer leaves most of its cores and memory to ingest.
+func NewScheduler(env service.Env, follower *config.Follower, gate *job.Gate, side Side) *Scheduler {
 	const perRewrite = 160 << 20
 	slots := min(runtime.GOMAXPROCS(0), int(env.Memory/perRewrite))
 	if side == Inline {
 		slots /= 3
 	}
-	return &Shop{Env: env, config: follower, gate: gate, side: side, state: health.NewGauge(env.Metrics), rewrites: make(chan struct{}, max(slots, 1))}
+	return &Scheduler{Env: env, config: follower, gate: gate, side: side, state: health.NewGauge(env.Metrics), rewrites: make(chan struct{}, max(slots, 1))}
 }
 
-func (s *Shop) compacts(t *settings.Table) bool { return Side(t.AsyncCompaction()) == s.side }
+func (s *Scheduler) compacts(t *settings.Table) bool { return Side(t.AsyncCompaction()) == s.side }
 
-func (s *Shop) archives(t *settings.Table) bool {
-	return t.Upkeep.Enabled && t.Upkeep.Archive && Side(t.Upkeep.ArchiveAsync) == s.side
+func (s *Scheduler) archives(t *settings.Table) bool {
+	return t.Maintenance.Enabled && t.Maintenance.Archive && Side(t.Maintenance.ArchiveAsync) == s.side
 }
 
-func (s *Shop) cleans(t *settings.Table) bool {
-	return t.Upkeep.Enabled && t.Upkeep.Clean && t.Upkeep.GC && Side(t.Upkeep.CleanAsync) == s.side
+func (s *Scheduler) cleans(t *settings.Table) bool {
+	return t.Maintenance.Enabled && t.Maintenance.Clean && t.Maintenance.GC && Side(t.Maintenance.CleanAsync) == s.side
 }
 
-// Keeper does one side's duties for one table.
-type Keeper struct {
-	*Shop
+// Maintainer does one side's duties for one table.
+type Maintainer struct {
+	*Scheduler
 	table     events.Table
 	committer *commit.Committer
-	announcer *outbox.Announcer
+	announcer *outbox.Outbox
 	health    *health.Reporter
 	// The two loops are apart so that the metadata does not grow during a long rewrite.
 	wakeFiles, wakeHistory notify.Signal
@@ -91,26 +91,26 @@ type Keeper struct {
 }
 
 // Keeper returns a keeper that does nothing until it is Run.
-func (s *Shop) Keeper(committer *commit.Committer, announcer *outbox.Announcer) *Keeper {
+func (s *Scheduler) Keeper(committer *commit.Committer, announcer *outbox.Outbox) *Maintainer {
 	wakeFiles := notify.NewSignal()
-	return &Keeper{
-		orders: &task.Queue{Waiting: wakeFiles},
-		Shop:   s, table: committer.Table, committer: committer, announcer: announcer, wakeFiles: wakeFiles, wakeHistory: notify.NewSignal(),
+	return &Maintainer{
+		orders:    &task.Queue{Waiting: wakeFiles},
+		Scheduler: s, table: committer.Table, committer: committer, announcer: announcer, wakeFiles: wakeFiles, wakeHistory: notify.NewSignal(),
 		health: &health.Reporter{Bus: s.Bus, Log: s.Log, Gate: s.gate, Gauge: s.state, Table: committer.Table, Origin: events.OriginUpkeep},
 	}
 }
 
-// Wake tells the keeper of a commit.
-func (k *Keeper) Wake() {
+// Notify tells the keeper of a commit.
+func (k *Maintainer) Notify() {
 	k.wakeFiles.Raise()
 	k.wakeHistory.Raise()
 }
 
 // Run works until the context ends. A rewrite under way is then dropped.
-func (k *Keeper) Run(ctx context.Context) {
+func (k *Maintainer) Run(ctx context.Context) {
 	defer k.health.Forget()
 	var loops sync.WaitGroup
-	files, history := &compactor{Keeper: k}, &historian{Keeper: k}
+	files, history := &compactor{Maintainer: k}, &historian{Maintainer: k}
 	loops.Go(func() { k.loop(ctx, 0, k.wakeFiles, files.round) })
 	loops.Go(func() { k.loop(ctx, 1, k.wakeHistory, history.round) })
 	loops.Wait()
@@ -125,7 +125,7 @@ type notNow struct{ error }
 func (notNow) Is(target error) bool { return target == errNotNow }
 
 // loop calls round when woken, when the settings change, and when the round has asked for.
-func (k *Keeper) loop(ctx context.Context, index int, woken notify.Signal, round func(context.Context, *settings.Table) (time.Duration, error)) {
+func (k *Maintainer) loop(ctx context.Context, index int, woken notify.Signal, round func(context.Context, *settings.Table) (time.Duration, error)) {
 	for failures := 0; ; {
 		changed := k.config.Changed.Next()
 		s, err := k.config.Await(ctx, k.table)
@@ -143,7 +143,7 @@ func (k *Keeper) loop(ctx context.Context, index int, woken notify.Signal, round
 		if !errors.Is(err, errNotNow) {
 			if failures++; err == nil {
 				failures = 0
-			} else if fault.ClassOf(err) != fault.Lasting {
+			} else if fault.ClassOf(err) != fault.Permanent {
 				pause = min(time.Second<<min(failures-1, 6), checkInterval)
 			}
 			k.report(ctx, index, s, err)
@@ -158,7 +158,7 @@ func (k *Keeper) loop(ctx context.Context, index int, woken notify.Signal, round
 	}
 }
 
-func (k *Keeper) report(ctx context.Context, index int, s *settings.Table, err error) {
+func (k *Maintainer) report(ctx context.Context, index int, s *settings.Table, err error) {
 	k.mu.Lock()
 	k.failures[index] = err
 	fine := cmp.Or(k.failures[:]...) == nil
@@ -171,7 +171,7 @@ func (k *Keeper) report(ctx context.Context, index int, s *settings.Table, err e
 }
 
 // load returns the newest version, all announced, or errNotNow if there is no table.
-func (k *Keeper) load(ctx context.Context) (*catalog.Table, error) {
+func (k *Maintainer) load(ctx context.Context) (*catalog.Table, error) {
 	head, err := k.committer.Load(ctx)
 	// A table that cannot be opened at all is its writer's to report.
 	switch {
@@ -184,5 +184,5 @@ func (k *Keeper) load(ctx context.Context) (*catalog.Table, error) {
 	case commit.Foreign(head):
 		return nil, notNow{fmt.Errorf("lakemill has not written to %s, and leaves it alone", k.table)}
 	}
-	return head, fault.At("announce", k.announcer.Announce(ctx, head))
+	return head, fault.At("announce", k.announcer.Publish(ctx, head))
 }

@@ -33,7 +33,7 @@ import (
 // rig is a table with a writer, and a keeper whose rounds the test calls.
 type rig struct {
 	*committest.Table
-	keeper *Keeper
+	keeper *Maintainer
 	// spy sees the keeper's calls of the store before they happen.
 	spy func(op, key string)
 }
@@ -43,16 +43,16 @@ func newRig(t *testing.T) *rig {
 	r := &rig{Table: committest.Open(t, files), spy: func(string, string) {}}
 	watched := storetest.Faulty{Store: files, Around: func(op, key string, do func() error) error { r.spy(op, key); return do() }}
 	env := service.Env{Bus: b, Store: watched, Locks: &lock.Providers{}, Log: slog.New(slog.DiscardHandler), Metrics: prometheus.NewRegistry(), Scratch: t.TempDir()}
-	r.keeper = NewShop(env, nil, &job.Gate{}, Inline).Keeper(committest.Open(t, watched).Committer, &outbox.Announcer{Bus: b})
+	r.keeper = NewScheduler(env, nil, &job.Gate{}, Inline).Keeper(committest.Open(t, watched).Committer, &outbox.Outbox{Bus: b})
 	return r
 }
 
 func (r *rig) compact(words string, o *task.Progress) error {
-	return (&compactor{Keeper: r.keeper}).compact(r.T.Context(), settingstest.Resolve(r.T, words).Table, o)
+	return (&compactor{Maintainer: r.keeper}).compact(r.T.Context(), settingstest.Resolve(r.T, words).Table, o)
 }
 
 func (r *rig) tidy(words string) {
-	_, err := (&historian{Keeper: r.keeper}).round(r.T.Context(), settingstest.Resolve(r.T, words).Table)
+	_, err := (&historian{Maintainer: r.keeper}).round(r.T.Context(), settingstest.Resolve(r.T, words).Table)
 	require.NoError(r.T, err)
 }
 
@@ -181,7 +181,7 @@ func TestWhatIsArchived(t *testing.T) {
 		{"lakemill.snapshot.max-count=8", 10, []int64{1, 3, 4, 5}},
 	} {
 		var got []int64
-		for _, snapshot := range toArchive(m, settingstest.Resolve(t, c.words).Upkeep, c.announced, now) {
+		for _, snapshot := range toArchive(m, settingstest.Resolve(t, c.words).Maintenance, c.announced, now) {
 			got = append(got, snapshot.ID)
 		}
 		require.Equal(t, c.want, got, c.words)

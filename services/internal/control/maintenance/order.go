@@ -25,12 +25,12 @@ func reportPlan(o *task.Progress, p *plan) {
 
 // Serve answers the orders for the tables that this replica compacts. keeper returns none while the
 // service is not at work.
-func (s *Shop) Serve(group *bus.Group, keeper func(events.Table) (*Keeper, bool)) error {
+func (s *Scheduler) Serve(group *bus.Group, keeper func(events.Table) (*Maintainer, bool)) error {
 	endpoint := bus.Endpoint{Name: "optimize", Subject: task.OptimizeSubject("*.*"), Everyone: true}
-	return bus.Serve(s.Endpoints, endpoint, func(ctx context.Context, subject string, asked task.Order) (report task.Report, err error) {
+	return bus.Serve(s.Endpoints, endpoint, func(ctx context.Context, subject string, asked task.Request) (report task.Report, err error) {
 		table, err := events.ParseTable(strings.TrimPrefix(subject, task.OptimizeSubject("")))
 		if err != nil {
-			return report, fault.New(fault.Lasting, err, "")
+			return report, fault.New(fault.Permanent, err, "")
 		}
 		if phase := s.gate.Confirmed(ctx); phase.Halted {
 			return task.Report{Done: true, Halted: true, Error: phase.Reason}, nil

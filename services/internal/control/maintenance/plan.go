@@ -35,11 +35,11 @@ type Occasion struct {
 func passed(interval, since time.Duration) bool { return interval >= 0 && since >= interval }
 
 func (o Occasion) periodicFull(s *settings.Table) bool {
-	return !o.Asked && !o.Untouched && passed(s.Upkeep.FullInterval, o.SinceFull)
+	return !o.Asked && !o.Untouched && passed(s.Maintenance.FullInterval, o.SinceFull)
 }
 
 func (o Occasion) allowed(s *settings.Table) bool {
-	return o.Asked || s.Upkeep.Enabled && s.Upkeep.Compact
+	return o.Asked || s.Maintenance.Enabled && s.Maintenance.Compact
 }
 
 // Choice is a file to rewrite, by its place among the candidates.
@@ -50,9 +50,9 @@ type Choice struct {
 	Minor bool
 }
 
-func fragmentLimit(u settings.Upkeep) int64 { return u.TargetSize / u.FragmentRatio }
+func fragmentLimit(u settings.Maintenance) int64 { return u.TargetSize / u.FragmentRatio }
 
-func undersizedLimit(u settings.Upkeep) int64 {
+func undersizedLimit(u settings.Maintenance) int64 {
 	return max(int64(float64(u.TargetSize)*u.MinTargetRatio), fragmentLimit(u))
 }
 
@@ -61,7 +61,7 @@ func Plan(files []Candidate, s *settings.Table, o Occasion) []Choice {
 	if !o.allowed(s) {
 		return nil
 	}
-	u, full := s.Upkeep, o.periodicFull(s)
+	u, full := s.Maintenance, o.periodicFull(s)
 	isFragment := func(f Candidate) bool { return f.Bytes <= fragmentLimit(u) }
 	isUndersized := func(f Candidate) bool { return !isFragment(f) && f.Bytes <= undersizedLimit(u) }
 	fragments, _ := measure(files, isFragment)
@@ -79,8 +79,8 @@ func Plan(files []Candidate, s *settings.Table, o Occasion) []Choice {
 			choice.Why = "the periodic full rewrite is due"
 		case f.Format == datafile.Avro && u.RewriteAllAvro:
 			choice.Why = "it is Avro, and self-optimizing.rewrite-all-avro is on"
-		case f.Format != s.LastingFormat && (o.Asked || full):
-			choice.Why = fmt.Sprintf("it is %s, and the lasting format is %s", f.Format, s.LastingFormat)
+		case f.Format != s.TargetFormat && (o.Asked || full):
+			choice.Why = fmt.Sprintf("it is %s, and the lasting format is %s", f.Format, s.TargetFormat)
 		case f.Deleted > 0 && (o.Asked || full || float64(f.Deleted) > u.DeletedRatio*float64(f.Rows)):
 			choice.Why = fmt.Sprintf("%d of its %d rows are deleted", f.Deleted, f.Rows)
 		case choice.Minor:
@@ -101,7 +101,7 @@ func Plan(files []Candidate, s *settings.Table, o Occasion) []Choice {
 // The delete files beyond that count as fragments do, and go along with any rewrite. Deleted is only an
 // estimate so far.
 func FoldDue(files []Candidate, surplus int, s *settings.Table, o Occasion) bool {
-	u := s.Upkeep
+	u := s.Maintenance
 	return o.allowed(s) && surplus > 0 &&
 		(o.Asked || o.periodicFull(s) || surplus >= u.MinorCount || passed(u.MinorInterval, o.SinceMinor) || len(Plan(files, s, o)) > 0)
 }
@@ -121,7 +121,7 @@ func measure(files []Candidate, match func(Candidate) bool) (count int, bytes in
 
 // mayBeDue is false only if Plan would choose nothing of a partition with these totals.
 func mayBeDue(p *partitionstats.Partition, s *settings.Table, o Occasion) bool {
-	u := s.Upkeep
+	u := s.Maintenance
 	switch {
 	case !o.allowed(s):
 		return false

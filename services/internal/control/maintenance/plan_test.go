@@ -49,7 +49,7 @@ func TestOptimizerCases(t *testing.T) {
 			}
 		}
 		require.Equal(t, want, chosen(Plan(files, s, Occasion{})), c)
-		require.Equal(t, strings.HasSuffix(c[2], "stay Avro"), len(want) > 0 && s.LastingFormat == datafile.Avro, c)
+		require.Equal(t, strings.HasSuffix(c[2], "stay Avro"), len(want) > 0 && s.TargetFormat == datafile.Avro, c)
 	}
 }
 

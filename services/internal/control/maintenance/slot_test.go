@@ -88,7 +88,7 @@ func TestARewriteHoldsNoSlotWhileItsHooksRun(t *testing.T) {
 	r := newRig(t)
 	r.Append(1, 2)
 	s := settingstest.Resolve(t, convert).Table
-	c := &compactor{Keeper: r.keeper}
+	c := &compactor{Maintainer: r.keeper}
 	p, err := c.plan(t.Context(), r.Newest(), s, nil)
 	require.NoError(t, err)
 	slotsInUse := -1
@@ -103,8 +103,8 @@ func TestARewriteHoldsNoSlotWhileItsHooksRun(t *testing.T) {
 
 func TestARewriteHoldsNoSlotWhileItsWriterIsStuck(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		shop := &Shop{rewrites: make(chan struct{}, 1)}
-		c := &compactor{Keeper: &Keeper{Shop: shop, committer: &commit.Committer{}}}
+		shop := &Scheduler{rewrites: make(chan struct{}, 1)}
+		c := &compactor{Maintainer: &Maintainer{Scheduler: shop, committer: &commit.Committer{}}}
 		c.committer.Rewriting.Lock()
 		paused := make(chan error)
 		go func() { paused <- c.pauseWriter(t.Context()) }()

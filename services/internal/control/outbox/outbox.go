@@ -23,8 +23,8 @@ import (
 	"github.com/lakemill/lakemill/services/internal/table/commit"
 )
 
-// Announcer announces one table.
-type Announcer struct {
+// Outbox announces one table.
+type Outbox struct {
 	Bus *bus.Bus
 
 	turn sync.Mutex
@@ -36,19 +36,19 @@ type progress struct {
 	sequence int64
 }
 
-// Through is the sequence number up to which the table is known to be announced.
-func (a *Announcer) Through(table *catalog.Table) int64 {
+// PublishedThrough is the sequence number up to which the table is known to be announced.
+func (a *Outbox) PublishedThrough(table *catalog.Table) int64 {
 	if done := a.done.Load(); done != nil && done.tableID == table.UUID {
 		return done.sequence
 	}
 	return 0
 }
 
-// Announce returns once every snapshot of the table is announced.
-func (a *Announcer) Announce(ctx context.Context, table *catalog.Table) error {
+// Publish returns once every snapshot of the table is announced.
+func (a *Outbox) Publish(ctx context.Context, table *catalog.Table) error {
 	a.turn.Lock()
 	defer a.turn.Unlock()
-	for attempt := 0; a.Through(table) < table.LastSequence; attempt++ {
+	for attempt := 0; a.PublishedThrough(table) < table.LastSequence; attempt++ {
 		last, after, err := a.last(ctx, table)
 		if err != nil {
 			return err
@@ -74,7 +74,7 @@ func (a *Announcer) Announce(ctx context.Context, table *catalog.Table) error {
 
 // last returns where the subject's last message lies on the stream, and how far the table is
 // announced. For a bus that was wiped, the table itself remembers.
-func (a *Announcer) last(ctx context.Context, table *catalog.Table) (onStream uint64, sequence int64, err error) {
+func (a *Outbox) last(ctx context.Context, table *catalog.Table) (onStream uint64, sequence int64, err error) {
 	stored, err := a.Bus.Stream(events.EventStream).Last(ctx, events.KindCommit.Subject(table.Name))
 	if err != nil {
 		return 0, 0, err
@@ -84,10 +84,10 @@ func (a *Announcer) last(ctx context.Context, table *catalog.Table) (onStream ui
 		return stored.Sequence, event.SequenceNumber, nil
 	}
 	state, err := commit.StateOf(table)
-	return stored.Sequence, max(state.Announced, a.Through(table)), err
+	return stored.Sequence, max(state.Announced, a.PublishedThrough(table)), err
 }
 
-func (a *Announcer) publish(ctx context.Context, table *catalog.Table, snapshot *catalog.Snapshot, last uint64) error {
+func (a *Outbox) publish(ctx context.Context, table *catalog.Table, snapshot *catalog.Snapshot, last uint64) error {
 	event := Event(table, snapshot)
 	files, err := addedFiles(ctx, table, snapshot, event)
 	if err != nil {

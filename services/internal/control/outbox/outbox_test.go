@@ -48,7 +48,7 @@ func TestABusThatIsBehindCleaningCatchesUp(t *testing.T) {
 	b := bustest.Connect(t, bustest.Server(t))
 	table := committest.Open(t, storetest.Dir(t))
 	table.Append(1)
-	require.NoError(t, (&outbox.Announcer{Bus: b}).Announce(t.Context(), table.Newest()))
+	require.NoError(t, (&outbox.Outbox{Bus: b}).Publish(t.Context(), table.Newest()))
 	// Another bus hears of the next commits, and one of them is archived and cleaned.
 	table.Append(2)
 	cleaned := table.Newest().Current()
@@ -56,7 +56,7 @@ func TestABusThatIsBehindCleaningCatchesUp(t *testing.T) {
 	require.NoError(t, table.Propose(func(next *catalog.Metadata) { next.DropSnapshots(map[int64]bool{cleaned.ID: true}) }))
 	deleteManifestList(t, table, cleaned)
 
-	require.NoError(t, (&outbox.Announcer{Bus: b}).Announce(t.Context(), table.Newest()))
+	require.NoError(t, (&outbox.Outbox{Bus: b}).Publish(t.Context(), table.Newest()))
 	var commits, files []int64
 	for _, event := range published[events.Commit](t, b, events.KindCommit) {
 		commits = append(commits, event.SequenceNumber)
@@ -73,8 +73,8 @@ func TestAMissingManifestListOfALiveSnapshotIsAnError(t *testing.T) {
 	table.Append(1)
 	table.Append(2)
 	deleteManifestList(t, table, table.Newest().Snapshots[0])
-	announcer := &outbox.Announcer{Bus: bustest.Connect(t, bustest.Server(t))}
-	require.ErrorIs(t, announcer.Announce(t.Context(), table.Newest()), store.ErrNotFound)
+	announcer := &outbox.Outbox{Bus: bustest.Connect(t, bustest.Server(t))}
+	require.ErrorIs(t, announcer.Publish(t.Context(), table.Newest()), store.ErrNotFound)
 }
 
 func TestTheFilesOfASummaryWithNoCountsAreAnnounced(t *testing.T) {
@@ -82,7 +82,7 @@ func TestTheFilesOfASummaryWithNoCountsAreAnnounced(t *testing.T) {
 	table := committest.Open(t, storetest.Dir(t))
 	table.Append(1)
 	table.Impose(table.Insert(datafile.Parquet, committest.Columns(), committest.Row(2), committest.Row(3)))
-	require.NoError(t, (&outbox.Announcer{Bus: b}).Announce(t.Context(), table.Newest()))
+	require.NoError(t, (&outbox.Outbox{Bus: b}).Publish(t.Context(), table.Newest()))
 	require.Len(t, published[events.FileAdded](t, b, events.KindFileAdded), 2)
 	event := published[events.Commit](t, b, events.KindCommit)[1]
 	require.EqualValues(t, 1, event.AddedFiles)

@@ -48,7 +48,7 @@ func Serve(e *bus.Endpoints, tables catalog.Reader) error {
 		}
 		parts := strings.FieldsFunc(strings.ToLower(request.Key), func(r rune) bool { return r == '/' })
 		if len(parts) > 1 && parts[0] == "_lakemill" && parts[1] == "settings" {
-			return nil, fault.Lastingf("use `lakemill config explain`", "the stored settings are not served")
+			return nil, fault.Permanentf("use `lakemill config explain`", "the stored settings are not served")
 		}
 		reply, data, err := answerWarehouse(ctx, tables, request)
 		reply.Missing, reply.Short = errors.Is(err, store.ErrNotFound), errors.Is(err, store.ErrTooShort)
@@ -96,7 +96,7 @@ func Warehouse(ctx context.Context, b *bus.Bus) (catalog.Reader, error) {
 	w := &remoteWarehouse{bus: b}
 	reply, _, err := w.ask(ctx, warehouseRequest{Op: "url"})
 	if errors.Is(err, bus.ErrNoAnswer) {
-		return nil, fault.New(fault.Passing, err, "start it with `lakemill up`, or read the tables directly with --warehouse")
+		return nil, fault.New(fault.Retryable, err, "start it with `lakemill up`, or read the tables directly with --warehouse")
 	} else if err != nil {
 		return nil, err
 	}

@@ -78,14 +78,14 @@ func concurrencyKeys() []*Key {
 func (t *Table) asyncServices() []string {
 	var causes []string
 	add := func(holds bool, cause string) {
-		if holds && t.Upkeep.Enabled {
+		if holds && t.Maintenance.Enabled {
 			causes = append(causes, cause)
 		}
 	}
-	add(t.MergeOnRead && !t.Upkeep.CompactInline, "compaction of MERGE_ON_READ")
-	add(t.Upkeep.ClusterAsync, "clustering")
-	add(t.Upkeep.Clean && t.Upkeep.CleanAsync, "cleaning")
-	add(t.Upkeep.Archive && t.Upkeep.ArchiveAsync, "archiving")
+	add(t.MergeOnRead && !t.Maintenance.CompactInline, "compaction of MERGE_ON_READ")
+	add(t.Maintenance.ClusterAsync, "clustering")
+	add(t.Maintenance.Clean && t.Maintenance.CleanAsync, "cleaning")
+	add(t.Maintenance.Archive && t.Maintenance.ArchiveAsync, "archiving")
 	return causes
 }
 

@@ -143,12 +143,12 @@ func (r *Resolved) notice(written *Table, entries []Entry, table events.Table) {
 	}
 	provider := r.line(keyLockProvider).Value
 	add(r.Lock == BusLock && provider != "nats", keyLockProvider, "a lease on the bus stands in for "+className(provider))
-	add(written.Upkeep.RewriteAllAvro && !r.Upkeep.RewriteAllAvro, keyRewriteAllAvro, keyRewriteAllAvro+" is ignored, because "+keyLastingFormat+" is avro")
-	add(slices.ContainsFunc(r.Upkeep.SortColumns, IsHudiColumn), keySortColumns, "lakemill has no _hoodie_ columns, so sorting skips them")
+	add(written.Maintenance.RewriteAllAvro && !r.Maintenance.RewriteAllAvro, keyRewriteAllAvro, keyRewriteAllAvro+" is ignored, because "+keyLastingFormat+" is avro")
+	add(slices.ContainsFunc(r.Maintenance.SortColumns, IsHudiColumn), keySortColumns, "lakemill has no _hoodie_ columns, so sorting skips them")
 	add(len(written.PartitionBy) > 0 && len(r.hudi.partitionFields) > 0, keyPartitionPath, keyPartitionPath+" is ignored, because "+keyPartitionBy+" is set")
 	add(len(r.RecordKey) > 0 && len(r.Ordering) == 0 && !r.Debezium, keyRecordKey,
 		"there is no "+keyOrdering+", so a key's last event on the stream wins; Hudi takes that field from its command line")
-	add(r.NamesFiles() && r.Upkeep.ClusterAsync, "hoodie.clustering.async.enabled", "this keyed table is compacted in its writer all the same, since its updates name files")
+	add(r.NamesFiles() && r.Maintenance.ClusterAsync, "hoodie.clustering.async.enabled", "this keyed table is compacted in its writer all the same, since its updates name files")
 	add(r.KeyPerPartition && r.Debezium, keyPartitionPath,
 		"a key is unique only within its partition, and a database's is unique in its table; set "+keyIndexType+"=GLOBAL_SIMPLE")
 	// What is set for all tables may be meant for those that have a key of their own.

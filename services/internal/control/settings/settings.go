@@ -29,12 +29,12 @@ type Table struct {
 	Values map[string]string
 
 	MergeOnRead bool
-	// LastingFormat is what upkeep writes, and LandingFormat what the writer does.
-	LastingFormat, LandingFormat datafile.Format
-	CommitInterval               time.Duration
-	SourceStream                 string
-	SourceSubjects               []string
-	Routes                       []subject.Route
+	// TargetFormat is what upkeep writes, and LandingFormat what the writer does.
+	TargetFormat, LandingFormat datafile.Format
+	CommitInterval              time.Duration
+	SourceStream                string
+	SourceSubjects              []string
+	Routes                      []subject.Route
 	// SourceStart is where a new table starts. It is zero for all, and SourceNew is set for new.
 	SourceStart              time.Time
 	SourceNew, SourceColumns bool
@@ -60,16 +60,16 @@ type Table struct {
 	Heartbeat       time.Duration
 	HeartbeatMisses int
 
-	Upkeep  Upkeep
-	Failure Failure
+	Maintenance Maintenance
+	Failure     Failure
 	// The hooks are in the order of their names.
 	PreHooks, PostHooks []Hook
 
 	hudi hudiKeys
 }
 
-// Upkeep is the settings of the table services.
-type Upkeep struct {
+// Maintenance is the settings of the table services.
+type Maintenance struct {
 	Enabled, CompactInline, ClusterAsync bool
 	Archive, ArchiveAsync                bool
 	Clean, CleanAsync                    bool
@@ -128,7 +128,7 @@ func (t *Table) Source() checkpoint.Source {
 
 // AsyncCompaction reports whether avro-optimizer compacts the table, rather than its writer.
 func (t *Table) AsyncCompaction() bool {
-	return (t.MergeOnRead && !t.Upkeep.CompactInline || t.Upkeep.ClusterAsync) && !t.NamesFiles()
+	return (t.MergeOnRead && !t.Maintenance.CompactInline || t.Maintenance.ClusterAsync) && !t.NamesFiles()
 }
 
 // NamesFiles reports whether the writer's updates may rewrite files or delete from them by position.
@@ -190,11 +190,11 @@ func (t *Table) derive() error {
 	if t.Shards > 1 && !t.Optimistic {
 		return &conflict{keyShards, "shards commit side by side, so it needs " + keyMode + "=" + optimistic}
 	}
-	if t.Upkeep.KeepCount > t.Upkeep.MaxSnapshots {
-		return &conflict{keyKeepCount, fmt.Sprintf("it is above %s, which is %d", keyMaxSnapshots, t.Upkeep.MaxSnapshots)}
+	if t.Maintenance.KeepCount > t.Maintenance.MaxSnapshots {
+		return &conflict{keyKeepCount, fmt.Sprintf("it is above %s, which is %d", keyMaxSnapshots, t.Maintenance.MaxSnapshots)}
 	}
-	if t.LastingFormat == datafile.Avro {
-		t.Upkeep.RewriteAllAvro = false
+	if t.TargetFormat == datafile.Avro {
+		t.Maintenance.RewriteAllAvro = false
 	}
 	return cmp.Or(t.deriveHudiPartitions(), t.deriveHooks())
 }

@@ -104,7 +104,7 @@ func TestPropertiesAsPeopleSaveThem(t *testing.T) {
 		folder(t, map[string]string{"f": text})
 		s, warnings := load(t, "f", "a.b")
 		require.Empty(t, warnings, name)
-		require.True(t, s.Upkeep.CompactInline, name)
+		require.True(t, s.Maintenance.CompactInline, name)
 		require.Equal(t, "[day(ts) bucket(4, café😀)]", fmt.Sprint(s.PartitionBy), name)
 		require.Equal(t, 2*time.Minute, s.CommitInterval, name)
 		require.Contains(t, s.Pins, "first name:x", name)

@@ -228,13 +228,13 @@ func (g *gatherer) table(ctx context.Context, name events.Table) *Table {
 		return nil
 	}
 	// A table that cannot be opened has committed nothing that anyone can see, so all of it waits.
-	if err == nil || errors.Is(err, catalog.ErrNoTable) || fault.ClassOf(err) == fault.Lasting {
+	if err == nil || errors.Is(err, catalog.ErrNoTable) || fault.ClassOf(err) == fault.Permanent {
 		var waited time.Duration
 		t.Lag, waited = g.lag(ctx, name, s, state)
 		g.markStalled(ctx, t, s, waited)
 	}
 	// The messages of a dropped table stay on the stream for a while.
-	if errors.Is(err, catalog.ErrNoTable) && len(state.Positions) > 0 && t.Lag != nil && *t.Lag == 0 {
+	if errors.Is(err, catalog.ErrNoTable) && len(state.Checkpoints) > 0 && t.Lag != nil && *t.Lag == 0 {
 		return nil
 	}
 	if err != nil && !errors.Is(err, catalog.ErrNoTable) && t.Error == "" {

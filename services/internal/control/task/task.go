@@ -23,8 +23,8 @@ func OptimizeSubject(table events.Table) string { return "lakemill.request.optim
 // WriterSubject does the same for a retype, or with no column a replay. The table's writer answers.
 func WriterSubject(table events.Table) string { return "lakemill.request.order." + string(table) }
 
-// Order is what a user asks for.
-type Order struct {
+// Request is what a user asks for.
+type Request struct {
 	// ID is the same on each repeat.
 	ID     string `json:"id"`
 	Full   bool   `json:"full,omitempty"`
@@ -64,7 +64,7 @@ type Planned struct {
 
 // Progress is an order under way. A nil one stands for work that nobody asked for, and ignores all.
 type Progress struct {
-	Order
+	Request
 	askedAt time.Time
 	begun   bool
 	done    chan struct{}
@@ -108,12 +108,12 @@ type Queue struct {
 }
 
 // Take queues an order if it is new, and reports on it after a short wait.
-func (q *Queue) Take(ctx context.Context, asked Order) (report Report) {
+func (q *Queue) Take(ctx context.Context, asked Request) (report Report) {
 	q.mu.Lock()
 	q.orders = slices.DeleteFunc(q.orders, func(p *Progress) bool { return time.Since(p.askedAt) > time.Minute })
 	at := slices.IndexFunc(q.orders, func(p *Progress) bool { return p.ID == asked.ID })
 	if at < 0 {
-		at, q.orders = len(q.orders), append(q.orders, &Progress{Order: asked, done: make(chan struct{})})
+		at, q.orders = len(q.orders), append(q.orders, &Progress{Request: asked, done: make(chan struct{})})
 	}
 	p := q.orders[at]
 	if p.askedAt = time.Now(); !p.begun {

@@ -21,22 +21,22 @@ func ended() context.Context {
 
 func TestARepeatedOrderIsBegunOnceAndReportsItsOutcome(t *testing.T) {
 	queue := task.Queue{Waiting: notify.NewSignal()}
-	asked := task.Order{ID: "1", Full: true}
+	asked := task.Request{ID: "1", Full: true}
 	queue.Take(ended(), asked)
 	require.Len(t, queue.Waiting, 1)
 	progress := queue.Next()
-	require.Equal(t, asked, progress.Order)
+	require.Equal(t, asked, progress.Request)
 	progress.Update(func(r *task.Report) { r.AddedRows = 5 })
 	require.Equal(t, task.Report{AddedRows: 5}, queue.Take(ended(), asked))
 	require.Nil(t, queue.Next())
 
-	queue.Finish(t.Context(), progress, fault.Lastingf("free some space", "the disk is full"))
+	queue.Finish(t.Context(), progress, fault.Permanentf("free some space", "the disk is full"))
 	require.Equal(t, task.Report{Done: true, AddedRows: 5, Error: "the disk is full; free some space"}, queue.Take(t.Context(), asked))
 }
 
 func TestAnOrderThatWasCutShortIsBegunAgainOnItsNextRepeat(t *testing.T) {
 	queue := task.Queue{Waiting: notify.NewSignal()}
-	asked := task.Order{ID: "1"}
+	asked := task.Request{ID: "1"}
 	queue.Take(ended(), asked)
 	queue.Finish(ended(), queue.Next(), errors.New("stopped"))
 	require.False(t, queue.Take(ended(), asked).Done)

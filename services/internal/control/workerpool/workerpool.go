@@ -21,8 +21,8 @@ import (
 // lease, and its context ends when the lease is to go.
 type Worker interface{ Run(ctx context.Context) }
 
-// Roster is one replica's workers.
-type Roster[W Worker] struct {
+// Pool is one replica's workers.
+type Pool[W Worker] struct {
 	group *bus.Group
 	hire  func(events.Table) W
 
@@ -34,12 +34,12 @@ type Roster[W Worker] struct {
 }
 
 // New returns a roster that starts no worker until Work.
-func New[W Worker](group *bus.Group, hire func(events.Table) W) *Roster[W] {
-	return &Roster[W]{group: group, hire: hire, workers: map[events.Table]W{}}
+func New[W Worker](group *bus.Group, hire func(events.Table) W) *Pool[W] {
+	return &Pool[W]{group: group, hire: hire, workers: map[events.Table]W{}}
 }
 
 // Work calls find, which names the tables with Get. It returns once that and every worker have ended.
-func (r *Roster[W]) Work(ctx context.Context, find func(context.Context) error) error {
+func (r *Pool[W]) Work(ctx context.Context, find func(context.Context) error) error {
 	ctx, cancel := context.WithCancel(ctx)
 	r.mu.Lock()
 	r.working = ctx
@@ -54,7 +54,7 @@ func (r *Roster[W]) Work(ctx context.Context, find func(context.Context) error) 
 }
 
 // Get returns a table's worker, which it starts if it is new. There is none while the roster is not at work.
-func (r *Roster[W]) Get(table events.Table) (W, bool) {
+func (r *Pool[W]) Get(table events.Table) (W, bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	worker, known := r.workers[table]
@@ -67,7 +67,7 @@ func (r *Roster[W]) Get(table events.Table) (W, bool) {
 }
 
 // Known returns a table's worker only if it has one.
-func (r *Roster[W]) Known(table events.Table) (W, bool) {
+func (r *Pool[W]) Known(table events.Table) (W, bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	worker, known := r.workers[table]
@@ -75,7 +75,7 @@ func (r *Roster[W]) Known(table events.Table) (W, bool) {
 }
 
 // All returns every worker.
-func (r *Roster[W]) All() []W {
+func (r *Pool[W]) All() []W {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	return slices.Collect(maps.Values(r.workers))
@@ -83,7 +83,7 @@ func (r *Roster[W]) All() []W {
 
 // Follow is Work on the tables that have commits. It finds them in the warehouse, and by events of
 // the given kinds, for each of which it calls heard.
-func (r *Roster[W]) Follow(ctx context.Context, b *bus.Bus, from catalog.Reader, heard func(W), kinds ...events.Kind) error {
+func (r *Pool[W]) Follow(ctx context.Context, b *bus.Bus, from catalog.Reader, heard func(W), kinds ...events.Kind) error {
 	const listInterval = 30 * time.Second
 	subjects := make([]string, len(kinds))
 	for i, kind := range kinds {

@@ -40,5 +40,5 @@ func refuseIfClaimed(ctx context.Context, files store.Reader, name events.Table)
 	} else if err != nil {
 		return err
 	}
-	return fault.Lastingf("give --catalog to every service, and to commands that take --warehouse", "%s is in the catalog at %s", name, c.Catalog)
+	return fault.Permanentf("give --catalog to every service, and to commands that take --warehouse", "%s is in the catalog at %s", name, c.Catalog)
 }

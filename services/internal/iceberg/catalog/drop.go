@@ -45,7 +45,7 @@ func (t *Table) FollowsDropped(ctx context.Context) (bool, error) {
 }
 
 // Clear deletes the versions of a table that has been dropped. dropped is what its last commit returned.
-func (w Warehouse) Clear(ctx context.Context, dropped *Table) error {
+func (w FileCatalog) Clear(ctx context.Context, dropped *Table) error {
 	name := dropped.Name
 	last, _, err := w.store.Get(ctx, VersionKey(name, dropped.Version))
 	if err == nil {

@@ -59,7 +59,7 @@ func ParseMetadata(data []byte, url string) (*Metadata, error) {
 	m := &Metadata{CurrentSnapshotID: -1, LastPartitionID: partition.FirstFieldID - 1}
 	err := json.Unmarshal(data, m)
 	if m.FormatVersion != 2 && m.FormatVersion != 0 {
-		return nil, fault.Lastingf("use a lakemill that knows that version", "%s is of Iceberg format version %d, and only 2 is supported", url, m.FormatVersion)
+		return nil, fault.Permanentf("use a lakemill that knows that version", "%s is of Iceberg format version %d, and only 2 is supported", url, m.FormatVersion)
 	}
 	if err == nil && (slices.Contains(m.Schemas, nil) || slices.Contains(m.Snapshots, nil) || m.SchemaByID(m.CurrentSchemaID) == nil) {
 		err = errors.New("it has no current schema")

@@ -21,7 +21,7 @@ import (
 type REST struct {
 	session   *session
 	warehouse store.Store
-	files     *store.Mounted
+	files     *store.LocationResolver
 	// claims has the tables that this process knows to be claimed.
 	claims sync.Map
 }
@@ -30,7 +30,7 @@ type REST struct {
 func NewREST(options RESTOptions, warehouse store.Store, iam bool) (*REST, error) {
 	s, err := newSession(options)
 	r := &REST{session: s, warehouse: warehouse}
-	r.files = store.NewMounted(warehouse, iam, func(ctx context.Context, folder string) error {
+	r.files = store.NewLocationResolver(warehouse, iam, func(ctx context.Context, folder string) error {
 		// Loading a table mounts it.
 		name, err := events.ParseTable(strings.Replace(strings.TrimSuffix(folder, "/"), "/", ".", 1))
 		if err == nil {
@@ -97,7 +97,7 @@ func (r *REST) parse(name events.Table, answer reply) (*Table, error) {
 		Metadata json.RawMessage `json:"metadata"`
 	}
 	if err := json.Unmarshal(answer.body, &result); err != nil || result.Location == "" {
-		return nil, fault.New(fault.Passing, fmt.Errorf("the answer of %s about %s is no table", r.URL(), name), "check --catalog")
+		return nil, fault.New(fault.Retryable, fmt.Errorf("the answer of %s about %s is no table", r.URL(), name), "check --catalog")
 	}
 	metadata, err := ParseMetadata(result.Metadata, result.Location)
 	if err != nil {
@@ -133,10 +133,10 @@ func (r *REST) create(ctx context.Context, name events.Table, first *Metadata) (
 	if head, err := r.Load(ctx, name, nil); err != nil || head.Exists() {
 		return head, err
 	}
-	if own, err := (Shelf{r.warehouse}).newest(ctx, name); err != nil {
+	if own, err := (FileReader{r.warehouse}).newest(ctx, name); err != nil {
 		return nil, err
 	} else if _, err := r.warehouse.Stat(ctx, claimKey(name)); own.Exists() && errors.Is(err, store.ErrNotFound) {
-		return nil, fault.Lastingf("leave out --catalog, give it a --warehouse of its own, or register "+own.MetadataLocation+" there",
+		return nil, fault.Permanentf("leave out --catalog, give it a --warehouse of its own, or register "+own.MetadataLocation+" there",
 			"%s is in the warehouse's own catalog, and not in %s", name, r.URL())
 	}
 	// Whether the namespace exists, or may be made, shows in the answer about the table.

@@ -52,7 +52,7 @@ func TestARefusedCommitIsSettledByReadingTheTableBack(t *testing.T) {
 		require.Error(t, err)
 		return err
 	}
-	require.Equal(t, fault.Lasting, fault.ClassOf(commitAndRead(before)), "the table is unchanged")
+	require.Equal(t, fault.Permanent, fault.ClassOf(commitAndRead(before)), "the table is unchanged")
 	require.ErrorIs(t, commitAndRead(after), catalog.ErrConflict, "the caller then looks for its snapshot")
 	require.Equal(t, fault.Unknown, fault.ClassOf(commitAndRead(nil)), "the table cannot be read")
 }

@@ -108,15 +108,15 @@ func (s *session) refusal(action string, r reply) error {
 	err := fmt.Errorf("cannot %s: %s answers %s", action, s.URL, detail)
 	switch {
 	case r.status == http.StatusUnauthorized, r.status == statusExpired:
-		return fault.New(fault.Lasting, err, "give --catalog-token or --catalog-credential that the catalog knows")
+		return fault.New(fault.Permanent, err, "give --catalog-token or --catalog-credential that the catalog knows")
 	case r.status == http.StatusForbidden:
-		return fault.New(fault.Lasting, err, "let lakemill create, load and commit to its tables there")
+		return fault.New(fault.Permanent, err, "let lakemill create, load and commit to its tables there")
 	case r.status == http.StatusNotFound, r.status < 400:
-		return fault.New(fault.Lasting, err, "check --catalog and --catalog-warehouse")
+		return fault.New(fault.Permanent, err, "check --catalog and --catalog-warehouse")
 	case r.refused() && r.status != http.StatusTooManyRequests:
-		return fault.Lastingf("see the catalog's log", "%w to %s: %s", ErrRefused, action, detail)
+		return fault.Permanentf("see the catalog's log", "%w to %s: %s", ErrRefused, action, detail)
 	}
-	return fault.New(fault.Passing, err, "check that the catalog (--catalog) is up")
+	return fault.New(fault.Retryable, err, "check that the catalog (--catalog) is up")
 }
 
 // root is the URL that the paths of calls follow. The catalog is asked for it once.
@@ -136,7 +136,7 @@ func (s *session) root(ctx context.Context) (string, error) {
 	if answer.status != http.StatusOK {
 		return "", s.refusal("get the catalog's configuration", answer)
 	} else if json.Unmarshal(answer.body, &config) != nil {
-		return "", fault.Lastingf("check --catalog", "%s is no Iceberg REST catalog", s.URL)
+		return "", fault.Permanentf("check --catalog", "%s is no Iceberg REST catalog", s.URL)
 	}
 	root := s.URL + "/v1/"
 	if prefix := strings.Trim(cmp.Or(config.Overrides["prefix"], config.Defaults["prefix"]), "/"); prefix != "" {
@@ -163,7 +163,7 @@ func (s *session) send(ctx context.Context, address string, c call) (answer repl
 			return reply{}, err
 		}
 		if answer, err = s.exchange(ctx, address, token, c); err != nil {
-			return reply{}, fault.New(fault.Passing, fmt.Errorf("no answer from the catalog: %w", err), "check that the catalog (--catalog) is up")
+			return reply{}, fault.New(fault.Retryable, fmt.Errorf("no answer from the catalog: %w", err), "check that the catalog (--catalog) is up")
 		}
 		if s.Credential == "" || refusedToken != "" || answer.status != http.StatusUnauthorized && answer.status != statusExpired {
 			return answer, nil
@@ -226,10 +226,10 @@ func (s *session) bearer(ctx context.Context, refused string) (string, error) {
 	case s.token != "":
 		s.renewAt = time.Now().Add(time.Second)
 	case answered && (reply{status: refusal.Response.StatusCode}).refused() && refusal.Response.StatusCode != http.StatusTooManyRequests:
-		return "", fault.Lastingf("check --catalog-credential, --catalog-scope and --catalog-token-url",
+		return "", fault.Permanentf("check --catalog-credential, --catalog-scope and --catalog-token-url",
 			"%s gives no token: %s", s.TokenURL, cmp.Or(refusal.ErrorCode, refusal.Response.Status))
 	default:
-		return "", fault.New(fault.Passing, fmt.Errorf("cannot get a token: %.300s", err.Error()), "check that "+s.TokenURL+" is up")
+		return "", fault.New(fault.Retryable, fmt.Errorf("cannot get a token: %.300s", err.Error()), "check that "+s.TokenURL+" is up")
 	}
 	return s.token, nil
 }

@@ -104,12 +104,12 @@ func (t *Table) Key(url string) (string, error) {
 		return Folder(t.Name) + rest, nil
 	}
 	if t.Outside {
-		return "", fault.Lastingf("keep a table's files under its location", "%s is outside %s", url, t.Location)
+		return "", fault.Permanentf("keep a table's files under its location", "%s is outside %s", url, t.Location)
 	}
 	if rest, ok := strings.CutPrefix(url, strings.TrimSuffix(t.files.URL(""), "/")+"/"); ok {
 		return rest, nil
 	}
-	return "", fault.Lastingf("keep a table's files inside the warehouse", "%s is outside %s", url, t.files.URL(""))
+	return "", fault.Permanentf("keep a table's files inside the warehouse", "%s is outside %s", url, t.files.URL(""))
 }
 
 // Files is the store that the table was loaded from.
@@ -126,5 +126,5 @@ func (t *Table) read(ctx context.Context, url string) ([]byte, error) {
 
 // Damaged is the error for a file that cannot be what the metadata says it is.
 func Damaged(url string, err error) error {
-	return fault.Lastingf("restore the file from a backup", "%s is damaged: %w", url, err)
+	return fault.Permanentf("restore the file from a backup", "%s is damaged: %w", url, err)
 }

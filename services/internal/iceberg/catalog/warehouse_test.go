@@ -21,14 +21,14 @@ import (
 const orders events.Table = "shop.orders"
 
 type testWarehouse struct {
-	catalog.Warehouse
+	catalog.FileCatalog
 	t     *testing.T
 	files store.Store
 }
 
 func newWarehouse(t *testing.T) testWarehouse {
 	files := storetest.Dir(t)
-	return testWarehouse{catalog.NewWarehouse(files), t, files}
+	return testWarehouse{catalog.NewFileCatalog(files), t, files}
 }
 
 func (w testWarehouse) load(known *catalog.Table) *catalog.Table {
@@ -152,7 +152,7 @@ func TestUnreadableMetadataIsALastingErrorThatNamesTheFile(t *testing.T) {
 		require.NoError(t, w.files.Put(t.Context(), catalog.VersionKey(orders, 1), store.Bytes([]byte(content))))
 		_, err := w.Load(t.Context(), orders, nil)
 		assert.ErrorContains(t, err, "v1.metadata.json")
-		assert.Equal(t, fault.Lasting, fault.ClassOf(err))
+		assert.Equal(t, fault.Permanent, fault.ClassOf(err))
 	}
 }
 

@@ -55,7 +55,7 @@ func ReadDeletes(format Format, file *io.SectionReader, each func(path []byte, p
 		return err
 	})
 	if _, fromStore := errors.AsType[*store.ReadError](err); err != nil && !fromStore {
-		return fault.Lastingf("", "a position delete file cannot be read: %w", err)
+		return fault.Permanentf("", "a position delete file cannot be read: %w", err)
 	}
 	return err
 }

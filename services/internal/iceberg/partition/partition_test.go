@@ -96,7 +96,7 @@ func TestBindRefusesATransformThatIcebergDoesNotDefineForTheType(t *testing.T) {
 	} {
 		_, err := partition.Bind([]partition.Term{{Transform: c[0], Column: "c"}}, columns(t, "c", c[1]), nil)
 		assert.ErrorContains(t, err, c[1])
-		assert.Equal(t, fault.Lasting, fault.ClassOf(err))
+		assert.Equal(t, fault.Permanent, fault.ClassOf(err))
 	}
 }
 

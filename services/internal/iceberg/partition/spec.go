@@ -125,7 +125,7 @@ func Bind(terms []Term, root *schema.Field, known []Spec) (Spec, error) {
 		// iceberg-go gives every decimal in a manifest the same Avro name.
 		if t := (Field{Transform: term.Transform}).ResultType(path.Last().Type); t.Kind == schema.Decimal {
 			if decimal = cmp.Or(decimal, t); decimal != t {
-				return Spec{}, fault.Lastingf("change lakemill.partition-by", "cannot partition by both %s and %s values", decimal, t)
+				return Spec{}, fault.Permanentf("change lakemill.partition-by", "cannot partition by both %s and %s values", decimal, t)
 			}
 		}
 		at := slices.IndexFunc(used, func(f Field) bool { return f.SourceID == path.Last().ID && f.Transform == term.Transform })
@@ -156,10 +156,10 @@ func check(term Term, path schema.Path) error {
 		fits = fits && slices.Contains([]schema.Kind{schema.Int, schema.Long, schema.Decimal, schema.String, schema.Binary}, source.Kind)
 	}
 	if path.Repeated() {
-		return fault.Lastingf(hint, "cannot partition by %s: the column is inside a list or a map", term)
+		return fault.Permanentf(hint, "cannot partition by %s: the column is inside a list or a map", term)
 	}
 	if !fits {
-		return fault.Lastingf(hint, "cannot partition by %s: the column is %s", term, source.TypeName())
+		return fault.Permanentf(hint, "cannot partition by %s: the column is %s", term, source.TypeName())
 	}
 	return nil
 }

@@ -134,6 +134,6 @@ func (p Pin) Check(path string, f *Field) error {
 	if p.Map && f.Kind == Map && f.Children[0].Kind == String && f.Children[1].Type == p.Type || !p.Map && f.Type == p.Type {
 		return nil
 	}
-	return fault.Lastingf("remove lakemill.column."+path+", or first change the column with `lakemill retype`",
+	return fault.Permanentf("remove lakemill.column."+path+", or first change the column with `lakemill retype`",
 		"the column %s is %s, but is pinned as another type", path, f.TypeName())
 }

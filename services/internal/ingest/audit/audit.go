@@ -81,7 +81,7 @@ func (a Auditor) Run(ctx context.Context) (*Report, error) {
 
 // inputsOf returns all that the table has ever read of each stream. The filters may overlap.
 func inputsOf(table events.Table, state commit.State) (inputs []checkpoint.Input) {
-	for _, stored := range state.Positions {
+	for _, stored := range state.Checkpoints {
 		at := slices.IndexFunc(inputs, func(in checkpoint.Input) bool { return in.Stream == stored.Stream })
 		switch {
 		case at < 0 && stored.Stream == events.IngestStream:
@@ -131,7 +131,7 @@ func (a Auditor) read(ctx context.Context, stream bus.Stream, start *checkpoint.
 		if !start.Committed(sequence, m.Subject()) || start.BeforeBeginning(sequence, meta.Timestamp.UnixNano(), m.Subject()) {
 			return nil
 		}
-		books.enter(m.Subject(), checkpoint.Mark{Sequence: sequence, Time: meta.Timestamp}, func() uint64 {
+		books.enter(m.Subject(), checkpoint.Point{Sequence: sequence, Time: meta.Timestamp}, func() uint64 {
 			return a.CountEvents(&nats.Msg{Header: m.Headers(), Data: m.Data()})
 		})
 		return nil
@@ -146,7 +146,7 @@ func (a Auditor) read(ctx context.Context, stream bus.Stream, start *checkpoint.
 			return err
 		}
 		if hidden > 0 {
-			return fault.New(fault.Lasting, fmt.Errorf("the stream %s holds %d messages on %s that it does not deliver, so it cannot be audited",
+			return fault.New(fault.Permanent, fmt.Errorf("the stream %s holds %d messages on %s that it does not deliver, so it cannot be audited",
 				stream.Name, hidden, filter), "upgrade nats-server, and check any proxy between it and lakemill")
 		}
 	}

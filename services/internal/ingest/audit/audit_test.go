@@ -62,8 +62,8 @@ func (f *fixture) commit(took taking) {
 	require.NoError(f, err)
 
 	change := f.table.Stage(1)
-	change.Rows, change.Shard, change.Positions = took.events, took.shard, state.Positions
-	change.Moves = start.Moves(state, checkpoint.Mark{Sequence: took.last, Time: last.Time})
+	change.Rows, change.Shard, change.Checkpoints = took.events, took.shard, state.Checkpoints
+	change.Moves = start.Moves(state, checkpoint.Point{Sequence: took.last, Time: last.Time})
 	change.Source = &events.Source{Stream: input.Stream, FirstSequence: took.first, LastSequence: took.last}
 	if took.events == 0 {
 		change.Source.Messages, change.Filters = &took.messages, took.filters
@@ -151,7 +151,7 @@ func TestTheMessagesOfADroppedTableAreNotJudged(t *testing.T) {
 	f := newFixture(t)
 	f.publish(1, bare, bare, bare, bare)
 	f.commit(taking{first: 1, last: 2, messages: 2})
-	require.NoError(t, f.table.Drop(t.Context(), catalog.NewWarehouse(f.table.Store), nil, true))
+	require.NoError(t, f.table.Drop(t.Context(), catalog.NewFileCatalog(f.table.Store), nil, true))
 	f.commit(taking{first: 3, last: 4, messages: 2})
 	require.Equal(t, "4 held, 0 missing; 1-2 unjudged", f.audit())
 }

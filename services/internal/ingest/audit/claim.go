@@ -38,7 +38,7 @@ type claim struct {
 const writerClockLag = time.Second
 
 // takes reports whether the commit moved past a message.
-func (c *claim) takes(messageSubject string, mark checkpoint.Mark) bool {
+func (c *claim) takes(messageSubject string, mark checkpoint.Point) bool {
 	if mark.Sequence > c.last || mark.Time.After(c.storedBy) || slices.Contains(c.excluded, messageSubject) {
 		return false
 	}
@@ -138,7 +138,7 @@ func (l *commitLog) claimsOn(ctx context.Context, stream bus.Stream, info *jetst
 		}
 		life := c.created.UnixNano()
 		if _, known := same[life]; !known && !c.created.IsZero() {
-			anchor := checkpoint.Anchor{Created: c.created, Mark: checkpoint.Mark{Sequence: c.last, Time: c.storedBy}}
+			anchor := checkpoint.StreamIdentity{Created: c.created, Point: checkpoint.Point{Sequence: c.last, Time: c.storedBy}}
 			restored, err := anchor.OnCopy(ctx, stream, info)
 			if err != nil {
 				return nil, err

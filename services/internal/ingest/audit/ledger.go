@@ -51,7 +51,7 @@ func newLedger(stream string, claims []*claim) *ledger {
 }
 
 // enter must be called in the stream's order.
-func (l *ledger) enter(messageSubject string, mark checkpoint.Mark, countEvents func() uint64) {
+func (l *ledger) enter(messageSubject string, mark checkpoint.Point, countEvents func() uint64) {
 	for _, c := range l.begins[mark.Sequence] {
 		l.intact[c] = !mark.Time.After(c.storedBy)
 	}
@@ -73,7 +73,7 @@ func (l *ledger) enter(messageSubject string, mark checkpoint.Mark, countEvents 
 	}
 }
 
-func (l *ledger) claimOf(messageSubject string, mark checkpoint.Mark) *claim {
+func (l *ledger) claimOf(messageSubject string, mark checkpoint.Point) *claim {
 	for l.floor < len(l.claims) && l.claims[l.floor].last < mark.Sequence {
 		l.floor++
 	}

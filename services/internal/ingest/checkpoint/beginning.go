@@ -17,7 +17,7 @@ import (
 type beginning struct {
 	Filter string `json:"filter"`
 	// After is the last message that is not the table's. It is zero if the stream is read from its first message.
-	After Anchor `json:"after,omitzero"`
+	After StreamIdentity `json:"after,omitzero"`
 	// NotBefore is set for a start that is a time. It also holds for messages that the stream gets later.
 	NotBefore time.Time `json:"notBefore,omitzero"`
 	Grace     Grace     `json:"grace,omitzero"`
@@ -107,7 +107,7 @@ func (s *Start) addBeginning(ctx context.Context, stream bus.Stream, b beginning
 		found.notBefore = b.NotBefore.UnixNano()
 	}
 	s.beginnings = append(s.beginnings, found)
-	s.noteSince(b.After.Mark.Time)
+	s.noteSince(b.After.Point.Time)
 	return nil
 }
 
@@ -115,7 +115,7 @@ func (s *Start) addBeginning(ctx context.Context, stream bus.Stream, b beginning
 // would refuse them anyway, but this way they are neither read nor counted as waiting.
 func (s *Start) skipEarly(ctx context.Context, stream bus.Stream) error {
 	for i, b := range s.beginnings {
-		if s.Info.State.Msgs == 0 || !s.Info.State.FirstTime.Before(b.NotBefore) || b.After.Mark.Time.After(b.NotBefore) {
+		if s.Info.State.Msgs == 0 || !s.Info.State.FirstTime.Before(b.NotBefore) || b.After.Point.Time.After(b.NotBefore) {
 			continue
 		}
 		early, err := stream.Before(ctx, s.Info.State, b.NotBefore.Add(-time.Nanosecond))

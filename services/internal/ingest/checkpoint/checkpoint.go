@@ -57,7 +57,7 @@ func Find(ctx context.Context, b *bus.Bus, input Input, state commit.State) (*St
 	stream := b.Stream(input.Stream)
 	info, err := stream.Info(ctx)
 	if errors.Is(err, jetstream.ErrStreamNotFound) && input.Stream != events.IngestStream {
-		return nil, fault.New(fault.Passing, fmt.Errorf("the stream %s does not exist", input.Stream),
+		return nil, fault.New(fault.Retryable, fmt.Errorf("the stream %s does not exist", input.Stream),
 			"create it, or correct lakemill.source.stream")
 	} else if err != nil {
 		return nil, err
@@ -66,12 +66,12 @@ func Find(ctx context.Context, b *bus.Bus, input Input, state commit.State) (*St
 		return nil, wrongRetention(info)
 	}
 	start := &Start{Input: input, Info: info, committed: map[string]uint64{}, scanned: map[string]uint64{}}
-	for _, stored := range state.Positions {
+	for _, stored := range state.Checkpoints {
 		if stored.Stream != input.Stream || !input.overlaps(stored.Filter) {
 			continue
 		}
 		// A position on another life of the stream counts only for a filter that has none on this one.
-		if !stored.Created.Equal(info.Created) && state.Position(input.Stream, info.Created, stored.Filter).Sequence != 0 {
+		if !stored.Created.Equal(info.Created) && state.Checkpoint(input.Stream, info.Created, stored.Filter).Sequence != 0 {
 			continue
 		}
 		if err := start.addPosition(ctx, stream, stored); err != nil {
@@ -89,12 +89,12 @@ func wrongRetention(info *jetstream.StreamInfo) error {
 	name := info.Config.Name
 	hint := fmt.Sprintf("have the publishers send each event to lakemill.ingest.NAMESPACE.TABLE as well, or give %s's subjects to "+
 		"a new stream with limits retention, which lakemill reads and %[1]s takes as its source", name)
-	return fault.Lastingf(hint, "the stream %s has %s retention, so reading it would remove messages before they are committed",
+	return fault.Permanentf(hint, "the stream %s has %s retention, so reading it would remove messages before they are committed",
 		name, info.Config.Retention)
 }
 
-func (s *Start) addPosition(ctx context.Context, stream bus.Stream, stored commit.Position) error {
-	anchor := Anchor{Created: stored.Created, Mark: Mark{stored.Sequence, stored.Time}}
+func (s *Start) addPosition(ctx context.Context, stream bus.Stream, stored commit.Checkpoint) error {
+	anchor := StreamIdentity{Created: stored.Created, Point: Point{stored.Sequence, stored.Time}}
 	through, changed, err := anchor.locate(ctx, stream, s.Info, stored.Filter)
 	if err != nil {
 		return err
@@ -257,19 +257,21 @@ func (s *Start) Unread() uint64 {
 	return s.After
 }
 
-// Anchor tells later whether the stream is still the one on which the start was found.
-func (s *Start) Anchor() Anchor { return Anchor{Created: s.Info.Created, Mark: End(s.Info)} }
+// StreamIdentity tells later whether the stream is still the one on which the start was found.
+func (s *Start) StreamIdentity() StreamIdentity {
+	return StreamIdentity{Created: s.Info.Created, Point: End(s.Info)}
+}
 
 // Moves takes the input's positions in state up to a message.
-func (s *Start) Moves(state commit.State, to Mark) []commit.Move {
+func (s *Start) Moves(state commit.State, to Point) []commit.Move {
 	var moves []commit.Move
 	for _, filter := range s.Filters {
 		if covering(s.committed, filter) >= to.Sequence {
 			continue
 		}
 		moves = append(moves, commit.Move{
-			From:     state.Position(s.Stream, s.Info.Created, filter),
-			To:       commit.Position{Stream: s.Stream, Created: s.Info.Created.UTC(), Filter: filter, Sequence: to.Sequence, Time: to.Time.UTC()},
+			From:     state.Checkpoint(s.Stream, s.Info.Created, filter),
+			To:       commit.Checkpoint{Stream: s.Stream, Created: s.Info.Created.UTC(), Filter: filter, Sequence: to.Sequence, Time: to.Time.UTC()},
 			Overlaps: func(other string) bool { return subject.Overlap(filter, other) },
 		})
 	}

@@ -36,7 +36,7 @@ func newWorld(t *testing.T) *world {
 }
 
 // publish returns the mark of the last message.
-func (w *world) publish(subject string, count int) Mark {
+func (w *world) publish(subject string, count int) Point {
 	var sequence uint64
 	for range count {
 		ack, err := w.bus.JS.Publish(w.Context(), subject, nil)
@@ -45,15 +45,15 @@ func (w *world) publish(subject string, count int) Mark {
 	}
 	stored, err := w.bus.Stream("S").At(w.Context(), sequence)
 	require.NoError(w, err)
-	return Mark{sequence, stored.Time}
+	return Point{sequence, stored.Time}
 }
 
 func (w *world) trimBelow(sequence uint64) {
 	require.NoError(w, w.stream.Purge(w.Context(), jetstream.WithPurgeSequence(sequence)))
 }
 
-func (w *world) commit(filter string, to Mark) {
-	at := commit.Position{Stream: "S", Created: w.stream.CachedInfo().Created, Filter: filter, Sequence: to.Sequence, Time: to.Time}
+func (w *world) commit(filter string, to Point) {
+	at := commit.Checkpoint{Stream: "S", Created: w.stream.CachedInfo().Created, Filter: filter, Sequence: to.Sequence, Time: to.Time}
 	w.state = w.state.Moved([]commit.Move{{To: at}})
 }
 
@@ -77,7 +77,7 @@ func TestAPositionStandsOnlyForMessagesAsOldAsItself(t *testing.T) {
 	w := newWorld(t)
 	kept := w.publish("s.a", 1)
 	// The table had come to sequence 20 when the stream lost all but its first message.
-	w.commit("s.a", Mark{20, kept.Time.Add(time.Nanosecond)})
+	w.commit("s.a", Point{20, kept.Time.Add(time.Nanosecond)})
 	s := reading(false, "s.a")
 	require.EqualValues(t, 1, w.resume(s).After, "the stream is shorter than the position")
 
@@ -106,7 +106,7 @@ func TestAScanDoesNotCoverMessagesThatTookItsSequences(t *testing.T) {
 	w := newWorld(t)
 	s := reading(false, "s.a")
 	kept := w.publish("s.other", 1)
-	require.NoError(t, w.resume(s).SaveScan(t.Context(), w.files, table, 0, Mark{20, kept.Time}))
+	require.NoError(t, w.resume(s).SaveScan(t.Context(), w.files, table, 0, Point{20, kept.Time}))
 	w.publish("s.a", 30)
 	require.EqualValues(t, 1, w.resume(s).After)
 }
@@ -169,10 +169,10 @@ func TestGrace(t *testing.T) {
 
 // The first release stored positions, scans and the moment of start=new, and no beginnings.
 func TestWhatWasReadBeforeBeginningsWereStored(t *testing.T) {
-	for name, leave := range map[string]func(w *world, at Mark){
-		"a position":        func(w *world, at Mark) { w.commit("s.a", at) },
-		"a scan":            func(w *world, at Mark) { w.put(scanKey(table, "S"), firstScan(w, at)) },
-		"the moment of new": func(w *world, at Mark) { w.put("_lakemill/scanned/a/b/S.since.json", at.Time.Add(time.Nanosecond)) },
+	for name, leave := range map[string]func(w *world, at Point){
+		"a position":        func(w *world, at Point) { w.commit("s.a", at) },
+		"a scan":            func(w *world, at Point) { w.put(scanKey(table, "S"), firstScan(w, at)) },
+		"the moment of new": func(w *world, at Point) { w.put("_lakemill/scanned/a/b/S.since.json", at.Time.Add(time.Nanosecond)) },
 	} {
 		t.Run(name, func(t *testing.T) {
 			w := newWorld(t)
@@ -188,7 +188,7 @@ func TestWhatWasReadBeforeBeginningsWereStored(t *testing.T) {
 	}
 }
 
-func firstScan(w *world, at Mark) map[string]any {
+func firstScan(w *world, at Point) map[string]any {
 	return map[string]any{"created": w.stream.CachedInfo().Created, "filters": []string{"s.a"}, "position": 0, "through": at.Sequence}
 }
 

@@ -166,14 +166,14 @@ func place(ctx context.Context, stream bus.Stream, b beginning, atEnd bool) (beg
 }
 
 // anchorAt takes the message's own time where it can, since that also finds the place in a copy of the stream.
-func anchorAt(ctx context.Context, stream bus.Stream, info *jetstream.StreamInfo, sequence uint64) (Anchor, error) {
+func anchorAt(ctx context.Context, stream bus.Stream, info *jetstream.StreamInfo, sequence uint64) (StreamIdentity, error) {
 	if sequence == 0 {
-		return Anchor{}, nil
+		return StreamIdentity{}, nil
 	}
-	anchor := Anchor{Created: info.Created, Mark: Mark{sequence, End(info).Time}}
+	anchor := StreamIdentity{Created: info.Created, Point: Point{sequence, End(info).Time}}
 	message, err := stream.At(ctx, sequence)
 	if message.Sequence != 0 {
-		anchor.Mark.Time = message.Time
+		anchor.Point.Time = message.Time
 	}
 	return anchor, err
 }

@@ -81,7 +81,7 @@ func (s *Start) Gap(table events.Table, info *jetstream.StreamInfo, after uint64
 	if s.Stream == events.IngestStream || first <= after+1 || !mayHaveDropped(info, since) {
 		return nil
 	}
-	return fault.Lastingf(fmt.Sprintf("raise the stream's limits, and run `lakemill accept-gap %s` to go on without them", table),
+	return fault.Permanentf(fmt.Sprintf("raise the stream's limits, and run `lakemill accept-gap %s` to go on without them", table),
 		"the stream %s dropped messages before they were read: at most %d, from sequence %d to %d", s.Stream, first-after-1, after+1, first-1)
 }
 
@@ -112,7 +112,7 @@ func (s *Start) AcceptGap(ctx context.Context, files store.Store, table events.T
 	if s.Gap(table, s.Info, s.After, s.Since) == nil {
 		return 0, nil
 	}
-	dropped := Mark{Sequence: s.Info.State.FirstSeq - 1, Time: End(s.Info).Time}
+	dropped := Point{Sequence: s.Info.State.FirstSeq - 1, Time: End(s.Info).Time}
 	s.Grace = graceFrom(s.Info)
 	return dropped.Sequence - s.After, s.SaveScan(ctx, files, table, 0, dropped)
 }

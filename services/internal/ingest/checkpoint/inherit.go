@@ -20,7 +20,7 @@ func (d *Decider) inherit(ctx context.Context, record *beginnings, table events.
 		return nil
 	}
 	inherited := beginnings{Inherited: true}
-	for _, stored := range state.Positions {
+	for _, stored := range state.Checkpoints {
 		from := beginning{Filter: stored.Filter}
 		if stored.Stream == s.Stream && !slices.Contains(inherited.Filters, from) {
 			inherited.Filters = append(inherited.Filters, from)
@@ -47,17 +47,17 @@ func (d *Decider) inherit(ctx context.Context, record *beginnings, table events.
 
 // startOfScan is the last message that lakemill.source.start left out for a filter that has a scan and no position.
 // It is never past the scan, so a start that was changed since skips nothing.
-func (d *Decider) startOfScan(ctx context.Context, table events.Table, s Source, record scan) (Anchor, error) {
+func (d *Decider) startOfScan(ctx context.Context, table events.Table, s Source, record scan) (StreamIdentity, error) {
 	stream := d.Bus.Stream(s.Stream)
 	info, err := stream.Info(ctx)
 	if errors.Is(err, jetstream.ErrStreamNotFound) {
-		return Anchor{}, nil
+		return StreamIdentity{}, nil
 	} else if err != nil {
-		return Anchor{}, err
+		return StreamIdentity{}, err
 	}
 	scanned, err := record.locate(ctx, stream, info)
 	if err != nil {
-		return Anchor{}, err
+		return StreamIdentity{}, err
 	}
 	if len(s.Routes) > 0 {
 		table = ofRoutes
@@ -66,7 +66,7 @@ func (d *Decider) startOfScan(ctx context.Context, table events.Table, s Source,
 	if since.IsZero() {
 		err := store.ReadRecord(ctx, d.Store, sinceKey(table, s.Stream), &since)
 		if err != nil && !errors.Is(err, store.ErrNotFound) {
-			return Anchor{}, err
+			return StreamIdentity{}, err
 		}
 	}
 	if since.IsZero() && s.FromNew {
@@ -74,7 +74,7 @@ func (d *Decider) startOfScan(ctx context.Context, table events.Table, s Source,
 	}
 	early, err := stream.Before(ctx, info.State, since.Add(-time.Nanosecond))
 	if err != nil {
-		return Anchor{}, err
+		return StreamIdentity{}, err
 	}
 	return anchorAt(ctx, stream, info, min(early, scanned))
 }

@@ -56,7 +56,7 @@ type RouteWatch struct {
 }
 
 type watchRecord struct {
-	Through Anchor `json:"through"`
+	Through StreamIdentity `json:"through"`
 	// Unseen is the latest range that the stream dropped between two listings.
 	Unseen *unseen `json:"unseen,omitempty"`
 }
@@ -123,7 +123,7 @@ func (w *RouteWatch) Listed(ctx context.Context, s Source, info *jetstream.Strea
 	if err != nil {
 		return err
 	}
-	if info.State.FirstSeq > watched+1 && mayHaveDropped(info, record.Through.Mark.Time) {
+	if info.State.FirstSeq > watched+1 && mayHaveDropped(info, record.Through.Point.Time) {
 		begun, err := w.routesBegin(ctx, s, info)
 		if err != nil {
 			return err
@@ -132,7 +132,7 @@ func (w *RouteWatch) Listed(ctx context.Context, s Source, info *jetstream.Strea
 			record.Unseen = &unseen{First: first, Last: info.State.FirstSeq - 1, At: info.TimeStamp}
 		}
 	}
-	record.Through = Anchor{Created: info.Created, Mark: End(info)}
+	record.Through = StreamIdentity{Created: info.Created, Point: End(info)}
 	w.mu.Lock()
 	w.stream, w.record = s.Stream, record
 	w.mu.Unlock()
@@ -196,7 +196,7 @@ func (w *RouteWatch) Save(ctx context.Context, interval time.Duration) error {
 	if record.Unseen != w.saved.Unseen {
 		interval = min(interval, time.Second)
 	}
-	if stream == "" || record.Through.Mark.Sequence == 0 || record == w.saved || time.Since(w.savedAt) < interval {
+	if stream == "" || record.Through.Point.Sequence == 0 || record == w.saved || time.Since(w.savedAt) < interval {
 		return nil
 	}
 	w.savedAt = time.Now()

@@ -46,7 +46,7 @@ func (r scan) locate(ctx context.Context, stream bus.Stream, info *jetstream.Str
 	case !r.Created.Equal(info.Created):
 		return 0, nil
 	case !r.Time.IsZero():
-		through, _, err := Mark{r.Through, r.Time}.locate(ctx, stream, info.State, ">")
+		through, _, err := Point{r.Through, r.Time}.locate(ctx, stream, info.State, ">")
 		return through, err
 	case r.Through > info.State.LastSeq:
 		return 0, nil
@@ -88,7 +88,7 @@ func (s *Start) emptyThrough(ctx context.Context, stream bus.Stream, filter stri
 
 // SaveScan records that the input has nothing to take from its position up to a mark. committed is the last
 // message that was committed since the start was found, or 0.
-func (s *Start) SaveScan(ctx context.Context, files store.Store, table events.Table, committed uint64, through Mark) error {
+func (s *Start) SaveScan(ctx context.Context, files store.Store, table events.Table, committed uint64, through Point) error {
 	record := scan{
 		Created: s.Info.Created, Filters: s.Filters, Position: max(s.base, committed),
 		Through: through.Sequence, Time: through.Time, Grace: s.Grace,

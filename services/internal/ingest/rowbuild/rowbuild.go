@@ -254,7 +254,7 @@ func (d *Decoder) event(token uint32) (reason string, err error) {
 			d.rollBack(0)
 			return reason, nil
 		case "fail":
-			return "", fault.Lastingf("set lakemill.on-mismatch to rescue or reject", "%s", d.explain(d.rescued[0]))
+			return "", fault.Permanentf("set lakemill.on-mismatch to rescue or reject", "%s", d.explain(d.rescued[0]))
 		}
 		d.addRescued()
 	}

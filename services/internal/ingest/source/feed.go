@@ -30,16 +30,16 @@ type feed struct {
 	reader *Reader
 	stream bus.Stream
 	// joining are the taps to take in, guarded by the reader's mutex.
-	joining  []*Tap
+	joining  []*Subscription
 	joined   notify.Signal
 	caughtUp atomic.Bool
 
-	taps []*Tap
+	taps []*Subscription
 	// bySubject caches which taps take a subject, and touched are the taps with staged messages.
-	bySubject map[string][]*Tap
-	touched   []*Tap
+	bySubject map[string][]*Subscription
+	touched   []*Subscription
 	// last is the last message that was handed to the taps.
-	last checkpoint.Mark
+	last checkpoint.Point
 	// seen is the last sequence that the consumer gave, or else the one that it starts after. lastHole is
 	// the last sequence that it passed over, or 0.
 	seen, lastHole uint64
@@ -51,7 +51,7 @@ type feed struct {
 }
 
 // join needs the reader's mutex.
-func (f *feed) join(taps ...*Tap) {
+func (f *feed) join(taps ...*Subscription) {
 	f.joining = append(f.joining, taps...)
 	f.joined.Raise()
 }
@@ -108,8 +108,8 @@ func (f *feed) regroup() bool {
 	case <-f.joined:
 	default:
 	}
-	f.taps = slices.DeleteFunc(append(f.taps, f.joining...), func(t *Tap) bool { ended, _ := t.state(); return ended })
-	f.joining, f.bySubject = nil, map[string][]*Tap{}
+	f.taps = slices.DeleteFunc(append(f.taps, f.joining...), func(t *Subscription) bool { ended, _ := t.state(); return ended })
+	f.joining, f.bySubject = nil, map[string][]*Subscription{}
 	done := len(f.taps) == 0 || r.ctx.Err() != nil
 	if done && r.main[f.stream.Name] == f {
 		delete(r.main, f.stream.Name)
@@ -145,7 +145,7 @@ func (f *feed) consume() error {
 		return err
 	}
 	defer p.close()
-	f.last, f.seen, f.lastHole, f.lookout = checkpoint.Mark{}, after, 0, lookout{}
+	f.last, f.seen, f.lastHole, f.lookout = checkpoint.Point{}, after, 0, lookout{}
 	f.caughtUp.Store(info.NumPending == 0)
 	defer f.advance()
 	for f.makeRoom() && !f.merge() && !f.breadth.reconsider(f.stream.Name, f.last.Sequence) {
@@ -169,7 +169,7 @@ func (f *feed) skipAhead() error {
 		f.skipScanned()
 		return nil
 	}
-	furthest := slices.MaxFunc(f.taps, func(a, b *Tap) int { return cmp.Compare(a.cursor, b.cursor) })
+	furthest := slices.MaxFunc(f.taps, func(a, b *Subscription) int { return cmp.Compare(a.cursor, b.cursor) })
 	for _, tap := range f.taps {
 		if tap.cursor+near >= furthest.cursor {
 			continue
@@ -195,7 +195,7 @@ func (f *feed) verify() error {
 	if err != nil {
 		return err
 	}
-	holds := map[checkpoint.Mark]bool{}
+	holds := map[checkpoint.Point]bool{}
 	changed := false
 	for _, tap := range f.taps {
 		ok, known := holds[tap.anchor]
@@ -224,7 +224,7 @@ func (f *feed) advance() {
 	}
 }
 
-func (f *feed) advanceTap(tap *Tap) {
+func (f *feed) advanceTap(tap *Subscription) {
 	if f.last.Sequence > tap.cursor {
 		tap.lastHole = f.lastHoleOf(tap)
 		tap.cursor, tap.anchor = f.last.Sequence, f.last
@@ -232,7 +232,7 @@ func (f *feed) advanceTap(tap *Tap) {
 }
 
 // lastHoleOf leaves out the holes before the tap's cursor, which it passed with an earlier consumer.
-func (f *feed) lastHoleOf(tap *Tap) uint64 {
+func (f *feed) lastHoleOf(tap *Subscription) uint64 {
 	if f.lastHole > tap.cursor {
 		return f.lastHole
 	}
@@ -274,7 +274,7 @@ func (f *feed) stage(m Message) {
 }
 
 // match returns the taps that take a subject. On a stream of the user's that can be several.
-func (f *feed) match(messageSubject string) []*Tap {
+func (f *feed) match(messageSubject string) []*Subscription {
 	taps, known := f.bySubject[messageSubject]
 	if known {
 		return taps
@@ -305,7 +305,7 @@ func (f *feed) deliver(last Message) error {
 	if err != nil {
 		return err
 	}
-	f.last = last.Mark()
+	f.last = last.Point()
 	return f.settleGaps(gaps, f.last)
 }
 

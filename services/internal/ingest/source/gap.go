@@ -19,7 +19,7 @@ type lookout struct {
 	// holes are the ranges that the consumer has passed over since the last look, in order.
 	holes []hole
 	// end is the stream's end at the last look between two pulls.
-	end checkpoint.Mark
+	end checkpoint.Point
 	// drained is set if the pull after that look left the consumer with nothing more to give.
 	drained bool
 }
@@ -44,7 +44,7 @@ func keepsLittle(info *jetstream.StreamInfo) bool {
 }
 
 // findGaps looks at the stream if there are holes to judge.
-func (f *feed) findGaps() (map[*Tap]error, error) {
+func (f *feed) findGaps() (map[*Subscription]error, error) {
 	if !f.mustLook() {
 		return nil, nil
 	}
@@ -57,13 +57,13 @@ func (f *feed) findGaps() (map[*Tap]error, error) {
 
 // judgeHoles returns an error for each tap that may have lost a message in a hole, and takes away the tap's
 // staged messages that follow that hole.
-func (f *feed) judgeHoles(info *jetstream.StreamInfo) map[*Tap]error {
+func (f *feed) judgeHoles(info *jetstream.StreamInfo) map[*Subscription]error {
 	holes := f.lookout.holes
 	f.lookout.holes = holes[:0]
 	if len(holes) == 0 || holes[0].first >= info.State.FirstSeq {
 		return nil
 	}
-	gaps := map[*Tap]error{}
+	gaps := map[*Subscription]error{}
 	for _, tap := range f.taps {
 		if !info.Created.Equal(tap.start.Info.Created) {
 			gaps[tap] = ErrStreamChanged
@@ -86,7 +86,7 @@ func (f *feed) judgeHoles(info *jetstream.StreamInfo) map[*Tap]error {
 }
 
 // settleGaps fails the taps that have a gap, and tells the others that all is well up to a mark.
-func (f *feed) settleGaps(gaps map[*Tap]error, through checkpoint.Mark) error {
+func (f *feed) settleGaps(gaps map[*Subscription]error, through checkpoint.Point) error {
 	if !f.onUsersStream() {
 		return nil
 	}

@@ -93,7 +93,7 @@ func (p *puller) next(wide bool) pullRequest {
 
 // lost makes the error for a consumer that must be replaced. The user sees it only if the next ones fare no better.
 func (p *puller) lost(why string) error {
-	return fault.New(fault.Passing, fmt.Errorf("cannot read the stream %s: %w: %s", p.stream, errLost, why),
+	return fault.New(fault.Retryable, fmt.Errorf("cannot read the stream %s: %w: %s", p.stream, errLost, why),
 		"check the connection to NATS, and that lakemill may publish to "+p.request[:strings.LastIndexByte(p.request, '.')]+".*")
 }
 
@@ -205,7 +205,7 @@ func (p *puller) ended(status *nats.Msg, f *feed, due, count int) error {
 		return p.lost(description)
 	default:
 		unknown := fmt.Errorf("the server answered a pull on the stream %s with the status %s %q", p.stream, code, description)
-		return fault.New(fault.Passing, unknown,
+		return fault.New(fault.Retryable, unknown,
 			"if that names a limit of the server or the account, raise it; otherwise report it as a bug in lakemill")
 	}
 	// The server says how many it did not send. That shows the loss of a pull's last messages, which no later one may reveal.

@@ -59,8 +59,8 @@ func (r *Reader) Expect() (done func()) {
 	return func() { r.expected.Add(-1) }
 }
 
-// Tap starts to deliver a table's messages after the start.
-func (r *Reader) Tap(table events.Table, start *checkpoint.Start) *Tap {
+// Subscribe starts to deliver a table's messages after the start.
+func (r *Reader) Subscribe(table events.Table, start *checkpoint.Start) *Subscription {
 	tap := newTap(table, start, r.budget)
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -77,8 +77,8 @@ func (r *Reader) Tap(table events.Table, start *checkpoint.Start) *Tap {
 	return tap
 }
 
-func (r *Reader) newFeed(tap *Tap) *feed {
-	return &feed{reader: r, stream: r.bus.Stream(tap.start.Stream), joining: []*Tap{tap}, joined: notify.NewSignal()}
+func (r *Reader) newFeed(tap *Subscription) *feed {
+	return &feed{reader: r, stream: r.bus.Stream(tap.start.Stream), joining: []*Subscription{tap}, joined: notify.NewSignal()}
 }
 
 // gather waits for the other tables that start at about the same time.

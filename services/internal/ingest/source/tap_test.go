@@ -57,12 +57,12 @@ func (s *shop) start(after uint64, filters ...string) *checkpoint.Start {
 	return start
 }
 
-func (s *shop) tap(after uint64, filters ...string) *Tap {
-	return s.reader.Tap("shop.table", s.start(after, filters...))
+func (s *shop) tap(after uint64, filters ...string) *Subscription {
+	return s.reader.Subscribe("shop.table", s.start(after, filters...))
 }
 
 // take reads a tap until it has given so many messages, or an error.
-func (s *shop) take(tap *Tap, count int) (sequences []uint64, err error) {
+func (s *shop) take(tap *Subscription, count int) (sequences []uint64, err error) {
 	s.t.Helper()
 	for len(sequences) < count && err == nil {
 		select {
@@ -81,7 +81,7 @@ func (s *shop) take(tap *Tap, count int) (sequences []uint64, err error) {
 	return sequences, err
 }
 
-func (s *shop) requireNext(tap *Tap, want ...uint64) {
+func (s *shop) requireNext(tap *Subscription, want ...uint64) {
 	s.t.Helper()
 	got, err := s.take(tap, len(want))
 	require.NoError(s.t, err)
@@ -102,14 +102,14 @@ func TestOverlappingTapsEachGetAMessageOnce(t *testing.T) {
 	s := newShop(t)
 	s.publish(1, "shop.eu.order", "shop.us.order", "shop.eu.refund", "shop.us.refund")
 	starts := []*checkpoint.Start{s.start(0, "shop.eu.*"), s.start(0, "shop.*.order"), s.start(2, "shop.>")}
-	europe := s.reader.Tap("shop.europe", starts[0])
-	orders := s.reader.Tap("shop.orders", starts[1])
-	all := s.reader.Tap("shop.all", starts[2])
+	europe := s.reader.Subscribe("shop.europe", starts[0])
+	orders := s.reader.Subscribe("shop.orders", starts[1])
+	all := s.reader.Subscribe("shop.all", starts[2])
 	s.requireNext(europe, 1, 3)
 	s.requireNext(orders, 1, 2)
 	s.requireNext(all, 3, 4)
 	s.publish(1, "shop.eu.order")
-	for _, tap := range []*Tap{europe, orders, all} {
+	for _, tap := range []*Subscription{europe, orders, all} {
 		s.requireNext(tap, 5)
 	}
 }
@@ -139,8 +139,8 @@ func TestASlowTapHoldsUpNoOtherAndLosesNothing(t *testing.T) {
 	}
 	last := s.publish(1, "shop.quick")
 	starts := []*checkpoint.Start{s.start(0, "shop.slow"), s.start(0, "shop.quick")}
-	slow := s.reader.Tap("shop.slow", starts[0])
-	quick := s.reader.Tap("shop.quick", starts[1])
+	slow := s.reader.Subscribe("shop.slow", starts[0])
+	quick := s.reader.Subscribe("shop.quick", starts[1])
 	s.requireNext(quick, last...)
 	require.Less(t, s.budget.Used(), int64(2*queueBytes), "most of the backlog must stay in the stream")
 	s.requireNext(slow, backlog...)
@@ -162,7 +162,7 @@ func TestATapGivesNothingOfAStreamThatWasMadeAgain(t *testing.T) {
 	require.NoError(t, s.bus.JS.DeleteStream(t.Context(), "SHOP"))
 	s.createStream()
 	s.publish(1, "shop.a", "shop.a")
-	got, err := s.take(s.reader.Tap("shop.table", start), 1)
+	got, err := s.take(s.reader.Subscribe("shop.table", start), 1)
 	require.ErrorIs(t, err, ErrStreamChanged)
 	require.Empty(t, got)
 }
@@ -172,7 +172,7 @@ func TestATapFailsRatherThanPassOverMessagesThatWereDroppedUnread(t *testing.T) 
 	s.publish(1, "shop.a", "shop.a", "shop.a")
 	start := s.start(1, "shop.a")
 	require.NoError(t, s.stream.Purge(t.Context(), jetstream.WithPurgeSequence(3)))
-	got, err := s.take(s.reader.Tap("shop.table", start), 1)
+	got, err := s.take(s.reader.Subscribe("shop.table", start), 1)
 	require.ErrorContains(t, err, "SHOP")
 	require.Empty(t, got)
 }

@@ -19,7 +19,7 @@ var ErrFull = errors.New("the bus is full and refuses writes")
 // If only the last cannot be found out, the error has ErrNoProbe in its chain.
 func (b *Bus) Check(ctx context.Context) error {
 	if !b.Conn.IsConnected() {
-		return fault.New(fault.Passing, errors.New("not connected to NATS"), "check that NATS is up")
+		return fault.New(fault.Retryable, errors.New("not connected to NATS"), "check that NATS is up")
 	}
 	if err := b.askEmbedded(ctx); err != nil {
 		return err
@@ -66,7 +66,7 @@ func checkRoom(info *jetstream.StreamInfo, hint string) error {
 	default:
 		return nil
 	}
-	return fault.New(fault.Passing, fmt.Errorf("%w: the stream %s is at its %s", ErrFull, config.Name, limit), hint)
+	return fault.New(fault.Retryable, fmt.Errorf("%w: the stream %s is at its %s", ErrFull, config.Name, limit), hint)
 }
 
 func averageSize(state jetstream.StreamState) uint64 { return state.Bytes / max(state.Msgs, 1) }
@@ -79,7 +79,7 @@ func (b *Bus) checkAccountRoom(ctx context.Context, ingest *jetstream.StreamInfo
 	if storage.Limit <= 0 || storage.Used+averageSize(ingest.State) <= uint64(storage.Limit) {
 		return nil
 	}
-	return fault.New(fault.Passing, fmt.Errorf("%w: the NATS account is at its limit of %s", ErrFull, humanize.IBytes(uint64(storage.Limit))),
+	return fault.New(fault.Retryable, fmt.Errorf("%w: the NATS account is at its limit of %s", ErrFull, humanize.IBytes(uint64(storage.Limit))),
 		makeRoomHint+"the file storage of the NATS account")
 }
 

@@ -104,7 +104,7 @@ func (s Stream) create(ctx context.Context, config jetstream.ConsumerConfig) (je
 
 func (s Stream) explainNoConsumer(err error) error {
 	if errors.Is(err, jetstream.ErrMaximumConsumersLimit) {
-		return fault.New(fault.Passing, fmt.Errorf("cannot make a consumer on the stream %s: %w", s.Name, ErrConsumerLimit),
+		return fault.New(fault.Retryable, fmt.Errorf("cannot make a consumer on the stream %s: %w", s.Name, ErrConsumerLimit),
 			"raise max_consumers of the stream or of the NATS account, or remove consumers that are not in use")
 	}
 	return Explain(fmt.Errorf("cannot make a consumer on the stream %s: %w", s.Name, err))

@@ -93,7 +93,7 @@ func (e *Embedded) start() error {
 	for !s.ReadyForConnections(20 * time.Millisecond) {
 		if fatal := logger.fatal.Load(); fatal != nil {
 			s.Shutdown()
-			return fault.New(fault.Lasting, errors.New("cannot start NATS: "+*fatal),
+			return fault.New(fault.Permanent, errors.New("cannot start NATS: "+*fatal),
 				"choose another --nats-port or --data, or use a server that is running with --nats")
 		}
 	}

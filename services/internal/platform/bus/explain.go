@@ -65,36 +65,36 @@ func Explain(err error) error {
 func advise(err error) (fault.Class, string) {
 	switch {
 	case errors.Is(err, jetstream.ErrJetStreamNotEnabledForAccount):
-		return fault.Passing, "enable JetStream for the NATS account; if it is in another domain, give that domain's name with --nats-domain"
+		return fault.Retryable, "enable JetStream for the NATS account; if it is in another domain, give that domain's name with --nats-domain"
 	case errors.Is(err, jetstream.ErrJetStreamNotEnabled), errors.Is(err, nats.ErrNoResponders):
 		// A cluster that is choosing its leader answers so too.
-		return fault.Passing, noJetStreamHint
+		return fault.Retryable, noJetStreamHint
 	case errors.Is(err, jetstream.ErrStreamNotFound), errors.Is(err, nats.ErrNoStreamResponse):
-		return fault.Passing, "lakemill makes its own streams when a service starts; make any other with `nats stream add`"
+		return fault.Retryable, "lakemill makes its own streams when a service starts; make any other with `nats stream add`"
 	case errors.Is(err, context.DeadlineExceeded), errors.Is(err, nats.ErrTimeout):
-		return fault.Passing, "check that NATS is up, that its disk has room, and that the NATS user has the permissions"
+		return fault.Retryable, "check that NATS is up, that its disk has room, and that the NATS user has the permissions"
 	}
 	switch errorCode(err) {
 	case 0:
-		return fault.Passing, "check that NATS is up and has JetStream (-js)"
+		return fault.Retryable, "check that NATS is up and has JetStream (-js)"
 	case codeReplicasNeedCluster:
-		return fault.Lasting, "leave out --stream-replicas, or point --nats at a cluster"
+		return fault.Permanent, "leave out --stream-replicas, or point --nats at a cluster"
 	case codeNoTier:
-		return fault.Lasting, "set --stream-replicas to a number of replicas for which the NATS account has limits"
+		return fault.Permanent, "set --stream-replicas to a number of replicas for which the NATS account has limits"
 	case codeNoSuitablePeers:
-		return fault.Passing, "lower --stream-replicas or --ingest-max-bytes, or bring up more NATS servers that have room"
+		return fault.Retryable, "lower --stream-replicas or --ingest-max-bytes, or bring up more NATS servers that have room"
 	case codeNoStorage:
-		return fault.Passing, "lower --ingest-max-bytes or --events-max-bytes, or give the NATS server or account more file storage"
+		return fault.Retryable, "lower --ingest-max-bytes or --events-max-bytes, or give the NATS server or account more file storage"
 	case codeMaxBytesTooLarge:
-		return fault.Lasting, "lower --ingest-max-bytes or --events-max-bytes to what the NATS account allows one stream"
+		return fault.Permanent, "lower --ingest-max-bytes or --events-max-bytes to what the NATS account allows one stream"
 	case codeTooManyStreams:
-		return fault.Lasting, "raise max_streams of the NATS account: lakemill needs three streams, and makes use of five"
+		return fault.Permanent, "raise max_streams of the NATS account: lakemill needs three streams, and makes use of five"
 	case codeSubjectsOverlap:
-		return fault.Lasting, "remove lakemill's subjects from the other stream"
+		return fault.Permanent, "remove lakemill's subjects from the other stream"
 	case codeServerFull:
-		return fault.Passing, makeRoomHint + "max_file_store of the NATS server"
+		return fault.Retryable, makeRoomHint + "max_file_store of the NATS server"
 	case codeAccountFull:
-		return fault.Passing, makeRoomHint + "the file storage of the NATS account"
+		return fault.Retryable, makeRoomHint + "the file storage of the NATS account"
 	}
-	return fault.Passing, "NATS refused the request; look up the error's code, and see the server's log"
+	return fault.Retryable, "NATS refused the request; look up the error's code, and see the server's log"
 }

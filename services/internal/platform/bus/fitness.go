@@ -46,7 +46,7 @@ func checkFitness(config jetstream.StreamConfig) error {
 		hint = fmt.Sprintf("NATS cannot change that in place: save any messages that you still need, "+
 			"and delete the stream with `nats stream rm %s`, so that lakemill makes it anew", config.Name)
 	}
-	return fault.Lastingf(hint, "lakemill cannot rely on the stream %s: %s", config.Name, strings.Join(problems, "; "))
+	return fault.Permanentf(hint, "lakemill cannot rely on the stream %s: %s", config.Name, strings.Join(problems, "; "))
 }
 
 func commonRules(c jetstream.StreamConfig) []rule {

@@ -30,7 +30,7 @@ const (
 // ErrNoProbe means that the test write could not be tried.
 var ErrNoProbe = errors.New("it is not known whether the bus takes writes")
 
-var errProbeForbidden = fault.New(fault.Lasting, fmt.Errorf("%w: this NATS user may not publish on %s", ErrNoProbe, probeSubject),
+var errProbeForbidden = fault.New(fault.Permanent, fmt.Errorf("%w: this NATS user may not publish on %s", ErrNoProbe, probeSubject),
 	"give it the permissions of deployments/nats/permissions.conf, and start lakemill again")
 
 // prober remembers the last test write.
@@ -79,7 +79,7 @@ func (b *Bus) checkRoomForProbe(ctx context.Context, replicas int) error {
 	}
 	_, err = b.JS.Stream(ctx, probeStream)
 	if errors.Is(err, jetstream.ErrStreamNotFound) {
-		return fault.Lastingf(fmt.Sprintf("raise max_streams of the NATS account to %d, and start lakemill again", tier.Streams+2),
+		return fault.Permanentf(fmt.Sprintf("raise max_streams of the NATS account to %d, and start lakemill again", tier.Streams+2),
 			"the account has no stream to spare for %s", probeStream)
 	}
 	return Explain(err)
@@ -133,11 +133,11 @@ func explainProbe(err error) error {
 	case err == nil:
 		return nil
 	case errors.Is(err, jetstream.ErrNoStreamResponse):
-		return fault.New(fault.Passing, fmt.Errorf("%w: the stream %s does not answer", ErrNoProbe, probeStream),
+		return fault.New(fault.Retryable, fmt.Errorf("%w: the stream %s does not answer", ErrNoProbe, probeStream),
 			"a service makes that stream when it starts, and logs why if it cannot")
 	case code == codeServerFull, code == codeAccountFull:
 		return Explain(fmt.Errorf("%w: %w", ErrFull, err))
 	}
-	return fault.New(fault.Passing, fmt.Errorf("the bus refuses writes: a test write failed: %w", err),
+	return fault.New(fault.Retryable, fmt.Errorf("the bus refuses writes: a test write failed: %w", err),
 		"see the NATS server's log; if its disk is full, free space and then restart the server")
 }

@@ -132,7 +132,7 @@ func Serve[Request, Reply any](e *Endpoints, endpoint Endpoint, handle func(ctx 
 		var request Request
 		if len(body) > 0 {
 			if err := json.Unmarshal(body, &request); err != nil {
-				return nil, fault.Lastingf("", "the request is not what %s takes: %w", subject, err)
+				return nil, fault.Permanentf("", "the request is not what %s takes: %w", subject, err)
 			}
 		}
 		reply, err := handle(ctx, subject, request)
@@ -161,7 +161,7 @@ func (b *Bus) Request(ctx context.Context, service, subject string, request any)
 	reply, err := b.Exchange(ctx, subject, body)
 	switch {
 	case errors.Is(err, nats.ErrNoResponders), errors.Is(err, context.DeadlineExceeded):
-		return nil, fault.New(fault.Passing, fmt.Errorf("%w from %s", ErrNoAnswer, service), "start it with `lakemill up`, or by itself")
+		return nil, fault.New(fault.Retryable, fmt.Errorf("%w from %s", ErrNoAnswer, service), "start it with `lakemill up`, or by itself")
 	case err != nil:
 		return nil, Explain(fmt.Errorf("cannot ask %s: %w", service, err))
 	case reply.Header.Get(micro.ErrorHeader) != "":

@@ -31,7 +31,7 @@ func (b *Bus) EnsureStreams(ctx context.Context) error {
 	var major, minor int
 	version := b.Conn.ConnectedServerVersion()
 	if _, err := fmt.Sscanf(version, "%d.%d", &major, &minor); err == nil && major == 2 && minor < 10 {
-		return fault.Lastingf("use nats-server 2.10 or later", "nats-server %s is too old", version)
+		return fault.Permanentf("use nats-server 2.10 or later", "nats-server %s is too old", version)
 	}
 	ingest, err := b.ensureStream(ctx, ingestConfig(), b.limits, 0)
 	if err != nil {
@@ -159,12 +159,12 @@ func (b *Bus) checkIngestFits(ctx context.Context, limits Limits) error {
 		return err
 	}
 	if limits.Bytes > 0 && info.State.Bytes > uint64(limits.Bytes) {
-		return fault.Lastingf(fmt.Sprintf(wayOut, "--ingest-max-bytes"), "the stream %s holds %s, so a limit of %s would drop messages",
+		return fault.Permanentf(fmt.Sprintf(wayOut, "--ingest-max-bytes"), "the stream %s holds %s, so a limit of %s would drop messages",
 			events.IngestStream, humanize.IBytes(info.State.Bytes), humanize.IBytes(uint64(limits.Bytes)))
 	}
 	for subject, count := range info.State.Subjects {
 		if limits.PerSubject > 0 && count > uint64(limits.PerSubject) {
-			return fault.Lastingf(fmt.Sprintf(wayOut, "--ingest-max-per-subject"), "the stream %s holds %d messages on %s, so a limit of %d would drop some",
+			return fault.Permanentf(fmt.Sprintf(wayOut, "--ingest-max-per-subject"), "the stream %s holds %d messages on %s, so a limit of %d would drop some",
 				events.IngestStream, count, subject, limits.PerSubject)
 		}
 	}

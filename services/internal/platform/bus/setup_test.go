@@ -60,7 +60,7 @@ func TestAnIngestStreamThatCanLoseMessagesIsRefusedByName(t *testing.T) {
 			replaceIngest(t, b, edit)
 			err := b.EnsureStreams(t.Context())
 			require.ErrorContains(t, err, words)
-			require.Equal(t, fault.Lasting, fault.ClassOf(err))
+			require.Equal(t, fault.Permanent, fault.ClassOf(err))
 			require.Contains(t, fault.Hint(err), events.IngestStream)
 			require.ErrorContains(t, b.Check(t.Context()), words)
 		})

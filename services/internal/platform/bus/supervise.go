@@ -142,6 +142,6 @@ func (b *Bus) askEmbedded(ctx context.Context) error {
 	if err != nil {
 		return Explain(err)
 	}
-	return fault.New(fault.Passing, fmt.Errorf("the bus refuses writes: %s", reply.Data),
+	return fault.New(fault.Retryable, fmt.Errorf("the bus refuses writes: %s", reply.Data),
 		"free space on the disk that holds --data; the embedded server then recovers by itself")
 }

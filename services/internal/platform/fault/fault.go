@@ -12,10 +12,10 @@ import (
 type Class int
 
 const (
-	// Passing errors may go away by themselves. An error that nobody classed is one of these.
-	Passing Class = iota
-	// Lasting errors stay until someone changes something.
-	Lasting
+	// Retryable errors may go away by themselves. An error that nobody classed is one of these.
+	Retryable Class = iota
+	// Permanent errors stay until someone changes something.
+	Permanent
 	// Unknown means that a write may or may not have happened. Nothing it names may be deleted.
 	Unknown
 )
@@ -31,9 +31,9 @@ func (e *classed) Unwrap() error { return e.error }
 // New gives err a class, and a hint that says what to do.
 func New(class Class, err error, hint string) error { return &classed{err, class, hint} }
 
-// Lastingf makes a lasting error.
-func Lastingf(hint, format string, args ...any) error {
-	return New(Lasting, fmt.Errorf(format, args...), hint)
+// Permanentf makes a lasting error.
+func Permanentf(hint, format string, args ...any) error {
+	return New(Permanent, fmt.Errorf(format, args...), hint)
 }
 
 // ClassOf returns the outermost class in err's chain.
@@ -41,7 +41,7 @@ func ClassOf(err error) Class {
 	if c, ok := errors.AsType[*classed](err); ok {
 		return c.class
 	}
-	return Passing
+	return Retryable
 }
 
 // Hint returns the outermost hint in err's chain, or "".
@@ -95,7 +95,7 @@ func (p *Panic) Error() string { return fmt.Sprintf("panic: %v", p.Value) }
 func Guard(work func() error) (err error) {
 	defer func() {
 		if value := recover(); value != nil {
-			err = New(Lasting, &Panic{value, string(debug.Stack())}, "this is a bug in lakemill: report it with the stack from the log")
+			err = New(Permanent, &Panic{value, string(debug.Stack())}, "this is a bug in lakemill: report it with the stack from the log")
 		}
 	}()
 	return work()

@@ -13,13 +13,13 @@ import (
 )
 
 func TestAnErrorThatNobodyClassedIsPassing(t *testing.T) {
-	assert.Equal(t, fault.Passing, fault.ClassOf(io.EOF))
+	assert.Equal(t, fault.Retryable, fault.ClassOf(io.EOF))
 	assert.Equal(t, "EOF", fault.Describe(io.EOF))
 }
 
 func TestTheOutermostClassAndHintCountAndTheCauseStays(t *testing.T) {
-	inner := fault.Lastingf("inner hint", "read: %w", io.EOF)
-	assert.Equal(t, fault.Lasting, fault.ClassOf(inner))
+	inner := fault.Permanentf("inner hint", "read: %w", io.EOF)
+	assert.Equal(t, fault.Permanent, fault.ClassOf(inner))
 	err := fmt.Errorf("commit: %w", fault.New(fault.Unknown, inner, "outer hint"))
 	assert.Equal(t, fault.Unknown, fault.ClassOf(err))
 	assert.Equal(t, "commit: read: EOF; outer hint", fault.Describe(err))
@@ -34,7 +34,7 @@ func TestTheFirstStageStays(t *testing.T) {
 func TestGuardTurnsAPanicIntoALastingErrorWithItsStack(t *testing.T) {
 	assert.Equal(t, io.EOF, fault.Guard(func() error { return io.EOF }))
 	err := fault.Guard(func() error { panic("boom") })
-	assert.Equal(t, fault.Lasting, fault.ClassOf(err))
+	assert.Equal(t, fault.Permanent, fault.ClassOf(err))
 	recovered, ok := errors.AsType[*fault.Panic](err)
 	require.True(t, ok)
 	assert.Equal(t, "boom", recovered.Value)

@@ -72,7 +72,7 @@ func TestACreateIsSettledByReadingItBack(t *testing.T) {
 		"it lands, and a proxy's retry is denied":        {script: []answer{landedButDenied, denied}, created: true},
 		"it lands, and cannot be read back":              {script: []answer{landed, denied}, refusesReads: true, class: fault.Unknown},
 		"an earlier request may still land":              {script: []answer{maybeUnderWay, denied}, class: fault.Unknown},
-		"the only request is denied":                     {script: []answer{denied}, class: fault.Lasting},
+		"the only request is denied":                     {script: []answer{denied}, class: fault.Permanent},
 	} {
 		t.Run(name, func(t *testing.T) {
 			useS3(t, &scriptedS3{store: gofakes3.New(s3mem.New()).Server(), script: c.script, refusesReads: c.refusesReads})

@@ -77,7 +77,7 @@ func (d *Dir) ReadAt(_ context.Context, key string, p []byte, offset int64) erro
 }
 
 func tooShort(url string) error {
-	return fault.Lastingf("restore the file from a backup", "%s is %w", url, ErrTooShort)
+	return fault.Permanentf("restore the file from a backup", "%s is %w", url, ErrTooShort)
 }
 
 // Stat implements Reader.
@@ -232,11 +232,11 @@ func dirError(err error) error {
 	case errors.Is(err, fs.ErrNotExist):
 		return fmt.Errorf("%w: %w", ErrNotFound, err)
 	case errors.Is(err, fs.ErrPermission), errors.Is(err, syscall.EROFS):
-		return fault.New(fault.Lasting, err, "let this process read and write that folder")
+		return fault.New(fault.Permanent, err, "let this process read and write that folder")
 	case errors.Is(err, syscall.ENOTDIR), errors.Is(err, syscall.EISDIR):
-		return fault.New(fault.Lasting, err, "move away what is in the way at that path")
+		return fault.New(fault.Permanent, err, "move away what is in the way at that path")
 	case errors.Is(err, syscall.ENOSPC), errors.Is(err, syscall.EDQUOT):
-		return fault.New(fault.Passing, err, "free some space on the warehouse's disk")
+		return fault.New(fault.Retryable, err, "free some space on the warehouse's disk")
 	}
 	return err
 }

@@ -27,13 +27,13 @@ func DecodeRecord(data []byte, what string, content any) error {
 	var stored record[json.RawMessage]
 	err := json.Unmarshal(data, &stored)
 	if stored.FormatVersion > FormatVersion {
-		return fault.Lastingf("upgrade lakemill", "%s has format version %d, and this lakemill reads up to %d", what, stored.FormatVersion, FormatVersion)
+		return fault.Permanentf("upgrade lakemill", "%s has format version %d, and this lakemill reads up to %d", what, stored.FormatVersion, FormatVersion)
 	}
 	if err == nil {
 		err = json.Unmarshal(stored.Content, content)
 	}
 	if err != nil {
-		return fault.Lastingf("restore it from a backup", "%s is damaged: %w", what, err)
+		return fault.Permanentf("restore it from a backup", "%s is damaged: %w", what, err)
 	}
 	return nil
 }

@@ -169,7 +169,7 @@ func (s *S3) Create(ctx context.Context, key string, data []byte) (string, error
 	var requests atomic.Int32
 	counted := httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{GotConn: func(httptrace.GotConnInfo) { requests.Add(1) }})
 	tag, err := s.put(counted, key, Bytes(data), options)
-	if requests.Load() > 1 && fault.ClassOf(err) == fault.Lasting {
+	if requests.Load() > 1 && fault.ClassOf(err) == fault.Permanent {
 		// The refusal says nothing of the earlier requests, one of which may still be on its way.
 		return "", fault.New(fault.Unknown, err, fault.Hint(err))
 	}
@@ -211,23 +211,23 @@ func (s *S3) classify(verb, key string, err error) error {
 	case "InvalidRange":
 		return tooShort(s.URL(key))
 	case minio.NoSuchBucket:
-		return fault.New(fault.Lasting, err, "check the bucket's name in --warehouse")
+		return fault.New(fault.Permanent, err, "check the bucket's name in --warehouse")
 	case "InvalidAccessKeyId", "SignatureDoesNotMatch", "InvalidToken", "InvalidTokenId":
-		return fault.New(fault.Lasting, err, "set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY to keys that "+endpoint+" knows")
+		return fault.New(fault.Permanent, err, "set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY to keys that "+endpoint+" knows")
 	case "AuthorizationHeaderMalformed", "InvalidRegion", "PermanentRedirect":
-		return fault.New(fault.Lasting, err, "set AWS_REGION to the bucket's region")
+		return fault.New(fault.Permanent, err, "set AWS_REGION to the bucket's region")
 	case "ExpiredToken", "RequestTimeout", "RequestTimeTooSkewed", "IncompleteBody", "BadDigest":
-		return fault.New(fault.Passing, err, "check this machine's clock, keys and network")
+		return fault.New(fault.Retryable, err, "check this machine's clock, keys and network")
 	}
 	switch response.StatusCode {
 	case http.StatusInsufficientStorage:
-		return fault.New(fault.Passing, err, "free some space on the store's disk")
+		return fault.New(fault.Retryable, err, "free some space on the store's disk")
 	case http.StatusForbidden:
-		return fault.New(fault.Lasting, err, "let these keys list, read, write and delete under "+s.URL(""))
+		return fault.New(fault.Permanent, err, "let these keys list, read, write and delete under "+s.URL(""))
 	case http.StatusBadRequest, http.StatusMethodNotAllowed, http.StatusNotImplemented:
-		return fault.New(fault.Lasting, err, "check that "+endpoint+" (AWS_ENDPOINT_URL) is the store's S3 port")
+		return fault.New(fault.Permanent, err, "check that "+endpoint+" (AWS_ENDPOINT_URL) is the store's S3 port")
 	}
-	return fault.New(fault.Passing, err, "check that the store at "+endpoint+" (AWS_ENDPOINT_URL) is up")
+	return fault.New(fault.Retryable, err, "check that the store at "+endpoint+" (AWS_ENDPOINT_URL) is up")
 }
 
 // withoutPeriod lets S3's full sentences be followed by a hint on the same line.

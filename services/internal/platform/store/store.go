@@ -86,7 +86,7 @@ func Open(options Options) (Store, error) {
 }
 
 func badLocation(hint, format string, args ...any) error {
-	return fault.New(fault.Lasting, fmt.Errorf("%w: %s", ErrBadLocation, fmt.Sprintf(format, args...)), hint)
+	return fault.New(fault.Permanent, fmt.Errorf("%w: %s", ErrBadLocation, fmt.Sprintf(format, args...)), hint)
 }
 
 // Prepare makes a missing bucket. It refuses a warehouse of a later format version before it writes
@@ -142,7 +142,7 @@ func CreateOnce(ctx context.Context, s Store, key string, data []byte) (string, 
 			return object.Tag, nil
 		case readErr == nil:
 			return "", ErrExists
-		case errors.Is(readErr, ErrNotFound) && attempt == 1 && fault.ClassOf(err) == fault.Lasting:
+		case errors.Is(readErr, ErrNotFound) && attempt == 1 && fault.ClassOf(err) == fault.Permanent:
 			return "", err
 		case errors.Is(err, ErrExists):
 			// Whose object it is stays unknown, so the caller must not see ErrExists.
@@ -185,7 +185,7 @@ func (e *ReadError) Unwrap() error { return e.error }
 func checkKey(key string) error {
 	for part := range strings.SplitSeq(key, "/") {
 		if part == ".." || part == "." || strings.ContainsAny(part, "\\\x00") || strings.HasPrefix(key, "/") {
-			return fault.Lastingf("", "%q is not a path inside the warehouse", key)
+			return fault.Permanentf("", "%q is not a path inside the warehouse", key)
 		}
 	}
 	return nil

@@ -66,7 +66,7 @@ type Server struct {
 func Start(options Options, log *slog.Logger) (*Server, error) {
 	listener, err := net.Listen("tcp", net.JoinHostPort(options.Host, strconv.Itoa(options.Port)))
 	if err != nil {
-		return nil, fault.New(fault.Lasting, fmt.Errorf("cannot serve HTTP: %w", err), "choose another --http-port")
+		return nil, fault.New(fault.Permanent, fmt.Errorf("cannot serve HTTP: %w", err), "choose another --http-port")
 	}
 	address := *listener.Addr().(*net.TCPAddr)
 	if address.IP.IsUnspecified() {

@@ -53,10 +53,10 @@ type Change struct {
 	Epochs map[string]int64
 
 	Moves []Move
-	// Positions are all those that the batch was planned on.
-	Positions []Position
-	Shard     int
-	Source    *events.Source
+	// Checkpoints are all those that the batch was planned on.
+	Checkpoints []Checkpoint
+	Shard       int
+	Source      *events.Source
 	// Filters are those that the messages of Source were read with. They are nil for all of the table's ingest subjects.
 	Filters []string
 	// Rows counts the events that became rows, Rejected those in the write's reject file, and
@@ -83,7 +83,7 @@ type Change struct {
 
 // Move takes one position forward.
 type Move struct {
-	From, To Position
+	From, To Checkpoint
 	// Overlaps reports whether another filter can match a message that this position's does. If it is nil, any can.
 	Overlaps func(filter string) bool
 }
@@ -104,7 +104,7 @@ func stale(format string, args ...any) error {
 var ErrSingleWriter = errors.New("has a single writer")
 
 func singleWriter(table events.Table, from string) error {
-	return fault.Lastingf("set table."+string(table)+".hoodie.write.concurrency.mode=optimistic_concurrency_control",
+	return fault.Permanentf("set table."+string(table)+".hoodie.write.concurrency.mode=optimistic_concurrency_control",
 		"%s %w, so it takes no commit from %s", table, ErrSingleWriter, from)
 }
 
@@ -113,7 +113,7 @@ func singleWriter(table events.Table, from string) error {
 // version to checkFormerIDs, as it does an engine's.
 func Check(head *catalog.Table, state State, c *Change) error {
 	w := c.Write
-	if !w.policy.Optimistic && w.Owner != OwnerWriter && w.Owner != OwnerUpkeep {
+	if !w.policy.Optimistic && w.Owner != OwnerWriter && w.Owner != OwnerMaintenance {
 		return singleWriter(head.Name, w.Owner)
 	}
 	if w.tableID != "" && (!head.Exists() || head.UUID != w.tableID) {

@@ -22,7 +22,7 @@ import (
 )
 
 func moving(c *commit.Change, from, to uint64) *commit.Change {
-	c.Moves = []commit.Move{{From: commit.Position{Stream: "S", Filter: "f", Sequence: from}, To: commit.Position{Stream: "S", Filter: "f", Sequence: to}}}
+	c.Moves = []commit.Move{{From: commit.Checkpoint{Stream: "S", Filter: "f", Sequence: from}, To: commit.Checkpoint{Stream: "S", Filter: "f", Sequence: to}}}
 	return c
 }
 
@@ -118,7 +118,7 @@ func TestConcurrencyModes(t *testing.T) {
 	files := storetest.Dir(t)
 	writer, other := committest.Open(t, files), committest.Open(t, files)
 	writer.Append(0)
-	other.Owner = commit.OwnerUpkeep
+	other.Owner = commit.OwnerMaintenance
 	other.Append(1)
 	other.Owner = "writer1"
 	require.Contains(t, fault.Describe(other.Finish(other.Stage(99))), "hoodie.write.concurrency.mode")
@@ -178,7 +178,7 @@ func TestAnyFailureLeavesTheCommitWholeOrAbsent(t *testing.T) {
 			_, cleanErr := sound.CleanFailed(t.Context(), commit.OwnerWriter, sound.Policy, time.Now())
 			require.NoError(t, cleanErr)
 			state, _ := commit.StateOf(sound.Newest())
-			landed := state.Position("S", time.Time{}, "f").Sequence == 1
+			landed := state.Checkpoint("S", time.Time{}, "f").Sequence == 1
 			require.True(t, landed == (err == nil) || fault.ClassOf(err) == fault.Unknown, where)
 			require.Equal(t, map[bool][]int64{true: {1, 2, 3}, false: {1, 3}}[landed], sound.IDs(), where)
 			require.Len(t, dataFiles(t, files), len(sound.IDs()), where)

@@ -13,7 +13,7 @@ import (
 
 // Drop removes a table from the warehouse's catalog, and with purge deletes its files and rejects.
 // The stream positions stay, so that its events do not make the table again.
-func (c *Committer) Drop(ctx context.Context, own catalog.Warehouse, lock Lock, purge bool) error {
+func (c *Committer) Drop(ctx context.Context, own catalog.FileCatalog, lock Lock, purge bool) error {
 	head, err := catalog.Read(ctx, own, c.Table)
 	if err != nil {
 		return err
@@ -31,7 +31,7 @@ func (c *Committer) Drop(ctx context.Context, own catalog.Warehouse, lock Lock, 
 			return false, cmp.Or(err, stale("it was dropped and made again"))
 		}
 		next.Properties = map[string]string{catalog.DroppedProperty: "true"}
-		return true, State{Positions: state.Positions, Epochs: state.Epochs}.Store(next)
+		return true, State{Checkpoints: state.Checkpoints, Epochs: state.Epochs}.Store(next)
 	})
 	if err == nil {
 		err = own.Clear(ctx, dropped)
@@ -57,7 +57,7 @@ func (c *Committer) Drop(ctx context.Context, own catalog.Warehouse, lock Lock, 
 }
 
 func (c *Committer) belongings(ctx context.Context, head *catalog.Table) (all []store.Object, err error) {
-	for _, folder := range []string{catalog.Folder(c.Table), RejectFolder(c.Table), DeletedFolder(c.Table, head.UUID), head.ArchiveFolder()} {
+	for _, folder := range []string{catalog.Folder(c.Table), RejectFolder(c.Table), TombstoneFolder(c.Table, head.UUID), head.ArchiveFolder()} {
 		objects, err := c.Store.List(ctx, folder)
 		if err != nil {
 			return nil, err

@@ -177,6 +177,6 @@ func TestARetypeThatAnOutsideCatalogRolledBackIsNotReadAsNull(t *testing.T) {
 
 	err := scan.Files(t.Context(), table.Newest(), table.Files(), textPrices, func([]byte) error { return nil })
 	require.ErrorContains(t, err, "price")
-	require.Equal(t, fault.Lasting, fault.ClassOf(err))
+	require.Equal(t, fault.Permanent, fault.ClassOf(err))
 	require.Equal(t, []int64{1}, table.IDs(), "the other columns still read")
 }

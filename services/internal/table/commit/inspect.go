@@ -37,7 +37,7 @@ func inspect(ctx context.Context, before *catalog.Table, snapshot *catalog.Snaps
 	if err == nil {
 		err = countChange(ctx, before, snapshot, change)
 	}
-	if errors.Is(err, store.ErrNotFound) || fault.ClassOf(err) == fault.Lasting && !errors.Is(err, ErrInvalid) {
+	if errors.Is(err, store.ErrNotFound) || fault.ClassOf(err) == fault.Permanent && !errors.Is(err, ErrInvalid) {
 		return Invalid("%v", err)
 	}
 	return err

@@ -25,14 +25,14 @@ type Keyed struct {
 	Global *partition.Spec
 }
 
-// DeletedFolder is where the deleted keys of a table lie.
-func DeletedFolder(table events.Table, tableID string) string {
+// TombstoneFolder is where the deleted keys of a table lie.
+func TombstoneFolder(table events.Table, tableID string) string {
 	return "_lakemill/deleted/" + catalog.Folder(table) + tableID + "/"
 }
 
 // DeletedKey names the write's file of deleted keys.
 func (w *Write) DeletedKey(suffix string) string {
-	return DeletedFolder(w.table, w.uuid) + w.name() + suffix
+	return TombstoneFolder(w.table, w.uuid) + w.name() + suffix
 }
 
 // Rows counts a snapshot's rows. That is exact unless an engine's delete files are part of it.

@@ -27,7 +27,7 @@ var ErrInvalid = errors.New("the commit is not valid")
 
 // Invalid makes such an error.
 func Invalid(format string, args ...any) error {
-	return fault.New(fault.Lasting, fmt.Errorf("%w: %s", ErrInvalid, fmt.Sprintf(format, args...)), "")
+	return fault.New(fault.Permanent, fmt.Errorf("%w: %s", ErrInvalid, fmt.Sprintf(format, args...)), "")
 }
 
 // maxProposals bounds the proposals that wait for one table. Each holds one of the gateway's request slots, so

@@ -14,8 +14,8 @@ const StateProperty = "lakemill.state"
 
 // State is what lakemill keeps in a table's metadata, and so changes atomically with it.
 type State struct {
-	// Positions change only together with a new snapshot.
-	Positions []Position `json:"positions"`
+	// Checkpoints change only together with a new snapshot.
+	Checkpoints []Checkpoint `json:"positions"`
 	// Epochs fence writes, by owner. A write can commit only under its owner's current epoch.
 	Epochs map[string]int64 `json:"epochs,omitempty"`
 	// Announced is a sequence number up to which every commit is known to have been announced.
@@ -32,9 +32,9 @@ type State struct {
 	FullSequence int64 `json:"fullSequence,omitempty"`
 }
 
-// Position says that every message of a stream that matches a filter, up to a sequence, is in the
+// Checkpoint says that every message of a stream that matches a filter, up to a sequence, is in the
 // table or its rejects.
-type Position struct {
+type Checkpoint struct {
 	Stream string `json:"stream"`
 	// Created and Time, which is that of the message at Sequence, tell whether a stream of this name
 	// is still the one that was read.
@@ -44,7 +44,7 @@ type Position struct {
 	Time     time.Time `json:"time"`
 }
 
-func (p Position) equal(other Position) bool {
+func (p Checkpoint) equal(other Checkpoint) bool {
 	return p.Stream == other.Stream && p.Filter == other.Filter && p.Sequence == other.Sequence &&
 		p.Created.Equal(other.Created) && p.Time.Equal(other.Time)
 }
@@ -83,16 +83,16 @@ func (s State) Store(metadata *catalog.Metadata) error {
 	return err
 }
 
-// Position returns the position for a filter on one life of a stream. If there is none, its Sequence is 0.
-func (s State) Position(stream string, created time.Time, filter string) Position {
-	none := Position{Stream: stream, Created: created, Filter: filter}
-	if at := slices.IndexFunc(s.Positions, none.samePlace); at >= 0 {
-		return s.Positions[at]
+// Checkpoint returns the position for a filter on one life of a stream. If there is none, its Sequence is 0.
+func (s State) Checkpoint(stream string, created time.Time, filter string) Checkpoint {
+	none := Checkpoint{Stream: stream, Created: created, Filter: filter}
+	if at := slices.IndexFunc(s.Checkpoints, none.samePlace); at >= 0 {
+		return s.Checkpoints[at]
 	}
 	return none
 }
 
-func (p Position) samePlace(other Position) bool {
+func (p Checkpoint) samePlace(other Checkpoint) bool {
 	return p.Stream == other.Stream && p.Filter == other.Filter && p.Created.Equal(other.Created)
 }
 
@@ -100,19 +100,19 @@ func (p Position) samePlace(other Position) bool {
 // lives, since one of them may be the stream of a second job that shares the warehouse.
 func (s State) Moved(moves []Move) State {
 	const otherLives = 4
-	s.Positions = slices.Clone(s.Positions)
+	s.Checkpoints = slices.Clone(s.Checkpoints)
 	for _, move := range moves {
-		s.Positions = slices.DeleteFunc(s.Positions, move.To.samePlace)
+		s.Checkpoints = slices.DeleteFunc(s.Checkpoints, move.To.samePlace)
 		var lives []int
-		for i, p := range s.Positions {
+		for i, p := range s.Checkpoints {
 			if p.Stream == move.To.Stream && p.Filter == move.To.Filter {
 				lives = append(lives, i)
 			}
 		}
 		if len(lives) > otherLives {
-			s.Positions = slices.Delete(s.Positions, lives[0], lives[0]+1)
+			s.Checkpoints = slices.Delete(s.Checkpoints, lives[0], lives[0]+1)
 		}
-		s.Positions = append(s.Positions, move.To)
+		s.Checkpoints = append(s.Checkpoints, move.To)
 	}
 	return s
 }

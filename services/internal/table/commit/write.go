@@ -22,8 +22,8 @@ import (
 
 // The owners of writes.
 const (
-	OwnerWriter = "writer0"
-	OwnerUpkeep = "upkeep"
+	OwnerWriter      = "writer0"
+	OwnerMaintenance = "upkeep"
 )
 
 // OwnerOfShard is the owner of a shard's writes. That of shard 0 is OwnerWriter.
@@ -195,7 +195,7 @@ func (w *Write) Withdraw(ctx context.Context, keys []string) error {
 // deleteFiles deletes the marker last.
 func (w *Write) deleteFiles(ctx context.Context) error {
 	folder := catalog.Folder(w.table)
-	for _, prefix := range []string{folder + "data/", folder + "metadata/", RejectFolder(w.table), DeletedFolder(w.table, w.uuid), markerFolder(w.table)} {
+	for _, prefix := range []string{folder + "data/", folder + "metadata/", RejectFolder(w.table), TombstoneFolder(w.table, w.uuid), markerFolder(w.table)} {
 		objects, err := w.store.List(ctx, prefix+w.name())
 		if err != nil {
 			return err

@@ -21,7 +21,7 @@ func scratchError(err error) error {
 	if err == nil {
 		return nil
 	}
-	return fault.New(fault.Passing, err, "point --data at a folder that can be written and has room")
+	return fault.New(fault.Retryable, err, "point --data at a folder that can be written and has room")
 }
 
 func newSpool(folder string) (*spool, error) {

@@ -43,7 +43,7 @@ func (d *Deletes) matcherOf(deletes catalog.File) (matcher, error) {
 	for _, id := range deletes.EqualityFieldIDs() {
 		path := all.FindID(id)
 		if path == nil {
-			return m, fault.Lastingf("read the table with an engine that can", "%s deletes by the column with id %d, which the table no longer has", deletes.FilePath(), id)
+			return m, fault.Permanentf("read the table with an engine that can", "%s deletes by the column with id %d, which the table no longer has", deletes.FilePath(), id)
 		}
 		m.columns = append(m.columns, path)
 	}

@@ -54,7 +54,7 @@ func formerIDError(file catalog.File, f commit.FormerID) error {
 	if f.Widened {
 		hint = "`lakemill optimize --full` writes its values again"
 	}
-	cause := fault.Lastingf(hint, "%s is from before %s changed its type, so engines read that column of it as null",
+	cause := fault.Permanentf(hint, "%s is from before %s changed its type, so engines read that column of it as null",
 		file.FilePath(), f.Column.Name())
 	return &DamageError{file.FilePath(), cause}
 }

@@ -64,7 +64,7 @@ func asDamage(file catalog.File, err error) error {
 	case err == nil:
 		return nil
 	case errors.Is(err, store.ErrNotFound):
-		return &DamageError{path, fault.Lastingf("restore the file from a backup", "%s is missing: %w", path, store.ErrNotFound)}
+		return &DamageError{path, fault.Permanentf("restore the file from a backup", "%s is missing: %w", path, store.ErrNotFound)}
 	case fromStore && !errors.Is(err, store.ErrTooShort):
 		return err
 	}

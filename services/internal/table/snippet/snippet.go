@@ -33,8 +33,8 @@ var templates = sync.OnceValue(func() *template.Template {
 	}).Parse(engines))
 })
 
-// Recipe is how one engine queries one table.
-type Recipe struct {
+// Snippet is how one engine queries one table.
+type Snippet struct {
 	Engine string `json:"engine"`
 	Text   string `json:"text"`
 	// Warnings tell of files in the table that the engine cannot read.
@@ -42,10 +42,10 @@ type Recipe struct {
 }
 
 // For writes the recipe of one of Engines. files are the table's live ones.
-func For(engine string, place Place, table *catalog.Table, files partitionstats.Totals) (Recipe, error) {
+func For(engine string, place Place, table *catalog.Table, files partitionstats.Totals) (Snippet, error) {
 	endpoint, err := url.Parse(place.Endpoint)
 	if err != nil {
-		return Recipe{}, err
+		return Snippet{}, err
 	}
 	_, path, _ := strings.Cut(table.Location, "://")
 	var text strings.Builder
@@ -57,7 +57,7 @@ func For(engine string, place Place, table *catalog.Table, files partitionstats.
 		Path, Host string
 		SSL, AWS   bool
 	}{place, table.Name.Namespace(), table.Name.Name(), path, endpoint.Host, endpoint.Scheme == "https", place.Endpoint == store.AWSEndpoint})
-	return Recipe{engine, strings.TrimSpace(text.String()), warnings(engine, place, table, files)}, err
+	return Snippet{engine, strings.TrimSpace(text.String()), warnings(engine, place, table, files)}, err
 }
 
 func warnings(engine string, place Place, table *catalog.Table, files partitionstats.Totals) []string {

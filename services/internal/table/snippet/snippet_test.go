@@ -13,7 +13,7 @@ import (
 
 var place = snippet.Place{Catalog: "http://127.0.0.1:8181", Endpoint: "http://127.0.0.1:9000", Region: "local"}
 
-func recipeFor(t *testing.T, engine string, files partitionstats.Partition) snippet.Recipe {
+func recipeFor(t *testing.T, engine string, files partitionstats.Partition) snippet.Snippet {
 	table := catalog.NewTable(nil, catalog.Identity{Name: "shop.orders"}, catalog.NewMetadata("s3://lake/shop/orders"))
 	written, err := snippet.For(engine, place, table, partitionstats.Totals{"": &files})
 	require.NoError(t, err)

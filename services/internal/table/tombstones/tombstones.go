@@ -81,7 +81,7 @@ func Put(ctx context.Context, files store.Store, write *commit.Write, stub *sche
 // Read calls each with the keys of a file, as rows of any selection of the table's columns. A row is
 // valid only during its call.
 func Read(ctx context.Context, table *catalog.Table, file File, columns *schema.Field, each func(Key) error) error {
-	key := commit.DeletedFolder(table.Name, table.UUID) + file.Name
+	key := commit.TombstoneFolder(table.Name, table.UUID) + file.Name
 	data, _, err := table.Files().Get(ctx, key)
 	if err != nil {
 		return err
@@ -106,7 +106,7 @@ func Of(snapshot *catalog.Snapshot) (File, bool) {
 // InForce returns the files, written after a time, whose deletes hold in head's current snapshot, oldest
 // first. Those of a commit that failed, was rolled back or came before a truncate do not.
 func InForce(ctx context.Context, c *commit.Committer, head *catalog.Table, since time.Time) ([]File, error) {
-	objects, err := c.Store.List(ctx, commit.DeletedFolder(head.Name, head.UUID))
+	objects, err := c.Store.List(ctx, commit.TombstoneFolder(head.Name, head.UUID))
 	if err != nil {
 		return nil, err
 	}
@@ -145,7 +145,7 @@ func InForce(ctx context.Context, c *commit.Committer, head *catalog.Table, sinc
 
 // Expire deletes the files that are older than keep, also those of earlier tables of the name.
 func Expire(ctx context.Context, files store.Store, head *catalog.Table, keep time.Duration) error {
-	own := commit.DeletedFolder(head.Name, head.UUID)
+	own := commit.TombstoneFolder(head.Name, head.UUID)
 	objects, err := files.List(ctx, strings.TrimSuffix(own, head.UUID+"/"))
 	for _, object := range objects {
 		// A commit that the table does not have yet may still need its file.

@@ -153,7 +153,7 @@ func (s *Store) use(work func(*pebble.DB) error) (err error) {
 		s.damaged.Store(true)
 	}
 	if err != nil {
-		return fault.New(fault.Passing, fmt.Errorf("cannot use the key index: %w", err), "point --data at a folder that can be written and has room")
+		return fault.New(fault.Retryable, fmt.Errorf("cannot use the key index: %w", err), "point --data at a folder that can be written and has room")
 	}
 	return nil
 }

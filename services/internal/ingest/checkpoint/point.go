@@ -9,18 +9,18 @@ import (
 	"github.com/lakemill/lakemill/services/internal/platform/bus"
 )
 
-// Mark is a point on a stream: a sequence, and a time by which the message with that sequence was stored.
+// Point is a point on a stream: a sequence, and a time by which the message with that sequence was stored.
 //
 // A stream that loses its tail gives the lost sequences to new messages. So a mark stands for the messages
 // that are at or before both its sequence and its time, and never for a sequence alone.
-type Mark struct {
+type Point struct {
 	Sequence uint64    `json:"sequence"`
 	Time     time.Time `json:"time"`
 }
 
 // End is the mark of all that a stream has stored.
-func End(info *jetstream.StreamInfo) Mark {
-	end := Mark{Sequence: info.State.LastSeq, Time: info.TimeStamp}
+func End(info *jetstream.StreamInfo) Point {
+	end := Point{Sequence: info.State.LastSeq, Time: info.TimeStamp}
 	// In a cluster the last message can be stamped by another server's clock.
 	if info.State.LastTime.After(end.Time) {
 		end.Time = info.State.LastTime
@@ -30,7 +30,7 @@ func End(info *jetstream.StreamInfo) Mark {
 
 // locate returns the sequence up to which the mark stands for the messages that match a filter. That is the
 // mark's own, unless tailLost: then the stream has lost messages that it had when the mark was made.
-func (m Mark) locate(
+func (m Point) locate(
 	ctx context.Context, stream bus.Stream, state jetstream.StreamState, filter string,
 ) (through uint64, tailLost bool, err error) {
 	if m.Sequence > state.LastSeq {
@@ -66,7 +66,7 @@ func (m Mark) locate(
 }
 
 // Holds reports whether the stream has kept its tail up to the mark.
-func (m Mark) Holds(ctx context.Context, stream bus.Stream, state jetstream.StreamState) (bool, error) {
+func (m Point) Holds(ctx context.Context, stream bus.Stream, state jetstream.StreamState) (bool, error) {
 	if m.Sequence > state.LastSeq {
 		return false, nil
 	}
@@ -74,23 +74,23 @@ func (m Mark) Holds(ctx context.Context, stream bus.Stream, state jetstream.Stre
 	return err == nil && !tailLost, err
 }
 
-// Anchor is a mark on one life of a stream. A stream that is deleted and made again has a new life.
-type Anchor struct {
+// StreamIdentity is a mark on one life of a stream. A stream that is deleted and made again has a new life.
+type StreamIdentity struct {
 	Created time.Time `json:"created"`
-	Mark    Mark      `json:"mark"`
+	Point   Point     `json:"mark"`
 }
 
 // Holds reports whether the stream was neither made again nor lost its tail up to the mark.
-func (a Anchor) Holds(ctx context.Context, stream bus.Stream) (bool, error) {
+func (a StreamIdentity) Holds(ctx context.Context, stream bus.Stream) (bool, error) {
 	info, err := stream.Info(ctx)
 	if err != nil || !info.Created.Equal(a.Created) {
 		return false, err
 	}
-	return a.Mark.Holds(ctx, stream, info.State)
+	return a.Point.Holds(ctx, stream, info.State)
 }
 
 // OnCopy reports whether a stream with another creation time is a restored copy of the anchor's.
-func (a Anchor) OnCopy(ctx context.Context, stream bus.Stream, info *jetstream.StreamInfo) (bool, error) {
+func (a StreamIdentity) OnCopy(ctx context.Context, stream bus.Stream, info *jetstream.StreamInfo) (bool, error) {
 	_, changed, err := a.locate(ctx, stream, info, ">")
 	return changed != replaced, err
 }
@@ -108,24 +108,24 @@ const (
 const clockSkew = 10 * time.Second
 
 // locate returns the sequence of today's stream up to which the anchor stands for the messages that match a filter.
-func (a Anchor) locate(ctx context.Context, stream bus.Stream, info *jetstream.StreamInfo, filter string) (uint64, change, error) {
-	if a.Mark.Sequence == 0 {
+func (a StreamIdentity) locate(ctx context.Context, stream bus.Stream, info *jetstream.StreamInfo, filter string) (uint64, change, error) {
+	if a.Point.Sequence == 0 {
 		return 0, unchanged, nil
 	}
 	if a.Created.Equal(info.Created) {
-		through, tailLost, err := a.Mark.locate(ctx, stream, info.State, filter)
+		through, tailLost, err := a.Point.locate(ctx, stream, info.State, filter)
 		if tailLost {
 			return through, lostTail, err
 		}
 		return through, unchanged, err
 	}
 	// A stream that was restored or copied has a new creation time, but its messages keep theirs.
-	same, err := stream.At(ctx, a.Mark.Sequence)
-	if err != nil || same.Time.Equal(a.Mark.Time) {
-		return a.Mark.Sequence, unchanged, err
+	same, err := stream.At(ctx, a.Point.Sequence)
+	if err != nil || same.Time.Equal(a.Point.Time) {
+		return a.Point.Sequence, unchanged, err
 	}
 	if info.State.Msgs > 0 && info.State.FirstTime.Before(info.Created.Add(-clockSkew)) {
-		through, err := stream.Before(ctx, info.State, a.Mark.Time)
+		through, err := stream.Before(ctx, info.State, a.Point.Time)
 		return through, unchanged, err
 	}
 	return 0, replaced, nil

@@ -13,9 +13,9 @@ import (
 	"github.com/lakemill/lakemill/services/internal/platform/fault"
 )
 
-// Mounted is a warehouse whose tables lie wherever an outside catalog says. A key that starts with a
+// LocationResolver is a warehouse whose tables lie wherever an outside catalog says. A key that starts with a
 // table's folder leads to its location, and lakemill's own records stay in the warehouse.
-type Mounted struct {
+type LocationResolver struct {
 	warehouse Store
 	iam       bool
 	// find is asked to Mount a folder that has no known location.
@@ -39,14 +39,14 @@ func (m mount) outer(object Object) Object {
 	return object
 }
 
-// NewMounted returns a store with no table mounted yet.
-func NewMounted(warehouse Store, iam bool, find func(ctx context.Context, folder string) error) *Mounted {
-	return &Mounted{warehouse: warehouse, iam: iam, find: find, mounts: map[string]mount{}, buckets: map[string]Store{}}
+// NewLocationResolver returns a store with no table mounted yet.
+func NewLocationResolver(warehouse Store, iam bool, find func(ctx context.Context, folder string) error) *LocationResolver {
+	return &LocationResolver{warehouse: warehouse, iam: iam, find: find, mounts: map[string]mount{}, buckets: map[string]Store{}}
 }
 
 // Mount makes a table's folder lead to a location. One on the local disk goes only with a warehouse
 // that is there too, since replicas could not share it.
-func (m *Mounted) Mount(folder, location string) (err error) {
+func (m *LocationResolver) Mount(folder, location string) (err error) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	scheme, rest, _ := strings.Cut(location, ":")
@@ -56,10 +56,10 @@ func (m *Mounted) Mount(folder, location string) (err error) {
 		root, prefix, _ = strings.Cut(prefix, "/")
 		root = "s3://" + root
 	} else if scheme != "file" || !local {
-		return fault.Lastingf("have the catalog keep its tables on S3", "lakemill cannot write to the location %s", location)
+		return fault.Permanentf("have the catalog keep its tables on S3", "lakemill cannot write to the location %s", location)
 	}
 	if prefix == "" || checkKey(prefix) != nil {
-		return fault.Lastingf("give the table a folder of its own", "lakemill cannot write to the location %s", location)
+		return fault.Permanentf("give the table a folder of its own", "lakemill cannot write to the location %s", location)
 	}
 	if m.buckets[root] == nil {
 		bucket, err := Open(Options{Location: root, IAM: m.iam})
@@ -73,7 +73,7 @@ func (m *Mounted) Mount(folder, location string) (err error) {
 }
 
 // known returns the mount of a key, or one with no root if the key's table has none.
-func (m *Mounted) known(key string) mount {
+func (m *LocationResolver) known(key string) mount {
 	parts := strings.SplitN(key, "/", 3)
 	if len(parts) < 3 || parts[0] == events.ReservedNamespace {
 		return mount{root: m.warehouse}
@@ -87,7 +87,7 @@ func (m *Mounted) known(key string) mount {
 
 // on does work where a key leads. Another process may have made the table again elsewhere, so a file
 // that is not found makes it ask the catalog.
-func (m *Mounted) on(ctx context.Context, key string, work func(mount) error) error {
+func (m *LocationResolver) on(ctx context.Context, key string, work func(mount) error) error {
 	before, err := m.known(key), fmt.Errorf("%w: %s", ErrNotFound, key)
 	if before.root != nil {
 		if err = work(before); !errors.Is(err, ErrNotFound) || before.folder == "" {
@@ -104,7 +104,7 @@ func (m *Mounted) on(ctx context.Context, key string, work func(mount) error) er
 }
 
 // Get implements Reader.
-func (m *Mounted) Get(ctx context.Context, key string) (data []byte, object Object, err error) {
+func (m *LocationResolver) Get(ctx context.Context, key string) (data []byte, object Object, err error) {
 	err = m.on(ctx, key, func(at mount) (err error) {
 		data, object, err = at.root.Get(ctx, at.inner(key))
 		object = at.outer(object)
@@ -114,12 +114,12 @@ func (m *Mounted) Get(ctx context.Context, key string) (data []byte, object Obje
 }
 
 // ReadAt implements Reader.
-func (m *Mounted) ReadAt(ctx context.Context, key string, p []byte, offset int64) error {
+func (m *LocationResolver) ReadAt(ctx context.Context, key string, p []byte, offset int64) error {
 	return m.on(ctx, key, func(at mount) error { return at.root.ReadAt(ctx, at.inner(key), p, offset) })
 }
 
 // Stat implements Reader.
-func (m *Mounted) Stat(ctx context.Context, key string) (object Object, err error) {
+func (m *LocationResolver) Stat(ctx context.Context, key string) (object Object, err error) {
 	err = m.on(ctx, key, func(at mount) (err error) {
 		object, err = at.root.Stat(ctx, at.inner(key))
 		object = at.outer(object)
@@ -129,7 +129,7 @@ func (m *Mounted) Stat(ctx context.Context, key string) (object Object, err erro
 }
 
 // List implements Reader.
-func (m *Mounted) List(ctx context.Context, prefix string) (objects []Object, err error) {
+func (m *LocationResolver) List(ctx context.Context, prefix string) (objects []Object, err error) {
 	err = m.on(ctx, prefix, func(at mount) (err error) {
 		objects, err = at.root.List(ctx, at.inner(prefix))
 		for i := range objects {
@@ -141,7 +141,7 @@ func (m *Mounted) List(ctx context.Context, prefix string) (objects []Object, er
 }
 
 // Folders implements Reader.
-func (m *Mounted) Folders(ctx context.Context, folder string) (names []string, err error) {
+func (m *LocationResolver) Folders(ctx context.Context, folder string) (names []string, err error) {
 	err = m.on(ctx, folder, func(at mount) (err error) {
 		names, err = at.root.Folders(ctx, at.inner(folder))
 		return err
@@ -157,7 +157,7 @@ func unlessNotFound(err error) error {
 }
 
 // URL implements Reader.
-func (m *Mounted) URL(key string) string {
+func (m *LocationResolver) URL(key string) string {
 	if at := m.known(key); at.location != "" {
 		return strings.TrimSuffix(at.location+"/"+strings.TrimPrefix(key, at.folder), "/")
 	}
@@ -165,12 +165,12 @@ func (m *Mounted) URL(key string) string {
 }
 
 // Put implements Store.
-func (m *Mounted) Put(ctx context.Context, key string, body *io.SectionReader) error {
+func (m *LocationResolver) Put(ctx context.Context, key string, body *io.SectionReader) error {
 	return m.on(ctx, key, func(at mount) error { return at.root.Put(ctx, at.inner(key), body) })
 }
 
 // Create implements Store.
-func (m *Mounted) Create(ctx context.Context, key string, data []byte) (tag string, err error) {
+func (m *LocationResolver) Create(ctx context.Context, key string, data []byte) (tag string, err error) {
 	err = m.on(ctx, key, func(at mount) (err error) {
 		tag, err = at.root.Create(ctx, at.inner(key), data)
 		return err
@@ -179,13 +179,13 @@ func (m *Mounted) Create(ctx context.Context, key string, data []byte) (tag stri
 }
 
 // Delete implements Store.
-func (m *Mounted) Delete(ctx context.Context, key string) error {
+func (m *LocationResolver) Delete(ctx context.Context, key string) error {
 	return unlessNotFound(m.on(ctx, key, func(at mount) error { return at.root.Delete(ctx, at.inner(key)) }))
 }
 
 // Presign gives a URL by which anyone can read an object for a while, or "" if it is not on S3.
 func Presign(ctx context.Context, files Reader, key string, lasts time.Duration) (string, error) {
-	if m, ok := files.(*Mounted); ok {
+	if m, ok := files.(*LocationResolver); ok {
 		at := m.known(key)
 		files, key = at.root, at.inner(key)
 	}

@@ -32,15 +32,15 @@ const maxFiltersText = 1024
 func checkPositions(state State, c *Change) error {
 	for _, move := range c.Moves {
 		from := move.From
-		if stored := state.Position(from.Stream, from.Created, from.Filter); !stored.equal(from) {
+		if stored := state.Checkpoint(from.Stream, from.Created, from.Filter); !stored.equal(from) {
 			return stale("the position of %s is %d, and this batch follows %d", stored.Filter, stored.Sequence, from.Sequence)
 		}
-		for _, stored := range state.Positions {
+		for _, stored := range state.Checkpoints {
 			if stored.Stream != from.Stream || !stored.Created.Equal(from.Created) || stored.Filter == from.Filter {
 				continue
 			}
 			overlaps := move.Overlaps == nil || move.Overlaps(stored.Filter)
-			if overlaps && !slices.ContainsFunc(c.Positions, stored.equal) {
+			if overlaps && !slices.ContainsFunc(c.Checkpoints, stored.equal) {
 				return stale("the position of %s has moved over messages of this batch", stored.Filter)
 			}
 		}

@@ -29,21 +29,21 @@ type Message struct {
 	LastHole uint64
 }
 
-// Mark identifies the message.
-func (m Message) Mark() checkpoint.Mark {
-	return checkpoint.Mark{Sequence: m.Sequence, Time: time.Unix(0, m.Nanos)}
+// Point identifies the message.
+func (m Message) Point() checkpoint.Point {
+	return checkpoint.Point{Sequence: m.Sequence, Time: time.Unix(0, m.Nanos)}
 }
 
 // Before is the mark of all that the stream stored before the message.
-func (m Message) Before() checkpoint.Mark {
-	return checkpoint.Mark{Sequence: m.Sequence - 1, Time: time.Unix(0, m.Nanos-1)}
+func (m Message) Before() checkpoint.Point {
+	return checkpoint.Point{Sequence: m.Sequence - 1, Time: time.Unix(0, m.Nanos-1)}
 }
 
 // cost is about what the message takes in memory.
 func (m Message) cost() int64 { return int64(m.Size()) + 200 }
 
-// Tap is where one table's messages from one stream arrive: each once, in order, with none missing.
-type Tap struct {
+// Subscription is where one table's messages from one stream arrive: each once, in order, with none missing.
+type Subscription struct {
 	// Ready is raised when there is something to Take.
 	Ready notify.Signal
 
@@ -59,14 +59,14 @@ type Tap struct {
 	err    error
 	closed bool
 	// scanned is the mark up to which every message of a user's stream has been queued, and none was dropped unread.
-	scanned checkpoint.Mark
+	scanned checkpoint.Point
 
 	// The rest belongs to the feed that the tap is in.
 
 	// cursor is the sequence up to which every message has been queued, and anchor a message at or
 	// before it that tells whether the stream is still the same.
 	cursor uint64
-	anchor checkpoint.Mark
+	anchor checkpoint.Point
 	// lastHole is Message.LastHole at the cursor.
 	lastHole uint64
 	staged   []Message
@@ -74,16 +74,16 @@ type Tap struct {
 	heldUp time.Duration
 }
 
-func newTap(table events.Table, start *checkpoint.Start, budget *Budget) *Tap {
-	return &Tap{
+func newTap(table events.Table, start *checkpoint.Start, budget *Budget) *Subscription {
+	return &Subscription{
 		Ready: notify.NewSignal(), room: notify.NewSignal(), table: table, start: start, budget: budget,
-		cursor: start.Unread(), anchor: start.Anchor().Mark, scanned: checkpoint.Mark{Sequence: start.After, Time: start.Since},
+		cursor: start.Unread(), anchor: start.StreamIdentity().Point, scanned: checkpoint.Point{Sequence: start.After, Time: start.Since},
 	}
 }
 
 // Take returns the waiting messages, with their cost, which the caller gives back to the budget. spent
 // is a slice to use again. After an error, which comes with the last messages, no more will come.
-func (t *Tap) Take(spent []Message) (messages []Message, cost int64, err error) {
+func (t *Subscription) Take(spent []Message) (messages []Message, cost int64, err error) {
 	clear(spent)
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -94,7 +94,7 @@ func (t *Tap) Take(spent []Message) (messages []Message, cost int64, err error) 
 }
 
 // Close drops what is waiting, and takes the tap out of its feed.
-func (t *Tap) Close() {
+func (t *Subscription) Close() {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.budget.Add(-t.bytes)
@@ -102,7 +102,7 @@ func (t *Tap) Close() {
 	t.room.Raise()
 }
 
-func (t *Tap) setScanned(mark checkpoint.Mark) {
+func (t *Subscription) setScanned(mark checkpoint.Point) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if t.err == nil && mark.Sequence >= t.scanned.Sequence {
@@ -110,14 +110,14 @@ func (t *Tap) setScanned(mark checkpoint.Mark) {
 	}
 }
 
-func (t *Tap) scannedMark() checkpoint.Mark {
+func (t *Subscription) scannedMark() checkpoint.Point {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	return t.scanned
 }
 
 // Scanned is a mark on a user's stream up to which every message has been taken.
-func (t *Tap) Scanned() checkpoint.Mark {
+func (t *Subscription) Scanned() checkpoint.Point {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if len(t.queue) > 0 {
@@ -126,7 +126,7 @@ func (t *Tap) Scanned() checkpoint.Mark {
 	return t.scanned
 }
 
-func (t *Tap) fail(err error) {
+func (t *Subscription) fail(err error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if t.err == nil {
@@ -136,14 +136,14 @@ func (t *Tap) fail(err error) {
 }
 
 // state reports whether the tap has ended, and whether its queue is full.
-func (t *Tap) state() (ended, full bool) {
+func (t *Subscription) state() (ended, full bool) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	return t.closed || t.err != nil, t.bytes >= queueBytes
 }
 
 // deliver queues what the feed has staged.
-func (t *Tap) deliver() {
+func (t *Subscription) deliver() {
 	var cost int64
 	for _, m := range t.staged {
 		cost += m.cost()

@@ -11,27 +11,27 @@ import (
 	"github.com/lakemill/lakemill/services/internal/platform/store"
 )
 
-// Warehouse is the catalog that needs nothing but the store. To commit is to create
+// FileCatalog is the catalog that needs nothing but the store. To commit is to create
 // metadata/v<N+1>.metadata.json on condition that it does not exist.
 //
 // Old versions are deleted oldest first, and never the last two. So a writer that slept can create
 // a version whose number was used before, on a line that nobody reads. While v<N> is unchanged,
 // v<N+1> cannot have been deleted; every step here that trusts a number checks that afterwards.
-type Warehouse struct {
-	Shelf
+type FileCatalog struct {
+	FileReader
 	store store.Store
 }
 
-// NewWarehouse returns the catalog of a store.
-func NewWarehouse(files store.Store) Warehouse { return Warehouse{Shelf{files}, files} }
+// NewFileCatalog returns the catalog of a store.
+func NewFileCatalog(files store.Store) FileCatalog { return FileCatalog{FileReader{files}, files} }
 
 // Prepare implements Catalog. A table's place follows from its name, so its first commit creates it.
-func (w Warehouse) Prepare(_ context.Context, head *Table, _ *Metadata) (*Table, error) {
+func (w FileCatalog) Prepare(_ context.Context, head *Table, _ *Metadata) (*Table, error) {
 	return head, nil
 }
 
 // Commit implements Catalog.
-func (w Warehouse) Commit(ctx context.Context, base *Table, next *Metadata) (*Table, error) {
+func (w FileCatalog) Commit(ctx context.Context, base *Table, next *Metadata) (*Table, error) {
 	const loggedVersions = 10
 	if base.Exists() {
 		next.MetadataLog = append(next.MetadataLog, MetadataLogEntry{base.LastUpdatedMS, base.MetadataLocation})
@@ -59,7 +59,7 @@ func (w Warehouse) Commit(ctx context.Context, base *Table, next *Metadata) (*Ta
 }
 
 // confirm makes sure that a version just created is on the line that readers follow.
-func (w Warehouse) confirm(ctx context.Context, base, created *Table) error {
+func (w FileCatalog) confirm(ctx context.Context, base, created *Table) error {
 	if base.Exists() {
 		if same, err := w.unchanged(ctx, base); same || err != nil {
 			return err
@@ -89,12 +89,12 @@ func (w Warehouse) confirm(ctx context.Context, base, created *Table) error {
 
 func hintKey(name events.Table) string { return Folder(name) + "metadata/version-hint.text" }
 
-func (w Warehouse) writeHint(ctx context.Context, table *Table) error {
+func (w FileCatalog) writeHint(ctx context.Context, table *Table) error {
 	return w.store.Put(ctx, hintKey(table.Name), store.Bytes(strconv.AppendInt(nil, table.Version, 10)))
 }
 
 // RepairHint brings version-hint.text up to a version, after a crash or a race left it behind.
-func (w Warehouse) RepairHint(ctx context.Context, table *Table) error {
+func (w FileCatalog) RepairHint(ctx context.Context, table *Table) error {
 	data, _, err := w.store.Get(ctx, hintKey(table.Name))
 	if err != nil && !errors.Is(err, store.ErrNotFound) {
 		return err

@@ -14,12 +14,12 @@ import (
 	"github.com/lakemill/lakemill/services/internal/platform/store"
 )
 
-// Shelf reads the tables of the warehouse's own catalog. A table's head is its metadata/v<N>.metadata.json
+// FileReader reads the tables of the warehouse's own catalog. A table's head is its metadata/v<N>.metadata.json
 // with the highest N.
-type Shelf struct{ Reader store.Reader }
+type FileReader struct{ Reader store.Reader }
 
 // Files implements Reader.
-func (s Shelf) Files() store.Reader { return s.Reader }
+func (s FileReader) Files() store.Reader { return s.Reader }
 
 // VersionKey is the key of one version of a table's metadata.
 func VersionKey(name events.Table, version int64) string {
@@ -51,7 +51,7 @@ func numbered(ctx context.Context, files store.Reader, prefix string) ([]int64, 
 
 // Tables implements Reader. It lists the names that have a folder in the warehouse, and those that
 // are in an outside catalog, of which Load then tells.
-func (s Shelf) Tables(ctx context.Context) ([]events.Table, error) {
+func (s FileReader) Tables(ctx context.Context) ([]events.Table, error) {
 	namespaces, err := s.Reader.Folders(ctx, "")
 	if err != nil {
 		return nil, err
@@ -60,7 +60,7 @@ func (s Shelf) Tables(ctx context.Context) ([]events.Table, error) {
 	for _, namespace := range namespaces {
 		names, err := s.TablesIn(ctx, namespace)
 		// A folder that cannot be listed is no namespace of ours, and must not hide the others.
-		if err != nil && fault.ClassOf(err) != fault.Lasting {
+		if err != nil && fault.ClassOf(err) != fault.Permanent {
 			return nil, err
 		}
 		tables = append(tables, names...)
@@ -70,7 +70,7 @@ func (s Shelf) Tables(ctx context.Context) ([]events.Table, error) {
 }
 
 // TablesIn lists the names that have a folder in one namespace, in order.
-func (s Shelf) TablesIn(ctx context.Context, namespace string) (tables []events.Table, err error) {
+func (s FileReader) TablesIn(ctx context.Context, namespace string) (tables []events.Table, err error) {
 	if namespace == events.ReservedNamespace {
 		return nil, nil
 	}
@@ -85,7 +85,7 @@ func (s Shelf) TablesIn(ctx context.Context, namespace string) (tables []events.
 }
 
 // Load implements Reader.
-func (s Shelf) Load(ctx context.Context, name events.Table, known *Table) (*Table, error) {
+func (s FileReader) Load(ctx context.Context, name events.Table, known *Table) (*Table, error) {
 	if known != nil && known.Exists() {
 		if table, err := s.follow(ctx, known); table != nil || err != nil {
 			return table, err
@@ -103,7 +103,7 @@ func (s Shelf) Load(ctx context.Context, name events.Table, known *Table) (*Tabl
 
 // newest finds the head by listing. The drops are listed second, since a drop is recorded before its
 // versions are deleted.
-func (s Shelf) newest(ctx context.Context, name events.Table) (*Table, error) {
+func (s FileReader) newest(ctx context.Context, name events.Table) (*Table, error) {
 	for attempt := 1; ; attempt++ {
 		versions, err := Versions(ctx, s.Reader, name)
 		if err != nil {
@@ -128,21 +128,21 @@ func (s Shelf) newest(ctx context.Context, name events.Table) (*Table, error) {
 }
 
 // absent is a table that does not exist, and whose next version will follow the given one.
-func (s Shelf) absent(name events.Table, version int64, properties map[string]string) *Table {
+func (s FileReader) absent(name events.Table, version int64, properties map[string]string) *Table {
 	metadata := NewMetadata(s.Reader.URL(strings.TrimSuffix(Folder(name), "/")))
 	maps.Copy(metadata.Properties, properties)
 	delete(metadata.Properties, DroppedProperty)
 	return NewTable(s.Reader, Identity{Name: name, Version: version}, metadata)
 }
 
-func (s Shelf) version(name events.Table, version int64, metadata *Metadata) *Table {
+func (s FileReader) version(name events.Table, version int64, metadata *Metadata) *Table {
 	if _, dropped := metadata.Properties[DroppedProperty]; dropped {
 		return s.absent(name, version, metadata.Properties)
 	}
 	return NewTable(s.Reader, Identity{Name: name, Version: version, MetadataLocation: s.Reader.URL(VersionKey(name, version))}, metadata)
 }
 
-func (s Shelf) readVersion(ctx context.Context, name events.Table, version int64, key string) (*Table, error) {
+func (s FileReader) readVersion(ctx context.Context, name events.Table, version int64, key string) (*Table, error) {
 	data, object, err := s.Reader.Get(ctx, key)
 	if err != nil {
 		return nil, err
@@ -158,7 +158,7 @@ func (s Shelf) readVersion(ctx context.Context, name events.Table, version int64
 
 // follow steps forward from a known version, which costs less than a listing of all versions. It
 // returns nil if that does not settle the matter.
-func (s Shelf) follow(ctx context.Context, known *Table) (*Table, error) {
+func (s FileReader) follow(ctx context.Context, known *Table) (*Table, error) {
 	const farthest = 64
 	version := known.Version
 	for ; version < known.Version+farthest; version++ {
@@ -181,7 +181,7 @@ func (s Shelf) follow(ctx context.Context, known *Table) (*Table, error) {
 	return table, err
 }
 
-func (s Shelf) unchanged(ctx context.Context, table *Table) (bool, error) {
+func (s FileReader) unchanged(ctx context.Context, table *Table) (bool, error) {
 	object, err := s.Reader.Stat(ctx, VersionKey(table.Name, table.Version))
 	if errors.Is(err, store.ErrNotFound) {
 		return false, nil
