@@ -103,9 +103,11 @@ func (p *process) prepare() error {
 	}
 	p.limits.Bytes, p.limits.EventBytes = int64(p.ingestBytes), int64(p.eventBytes)
 	options := &slog.HandlerOptions{Level: level}
-	if p.log = slog.New(slog.NewTextHandler(os.Stderr, options)); p.json {
+	p.log = slog.New(slog.NewTextHandler(os.Stderr, options))
+	if p.json {
 		p.log = slog.New(slog.NewJSONHandler(os.Stderr, options))
 	}
+	fault.LogPanicsTo(p.log)
 	return nil
 }
 
@@ -142,6 +144,9 @@ func (p *process) run(ctx context.Context, name string, services []service.Servi
 		debug.SetMemoryLimit(int64(p.memory)*3/4 + p.extraMemory)
 	}
 	registry := prometheus.NewRegistry()
+	registry.MustRegister(prometheus.NewCounterFunc(
+		prometheus.CounterOpts{Name: "lakemill_panics_total", Help: "Panics that this process recovered from. Each is a bug."},
+		func() float64 { return float64(fault.Panics()) }))
 	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	port, err := web.Start(p.http, p.log)
 	if err != nil {

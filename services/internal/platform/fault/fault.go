@@ -5,14 +5,13 @@ package fault
 import (
 	"errors"
 	"fmt"
-	"runtime/debug"
 )
 
 // Class says whether trying again can help.
 type Class int
 
 const (
-	// Retryable errors may go away by themselves. An error that nobody classed is one of these.
+	// Retryable errors may go away by themselves. An error that nobody classed counts as retryable.
 	Retryable Class = iota
 	// Permanent errors stay until someone changes something.
 	Permanent
@@ -29,9 +28,11 @@ type classed struct {
 func (e *classed) Unwrap() error { return e.error }
 
 // New gives err a class, and a hint that says what to do.
-func New(class Class, err error, hint string) error { return &classed{err, class, hint} }
+func New(class Class, err error, hint string) error {
+	return &classed{error: err, class: class, hint: hint}
+}
 
-// Permanentf makes a lasting error.
+// Permanentf makes a permanent error. The hint says what to do about it.
 func Permanentf(hint, format string, args ...any) error {
 	return New(Permanent, fmt.Errorf(format, args...), hint)
 }
@@ -72,7 +73,7 @@ func At(stage string, err error) error {
 	if err == nil || Stage(err) != "" {
 		return err
 	}
-	return &staged{err, stage}
+	return &staged{error: err, stage: stage}
 }
 
 // Stage returns what At recorded, or "".
@@ -81,22 +82,4 @@ func Stage(err error) string {
 		return s.stage
 	}
 	return ""
-}
-
-// Panic is a recovered panic.
-type Panic struct {
-	Value any
-	Stack string
-}
-
-func (p *Panic) Error() string { return fmt.Sprintf("panic: %v", p.Value) }
-
-// Guard runs work, and turns its panic into a lasting error, so that one table's bug stops no other.
-func Guard(work func() error) (err error) {
-	defer func() {
-		if value := recover(); value != nil {
-			err = New(Permanent, &Panic{value, string(debug.Stack())}, "this is a bug in lakemill: report it with the stack from the log")
-		}
-	}()
-	return work()
 }

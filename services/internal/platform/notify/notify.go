@@ -19,6 +19,14 @@ func Sleep(ctx context.Context, d time.Duration) bool {
 	}
 }
 
+// Every calls work at once, and then again after each pause, until the context ends.
+func Every(ctx context.Context, pause time.Duration, work func()) {
+	work()
+	for Sleep(ctx, pause) {
+		work()
+	}
+}
+
 // Signal wakes one waiter, however often it is raised before that.
 type Signal chan struct{}
 
