@@ -11,8 +11,8 @@ import (
 	configresolver "github.com/lakemill/lakemill/services/config-resolver"
 	"github.com/lakemill/lakemill/services/internal/control/config"
 	"github.com/lakemill/lakemill/services/internal/ingest/audit"
+	"github.com/lakemill/lakemill/services/internal/ingest/decode"
 	"github.com/lakemill/lakemill/services/internal/table/commit"
-	tablewriter "github.com/lakemill/lakemill/services/table-writer"
 )
 
 func auditCommand(a *access) *cobra.Command {
@@ -61,7 +61,11 @@ func auditTable(ctx context.Context, a *access, name events.Table) (*audit.Repor
 		auditor.Source = new(s.Source())
 		debezium = s.Debezium
 	}
-	if auditor.CountEvents, err = tablewriter.EventCounter(debezium); err != nil {
+	format := decode.JSON
+	if debezium {
+		format = decode.Debezium
+	}
+	if auditor.CountEvents, err = decode.EventCounter(format); err != nil {
 		return nil, err
 	}
 	return auditor.Run(ctx)

@@ -16,6 +16,7 @@ import (
 	"github.com/lakemill/lakemill/services/internal/iceberg/partition"
 	"github.com/lakemill/lakemill/services/internal/iceberg/schema"
 	"github.com/lakemill/lakemill/services/internal/ingest/checkpoint"
+	"github.com/lakemill/lakemill/services/internal/ingest/decode"
 	"github.com/lakemill/lakemill/services/internal/ingest/rowbuild"
 	"github.com/lakemill/lakemill/services/internal/ingest/source"
 	"github.com/lakemill/lakemill/services/internal/platform/bus"
@@ -56,7 +57,7 @@ type attempt struct {
 	// replay, if set, makes the attempt read the table's rejects and not its streams.
 	replay  *task.Progress
 	sources []*input
-	decoder *rowbuild.Decoder
+	decoder *decode.Decoder
 	// began is the table as the attempt found it.
 	began *catalog.Metadata
 	// state, columns, lastID and specs are the table as it will be once the sealed batches commit.
@@ -177,7 +178,11 @@ func (a *attempt) begin(ctx, working context.Context) error {
 	if err := a.keyOptions(&options); err != nil {
 		return fault.At(stageDecode, err)
 	}
-	if a.decoder, err = rowbuild.New(a.columns, a.lastID, options); err != nil {
+	decoding := decode.Options{Routes: a.settings.Routes, SourceColumns: a.settings.SourceColumns, Rows: options}
+	if a.settings.Debezium {
+		decoding.Format = decode.Debezium
+	}
+	if a.decoder, err = decode.New(a.columns, a.lastID, decoding); err != nil {
 		return fault.At(stageDecode, err)
 	}
 	a.reserveNames()

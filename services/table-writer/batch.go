@@ -9,6 +9,7 @@ import (
 	"github.com/lakemill/lakemill/events"
 	"github.com/lakemill/lakemill/services/internal/iceberg/partition"
 	"github.com/lakemill/lakemill/services/internal/ingest/checkpoint"
+	"github.com/lakemill/lakemill/services/internal/ingest/decode"
 	"github.com/lakemill/lakemill/services/internal/ingest/rowbuild"
 	"github.com/lakemill/lakemill/services/internal/ingest/source"
 	"github.com/lakemill/lakemill/services/internal/platform/fault"
@@ -163,15 +164,15 @@ func (a *attempt) take(ctx context.Context, in *input) error {
 
 // fill adds the messages to the open batch, and seals it whenever it is full.
 func (a *attempt) fill(ctx context.Context, in *input, messages []source.Message, cost int64) error {
-	var ahead *rowbuild.Ahead
+	var parallel *decode.Parallel
 	// So much waits only when decoding holds the table back.
 	if cost >= source.Backlog {
 		bodies := make([][]byte, len(messages))
 		for i, m := range messages {
 			bodies[i] = m.Data
 		}
-		ahead = a.decoder.Ahead(bodies, cap(a.encoders)-len(a.encoders))
-		defer ahead.Release()
+		parallel = a.decoder.DecodeParallel(bodies, cap(a.encoders)-len(a.encoders))
+		defer parallel.Release()
 	}
 	full := a.memory.fullBatch()
 	for i, m := range messages {
@@ -182,12 +183,15 @@ func (a *attempt) fill(ctx context.Context, in *input, messages []source.Message
 		}
 		vetoed := a.refused.covers(in, m)
 		if !in.Passed(m.Sequence, m.Nanos, m.Subject) {
-			a.decoder.Refuse = ""
-			if vetoed {
-				a.decoder.Refuse = a.refused.reason
+			message := decode.Message{
+				Stream: in.Stream, Subject: m.Subject, Sequence: m.Sequence, Time: m.Point().Time, Header: m.Header, Body: m.Data,
+				Predecoded: parallel.At(i),
 			}
-			if err := a.decodeMessage(in.Stream, m, ahead, i); err != nil {
-				return err
+			if vetoed {
+				message.Refuse = a.refused.reason
+			}
+			if err := a.decoder.Decode(&message); err != nil {
+				return fault.At(stageDecode, err)
 			}
 			a.open.tally.taken++
 		}
@@ -209,7 +213,7 @@ func (v *vetoed) covers(in *input, m source.Message) bool {
 	return v != nil && v.stream == in.Stream && m.Sequence <= v.last.Sequence && m.Nanos <= v.last.Time.UnixNano()
 }
 
-func (a *attempt) openSize() int64 { return int64(a.decoder.Size()) + a.open.rejectBytes }
+func (a *attempt) openSize() int64 { return a.decoder.Size() }
 
 // hold takes memory from the budget, or gives it back.
 func (a *attempt) hold(bytes int64) {
@@ -273,7 +277,8 @@ func (a *attempt) seal(ctx context.Context) error {
 		return err
 	}
 	a.account()
-	b.rows = a.decoder.Seal()
+	decoded := a.decoder.Seal()
+	b.rows, b.rejects, b.rejectBytes = decoded.Rows, decoded.Rejects, decoded.RejectBytes
 	spec, err := commit.SpecFor(a.began, a.settings.PartitionBy, b.rows.Schema, a.specs)
 	if err != nil {
 		return fault.At(stageEncode, err)

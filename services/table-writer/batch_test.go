@@ -16,6 +16,7 @@ import (
 	"github.com/lakemill/lakemill/services/internal/iceberg/datafile"
 	"github.com/lakemill/lakemill/services/internal/iceberg/schema"
 	"github.com/lakemill/lakemill/services/internal/ingest/checkpoint"
+	"github.com/lakemill/lakemill/services/internal/ingest/decode"
 	"github.com/lakemill/lakemill/services/internal/ingest/rowbuild"
 	"github.com/lakemill/lakemill/services/internal/ingest/source"
 	"github.com/lakemill/lakemill/services/internal/platform/notify"
@@ -29,7 +30,7 @@ func bareAttempt(t testing.TB, format datafile.Format, cores int) (*attempt, *in
 		began: &catalog.Metadata{}, due: time.NewTimer(time.Hour), sealed: make(chan *batch), ended: notify.NewSignal(),
 	}
 	var err error
-	a.decoder, err = rowbuild.New(schema.Empty(), 0, rowbuild.Options{CanWiden: func(int) (bool, error) { return false, nil }})
+	a.decoder, err = decode.New(schema.Empty(), 0, decode.Options{Rows: rowbuild.Options{CanWiden: func(int) (bool, error) { return false, nil }}})
 	require.NoError(t, err)
 	return a, &input{Start: &checkpoint.Start{Info: &jetstream.StreamInfo{}}}
 }

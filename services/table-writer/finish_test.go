@@ -8,6 +8,7 @@ import (
 	"github.com/lakemill/lakemill/services/internal/iceberg/datafile"
 	"github.com/lakemill/lakemill/services/internal/iceberg/schema"
 	"github.com/lakemill/lakemill/services/internal/ingest/checkpoint"
+	"github.com/lakemill/lakemill/services/internal/ingest/decode"
 	"github.com/lakemill/lakemill/services/internal/ingest/rowbuild"
 	"github.com/lakemill/lakemill/services/internal/ingest/source"
 	"github.com/lakemill/lakemill/services/internal/platform/bus/bustest"
@@ -20,7 +21,7 @@ func TestAStopCommitsNoRowOfAMessageThatFails(t *testing.T) {
 	require.NoError(t, err)
 	a, in := bareAttempt(t, datafile.Avro, 1)
 	a.sealed, a.sources = make(chan *batch, 1), []*input{in}
-	a.decoder, err = rowbuild.New(schema.Empty(), 0, rowbuild.Options{OnMismatch: "fail"})
+	a.decoder, err = decode.New(schema.Empty(), 0, decode.Options{Rows: rowbuild.Options{OnMismatch: "fail"}})
 	require.NoError(t, err)
 	in.Start, err = checkpoint.Find(t.Context(), b, checkpoint.Ingest("a.b"), commit.State{})
 	require.NoError(t, err)

@@ -30,7 +30,7 @@ func (a *attempt) keyOptions(options *rowbuild.Options) error {
 	} else if !a.keyed() {
 		return nil
 	}
-	options.Key, options.Ordering, options.Debezium = s.RecordKey, s.Ordering, s.Debezium
+	options.Key, options.Ordering = s.RecordKey, s.Ordering
 	for _, name := range slices.Concat(s.RecordKey, s.Ordering) {
 		options.Fixed = append(options.Fixed, strings.ToLower(name))
 	}

@@ -3,10 +3,9 @@ package tablewriter
 import (
 	"context"
 
-	"github.com/nats-io/nats.go"
-
 	"github.com/lakemill/lakemill/services/internal/iceberg/catalog"
-	"github.com/lakemill/lakemill/services/internal/ingest/source"
+	"github.com/lakemill/lakemill/services/internal/ingest/decode"
+	"github.com/lakemill/lakemill/services/internal/platform/fault"
 	"github.com/lakemill/lakemill/services/internal/table/commit"
 	"github.com/lakemill/lakemill/services/internal/table/rejects"
 )
@@ -21,9 +20,9 @@ func (a *attempt) replayAll(ctx context.Context) error {
 			a.open = &batch{retire: &commit.Retirement{From: a.state.Retired}}
 		}
 		for _, r := range file {
-			m := source.Message{Msg: &nats.Msg{Subject: r.Subject, Header: r.Headers, Data: r.Body}, Sequence: r.Sequence, Nanos: r.Time.UnixNano()}
-			if err := a.decodeMessage(r.Stream, m, nil, 0); err != nil {
-				return err
+			m := decode.Message{Stream: r.Stream, Subject: r.Subject, Sequence: r.Sequence, Time: r.Time, Header: r.Headers, Body: r.Body}
+			if err := a.decoder.Decode(&m); err != nil {
+				return fault.At(stageDecode, err)
 			}
 		}
 		a.open.retire.Through, a.open.retire.Count = snapshot.Sequence, a.open.retire.Count+int64(len(file))

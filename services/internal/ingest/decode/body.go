@@ -1,4 +1,4 @@
-package tablewriter
+package decode
 
 import (
 	"bytes"
@@ -19,12 +19,8 @@ import (
 	"github.com/lakemill/lakemill/events"
 	"github.com/lakemill/lakemill/services/internal/iceberg/row"
 	"github.com/lakemill/lakemill/services/internal/ingest/avrojson"
-	"github.com/lakemill/lakemill/services/internal/ingest/envelope/debezium"
 	"github.com/lakemill/lakemill/services/internal/ingest/rowbuild"
-	"github.com/lakemill/lakemill/services/internal/ingest/source"
-	"github.com/lakemill/lakemill/services/internal/platform/fault"
 	"github.com/lakemill/lakemill/services/internal/platform/subject"
-	"github.com/lakemill/lakemill/services/internal/table/rejects"
 )
 
 // maxBody bounds a message once it is decompressed, or turned from Avro into JSON.
@@ -43,29 +39,28 @@ func header(all nats.Header, name string) (key, value string) {
 }
 
 // isDeleteMarker reports whether the server itself stored the message, to say that a subject's last one has expired.
-func isDeleteMarker(m *nats.Msg) bool {
-	return len(m.Data) == 0 && m.Header.Get(jetstream.MarkerReasonHeader) != ""
+func isDeleteMarker(m *Message) bool {
+	return len(m.Body) == 0 && m.Header.Get(jetstream.MarkerReasonHeader) != ""
 }
 
 // unpack gives a message as the JSON that it holds, under the headers that fit that.
-func unpack(m *nats.Msg) (*nats.Msg, error) {
+func unpack(m *Message) (plain nats.Msg, unpacked bool, err error) {
 	key, encoding := header(m.Header, events.EncodingHeader)
-	if key == "" && !avrojson.IsContainer(m.Data) {
-		return m, nil
+	if key == "" && !avrojson.IsContainer(m.Body) {
+		return nats.Msg{Header: m.Header, Data: m.Body}, false, nil
 	}
-	plain := &nats.Msg{Header: nats.Header{}}
+	plain.Header = nats.Header{}
 	maps.Copy(plain.Header, m.Header)
 	delete(plain.Header, key)
-	var err error
-	if plain.Data, err = decompress(strings.ToLower(strings.TrimSpace(encoding)), m.Data); err != nil {
-		return nil, fmt.Errorf("cannot unpack the message: %w", err)
+	if plain.Data, err = decompress(strings.ToLower(strings.TrimSpace(encoding)), m.Body); err != nil {
+		return plain, true, fmt.Errorf("cannot unpack the message: %w", err)
 	}
 	if avrojson.IsContainer(plain.Data) {
-		if err := fromAvro(plain); err != nil {
-			return nil, fmt.Errorf("cannot read the Avro container: %w", err)
+		if err := fromAvro(&plain); err != nil {
+			return plain, true, fmt.Errorf("cannot read the Avro container: %w", err)
 		}
 	}
-	return plain, nil
+	return plain, true, nil
 }
 
 func decompress(encoding string, body []byte) (_ []byte, err error) {
@@ -115,62 +110,17 @@ func fromAvro(m *nats.Msg) error {
 	return err
 }
 
-// decodeMessage makes rows of a message of the stream, and adds what makes none to the open batch.
-func (a *attempt) decodeMessage(stream string, m source.Message, ahead *rowbuild.Ahead, index int) error {
-	if isDeleteMarker(m.Msg) {
-		return nil
-	}
-	reject := func(headers nats.Header, reason string, body []byte) {
-		a.open.rejects = append(a.open.rejects, rejects.Reject{
-			Stream: stream, Sequence: m.Sequence, Subject: m.Subject, Time: m.Point().Time.UTC(), Headers: headers, Reason: reason, Body: append([]byte{}, body...),
-		})
-		// A reject is held once as it is, and once more as JSON.
-		_, types := header(headers, events.TypesHeader)
-		a.open.rejectBytes += 3 * int64(len(body)+len(reason)+len(types)+200)
-	}
-	plain, err := unpack(m.Msg)
-	if err == nil {
-		_, types := header(plain.Header, events.TypesHeader)
-		if err = a.decoder.Declare(types); err != nil {
-			err = fmt.Errorf("the header %s is wrong: %w", events.TypesHeader, err)
-		}
-	}
-	if err != nil {
-		reject(m.Header, err.Error(), m.Data)
-		return nil
-	}
-	a.decoder.Added = a.addedFields(a.decoder.Added[:0], stream, m)
-	if a.settings.Debezium {
-		_, a.decoder.OldKey = header(plain.Header, debezium.OldKeyHeader)
-	}
-	if plain == m.Msg && a.decoder.TakeAhead(ahead, index) {
-		return nil
-	}
-	refused, err := a.decoder.Message(plain.Data, nil)
-	if err != nil {
-		return fault.At(stageDecode, fmt.Errorf("message %d of %s: %w", m.Sequence, stream, err))
-	}
-	for _, r := range refused {
-		if len(r.Body) == len(plain.Data) {
-			reject(m.Header, r.Reason, m.Data)
-		} else {
-			reject(plain.Header, r.Reason, r.Body)
-		}
-	}
-	return nil
-}
-
 // addedFields are the columns that come from the message rather than from its events.
-func (a *attempt) addedFields(fields []byte, stream string, m source.Message) []byte {
-	if len(a.settings.Routes) > 0 && stream != events.IngestStream {
-		for _, column := range subject.Columns(a.settings.Routes, m.Subject) {
+func (d *Decoder) addedFields(fields []byte, m *Message) []byte {
+	if len(d.options.Routes) > 0 && m.Stream != events.IngestStream {
+		for _, column := range subject.Columns(d.options.Routes, m.Subject) {
 			fields = append(row.AppendQuoted(rowbuild.AppendAddedKey(fields, column.Name), []byte(strings.ToValidUTF8(column.Value, "\uFFFD"))), ',')
 		}
 	}
-	if a.settings.SourceColumns {
+	if d.options.SourceColumns {
 		fields = row.AppendQuoted(append(rowbuild.AppendAddedKey(fields, "_nats"), `{"subject":`...), []byte(strings.ToValidUTF8(m.Subject, "\uFFFD")))
 		fields = strconv.AppendUint(append(fields, `,"sequence":`...), m.Sequence, 10)
-		fields = append(m.Point().Time.UTC().AppendFormat(append(fields, `,"time":"`...), time.RFC3339Nano), `"},`...)
+		fields = append(m.Time.UTC().AppendFormat(append(fields, `,"time":"`...), time.RFC3339Nano), `"},`...)
 	}
 	return fields
 }
