@@ -230,17 +230,17 @@ func TestInteropChaos(t *testing.T) {
 	t.Logf("%d events and %d commits through %v", total, commits, struck)
 }
 
-// A writer is built without its position check. It is frozen with a batch in hand, which a second
+// A writer is built without its checkpoint check. It is frozen with a batch in hand, which a second
 // writer then commits too, and the checker must see that.
 func TestInteropTheCheckerCanFail(t *testing.T) {
 	j, _ := realJob(t)
-	path, err := filepath.Abs("../services/internal/table/commit/change.go")
+	path, err := filepath.Abs("../services/internal/table/commit/check.go")
 	require.NoError(t, err)
 	source, err := os.ReadFile(path)
 	require.NoError(t, err)
-	const call = "err := checkPositions(state, c); err != nil"
+	const call = "err := checkMove(state, move, c.Checkpoints); err != nil"
 	require.Contains(t, string(source), call)
-	overlay, err := json.Marshal(object{"Replace": object{path: j.file("change.go", strings.Replace(string(source), call, call+" && false", 1))}})
+	overlay, err := json.Marshal(object{"Replace": object{path: j.file("check.go", strings.Replace(string(source), call, call+" && false", 1))}})
 	require.NoError(t, err)
 	broken := filepath.Join(j.dir, "broken")
 	built, err := exec.Command("go", "build", "-overlay", j.file("overlay.json", string(overlay)), "-o", broken, "../services/lakemill").CombinedOutput()

@@ -186,13 +186,11 @@ func (g *gateway) propose(w http.ResponseWriter, r *http.Request, t *table, prop
 	if err != nil {
 		return nil, err
 	}
-	head, err := t.Propose(r.Context(), policy, t.announcer.Publish, proposal)
-	if err != nil {
+	head, err := t.Run(r.Context(), commit.Transaction{Policy: policy, Outbox: t.announcer, AnnounceTimeout: 5 * time.Second, Proposal: proposal})
+	if head == nil {
 		return nil, err
 	}
-	announcing, cancel := context.WithTimeout(r.Context(), 5*time.Second)
-	defer cancel()
-	if err := t.announcer.Publish(announcing, head); err != nil {
+	if err != nil {
 		g.Log.Warn("a commit is left for the table's writer to announce", "table", t.Table, "error", fault.Describe(err))
 	}
 	return answer(w, head, "all"), nil

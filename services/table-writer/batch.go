@@ -284,9 +284,9 @@ func (a *attempt) seal(ctx context.Context) error {
 		return fault.At(stageEncode, err)
 	}
 	b.change = commit.Change{
-		Operation: commit.Append, Origin: events.OriginWriter,
-		Columns: b.rows.Schema, LastColumnID: b.rows.LastID, Before: a.columns, LastColumnIDBefore: a.lastID, Spec: spec, SpecChosen: len(a.settings.PartitionBy) > 0,
-		Rows: b.rows.Events, Rejected: int64(len(b.rejects)), Rescued: b.rows.Rescued,
+		Kind:   commit.Batch,
+		Shape:  commit.Shape{Columns: b.rows.Schema, LastColumnID: b.rows.LastID, Before: a.columns, LastColumnIDBefore: a.lastID, Spec: spec, SpecChosen: len(a.settings.PartitionBy) > 0},
+		Counts: commit.Counts{Rows: b.rows.Events, Rejected: int64(len(b.rejects)), Rescued: b.rows.Rescued},
 	}
 	b.change.Checkpoints = a.state.Checkpoints
 	b.change.Shard = a.shard

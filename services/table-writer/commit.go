@@ -101,53 +101,55 @@ func (a *attempt) commit(ctx context.Context, b *batch) error {
 	if b.rows.Widened || a.keyed() {
 		head, err = a.committer.Load(ctx)
 	}
-	if err == nil {
-		head, err = a.committer.Prepare(ctx, head, &b.change)
-	}
-	if err != nil {
-		return fault.At(stageCommit, err)
-	}
-	write, err := a.committer.NewWrite(head, commit.OwnerOfShard(a.shard), a.watchedPolicy())
 	if err != nil {
 		return fault.At(stageCommit, err)
 	}
 	change := &b.change
 	a.commitID = cmp.Or(a.commitID, uuid.NewString())
 	change.ID = a.commitID
-	change.Write, change.Run, change.Announced = write, a.gate.Phase().Run, a.announcer.PublishedThrough(head)
-	defer write.End(ctx)
-	if err := a.upload(ctx, head, b); err != nil {
-		return fault.At(stageUpload, err)
-	}
-	a.releaseData(b)
-	a.enter(stageCommit)
-	head, err = a.committer.Commit(ctx, change)
-	if b.rows.Widened && errors.Is(err, commit.ErrStale) {
+	change.Run = a.gate.Phase().Run
+	_, err = a.committer.Run(ctx, commit.Transaction{
+		Policy: a.watchedPolicy(), Outbox: a.announcer, Change: change, Base: head, Owner: commit.OwnerOfShard(a.shard),
+		WriteFiles: func(ctx context.Context, base *catalog.Table) error {
+			if err := a.upload(ctx, base, b); err != nil {
+				return err
+			}
+			a.releaseData(b)
+			a.enter(stageCommit)
+			return nil
+		},
+		Committed: func(head *catalog.Table) { a.afterCommit(b, head, began) },
+		Announced: func() { a.afterAnnouncement(b) },
+	})
+	// Only a race that is lost at the commit counts, and not a change of columns that is found before the rewrite.
+	if b.rows.Widened && errors.Is(err, commit.ErrStale) && fault.Stage(err) == commit.StageCommit {
 		a.lostWidenings++
-	} else if err == nil {
-		a.lostWidenings = 0
 	}
 	if veto, ok := errors.AsType[*hooks.Veto](err); ok && veto.Reject && a.replay == nil {
 		a.vetoed = &vetoed{b.input.Stream, b.last, veto.Error()}
 		return errVetoed
-	} else if err != nil {
-		return fault.At(stageCommit, err)
 	}
+	return err
+}
+
+func (a *attempt) afterCommit(b *batch, head *catalog.Table, began time.Time) {
+	change := &b.change
+	a.lostWidenings = 0
 	if b.merged != nil {
 		// An index that misses this commit catches up before the next.
-		if err := b.merged.Committed(head.Snapshot(write.ID)); err != nil {
+		if err := b.merged.Committed(head.Snapshot(change.Write.ID)); err != nil {
 			a.Log.Warn("cannot update the key index", "table", a.name, "error", fault.Describe(err))
 		}
 	}
 	a.commits, a.commitID = a.commits+1, ""
 	a.metrics.count(a.name, change, time.Since(began))
 	a.enter(stageAnnounce)
-	if err := a.announcer.Publish(ctx, head); err != nil {
-		return fault.At(stageAnnounce, err)
-	}
+}
+
+func (a *attempt) afterAnnouncement(b *batch) {
 	if a.replay != nil {
-		a.replay.Committed(change)
-		return nil
+		a.replay.Committed(&b.change)
+		return
 	}
 	a.miscounts = 0
 	a.existed.Store(true)
@@ -161,15 +163,11 @@ func (a *attempt) commit(ctx context.Context, b *batch) error {
 		a.committed[b.input.Stream] = b.last.Sequence
 		a.anchors[b.input.Stream] = b.anchor()
 	})
-	return nil
 }
 
 // upload stores the batch's files, and adds them to its change.
 func (a *attempt) upload(ctx context.Context, head *catalog.Table, b *batch) error {
 	change := &b.change
-	if err := change.Write.Begin(ctx); err != nil {
-		return err
-	}
 	var err error
 	if a.keyed() {
 		err = fault.At(stageMerge, a.merge(ctx, head, b))

@@ -78,17 +78,9 @@ func (t *table) retype(ctx context.Context, o *task.Progress, head *catalog.Tabl
 	if err != nil {
 		return err
 	}
-	write, err := t.committer.NewWrite(head, commit.OwnerWriter, hooks.Policy(t.Env, s))
-	if err != nil {
-		return err
-	}
-	defer write.End(ctx)
-	if err := write.Begin(ctx); err != nil {
-		return err
-	}
 	change := &commit.Change{
-		ID: uuid.NewString(), Write: write, Operation: commit.Overwrite, Origin: events.OriginUpkeep, Alone: true, Spec: spec, Run: t.gate.Phase().Run,
-		Columns: retyper.To, LastColumnID: retyper.LastID, Before: head.Columns(), LastColumnIDBefore: head.LastColumnID,
+		Kind: commit.Retype, ID: uuid.NewString(), Run: t.gate.Phase().Run,
+		Shape: commit.Shape{Columns: retyper.To, LastColumnID: retyper.LastID, Before: head.Columns(), LastColumnIDBefore: head.LastColumnID, Spec: spec},
 	}
 	for _, file := range files {
 		change.Remove = append(change.Remove, file.FilePath())
@@ -97,19 +89,22 @@ func (t *table) retype(ctx context.Context, o *task.Progress, head *catalog.Tabl
 		r.PlannedBytes = catalog.TotalsOf(files).Bytes
 		r.ReadBytes = 0
 	})
-	if change.Add, err = (rewrite.Job{
-		Store: t.Store, Table: head, Write: write, Columns: retyper.To, From: retyper.From, Convert: retyper.Convert, Spec: spec,
-		Format: s.TargetFormat, TargetSize: s.Maintenance.TargetSize, Scratch: t.Scratch, Progress: o.Read,
-	}).Run(ctx, files); err != nil {
-		return err
-	}
-	change.Rescued = retyper.Rescued
-	if head, err = t.committer.Commit(ctx, change); err != nil {
-		return err
-	}
-	o.Committed(change)
-	o.Update(func(r *task.Report) { r.Restored = retyper.Restored })
-	return t.announcer.Publish(ctx, head)
+	_, err = t.committer.Run(ctx, commit.Transaction{
+		Policy: hooks.Policy(t.Env, s), Outbox: t.announcer, Change: change, Base: head, Owner: commit.OwnerWriter,
+		WriteFiles: func(ctx context.Context, base *catalog.Table) (err error) {
+			change.Add, err = rewrite.Job{
+				Store: t.Store, Table: base, Write: change.Write, Columns: retyper.To, From: retyper.From, Convert: retyper.Convert, Spec: spec,
+				Format: s.TargetFormat, TargetSize: s.Maintenance.TargetSize, Scratch: t.Scratch, Progress: o.Read,
+			}.Run(ctx, files)
+			change.Rescued = retyper.Rescued
+			return err
+		},
+		Committed: func(*catalog.Table) {
+			o.Committed(change)
+			o.Update(func(r *task.Report) { r.Restored = retyper.Restored })
+		},
+	})
+	return err
 }
 
 func planRetype(head *catalog.Table, s *settings.Table, column, typeName string) (*rowbuild.Retyper, error) {

@@ -92,7 +92,7 @@ func newWriter(t *testing.T, ordering ...string) *writer {
 func (w *writer) merge(events ...event) (table *upsert.Table, outcome *upsert.Outcome, rows [][]byte) {
 	ctx := w.t.Context()
 	head := w.table.Newest()
-	table, err := upsert.Open(ctx, w.indexes, w.table.Committer, head, &commit.Change{Columns: columns}, &w.settings, discard)
+	table, err := upsert.Open(ctx, w.indexes, w.table.Committer, head, &commit.Change{Shape: commit.Shape{Columns: columns}}, &w.settings, discard)
 	require.NoError(w.t, err)
 	outcome, err = table.Merge(ctx, batchOf(events))
 	require.NoError(w.t, err)

@@ -11,7 +11,6 @@ import (
 
 	"github.com/google/uuid"
 
-	"github.com/lakemill/lakemill/events"
 	"github.com/lakemill/lakemill/services/internal/control/hooks"
 	"github.com/lakemill/lakemill/services/internal/control/settings"
 	"github.com/lakemill/lakemill/services/internal/control/task"
@@ -199,20 +198,28 @@ func (c *compactor) execute(ctx context.Context, p *plan, s *settings.Table, pol
 
 // commit rewrites the tasks and replaces their files. Appends that come meanwhile do not disturb it.
 func (c *compactor) commit(ctx context.Context, p *plan, tasks []fileGroup, last bool, s *settings.Table, policy commit.Policy, o *task.Progress) error {
-	head := p.head
-	write, err := c.committer.NewWrite(head, commit.OwnerMaintenance, policy)
-	if err != nil {
-		return err
+	change := &commit.Change{Kind: commit.Compaction, Shape: commit.Shape{Columns: p.head.Columns(), Spec: p.spec}}
+	change.Full = p.full && last
+	_, err := c.committer.Run(ctx, commit.Transaction{
+		Policy: policy, Outbox: c.announcer, Change: change, Base: p.head, Owner: commit.OwnerMaintenance,
+		WriteFiles: func(ctx context.Context, _ *catalog.Table) error { return c.writeFiles(ctx, p, tasks, change, s, o) },
+		Committed: func(*catalog.Table) {
+			c.commitID = ""
+			o.Committed(change)
+			c.wakeHistory.Raise()
+		},
+	})
+	if errors.Is(err, errNothingToCommit) {
+		return nil
 	}
-	defer write.End(ctx)
-	if err := write.Begin(ctx); err != nil {
-		return fault.At("rewrite", err)
-	}
-	change := &commit.Change{
-		Write: write, Operation: commit.Replace, Origin: events.OriginUpkeep, Columns: head.Columns(), Spec: p.spec, Full: p.full && last,
-	}
+	return err
+}
+
+var errNothingToCommit = errors.New("the rewrite changes no file")
+
+func (c *compactor) writeFiles(ctx context.Context, p *plan, tasks []fileGroup, change *commit.Change, s *settings.Table, o *task.Progress) error {
 	job := rewrite.Job{
-		Store: c.Store, Table: head, Write: write, Columns: change.Columns, Spec: change.Spec, Format: s.TargetFormat,
+		Store: c.Store, Table: p.head, Write: change.Write, Columns: change.Columns, Spec: change.Spec, Format: s.TargetFormat,
 		TargetSize: s.Maintenance.TargetSize, SortBy: sortColumns(s, change.Columns), Scratch: c.Scratch, Progress: o.Read, Deletes: p.deletes,
 	}
 	for _, t := range tasks {
@@ -235,18 +242,12 @@ func (c *compactor) commit(ctx context.Context, p *plan, tasks []fileGroup, last
 	p.deletes.Rest()
 	c.releaseSlot()
 	if change.Remove = append(change.Remove, p.retire(slices.Concat(change.Remove, change.Needs))...); len(change.Remove)+len(change.Add) == 0 {
-		return nil
+		return errNothingToCommit
 	}
 	c.commitID = cmp.Or(c.commitID, uuid.NewString())
 	change.ID = c.commitID
-	change.Run, change.Announced = c.gate.Phase().Run, c.announcer.PublishedThrough(head)
-	if head, err = c.committer.Commit(ctx, change); err != nil {
-		return fault.At("commit", err)
-	}
-	c.commitID = ""
-	o.Committed(change)
-	c.wakeHistory.Raise()
-	return fault.At("announce", c.announcer.Publish(ctx, head))
+	change.Run = c.gate.Phase().Run
+	return nil
 }
 
 // rewrite returns the files that it replaces, and those that take their place. A damaged file stays

@@ -47,7 +47,7 @@ func (b *builder) build(ctx context.Context, head *catalog.Table) (*catalog.Meta
 	if err != nil {
 		return nil, err
 	}
-	if err := Check(head, state, c); err != nil {
+	if err := checkChange(head, state, c); err != nil {
 		return nil, err
 	}
 	b.attempts++
@@ -61,11 +61,11 @@ func (b *builder) build(ctx context.Context, head *catalog.Table) (*catalog.Meta
 		return nil, err
 	}
 	applySpec(next, c)
-	if state = state.Fenced(c.Epochs); c.Keyed != nil {
+	if state = state.Fenced(c.epochs); c.Keyed != nil {
 		c.Keyed.apply(next, &state, c.Write.Sequence)
 	}
 	state = state.Moved(c.Moves)
-	state.Announced = max(state.Announced, c.Announced)
+	state.Announced = max(state.Announced, c.announced)
 	if c.Retire != nil {
 		state.Retired = c.Retire.Through
 	}

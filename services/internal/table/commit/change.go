@@ -1,20 +1,13 @@
-// Package commit says what a commit is, checks it against the newest metadata, and has the one loop
-// through which every change of a table goes.
 package commit
 
 import (
-	"cmp"
-	"errors"
-	"fmt"
-
 	"github.com/lakemill/lakemill/events"
 	"github.com/lakemill/lakemill/services/internal/iceberg/catalog"
 	"github.com/lakemill/lakemill/services/internal/iceberg/partition"
 	"github.com/lakemill/lakemill/services/internal/iceberg/schema"
-	"github.com/lakemill/lakemill/services/internal/platform/fault"
 )
 
-// Iceberg's operations.
+// Iceberg's snapshot operations.
 const (
 	Append    = "append"
 	Overwrite = "overwrite"
@@ -22,149 +15,112 @@ const (
 	Delete    = "delete"
 )
 
-// Change is one commit as a value. Its files are already in the store.
+// Change describes one snapshot that is to be committed. It names files, and holds none of their data.
+// Every kind fills in Files and Shape. The comment of each other part names the kind that uses it.
 type Change struct {
-	// ID names the commit to hooks. It stays the same when a lost race makes the files be written again.
-	ID        string
-	Write     *Write
+	Kind Kind
+	// Operation is one of Iceberg's. If it is left empty, the kind decides.
 	Operation string
-	Origin    events.Origin
-
-	Add []catalog.File
-	// Remove are the paths of live files.
-	Remove []string
-	// Needs are the paths of the data files that added position deletes name. They must be live.
-	Needs []string
-	// Minor and Full say that the change is such a run of upkeep.
-	Minor, Full bool
-	// Alone makes the change commit only if no other snapshot came since its Write began. A type
-	// change needs that, or a file appended meanwhile would read as null.
-	Alone bool
-
-	// Columns is the schema of the added files, and Before the one that it grew from.
-	Columns, Before *schema.Field
-	// LastColumnID and LastColumnIDBefore are the highest field ids in use, with and before Columns.
-	LastColumnID, LastColumnIDBefore int
-	// Spec is the partition spec of the added files. A writer's commit makes it the default.
-	Spec partition.Spec
-	// SpecChosen is set if the settings asked for it.
-	SpecChosen bool
-	// Epochs are raised to these.
-	Epochs map[string]int64
-
-	Moves []Move
-	// Checkpoints are all those that the batch was planned on.
-	Checkpoints []Checkpoint
-	Shard       int
-	Source      *events.Source
-	// Filters are those that the messages of Source were read with. They are nil for all of the table's ingest subjects.
-	Filters []string
-	// Rows counts the events that became rows, Rejected those in the write's reject file, and
-	// Rescued the values that fit no column.
-	Rows, Rejected, Rescued int64
-	// Misfit is the column that most of the rescued values did not fit, or "".
-	Misfit string
-	// Keyed is set on a writer's commit to a keyed table.
-	Keyed *Keyed
-	// Retire is set on a replay.
-	Retire *Retirement
+	// ID names the commit to hooks. It stays the same when a lost race makes the files be written again.
+	ID string
 	// Run counts how often the job has been resumed.
 	Run int64
-	// Announced is how far the committer knows the table to be announced.
-	Announced int64
+	// Write names the change's files. Committer.Run sets it before it calls Transaction.WriteFiles.
+	Write *Write
 
-	// tags are what the hooks returned.
+	Files
+	Shape
+	// Input is for a Batch.
+	Input
+	// Counts are for a Batch. A Retype sets only Rescued, and an Engine's change only Rows.
+	Counts
+	// Keyed is for a Batch of a keyed table, and is otherwise nil.
+	Keyed *Keyed
+	// CompactionRun is for a Compaction.
+	CompactionRun
+
+	// epochs are those that a Fence raises the table's to, by owner.
+	epochs map[string]int64
+	// announced is the sequence number up to which the outbox is known to have published the table's commits.
+	announced int64
+	// tags are what the pre-commit hooks returned.
 	tags map[string]string
-	// removed are the files of Remove, and counts the summary keys that Iceberg defines. Both are set
-	// only for an engine's snapshot, from its manifests.
-	removed []catalog.File
-	counts  catalog.Summary
 }
 
-// Move takes one position forward.
+// Files says what a change does to the table's files.
+type Files struct {
+	// Add are the new data and delete files. They are in the store before the commit begins.
+	Add []catalog.File
+	// Remove are the paths of the files that leave the table. They must be live.
+	Remove []string
+	// Needs are the paths of the data files that added position deletes name. They must be live too.
+	Needs []string
+	// Alone makes the change commit only if no other snapshot has come since its write began. A change that
+	// replaces every file needs that: a file appended meanwhile would outlive a truncate, or read as null after
+	// a change of type. A Retype is always alone.
+	Alone bool
+}
+
+// Shape is the schema and the partition spec that a change's files were written with.
+type Shape struct {
+	// Columns is the schema of the added files, and LastColumnID the highest field id in use with it.
+	Columns      *schema.Field
+	LastColumnID int
+	// Before is the schema that Columns grew from, and LastColumnIDBefore the highest field id in use then.
+	// Before is nil if the change brings no schema of its own.
+	Before             *schema.Field
+	LastColumnIDBefore int
+	// Spec is the partition spec of the added files. A Batch makes it the table's default.
+	Spec partition.Spec
+	// SpecChosen is set if Spec comes from the settings, and not from the table.
+	SpecChosen bool
+}
+
+// Input says where a batch's events came from: a stream, or for a replay the table's rejects.
+type Input struct {
+	// Shard is the writer's shard that read the events.
+	Shard int
+	// Source is the range of messages that the batch took. It is nil for a replay.
+	Source *events.Source
+	// Filters are those that Source was read with. They are nil for all of the table's ingest subjects.
+	Filters []string
+	// Moves take the table's checkpoints past those messages.
+	Moves []Move
+	// Checkpoints are all those that the table had when the batch was planned.
+	Checkpoints []Checkpoint
+	// Retire is set on a replay.
+	Retire *Retirement
+}
+
+// Move takes one checkpoint forward.
 type Move struct {
 	From, To Checkpoint
-	// Overlaps reports whether another filter can match a message that this position's does. If it is nil, any can.
+	// Overlaps reports whether another filter can match a message that this checkpoint's filter does.
+	// If it is nil, any filter can.
 	Overlaps func(filter string) bool
 }
 
-// Retirement is the rejects that a replay has sent through again: Count of them, those of the
-// snapshots after the sequence number From and up to Through.
+// Retirement names the rejects that a replay has sent through again: those of the snapshots after the
+// sequence number From, up to and including Through. There are Count of them.
 type Retirement struct{ From, Through, Count int64 }
 
-// ErrStale means that the change no longer fits the table, and did not commit. Its work must be
-// planned again on the newest metadata.
-var ErrStale = errors.New("the table changed under the commit")
-
-func stale(format string, args ...any) error {
-	return fmt.Errorf("%w: %s", ErrStale, fmt.Sprintf(format, args...))
+// Counts say what became of a batch's events.
+type Counts struct {
+	// Rows counts the events that became rows, upserts or deletes.
+	Rows int64
+	// Rejected counts the events in the write's reject file.
+	Rejected int64
+	// Rescued counts the values that fit no column.
+	Rescued int64
+	// Misfit is the column that most of the rescued values did not fit, or "".
+	Misfit string
 }
 
-// ErrSingleWriter is in the chain of the error for a commit that the concurrency mode does not allow.
-var ErrSingleWriter = errors.New("has a single writer")
+// CompactionRun says which of the periodic compactions a change completes. The table records when each last ran.
+type CompactionRun struct{ Minor, Full bool }
 
-func singleWriter(table events.Table, from string) error {
-	return fault.Permanentf("set table."+string(table)+".hoodie.write.concurrency.mode=optimistic_concurrency_control",
-		"%s %w, so it takes no commit from %s", table, ErrSingleWriter, from)
-}
+// alone reports whether the change allows no other snapshot between its write's beginning and its commit.
+func (c *Change) alone() bool { return c.Alone || c.Kind == Retype }
 
-// Check decides whether the change can follow head. What takes the manifests, such as that the
-// files to remove are live, is checked where those are read. The loop then passes the resulting
-// version to checkFormerIDs, as it does an engine's.
-func Check(head *catalog.Table, state State, c *Change) error {
-	w := c.Write
-	if !w.policy.Optimistic && w.Owner != OwnerWriter && w.Owner != OwnerMaintenance {
-		return singleWriter(head.Name, w.Owner)
-	}
-	if w.tableID != "" && (!head.Exists() || head.UUID != w.tableID) {
-		return stale("it was removed")
-	}
-	if epoch := state.Epochs[w.Owner]; epoch != w.Epoch {
-		return stale("this write of epoch %d was fenced by epoch %d, and its files may be gone", w.Epoch, epoch)
-	}
-	if err := checkPositions(state, c); err != nil {
-		return err
-	}
-	if c.Retire != nil && c.Retire.From != state.Retired {
-		return stale("its rejects were replayed meanwhile")
-	}
-	if (c.Alone || len(c.Remove)+len(c.Needs) > 0) && rolledBack(head, w) {
-		return stale("it was rolled back")
-	}
-	if c.Alone && head.LastSequence != w.Sequence {
-		return stale("another commit came during a change of type")
-	}
-	if err := CheckColumns(head, c); err != nil {
-		return err
-	}
-	if err := checkCarriedColumns(c); err != nil {
-		return err
-	}
-	if c.Keyed != nil {
-		return cmp.Or(checkKeyed(head, c), checkSpec(head, c))
-	}
-	return checkSpec(head, c)
-}
-
-// CheckColumns returns ErrStale unless each field id of the change means in head what it means to the change.
-// Whoever reads the table's files in the change's schema asks first, or a sound file would look damaged.
-func CheckColumns(head *catalog.Table, c *Change) error {
-	current := head.Columns()
-	grewFromHead := c.Before != nil && current.Equal(c.Before) && head.LastColumnID == c.LastColumnIDBefore
-	if !grewFromHead && !current.Covers(c.Columns) {
-		return stale("its columns are not those that the files were written for")
-	}
-	return nil
-}
-
-// rolledBack reports whether the table has gone back behind the snapshot that a write was planned on.
-func rolledBack(head *catalog.Table, w *Write) bool {
-	id := head.CurrentSnapshotID
-	for snapshot := head.Current(); snapshot != nil && snapshot.Sequence > w.Sequence; snapshot = head.Snapshot(id) {
-		if id = -1; snapshot.ParentID != nil {
-			id = *snapshot.ParentID
-		}
-	}
-	// Where the line ends in the archive, the checks of each file must do.
-	return id != w.snapshotID && (id == -1 || head.Snapshot(id) != nil)
-}
+// touchesFiles reports whether the change adds or removes any file.
+func (c *Change) touchesFiles() bool { return len(c.Add)+len(c.Remove) > 0 }

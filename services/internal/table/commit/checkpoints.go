@@ -3,7 +3,6 @@ package commit
 import (
 	"encoding/json"
 	"fmt"
-	"slices"
 	"strconv"
 	"time"
 
@@ -26,27 +25,6 @@ const (
 // maxFiltersText bounds SummaryFilters, since the metadata file repeats it for each snapshot. A longer
 // list is stored as an empty one.
 const maxFiltersText = 1024
-
-// checkPositions is what keeps a message from landing twice. It also looks at other filters that match
-// the same messages, such as those of a writer that still runs on another number of shards.
-func checkPositions(state State, c *Change) error {
-	for _, move := range c.Moves {
-		from := move.From
-		if stored := state.Checkpoint(from.Stream, from.Created, from.Filter); !stored.equal(from) {
-			return stale("the position of %s is %d, and this batch follows %d", stored.Filter, stored.Sequence, from.Sequence)
-		}
-		for _, stored := range state.Checkpoints {
-			if stored.Stream != from.Stream || !stored.Created.Equal(from.Created) || stored.Filter == from.Filter {
-				continue
-			}
-			overlaps := move.Overlaps == nil || move.Overlaps(stored.Filter)
-			if overlaps && !slices.ContainsFunc(c.Checkpoints, stored.equal) {
-				return stale("the position of %s has moved over messages of this batch", stored.Filter)
-			}
-		}
-	}
-	return nil
-}
 
 // summarizeSource records which messages the change took, if it took any.
 func summarizeSource(summary catalog.Summary, c *Change) {

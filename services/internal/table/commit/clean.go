@@ -6,7 +6,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/lakemill/lakemill/events"
 	"github.com/lakemill/lakemill/services/internal/iceberg/catalog"
 	"github.com/lakemill/lakemill/services/internal/platform/store"
 )
@@ -97,15 +96,9 @@ func (c *Committer) fence(ctx context.Context, owner string, policy Policy, writ
 		return head, err
 	}
 	// An outside catalog cannot assert a property, so the epochs come with an empty snapshot.
-	write, err := c.NewWrite(head, owner, policy)
-	if err != nil {
-		return nil, err
-	}
-	defer write.End(ctx)
-	if err := write.Begin(ctx); err != nil {
-		return nil, err
-	}
-	return c.Commit(ctx, &Change{Write: write, Operation: Append, Origin: events.OriginUpkeep, Columns: head.Columns(), Spec: head.Spec(head.DefaultSpecID), Epochs: epochs})
+	shape := Shape{Columns: head.Columns(), Spec: head.Spec(head.DefaultSpecID)}
+	change := &Change{Kind: Fence, Shape: shape, epochs: epochs}
+	return c.Run(ctx, Transaction{Policy: policy, Change: change, Base: head, Owner: owner})
 }
 
 // Unsettled returns the names of the table's writes that have a marker, as WriteOf gives them.

@@ -74,8 +74,11 @@ func (c *Committer) Prepare(ctx context.Context, head *catalog.Table, change *Ch
 // Commit makes the change a snapshot, and returns the version that has it. If the error is of class
 // fault.Unknown, the snapshot may exist or may yet appear; after any other error it never will.
 func (c *Committer) Commit(ctx context.Context, change *Change) (*catalog.Table, error) {
+	if change.Operation == "" {
+		change.Operation = rulesOf[change.Kind].operation
+	}
 	// The hooks run once, and outside the lock: a conflict changes none of the files.
-	if hooks := change.Write.policy.Hooks; hooks != nil && len(change.Add)+len(change.Remove) > 0 {
+	if hooks := change.Write.policy.Hooks; hooks != nil && change.touchesFiles() {
 		var err error
 		if change.tags, err = hooks(ctx, c.Head(), change); err != nil {
 			return nil, err

@@ -17,6 +17,15 @@ import (
 	"github.com/lakemill/lakemill/services/internal/platform/store"
 )
 
+// engineChange is an engine's snapshot, as read from its manifests.
+type engineChange struct {
+	Change
+	// removed are the files of Remove.
+	removed []catalog.File
+	// counts are the summary keys that Iceberg defines.
+	counts catalog.Summary
+}
+
 // Inside refuses an address that is not plainly under the table's own folder.
 func Inside(table *catalog.Table, url string) error {
 	key, err := table.Key(url)
@@ -29,7 +38,7 @@ func Inside(table *catalog.Table, url string) error {
 // inspect reads an engine's snapshot into the change. It refuses one that readers or upkeep could not
 // follow: with files elsewhere, missing or in ORC, or with deletes for a file that is gone. before is
 // the table with the snapshot's parent as its current one.
-func inspect(ctx context.Context, before *catalog.Table, snapshot *catalog.Snapshot, change *Change) error {
+func inspect(ctx context.Context, before *catalog.Table, snapshot *catalog.Snapshot, change *engineChange) error {
 	err := readChange(ctx, before, snapshot, change)
 	if err == nil {
 		err = checkAdded(ctx, before, snapshot, change)
@@ -43,7 +52,7 @@ func inspect(ctx context.Context, before *catalog.Table, snapshot *catalog.Snaps
 	return err
 }
 
-func readChange(ctx context.Context, before *catalog.Table, snapshot *catalog.Snapshot, change *Change) error {
+func readChange(ctx context.Context, before *catalog.Table, snapshot *catalog.Snapshot, change *engineChange) error {
 	if err := Inside(before, snapshot.ManifestList); err != nil {
 		return err
 	}
@@ -78,7 +87,7 @@ func readChange(ctx context.Context, before *catalog.Table, snapshot *catalog.Sn
 }
 
 // countChange works out what the snapshot's summary should say. An engine may leave out every count.
-func countChange(ctx context.Context, before *catalog.Table, snapshot *catalog.Snapshot, change *Change) error {
+func countChange(ctx context.Context, before *catalog.Table, snapshot *catalog.Snapshot, change *engineChange) error {
 	totals, err := before.Totals(ctx, snapshot)
 	if err != nil {
 		return err
@@ -93,7 +102,7 @@ func countChange(ctx context.Context, before *catalog.Table, snapshot *catalog.S
 
 // checkAdded is the engine's share of the checks on files. A rewrite of delete files may keep deletes
 // that name nothing.
-func checkAdded(ctx context.Context, before *catalog.Table, snapshot *catalog.Snapshot, change *Change) error {
+func checkAdded(ctx context.Context, before *catalog.Table, snapshot *catalog.Snapshot, change *engineChange) error {
 	var mu sync.Mutex
 	needed := map[string]bool{}
 	checks, checking := errgroup.WithContext(ctx)

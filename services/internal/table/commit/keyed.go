@@ -67,7 +67,10 @@ func Since(head *catalog.Table, id int64) (line []*catalog.Snapshot, ok bool) {
 }
 
 // checkKeyed holds a keyed commit to the rows that it was merged with.
-func checkKeyed(head *catalog.Table, c *Change) error {
+func checkKeyed(head *catalog.Table, _ State, c *Change) error {
+	if c.Keyed == nil {
+		return nil
+	}
 	line, ok := Since(head, c.Write.snapshotID)
 	if !ok || slices.ContainsFunc(line, func(s *catalog.Snapshot) bool { return !KeepsRows(s.Summary()) }) {
 		return stale("its rows changed while the batch was merged")
@@ -94,9 +97,10 @@ func (k *Keyed) apply(next *catalog.Metadata, state *State, after int64) {
 	}
 }
 
-func summarizeKeys(summary, parent catalog.Summary, k *Keyed) {
+func summarizeKeys(summary, parent catalog.Summary, c *Change) {
+	k := c.Keyed
 	if k == nil {
-		if rows, known := parent[SummaryLiveRows]; known && KeepsRows(summary) {
+		if rows, known := parent[SummaryLiveRows]; known && (rulesOf[c.Kind].keepsRows || KeepsRows(summary)) {
 			summary[SummaryLiveRows] = rows
 		}
 		return

@@ -3,8 +3,6 @@ package commit
 import (
 	"cmp"
 	"context"
-	"errors"
-	"fmt"
 	"maps"
 	"slices"
 	"strconv"
@@ -15,20 +13,11 @@ import (
 
 	"github.com/lakemill/lakemill/events"
 	"github.com/lakemill/lakemill/services/internal/iceberg/catalog"
-	"github.com/lakemill/lakemill/services/internal/platform/fault"
 )
 
 // Proposal is an engine's commit. It returns the metadata that is to follow head, or why there is none.
 // The table may not exist yet.
 type Proposal func(head *catalog.Table) (*catalog.Metadata, error)
-
-// ErrInvalid is in the chain of the error for a proposal that no state of the table would make right.
-var ErrInvalid = errors.New("the commit is not valid")
-
-// Invalid makes such an error.
-func Invalid(format string, args ...any) error {
-	return fault.New(fault.Permanent, fmt.Errorf("%w: %s", ErrInvalid, fmt.Sprintf(format, args...)), "")
-}
 
 // maxProposals bounds the proposals that wait for one table. Each holds one of the gateway's request slots, so
 // with no bound a table whose hook hangs would take them all.
@@ -38,26 +27,26 @@ const maxProposals = 32
 type outsider struct {
 	*Committer
 	policy Policy
-	// announce is called before snapshots leave the metadata.
-	announce func(context.Context, *catalog.Table) error
+	outbox Outbox
 	// changes has each new snapshot as it was checked and given to the hooks, by its id.
-	changes map[int64]*Change
+	changes map[int64]*engineChange
 	// tried is the last attempt's metadata, and triedAfter the sequence number that it followed.
 	tried      *catalog.Metadata
 	triedAfter int64
 }
 
-// Propose commits what an engine asks for, with the checks, hooks and summary of any other commit.
+// propose commits what an engine asks for, with the checks, hooks and summary of any other commit.
 //
 // The hooks run inside the lock: an engine's commit names its parent, so it would lose against every
 // commit that a writer made meanwhile.
-func (c *Committer) Propose(ctx context.Context, policy Policy, announce func(context.Context, *catalog.Table) error, propose Proposal) (*catalog.Table, error) {
+func (c *Committer) propose(ctx context.Context, tx *Transaction) (*catalog.Table, error) {
+	policy, propose := tx.Policy, tx.Proposal
 	waiting := c.proposals.Add(1)
 	defer c.proposals.Add(-1)
 	if waiting > maxProposals {
 		return nil, stale("%d other commits to %s are waiting, perhaps for a hook; try again", maxProposals, c.Table)
 	}
-	o := outsider{Committer: c, policy: policy, announce: announce, changes: map[int64]*Change{}}
+	o := outsider{Committer: c, policy: policy, outbox: tx.Outbox, changes: map[int64]*engineChange{}}
 	return c.loop(ctx, policy.Lock, func(head *catalog.Table) (*catalog.Metadata, error) {
 		if o.tried != nil && o.tried.LastSequence > o.triedAfter {
 			if landed, err := settle(ctx, head, o.tried.UUID, o.tried.Newest().ID, o.triedAfter); landed || err != nil {
@@ -105,7 +94,7 @@ func (o *outsider) admit(ctx context.Context, head *catalog.Table, next *catalog
 	}
 	// What an engine expires is announced and archived first, so the history keeps no gap.
 	if leaving := catalog.Missing(head.Snapshots, next); len(leaving) > 0 {
-		if err := o.announce(ctx, head); err != nil {
+		if err := o.outbox.Publish(ctx, head); err != nil {
 			return err
 		}
 		return head.Archive(ctx, o.Store, leaving)
@@ -170,15 +159,15 @@ func schemaOfNew(next *catalog.Metadata, snapshot *catalog.Snapshot) (int, error
 }
 
 // examine checks a new snapshot's files, and runs the hooks on them.
-func (o *outsider) examine(ctx context.Context, next *catalog.Table, snapshot *catalog.Snapshot) (*Change, error) {
+func (o *outsider) examine(ctx context.Context, next *catalog.Table, snapshot *catalog.Snapshot) (*engineChange, error) {
 	if known := o.changes[snapshot.ID]; known != nil {
 		return known, nil
 	}
 	summary := snapshot.Summary()
-	change := &Change{
-		ID: cmp.Or(summary[SummaryCommitID], uuid.NewString()), Operation: summary["operation"], Origin: events.OriginOutside,
-		Columns: next.Columns(), Spec: next.Spec(next.DefaultSpecID),
-	}
+	change := &engineChange{Change: Change{
+		ID: cmp.Or(summary[SummaryCommitID], uuid.NewString()), Operation: summary["operation"], Kind: Engine,
+		Shape: Shape{Columns: next.Columns(), Spec: next.Spec(next.DefaultSpecID)},
+	}}
 	before := next.With(next.Clone())
 	if before.CurrentSnapshotID = -1; snapshot.ParentID != nil {
 		before.CurrentSnapshotID = *snapshot.ParentID
@@ -188,7 +177,7 @@ func (o *outsider) examine(ctx context.Context, next *catalog.Table, snapshot *c
 	}
 	if o.policy.Hooks != nil && len(change.Add)+len(change.Remove) > 0 {
 		var err error
-		if change.tags, err = o.policy.Hooks(ctx, before, change); err != nil {
+		if change.tags, err = o.policy.Hooks(ctx, before, &change.Change); err != nil {
 			return nil, err
 		}
 	}
@@ -204,7 +193,7 @@ func OutsideRows(summary catalog.Summary) int64 {
 	return summary.Int("added-records")
 }
 
-func (o *outsider) summarize(head *catalog.Table, next *catalog.Metadata, snapshot *catalog.Snapshot, change *Change, previous int64) catalog.Summary {
+func (o *outsider) summarize(head *catalog.Table, next *catalog.Metadata, snapshot *catalog.Snapshot, change *engineChange, previous int64) catalog.Summary {
 	summary := snapshot.Summary()
 	maps.Copy(summary, change.counts)
 	if !byLakemill(summary) {

@@ -22,10 +22,10 @@ func TestEnginesCannotQueueWithoutLimitBehindAStuckCommit(t *testing.T) {
 	results := make(chan error, requests)
 	for range requests {
 		go func() {
-			_, err := table.Committer.Propose(context.Background(), commit.Policy{}, nil, func(*catalog.Table) (*catalog.Metadata, error) {
+			_, err := table.Run(context.Background(), commit.Transaction{Proposal: func(*catalog.Table) (*catalog.Metadata, error) {
 				<-stuck
 				return nil, nil
-			})
+			}})
 			results <- err
 		}()
 	}

@@ -6,7 +6,6 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/lakemill/lakemill/events"
 	"github.com/lakemill/lakemill/services/internal/iceberg/catalog"
 	"github.com/lakemill/lakemill/services/internal/iceberg/partition"
 	"github.com/lakemill/lakemill/services/internal/iceberg/schema"
@@ -97,7 +96,7 @@ func applySpec(next *catalog.Metadata, c *Change) {
 	for _, field := range c.Spec.Fields {
 		next.LastPartitionID = max(next.LastPartitionID, field.ID)
 	}
-	if c.Origin != events.OriginWriter {
+	if !rulesOf[c.Kind].shapesTable {
 		return
 	}
 	if next.DefaultSpecID = c.Spec.ID; c.SpecChosen {
@@ -107,10 +106,14 @@ func applySpec(next *catalog.Metadata, c *Change) {
 	}
 }
 
-func checkSpec(head *catalog.Table, c *Change) error {
-	if c.Origin == events.OriginWriter && !c.SpecChosen && keepsSpec(head.Metadata) && c.Spec.ID != head.DefaultSpecID {
+func checkDefaultSpec(head *catalog.Table, _ State, c *Change) error {
+	if !c.SpecChosen && keepsSpec(head.Metadata) && c.Spec.ID != head.DefaultSpecID {
 		return stale("it has another partition spec now")
 	}
+	return nil
+}
+
+func checkSpecIDs(head *catalog.Table, _ State, c *Change) error {
 	for _, other := range head.Specs {
 		if other.ID == c.Spec.ID && !slices.Equal(other.Fields, c.Spec.Fields) {
 			return stale("the partition spec %d means something else now", c.Spec.ID)

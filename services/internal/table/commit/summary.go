@@ -38,7 +38,7 @@ const (
 // summarize makes the summary of a change. counts are the keys that Iceberg defines.
 func summarize(head *catalog.Table, c *Change, counts catalog.Summary) catalog.Summary {
 	parent := head.Current().Summary()
-	summary := catalog.Summary{"operation": c.Operation, SummaryOrigin: string(c.Origin)}
+	summary := catalog.Summary{"operation": c.Operation, SummaryOrigin: string(rulesOf[c.Kind].origin)}
 	maps.Copy(summary, counts)
 	for key, n := range map[string]int64{
 		SummaryRows: c.Rows, SummaryRejected: c.Rejected, SummaryRescued: c.Rescued, SummaryRun: c.Run, SummaryShard: int64(c.Shard),
@@ -57,7 +57,7 @@ func summarize(head *catalog.Table, c *Change, counts catalog.Summary) catalog.S
 	if c.Misfit != "" {
 		summary[SummaryMisfit] = c.Misfit
 	}
-	summarizeKeys(summary, parent, c.Keyed)
+	summarizeKeys(summary, parent, c)
 	maps.Copy(summary, c.tags)
 	if names := c.Write.policy.PostHooks; len(names) > 0 {
 		summary[SummaryPostHooks] = strings.Join(names, ",")

@@ -62,7 +62,10 @@ func (t *Table) Begin() *commit.Change {
 	require.NoError(t.T, err)
 	require.NoError(t.T, write.Begin(t.T.Context()))
 	return &commit.Change{
-		Write: write, Operation: commit.Append, Origin: events.OriginWriter, Columns: Columns(), Before: schema.Empty(), LastColumnID: 1, Spec: t.Spec,
+		Kind:      commit.Batch,
+		Operation: commit.Append,
+		Write:     write,
+		Shape:     commit.Shape{Columns: Columns(), Before: schema.Empty(), LastColumnID: 1, Spec: t.Spec},
 	}
 }
 

@@ -27,11 +27,17 @@ type Edit func(next *catalog.Metadata)
 
 // Propose commits an engine's edits the way the gateway does.
 func (t *Table) Propose(edits ...Edit) error {
-	announce := func(context.Context, *catalog.Table) error { return nil }
 	proposal := func(head *catalog.Table) (*catalog.Metadata, error) { return edited(head, edits), nil }
-	_, err := t.Committer.Propose(t.T.Context(), commit.Policy{Optimistic: true}, announce, proposal)
+	_, err := t.Run(t.T.Context(), commit.Transaction{Policy: commit.Policy{Optimistic: true}, Outbox: noOutbox{}, Proposal: proposal})
 	return err
 }
+
+// noOutbox announces nothing.
+type noOutbox struct{}
+
+func (noOutbox) Publish(context.Context, *catalog.Table) error { return nil }
+
+func (noOutbox) PublishedThrough(*catalog.Table) int64 { return 0 }
 
 // Impose commits an engine's edits past every check of lakemill's, as happens in an outside catalog.
 func (t *Table) Impose(edits ...Edit) {

@@ -1,0 +1,129 @@
+package commit
+
+import (
+	"context"
+	"time"
+
+	"github.com/lakemill/lakemill/services/internal/iceberg/catalog"
+	"github.com/lakemill/lakemill/services/internal/platform/fault"
+)
+
+// The stages that Run records in its errors, with fault.At. A failure to write the files has the stage "upload" for a
+// Batch and "rewrite" for a Retype or a Compaction. An error that has a stage already keeps it.
+const (
+	StageCommit   = "commit"
+	StageAnnounce = "announce"
+)
+
+// Outbox publishes the events of a table's snapshots.
+type Outbox interface {
+	// Publish returns once every snapshot of the table is announced.
+	Publish(ctx context.Context, table *catalog.Table) error
+	// PublishedThrough is the sequence number up to which the table is known to be announced.
+	PublishedThrough(table *catalog.Table) int64
+}
+
+// Transaction is one write to a table, from its first file to its announcement. It has either a Change, with Base,
+// Owner and WriteFiles, or an engine's Proposal. Its functions are called on the goroutine that calls Run.
+type Transaction struct {
+	Policy Policy
+	// Outbox announces the commit. Only a Fence, which the next announcement takes along, has none.
+	Outbox Outbox
+	// AnnounceTimeout, if set, bounds the announcement.
+	AnnounceTimeout time.Duration
+
+	// Change must have its Kind and Shape. WriteFiles may fill in the rest.
+	Change *Change
+	// Base is the version that the change was planned on.
+	Base *catalog.Table
+	// Owner is whose epoch the write runs under.
+	Owner string
+	// WriteFiles stores the files under names from Change.Write, and lists them in the change. Its argument is Base,
+	// or the new table if a REST catalog had to create it first. After an error nothing is committed.
+	WriteFiles func(ctx context.Context, base *catalog.Table) error
+
+	// Proposal is an engine's commit, whose files are in the store already.
+	Proposal Proposal
+
+	// Committed, if set, is called with the version that has the commit, before the commit is announced.
+	Committed func(head *catalog.Table)
+	// Announced, if set, is called after that, and before the write's marker is deleted. Whoever waits for the
+	// commit can be told here, and so does not wait for that request too.
+	Announced func()
+}
+
+// Run opens, commits, announces and ends a write.
+//
+// It returns a version exactly if the commit is known to have landed. An error beside a version has StageAnnounce,
+// and the next Outbox.Publish makes up for it. If an error without a version is of class fault.Unknown, the snapshot
+// may exist or may yet appear. After any other error it never will.
+func (c *Committer) Run(ctx context.Context, tx Transaction) (*catalog.Table, error) {
+	if tx.Proposal == nil {
+		if err := c.open(ctx, &tx); err != nil {
+			return nil, fault.At(StageCommit, err)
+		}
+		defer tx.Change.Write.End(ctx)
+		if err := tx.writeFiles(ctx); err != nil {
+			return nil, fault.At(rulesOf[tx.Change.Kind].fileStage, err)
+		}
+	}
+	head, err := c.commitTransaction(ctx, &tx)
+	if err != nil {
+		return nil, fault.At(StageCommit, err)
+	}
+	if tx.Committed != nil {
+		tx.Committed(head)
+	}
+	if err := tx.announce(ctx, head); err != nil {
+		return head, fault.At(StageAnnounce, err)
+	}
+	if tx.Announced != nil {
+		tx.Announced()
+	}
+	return head, nil
+}
+
+// open gives the transaction's change its write. It stores no file.
+func (c *Committer) open(ctx context.Context, tx *Transaction) (err error) {
+	if rulesOf[tx.Change.Kind].shapesTable {
+		tx.Base, err = c.Prepare(ctx, tx.Base, tx.Change)
+		if err != nil {
+			return err
+		}
+	}
+	tx.Change.Write, err = c.NewWrite(tx.Base, tx.Owner, tx.Policy)
+	return err
+}
+
+// writeFiles stores the write's marker, and then its files.
+func (tx *Transaction) writeFiles(ctx context.Context) error {
+	if err := tx.Change.Write.Begin(ctx); err != nil {
+		return err
+	}
+	if tx.WriteFiles == nil {
+		return nil
+	}
+	return tx.WriteFiles(ctx, tx.Base)
+}
+
+func (c *Committer) commitTransaction(ctx context.Context, tx *Transaction) (*catalog.Table, error) {
+	if tx.Proposal != nil {
+		return c.propose(ctx, tx)
+	}
+	if tx.Outbox != nil {
+		tx.Change.announced = tx.Outbox.PublishedThrough(tx.Base)
+	}
+	return c.Commit(ctx, tx.Change)
+}
+
+func (tx *Transaction) announce(ctx context.Context, head *catalog.Table) error {
+	if tx.Outbox == nil {
+		return nil
+	}
+	if tx.AnnounceTimeout > 0 {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, tx.AnnounceTimeout)
+		defer cancel()
+	}
+	return tx.Outbox.Publish(ctx, head)
+}
