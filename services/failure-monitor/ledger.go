@@ -14,6 +14,7 @@ import (
 	"github.com/lakemill/lakemill/events"
 	"github.com/lakemill/lakemill/services/internal/control/job"
 	"github.com/lakemill/lakemill/services/internal/control/settings"
+	"github.com/lakemill/lakemill/services/internal/ingest/checkpoint"
 	"github.com/lakemill/lakemill/services/internal/platform/bus"
 	"github.com/lakemill/lakemill/services/internal/platform/store"
 )
@@ -70,20 +71,45 @@ func (l *ledger) catchUp(ctx context.Context, policy settings.Failure) error {
 	} else if err != nil {
 		return err
 	}
-	if !info.Created.Equal(l.state.Stream) || info.State.LastSeq < l.state.Cursor {
-		l.state.Stream, l.state.Cursor, l.announced = info.Created.UTC(), 0, nil
-		l.close()
+	holds, err := l.cursorHolds(ctx, stream, info)
+	if err != nil {
+		return err
+	}
+	if !holds {
+		l.startOver(info)
 	}
 	if l.reader == nil {
 		l.reader = stream.Reader(l.state.Cursor, events.KindFailure.All(), events.KindRecovered.All(), events.KindCommit.All(), events.KindJob.All())
 	}
-	err = l.reader.Drain(ctx, func(subject string, sequence uint64, body []byte) error {
-		l.state = judged(applied(l.state, subject, body), policy)
-		l.state.Cursor = sequence
-		return nil
+	err = l.reader.Drain(ctx, func(event bus.Delivered) {
+		l.state = judged(applied(l.state, event.Subject, event.Body), policy)
+		l.state.Cursor = event.Sequence
+		l.state.CursorTime = event.Time.UTC()
 	})
 	l.state = judged(l.state, policy)
 	return err
+}
+
+// cursorHolds reports whether the stream still has the history up to the cursor. It does not if it was made again,
+// or if it lost its tail, even when new events have since taken the lost sequences.
+func (l *ledger) cursorHolds(ctx context.Context, stream bus.Stream, info *jetstream.StreamInfo) (bool, error) {
+	if !info.Created.Equal(l.state.Stream) || info.State.LastSeq < l.state.Cursor {
+		return false, nil
+	}
+	if l.state.CursorTime.IsZero() {
+		return true, nil
+	}
+	cursor := checkpoint.Point{Sequence: l.state.Cursor, Time: l.state.CursorTime}
+	return cursor.Holds(ctx, stream, info.State)
+}
+
+// startOver reads the stream from its first event. Events that the state has already taken in change nothing.
+func (l *ledger) startOver(info *jetstream.StreamInfo) {
+	l.state.Stream = info.Created.UTC()
+	l.state.Cursor = 0
+	l.state.CursorTime = time.Time{}
+	l.announced = nil
+	l.close()
 }
 
 // applied ignores what is no event of lakemill's.
@@ -114,7 +140,9 @@ func applied(s job.State, subject string, body []byte) job.State {
 func (l *ledger) settle(ctx context.Context) error {
 	var saveErr error
 	same := l.saved
-	same.Cursor, same.Stream = l.state.Cursor, l.state.Stream
+	same.Cursor = l.state.Cursor
+	same.CursorTime = l.state.CursorTime
+	same.Stream = l.state.Stream
 	if !reflect.DeepEqual(same, l.state) || l.saved.Cursor != l.state.Cursor && time.Since(l.savedAt) > cursorInterval {
 		timeout := saveTimeout
 		if l.slow && l.announced != nil && !l.state.Phase.After(*l.announced) {

@@ -66,6 +66,9 @@ type State struct {
 	// Cursor is the last event that the state takes in, on the stream that was created at Stream.
 	Cursor uint64    `json:"cursor"`
 	Stream time.Time `json:"stream"`
+	// CursorTime is when the event at Cursor was stored. It tells that event from a later one that got its sequence
+	// after the stream lost its tail. A state may lack it.
+	CursorTime time.Time `json:"cursorTime,omitzero"`
 }
 
 // ErrHalted is in the chain of the error with which a service ends when the job halts.

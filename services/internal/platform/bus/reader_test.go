@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/lakemill/lakemill/events"
+	"github.com/lakemill/lakemill/services/internal/platform/bus"
 	"github.com/lakemill/lakemill/services/internal/platform/bus/bustest"
 )
 
@@ -27,6 +28,6 @@ func TestAReaderKeepsToMaxRequestBatch(t *testing.T) {
 
 	read := 0
 	reader := b.Stream(events.EventStream).Reader(0, events.KindCommit.All())
-	require.NoError(t, reader.Drain(t.Context(), func(string, uint64, []byte) error { read++; return nil }))
+	require.NoError(t, reader.Drain(t.Context(), func(bus.Delivered) { read++ }))
 	require.Equal(t, 10, read)
 }

@@ -156,9 +156,8 @@ func TestConsumersKeepToAStreamsLimits(t *testing.T) {
 	require.EqualValues(t, 4, count)
 
 	var read []string
-	require.NoError(t, stream.Reader(0, overlapping...).Drain(t.Context(), func(subject string, _ uint64, _ []byte) error {
-		read = append(read, subject)
-		return nil
+	require.NoError(t, stream.Reader(0, overlapping...).Drain(t.Context(), func(m bus.Delivered) {
+		read = append(read, m.Subject)
 	}))
 	require.Equal(t, []string{"s.a", "s.a.a", "s.a.b", "s.b.a"}, read)
 
