@@ -128,8 +128,14 @@ func (t *table) await(ctx context.Context, inputs []checkpoint.Input, through ma
 		reply, anchors := t.flushState(inputs, through)
 		// Until the attempt notices that a stream was replaced, its sequences are of the old one.
 		for stream, anchor := range anchors {
-			if holds, _ := anchor.Holds(ctx, t.Bus.Stream(stream)); !holds {
-				reply.State = events.FlushPending
+			holds, err := anchor.Holds(ctx, t.Bus.Stream(stream))
+			if holds {
+				continue
+			}
+			reply.State = events.FlushPending
+			// An idle attempt may never notice by itself, and the flush would then wait for ever.
+			if err == nil {
+				t.reread.Raise()
 			}
 		}
 		if reply.State != events.FlushPending {
