@@ -15,7 +15,7 @@ import (
 	"github.com/lakemill/lakemill/services/internal/control/config"
 	"github.com/lakemill/lakemill/services/internal/control/outbox"
 	"github.com/lakemill/lakemill/services/internal/control/service"
-	"github.com/lakemill/lakemill/services/internal/iceberg/catalog"
+	"github.com/lakemill/lakemill/services/internal/iceberg/catalog/file"
 	"github.com/lakemill/lakemill/services/internal/platform/bus"
 	"github.com/lakemill/lakemill/services/internal/table/commit"
 	"github.com/lakemill/lakemill/services/internal/table/snippet"
@@ -42,7 +42,7 @@ type gateway struct {
 	place  snippet.Place
 	config *config.Follower
 	// own is nil if the tables are in an outside catalog.
-	own    *catalog.FileCatalog
+	own    *file.Catalog
 	tables *lru.Cache[events.Table, *table]
 	// slots bounds the requests under way. Holding them all shuts the gateway.
 	slots    *semaphore.Weighted
@@ -59,7 +59,7 @@ func run(ctx context.Context, env service.Env, options Options) error {
 	g := &gateway{Env: env, config: config.NewFollower(env.Bus, env.Log), slots: semaphore.NewWeighted(mostRequests), place: snippet.PlaceOf(env.Catalog)}
 	g.tables, _ = lru.New[events.Table, *table](cachedTables) // the size is valid
 	g.url = cmp.Or(strings.TrimRight(options.PublicURL, "/"), env.HTTP.URL)
-	if own, ok := env.Catalog.(catalog.FileCatalog); ok {
+	if own, ok := env.Catalog.(file.Catalog); ok {
 		g.own, g.place.Catalog, g.place.Token = &own, g.url, env.HTTP.Guarded
 	}
 	g.place.Endpoint = cmp.Or(options.S3Endpoint, g.place.Endpoint)

@@ -16,6 +16,7 @@ import (
 	"github.com/lakemill/lakemill/services/gateway/update"
 	"github.com/lakemill/lakemill/services/internal/control/hooks"
 	"github.com/lakemill/lakemill/services/internal/iceberg/catalog"
+	"github.com/lakemill/lakemill/services/internal/iceberg/catalog/rest"
 	"github.com/lakemill/lakemill/services/internal/platform/fault"
 	"github.com/lakemill/lakemill/services/internal/table/commit"
 )
@@ -115,7 +116,7 @@ func answer(w http.ResponseWriter, head *catalog.Table, snapshots string) loaded
 }
 
 func (g *gateway) createTable(w http.ResponseWriter, r *http.Request) (any, error) {
-	request, err := readJSON[catalog.CreateRequest](r)
+	request, err := readJSON[rest.CreateRequest](r)
 	if err == nil {
 		_, err = g.requireNamespace(r.Context(), r.PathValue("namespace"))
 	}
@@ -131,7 +132,7 @@ func (g *gateway) createTable(w http.ResponseWriter, r *http.Request) (any, erro
 		return nil, err
 	}
 	if request.Location != "" {
-		updates = append(updates, catalog.Update{Action: "set-location", Location: request.Location})
+		updates = append(updates, rest.Update{Action: "set-location", Location: request.Location})
 	}
 	create := func(head *catalog.Table) (*catalog.Metadata, error) {
 		if head.Exists() {
@@ -156,11 +157,11 @@ func (g *gateway) commitTable(w http.ResponseWriter, r *http.Request) (any, erro
 	if err != nil {
 		return nil, err
 	}
-	request, err := readJSON[catalog.CommitRequest](r)
+	request, err := readJSON[rest.CommitRequest](r)
 	if err != nil {
 		return nil, err
 	}
-	creates := slices.ContainsFunc(request.Requirements, func(r catalog.Requirement) bool { return r.Type == catalog.AssertCreate })
+	creates := slices.ContainsFunc(request.Requirements, func(r rest.Requirement) bool { return r.Type == rest.AssertCreate })
 	return g.propose(w, r, t, func(head *catalog.Table) (*catalog.Metadata, error) {
 		if !head.Exists() && !creates {
 			return nil, fmt.Errorf("%w: %s", catalog.ErrNoTable, head.Name)

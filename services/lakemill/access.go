@@ -28,7 +28,7 @@ type access struct {
 	nats, warehouse, s3Credentials string
 	creds, token, ca, cert, key    string
 	domain                         string
-	outside                        catalog.RESTOptions
+	outside                        catalog.Options
 	json                           bool
 	conn                           *nats.Conn
 }

@@ -225,7 +225,7 @@ func (p *process) open(ctx context.Context, name string) (env service.Env, err e
 	if err := p.patiently(ctx, func() error { return store.Prepare(ctx, env.Store) }); err != nil {
 		return env, err
 	}
-	if outside, ok := env.Catalog.(*catalog.REST); ok {
+	if outside, ok := env.Catalog.(catalog.External); ok {
 		if err := p.patiently(ctx, func() error { return outside.Connect(ctx) }); err != nil {
 			return env, err
 		}

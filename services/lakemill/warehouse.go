@@ -12,6 +12,7 @@ import (
 	"github.com/lakemill/lakemill/events"
 	"github.com/lakemill/lakemill/services/internal/control/remote"
 	"github.com/lakemill/lakemill/services/internal/iceberg/catalog"
+	"github.com/lakemill/lakemill/services/internal/iceberg/catalog/registry"
 	"github.com/lakemill/lakemill/services/internal/platform/fault"
 	"github.com/lakemill/lakemill/services/internal/platform/store"
 )
@@ -26,14 +27,15 @@ func (a *access) store() (store.Store, catalog.Catalog, error) {
 		return nil, nil, usagef("the --catalog-… flags need --catalog, and those for OAuth2 need --catalog-credential")
 	}
 	files, err := store.Open(store.Options{Location: a.warehouse, IAM: a.s3Credentials == "iam"})
-	if err != nil || o.URL == "" {
-		return files, catalog.NewFileCatalog(files), err
+	if err != nil {
+		return nil, nil, err
 	}
-	outside, err := catalog.NewREST(o, files, a.s3Credentials == "iam")
+	o.IAM = a.s3Credentials == "iam"
+	tables, err := registry.Open(o, files)
 	if err != nil {
 		return nil, nil, usageError{err}
 	}
-	return files, outside, nil
+	return files, tables, nil
 }
 
 // catalog reads the tables directly if the warehouse was given, and else through a running service.

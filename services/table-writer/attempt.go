@@ -13,6 +13,7 @@ import (
 	"github.com/lakemill/lakemill/services/internal/control/settings"
 	"github.com/lakemill/lakemill/services/internal/control/task"
 	"github.com/lakemill/lakemill/services/internal/iceberg/catalog"
+	"github.com/lakemill/lakemill/services/internal/iceberg/catalog/file"
 	"github.com/lakemill/lakemill/services/internal/iceberg/partition"
 	"github.com/lakemill/lakemill/services/internal/iceberg/schema"
 	"github.com/lakemill/lakemill/services/internal/ingest/checkpoint"
@@ -197,7 +198,7 @@ func (a *attempt) catchUp(ctx context.Context, head *catalog.Table) error {
 	if !head.Exists() || commit.Foreign(head) {
 		return nil
 	}
-	if own, ok := a.Catalog.(catalog.FileCatalog); ok {
+	if own, ok := a.Catalog.(file.Catalog); ok {
 		if err := own.RepairHint(ctx, head); err != nil {
 			return fault.At(stageOpen, err)
 		}

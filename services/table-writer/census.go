@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/lakemill/lakemill/events"
-	"github.com/lakemill/lakemill/services/internal/iceberg/catalog"
+	"github.com/lakemill/lakemill/services/internal/iceberg/catalog/file"
 	"github.com/lakemill/lakemill/services/internal/platform/fault"
 )
 
@@ -119,7 +119,7 @@ func (s *scout) reviewRefusals(ctx context.Context) error {
 // discountDropped takes the tables that were dropped out of the count. A listing of the warehouse cannot tell, since
 // a dropped table may leave its folder.
 func (s *scout) discountDropped(ctx context.Context, counted []events.Table) error {
-	onceDropped, err := catalog.OnceDropped(ctx, s.Store)
+	onceDropped, err := file.OnceDropped(ctx, s.Store)
 	if err != nil {
 		return err
 	}

@@ -21,7 +21,7 @@ import (
 	"github.com/lakemill/lakemill/services/internal/control/lock"
 	"github.com/lakemill/lakemill/services/internal/control/service"
 	"github.com/lakemill/lakemill/services/internal/control/settings/settingstest"
-	"github.com/lakemill/lakemill/services/internal/iceberg/catalog"
+	"github.com/lakemill/lakemill/services/internal/iceberg/catalog/file"
 	"github.com/lakemill/lakemill/services/internal/platform/bus"
 	"github.com/lakemill/lakemill/services/internal/platform/bus/bustest"
 	"github.com/lakemill/lakemill/services/internal/platform/store"
@@ -40,7 +40,7 @@ func startWriter(t *testing.T, url, group string, files store.Store, memory int6
 	metrics := prometheus.NewRegistry()
 	ready, values := make(chan struct{}), settingstest.Resolve(t, words).Values
 	env := service.Env{
-		Bus: bustest.Connect(t, url), Store: files, Catalog: catalog.NewFileCatalog(files), Locks: &lock.Providers{}, Log: slog.New(slog.DiscardHandler), Metrics: metrics,
+		Bus: bustest.Connect(t, url), Store: files, Catalog: file.New(files), Locks: &lock.Providers{}, Log: slog.New(slog.DiscardHandler), Metrics: metrics,
 		Scratch: t.TempDir(), Memory: memory, Ready: func() { close(ready) },
 	}
 	s := service.Service{Name: "test", Run: func(ctx context.Context, env service.Env) error {
@@ -182,7 +182,7 @@ func TestTheLimitOfTables(t *testing.T) {
 	require.Contains(t, string(event.Body), "limit of 2 tables")
 	require.EqualValues(t, 2, stateMetric(t, metrics, "a.three"))
 
-	warehouse := catalog.NewFileCatalog(files)
+	warehouse := file.New(files)
 	dropper := commit.Committer{Store: files, Catalog: warehouse, Table: "a.one"}
 	require.NoError(t, dropper.Drop(t.Context(), warehouse, nil, true))
 	for event.Kind != events.KindCommit {

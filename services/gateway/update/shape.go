@@ -11,25 +11,26 @@ import (
 	"github.com/apache/iceberg-go"
 
 	"github.com/lakemill/lakemill/services/internal/iceberg/catalog"
+	"github.com/lakemill/lakemill/services/internal/iceberg/catalog/rest"
 	"github.com/lakemill/lakemill/services/internal/iceberg/partition"
 	"github.com/lakemill/lakemill/services/internal/iceberg/schema"
 	"github.com/lakemill/lakemill/services/internal/table/commit"
 )
 
 // reshape carries out the updates of schemas, partition specs and sort orders.
-func (e *editor) reshape(u catalog.Update) (err error) {
+func (e *editor) reshape(u rest.Update) (err error) {
 	switch {
-	case u.Action == catalog.AddSchema && u.Schema != nil:
+	case u.Action == rest.AddSchema && u.Schema != nil:
 		e.addSchema(u.Schema.Stored)
 		e.LastColumnID = max(e.LastColumnID, u.LastColumnID)
 		return checkColumns(u.Schema.Stored)
-	case u.Action == catalog.AddSpec && u.Spec != nil:
+	case u.Action == rest.AddSpec && u.Spec != nil:
 		return e.addSpec(*u.Spec)
 	case u.Action == "add-sort-order" && u.SortOrder != nil:
 		return e.addOrder(*u.SortOrder)
-	case u.Action == catalog.SetCurrentSchema:
+	case u.Action == rest.SetCurrentSchema:
 		e.CurrentSchemaID, err = choose(u.SchemaID, e.lastSchema)
-	case u.Action == catalog.SetDefaultSpec:
+	case u.Action == rest.SetDefaultSpec:
 		e.DefaultSpecID, err = choose(u.SpecID, e.lastSpec)
 	case u.Action == "set-default-sort-order":
 		e.DefaultSortOrderID, err = choose(u.SortOrderID, e.lastOrder)
@@ -42,7 +43,7 @@ func (e *editor) reshape(u catalog.Update) (err error) {
 }
 
 func choose(id, lastAdded *int) (int, error) {
-	if id != nil && *id == catalog.LastAdded {
+	if id != nil && *id == rest.LastAdded {
 		id = lastAdded
 	}
 	if id == nil {
@@ -184,7 +185,7 @@ func checkEvolution(old, now *schema.Field) error {
 }
 
 // Creation gives the updates that make a requested table. As in other catalogs, its fields get fresh ids.
-func Creation(request catalog.CreateRequest) ([]catalog.Update, error) {
+func Creation(request rest.CreateRequest) ([]rest.Update, error) {
 	if request.Schema == nil {
 		return nil, commit.Invalid("a table needs a schema")
 	}
@@ -213,11 +214,11 @@ func Creation(request catalog.CreateRequest) ([]catalog.Update, error) {
 		f.SourceID = fresh[f.SourceID]
 		order.Fields = append(order.Fields, f)
 	}
-	added := new(catalog.LastAdded)
-	return []catalog.Update{
-		{Action: catalog.AddSchema, Schema: catalog.NewSchema(columns)}, {Action: catalog.SetCurrentSchema, SchemaID: added},
-		{Action: catalog.AddSpec, Spec: &spec}, {Action: catalog.SetDefaultSpec, SpecID: added},
+	added := new(rest.LastAdded)
+	return []rest.Update{
+		{Action: rest.AddSchema, Schema: catalog.NewSchema(columns)}, {Action: rest.SetCurrentSchema, SchemaID: added},
+		{Action: rest.AddSpec, Spec: &spec}, {Action: rest.SetDefaultSpec, SpecID: added},
 		{Action: "add-sort-order", SortOrder: &order}, {Action: "set-default-sort-order", SortOrderID: added},
-		{Action: catalog.SetProperties, Updates: request.Properties},
+		{Action: rest.SetProperties, Updates: request.Properties},
 	}, nil
 }

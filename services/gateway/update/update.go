@@ -16,6 +16,7 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/lakemill/lakemill/services/internal/iceberg/catalog"
+	"github.com/lakemill/lakemill/services/internal/iceberg/catalog/rest"
 	"github.com/lakemill/lakemill/services/internal/iceberg/partition"
 	"github.com/lakemill/lakemill/services/internal/table/commit"
 )
@@ -24,7 +25,7 @@ import (
 var ErrUnmet = errors.New("the table has changed")
 
 // Require checks a commit's requirements against a table.
-func Require(head *catalog.Table, requirements []catalog.Requirement) error {
+func Require(head *catalog.Table, requirements []rest.Requirement) error {
 	number := func(wanted *int) string {
 		if wanted == nil {
 			return ""
@@ -34,24 +35,24 @@ func Require(head *catalog.Table, requirements []catalog.Requirement) error {
 	for _, r := range requirements {
 		var what, wanted, found string
 		switch r.Type {
-		case catalog.AssertCreate:
+		case rest.AssertCreate:
 			if head.Exists() {
 				return fmt.Errorf("%w: it exists already", ErrUnmet)
 			}
 			continue
-		case catalog.AssertUUID:
+		case rest.AssertUUID:
 			what, wanted, found = "UUID", strings.ToLower(r.UUID), head.UUID
-		case catalog.AssertRef:
-			what, wanted, found = fmt.Sprintf("ref %q", r.Ref), cmp.Or(string(r.SnapshotID), "null"), head.RefText(r.Ref)
-		case catalog.AssertLastColumnID:
+		case rest.AssertRef:
+			what, wanted, found = fmt.Sprintf("ref %q", r.Ref), cmp.Or(string(r.SnapshotID), "null"), rest.RefText(head.Metadata, r.Ref)
+		case rest.AssertLastColumnID:
 			what, wanted, found = "last field id", number(r.LastColumnID), number(&head.LastColumnID)
-		case catalog.AssertSchemaID:
+		case rest.AssertSchemaID:
 			what, wanted, found = "current schema", number(r.SchemaID), number(&head.CurrentSchemaID)
-		case catalog.AssertLastPartitionID:
+		case rest.AssertLastPartitionID:
 			what, wanted, found = "last partition field id", number(r.LastPartitionID), number(&head.LastPartitionID)
-		case catalog.AssertSpecID:
+		case rest.AssertSpecID:
 			what, wanted, found = "default partition spec", number(r.SpecID), number(&head.DefaultSpecID)
-		case catalog.AssertSortOrderID:
+		case rest.AssertSortOrderID:
 			what, wanted, found = "default sort order", number(r.SortOrderID), number(&head.DefaultSortOrderID)
 		default:
 			return commit.Invalid("the requirement %q is not known", r.Type)
@@ -70,12 +71,12 @@ type editor struct {
 	*catalog.Metadata
 	head *catalog.Table
 	now  int64
-	// The ids that catalog.LastAdded stands for.
+	// The ids that rest.LastAdded stands for.
 	lastSchema, lastSpec, lastOrder *int
 }
 
 // Apply returns the metadata after the updates, or an error in which commit.ErrInvalid or ErrUnmet is.
-func Apply(head *catalog.Table, updates []catalog.Update, now time.Time) (*catalog.Metadata, error) {
+func Apply(head *catalog.Table, updates []rest.Update, now time.Time) (*catalog.Metadata, error) {
 	e := &editor{Metadata: head.Clone(), head: head, now: max(now.UnixMilli(), head.LastUpdatedMS+1)}
 	for _, u := range updates {
 		if err := e.apply(u); errors.Is(err, ErrUnmet) || errors.Is(err, commit.ErrInvalid) {
@@ -105,7 +106,7 @@ func Apply(head *catalog.Table, updates []catalog.Update, now time.Time) (*catal
 
 var errLacking = errors.New("a field that it needs is missing")
 
-func (e *editor) apply(u catalog.Update) error {
+func (e *editor) apply(u rest.Update) error {
 	switch u.Action {
 	case "assign-uuid":
 		id, err := uuid.Parse(u.UUID)
@@ -118,23 +119,23 @@ func (e *editor) apply(u catalog.Update) error {
 		return checkVersion(strconv.Itoa(u.FormatVersion))
 	case "set-location":
 		return CheckLocation(e.head, u.Location)
-	case catalog.SetProperties:
+	case rest.SetProperties:
 		return e.setProperties(u.Updates)
-	case catalog.RemoveProperties:
+	case rest.RemoveProperties:
 		for _, key := range u.Removals {
 			delete(e.Properties, key)
 		}
 		return nil
-	case catalog.AddSnapshot:
+	case rest.AddSnapshot:
 		return e.addSnapshot(u.Snapshot)
-	case catalog.SetSnapshotRef:
+	case rest.SetSnapshotRef:
 		return e.setRef(u.RefName, u.Ref)
 	case "remove-snapshot-ref":
 		delete(e.Refs, u.RefName)
 		return nil
-	case catalog.RemoveSnapshots:
+	case rest.RemoveSnapshots:
 		return e.removeSnapshots(u.SnapshotIDs)
-	case "set-statistics", "remove-statistics", catalog.SetPartitionStatistics, catalog.RemovePartitionStatistics:
+	case "set-statistics", "remove-statistics", rest.SetPartitionStatistics, rest.RemovePartitionStatistics:
 		return e.changeStatistics(u)
 	}
 	return e.reshape(u)
@@ -235,7 +236,7 @@ func (e *editor) removeSnapshots(ids []int64) error {
 	return nil
 }
 
-func (e *editor) changeStatistics(u catalog.Update) error {
+func (e *editor) changeStatistics(u rest.Update) error {
 	id, path, partitions := u.SnapshotID, "", strings.Contains(u.Action, "partition")
 	switch setting := strings.HasPrefix(u.Action, "set"); {
 	case setting && partitions && u.PartitionStatistics != nil:

@@ -12,6 +12,7 @@ import (
 
 	"github.com/lakemill/lakemill/services/gateway/update"
 	"github.com/lakemill/lakemill/services/internal/iceberg/catalog"
+	"github.com/lakemill/lakemill/services/internal/iceberg/catalog/rest"
 	"github.com/lakemill/lakemill/services/internal/iceberg/partition"
 	"github.com/lakemill/lakemill/services/internal/platform/store/storetest"
 	"github.com/lakemill/lakemill/services/internal/table/commit"
@@ -38,7 +39,7 @@ func newTable(t *testing.T) *catalog.Table {
 }
 
 func apply(t *testing.T, head *catalog.Table, updates ...string) (*catalog.Metadata, error) {
-	return update.Apply(head, decode[[]catalog.Update](t, "["+strings.Join(updates, ",")+"]"), time.UnixMilli(1000))
+	return update.Apply(head, decode[[]rest.Update](t, "["+strings.Join(updates, ",")+"]"), time.UnixMilli(1000))
 }
 
 func applied(t *testing.T, head *catalog.Table, updates ...string) *catalog.Table {
@@ -65,7 +66,7 @@ func setRef(name, kind string, id int) string {
 func TestEachRequirementHoldsOnlyForTheTablesOwnValue(t *testing.T) {
 	head := newTable(t)
 	check := func(format, value string) error {
-		return update.Require(head, decode[[]catalog.Requirement](t, "[{"+fmt.Sprintf(format, value)+"}]"))
+		return update.Require(head, decode[[]rest.Requirement](t, "[{"+fmt.Sprintf(format, value)+"}]"))
 	}
 	for _, c := range []struct{ format, right, wrong string }{
 		{`"type":"assert-table-uuid","uuid":%q`, strings.ToUpper(tableUUID), otherUUID},
@@ -200,7 +201,7 @@ func TestAColumnWithRowsChangesTypeOnlyByIcebergsPromotions(t *testing.T) {
 }
 
 func TestCreationGivesFreshIDsThatTheSpecAndOrderFollow(t *testing.T) {
-	updates, err := update.Creation(decode[catalog.CreateRequest](t, `{
+	updates, err := update.Creation(decode[rest.CreateRequest](t, `{
 		"schema":{"type":"struct","identifier-field-ids":[70],"fields":[
 			{"id":50,"name":"tags","type":{"type":"list","element-id":60,"element":"string"}},
 			{"id":70,"name":"id","type":"long","required":true}]},

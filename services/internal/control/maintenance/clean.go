@@ -13,6 +13,7 @@ import (
 
 	"github.com/lakemill/lakemill/services/internal/control/settings"
 	"github.com/lakemill/lakemill/services/internal/iceberg/catalog"
+	"github.com/lakemill/lakemill/services/internal/iceberg/catalog/file"
 	"github.com/lakemill/lakemill/services/internal/platform/store"
 	"github.com/lakemill/lakemill/services/internal/table/commit"
 )
@@ -92,13 +93,13 @@ func (h *historian) clean(ctx context.Context, head *catalog.Table, u settings.M
 	if done.Version == 0 && err == nil && !head.Outside {
 		// A table that was dropped and made again does not start at 1.
 		var versions []int64
-		if versions, err = catalog.Versions(ctx, h.Store, h.table); len(versions) > 0 {
+		if versions, err = file.Versions(ctx, h.Store, h.table); len(versions) > 0 {
 			done.Version = versions[0] - 1
 		}
 	}
 	// Oldest first, which the catalog relies on.
 	for err == nil && done.Version < min(lastVersion, head.Version-keptVersions) {
-		if err = h.Store.Delete(ctx, catalog.VersionKey(h.table, done.Version+1)); err == nil {
+		if err = h.Store.Delete(ctx, file.VersionKey(h.table, done.Version+1)); err == nil {
 			done.Version++
 		}
 	}
@@ -189,7 +190,7 @@ func (h *historian) sweep(ctx context.Context, age time.Duration) error {
 	for _, object := range objects {
 		// Versions and statistics are written without a marker, and cleaning has its own rules for them.
 		// The metadata files of an outside catalog are its own business.
-		ours := strings.HasPrefix(object.Key, statisticsPrefix(h.table)) || catalog.IsVersionFile(h.table, object.Key) ||
+		ours := strings.HasPrefix(object.Key, statisticsPrefix(h.table)) || file.IsVersionFile(h.table, object.Key) ||
 			head.Outside && strings.Contains(object.Key, "metadata.json")
 		if ours || known[object.Key] || unsettled[commit.WriteOf(object.Key)] || time.Since(object.Modified) < age {
 			continue

@@ -19,6 +19,7 @@ import (
 	"github.com/lakemill/lakemill/services/internal/control/settings/settingstest"
 	"github.com/lakemill/lakemill/services/internal/control/task"
 	"github.com/lakemill/lakemill/services/internal/iceberg/catalog"
+	"github.com/lakemill/lakemill/services/internal/iceberg/catalog/file"
 	"github.com/lakemill/lakemill/services/internal/iceberg/datafile"
 	"github.com/lakemill/lakemill/services/internal/iceberg/partition"
 	"github.com/lakemill/lakemill/services/internal/iceberg/partitionstats"
@@ -206,7 +207,7 @@ func TestCleaning(t *testing.T) {
 		require.Len(t, r.IDs(), 15)
 		require.Len(t, r.keys("a/b/data/"), map[bool]int{true: 1, false: 16}[cleaned], words)
 		require.Len(t, r.keys("a/b/metadata/writer0"), map[bool]int{true: 0, false: 30}[cleaned], words)
-		_, err := r.Store.Stat(t.Context(), catalog.VersionKey(committest.Name, 1))
+		_, err := r.Store.Stat(t.Context(), file.VersionKey(committest.Name, 1))
 		require.Equal(t, cleaned, err != nil, words)
 		logged := 0
 		require.NoError(t, r.Newest().History(t.Context(), 0, func(s *catalog.Snapshot, _ *catalog.Schema) (bool, error) {

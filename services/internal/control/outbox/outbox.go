@@ -17,6 +17,7 @@ import (
 
 	"github.com/lakemill/lakemill/events"
 	"github.com/lakemill/lakemill/services/internal/iceberg/catalog"
+	"github.com/lakemill/lakemill/services/internal/iceberg/catalog/file"
 	"github.com/lakemill/lakemill/services/internal/platform/bus"
 	"github.com/lakemill/lakemill/services/internal/platform/notify"
 	"github.com/lakemill/lakemill/services/internal/platform/store"
@@ -150,7 +151,7 @@ func Event(table *catalog.Table, snapshot *catalog.Snapshot) events.Commit {
 		event.Origin = events.OriginOutside
 	}
 	if version := summary.Int(commit.SummaryVersion); version > 0 && !table.Outside {
-		event.MetadataLocation = table.URL(catalog.VersionKey(table.Name, version))
+		event.MetadataLocation = table.URL(file.VersionKey(table.Name, version))
 	}
 	event.Source = commit.SourceOf(summary)
 	return event

@@ -187,6 +187,15 @@ func (m *Metadata) DropSnapshots(gone map[int64]bool) bool {
 	return len(m.Snapshots) < before
 }
 
+// Missing returns the snapshots that the metadata does not hold.
+func Missing(snapshots []*Snapshot, m *Metadata) []*Snapshot {
+	held := make(map[int64]bool, len(m.Snapshots))
+	for _, snapshot := range m.Snapshots {
+		held[snapshot.ID] = true
+	}
+	return slices.DeleteFunc(slices.Clone(snapshots), func(s *Snapshot) bool { return held[s.ID] })
+}
+
 // find looks from the end, where the newest are.
 func find[T any](all []T, match func(T) bool) (found T) {
 	for _, each := range slices.Backward(all) {

@@ -11,7 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/lakemill/lakemill/events"
-	"github.com/lakemill/lakemill/services/internal/iceberg/catalog"
+	"github.com/lakemill/lakemill/services/internal/iceberg/catalog/file"
 	"github.com/lakemill/lakemill/services/internal/ingest/checkpoint"
 	"github.com/lakemill/lakemill/services/internal/platform/bus"
 	"github.com/lakemill/lakemill/services/internal/platform/bus/bustest"
@@ -151,7 +151,7 @@ func TestTheMessagesOfADroppedTableAreNotJudged(t *testing.T) {
 	f := newFixture(t)
 	f.publish(1, bare, bare, bare, bare)
 	f.commit(taking{first: 1, last: 2, messages: 2})
-	require.NoError(t, f.table.Drop(t.Context(), catalog.NewFileCatalog(f.table.Store), nil, true))
+	require.NoError(t, f.table.Drop(t.Context(), file.New(f.table.Store), nil, true))
 	f.commit(taking{first: 3, last: 4, messages: 2})
 	require.Equal(t, "4 held, 0 missing; 1-2 unjudged", f.audit())
 }

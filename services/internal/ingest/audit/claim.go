@@ -10,6 +10,7 @@ import (
 
 	"github.com/lakemill/lakemill/events"
 	"github.com/lakemill/lakemill/services/internal/iceberg/catalog"
+	"github.com/lakemill/lakemill/services/internal/iceberg/catalog/file"
 	"github.com/lakemill/lakemill/services/internal/ingest/checkpoint"
 	"github.com/lakemill/lakemill/services/internal/platform/bus"
 	"github.com/lakemill/lakemill/services/internal/platform/subject"
@@ -53,7 +54,7 @@ type commitLog struct {
 }
 
 func readLog(ctx context.Context, table *catalog.Table) (*commitLog, error) {
-	dropped, err := table.FollowsDropped(ctx)
+	dropped, err := file.FollowsDropped(ctx, table)
 	if err != nil {
 		return nil, err
 	}

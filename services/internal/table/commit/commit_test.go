@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/lakemill/lakemill/services/internal/iceberg/catalog"
+	"github.com/lakemill/lakemill/services/internal/iceberg/catalog/file"
 	"github.com/lakemill/lakemill/services/internal/iceberg/partition"
 	"github.com/lakemill/lakemill/services/internal/iceberg/schema"
 	"github.com/lakemill/lakemill/services/internal/platform/fault"
@@ -196,7 +197,7 @@ func TestAWriterThatSleptDoesNotForkTheTable(t *testing.T) {
 		other.Append(1 + id)
 	}
 	for _, version := range []int64{1, 2, 3} {
-		require.NoError(t, files.Delete(t.Context(), catalog.VersionKey(committest.Name, version)))
+		require.NoError(t, files.Delete(t.Context(), file.VersionKey(committest.Name, version)))
 	}
 	require.NoError(t, sleeper.Finish(change))
 	require.Equal(t, []int64{0, 1, 2, 3, 4, 9}, committest.Open(t, files).IDs())

@@ -8,12 +8,13 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/lakemill/lakemill/services/internal/iceberg/catalog"
+	"github.com/lakemill/lakemill/services/internal/iceberg/catalog/file"
 	"github.com/lakemill/lakemill/services/internal/platform/store"
 )
 
 // Drop removes a table from the warehouse's catalog, and with purge deletes its files and rejects.
 // The stream positions stay, so that its events do not make the table again.
-func (c *Committer) Drop(ctx context.Context, own catalog.FileCatalog, lock Lock, purge bool) error {
+func (c *Committer) Drop(ctx context.Context, own file.Catalog, lock Lock, purge bool) error {
 	head, err := catalog.Read(ctx, own, c.Table)
 	if err != nil {
 		return err
@@ -30,7 +31,7 @@ func (c *Committer) Drop(ctx context.Context, own catalog.FileCatalog, lock Lock
 		if err != nil || newest.UUID != head.UUID {
 			return false, cmp.Or(err, stale("it was dropped and made again"))
 		}
-		next.Properties = map[string]string{catalog.DroppedProperty: "true"}
+		next.Properties = map[string]string{file.DroppedProperty: "true"}
 		return true, State{Checkpoints: state.Checkpoints, Epochs: state.Epochs}.Store(next)
 	})
 	if err == nil {
@@ -64,7 +65,7 @@ func (c *Committer) belongings(ctx context.Context, head *catalog.Table) (all []
 		}
 		all = append(all, objects...)
 	}
-	return slices.DeleteFunc(all, func(o store.Object) bool { return catalog.IsVersionFile(c.Table, o.Key) }), nil
+	return slices.DeleteFunc(all, func(o store.Object) bool { return file.IsVersionFile(c.Table, o.Key) }), nil
 }
 
 func (c *Committer) deleteAll(ctx context.Context, objects []store.Object, sparedWrites map[string]bool) error {

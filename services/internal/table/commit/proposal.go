@@ -13,6 +13,7 @@ import (
 
 	"github.com/lakemill/lakemill/events"
 	"github.com/lakemill/lakemill/services/internal/iceberg/catalog"
+	"github.com/lakemill/lakemill/services/internal/iceberg/catalog/file"
 )
 
 // Proposal is an engine's commit. It returns the metadata that is to follow head, or why there is none.
@@ -110,8 +111,8 @@ func byLakemill(summary catalog.Summary) bool {
 
 // keepState lets only a lakemill change the stream position, and only together with a snapshot.
 func keepState(head *catalog.Table, next *catalog.Metadata, added []*catalog.Snapshot) error {
-	if _, dropping := next.Properties[catalog.DroppedProperty]; dropping {
-		return Invalid("the property %s is lakemill's own", catalog.DroppedProperty)
+	if _, dropping := next.Properties[file.DroppedProperty]; dropping {
+		return Invalid("the property %s is lakemill's own", file.DroppedProperty)
 	}
 	state, err := StateOf(head)
 	if err != nil {

@@ -20,11 +20,14 @@ type Place struct {
 	Region   string `json:"region,omitempty"`
 }
 
-// PlaceOf gives what a catalog knows by itself. For the warehouse's own it assumes the gateway of `lakemill up`.
+// PlaceOf gives what a catalog knows by itself. For the file catalog it assumes the gateway of `lakemill up`.
 func PlaceOf(tables catalog.Reader) Place {
-	place, files := Place{Catalog: "http://127.0.0.1:8181"}, tables.Files()
-	if outside, ok := tables.(*catalog.REST); ok {
-		place, files = Place{Catalog: outside.URL(), Warehouse: outside.Warehouse(), Token: outside.Guarded()}, outside.Records()
+	place := Place{Catalog: "http://127.0.0.1:8181"}
+	files := tables.Files()
+	if external, ok := tables.(catalog.External); ok {
+		address := external.Address()
+		place = Place{Catalog: address.URL, Warehouse: address.Warehouse, Token: address.NeedsToken}
+		files = external.Records()
 	}
 	if bucket, ok := files.(*store.S3); ok {
 		place.Endpoint, place.Region = bucket.Endpoint()

@@ -13,6 +13,7 @@ import (
 
 	"github.com/lakemill/lakemill/events"
 	"github.com/lakemill/lakemill/services/internal/iceberg/catalog"
+	"github.com/lakemill/lakemill/services/internal/iceberg/catalog/file"
 	"github.com/lakemill/lakemill/services/internal/iceberg/datafile"
 	"github.com/lakemill/lakemill/services/internal/iceberg/partition"
 	"github.com/lakemill/lakemill/services/internal/iceberg/row"
@@ -37,7 +38,7 @@ type Table struct {
 // Open returns a committer that is the table's writer.
 func Open(t testing.TB, files store.Store) *Table {
 	return &Table{
-		Committer: &commit.Committer{Store: files, Catalog: catalog.NewFileCatalog(files), Table: Name}, T: t, Owner: commit.OwnerWriter,
+		Committer: &commit.Committer{Store: files, Catalog: file.New(files), Table: Name}, T: t, Owner: commit.OwnerWriter,
 		Policy: commit.Policy{Cleaning: commit.Eager, Heartbeat: time.Minute, Misses: 2}, Spec: partition.Spec{Fields: []partition.Field{}},
 	}
 }

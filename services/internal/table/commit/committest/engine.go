@@ -191,3 +191,18 @@ func (t *Table) RequireRows(want ...string) {
 	slices.Sort(got)
 	require.JSONEq(t.T, "["+strings.Join(want, ",")+"]", "["+strings.Join(got, ",")+"]")
 }
+
+// WithSnapshot returns metadata with one more snapshot on main. The snapshot has no manifest list.
+func WithSnapshot(base *catalog.Metadata, id int64) *catalog.Metadata {
+	next := base.Clone()
+	if len(next.Schemas) == 0 {
+		next.Schemas = []*catalog.Schema{catalog.NewSchema(schema.Stored{Root: Columns()})}
+		next.LastColumnID = 1
+	}
+	next.LastSequence++
+	fields := catalog.SnapshotFields{ID: id, Sequence: next.LastSequence}
+	next.Snapshots = append(next.Snapshots, catalog.NewSnapshot(fields, catalog.Summary{"operation": "append"}))
+	next.SnapshotLog = append(next.SnapshotLog, catalog.SnapshotLogEntry{SnapshotID: id})
+	SetBranch(catalog.MainBranch, id)(next)
+	return next
+}

@@ -1,4 +1,4 @@
-package catalog
+package file
 
 import (
 	"context"
@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/lakemill/lakemill/events"
+	"github.com/lakemill/lakemill/services/internal/iceberg/catalog"
 	"github.com/lakemill/lakemill/services/internal/platform/store"
 )
 
@@ -21,7 +22,7 @@ const DroppedProperty = "lakemill.dropped"
 
 const dropFolder = "_lakemill/dropped/"
 
-func dropPrefix(name events.Table) string { return dropFolder + Folder(name) + "v" }
+func dropPrefix(name events.Table) string { return dropFolder + catalog.Folder(name) + "v" }
 
 func dropKey(name events.Table, version int64) string {
 	return fmt.Sprintf("%s%d.metadata.json", dropPrefix(name), version)
@@ -38,28 +39,41 @@ func OnceDropped(ctx context.Context, files store.Reader) (map[events.Table]bool
 	return names, err
 }
 
-// FollowsDropped reports whether a table of this name was dropped before, so that this one began with its positions.
-func (t *Table) FollowsDropped(ctx context.Context) (bool, error) {
-	versions, err := t.files.List(ctx, dropPrefix(t.Name))
+// FollowsDropped reports whether a table of the same name was dropped before, so that this one began with its checkpoints.
+func FollowsDropped(ctx context.Context, table *catalog.Table) (bool, error) {
+	versions, err := table.Files().List(ctx, dropPrefix(table.Name))
 	return len(versions) > 0, err
 }
 
 // Clear deletes the versions of a table that has been dropped. dropped is what its last commit returned.
-func (w FileCatalog) Clear(ctx context.Context, dropped *Table) error {
+func (c Catalog) Clear(ctx context.Context, dropped *catalog.Table) error {
 	name := dropped.Name
-	last, _, err := w.store.Get(ctx, VersionKey(name, dropped.Version))
-	if err == nil {
-		err = w.store.Put(ctx, dropKey(name, dropped.Version), store.Bytes(last))
-	}
+	last, _, err := c.store.Get(ctx, VersionKey(name, dropped.Version))
 	if err != nil {
 		return err
 	}
-	versions, err := Versions(ctx, w.store, name)
-	// Oldest first, as ever. A new table's hint that goes with them is written again by its next commit.
+	if err := c.store.Put(ctx, dropKey(name, dropped.Version), store.Bytes(last)); err != nil {
+		return err
+	}
+	versionsErr := c.deleteVersions(ctx, name, dropped.Version)
+	// If the hint is already that of a new table, that table's next commit writes it again.
+	hintErr := c.store.Delete(ctx, hintKey(name))
+	return errors.Join(versionsErr, hintErr)
+}
+
+// deleteVersions deletes the oldest first, which Catalog relies on.
+func (c Catalog) deleteVersions(ctx context.Context, name events.Table, through int64) error {
+	versions, err := Versions(ctx, c.store, name)
+	if err != nil {
+		return err
+	}
 	for _, version := range versions {
-		if err == nil && version <= dropped.Version {
-			err = w.store.Delete(ctx, VersionKey(name, version))
+		if version > through {
+			break
+		}
+		if err := c.store.Delete(ctx, VersionKey(name, version)); err != nil {
+			return err
 		}
 	}
-	return errors.Join(err, w.store.Delete(ctx, hintKey(name)))
+	return nil
 }

@@ -1,4 +1,4 @@
-package catalog_test
+package rest_test
 
 import (
 	"encoding/json"
@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/lakemill/lakemill/services/internal/iceberg/catalog"
+	"github.com/lakemill/lakemill/services/internal/iceberg/catalog/rest"
 	"github.com/lakemill/lakemill/services/internal/platform/fault"
 	"github.com/lakemill/lakemill/services/internal/platform/store/storetest"
 	"github.com/lakemill/lakemill/services/internal/table/commit/committest"
@@ -44,7 +45,7 @@ func TestARefusedCommitIsSettledByReadingTheTableBack(t *testing.T) {
 			}
 		}))
 		defer server.Close()
-		outside, err := catalog.NewREST(catalog.RESTOptions{URL: server.URL}, files, false)
+		outside, err := rest.Open(catalog.Options{URL: server.URL}, files)
 		require.NoError(t, err)
 		base, err := outside.Load(t.Context(), committest.Name, nil)
 		require.NoError(t, err)

@@ -1,4 +1,4 @@
-package catalog
+package rest
 
 import (
 	"bytes"
@@ -18,21 +18,10 @@ import (
 	"golang.org/x/oauth2"
 	"golang.org/x/oauth2/clientcredentials"
 
+	"github.com/lakemill/lakemill/services/internal/iceberg/catalog"
 	"github.com/lakemill/lakemill/services/internal/platform/fault"
 	"github.com/lakemill/lakemill/services/internal/platform/web"
 )
-
-// RESTOptions say how to reach an outside catalog.
-type RESTOptions struct {
-	// URL is the address below which /v1/config answers.
-	URL string
-	// Warehouse is the name by which the catalog knows the place for lakemill's tables, or "".
-	Warehouse string
-	// Token is a bearer token. Credential, as id:secret, gets tokens by OAuth2 instead.
-	Token, Credential string
-	// TokenURL is where those come from, by default the catalog. Scope is what they are asked for.
-	TokenURL, Scope string
-}
 
 const (
 	requestTimeout = 30 * time.Second
@@ -41,12 +30,9 @@ const (
 	statusExpired = 419
 )
 
-// ErrRefused is in the chain of an error by which the catalog turned a request down as wrong or unsupported.
-var ErrRefused = errors.New("the catalog refused")
-
 // session is the HTTP side of a REST catalog: its routes' prefix, and the token.
 type session struct {
-	RESTOptions
+	catalog.Options
 	client *http.Client
 	prefix atomic.Pointer[string]
 
@@ -56,13 +42,14 @@ type session struct {
 	renewAt time.Time
 }
 
-func newSession(options RESTOptions) (*session, error) {
+func newSession(options catalog.Options) (*session, error) {
 	options.URL = strings.TrimSuffix(strings.TrimRight(options.URL, "/"), "/v1")
 	options.TokenURL = cmp.Or(options.TokenURL, options.URL+"/v1/oauth/tokens")
 	for _, address := range []string{options.URL, options.TokenURL} {
 		parsed, err := url.Parse(address)
 		if err != nil || parsed.Host == "" || parsed.Scheme != "http" && parsed.Scheme != "https" || parsed.User != nil {
-			return nil, errors.New("--catalog and --catalog-token-url take a URL such as http://127.0.0.1:8181/api/catalog, with no password in it")
+			return nil, errors.New("--catalog and --catalog-token-url take a URL such as http://127.0.0.1:8181/api/catalog, " +
+				"with no password in it")
 		}
 	}
 	if options.Token != "" && options.Credential != "" {
@@ -73,13 +60,14 @@ func newSession(options RESTOptions) (*session, error) {
 	}
 	transport := http.DefaultTransport.(*http.Transport).Clone()
 	transport.MaxIdleConnsPerHost = 64
-	return &session{RESTOptions: options, client: &http.Client{
+	return &session{Options: options, client: &http.Client{
 		Transport: transport, Timeout: requestTimeout,
 		// A redirect would turn a commit into a GET whose answer looks like success.
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 	}}, nil
 }
 
+// call is a request. Its path follows the catalog's root, and its etag, if any, is that of the version at hand.
 type call struct {
 	method, path, etag string
 	body               any
@@ -114,7 +102,7 @@ func (s *session) refusal(action string, r reply) error {
 	case r.status == http.StatusNotFound, r.status < 400:
 		return fault.New(fault.Permanent, err, "check --catalog and --catalog-warehouse")
 	case r.refused() && r.status != http.StatusTooManyRequests:
-		return fault.Permanentf("see the catalog's log", "%w to %s: %s", ErrRefused, action, detail)
+		return fault.Permanentf("see the catalog's log", "%w to %s: %s", catalog.ErrRefused, action, detail)
 	}
 	return fault.New(fault.Retryable, err, "check that the catalog (--catalog) is up")
 }
@@ -135,7 +123,8 @@ func (s *session) root(ctx context.Context) (string, error) {
 	var config struct{ Defaults, Overrides map[string]string }
 	if answer.status != http.StatusOK {
 		return "", s.refusal("get the catalog's configuration", answer)
-	} else if json.Unmarshal(answer.body, &config) != nil {
+	}
+	if json.Unmarshal(answer.body, &config) != nil {
 		return "", fault.Permanentf("check --catalog", "%s is no Iceberg REST catalog", s.URL)
 	}
 	root := s.URL + "/v1/"
@@ -156,27 +145,38 @@ func (s *session) do(ctx context.Context, c call) (reply, error) {
 }
 
 // send tries once more with a new token if the catalog has dropped the old one early.
-func (s *session) send(ctx context.Context, address string, c call) (answer reply, err error) {
-	for refusedToken := ""; ; {
-		token, err := s.bearer(ctx, refusedToken)
-		if err != nil {
-			return reply{}, err
-		}
-		if answer, err = s.exchange(ctx, address, token, c); err != nil {
-			return reply{}, fault.New(fault.Retryable, fmt.Errorf("no answer from the catalog: %w", err), "check that the catalog (--catalog) is up")
-		}
-		if s.Credential == "" || refusedToken != "" || answer.status != http.StatusUnauthorized && answer.status != statusExpired {
-			return answer, nil
-		}
-		refusedToken = token
+func (s *session) send(ctx context.Context, address string, c call) (reply, error) {
+	token, err := s.bearer(ctx, "")
+	if err != nil {
+		return reply{}, err
 	}
+	answer, err := s.sendWith(ctx, address, token, c)
+	tokenRefused := answer.status == http.StatusUnauthorized || answer.status == statusExpired
+	if err != nil || !tokenRefused || s.Credential == "" {
+		return answer, err
+	}
+	token, err = s.bearer(ctx, token)
+	if err != nil {
+		return reply{}, err
+	}
+	return s.sendWith(ctx, address, token, c)
+}
+
+func (s *session) sendWith(ctx context.Context, address, token string, c call) (reply, error) {
+	answer, err := s.exchange(ctx, address, token, c)
+	if err != nil {
+		err = fmt.Errorf("no answer from the catalog: %w", err)
+		return reply{}, fault.New(fault.Retryable, err, "check that the catalog (--catalog) is up")
+	}
+	return answer, nil
 }
 
 func (s *session) exchange(ctx context.Context, address, token string, c call) (reply, error) {
 	var body []byte
 	var err error
 	if c.body != nil {
-		if body, err = json.Marshal(c.body); err != nil {
+		body, err = json.Marshal(c.body)
+		if err != nil {
 			return reply{}, err
 		}
 	}
@@ -215,12 +215,17 @@ func (s *session) bearer(ctx context.Context, refused string) (string, error) {
 		return s.token, nil
 	}
 	id, secret, _ := strings.Cut(s.Credential, ":")
-	config := clientcredentials.Config{ClientID: id, ClientSecret: secret, TokenURL: s.TokenURL, Scopes: strings.Fields(s.Scope), AuthStyle: oauth2.AuthStyleInParams}
+	config := clientcredentials.Config{
+		ClientID: id, ClientSecret: secret, TokenURL: s.TokenURL,
+		Scopes: strings.Fields(s.Scope), AuthStyle: oauth2.AuthStyleInParams,
+	}
 	token, err := config.Token(context.WithValue(ctx, oauth2.HTTPClient, s.client))
 	refusal, answered := errors.AsType[*oauth2.RetrieveError](err)
 	switch {
 	case err == nil:
-		if s.token, s.renewAt = token.AccessToken, (time.Time{}); !token.Expiry.IsZero() {
+		s.token = token.AccessToken
+		s.renewAt = time.Time{}
+		if !token.Expiry.IsZero() {
 			s.renewAt = time.Now().Add(time.Until(token.Expiry) / 2)
 		}
 	case s.token != "":
