@@ -170,9 +170,16 @@ func (f *feed) skipAhead() error {
 		return nil
 	}
 	furthest := slices.MaxFunc(f.taps, func(a, b *Subscription) int { return cmp.Compare(a.cursor, b.cursor) })
+	verified := false
 	for _, tap := range f.taps {
 		if tap.cursor+near >= furthest.cursor {
 			continue
+		}
+		if !verified {
+			if err := f.verify(); err != nil {
+				return err
+			}
+			verified = true
 		}
 		next, err := f.stream.Next(f.reader.ctx, tap.cursor, tap.start.Filters...)
 		if err != nil {
@@ -227,7 +234,8 @@ func (f *feed) advance() {
 func (f *feed) advanceTap(tap *Subscription) {
 	if f.last.Sequence > tap.cursor {
 		tap.lastHole = f.lastHoleOf(tap)
-		tap.cursor, tap.anchor = f.last.Sequence, f.last
+		tap.cursor = f.last.Sequence
+		tap.moveAnchor(f.last)
 	}
 }
 

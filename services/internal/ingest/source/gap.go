@@ -127,7 +127,8 @@ func (f *feed) lookBetweenPulls() error {
 func (f *feed) skipScanned() {
 	for _, tap := range f.taps {
 		if scanned := tap.scannedMark(); scanned.Sequence > tap.cursor {
-			tap.cursor, tap.anchor, tap.lastHole = scanned.Sequence, scanned, scanned.Sequence
+			tap.cursor, tap.lastHole = scanned.Sequence, scanned.Sequence
+			tap.moveAnchor(scanned)
 		}
 	}
 }

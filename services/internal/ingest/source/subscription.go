@@ -158,3 +158,10 @@ func (t *Subscription) deliver() {
 	t.staged = t.staged[:0]
 	t.Ready.Raise()
 }
+
+// moveAnchor never moves back.
+func (t *Subscription) moveAnchor(to checkpoint.Point) {
+	if to.Sequence >= t.anchor.Sequence {
+		t.anchor = to
+	}
+}
