@@ -37,13 +37,17 @@ func (b *Budget) Spent() bool { return b.Used() >= b.Limit }
 // Returned is the sum of all that was ever given back.
 func (b *Budget) Returned() int64 { return b.returned.Load() }
 
+// wait returns once the budget is not spent, or the context has ended.
 func (b *Budget) wait(ctx context.Context) {
 	for b.Spent() && ctx.Err() == nil {
-		if freed := b.freed.Next(); b.Spent() {
-			select {
-			case <-freed:
-			case <-ctx.Done():
-			}
+		freed := b.freed.Next()
+		// Memory that came back before Next was called raises nothing.
+		if !b.Spent() {
+			return
+		}
+		select {
+		case <-freed:
+		case <-ctx.Done():
 		}
 	}
 }

@@ -11,14 +11,14 @@ import (
 // A subscription that has read only the start of a stream still relies on the stream's end as it found it: its
 // table passes over the committed messages up to there. So it must notice when that end is lost.
 func TestALostTailIsNoticedAlsoByASubscriptionThatHadNotReadSoFar(t *testing.T) {
-	moves := map[string]func(*feed, checkpoint.Point){
-		"by a delivery": func(f *feed, to checkpoint.Point) {
-			f.last = to
-			f.advance()
+	moves := map[string]func(*consumer, checkpoint.Point){
+		"by a delivery": func(c *consumer, to checkpoint.Point) {
+			c.delivered = to
+			c.advanceCursors()
 		},
-		"by a scan": func(f *feed, to checkpoint.Point) {
-			f.taps[0].setScanned(to)
-			f.skipScanned()
+		"by a scan": func(c *consumer, to checkpoint.Point) {
+			c.subs[0].setScanned(to)
+			c.skipScanned()
 		},
 	}
 	for name, moveCursor := range moves {
@@ -29,14 +29,14 @@ func TestALostTailIsNoticedAlsoByASubscriptionThatHadNotReadSoFar(t *testing.T) 
 			first := checkpoint.End(start.Info)
 			// The start was found while the stream had two more messages.
 			start.Info.State.LastSeq = 3
-			tap := newTap("shop.table", start, s.budget)
-			f := s.reader.newFeed(tap)
-			require.True(t, f.regroup())
+			sub := newSubscription("shop.table", start, s.budget)
+			c := s.reader.newConsumer(sub)
+			c.regroup()
 
-			moveCursor(f, first)
-			require.EqualValues(t, 1, tap.cursor)
-			require.ErrorIs(t, f.verify(), errRestart)
-			_, _, err := tap.Take(nil)
+			moveCursor(c, first)
+			require.EqualValues(t, 1, sub.cursor)
+			require.ErrorIs(t, c.verifyStream(), errRestart)
+			_, _, err := sub.Take(nil)
 			require.ErrorIs(t, err, ErrStreamChanged)
 		})
 	}

@@ -2,7 +2,6 @@ package source
 
 import (
 	"slices"
-	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
 
@@ -10,91 +9,81 @@ import (
 	"github.com/lakemill/lakemill/services/internal/ingest/checkpoint"
 )
 
-// A stream of the user's drops messages by its own limits, and a consumer then passes over their sequences just as
-// it does over those of other subjects. Such a hole is harmless only if the stream still has it afterwards. So no
-// message that follows a hole reaches its table before the feed has looked at the stream's first sequence.
-
-// lookout is what a feed knows between two looks at its stream.
-type lookout struct {
-	// holes are the ranges that the consumer has passed over since the last look, in order.
+// gapDetector is what a consumer of a user's stream remembers between two checks of that stream.
+//
+// Such a stream drops messages by its own limits. The server then passes over their sequences just as it passes over
+// those of other subjects: both leave a hole in what is received. A hole is harmless only if the stream still reaches
+// back to it afterwards; otherwise it is a gap. So no message that follows a hole is delivered before the stream's
+// first sequence has been checked.
+type gapDetector struct {
+	// holes are the ranges that the server has passed over since the last check, in order.
 	holes []hole
-	// end is the stream's end at the last look between two pulls.
+	// end is where the stream ended when scanToEnd last asked.
 	end checkpoint.Point
-	// drained is set if the pull after that look left the consumer with nothing more to give.
+	// drained says that a pull since then left the server with nothing more to give.
 	drained bool
 }
 
 // hole is a range of sequences, with both ends included.
 type hole struct{ first, last uint64 }
 
-func (f *feed) onUsersStream() bool { return f.stream.Name != events.IngestStream }
+// mustCheck reports whether the staged messages may be delivered only after a check of the stream.
+func (d *gapDetector) mustCheck() bool { return len(d.holes) > 0 }
 
-// mustLook reports whether the staged messages may be delivered only after a look at the stream.
-func (f *feed) mustLook() bool { return len(f.lookout.holes) > 0 }
+func (c *consumer) onUsersStream() bool { return c.stream.Name != events.IngestStream }
 
-// keepsLittle reports whether a stream may drop a message within moments of storing it. It is then read with
-// no filter, so that the messages of other subjects leave no holes that could be taken for a gap.
-func keepsLittle(info *jetstream.StreamInfo) bool {
-	const fewMessages = 100_000
-	config := info.Config
-	return config.MaxMsgs > 0 && config.MaxMsgs <= fewMessages ||
-		config.MaxMsgsPerSubject > 0 && info.State.Msgs <= fewMessages ||
-		config.MaxBytes > 0 && config.MaxBytes <= 64<<20 ||
-		config.MaxAge > 0 && config.MaxAge <= time.Minute
-}
-
-// findGaps looks at the stream if there are holes to judge.
-func (f *feed) findGaps() (map[*Subscription]error, error) {
-	if !f.mustLook() {
+// findGaps checks the stream if there are holes to judge.
+func (c *consumer) findGaps() (map[*Subscription]error, error) {
+	if !c.gaps.mustCheck() {
 		return nil, nil
 	}
-	info, err := f.stream.Info(f.reader.ctx)
+	info, err := c.stream.Info(c.reader.ctx)
 	if err != nil {
 		return nil, err
 	}
-	return f.judgeHoles(info), nil
+	return c.judgeHoles(info), nil
 }
 
-// judgeHoles returns an error for each tap that may have lost a message in a hole, and takes away the tap's
-// staged messages that follow that hole.
-func (f *feed) judgeHoles(info *jetstream.StreamInfo) map[*Subscription]error {
-	holes := f.lookout.holes
-	f.lookout.holes = holes[:0]
+// judgeHoles returns an error for each subscription that may have lost a message in a hole. It takes away that
+// subscription's staged messages after the hole.
+func (c *consumer) judgeHoles(info *jetstream.StreamInfo) map[*Subscription]error {
+	holes := c.gaps.holes
+	c.gaps.holes = holes[:0]
 	if len(holes) == 0 || holes[0].first >= info.State.FirstSeq {
 		return nil
 	}
 	gaps := map[*Subscription]error{}
-	for _, tap := range f.taps {
-		if !info.Created.Equal(tap.start.Info.Created) {
-			gaps[tap] = ErrStreamChanged
-			tap.staged = nil
+	for _, sub := range c.subs {
+		if !info.Created.Equal(sub.start.Info.Created) {
+			gaps[sub] = ErrStreamChanged
+			sub.staged = nil
 			continue
 		}
-		scanned := tap.scannedMark()
-		excused := max(scanned.Sequence, tap.start.Grace.Dropped(info))
-		at := slices.IndexFunc(holes, func(h hole) bool { return h.last > excused })
-		if at < 0 {
+		scanned := sub.scannedPoint()
+		harmlessThrough := max(scanned.Sequence, sub.start.Grace.Dropped(info))
+		suspect := slices.IndexFunc(holes, func(h hole) bool { return h.last > harmlessThrough })
+		if suspect < 0 {
 			continue
 		}
-		after := max(holes[at].first-1, excused)
-		if gap := tap.start.Gap(tap.table, info, after, scanned.Time); gap != nil {
-			gaps[tap] = gap
-			tap.staged = slices.DeleteFunc(tap.staged, func(m Message) bool { return m.Sequence > after })
+		lastGood := max(holes[suspect].first-1, harmlessThrough)
+		if gap := sub.start.Gap(sub.table, info, lastGood, scanned.Time); gap != nil {
+			gaps[sub] = gap
+			sub.staged = slices.DeleteFunc(sub.staged, func(m Message) bool { return m.Sequence > lastGood })
 		}
 	}
 	return gaps
 }
 
-// settleGaps fails the taps that have a gap, and tells the others that all is well up to a mark.
-func (f *feed) settleGaps(gaps map[*Subscription]error, through checkpoint.Point) error {
-	if !f.onUsersStream() {
+// reportScan fails the subscriptions that have a gap, and tells the others that they lack nothing up to a point.
+func (c *consumer) reportScan(gaps map[*Subscription]error, through checkpoint.Point) error {
+	if !c.onUsersStream() {
 		return nil
 	}
-	for _, tap := range f.taps {
-		if gap := gaps[tap]; gap != nil {
-			tap.fail(gap)
+	for _, sub := range c.subs {
+		if gap := gaps[sub]; gap != nil {
+			sub.fail(gap)
 		} else {
-			tap.setScanned(through)
+			sub.setScanned(through)
 		}
 	}
 	if len(gaps) > 0 {
@@ -103,32 +92,25 @@ func (f *feed) settleGaps(gaps map[*Subscription]error, through checkpoint.Point
 	return nil
 }
 
-// lookBetweenPulls lets quiet tables move on. A consumer that ran dry has passed over all that the stream had before its pull.
-func (f *feed) lookBetweenPulls() error {
-	if !f.onUsersStream() || !f.lookout.drained {
+// scanToEnd lets quiet tables move on, between two pulls. A pull that drained the server's consumer has passed over
+// all that the stream held before that pull. So the end that was noted the time before is now scanned.
+func (c *consumer) scanToEnd() error {
+	if !c.onUsersStream() || !c.gaps.drained {
 		return nil
 	}
-	info, err := f.stream.Info(f.reader.ctx)
+	info, err := c.stream.Info(c.reader.ctx)
 	if err != nil {
 		return err
 	}
-	end := f.lookout.end
-	f.lookout.end, f.lookout.drained = checkpoint.End(info), false
-	if end.Time.IsZero() || end.Sequence < f.seen {
+	endBeforePull := c.gaps.end
+	c.gaps.end = checkpoint.End(info)
+	c.gaps.drained = false
+	if endBeforePull.Time.IsZero() || endBeforePull.Sequence < c.received {
 		return nil
 	}
-	if end.Sequence > f.seen {
-		f.lookout.holes = append(f.lookout.holes, hole{f.seen + 1, end.Sequence})
+	if endBeforePull.Sequence > c.received {
+		c.gaps.holes = append(c.gaps.holes, hole{first: c.received + 1, last: endBeforePull.Sequence})
 	}
-	return f.settleGaps(f.judgeHoles(info), end)
-}
-
-// skipScanned moves each tap's cursor to where it is known to have nothing before.
-func (f *feed) skipScanned() {
-	for _, tap := range f.taps {
-		if scanned := tap.scannedMark(); scanned.Sequence > tap.cursor {
-			tap.cursor, tap.lastHole = scanned.Sequence, scanned.Sequence
-			tap.moveAnchor(scanned)
-		}
-	}
+	gaps := c.judgeHoles(info)
+	return c.reportScan(gaps, endBeforePull)
 }

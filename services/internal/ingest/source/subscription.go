@@ -4,45 +4,20 @@ import (
 	"sync"
 	"time"
 
-	"github.com/nats-io/nats.go"
-
 	"github.com/lakemill/lakemill/events"
 	"github.com/lakemill/lakemill/services/internal/ingest/checkpoint"
 	"github.com/lakemill/lakemill/services/internal/platform/notify"
 )
 
 const (
-	// queueBytes is how much may wait for one table before it holds up its feed.
+	// queueBytes is how much may wait for one table before it holds up its consumer.
 	queueBytes = 2 * pullBytes
-	// Backlog is the cost of waiting messages from which their table is slower than its feed.
+	// Backlog is the cost of waiting messages from which a table counts as slower than its consumer.
 	Backlog = queueBytes / 3
 )
 
-// Message is one message of a stream.
-type Message struct {
-	*nats.Msg
-	Sequence uint64
-	// Nanos is when the stream stored it.
-	Nanos int64
-	// LastHole is the last sequence before this message that no consumer of the tap was given a message for.
-	// A range that begins after it cannot hold a message that was passed over.
-	LastHole uint64
-}
-
-// Point identifies the message.
-func (m Message) Point() checkpoint.Point {
-	return checkpoint.Point{Sequence: m.Sequence, Time: time.Unix(0, m.Nanos)}
-}
-
-// Before is the mark of all that the stream stored before the message.
-func (m Message) Before() checkpoint.Point {
-	return checkpoint.Point{Sequence: m.Sequence - 1, Time: time.Unix(0, m.Nanos-1)}
-}
-
-// cost is about what the message takes in memory.
-func (m Message) cost() int64 { return int64(m.Size()) + 200 }
-
-// Subscription is where one table's messages from one stream arrive: each once, in order, with none missing.
+// Subscription is the bounded queue in which one table's messages from one stream arrive: each once, in order,
+// with none missing. A consumer's goroutine fills it, and the table's goroutine takes from it.
 type Subscription struct {
 	// Ready is raised when there is something to Take.
 	Ready notify.Signal
@@ -53,115 +28,140 @@ type Subscription struct {
 	// room is raised when the queue has been taken.
 	room notify.Signal
 
+	// mu guards the five fields below it.
 	mu     sync.Mutex
 	queue  []Message
 	bytes  int64
 	err    error
 	closed bool
-	// scanned is the mark up to which every message of a user's stream has been queued, and none was dropped unread.
+	// scanned is the point up to which every message of a user's stream has been queued, and none was dropped unread.
 	scanned checkpoint.Point
 
-	// The rest belongs to the feed that the tap is in.
+	// The remaining fields belong to the goroutine of the consumer that the subscription is in.
 
-	// cursor is the sequence up to which every message has been queued, and anchor a message at or
-	// before it that tells whether the stream is still the same.
+	// cursor is the sequence up to which every message has been queued.
 	cursor uint64
+	// anchor is the furthest point of the stream that the subscription or its start relies on. If the stream
+	// loses that point, its sequences mean other messages, and the table must find its start again.
 	anchor checkpoint.Point
 	// lastHole is Message.LastHole at the cursor.
 	lastHole uint64
-	staged   []Message
-	// heldUp is how long the feed has waited for this tap since it last caught up.
+	// staged are the messages that the consumer has received and not yet queued.
+	staged []Message
+	// heldUp is how long the consumer has waited for room in the queue since it last caught up.
 	heldUp time.Duration
 }
 
-func newTap(table events.Table, start *checkpoint.Start, budget *Budget) *Subscription {
+func newSubscription(table events.Table, start *checkpoint.Start, budget *Budget) *Subscription {
 	return &Subscription{
-		Ready: notify.NewSignal(), room: notify.NewSignal(), table: table, start: start, budget: budget,
-		cursor: start.Unread(), anchor: start.StreamIdentity().Point, scanned: checkpoint.Point{Sequence: start.After, Time: start.Since},
+		Ready:   notify.NewSignal(),
+		table:   table,
+		start:   start,
+		budget:  budget,
+		room:    notify.NewSignal(),
+		scanned: checkpoint.Point{Sequence: start.After, Time: start.Since},
+		cursor:  start.Unread(),
+		anchor:  start.StreamIdentity().Point,
 	}
 }
 
-// Take returns the waiting messages, with their cost, which the caller gives back to the budget. spent
-// is a slice to use again. After an error, which comes with the last messages, no more will come.
-func (t *Subscription) Take(spent []Message) (messages []Message, cost int64, err error) {
+// Take returns the waiting messages, and their cost, which the caller gives back to the budget. spent is a slice
+// from an earlier Take, to be used again. An error comes with the last messages, and no more follow it.
+func (s *Subscription) Take(spent []Message) (messages []Message, cost int64, err error) {
 	clear(spent)
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	messages, cost = t.queue, t.bytes
-	t.queue, t.bytes = spent[:0], 0
-	t.room.Raise()
-	return messages, cost, t.err
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	messages = s.queue
+	cost = s.bytes
+	s.queue = spent[:0]
+	s.bytes = 0
+	s.room.Raise()
+	return messages, cost, s.err
 }
 
-// Close drops what is waiting, and takes the tap out of its feed.
-func (t *Subscription) Close() {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	t.budget.Add(-t.bytes)
-	t.queue, t.bytes, t.closed = nil, 0, true
-	t.room.Raise()
+// Close drops what is waiting, and takes the subscription out of its consumer.
+func (s *Subscription) Close() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.budget.Add(-s.bytes)
+	s.queue = nil
+	s.bytes = 0
+	s.closed = true
+	s.room.Raise()
 }
 
-func (t *Subscription) setScanned(mark checkpoint.Point) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if t.err == nil && mark.Sequence >= t.scanned.Sequence {
-		t.scanned = mark
+// Scanned is a point on a user's stream up to which the table has taken every message.
+func (s *Subscription) Scanned() checkpoint.Point {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if len(s.queue) > 0 {
+		return s.queue[0].Before()
+	}
+	return s.scanned
+}
+
+func (s *Subscription) scannedPoint() checkpoint.Point {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.scanned
+}
+
+func (s *Subscription) setScanned(through checkpoint.Point) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.err == nil && through.Sequence >= s.scanned.Sequence {
+		s.scanned = through
 	}
 }
 
-func (t *Subscription) scannedMark() checkpoint.Point {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	return t.scanned
-}
-
-// Scanned is a mark on a user's stream up to which every message has been taken.
-func (t *Subscription) Scanned() checkpoint.Point {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if len(t.queue) > 0 {
-		return t.queue[0].Before()
+// moveAnchor never moves the anchor back. The table's start passes over messages up to the first anchor, so the
+// loss of that point matters even while the cursor is before it.
+func (s *Subscription) moveAnchor(to checkpoint.Point) {
+	if to.Sequence >= s.anchor.Sequence {
+		s.anchor = to
 	}
-	return t.scanned
 }
 
-func (t *Subscription) fail(err error) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if t.err == nil {
-		t.err = err
+func (s *Subscription) fail(err error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.err == nil {
+		s.err = err
 	}
-	t.Ready.Raise()
+	s.Ready.Raise()
 }
 
-// state reports whether the tap has ended, and whether its queue is full.
-func (t *Subscription) state() (ended, full bool) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	return t.closed || t.err != nil, t.bytes >= queueBytes
+// state reports whether the subscription was closed or has failed, and whether its queue is full.
+func (s *Subscription) state() (ended, full bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.closed || s.err != nil, s.bytes >= queueBytes
 }
 
-// deliver queues what the feed has staged.
-func (t *Subscription) deliver() {
+func (s *Subscription) ended() bool {
+	ended, _ := s.state()
+	return ended
+}
+
+func (s *Subscription) full() bool {
+	_, full := s.state()
+	return full
+}
+
+// enqueueStaged moves the staged messages to the queue, and wakes the table.
+func (s *Subscription) enqueueStaged() {
 	var cost int64
-	for _, m := range t.staged {
+	for _, m := range s.staged {
 		cost += m.cost()
 	}
-	t.mu.Lock()
-	if !t.closed && t.err == nil {
-		t.queue, t.bytes = append(t.queue, t.staged...), t.bytes+cost
-		t.budget.Add(cost)
+	s.mu.Lock()
+	if !s.closed && s.err == nil {
+		s.queue = append(s.queue, s.staged...)
+		s.bytes += cost
+		s.budget.Add(cost)
 	}
-	t.mu.Unlock()
-	clear(t.staged)
-	t.staged = t.staged[:0]
-	t.Ready.Raise()
-}
-
-// moveAnchor never moves back.
-func (t *Subscription) moveAnchor(to checkpoint.Point) {
-	if to.Sequence >= t.anchor.Sequence {
-		t.anchor = to
-	}
+	s.mu.Unlock()
+	clear(s.staged)
+	s.staged = s.staged[:0]
+	s.Ready.Raise()
 }

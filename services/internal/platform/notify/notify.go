@@ -41,6 +41,16 @@ func (s Signal) Raise() {
 	}
 }
 
+// Lower takes back a Raise that nobody has received, and reports whether there was one. It never blocks.
+func (s Signal) Lower() bool {
+	select {
+	case <-s:
+		return true
+	default:
+		return false
+	}
+}
+
 // Broadcast wakes every waiter. Its zero value is ready.
 type Broadcast struct {
 	mu   sync.Mutex

@@ -57,22 +57,22 @@ func (s *shop) start(after uint64, filters ...string) *checkpoint.Start {
 	return start
 }
 
-func (s *shop) tap(after uint64, filters ...string) *Subscription {
+func (s *shop) subscribe(after uint64, filters ...string) *Subscription {
 	return s.reader.Subscribe("shop.table", s.start(after, filters...))
 }
 
-// take reads a tap until it has given so many messages, or an error.
-func (s *shop) take(tap *Subscription, count int) (sequences []uint64, err error) {
+// take reads a subscription until it has given so many messages, or an error.
+func (s *shop) take(sub *Subscription, count int) (sequences []uint64, err error) {
 	s.t.Helper()
 	for len(sequences) < count && err == nil {
 		select {
-		case <-tap.Ready:
+		case <-sub.Ready:
 		case <-time.After(stuckAfter):
-			s.t.Fatalf("the tap gave only %v", sequences)
+			s.t.Fatalf("the subscription gave only %v", sequences)
 		}
 		var messages []Message
 		var cost int64
-		messages, cost, err = tap.Take(nil)
+		messages, cost, err = sub.Take(nil)
 		s.budget.Add(-cost)
 		for _, m := range messages {
 			sequences = append(sequences, m.Sequence)
@@ -81,24 +81,24 @@ func (s *shop) take(tap *Subscription, count int) (sequences []uint64, err error
 	return sequences, err
 }
 
-func (s *shop) requireNext(tap *Subscription, want ...uint64) {
+func (s *shop) requireNext(sub *Subscription, want ...uint64) {
 	s.t.Helper()
-	got, err := s.take(tap, len(want))
+	got, err := s.take(sub, len(want))
 	require.NoError(s.t, err)
 	require.Equal(s.t, want, got)
 }
 
-func TestATapGivesItsOwnMessagesAfterItsStartInOrder(t *testing.T) {
+func TestASubscriptionGivesItsOwnMessagesAfterItsStartInOrder(t *testing.T) {
 	s := newShop(t)
 	s.publish(1, "shop.a", "shop.a", "shop.other", "shop.b", "shop.a")
-	tap := s.tap(1, "shop.a", "shop.b")
-	s.requireNext(tap, 2, 4, 5)
+	sub := s.subscribe(1, "shop.a", "shop.b")
+	s.requireNext(sub, 2, 4, 5)
 	s.publish(1, "shop.other", "shop.b")
-	s.requireNext(tap, 7)
+	s.requireNext(sub, 7)
 	require.Zero(t, s.budget.Used())
 }
 
-func TestOverlappingTapsEachGetAMessageOnce(t *testing.T) {
+func TestOverlappingSubscriptionsEachGetAMessageOnce(t *testing.T) {
 	s := newShop(t)
 	s.publish(1, "shop.eu.order", "shop.us.order", "shop.eu.refund", "shop.us.refund")
 	starts := []*checkpoint.Start{s.start(0, "shop.eu.*"), s.start(0, "shop.*.order"), s.start(2, "shop.>")}
@@ -109,17 +109,17 @@ func TestOverlappingTapsEachGetAMessageOnce(t *testing.T) {
 	s.requireNext(orders, 1, 2)
 	s.requireNext(all, 3, 4)
 	s.publish(1, "shop.eu.order")
-	for _, tap := range []*Subscription{europe, orders, all} {
-		s.requireNext(tap, 5)
+	for _, sub := range []*Subscription{europe, orders, all} {
+		s.requireNext(sub, 5)
 	}
 }
 
-func TestALateTapCatchesUpAndThenSharesTheConsumer(t *testing.T) {
+func TestALateSubscriptionCatchesUpAndThenSharesTheConsumer(t *testing.T) {
 	s := newShop(t)
 	s.publish(1, "shop.a", "shop.b", "shop.a")
-	early := s.tap(0, "shop.a")
+	early := s.subscribe(0, "shop.a")
 	s.requireNext(early, 1, 3)
-	late := s.tap(0, "shop.b")
+	late := s.subscribe(0, "shop.b")
 	s.requireNext(late, 2)
 	require.Eventually(t, func() bool {
 		info, err := s.stream.Info(t.Context())
@@ -130,7 +130,7 @@ func TestALateTapCatchesUpAndThenSharesTheConsumer(t *testing.T) {
 	s.requireNext(early, 5)
 }
 
-func TestASlowTapHoldsUpNoOtherAndLosesNothing(t *testing.T) {
+func TestASlowSubscriptionHoldsUpNoOtherAndLosesNothing(t *testing.T) {
 	const size = queueBytes / 16
 	s := newShop(t)
 	var backlog []uint64
@@ -146,16 +146,16 @@ func TestASlowTapHoldsUpNoOtherAndLosesNothing(t *testing.T) {
 	s.requireNext(slow, backlog...)
 }
 
-func TestAClosedTapGivesItsMemoryBack(t *testing.T) {
+func TestAClosedSubscriptionGivesItsMemoryBack(t *testing.T) {
 	s := newShop(t)
 	s.publish(1000, "shop.a")
-	tap := s.tap(0, "shop.a")
+	sub := s.subscribe(0, "shop.a")
 	require.Eventually(t, func() bool { return s.budget.Used() >= 1000 }, stuckAfter, time.Millisecond)
-	tap.Close()
+	sub.Close()
 	require.Zero(t, s.budget.Used())
 }
 
-func TestATapGivesNothingOfAStreamThatWasMadeAgain(t *testing.T) {
+func TestASubscriptionGivesNothingOfAStreamThatWasMadeAgain(t *testing.T) {
 	s := newShop(t)
 	s.publish(1, "shop.a")
 	start := s.start(1, "shop.a")
@@ -167,7 +167,7 @@ func TestATapGivesNothingOfAStreamThatWasMadeAgain(t *testing.T) {
 	require.Empty(t, got)
 }
 
-func TestATapFailsRatherThanPassOverMessagesThatWereDroppedUnread(t *testing.T) {
+func TestASubscriptionFailsRatherThanPassOverMessagesThatWereDroppedUnread(t *testing.T) {
 	s := newShop(t)
 	s.publish(1, "shop.a", "shop.a", "shop.a")
 	start := s.start(1, "shop.a")
