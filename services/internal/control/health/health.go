@@ -34,7 +34,17 @@ func NewGauge(metrics prometheus.Registerer) *prometheus.GaugeVec {
 	return gauge
 }
 
-// Reporter follows one origin's work on one table.
+// The values of the gauge.
+const (
+	stateOK       = 0
+	stateRetrying = 1
+	stateFailed   = 2
+)
+
+// Reporter follows one origin's work on one table, or on one of its shards. It is safe for concurrent use.
+//
+// Fail and Stall begin or continue a failure, and Committed and Fine end it. A failure is logged and published when
+// it begins, when it becomes final, and otherwise once in repeatAfter.
 type Reporter struct {
 	Bus    *bus.Bus
 	Log    *slog.Logger
@@ -45,12 +55,12 @@ type Reporter struct {
 	Shard  int
 
 	mu sync.Mutex
-	// current has Attempt 0 while all is well. since is when it began.
+	// current is the failure, and has Attempt 0 while all is well. since is when the failure began.
 	current events.Failure
 	since   time.Time
-	// sent and logged are the last failure that went to each.
+	// sent is the last failure that was published, and logged the last that was logged.
 	sent, logged events.Failure
-	// settled is set once the bus is known to hold no failure that nothing has cleared.
+	// settled is set once every failure event on the bus is known to be followed by a commit or a recovery.
 	settled bool
 	// stalled is set while current comes from Stall.
 	stalled bool
@@ -63,7 +73,7 @@ func (r *Reporter) Current() events.Failure {
 	return r.current
 }
 
-// Fail records an error. It counts as final if it will last, or once errors have gone on for timeout.
+// Fail records an error. It counts as final if it is permanent, or once errors have gone on for timeout.
 func (r *Reporter) Fail(ctx context.Context, err error, timeout time.Duration) events.Failure {
 	r.mu.Lock()
 	// The time of a stall does not count toward the timeout, and the error that ends one is news.
@@ -74,7 +84,7 @@ func (r *Reporter) Fail(ctx context.Context, err error, timeout time.Duration) e
 	failure.Final = r.current.Final || fault.ClassOf(err) == fault.Permanent || time.Since(r.since) >= timeout
 	r.current = failure
 	r.mu.Unlock()
-	r.report(ctx, failure, err)
+	r.report(ctx, failure)
 	return failure
 }
 
@@ -91,9 +101,10 @@ func (r *Reporter) Stall(ctx context.Context, err error) {
 	}
 	failure := r.next(err)
 	failure.Attempt = 1
-	r.current, r.stalled = failure, true
+	r.current = failure
+	r.stalled = true
 	r.mu.Unlock()
-	r.report(ctx, failure, err)
+	r.report(ctx, failure)
 }
 
 // Stalled reports whether the current failure comes from Stall.
@@ -103,17 +114,21 @@ func (r *Reporter) Stalled() bool {
 	return r.stalled
 }
 
-// clear needs the mutex.
+// clear forgets the failure. The caller holds the mutex.
 func (r *Reporter) clear() {
-	r.current, r.sent, r.logged = events.Failure{}, events.Failure{}, events.Failure{}
+	r.current = events.Failure{}
+	r.sent = events.Failure{}
+	r.logged = events.Failure{}
 	r.stalled = false
 }
 
-// next describes an error that follows the current failure. It needs the mutex.
+// next describes an error that follows the current failure. The caller holds the mutex.
 func (r *Reporter) next(err error) events.Failure {
-	now, run := time.Now(), r.Gate.Phase().Run
+	now := time.Now()
+	run := r.Gate.Phase().Run
 	if r.current.Attempt == 0 || r.current.Run != run {
-		r.current, r.since = events.Failure{}, now
+		r.current = events.Failure{}
+		r.since = now
 	}
 	r.settled = false
 	return events.Failure{
@@ -124,34 +139,46 @@ func (r *Reporter) next(err error) events.Failure {
 }
 
 // report sets the metric, and logs and publishes the failure if it is news there.
-func (r *Reporter) report(ctx context.Context, failure events.Failure, err error) {
+func (r *Reporter) report(ctx context.Context, failure events.Failure) {
 	r.mu.Lock()
-	log, send := isNews(failure, r.logged), isNews(failure, r.sent)
+	log := isNews(failure, r.logged)
+	send := isNews(failure, r.sent)
 	if log {
 		r.logged = failure
 	}
 	r.mu.Unlock()
 
-	level, state, word := slog.LevelWarn, 1.0, "retrying"
 	if failure.Final {
-		level, state, word = slog.LevelError, 2, "failed"
+		r.gauge().Set(stateFailed)
+	} else {
+		r.gauge().Set(stateRetrying)
 	}
-	r.gauge().Set(state)
 	if log {
-		attributes := []any{"table", r.Table, "origin", r.Origin, "stage", failure.Stage, "error", failure.Error, "hint", failure.Hint}
-		if p, ok := errors.AsType[*fault.Panic](err); ok {
-			attributes = append(attributes, "stack", p.Stack)
-		}
-		r.Log.Log(ctx, level, word, attributes...)
+		r.logFailure(ctx, failure)
 	}
-	if send && r.publish(ctx, events.KindFailure, failure) == nil {
-		r.mu.Lock()
-		r.sent = failure
-		r.mu.Unlock()
+	if !send {
+		return
+	}
+	if err := r.publish(ctx, events.KindFailure, failure); err != nil {
+		return // the failure is still news at its next report
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.sent = failure
+}
+
+// logFailure leaves out the stack of a panic, which fault.Guard has logged.
+func (r *Reporter) logFailure(ctx context.Context, failure events.Failure) {
+	attributes := []any{"table", r.Table, "origin", r.Origin, "stage", failure.Stage, "error", failure.Error, "hint", failure.Hint}
+	if failure.Final {
+		r.Log.ErrorContext(ctx, "failed", attributes...)
+	} else {
+		r.Log.WarnContext(ctx, "retrying", attributes...)
 	}
 }
 
-// isNews leaves out the text of errors that may pass, since it often names a file of one attempt.
+// isNews reports whether a failure is worth telling after the last one. It does not compare the errors' text, which
+// often names a file of one attempt.
 func isNews(now, last events.Failure) bool {
 	return last.Attempt == 0 || now.Final != last.Final || now.Run != last.Run || now.At.Sub(last.At) >= repeatAfter ||
 		now.Final && now.Hint != last.Hint
@@ -174,14 +201,15 @@ func (r *Reporter) Committed() {
 	}
 	r.clear()
 	r.settled = true
-	r.gauge().Set(0)
+	r.gauge().Set(stateOK)
 }
 
 // Fine records a success that made no commit. If a failure stands, from this process or an earlier
 // one, an event withdraws it.
 func (r *Reporter) Fine(ctx context.Context) error {
 	r.mu.Lock()
-	settled, stands := r.settled, r.current.Attempt > 0
+	settled := r.settled
+	stands := r.current.Attempt > 0
 	r.mu.Unlock()
 	if settled {
 		return nil
@@ -194,7 +222,8 @@ func (r *Reporter) Fine(ctx context.Context) error {
 		stands = last.Sequence != 0
 	}
 	if stands {
-		if err := r.publish(ctx, events.KindRecovered, events.Recovered{Table: r.Table, Origin: r.Origin, Shard: r.Shard, Run: r.Gate.Phase().Run}); err != nil {
+		recovered := events.Recovered{Table: r.Table, Origin: r.Origin, Shard: r.Shard, Run: r.Gate.Phase().Run}
+		if err := r.publish(ctx, events.KindRecovered, recovered); err != nil {
 			return err
 		}
 	}

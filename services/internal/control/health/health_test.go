@@ -3,6 +3,7 @@ package health
 import (
 	"errors"
 	"log/slog"
+	"strings"
 	"testing"
 	"time"
 
@@ -48,4 +49,16 @@ func TestAStallHidesNoError(t *testing.T) {
 	r.Stall(t.Context(), errors.New("no commit"))
 	require.False(t, r.Stalled())
 	require.Equal(t, "timed out", r.Current().Error)
+}
+
+func TestThePanicsStackIsLoggedOnce(t *testing.T) {
+	var logged strings.Builder
+	r := newReporter(t)
+	r.Log = slog.New(slog.NewTextHandler(&logged, nil))
+	fault.LogPanicsTo(r.Log)
+	defer fault.LogPanicsTo(slog.Default())
+
+	r.Fail(t.Context(), fault.Guard(func() error { panic("a bug") }), time.Hour)
+	require.Contains(t, logged.String(), "msg=failed")
+	require.Equal(t, 1, strings.Count(logged.String(), "stack="))
 }

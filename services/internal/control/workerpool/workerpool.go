@@ -21,97 +21,115 @@ import (
 // lease, and its context ends when the lease is to go.
 type Worker interface{ Run(ctx context.Context) }
 
-// Pool is one replica's workers.
+// Pool is one replica's workers. It is safe for concurrent use. A worker stays in the pool for as long as the process
+// lives, and waits for the lease while another replica has its table.
 type Pool[W Worker] struct {
-	group *bus.Group
-	hire  func(events.Table) W
+	group     *bus.Group
+	newWorker func(events.Table) W
 
-	// mu guards the rest. working is nil while the roster is not at work.
+	// mu guards the rest. working is the context of Work, and nil while Work is not running.
 	mu      sync.Mutex
 	working context.Context
 	running sync.WaitGroup
 	workers map[events.Table]W
 }
 
-// New returns a roster that starts no worker until Work.
-func New[W Worker](group *bus.Group, hire func(events.Table) W) *Pool[W] {
-	return &Pool[W]{group: group, hire: hire, workers: map[events.Table]W{}}
+// New returns a pool that starts no worker until Work.
+func New[W Worker](group *bus.Group, newWorker func(events.Table) W) *Pool[W] {
+	return &Pool[W]{group: group, newWorker: newWorker, workers: map[events.Table]W{}}
 }
 
-// Work calls find, which names the tables with Get. It returns once that and every worker have ended.
-func (r *Pool[W]) Work(ctx context.Context, find func(context.Context) error) error {
+// Work calls find, which adds the tables with Get. It returns once find and every worker have ended.
+func (p *Pool[W]) Work(ctx context.Context, find func(context.Context) error) error {
 	ctx, cancel := context.WithCancel(ctx)
-	r.mu.Lock()
-	r.working = ctx
-	r.mu.Unlock()
+	p.mu.Lock()
+	p.working = ctx
+	p.mu.Unlock()
 	err := find(ctx)
-	r.mu.Lock()
-	r.working = nil
-	r.mu.Unlock()
+	p.mu.Lock()
+	p.working = nil
+	p.mu.Unlock()
 	cancel()
-	r.running.Wait()
+	p.running.Wait()
 	return err
 }
 
-// Get returns a table's worker, which it starts if it is new. There is none while the roster is not at work.
-func (r *Pool[W]) Get(table events.Table) (W, bool) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	worker, known := r.workers[table]
-	if ctx := r.working; !known && ctx != nil {
-		worker, known = r.hire(table), true
-		r.workers[table] = worker
-		r.running.Go(func() { r.group.Own(ctx, string(table), worker.Run) })
+// Get returns a table's worker, which it starts if it is new. A new table gets none while Work is not running.
+func (p *Pool[W]) Get(table events.Table) (W, bool) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	worker, known := p.workers[table]
+	ctx := p.working
+	if known || ctx == nil {
+		return worker, known
 	}
-	return worker, known
+	worker = p.newWorker(table)
+	p.workers[table] = worker
+	p.running.Go(func() { p.group.Own(ctx, string(table), worker.Run) })
+	return worker, true
 }
 
 // Known returns a table's worker only if it has one.
-func (r *Pool[W]) Known(table events.Table) (W, bool) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	worker, known := r.workers[table]
+func (p *Pool[W]) Known(table events.Table) (W, bool) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	worker, known := p.workers[table]
 	return worker, known
 }
 
 // All returns every worker.
-func (r *Pool[W]) All() []W {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	return slices.Collect(maps.Values(r.workers))
+func (p *Pool[W]) All() []W {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return slices.Collect(maps.Values(p.workers))
 }
 
-// Follow is Work on the tables that have commits. It finds them in the warehouse, and by events of
-// the given kinds, for each of which it calls heard.
-func (r *Pool[W]) Follow(ctx context.Context, b *bus.Bus, from catalog.Reader, heard func(W), kinds ...events.Kind) error {
-	const listInterval = 30 * time.Second
+const (
+	// The first listings of the catalog come close together, to cover the moment before events are followed.
+	firstListPause   = time.Second
+	listPauseGrowth  = 4
+	longestListPause = 30 * time.Second
+)
+
+// Follow is Work on the tables that have commits. It finds them in the catalog, and by events of the given kinds. For
+// each such event it calls heard with the table's worker.
+func (p *Pool[W]) Follow(ctx context.Context, b *bus.Bus, from catalog.Reader, heard func(W), kinds ...events.Kind) error {
 	subjects := make([]string, len(kinds))
 	for i, kind := range kinds {
 		subjects[i] = kind.All()
 	}
-	return r.Work(ctx, func(ctx context.Context) error {
-		tasks, ctx := errgroup.WithContext(ctx)
-		tasks.Go(func() error {
-			return b.Follow(ctx, subjects, func(subject string, _ []byte) error {
-				if _, table := events.ParseSubject(subject); table != "" {
-					if worker, ok := r.Get(table); ok {
-						heard(worker)
-					}
-				}
-				return nil
-			})
-		})
-		// The first looks come close together, to cover the moment before events are followed.
-		for pause, more := time.Second, true; more; pause = min(4*pause, listInterval) {
-			tables, err := from.Tables(ctx)
-			if err != nil {
-				pause = time.Second
-			}
-			for _, table := range tables {
-				r.Get(table)
-			}
-			more = notify.Sleep(ctx, pause)
+	onEvent := func(subject string, _ []byte) error {
+		_, table := events.ParseSubject(subject)
+		if table == "" {
+			return nil
 		}
-		return tasks.Wait()
+		if worker, ok := p.Get(table); ok {
+			heard(worker)
+		}
+		return nil
+	}
+	return p.Work(ctx, func(ctx context.Context) error {
+		following, ctx := errgroup.WithContext(ctx)
+		following.Go(func() error { return b.Follow(ctx, subjects, onEvent) })
+		p.listCatalog(ctx, from)
+		return following.Wait()
 	})
+}
+
+// listCatalog gives each of the catalog's tables a worker, again and again until the context ends.
+func (p *Pool[W]) listCatalog(ctx context.Context, from catalog.Reader) {
+	pause := firstListPause
+	for {
+		tables, err := from.Tables(ctx)
+		if err != nil {
+			pause = firstListPause
+		}
+		for _, table := range tables {
+			p.Get(table)
+		}
+		if !notify.Sleep(ctx, pause) {
+			return
+		}
+		pause = min(listPauseGrowth*pause, longestListPause)
+	}
 }

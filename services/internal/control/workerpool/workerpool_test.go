@@ -23,13 +23,13 @@ func (w *worker) Run(ctx context.Context) {
 	w.running.Store(false)
 }
 
-func TestEachTableHasOneWorkerThatRunsOnlyWhileTheRosterWorks(t *testing.T) {
+func TestEachTableHasOneWorkerThatRunsOnlyWhileThePoolWorks(t *testing.T) {
 	group, err := bustest.Connect(t, bustest.Server(t)).Join(t.Context(), "workers")
 	require.NoError(t, err)
 	defer group.Leave()
 	workers := workerpool.New(group, func(events.Table) *worker { return new(worker) })
-	_, hired := workers.Get("a.early")
-	require.False(t, hired)
+	_, started := workers.Get("a.early")
+	require.False(t, started)
 
 	var first *worker
 	err = workers.Work(t.Context(), func(context.Context) error {
@@ -41,7 +41,7 @@ func TestEachTableHasOneWorkerThatRunsOnlyWhileTheRosterWorks(t *testing.T) {
 	})
 	require.ErrorIs(t, err, io.EOF)
 	assert.False(t, first.running.Load())
-	_, hired = workers.Get("a.late")
-	assert.False(t, hired)
+	_, started = workers.Get("a.late")
+	assert.False(t, started)
 	assert.Len(t, workers.All(), 1)
 }
