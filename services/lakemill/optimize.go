@@ -13,7 +13,7 @@ import (
 )
 
 func optimizeCommand(a *access) *cobra.Command {
-	var o task.Request
+	var o task.Optimize
 	cmd := &cobra.Command{
 		Use: "optimize TABLE", Short: "Compacts a table now, leaving no file outside its lasting format.", Args: arguments(1, 1),
 		Example: "  lakemill optimize shop.clicks --dry-run\n  lakemill optimize shop.clicks --full",
@@ -26,7 +26,7 @@ func optimizeCommand(a *access) *cobra.Command {
 			if s, _, err := config.Shown(ctx, b, table); err == nil && s.AsyncCompaction() {
 				keeper = service.AvroOptimizer
 			}
-			report, err := follow(ctx, a, table, keeper, task.OptimizeSubject(table), o)
+			report, err := follow(ctx, a, table, keeper, o)
 			if err != nil {
 				return err
 			}
@@ -41,7 +41,7 @@ func optimizeCommand(a *access) *cobra.Command {
 	return cmd
 }
 
-func printReport(a *access, table events.Table, o task.Request, report task.Report) error {
+func printReport(a *access, table events.Table, o task.Optimize, report task.Report) error {
 	switch {
 	case a.json && o.DryRun:
 		for _, planned := range report.Plan {

@@ -14,7 +14,7 @@ import (
 
 // follow gives an order on a table, and shows its progress until it is done. The report's Error is
 // the caller's to tell.
-func follow(ctx context.Context, a *access, table events.Table, worker, subject string, o task.Request) (report task.Report, err error) {
+func follow(ctx context.Context, a *access, table events.Table, worker string, o task.Task) (report task.Report, err error) {
 	b, err := a.bus()
 	if err != nil {
 		return report, err
@@ -27,8 +27,9 @@ func follow(ctx context.Context, a *access, table events.Table, worker, subject 
 	}
 	bar := newProgress("rewriting")
 	defer bar.end()
-	for o.ID = rand.Text(); !report.Done && err == nil; {
-		report, err = ask[task.Report](ctx, b, worker, subject, o)
+	request := task.Request{ID: rand.Text(), Task: o}
+	for !report.Done && err == nil {
+		report, err = ask[task.Report](ctx, b, worker, request.Subject(table), request)
 		bar.set(report.ReadBytes, report.PlannedBytes)
 	}
 	if report.Halted {
@@ -38,8 +39,8 @@ func follow(ctx context.Context, a *access, table events.Table, worker, subject 
 }
 
 // orderWriter has the table's writer carry out an order, and prints the outcome with text.
-func orderWriter(ctx context.Context, a *access, table events.Table, o task.Request, text func(task.Report) string) error {
-	report, err := follow(ctx, a, table, service.TableWriter, task.WriterSubject(table), o)
+func orderWriter(ctx context.Context, a *access, table events.Table, o task.WriterTask, text func(task.Report) string) error {
+	report, err := follow(ctx, a, table, service.TableWriter, o)
 	switch {
 	case err != nil:
 		return err

@@ -38,7 +38,7 @@ func rejectsCommand(a *access) *cobra.Command {
 		Use: "replay TABLE", Short: "Sends a table's rejects through again, each exactly once.", Args: arguments(1, 1),
 		Example: "  lakemill rejects replay shop.orders",
 		RunE: onTable(func(ctx context.Context, table events.Table, _ []string) error {
-			return orderWriter(ctx, a, table, task.Request{}, func(r task.Report) string {
+			return orderWriter(ctx, a, table, task.Replay{}, func(r task.Report) string {
 				return fmt.Sprintf("%s landed, %s refused again", counted(r.AddedRows, "row"), counted(r.Rejected, "reject"))
 			})
 		}),

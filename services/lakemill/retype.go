@@ -21,7 +21,7 @@ func retypeCommand(a *access) *cobra.Command {
 			if err != nil || args[0] == "" {
 				return usagef("give a column, and one of %s", schema.PinSpellings)
 			}
-			return orderWriter(ctx, a, table, task.Request{Column: args[0], Type: args[1]}, func(r task.Report) string {
+			return orderWriter(ctx, a, table, task.Retype{Column: args[0], Type: args[1]}, func(r task.Report) string {
 				if pin.Epoch || pin.JSON {
 					warn(fmt.Sprintf("for new events to be read so too, run: lakemill config set table.%s.lakemill.column.%s=%s", table, args[0], args[1]))
 				}

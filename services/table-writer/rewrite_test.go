@@ -10,6 +10,7 @@ import (
 
 	"github.com/lakemill/lakemill/pkg/client"
 	"github.com/lakemill/lakemill/services/internal/control/settings/settingstest"
+	"github.com/lakemill/lakemill/services/internal/control/task"
 	"github.com/lakemill/lakemill/services/internal/iceberg/catalog"
 	"github.com/lakemill/lakemill/services/internal/iceberg/datafile"
 	"github.com/lakemill/lakemill/services/internal/iceberg/schema"
@@ -96,7 +97,7 @@ func TestAColumnThatCannotGiveUpItsIDKeepsItsType(t *testing.T) {
 			table.land(`{"id":2,"price":0.5}`)
 			table.RequireRows(`{"id":1,"price":10,"weight":1}`, `{"id":2,"_rescued":"{\"price\":0.5}"}`)
 
-			_, err := planRetype(table.Newest(), settingstest.Resolve(t, "").Table, "price", "double")
+			_, err := task.Retype{Column: "price", Type: "double"}.Plan(table.Newest(), settingstest.Resolve(t, "").Table)
 			require.ErrorContains(t, err, "price")
 			require.Contains(t, fault.Describe(err), obstacle)
 		})

@@ -91,7 +91,7 @@ func run(ctx context.Context, env service.Env, groupName string, tuning tuning) 
 		bus.Serve(env.Endpoints, bus.Endpoint{Name: "flush", Subject: events.FlushSubject("*.*"), Everyone: true}, w.flush),
 		bus.Serve(env.Endpoints, bus.Endpoint{Name: "flush-shard", Subject: shardSubject("*.*", "*"), Everyone: true}, w.flush),
 		bus.Serve(env.Endpoints, bus.Endpoint{Name: "accept-gap", Subject: checkpoint.AcceptGapSubject("*.*"), Everyone: true}, w.acceptGap),
-		bus.Serve(env.Endpoints, bus.Endpoint{Name: "order", Subject: task.WriterSubject("*.*"), Everyone: true}, w.takeOrder),
+		bus.Serve(env.Endpoints, bus.Endpoint{Name: "order", Subject: task.WriterSubjects, Everyone: true}, w.takeOrder),
 	); err != nil {
 		return err
 	}

@@ -96,7 +96,7 @@ func (c *compactor) compact(ctx context.Context, s *settings.Table, o *task.Prog
 		// Under steady updates, a writer that rewrites files or deletes by position would spoil every plan.
 		pausesWriter := attempt > 1 && s.NamesFiles()
 		err := c.compactOnce(ctx, s, policy, o, pausesWriter)
-		if o != nil && o.DryRun {
+		if o.Optimize().DryRun {
 			return err
 		}
 		if errors.Is(err, commit.ErrStale) && attempt < races {
@@ -119,7 +119,7 @@ func (c *compactor) compact(ctx context.Context, s *settings.Table, o *task.Prog
 func (c *compactor) compactOnce(ctx context.Context, s *settings.Table, policy commit.Policy, o *task.Progress, pausesWriter bool) error {
 	defer c.releaseSlot()
 	defer c.resumeWriter()
-	dryRun := o != nil && o.DryRun
+	dryRun := o.Optimize().DryRun
 	head, err := c.load(ctx)
 	if err != nil {
 		return err

@@ -2,12 +2,11 @@ package maintenance
 
 import (
 	"context"
-	"strings"
+	"encoding/json"
 
 	"github.com/lakemill/lakemill/events"
 	"github.com/lakemill/lakemill/services/internal/control/task"
 	"github.com/lakemill/lakemill/services/internal/platform/bus"
-	"github.com/lakemill/lakemill/services/internal/platform/fault"
 )
 
 // reportPlan tells a user who asked what is to be done.
@@ -16,7 +15,7 @@ func reportPlan(o *task.Progress, p *plan) {
 		r.PlannedBytes, r.ReadBytes = 0, 0
 		for _, t := range p.tasks {
 			r.PlannedBytes += t.bytes()
-			for i := 0; o.DryRun && i < len(t.files); i++ {
+			for i := 0; o.Optimize().DryRun && i < len(t.files); i++ {
 				r.Plan = append(r.Plan, task.Planned{Path: t.files[i].FilePath(), Format: string(t.files[i].Format()), Bytes: t.files[i].FileSizeBytes(), Why: t.why[i]})
 			}
 		}
@@ -26,11 +25,11 @@ func reportPlan(o *task.Progress, p *plan) {
 // Serve answers the orders for the tables that this replica compacts. keeper returns none while the
 // service is not at work.
 func (s *Scheduler) Serve(group *bus.Group, keeper func(events.Table) (*Maintainer, bool)) error {
-	endpoint := bus.Endpoint{Name: "optimize", Subject: task.OptimizeSubject("*.*"), Everyone: true}
-	return bus.Serve(s.Endpoints, endpoint, func(ctx context.Context, subject string, asked task.Request) (report task.Report, err error) {
-		table, err := events.ParseTable(strings.TrimPrefix(subject, task.OptimizeSubject("")))
+	endpoint := bus.Endpoint{Name: "optimize", Subject: task.OptimizeSubjects, Everyone: true}
+	return bus.Serve(s.Endpoints, endpoint, func(ctx context.Context, subject string, body json.RawMessage) (report task.Report, err error) {
+		table, err := task.TableOf(subject)
 		if err != nil {
-			return report, fault.New(fault.Permanent, err, "")
+			return report, err
 		}
 		if phase := s.gate.Confirmed(ctx); phase.Halted {
 			return task.Report{Done: true, Halted: true, Error: phase.Reason}, nil
@@ -43,6 +42,10 @@ func (s *Scheduler) Serve(group *bus.Group, keeper func(events.Table) (*Maintain
 		k, ok := keeper(table)
 		if !ok {
 			return report, bus.ErrNotMine
+		}
+		asked, err := task.ParseRequest(subject, body)
+		if err != nil {
+			return report, err
 		}
 		return k.orders.Take(ctx, asked), nil
 	})

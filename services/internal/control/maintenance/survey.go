@@ -106,7 +106,7 @@ func (c *compactor) plan(ctx context.Context, head *catalog.Table, s *settings.T
 		return nil, err
 	}
 	occasion := Occasion{
-		Asked: o != nil, Full: o != nil && o.Full, SinceMinor: time.Since(state.LastMinor), SinceFull: time.Since(state.LastFull),
+		Asked: o != nil, Full: o.Optimize().Full, SinceMinor: time.Since(state.LastMinor), SinceFull: time.Since(state.LastFull),
 		Untouched: state.FullSequence == head.LastSequence,
 	}
 	p := &plan{head: head, full: occasion.Full || occasion.periodicFull(s), targets: map[string]map[string]bool{}}

@@ -19,9 +19,9 @@ func ended() context.Context {
 	return ctx
 }
 
-func TestARepeatedOrderIsBegunOnceAndReportsItsOutcome(t *testing.T) {
+func TestARepeatedTaskIsBegunOnceAndReportsItsOutcome(t *testing.T) {
 	queue := task.Queue{Waiting: notify.NewSignal()}
-	asked := task.Request{ID: "1", Full: true}
+	asked := task.Request{ID: "1", Task: task.Optimize{Full: true}}
 	queue.Take(ended(), asked)
 	require.Len(t, queue.Waiting, 1)
 	progress := queue.Next()
@@ -34,7 +34,7 @@ func TestARepeatedOrderIsBegunOnceAndReportsItsOutcome(t *testing.T) {
 	require.Equal(t, task.Report{Done: true, AddedRows: 5, Error: "the disk is full; free some space"}, queue.Take(t.Context(), asked))
 }
 
-func TestAnOrderThatWasCutShortIsBegunAgainOnItsNextRepeat(t *testing.T) {
+func TestATaskThatWasCutShortIsBegunAgainOnItsNextRepeat(t *testing.T) {
 	queue := task.Queue{Waiting: notify.NewSignal()}
 	asked := task.Request{ID: "1"}
 	queue.Take(ended(), asked)

@@ -1,0 +1,14 @@
+package task
+
+import "context"
+
+// Replay sends a table's rejects through its pipeline again, each exactly once.
+type Replay struct{}
+
+// Kind implements Task.
+func (Replay) Kind() string { return "replay" }
+
+// Run implements WriterTask.
+func (Replay) Run(ctx context.Context, table Table, progress *Progress) error {
+	return table.ReplayRejects(ctx, progress)
+}
