@@ -45,7 +45,7 @@ func TestInteropEveryMessageLandsOnEachServer(t *testing.T) {
 		"routed stream": routesOnServer,
 		"subscription":  subscriptionOnServer,
 	}
-	for _, program := range []string{"nats-server-2.10.27", "nats-server-2.11.1", "nats-server-2.12.0", "nats-server"} {
+	for _, program := range []string{"nats-server-2.10.27", "nats-server-2.11.1", "nats-server-2.12.1", "nats-server"} {
 		for name, run := range cases {
 			t.Run(program+"/"+name, func(t *testing.T) {
 				t.Parallel()
