@@ -21,9 +21,11 @@ import (
 	"github.com/lakemill/lakemill/services/internal/control/service"
 	"github.com/lakemill/lakemill/services/internal/control/task"
 	"github.com/lakemill/lakemill/services/internal/control/workerpool"
+	"github.com/lakemill/lakemill/services/internal/iceberg/catalog"
 	"github.com/lakemill/lakemill/services/internal/ingest/checkpoint"
 	"github.com/lakemill/lakemill/services/internal/ingest/source"
 	"github.com/lakemill/lakemill/services/internal/platform/bus"
+	"github.com/lakemill/lakemill/services/table-writer/retention"
 	"github.com/lakemill/lakemill/services/table-writer/upsert/index"
 )
 
@@ -109,11 +111,19 @@ func run(ctx context.Context, env service.Env, groupName string, tuning tuning) 
 func (w *writer) work(ctx context.Context) error {
 	w.reader = source.NewReader(ctx, w.Bus, &w.memory.budget)
 	defer w.reader.Close()
+	purger := &retention.Purger{Bus: w.Bus, Catalog: w.Catalog, Settings: w.config, Log: w.Log, KnownHead: w.knownHead}
 	tasks, ctx := errgroup.WithContext(ctx)
 	tasks.Go(func() error { return w.config.Run(ctx) })
 	tasks.Go(func() error { return w.tables.Work(ctx, w.discover) })
-	tasks.Go(func() error { w.group.Own(ctx, "purge", w.purge); return nil })
+	tasks.Go(func() error { w.group.Own(ctx, "purge", purger.Run); return nil })
 	tasks.Go(func() error { w.measure(ctx); return nil })
 	tasks.Go(func() error { w.relieve(ctx); return nil })
 	return tasks.Wait()
+}
+
+func (w *writer) knownHead(name events.Table) *catalog.Table {
+	if t, ok := w.tables.Known(name); ok {
+		return t.committer.Head()
+	}
+	return nil
 }

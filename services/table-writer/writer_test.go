@@ -249,23 +249,3 @@ func TestALargeTableIsNotWidened(t *testing.T) {
 		require.Equal(t, want, got)
 	}
 }
-
-func TestPlanPurge(t *testing.T) {
-	for name, c := range map[string]struct {
-		subjects []backlog
-		head     uint64
-		singles  string
-	}{
-		"all can go":           {[]backlog{{subject: "a", first: 1, stay: 101}}, 101, ""},
-		"up to the first left": {[]backlog{{subject: "a", first: 1, stay: 40}, {subject: "b", first: 2, stay: 90}}, 40, ""},
-		"behind a stuck table": {[]backlog{{subject: "a", first: 5, stay: 5, stuck: true}, {subject: "b", first: 2, stay: 90}, {subject: "c", first: 50, stay: 50}}, 5, "b"},
-		"near a cap":           {[]backlog{{subject: "a", first: 1, stay: 1}, {subject: "b", first: 2, stay: 90, urgent: true}}, 1, "b"},
-	} {
-		head, singles := planPurge(c.subjects, 100)
-		names := ""
-		for _, s := range singles {
-			names += s.subject
-		}
-		require.Equal(t, fmt.Sprint(c.head, c.singles), fmt.Sprint(head, names), name)
-	}
-}

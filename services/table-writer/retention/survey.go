@@ -1,0 +1,93 @@
+package retention
+
+import (
+	"context"
+	"time"
+
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/lakemill/lakemill/services/internal/platform/bus"
+)
+
+// stuckAfter is how long past its time a message must have waited for its table to count as stuck.
+const stuckAfter = 5 * time.Second
+
+// tableState is what a table says about one of its subjects.
+type tableState struct {
+	// committed is the sequence up to which the table has the subject's messages.
+	committed      uint64
+	keep           time.Duration
+	commitInterval time.Duration
+}
+
+// tableLookup reports false if the subject names no table, or the table has no settings.
+type tableLookup func(ctx context.Context, subject string, streamCreated time.Time) (tableState, bool)
+
+// survey finds out, for one round, which messages of each subject must stay.
+type survey struct {
+	stream bus.Stream
+	// info is the stream as it was when the round listed its subjects.
+	info    *jetstream.StreamInfo
+	tableOf tableLookup
+	// cutoffs caches cutoff, since most tables keep their messages equally long.
+	cutoffs map[time.Duration]uint64
+}
+
+func newSurvey(stream bus.Stream, info *jetstream.StreamInfo, tableOf tableLookup) *survey {
+	return &survey{stream: stream, info: info, tableOf: tableOf, cutoffs: map[time.Duration]uint64{}}
+}
+
+// inspect fills in a backlog. Messages that are not committed must stay. So must young ones, unless early is set.
+func (s *survey) inspect(ctx context.Context, b backlog, early bool) (backlog, error) {
+	oldest, err := s.stream.Next(ctx, 0, b.subject)
+	if err != nil {
+		return b, err
+	}
+	b.first = oldest.Sequence
+	b.keepFrom = s.info.State.LastSeq + 1
+	if oldest.Sequence == 0 {
+		return b, nil
+	}
+
+	table, known := s.tableOf(ctx, b.subject, s.info.Created)
+	removable := table.committed
+	if known && !early {
+		cutoff, err := s.cutoff(ctx, table.keep)
+		if err != nil {
+			return b, err
+		}
+		removable = min(removable, cutoff)
+	}
+
+	oldestKept := oldest
+	if oldest.Sequence > removable {
+		b.keepFrom = oldest.Sequence
+	} else {
+		oldestKept, err = s.stream.Next(ctx, removable, b.subject)
+		if err != nil {
+			return b, err
+		}
+		if oldestKept.Sequence == 0 {
+			return b, nil
+		}
+		b.keepFrom = min(b.keepFrom, oldestKept.Sequence)
+	}
+
+	uncommitted := b.keepFrom == oldestKept.Sequence && b.keepFrom > table.committed
+	overdue := s.info.TimeStamp.Sub(oldestKept.Time) > table.keep+table.commitInterval+stuckAfter
+	b.stuck = uncommitted && (early || overdue)
+	return b, nil
+}
+
+// cutoff is the last sequence that is older than keep, by the server's own clock.
+func (s *survey) cutoff(ctx context.Context, keep time.Duration) (uint64, error) {
+	if cutoff, ok := s.cutoffs[keep]; ok {
+		return cutoff, nil
+	}
+	cutoff, err := s.stream.Before(ctx, s.info.State, s.info.TimeStamp.Add(-keep))
+	if err != nil {
+		return 0, err
+	}
+	s.cutoffs[keep] = cutoff
+	return cutoff, nil
+}
