@@ -3,11 +3,16 @@
 package e2e
 
 import (
+	"bytes"
 	"fmt"
+	"math/rand/v2"
 	"os"
 	"strings"
 	"syscall"
 	"testing"
+
+	"github.com/linkedin/goavro/v2"
+	"github.com/stretchr/testify/require"
 )
 
 // Each benchmark here runs its contestants in turn, ROUNDS times. A ratio is taken within a round.
@@ -39,6 +44,81 @@ func BenchmarkBacklog(b *testing.B) {
 	f.printRun("avro")
 	f.printRun("parquet")
 	f.printRatios("Bento / idle", "avro / idle", "avro / Bento", "parquet / idle", "parquet / Bento")
+}
+
+// BenchmarkBacklogOfAvro lands Avro containers in Parquet. Each container carries its schema, which is most of
+// a message of one record, so that backlog has a tenth of the events.
+func BenchmarkBacklogOfAvro(b *testing.B) {
+	const singleName, packedName = "Avro, 1 a message", "Avro, 1,000 a message"
+	events := number("EVENTS", 2_000_000)
+	single := loadAvro(b, events/10, 1)
+	packed := loadAvro(b, events, 1000)
+	f := figures{}
+	for range number("ROUNDS", 5) {
+		f.addRun(singleName, single.drain())
+		f.addRun(packedName, packed.drain())
+	}
+	fmt.Printf("%d and %d Avro records of 12 fields, to Parquet\n", single.count, packed.count)
+	f.printRun(singleName)
+	f.printRun(packedName)
+}
+
+const avroOrderSchema = `{"type":"record","name":"Order","fields":[
+	{"name":"id","type":"long"},
+	{"name":"at","type":{"type":"long","logicalType":"timestamp-micros"}},
+	{"name":"status","type":{"type":"enum","name":"Status","symbols":["new","paid","sent"]}},
+	{"name":"customer","type":{"type":"record","name":"Customer","fields":[
+		{"name":"id","type":"long"},{"name":"email","type":"string"},{"name":"country","type":"string"}]}},
+	{"name":"quantity","type":"int"},
+	{"name":"total","type":"double"},
+	{"name":"gift","type":"boolean"},
+	{"name":"coupon","type":["null","string"]},
+	{"name":"agent","type":"string"},
+	{"name":"tags","type":{"type":"array","items":"string"}}]}`
+
+func avroOrder(random *rand.Rand, id int) object {
+	const firstMicros = 1_772_323_200_000_000
+	customer := random.IntN(50_000)
+	var coupon any
+	if random.IntN(4) == 0 {
+		coupon = goavro.Union("string", fmt.Sprint("SAVE", random.IntN(50)))
+	}
+	return object{
+		"id":       id,
+		"at":       firstMicros + int64(id)*1_234_567,
+		"status":   []string{"new", "paid", "sent"}[random.IntN(3)],
+		"customer": object{"id": customer, "email": fmt.Sprintf("user%d@example.com", customer), "country": "NO"},
+		"quantity": 1 + random.IntN(9),
+		"total":    float64(random.IntN(100_000)) / 100,
+		"gift":     random.IntN(10) == 0,
+		"coupon":   coupon,
+		"agent":    fmt.Sprintf("shop/%d.%d (Linux; x86_64)", random.IntN(9), random.IntN(20)),
+		"tags":     []any{"web", "spring", "repeat"}[:random.IntN(4)],
+	}
+}
+
+// loadAvro makes a backlog of about that many records, in containers of perMessage.
+func loadAvro(b *testing.B, records, perMessage int) *loaded {
+	const distinctRecords = 200_000
+	codec, err := goavro.NewCodec(avroOrderSchema)
+	require.NoError(b, err)
+	random := rand.New(rand.NewPCG(1, 1))
+	messages := max(1, records/perMessage)
+	containers := make([]string, min(messages, distinctRecords/perMessage))
+	for i := range containers {
+		orders := make([]any, perMessage)
+		for k := range orders {
+			orders[k] = avroOrder(random, i*perMessage+k)
+		}
+		var container bytes.Buffer
+		writer, err := goavro.NewOCFWriter(goavro.OCFConfig{W: &container, Codec: codec})
+		require.NoError(b, err)
+		require.NoError(b, writer.Append(orders))
+		containers[i] = container.String()
+	}
+	l := load(benchJob(b), repeated(containers, messages), 1, 1)
+	l.count = messages * perMessage
+	return l
 }
 
 // BenchmarkCounting gives the part of a run that commits waited for the second count of their messages. Reading and
