@@ -2,14 +2,17 @@ package datafile
 
 import (
 	"encoding/binary"
+	"errors"
 	"fmt"
 	"math"
 	"slices"
 
 	"github.com/lakemill/lakemill/services/internal/iceberg/row"
 	"github.com/lakemill/lakemill/services/internal/iceberg/schema"
+	"github.com/lakemill/lakemill/services/internal/platform/avrofile"
 )
 
+// avroOp is what the decoder does with a value.
 type avroOp uint8
 
 const (
@@ -31,7 +34,7 @@ type avroStep struct {
 	op avroOp
 	// null is the branch that means null, or -1 if the type is not a union.
 	null    int64
-	written *avroNode
+	written *avrofile.Type
 	// index is the field's place in the row's struct.
 	index    int
 	children []avroStep
@@ -39,55 +42,64 @@ type avroStep struct {
 	shuffled bool
 }
 
-func planAvro(written *avroNode, f *schema.Field) (*avroStep, error) {
+// avroMapKey is the type of the keys of every Avro map.
+var avroMapKey = &avrofile.Type{Kind: avrofile.String}
+
+// planAvro says how a type in the file becomes a value of the field f.
+func planAvro(written *avrofile.Type, f *schema.Field) (*avroStep, error) {
 	step := &avroStep{null: -1, written: written}
-	if written.kind == "union" {
-		step.null = int64(slices.IndexFunc(written.children, func(n *avroNode) bool { return n.kind == "null" }))
-		if len(written.children) != 2 || step.null < 0 {
+	if written.Kind == avrofile.Union {
+		step.null = int64(slices.IndexFunc(written.Children, func(n *avrofile.Type) bool { return n.Kind == avrofile.Null }))
+		if len(written.Children) != 2 || step.null < 0 {
 			return nil, fmt.Errorf("the field %q is a union of several types", f.Name)
 		}
-		written = written.children[1-step.null]
+		written = written.Children[1-step.null]
 		step.written = written
 	}
-	whole := written.kind == "int" || written.kind == "long"
+	whole := written.Kind == avrofile.Int || written.Kind == avrofile.Long
 	fractional := f.Kind == schema.Float || f.Kind == schema.Double
 	switch {
-	case written.kind == "record" && f.Kind == schema.Struct:
+	case written.Kind == avrofile.Record && f.Kind == schema.Struct:
 		return step, step.planRecord(f)
-	case written.kind == "array" && f.Kind == schema.List, written.kind == "map" && f.Kind == schema.Map:
-		return step, step.planEntries(written.children, f)
-	case written.kind == "array" && f.Kind == schema.Map && len(written.children[0].children) == 2:
-		return step, step.planEntries(written.children[0].children, f)
-	case written.kind == "boolean" && f.Kind == schema.Boolean:
+	case written.Kind == avrofile.Array && f.Kind == schema.List:
+		return step, step.planEntries(written.Children, f)
+	case written.Kind == avrofile.Map && f.Kind == schema.Map:
+		return step, step.planEntries([]*avrofile.Type{avroMapKey, written.Children[0]}, f)
+	case written.Kind == avrofile.Array && f.Kind == schema.Map && len(written.Children[0].Children) == 2:
+		return step, step.planEntries(written.Children[0].Children, f)
+	case written.Kind == avrofile.Boolean && f.Kind == schema.Boolean:
 		step.op = opBoolean
 	case whole && fractional:
 		step.op = opLongAsDouble
 	case whole && f.Kind.IsWord():
 		step.op = opLong
-	case written.kind == "float" && fractional:
+	case written.Kind == avrofile.Float && fractional:
 		step.op = opFloat
-	case written.kind == "double" && fractional:
+	case written.Kind == avrofile.Double && fractional:
 		step.op = opDouble
-	case (written.kind == "string" || written.kind == "bytes") && (f.Kind == schema.String || f.Kind == schema.Binary):
+	case (written.Kind == avrofile.String || written.Kind == avrofile.Bytes) && (f.Kind == schema.String || f.Kind == schema.Binary):
 		step.op = opBytes
-	case (written.kind == "fixed" || written.kind == "bytes") && f.Kind == schema.Decimal:
+	case (written.Kind == avrofile.Fixed || written.Kind == avrofile.Bytes) && f.Kind == schema.Decimal:
 		step.op = opDecimal
-	case written.kind == "fixed" && written.size == f.Width():
+	case written.Kind == avrofile.Fixed && written.Size == f.Width():
 		step.op = opFixed
 	default:
-		return nil, fmt.Errorf("the field %q is %s in the file and %s in the table", f.Name, written.kind, f.TypeName())
+		return nil, fmt.Errorf("the field %q is %s in the file and %s in the table", f.Name, written.Kind, f.TypeName())
 	}
 	return step, nil
 }
 
 func (s *avroStep) planRecord(f *schema.Field) error {
-	s.op, s.children = opRecord, make([]avroStep, len(s.written.children))
+	s.op = opRecord
+	s.children = make([]avroStep, len(s.written.Children))
 	places := make(map[int]int, len(s.children))
-	for place, child := range s.written.children {
-		if child.id == 0 {
-			return fmt.Errorf("its fields have no ids")
+	for place, child := range s.written.Children {
+		id, _ := s.written.FieldAttributes[place]["field-id"].(float64)
+		if id == 0 {
+			return errors.New("its fields have no ids")
 		}
-		places[child.id], s.children[place] = place, avroStep{op: opSkip, written: child}
+		places[int(id)] = place
+		s.children[place] = avroStep{op: opSkip, written: child}
 	}
 	last := -1
 	for index, child := range f.Children {
@@ -95,17 +107,19 @@ func (s *avroStep) planRecord(f *schema.Field) error {
 		if !ok {
 			continue
 		}
-		step, err := planAvro(s.written.children[place], child)
+		step, err := planAvro(s.written.Children[place], child)
 		if err != nil {
 			return err
 		}
 		step.index = index
-		s.children[place], s.shuffled, last = *step, s.shuffled || place < last, place
+		s.children[place] = *step
+		s.shuffled = s.shuffled || place < last
+		last = place
 	}
 	return nil
 }
 
-func (s *avroStep) planEntries(written []*avroNode, f *schema.Field) error {
+func (s *avroStep) planEntries(written []*avrofile.Type, f *schema.Field) error {
 	s.op = opEntries
 	for i, child := range f.Children {
 		step, err := planAvro(written[i], child)
@@ -173,10 +187,10 @@ func (d *avroDecoder) value(out []byte, s *avroStep) []byte {
 	case opBytes:
 		return row.AppendBytes(out, d.take(int(d.long())))
 	case opFixed:
-		return row.AppendBytes(out, d.take(s.written.size))
+		return row.AppendBytes(out, d.take(s.written.Size))
 	case opDecimal:
-		size := s.written.size
-		if s.written.kind == "bytes" {
+		size := s.written.Size
+		if s.written.Kind == avrofile.Bytes {
 			size = int(d.long())
 		}
 		wide := wideDecimal(d.take(size))
@@ -197,7 +211,8 @@ func (d *avroDecoder) record(out []byte, s *avroStep) []byte {
 			d.skip(child.written)
 		} else if !d.isNull(child) {
 			start := len(out)
-			if out = d.value(row.AppendTag(out, child.index), child); s.shuffled {
+			out = d.value(row.AppendTag(out, child.index), child)
+			if s.shuffled {
 				spans = append(spans, span{child.index, start - base, len(out) - base})
 			}
 		}
@@ -218,7 +233,8 @@ func (d *avroDecoder) entries(out []byte, s *avroStep) []byte {
 	for n := d.count(); n != 0; n = d.count() {
 		for range n {
 			marker := len(out)
-			if out = append(out, row.Present); len(s.children) == 2 {
+			out = append(out, row.Present)
+			if len(s.children) == 2 {
 				out = d.value(out, &s.children[0])
 			}
 			if d.isNull(value) {
@@ -231,35 +247,34 @@ func (d *avroDecoder) entries(out []byte, s *avroStep) []byte {
 	return append(out, row.End)
 }
 
-func (d *avroDecoder) skip(written *avroNode) {
-	switch written.kind {
-	case "union":
-		d.skip(written.children[d.long()])
-	case "int", "long", "enum":
+func (d *avroDecoder) skip(written *avrofile.Type) {
+	switch written.Kind {
+	case avrofile.Union:
+		d.skip(written.Children[d.long()])
+	case avrofile.Int, avrofile.Long, avrofile.Enum:
 		d.long()
-	case "string", "bytes":
+	case avrofile.String, avrofile.Bytes:
 		d.take(int(d.long()))
-	case "boolean":
+	case avrofile.Boolean:
 		d.take(1)
-	case "float":
+	case avrofile.Float:
 		d.take(4)
-	case "double":
+	case avrofile.Double:
 		d.take(8)
-	case "fixed":
-		d.take(written.size)
-	case "record":
-		d.skipAll(written.children)
-	case "array", "map":
+	case avrofile.Fixed:
+		d.take(written.Size)
+	case avrofile.Record:
+		for _, field := range written.Children {
+			d.skip(field)
+		}
+	case avrofile.Array, avrofile.Map:
 		for n := d.count(); n != 0; n = d.count() {
 			for range n {
-				d.skipAll(written.children)
+				if written.Kind == avrofile.Map {
+					d.skip(avroMapKey)
+				}
+				d.skip(written.Children[0])
 			}
 		}
-	}
-}
-
-func (d *avroDecoder) skipAll(written []*avroNode) {
-	for _, child := range written {
-		d.skip(child)
 	}
 }

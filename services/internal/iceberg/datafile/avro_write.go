@@ -9,12 +9,10 @@ import (
 	"github.com/klauspost/compress/s2"
 
 	"github.com/lakemill/lakemill/services/internal/iceberg/schema"
+	"github.com/lakemill/lakemill/services/internal/platform/avrofile"
 )
 
-const (
-	avroMagic     = "Obj\x01"
-	avroBlockSize = 64 << 10
-)
+const avroBlockSize = 64 << 10
 
 // avroWriter writes an Avro container file. Its codec is snappy, the fastest one that every Avro
 // reader has.
@@ -34,7 +32,7 @@ func newAvroWriter(out *countingWriter, root *schema.Field) (*avroWriter, error)
 	}
 	w := &avroWriter{out: out, blockSize: avroBlockSize, root: new(newAvroField(root, true))}
 	rand.Read(w.sync[:])
-	header := appendLong([]byte(avroMagic), 2)
+	header := appendLong([]byte(avrofile.Magic), 2)
 	for _, text := range []string{"avro.schema", string(avroSchema), "avro.codec", "snappy"} {
 		header = append(appendLong(header, int64(len(text))), text...)
 	}

@@ -2,11 +2,12 @@ package datafile
 
 import (
 	"bufio"
-	"encoding/json"
 	"fmt"
 	"io"
 
 	"github.com/parquet-go/parquet-go"
+
+	"github.com/lakemill/lakemill/services/internal/platform/avrofile"
 )
 
 // FieldIDs returns the ids of the fields that a file was written with. It reads no rows.
@@ -23,30 +24,34 @@ func FieldIDs(format Format, file *io.SectionReader) (ids map[int]bool, err erro
 }
 
 func avroFieldIDs(file *io.SectionReader) (map[int]bool, error) {
-	container := avroContainer{in: bufio.NewReaderSize(file, 64<<10), size: file.Size()}
-	metadata, _ := container.header()
-	if container.err != nil {
-		return nil, container.err
-	}
-	var stored any
-	if err := json.Unmarshal(metadata["avro.schema"], &stored); err != nil {
-		return nil, fmt.Errorf("its schema is not JSON: %w", err)
-	}
-	root, err := parseAvro(stored, map[string]*avroNode{})
+	const headerReadAhead = 64 << 10
+	_, root, err := readAvroHeader(bufio.NewReaderSize(file, headerReadAhead))
 	if err != nil {
 		return nil, err
 	}
+
 	ids := map[int]bool{}
-	// A named type that is used many times shares its nodes, so each node is visited once.
-	visited := map[*avroNode]bool{}
-	var collect func(*avroNode)
-	collect = func(node *avroNode) {
-		for _, child := range node.children {
-			if !visited[child] {
-				visited[child] = true
-				ids[child.id] = true
-				collect(child)
-			}
+	note := func(id any) {
+		if number, ok := id.(float64); ok {
+			ids[int(number)] = true
+		}
+	}
+	// A named type is shared by all that use it, so each type is visited once.
+	visited := map[*avrofile.Type]bool{}
+	var collect func(*avrofile.Type)
+	collect = func(t *avrofile.Type) {
+		if visited[t] {
+			return
+		}
+		visited[t] = true
+		for _, key := range []string{"element-id", "key-id", "value-id"} {
+			note(t.Attributes[key])
+		}
+		for _, field := range t.FieldAttributes {
+			note(field["field-id"])
+		}
+		for _, child := range t.Children {
+			collect(child)
 		}
 	}
 	collect(root)

@@ -111,7 +111,7 @@ func AppendText(dst []byte, t schema.Type, row []byte, at int) ([]byte, int) {
 	case schema.UUID:
 		return append(dst, uuid.UUID(value).String()...), next
 	case schema.Decimal:
-		return appendDecimal(dst, value, t.Scale), next
+		return AppendDecimal(dst, value, t.Scale), next
 	}
 	return base64.StdEncoding.AppendEncode(dst, value), next
 }
@@ -152,17 +152,25 @@ func appendFloat(dst []byte, value float64, bits int) []byte {
 	return strconv.AppendFloat(dst, value, 'f', -1, bits)
 }
 
-func appendDecimal(dst, value []byte, scale int) []byte {
-	n := new(big.Int).SetBytes(value)
-	if value[0] >= 0x80 {
-		n.Sub(new(big.Int).Lsh(big.NewInt(1), 128), n)
+// AppendDecimal appends the digits of a decimal. Its unscaled value is big-endian two's complement of any
+// length. A negative scale adds zeros.
+func AppendDecimal(dst, unscaled []byte, scale int) []byte {
+	n := new(big.Int).SetBytes(unscaled)
+	if len(unscaled) > 0 && unscaled[0] >= 0x80 {
+		n.Sub(new(big.Int).Lsh(big.NewInt(1), uint(8*len(unscaled))), n)
 		dst = append(dst, '-')
 	}
 	digits := n.String()
-	digits = strings.Repeat("0", max(0, scale+1-len(digits))) + digits
-	dst = append(dst, digits[:len(digits)-scale]...)
-	if scale > 0 {
-		dst = append(append(dst, '.'), digits[len(digits)-scale:]...)
+	if scale <= 0 {
+		dst = append(dst, digits...)
+		if n.Sign() != 0 {
+			dst = append(dst, strings.Repeat("0", -scale)...)
+		}
+		return dst
 	}
-	return dst
+	digits = strings.Repeat("0", max(0, scale+1-len(digits))) + digits
+	point := len(digits) - scale
+	dst = append(dst, digits[:point]...)
+	dst = append(dst, '.')
+	return append(dst, digits[point:]...)
 }
