@@ -28,8 +28,10 @@ type ledger struct {
 	store store.Store
 	log   *slog.Logger
 
-	loaded   bool
-	state    job.State
+	// loaded is false until the stored state is read, and again after another replica has stored a newer one.
+	loaded bool
+	state  job.State
+	// saved is the state as the warehouse has it, under revision.
 	saved    job.State
 	revision int64
 	savedAt  time.Time
@@ -48,8 +50,9 @@ func (l *ledger) load(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	l.loaded = true
+	l.markSaved(*state, revision)
 	// A halt that this replica could not store yet must not be lost to another's older state.
-	l.saved, l.revision, l.loaded, l.savedAt = *state, revision, true, time.Now()
 	l.state = entered(*state, l.state.Phase)
 	l.close()
 	return nil
@@ -79,7 +82,8 @@ func (l *ledger) catchUp(ctx context.Context, policy settings.Failure) error {
 		l.startOver(info)
 	}
 	if l.reader == nil {
-		l.reader = stream.Reader(l.state.Cursor, events.KindFailure.All(), events.KindRecovered.All(), events.KindCommit.All(), events.KindJob.All())
+		l.reader = stream.Reader(l.state.Cursor,
+			events.KindFailure.All(), events.KindRecovered.All(), events.KindCommit.All(), events.KindJob.All())
 	}
 	err = l.reader.Drain(ctx, func(event bus.Delivered) {
 		l.state = judged(applied(l.state, event.Subject, event.Body), policy)
@@ -112,62 +116,98 @@ func (l *ledger) startOver(info *jetstream.StreamInfo) {
 	l.close()
 }
 
-// applied ignores what is no event of lakemill's.
+// applied returns the state after one event. It ignores a message that is no event of lakemill's.
 func applied(s job.State, subject string, body []byte) job.State {
-	switch kind, table := events.ParseSubject(subject); {
+	kind, table := events.ParseSubject(subject)
+	switch {
 	case subject == events.HaltedSubject || subject == events.ResumedSubject:
-		if event := (events.Job{}); json.Unmarshal(body, &event) == nil {
-			return entered(s, job.PhaseOf(subject, event))
+		var event events.Job
+		if json.Unmarshal(body, &event) != nil {
+			return s
 		}
+		return entered(s, job.PhaseOf(subject, event))
 	case table == "":
+		return s
 	case kind == events.KindFailure:
-		if event := (events.Failure{Origin: events.OriginWriter}); json.Unmarshal(body, &event) == nil {
-			event.Table = table
-			return failed(s, event)
+		event := events.Failure{Origin: events.OriginWriter}
+		if json.Unmarshal(body, &event) != nil {
+			return s
 		}
-	case len(s.Failures) > 0:
-		// A commit event has these fields too. Upkeep can commit while a damaged file still troubles
-		// it, so only its own word clears its failure.
-		if event := (events.Recovered{}); json.Unmarshal(body, &event) == nil && (kind == events.KindRecovered || event.Origin == events.OriginWriter) {
-			return succeeded(s, work{table, event.Origin, event.Shard}, event.Run)
-		}
+		event.Table = table
+		return failed(s, event)
+	case len(s.Failures) == 0:
+		return s
 	}
-	return s
+
+	// A commit event has the fields of a recovery too.
+	var event events.Recovered
+	if json.Unmarshal(body, &event) != nil {
+		return s
+	}
+	// Maintenance can commit while a damaged file still troubles it, so only a writer's commit counts as a recovery.
+	if kind != events.KindRecovered && event.Origin != events.OriginWriter {
+		return s
+	}
+	return succeeded(s, work{table, event.Origin, event.Shard}, event.Run)
 }
 
 // settle stores the state and then announces its phase. If the store is what fails, a halt is
 // announced all the same, and stored by a later call.
 func (l *ledger) settle(ctx context.Context) error {
 	var saveErr error
-	same := l.saved
-	same.Cursor = l.state.Cursor
-	same.CursorTime = l.state.CursorTime
-	same.Stream = l.state.Stream
-	if !reflect.DeepEqual(same, l.state) || l.saved.Cursor != l.state.Cursor && time.Since(l.savedAt) > cursorInterval {
-		timeout := saveTimeout
-		if l.slow && l.announced != nil && !l.state.Phase.After(*l.announced) {
-			timeout *= 4
-		}
-		quick, cancel := context.WithTimeout(ctx, timeout)
-		saveErr = l.save(quick, l.state)
-		l.slow = quick.Err() != nil
-		cancel()
+	if l.needsSaving() {
+		saveErr = l.saveInTime(ctx)
 	}
 	if errors.Is(saveErr, store.ErrExists) {
 		return nil // the next step starts from what the other replica stored
 	}
-	return errors.Join(saveErr, l.announce(ctx))
+	announceErr := l.announce(ctx)
+	return errors.Join(saveErr, announceErr)
+}
+
+// needsSaving is true at once for a change of phase or health, and only now and then for a cursor that moved.
+func (l *ledger) needsSaving() bool {
+	savedWithCursor := l.saved
+	savedWithCursor.Cursor = l.state.Cursor
+	savedWithCursor.CursorTime = l.state.CursorTime
+	savedWithCursor.Stream = l.state.Stream
+	if !reflect.DeepEqual(savedWithCursor, l.state) {
+		return true
+	}
+	return l.saved.Cursor != l.state.Cursor && time.Since(l.savedAt) > cursorInterval
+}
+
+// saveInTime gives a slow store more time only while no phase waits to be announced.
+func (l *ledger) saveInTime(ctx context.Context) error {
+	timeout := saveTimeout
+	isAnnounced := l.announced != nil && !l.state.Phase.After(*l.announced)
+	if l.slow && isAnnounced {
+		timeout *= 4
+	}
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	err := l.save(ctx, l.state)
+	l.slow = ctx.Err() != nil
+	return err
+}
+
+func (l *ledger) markSaved(state job.State, revision int64) {
+	l.saved = state
+	l.revision = revision
+	l.savedAt = time.Now()
 }
 
 func (l *ledger) save(ctx context.Context, state job.State) error {
 	err := job.Stored.Save(ctx, l.store, l.revision, &state)
 	if err == nil {
-		l.state, l.saved, l.revision, l.savedAt = state, state, l.revision+1, time.Now()
+		l.state = state
+		l.markSaved(state, l.revision+1)
 	}
 	l.loaded = !errors.Is(err, store.ErrExists)
 	return err
 }
 
+// announce publishes the state's phase, unless the bus already has it.
 func (l *ledger) announce(ctx context.Context) error {
 	if l.announced == nil {
 		last, err := l.bus.Stream(events.EventStream).Last(ctx, events.KindJob.All())
@@ -176,7 +216,8 @@ func (l *ledger) announce(ctx context.Context) error {
 		}
 		// A bus that knows of no halt needs to hear of no resume.
 		l.announced = &job.Phase{Run: l.state.Phase.Run}
-		if event := (events.Job{}); last.Decode(&event) == nil {
+		var event events.Job
+		if last.Decode(&event) == nil {
 			*l.announced = job.PhaseOf(last.Subject, event)
 		}
 	}
@@ -184,11 +225,15 @@ func (l *ledger) announce(ctx context.Context) error {
 	if !phase.After(*l.announced) {
 		return nil
 	}
-	subject, event := events.HaltedSubject, events.Job{Reason: phase.Reason, Tables: phase.Tables, Run: phase.Run}
+	subject := events.HaltedSubject
+	event := events.Job{Reason: phase.Reason, Tables: phase.Tables, Run: phase.Run}
 	if !phase.Halted {
-		subject, event.Reason, event.Tables = events.ResumedSubject, "a user resumed the job", append([]events.Table{}, l.announced.Tables...)
+		subject = events.ResumedSubject
+		event.Reason = "a user resumed the job"
+		event.Tables = append([]events.Table{}, l.announced.Tables...)
 	}
-	if err := l.bus.Publish(ctx, bus.Event{Kind: events.KindJob, Subject: subject, ID: fmt.Sprintf("%s-%d", subject, phase.Run), Body: event}); err != nil {
+	id := fmt.Sprintf("%s-%d", subject, phase.Run)
+	if err := l.bus.Publish(ctx, bus.Event{Kind: events.KindJob, Subject: subject, ID: id, Body: event}); err != nil {
 		return err
 	}
 	l.announced = &phase

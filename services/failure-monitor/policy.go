@@ -37,7 +37,8 @@ func entered(s job.State, phase job.Phase) job.State {
 		return s
 	}
 	if phase.Run > s.Phase.Run {
-		s.Failures, s.Cleared = nil, nil
+		s.Failures = nil
+		s.Cleared = nil
 	}
 	s.Phase = phase
 	return s
@@ -47,18 +48,21 @@ func entered(s job.State, phase job.Phase) job.State {
 func failed(s job.State, f events.Failure) job.State {
 	s = entered(s, job.Phase{Run: f.Run})
 	w := workOf(f)
-	if f.Run < s.Phase.Run || !f.At.IsZero() && !f.At.After(s.Cleared[w.String()]) {
+	isLateCopy := !f.At.IsZero() && !f.At.After(s.Cleared[w.String()])
+	if f.Run < s.Phase.Run || isLateCopy {
 		return s
 	}
 	s.Failures = slices.Clone(s.Failures)
-	if at := w.in(s.Failures); at < 0 {
+	at := w.in(s.Failures)
+	if at < 0 {
 		s.Failures = append(s.Failures, f)
-	} else if known := s.Failures[at]; f.At.Before(known.At) {
-		s.Failures[at].Final = known.Final || f.Final
-	} else {
-		f.Final = f.Final || known.Final
+		return s
+	}
+	known := s.Failures[at]
+	if !f.At.Before(known.At) {
 		s.Failures[at] = f
 	}
+	s.Failures[at].Final = known.Final || f.Final
 	return s
 }
 
@@ -71,7 +75,8 @@ func succeeded(s job.State, w work, run int64) job.State {
 	cleared := map[string]time.Time{}
 	maps.Copy(cleared, s.Cleared)
 	cleared[w.String()] = s.Failures[at].At
-	s.Failures, s.Cleared = slices.Delete(slices.Clone(s.Failures), at, at+1), cleared
+	s.Cleared = cleared
+	s.Failures = slices.Delete(slices.Clone(s.Failures), at, at+1)
 	return s
 }
 
@@ -89,11 +94,18 @@ func judged(s job.State, policy settings.Failure) job.State {
 		if policy.IsCritical(f.Table) {
 			return halted(s, []events.Table{f.Table}, fmt.Sprintf("the critical table %s failed: %s", f.Table, f.Error))
 		}
-		tables, last = append(tables, f.Table), f
+		tables = append(tables, f.Table)
+		last = f
 	}
 	if !policy.LimitEnabled || len(tables) <= policy.Limit {
 		return s
 	}
+	reason := fmt.Sprintf("more tables failed than the limit of %d (%s), the last with: %s", policy.Limit, firstNames(tables), last.Error)
+	return halted(s, tables, reason)
+}
+
+// firstNames lists as many tables as fit a message.
+func firstNames(tables []events.Table) string {
 	const mostNamed = 10
 	var names []string
 	for _, table := range tables[:min(len(tables), mostNamed)] {
@@ -102,7 +114,7 @@ func judged(s job.State, policy settings.Failure) job.State {
 	if len(tables) > mostNamed {
 		names = append(names, "…")
 	}
-	return halted(s, tables, fmt.Sprintf("more tables failed than the limit of %d (%s), the last with: %s", policy.Limit, strings.Join(names, ", "), last.Error))
+	return strings.Join(names, ", ")
 }
 
 func halted(s job.State, tables []events.Table, reason string) job.State {

@@ -28,18 +28,19 @@ import (
 var Service = service.Service{Name: service.FailureMonitor, Description: "Keeps each table's health, and halts the job by policy.", Run: run}
 
 const (
-	// lookInterval bounds the delay when an event's wake-up is missed, and paces the retries.
-	lookInterval = time.Second
+	// pollInterval bounds the delay when an event's wake-up is missed, and paces the retries.
+	pollInterval = time.Second
 	// cursorInterval is how often a cursor is stored when nothing else has changed.
 	cursorInterval = time.Minute
-	duty           = "monitor"
+	// dutyLease is the lease of the one replica that is on duty.
+	dutyLease = "monitor"
 )
 
 type monitor struct {
 	service.Env
-	config *config.Follower
-	woken  notify.Signal
-	halted prometheus.Gauge
+	config       *config.Follower
+	failureHeard notify.Signal
+	halted       prometheus.Gauge
 
 	// mu is held for a whole step, so that requests see and change only settled state.
 	mu sync.Mutex
@@ -48,8 +49,11 @@ type monitor struct {
 }
 
 func run(ctx context.Context, env service.Env) error {
-	m := &monitor{Env: env, config: config.NewFollower(env.Bus, env.Log), woken: notify.NewSignal()}
-	m.halted = promauto.With(env.Metrics).NewGauge(prometheus.GaugeOpts{Name: "lakemill_job_halted", Help: "1 while the job is halted, on the replica that is on duty."})
+	m := &monitor{Env: env, config: config.NewFollower(env.Bus, env.Log), failureHeard: notify.NewSignal()}
+	m.halted = promauto.With(env.Metrics).NewGauge(prometheus.GaugeOpts{
+		Name: "lakemill_job_halted",
+		Help: "1 while the job is halted, on the replica that is on duty.",
+	})
 	group, err := env.Bus.Join(ctx, service.FailureMonitor)
 	if err != nil {
 		return err
@@ -64,9 +68,13 @@ func run(ctx context.Context, env service.Env) error {
 	tasks, ctx := errgroup.WithContext(ctx)
 	tasks.Go(func() error { return m.config.Run(ctx) })
 	tasks.Go(func() error {
-		return env.Bus.Follow(ctx, []string{events.KindFailure.All()}, func(string, []byte) error { m.woken.Raise(); return nil })
+		env.Bus.Follow(ctx, bus.On(events.KindFailure, func(string, events.Failure) { m.failureHeard.Raise() }))
+		return nil
 	})
-	tasks.Go(func() error { group.Own(ctx, duty, m.watch); return nil })
+	tasks.Go(func() error {
+		group.Own(ctx, dutyLease, m.watch)
+		return nil
+	})
 	env.Ready()
 	return tasks.Wait()
 }
@@ -78,14 +86,15 @@ func (m *monitor) watch(ctx context.Context) {
 	var warnedAt time.Time
 	for {
 		changed := m.config.Changed.Next()
-		if _, err := m.step(ctx, nil); err != nil && ctx.Err() == nil && time.Since(warnedAt) > time.Minute {
+		_, err := m.step(ctx, nil)
+		if err != nil && ctx.Err() == nil && time.Since(warnedAt) > time.Minute {
 			m.Log.Warn("cannot keep the job's state", "error", fault.Describe(err))
 			warnedAt = time.Now()
 		}
 		select {
-		case <-m.woken:
+		case <-m.failureHeard:
 		case <-changed:
-		case <-time.After(lookInterval):
+		case <-time.After(pollInterval):
 		case <-ctx.Done():
 			return
 		}
@@ -102,9 +111,9 @@ func (m *monitor) setLedger(l *ledger) {
 	m.halted.Set(0)
 }
 
-// step takes in the new events, and stores and announces what they change. It then calls more, if
-// that is not nil. It returns the state as the events left it.
-func (m *monitor) step(ctx context.Context, more func(*ledger) error) (job.State, error) {
+// step takes in the new events, and stores and announces what they change. It returns the state as the events left it.
+// If there is a request, step then serves it, and returns the request's error in place of its own.
+func (m *monitor) step(ctx context.Context, request func(*ledger) error) (job.State, error) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	l := m.ledger
@@ -119,17 +128,24 @@ func (m *monitor) step(ctx context.Context, more func(*ledger) error) (job.State
 	if known := m.config.Job(); known != nil {
 		readErr = l.catchUp(ctx, known.Common.Failure)
 	}
-	err := cmp.Or(l.settle(ctx), readErr)
+	// What was read before an error is stored all the same.
+	settleErr := l.settle(ctx)
+	err := cmp.Or(settleErr, readErr)
+
 	state := l.state
-	if more != nil {
-		err = more(l)
+	if request != nil {
+		err = request(l)
 	}
-	m.halted.Set(map[bool]float64{true: 1}[l.state.Phase.Halted])
+	if l.state.Phase.Halted {
+		m.halted.Set(1)
+	} else {
+		m.halted.Set(0)
+	}
 	return state, err
 }
 
 func (m *monitor) state(ctx context.Context, _ string, _ struct{}) (job.State, error) {
-	// That the warehouse is away is just what the state may have to tell.
+	// A failure to store the state is no error here, since a user asks most urgently while the warehouse is away.
 	return m.step(ctx, func(*ledger) error { return nil })
 }
 

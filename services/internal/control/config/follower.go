@@ -12,10 +12,15 @@ import (
 	"github.com/lakemill/lakemill/services/internal/platform/bus"
 	"github.com/lakemill/lakemill/services/internal/platform/fault"
 	"github.com/lakemill/lakemill/services/internal/platform/notify"
+	"github.com/lakemill/lakemill/services/internal/platform/retry"
 )
 
-// pollInterval bounds the delay when a config event is missed.
-const pollInterval = 2 * time.Second
+const (
+	// pollInterval bounds the delay when a config event is missed.
+	pollInterval = 2 * time.Second
+	// retryInterval is the pause between requests while config-resolver is away.
+	retryInterval = pollInterval / 20
+)
 
 // Follower gives a service its settings. They come only from config-resolver; while that is away,
 // the last ones stay in force, and a table that never had any waits.
@@ -25,20 +30,24 @@ type Follower struct {
 	// Changed is raised when any table's settings may have changed.
 	Changed notify.Broadcast
 
+	// refreshing keeps an older answer from overwriting a newer one.
 	refreshing sync.Mutex
-	mu         sync.Mutex
-	job        *Job
-	tables     map[events.Table]cached
+
+	mu     sync.Mutex
+	job    *Job
+	tables map[events.Table]cached
 }
 
 // Job is what does not belong to one table.
 type Job struct {
 	// Common are the settings of a table that has none of its own.
 	Common *settings.Table
+	// Named are the tables that the settings name.
 	Named  []events.Table
 	digest string
 }
 
+// cached is a table's settings, which are current while their digest is the job's.
 type cached struct {
 	settings *settings.Table
 	digest   string
@@ -52,26 +61,36 @@ func NewFollower(b *bus.Bus, log *slog.Logger) *Follower {
 // Run keeps the follower current until the context ends.
 func (f *Follower) Run(ctx context.Context) error {
 	heard := notify.NewSignal()
-	followed := make(chan error, 1)
-	go func() {
-		followed <- f.bus.Follow(ctx, []string{events.KindConfig.All()}, func(string, []byte) error { heard.Raise(); return nil })
-	}()
-	var away time.Time
-	for warned := false; ; {
-		pause := pollInterval
-		if err := f.Refresh(ctx); err == nil {
-			away, warned = time.Time{}, false
-		} else if pause = pollInterval / 20; away.IsZero() {
-			away = time.Now()
-		} else if !warned && time.Since(away) > pollInterval {
+	var following sync.WaitGroup
+	defer following.Wait()
+	following.Go(func() {
+		f.bus.Follow(ctx, bus.On(events.KindConfig, func(string, events.Config) { heard.Raise() }))
+	})
+
+	var failingSince time.Time
+	warned := false
+	for {
+		err := f.Refresh(ctx)
+		switch {
+		case err == nil:
+			failingSince = time.Time{}
+			warned = false
+		case failingSince.IsZero():
+			failingSince = time.Now()
+		case !warned && time.Since(failingSince) > pollInterval:
 			f.log.Warn("tables keep their last settings, and those with none wait", "error", fault.Describe(err))
 			warned = true
+		}
+
+		pause := pollInterval
+		if err != nil {
+			pause = retryInterval
 		}
 		select {
 		case <-heard:
 		case <-time.After(pause):
-		case err := <-followed:
-			return err
+		case <-ctx.Done():
+			return nil
 		}
 	}
 }
@@ -144,14 +163,15 @@ func (f *Follower) Table(ctx context.Context, table events.Table) (*settings.Tab
 
 // Await is Table, but waits for config-resolver. It fails only when the context ends.
 func (f *Follower) Await(ctx context.Context, table events.Table) (*settings.Table, error) {
-	for pause := 20 * time.Millisecond; ; pause = min(2*pause, time.Second) {
-		if found, err := f.Table(ctx, table); err == nil {
-			return found, nil
-		}
-		if !notify.Sleep(ctx, pause) {
-			return nil, ctx.Err()
-		}
+	var found *settings.Table
+	err := retry.Policy{Pause: 20 * time.Millisecond, MaxPause: time.Second}.Do(ctx, func() (err error) {
+		found, err = f.Table(ctx, table)
+		return err
+	})
+	if err != nil {
+		return nil, ctx.Err()
 	}
+	return found, nil
 }
 
 // AwaitChange returns once a table's settings differ from the given ones, or the context has ended.

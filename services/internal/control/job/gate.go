@@ -2,14 +2,10 @@ package job
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
-	"fmt"
 	"log/slog"
 	"sync"
 	"time"
-
-	"golang.org/x/sync/errgroup"
 
 	"github.com/lakemill/lakemill/events"
 	"github.com/lakemill/lakemill/services/internal/platform/bus"
@@ -27,7 +23,7 @@ type Gate struct {
 	// Changed is raised when the phase moves.
 	Changed notify.Broadcast
 
-	// revision is that of the stored state at the last look.
+	// revision is that of the stored state at the last poll.
 	revision int64
 
 	mu    sync.Mutex
@@ -50,6 +46,7 @@ func (g *Gate) Confirmed(ctx context.Context) Phase {
 	return g.Phase()
 }
 
+// learn moves to a phase, if that is later than the known one.
 func (g *Gate) learn(phase Phase) {
 	g.mu.Lock()
 	later := phase.After(g.phase)
@@ -62,20 +59,12 @@ func (g *Gate) learn(phase Phase) {
 	}
 }
 
-func (g *Gate) hear(subject string, body []byte) error {
-	var event events.Job
-	if err := json.Unmarshal(body, &event); err != nil {
-		return err
-	}
-	g.learn(PhaseOf(subject, event))
-	return nil
-}
-
-// look also asks the bus, which may know of a halt that could not be stored yet.
-func (g *Gate) look(ctx context.Context) error {
+// poll reads the phase from the warehouse, and from the bus, which may know of a halt that could not be stored yet.
+func (g *Gate) poll(ctx context.Context) error {
 	g.learn(Announced(ctx, g.Bus))
 	state, revision, err := Stored.Load(ctx, g.Store, g.revision)
-	if g.revision = revision; state != nil {
+	g.revision = revision
+	if state != nil {
 		g.learn(state.Phase)
 	}
 	return err
@@ -83,19 +72,22 @@ func (g *Gate) look(ctx context.Context) error {
 
 // Follow keeps the phase current until the context ends.
 func (g *Gate) Follow(ctx context.Context) error {
-	tasks, ctx := errgroup.WithContext(ctx)
-	tasks.Go(func() error { return g.Bus.Follow(ctx, []string{events.KindJob.All()}, g.hear) })
-	for ok := true; ok; ok = notify.Sleep(ctx, time.Second) {
-		_ = g.look(ctx) // the next look may fare better
-	}
-	return tasks.Wait()
+	var following sync.WaitGroup
+	following.Go(func() {
+		g.Bus.Follow(ctx, bus.On(events.KindJob, func(subject string, event events.Job) { g.learn(PhaseOf(subject, event)) }))
+	})
+	notify.Every(ctx, time.Second, func() {
+		_ = g.poll(ctx) // after an error the known phase stays, until the next poll
+	})
+	following.Wait()
+	return nil
 }
 
 // Guard calls work once the job is running. If the job is halted now, it waits for a resume, so that
 // a supervisor does not start the process over and over. A halt after that ends the context of work
 // with the cause ErrHalted, which Guard then returns. started is called once the phase is known.
 func (g *Gate) Guard(ctx context.Context, started func(), work func(context.Context) error) error {
-	if err := g.look(ctx); err != nil {
+	if err := g.poll(ctx); err != nil {
 		return err
 	}
 	var following sync.WaitGroup
@@ -112,7 +104,7 @@ func (g *Gate) Guard(ctx context.Context, started func(), work func(context.Cont
 	}
 	following.Go(func() {
 		if phase, ok := g.await(ctx, true); ok {
-			cancel(fault.New(fault.Permanent, fmt.Errorf("%w: %s", ErrHalted, phase.Reason), "mend that, start lakemill again and run `lakemill resume`"))
+			cancel(fault.Permanentf("mend that, start lakemill again and run `lakemill resume`", "%w: %s", ErrHalted, phase.Reason))
 		}
 	})
 	if err := work(ctx); err != nil {
@@ -124,6 +116,7 @@ func (g *Gate) Guard(ctx context.Context, started func(), work func(context.Cont
 	return nil
 }
 
+// await waits until the job is halted, or until it is not. It returns false if the context ends first.
 func (g *Gate) await(ctx context.Context, halted bool) (Phase, bool) {
 	for {
 		changed := g.Changed.Next()
@@ -149,5 +142,8 @@ func (g *Gate) Finishing(ctx context.Context) (context.Context, context.CancelFu
 		}
 		cancel()
 	})
-	return finishing, func() { stop(); cancel() }
+	return finishing, func() {
+		stop()
+		cancel()
+	}
 }

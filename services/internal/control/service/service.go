@@ -76,6 +76,7 @@ func (s Service) Start(ctx context.Context, version string, env Env) error {
 	if err := remote.Serve(endpoints, env.Catalog); err != nil {
 		return err
 	}
-	env.Endpoints, env.Log = endpoints, env.Log.With("service", s.Name)
+	env.Endpoints = endpoints
+	env.Log = env.Log.With("service", s.Name)
 	return s.Run(ctx, env)
 }

@@ -9,8 +9,6 @@ import (
 	"sync"
 	"time"
 
-	"golang.org/x/sync/errgroup"
-
 	"github.com/lakemill/lakemill/events"
 	"github.com/lakemill/lakemill/services/internal/iceberg/catalog"
 	"github.com/lakemill/lakemill/services/internal/platform/bus"
@@ -94,25 +92,26 @@ const (
 // Follow is Work on the tables that have commits. It finds them in the catalog, and by events of the given kinds. For
 // each such event it calls heard with the table's worker.
 func (p *Pool[W]) Follow(ctx context.Context, b *bus.Bus, from catalog.Reader, heard func(W), kinds ...events.Kind) error {
-	subjects := make([]string, len(kinds))
-	for i, kind := range kinds {
-		subjects[i] = kind.All()
-	}
-	onEvent := func(subject string, _ []byte) error {
+	// The subject names the table, and the worker reads all else from the catalog.
+	onEvent := func(subject string, _ struct{}) {
 		_, table := events.ParseSubject(subject)
 		if table == "" {
-			return nil
+			return
 		}
 		if worker, ok := p.Get(table); ok {
 			heard(worker)
 		}
-		return nil
+	}
+	var handlers []bus.Handler
+	for _, kind := range kinds {
+		handlers = append(handlers, bus.On(kind, onEvent))
 	}
 	return p.Work(ctx, func(ctx context.Context) error {
-		following, ctx := errgroup.WithContext(ctx)
-		following.Go(func() error { return b.Follow(ctx, subjects, onEvent) })
+		var following sync.WaitGroup
+		following.Go(func() { b.Follow(ctx, handlers...) })
 		p.listCatalog(ctx, from)
-		return following.Wait()
+		following.Wait()
+		return nil
 	})
 }
 

@@ -31,7 +31,7 @@ type Bus struct {
 type Limits struct {
 	// PerSubject keeps one table from filling the stream.
 	PerSubject int64
-	// Bytes is for the ingest stream, and EventBytes for the other.
+	// Bytes is for the ingest stream, and EventBytes for the event stream.
 	Bytes, EventBytes int64
 	Replicas          int
 }

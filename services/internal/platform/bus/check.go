@@ -32,7 +32,8 @@ func (b *Bus) Check(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if err := checkRoom(ingest, "committed messages are purged by themselves; mend any table that is not committing, or raise the limit"); err != nil {
+	const ingestHint = "committed messages are purged by themselves; mend any table that is not committing, or raise the limit"
+	if err := checkRoom(ingest, ingestHint); err != nil {
 		return err
 	}
 	if err := checkRoom(announced, "with `nats stream edit`, set its discard to old"); err != nil {
@@ -79,8 +80,8 @@ func (b *Bus) checkAccountRoom(ctx context.Context, ingest *jetstream.StreamInfo
 	if storage.Limit <= 0 || storage.Used+averageSize(ingest.State) <= uint64(storage.Limit) {
 		return nil
 	}
-	return fault.New(fault.Retryable, fmt.Errorf("%w: the NATS account is at its limit of %s", ErrFull, humanize.IBytes(uint64(storage.Limit))),
-		makeRoomHint+"the file storage of the NATS account")
+	full := fmt.Errorf("%w: the NATS account is at its limit of %s", ErrFull, humanize.IBytes(uint64(storage.Limit)))
+	return fault.New(fault.Retryable, full, makeRoomHint+"the file storage of the NATS account")
 }
 
 // Storage is an account's file storage, in bytes of one replica. Limit is not positive if there is none.

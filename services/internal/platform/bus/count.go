@@ -3,11 +3,8 @@ package bus
 import (
 	"context"
 	"errors"
-	"slices"
 
 	"github.com/nats-io/nats.go/jetstream"
-
-	"github.com/lakemill/lakemill/services/internal/platform/subject"
 )
 
 // Range is the messages of a stream that lie after one sequence and up to another, and match one of some filters.
@@ -62,7 +59,8 @@ func (s Stream) countAbove(ctx context.Context, r Range, given uint64) (uint64, 
 	if err != nil || afterStart <= afterEnd+given {
 		return 0, err
 	}
-	if afterEnd, err = s.pending(ctx, r.Through, used); err != nil {
+	afterEnd, err = s.pending(ctx, r.Through, used)
+	if err != nil {
 		return 0, err
 	}
 	if afterStart > afterEnd+given {
@@ -160,7 +158,7 @@ func (s Stream) Read(ctx context.Context, r Range, headersOnly bool, each func(j
 				return nil
 			}
 			pending = meta.NumPending
-			if !slices.ContainsFunc(r.Filters, func(filter string) bool { return subject.Matches(filter, m.Subject()) }) {
+			if !matchesAny(r.Filters, m.Subject()) {
 				continue
 			}
 			if err := each(m, meta); err != nil {
@@ -171,7 +169,8 @@ func (s Stream) Read(ctx context.Context, r Range, headersOnly bool, each func(j
 			return Explain(err)
 		}
 		if received == before {
-			if pending, err = stillPending(ctx, consumer, received); err != nil {
+			pending, err = stillPending(ctx, consumer, received)
+			if err != nil {
 				return Explain(err)
 			}
 		}

@@ -11,16 +11,18 @@ import (
 	wmnats "github.com/ThreeDotsLabs/watermill-nats/v2/pkg/nats"
 	"github.com/ThreeDotsLabs/watermill/message"
 	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/lakemill/lakemill/services/internal/platform/retry"
 
 	"github.com/lakemill/lakemill/events"
-	"github.com/lakemill/lakemill/services/internal/platform/notify"
 )
 
 // Event is something to announce.
 type Event struct {
 	Kind    events.Kind
 	Subject string
-	// ID is the same on a repeat.
+	// ID is the same each time that one event is published, so that the server and subscribers can drop repeats.
 	ID   string
 	Body any
 	// After, if set, is the stream sequence that the subject's last message must have.
@@ -53,54 +55,70 @@ func (marshaler) Unmarshal(in *nats.Msg) (*message.Message, error) {
 	return m, nil
 }
 
+// publisher returns a Watermill publisher. With jetStream it waits until a stream has stored each message.
 func (b *Bus) publisher(ctx context.Context, jetStream bool) (message.Publisher, error) {
-	return wmnats.NewPublisherWithNatsConn(b.Conn, wmnats.PublisherPublishConfig{
-		Marshaler: marshaler{}, SubjectCalculator: wmnats.DefaultSubjectCalculator,
-		JetStream: wmnats.JetStreamConfig{Disabled: !jetStream, PublishOptions: []nats.PubOpt{nats.Context(ctx)}},
-	}, nil)
+	config := wmnats.PublisherPublishConfig{
+		Marshaler:         marshaler{},
+		SubjectCalculator: wmnats.DefaultSubjectCalculator,
+		JetStream:         wmnats.JetStreamConfig{Disabled: !jetStream, PublishOptions: []nats.PubOpt{nats.Context(ctx)}},
+	}
+	return wmnats.NewPublisherWithNatsConn(b.Conn, config, nil)
 }
 
 // Publish returns once the event is stored. The error has ErrFull in its chain if the bus has no room for it.
 func (b *Bus) Publish(ctx context.Context, event Event) error {
-	body, err := json.Marshal(event.Body)
+	m, err := event.message()
 	if err != nil {
 		return err
 	}
-	m := message.NewMessage(event.ID, body)
-	m.Metadata = message.Metadata{
-		"ce-specversion": "1.0", "ce-id": event.ID, "ce-type": event.Kind.Type(), "ce-source": "/lakemill", "ce-subject": event.Subject,
-		"ce-time": time.Now().UTC().Format(time.RFC3339Nano), "ce-datacontenttype": "application/json",
-	}
-	if event.After != nil {
-		m.Metadata.Set(nats.ExpectedLastSubjSeqHdr, strconv.FormatUint(*event.After, 10))
-	}
+
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
-	publisher, err := b.publisher(ctx, true)
-	if err == nil {
-		err = publishWhenRoom(ctx, publisher, event, m)
-	}
-	if isOutOfRoom(err) {
+	err = b.publishWhenRoom(ctx, event, m)
+	switch {
+	case err == nil:
+		return nil
+	case errorCode(err) == jetstream.JSErrCodeStreamWrongLastSequence, errorCode(err) == codePublishInFlight:
+		return ErrOvertaken
+	case isOutOfRoom(err):
 		err = fmt.Errorf("%w: %w", ErrFull, err)
 	}
-	// A cluster answers with the second code while another publish on the subject is in flight.
-	if api, ok := errors.AsType[*nats.APIError](err); ok && (api.ErrorCode == nats.JSErrCodeStreamWrongLastSequence || api.ErrorCode == 10164) {
-		return ErrOvertaken
-	} else if err != nil {
-		return Explain(fmt.Errorf("cannot publish on %s: %w", event.Subject, err))
+	return Explain(fmt.Errorf("cannot publish on %s: %w", event.Subject, err))
+}
+
+// message is the event as a CloudEvent in binary mode: the attributes are headers, and the body is JSON.
+func (e Event) message() (*message.Message, error) {
+	body, err := json.Marshal(e.Body)
+	if err != nil {
+		return nil, err
 	}
-	return nil
+	m := message.NewMessage(e.ID, body)
+	m.Metadata = message.Metadata{
+		"ce-specversion":     "1.0",
+		"ce-id":              e.ID,
+		"ce-type":            e.Kind.Type(),
+		"ce-source":          "/lakemill",
+		"ce-subject":         e.Subject,
+		"ce-time":            time.Now().UTC().Format(time.RFC3339Nano),
+		"ce-datacontenttype": "application/json",
+	}
+	if e.After != nil {
+		m.Metadata.Set(nats.ExpectedLastSubjSeqHdr, strconv.FormatUint(*e.After, 10))
+	}
+	return m, nil
 }
 
 // publishWhenRoom lets the announcement of a commit wait a little on a full bus, since the messages of
 // that very commit are about to be purged. It asks often, because publishers want the same room.
-func publishWhenRoom(ctx context.Context, publisher message.Publisher, event Event, m *message.Message) error {
-	const patience, pause = 3 * time.Second, 10 * time.Millisecond
-	mayWait := event.Kind == events.KindCommit || event.Kind == events.KindFileAdded
-	for began := time.Now(); ; {
-		err := publisher.Publish(event.Subject, m)
-		if !mayWait || !isOutOfRoom(err) || time.Since(began) > patience || !notify.Sleep(ctx, pause) {
-			return err
-		}
+func (b *Bus) publishWhenRoom(ctx context.Context, event Event, m *message.Message) error {
+	publisher, err := b.publisher(ctx, true)
+	if err != nil {
+		return err
 	}
+	publish := func() error { return publisher.Publish(event.Subject, m) }
+	if event.Kind != events.KindCommit && event.Kind != events.KindFileAdded {
+		return publish()
+	}
+	policy := retry.Policy{Pause: 10 * time.Millisecond, MaxTime: 3 * time.Second, When: isOutOfRoom}
+	return policy.Do(ctx, publish)
 }

@@ -25,6 +25,8 @@ const (
 	codeNoTier              jetstream.ErrorCode = 10120
 	codeMaxBytesTooLarge    jetstream.ErrorCode = 10122
 	codeInactiveThreshold   jetstream.ErrorCode = 10153
+	// codePublishInFlight is a cluster's answer to a conditional publish while another on the subject is under way.
+	codePublishInFlight jetstream.ErrorCode = 10164
 )
 
 // errorCode returns the code of JetStream's API in err's chain, or 0.
@@ -65,7 +67,8 @@ func Explain(err error) error {
 func advise(err error) (fault.Class, string) {
 	switch {
 	case errors.Is(err, jetstream.ErrJetStreamNotEnabledForAccount):
-		return fault.Retryable, "enable JetStream for the NATS account; if it is in another domain, give that domain's name with --nats-domain"
+		return fault.Retryable, "enable JetStream for the NATS account; " +
+			"if it is in another domain, give that domain's name with --nats-domain"
 	case errors.Is(err, jetstream.ErrJetStreamNotEnabled), errors.Is(err, nats.ErrNoResponders):
 		// A cluster that is choosing its leader answers so too.
 		return fault.Retryable, noJetStreamHint

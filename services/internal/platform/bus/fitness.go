@@ -22,7 +22,7 @@ type rule struct {
 	remedy string
 }
 
-// checkFitness returns a lasting error that names everything wrong with the ingest or the event stream.
+// checkFitness returns a permanent error that names everything wrong with the ingest or the event stream.
 func checkFitness(config jetstream.StreamConfig) error {
 	var rules []rule
 	switch config.Name {

@@ -2,17 +2,15 @@ package bus
 
 import (
 	"context"
-	"crypto/rand"
+	"encoding/json"
 	"errors"
 	"log/slog"
-	"slices"
 	"sync"
 	"time"
 
 	"github.com/ThreeDotsLabs/watermill"
 	"github.com/ThreeDotsLabs/watermill/message"
 	"github.com/ThreeDotsLabs/watermill/message/router/middleware"
-	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/lakemill/lakemill/events"
 	"github.com/lakemill/lakemill/services/internal/platform/fault"
@@ -22,40 +20,69 @@ import (
 // PoisonSubject gets a copy of each event that a service's handler could not take.
 const PoisonSubject = "lakemill.poison"
 
+// Handler takes the events of one kind. On makes one.
+type Handler struct {
+	kind   events.Kind
+	handle message.NoPublishHandlerFunc
+}
+
+// On returns a handler that decodes each event of a kind as a T. An event that is no T goes to PoisonSubject.
+func On[T any](kind events.Kind, handle func(subject string, event T)) Handler {
+	decode := func(m *message.Message) error {
+		var event T
+		if err := json.Unmarshal(m.Payload, &event); err != nil {
+			return err
+		}
+		handle(m.Metadata.Get(subjectKey), event)
+		return nil
+	}
+	return Handler{kind: kind, handle: decode}
+}
+
 // follower is one call of Follow.
 type follower struct {
 	subjects []string
-	handle   func(subject string, body []byte) error
+	handle   message.NoPublishHandlerFunc
 }
 
-// Follow calls handle with each new event on the subjects, until the context ends. Events can be
+// Follow gives each new event to the handler of its kind, until the context ends. Events can be
 // missed while the bus is away, and can come twice, so a handler only wakes a worker that would look
 // by itself sooner or later. All handlers of a connection take turns, so none may block.
-func (b *Bus) Follow(ctx context.Context, subjects []string, handle func(subject string, body []byte) error) error {
-	// mu keeps handle from running after Follow has returned.
-	var mu sync.Mutex
-	whileFollowing := func(subject string, body []byte) error {
-		mu.Lock()
-		defer mu.Unlock()
+func (b *Bus) Follow(ctx context.Context, handlers ...Handler) {
+	var subjects []string
+	byKind := map[events.Kind]message.NoPublishHandlerFunc{}
+	for _, handler := range handlers {
+		subjects = append(subjects, handler.kind.All())
+		byKind[handler.kind] = handler.handle
+	}
+
+	// handling is held while a handler runs, so that Follow can wait for the last one.
+	var handling sync.Mutex
+	whileFollowing := func(m *message.Message) error {
+		handling.Lock()
+		defer handling.Unlock()
 		if ctx.Err() != nil {
 			return nil
 		}
-		return handle(subject, body)
+		kind, _ := events.ParseSubject(m.Metadata.Get(subjectKey))
+		return byKind[kind](m)
 	}
+
 	leave := b.followers.join(ctx, follower{subjects, whileFollowing}, b.serveFollowers)
 	<-ctx.Done()
 	leave()
-	mu.Lock()
-	defer mu.Unlock()
-	return nil
+	handling.Lock()
+	defer handling.Unlock()
 }
 
+// serveFollowers runs the connection's router, and starts it again if it fails.
 func (b *Bus) serveFollowers(ctx context.Context) {
-	for ok := true; ok; ok = notify.Sleep(ctx, requestTimeout) {
-		if err := b.routeEvents(ctx); err != nil && ctx.Err() == nil {
+	notify.Every(ctx, requestTimeout, func() {
+		err := b.routeEvents(ctx)
+		if err != nil && ctx.Err() == nil {
 			b.Log.Warn("cannot follow events", "error", fault.Describe(err))
 		}
-	}
+	})
 }
 
 // routeEvents takes the events of one push consumer through a Watermill router to the followers.
@@ -80,7 +107,7 @@ func (b *Bus) routeEvents(ctx context.Context) error {
 		return err
 	}
 	retry := middleware.Retry{MaxRetries: 2, InitialInterval: 10 * time.Millisecond}
-	router.AddMiddleware(poison, retry.Middleware, middleware.Recoverer)
+	router.AddMiddleware(poison, retry.Middleware)
 	consumer := &pushConsumer{stream: b.Stream(events.EventStream), inbox: b.Conn.NewInbox()}
 	router.AddConsumerHandler("follow", consumer.inbox, subscriber, b.dispatch)
 
@@ -100,111 +127,11 @@ func (b *Bus) dispatch(m *message.Message) error {
 		if !matchesAny(f.subjects, subject) {
 			continue
 		}
-		if err := f.handle(subject, m.Payload); err != nil {
+		err := fault.Guard(func() error { return f.handle(m) })
+		if err != nil {
 			b.Log.Warn("cannot take an event", "subject", subject, "error", err)
 			failures = append(failures, err)
 		}
 	}
 	return errors.Join(failures...)
-}
-
-// keepConsumer makes the consumer again when it is lost, or when the followers want further subjects.
-func (b *Bus) keepConsumer(ctx context.Context, consumer *pushConsumer) {
-	defer consumer.close()
-	wasRefused := false
-	for ctx.Err() == nil {
-		changed := b.followers.changed.Next()
-		var subjects []string
-		for _, f := range b.followers.list() {
-			subjects = append(subjects, f.subjects...)
-		}
-		err := consumer.ensure(ctx, subjects)
-		// A bus that is away, or has lost its streams, is reported by others.
-		isRefused := errors.Is(err, ErrConsumerLimit) || errorCode(err) != 0 && !errors.Is(err, jetstream.ErrStreamNotFound)
-		if isRefused && !wasRefused {
-			b.Log.Warn("cannot follow events, so changes are noticed later", "error", fault.Describe(err))
-		}
-		wasRefused = isRefused
-		select {
-		case <-changed:
-		case <-time.After(requestTimeout):
-		case <-ctx.Done():
-		}
-	}
-}
-
-// pushConsumer delivers new messages to an inbox.
-type pushConsumer struct {
-	stream Stream
-	inbox  string
-	// name is "" until a consumer is made. subjects are those that it was made for.
-	name     string
-	subjects []string
-}
-
-// ensure sees to it that a consumer exists which delivers at least the subjects.
-func (c *pushConsumer) ensure(ctx context.Context, subjects []string) error {
-	if len(subjects) == 0 {
-		return nil
-	}
-	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
-	defer cancel()
-	js := c.stream.bus.JS
-	wantsMore := slices.ContainsFunc(subjects, func(subject string) bool { return !slices.Contains(c.subjects, subject) })
-	if !wantsMore {
-		_, err := js.PushConsumer(ctx, c.stream.Name, c.name)
-		if err == nil {
-			return nil
-		}
-		// A consumer whose server has left the cluster gives no answer at all, so the next call makes one.
-		if !errors.Is(err, jetstream.ErrConsumerNotFound) {
-			c.subjects = nil
-			return err
-		}
-	}
-	name, err := c.create(ctx, subjects, true)
-	if errors.Is(err, errSeveralFilters) {
-		name, err = c.create(ctx, subjects, false)
-	}
-	if err != nil {
-		return err
-	}
-	// The old consumer goes second, so that no event falls between the two.
-	c.close()
-	c.name = name
-	c.subjects = subjects
-	return nil
-}
-
-// create leaves max_ack_pending and inactive_threshold to the server, which knows its limits. By default
-// it removes the consumer five seconds after this process has gone.
-func (c *pushConsumer) create(ctx context.Context, subjects []string, allowSeveral bool) (name string, err error) {
-	config := jetstream.ConsumerConfig{
-		Name:           "follow-" + rand.Text(),
-		DeliverSubject: c.inbox,
-		DeliverPolicy:  jetstream.DeliverNewPolicy,
-		AckPolicy:      jetstream.AckExplicitPolicy,
-		MemoryStorage:  true,
-		Replicas:       1,
-	}
-	if several := disjoint(subjects); allowSeveral && len(several) > 1 {
-		config.FilterSubjects = several
-	} else {
-		config.FilterSubject = cover(subjects)
-	}
-	consumer, err := c.stream.bus.JS.CreatePushConsumer(ctx, c.stream.Name, config)
-	if err != nil {
-		return "", c.stream.explainNoConsumer(err)
-	}
-	if config.FilterSubjects != nil && !handlesSeveralFilters(consumer.CachedInfo().Config.Metadata) {
-		c.stream.remove(ctx, config.Name)
-		return "", errSeveralFilters
-	}
-	return config.Name, nil
-}
-
-func (c *pushConsumer) close() {
-	if c.name != "" {
-		c.stream.Forget(c.name)
-	}
 }

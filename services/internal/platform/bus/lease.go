@@ -10,6 +10,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/lakemill/lakemill/services/internal/platform/notify"
+	"github.com/lakemill/lakemill/services/internal/platform/retry"
 )
 
 // LeaseBucket is the key-value bucket that names the holder of each lease.
@@ -47,41 +48,54 @@ func (b *Bus) leaseBucket(ctx context.Context) (jetstream.KeyValue, error) {
 // Acquire waits for a lease. It fails only when the context ends.
 func (g *Group) Acquire(ctx context.Context, name string) (*Lease, error) {
 	key := g.name + "." + name
-	var holder string
-	var answered time.Time
-	for pause := 5 * time.Millisecond; ; pause = min(2*pause, beatInterval/2) {
+	var holder leaseHolder
+	isDead := func(id string) bool {
+		holder.update(g, id)
+		return g.isDead(ctx, id, holder.lastHeard)
+	}
+	pauses := retry.Policy{Pause: 5 * time.Millisecond, MaxPause: heartbeatInterval / 2}.Backoff()
+	for {
 		freed := g.freed.Next()
-		lease, current := g.try(ctx, key, func(id string) bool {
-			if id != holder {
-				holder, answered = id, time.Now()
-			}
-			g.mu.Lock()
-			if heard := g.seen[id]; heard.After(answered) {
-				answered = heard
-			} else if last, ok := g.dropped[id]; ok {
-				answered = last
-			}
-			g.mu.Unlock()
-			return g.dead(ctx, id, answered)
-		})
+		lease, busAnswered := g.tryAcquire(ctx, key, isDead)
 		if lease != nil {
 			return lease, nil
 		}
-		if !current {
+		if !busAnswered {
+			// Another lease's release is no reason to ask a failing bus sooner.
 			freed = nil
 		}
 		select {
 		case <-freed:
-		case <-time.After(pause):
+		case <-time.After(pauses.NextBackOff()):
 		case <-ctx.Done():
 			return nil, ctx.Err()
 		}
 	}
 }
 
-// try takes the lease if it is free or its holder is dead. It also reports whether the bus answered.
-func (g *Group) try(ctx context.Context, key string, dead func(id string) bool) (*Lease, bool) {
-	lease := &Lease{group: g, key: key}
+// leaseHolder is the member that holds a lease which this one waits for.
+type leaseHolder struct {
+	id string
+	// lastHeard is its last heartbeat or, if the group knows of none, when it was first found to hold the lease.
+	lastHeard time.Time
+}
+
+func (h *leaseHolder) update(g *Group, id string) {
+	if id != h.id {
+		*h = leaseHolder{id: id, lastHeard: time.Now()}
+	}
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if heard := g.seen[id]; heard.After(h.lastHeard) {
+		h.lastHeard = heard
+	} else if last, ok := g.dropped[id]; ok {
+		h.lastHeard = last
+	}
+}
+
+// tryAcquire takes the lease if it is free or its holder is dead.
+func (g *Group) tryAcquire(ctx context.Context, key string, isDead func(id string) bool) (lease *Lease, busAnswered bool) {
+	lease = &Lease{group: g, key: key}
 	lease.Lost, lease.lose = context.WithCancel(context.WithoutCancel(ctx))
 	g.mu.Lock()
 	if g.held[key] != nil {
@@ -91,19 +105,7 @@ func (g *Group) try(ctx context.Context, key string, dead func(id string) bool) 
 	g.held[key] = lease
 	g.mu.Unlock()
 
-	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
-	defer cancel()
-	var revision uint64
-	bucket, err := g.bus.leaseBucket(ctx)
-	if err == nil {
-		revision, err = bucket.Create(ctx, key, []byte(g.id))
-	}
-	if errors.Is(err, jetstream.ErrKeyExists) {
-		// An entry in this member's own name is from a request whose reply was lost.
-		if entry, getErr := bucket.Get(ctx, key); getErr == nil && (string(entry.Value()) == g.id || dead(string(entry.Value()))) {
-			revision, err = bucket.Update(ctx, key, []byte(g.id), entry.Revision())
-		}
-	}
+	revision, err := g.storeLease(ctx, key, isDead)
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	lease.revision = revision
@@ -115,7 +117,31 @@ func (g *Group) try(ctx context.Context, key string, dead func(id string) bool) 
 	return lease, true
 }
 
-// Release lets the next member go at once.
+// storeLease names this member in the lease's entry. It returns jetstream.ErrKeyExists if a live member holds it.
+func (g *Group) storeLease(ctx context.Context, key string, isDead func(id string) bool) (revision uint64, err error) {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	bucket, err := g.bus.leaseBucket(ctx)
+	if err != nil {
+		return 0, err
+	}
+	revision, err = bucket.Create(ctx, key, []byte(g.id))
+	if !errors.Is(err, jetstream.ErrKeyExists) {
+		return revision, err
+	}
+	entry, getErr := bucket.Get(ctx, key)
+	if getErr != nil {
+		return 0, err
+	}
+	// An entry in this member's own name is from a request whose reply was lost.
+	holder := string(entry.Value())
+	if holder != g.id && !isDead(holder) {
+		return 0, err
+	}
+	return bucket.Update(ctx, key, []byte(g.id), entry.Revision())
+}
+
+// Release gives the lease up, so that the next member gets it at once.
 func (l *Lease) Release() {
 	g := l.group
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(l.Lost), time.Second)
@@ -135,9 +161,7 @@ func (l *Lease) Release() {
 // watchLeases tells the process's groups of every change to a lease. It starts again now and then,
 // since a watch does not survive the loss of its bucket.
 func (b *Bus) watchLeases(ctx context.Context) {
-	for ok := true; ok; ok = notify.Sleep(ctx, beatInterval/10) {
-		b.watchLeasesFor(ctx, 30*time.Second)
-	}
+	notify.Every(ctx, heartbeatInterval/10, func() { b.watchLeasesFor(ctx, 30*time.Second) })
 }
 
 func (b *Bus) watchLeasesFor(ctx context.Context, duration time.Duration) {
@@ -150,7 +174,7 @@ func (b *Bus) watchLeasesFor(ctx context.Context, duration time.Duration) {
 	watcher, err := bucket.WatchAll(ctx)
 	if err != nil {
 		// Without a watch, those who wait for a lease still ask for it twice a second.
-		notify.Sleep(ctx, beatInterval)
+		notify.Sleep(ctx, heartbeatInterval)
 		return
 	}
 	for entry := range watcher.Updates() {
@@ -165,6 +189,7 @@ func (b *Bus) watchLeasesFor(ctx context.Context, duration time.Duration) {
 	}
 }
 
+// notice acts on a change to one of the group's leases.
 func (g *Group) notice(ctx context.Context, bucket jetstream.KeyValue, entry jetstream.KeyValueEntry) {
 	mine := string(entry.Value()) == g.id
 	g.mu.Lock()

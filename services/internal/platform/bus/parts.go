@@ -29,6 +29,7 @@ func (b *Bus) Exchange(ctx context.Context, subject string, body []byte) (*nats.
 	return reply, err
 }
 
+// sendReply returns once the asker has fetched all of the reply, or has had a minute to.
 func (b *Bus) sendReply(ctx context.Context, reply *nats.Msg) error {
 	taken, withdraw, err := b.offerRest(reply)
 	if err != nil {
@@ -49,15 +50,18 @@ func (b *Bus) sendReply(ctx context.Context, reply *nats.Msg) error {
 // offerRest cuts a message down to what fits, and serves the rest until withdraw. taken is raised
 // once all has been fetched, and is nil if the message fits as it is.
 func (b *Bus) offerRest(m *nats.Msg) (taken notify.Signal, withdraw func(), err error) {
-	part := max(int(b.Conn.MaxPayload())-4096, 1024)
+	const roomForHeaders, smallestPart = 4096, 1024
+	part := max(int(b.Conn.MaxPayload())-roomForHeaders, smallestPart)
 	if len(m.Data) <= part {
 		return nil, func() {}, nil
 	}
-	rest, taken := m.Data[part:], notify.NewSignal()
+	rest := m.Data[part:]
+	taken = notify.NewSignal()
 	offer, err := b.Conn.Subscribe(b.Conn.NewInbox(), func(next *nats.Msg) {
 		n := min(part, len(rest))
-		_ = next.Respond(rest[:n]) // the other side times out
-		if rest = rest[n:]; n == 0 {
+		_ = next.Respond(rest[:n]) // if this fails, the other side times out
+		rest = rest[n:]
+		if n == 0 {
 			taken.Raise()
 		}
 	})
@@ -69,6 +73,7 @@ func (b *Bus) offerRest(m *nats.Msg) (taken notify.Signal, withdraw func(), err 
 	return taken, func() { _ = offer.Unsubscribe() }, nil
 }
 
+// receiveRest completes a body by fetching parts until an empty one comes.
 func (b *Bus) receiveRest(ctx context.Context, header nats.Header, body []byte) ([]byte, error) {
 	const largest = 1 << 30
 	for subject := header.Get(events.RestHeader); subject != ""; {
@@ -78,7 +83,8 @@ func (b *Bus) receiveRest(ctx context.Context, header nats.Header, body []byte) 
 		}
 		limited, cancel := context.WithTimeout(ctx, requestTimeout)
 		next, err := b.Conn.RequestWithContext(limited, subject, nil)
-		if cancel(); err != nil || len(next.Data) == 0 {
+		cancel()
+		if err != nil || len(next.Data) == 0 {
 			return body, err
 		}
 		body = append(body, next.Data...)

@@ -112,7 +112,9 @@ func (b *Bus) createLeaseBucket(ctx context.Context) error {
 }
 
 // ensureStream returns the stream's configuration. For wantedBytes, see createStream.
-func (b *Bus) ensureStream(ctx context.Context, config jetstream.StreamConfig, limits Limits, wantedBytes int64) (jetstream.StreamConfig, error) {
+func (b *Bus) ensureStream(
+	ctx context.Context, config jetstream.StreamConfig, limits Limits, wantedBytes int64,
+) (jetstream.StreamConfig, error) {
 	ctx, cancel := context.WithTimeout(ctx, 2*requestTimeout)
 	defer cancel()
 	stream, err := b.JS.Stream(ctx, config.Name)
@@ -164,7 +166,8 @@ func (b *Bus) checkIngestFits(ctx context.Context, limits Limits) error {
 	}
 	for subject, count := range info.State.Subjects {
 		if limits.PerSubject > 0 && count > uint64(limits.PerSubject) {
-			return fault.Permanentf(fmt.Sprintf(wayOut, "--ingest-max-per-subject"), "the stream %s holds %d messages on %s, so a limit of %d would drop some",
+			return fault.Permanentf(fmt.Sprintf(wayOut, "--ingest-max-per-subject"),
+				"the stream %s holds %d messages on %s, so a limit of %d would drop some",
 				events.IngestStream, count, subject, limits.PerSubject)
 		}
 	}
@@ -200,7 +203,8 @@ func (b *Bus) createAsLargeAsAllowed(ctx context.Context, config jetstream.Strea
 	for config.MaxBytes = max(wantedBytes, smallestBytes); ; config.MaxBytes /= 2 {
 		_, err := b.JS.CreateStream(ctx, config)
 		if err == nil {
-			b.Log.Info("the NATS account demands a size for each stream", "stream", config.Name, "size", humanize.IBytes(uint64(config.MaxBytes)))
+			size := humanize.IBytes(uint64(config.MaxBytes))
+			b.Log.Info("the NATS account demands a size for each stream", "stream", config.Name, "size", size)
 		}
 		if !isTooLarge(err) || config.MaxBytes/2 < smallestBytes {
 			return err

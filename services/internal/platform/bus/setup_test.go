@@ -4,10 +4,10 @@ import (
 	"context"
 	"log/slog"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
-	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 	"github.com/stretchr/testify/require"
 
@@ -177,19 +177,19 @@ func TestFollowersShareOneConsumerWithinTheStreamsLimits(t *testing.T) {
 	for _, kind := range []events.Kind{events.KindCommit, events.KindFailure, events.KindConfig} {
 		ctx, cancel := context.WithCancel(t.Context())
 		heard := make(chan string, 1000)
-		followed := make(chan error)
-		go func() {
-			followed <- b.Follow(ctx, []string{kind.All()}, func(subject string, _ []byte) error { heard <- subject; return nil })
-		}()
+		var following sync.WaitGroup
+		following.Go(func() {
+			b.Follow(ctx, bus.On(kind, func(subject string, _ struct{}) { heard <- subject }))
+		})
 		t.Cleanup(func() {
 			cancel()
-			require.NoError(t, <-followed)
+			following.Wait()
 			for len(heard) > 0 {
 				require.Equal(t, kind.Subject("a.b"), <-heard)
 			}
 		})
 		require.Eventually(t, func() bool {
-			return b.Conn.PublishMsg(nats.NewMsg(kind.Subject("a.b"))) == nil && len(heard) > 0
+			return b.Conn.Publish(kind.Subject("a.b"), []byte("{}")) == nil && len(heard) > 0
 		}, time.Minute, 100*time.Millisecond)
 	}
 	require.Eventually(t, func() bool {

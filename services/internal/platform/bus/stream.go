@@ -2,11 +2,9 @@ package bus
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"encoding/base64"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -43,13 +41,15 @@ func (m Stored) Decode(into any) error {
 // Stream names a stream, without asking for it.
 func (b *Bus) Stream(name string) Stream { return Stream{b, name} }
 
+// call makes a request to JetStream's API about the stream, such as "INFO".
 func (s Stream) call(ctx context.Context, verb string, request, reply any) error {
-	_, err := s.callCutting(ctx, verb, request, reply)
+	_, err := s.callForMessage(ctx, verb, request, reply)
 	return err
 }
 
-// callCutting leaves a message's body out of the reply, and returns it as it came.
-func (s Stream) callCutting(ctx context.Context, verb string, request, reply any) (encoded []byte, err error) {
+// callForMessage is call for a reply that may hold a message. The message's body is not decoded into the reply,
+// but returned in base64.
+func (s Stream) callForMessage(ctx context.Context, verb string, request, reply any) (encoded []byte, err error) {
 	body, err := json.Marshal(request)
 	if err != nil {
 		return nil, err
@@ -57,23 +57,33 @@ func (s Stream) callCutting(ctx context.Context, verb string, request, reply any
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
 	answer, err := s.bus.Conn.RequestWithContext(ctx, s.bus.API("STREAM."+verb+"."+s.Name), body)
-	var failure struct {
-		Error *jetstream.APIError `json:"error"`
-	}
 	if err == nil {
-		// No JSON string can hold these bytes, and base64 has no quote.
-		text := answer.Data
-		if before, rest, found := bytes.Cut(text, []byte(`,"data":"`)); found {
-			encoded, rest, _ = bytes.Cut(rest, []byte(`"`))
-			text = slices.Concat(before, rest)
-		}
-		err = cmp.Or(json.Unmarshal(text, reply), json.Unmarshal(text, &failure))
-	}
-	if err == nil && failure.Error != nil {
-		err = failure.Error
+		encoded, err = decodeAnswer(answer.Data, reply)
 	}
 	if err != nil {
 		return nil, Explain(fmt.Errorf("cannot read the stream %s: %w", s.Name, err))
+	}
+	return encoded, nil
+}
+
+// decodeAnswer decodes all of an API answer but its "data" field, which it returns. An error in the answer is its error.
+func decodeAnswer(text []byte, reply any) (encoded []byte, err error) {
+	// No JSON string can hold these bytes, and base64 has no quote.
+	if before, rest, found := bytes.Cut(text, []byte(`,"data":"`)); found {
+		encoded, rest, _ = bytes.Cut(rest, []byte(`"`))
+		text = slices.Concat(before, rest)
+	}
+	if err := json.Unmarshal(text, reply); err != nil {
+		return nil, err
+	}
+	var failure struct {
+		Error *jetstream.APIError `json:"error"`
+	}
+	if err := json.Unmarshal(text, &failure); err != nil {
+		return nil, err
+	}
+	if failure.Error != nil {
+		return nil, failure.Error
 	}
 	return encoded, nil
 }
@@ -100,7 +110,8 @@ func (s Stream) Subjects(ctx context.Context, filter string) (*jetstream.StreamI
 		} else {
 			maps.Copy(first.State.Subjects, page.State.Subjects)
 		}
-		if offset += len(page.State.Subjects); offset >= page.Total || len(page.State.Subjects) == 0 {
+		offset += len(page.State.Subjects)
+		if offset >= page.Total || len(page.State.Subjects) == 0 {
 			return first, nil
 		}
 	}
@@ -110,9 +121,9 @@ func (s Stream) get(ctx context.Context, request map[string]any) (Stored, error)
 	var reply struct {
 		Message Stored `json:"message"`
 	}
-	encoded, err := s.callCutting(ctx, "MSG.GET", request, &reply)
+	encoded, err := s.callForMessage(ctx, "MSG.GET", request, &reply)
 	reply.Message.encoded = encoded
-	if api, ok := errors.AsType[*jetstream.APIError](err); ok && api.ErrorCode == jetstream.JSErrCodeMessageNotFound {
+	if errorCode(err) == jetstream.JSErrCodeMessageNotFound {
 		return Stored{}, nil
 	}
 	return reply.Message, err
