@@ -83,28 +83,44 @@ func answer(ctx context.Context, conn *nats.Conn, m *nats.Msg, hook Hook) {
 	_ = conn.PublishMsg(reply)
 }
 
+// run returns a hook's panic as an error, which lakemill then reports as the table's failure.
 func run(ctx context.Context, conn *nats.Conn, m *nats.Msg, hook Hook) (tags map[string]string, err error) {
 	defer func() {
 		if cause := recover(); cause != nil {
 			err = fmt.Errorf("panic: %v", cause)
 		}
 	}()
+	body, err := wholeBody(conn, m)
+	if err != nil {
+		return nil, err
+	}
+	var request Request
+	if err := json.Unmarshal(body, &request.HookRequest); err != nil {
+		return nil, err
+	}
+	if request.Phase == "post" {
+		if err := json.Unmarshal(body, &request.Commit); err != nil {
+			return nil, err
+		}
+	}
+	return hook.Run(ctx, request)
+}
+
+// wholeBody fetches the rest of a request that is larger than one message. An empty part ends it.
+func wholeBody(conn *nats.Conn, m *nats.Msg) ([]byte, error) {
 	body := m.Data
-	for rest := m.Header.Get(events.RestHeader); rest != ""; {
+	rest := m.Header.Get(events.RestHeader)
+	if rest == "" {
+		return body, nil
+	}
+	for {
 		part, err := conn.Request(rest, nil, 5*time.Second)
 		if err != nil {
 			return nil, err
 		}
-		if body = append(body, part.Data...); len(part.Data) == 0 {
-			break
+		if len(part.Data) == 0 {
+			return body, nil
 		}
+		body = append(body, part.Data...)
 	}
-	var request Request
-	if err = json.Unmarshal(body, &request.HookRequest); err == nil && request.Phase == "post" {
-		err = json.Unmarshal(body, &request.Commit)
-	}
-	if err != nil {
-		return nil, err
-	}
-	return hook.Run(ctx, request)
 }

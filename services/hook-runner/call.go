@@ -56,32 +56,36 @@ func (r *runner) call(ctx context.Context, hook settings.Hook, request events.Ho
 	case ctx.Err() != nil:
 		return nil, fault.New(fault.Retryable, fmt.Errorf("hook-runner stopped while hook %q ran", hook.Name), "check that hook-runner is up")
 	case limited.Err() != nil:
-		return nil, fault.New(fault.Retryable, fmt.Errorf("hook %q timed out after %s", hook.Name, hook.Timeout), "make it faster, or raise lakemill.hook."+hook.Name+".timeout")
+		return nil, fault.New(fault.Retryable, fmt.Errorf("hook %q timed out after %s", hook.Name, hook.Timeout),
+			"make it faster, or raise lakemill.hook."+hook.Name+".timeout")
 	case refused:
 		return nil, &hooks.Veto{Hook: hook.Name, Reason: cmp.Or(string(reason), "it gave no reason"), Reject: hook.RejectOnVeto}
 	}
-	return nil, fault.New(fault.ClassOf(err), fmt.Errorf("hook %q failed: %w", hook.Name, err), cmp.Or(fault.Hint(err), "mend the hook; it is tried again"))
+	hint := cmp.Or(fault.Hint(err), "mend the hook; it is tried again")
+	return nil, fault.New(fault.ClassOf(err), fmt.Errorf("hook %q failed: %w", hook.Name, err), hint)
 }
 
+// parseTags reads a pre-commit hook's output, which is empty or a JSON object of strings.
 func parseTags(output []byte) (map[string]string, error) {
-	var read map[string]*string
 	if len(bytes.TrimSpace(output)) == 0 {
 		return nil, nil
 	}
-	err, tags := json.Unmarshal(output, &read), map[string]string{}
+	malformed := func() error { return fmt.Errorf("its output is not a JSON object of strings: %.100s", oneLine(output)) }
+	var read map[string]*string
+	if json.Unmarshal(output, &read) != nil {
+		return nil, malformed()
+	}
+	tags := map[string]string{}
 	for key, value := range read {
 		if value == nil || key == "" {
-			err = errors.New("empty")
-			break
+			return nil, malformed()
 		}
 		tags[key] = *value
-	}
-	if err != nil {
-		return nil, fmt.Errorf("its output is not a JSON object of strings: %.100s", oneLine(output))
 	}
 	return tags, nil
 }
 
+// dispatch runs a hook in the way of its kind, and returns its output.
 func (r *runner) dispatch(ctx context.Context, hook settings.Hook, request events.HookRequest, event *events.Commit) ([]byte, error) {
 	kind, err := hook.Kind()
 	if err != nil {
@@ -92,7 +96,7 @@ func (r *runner) dispatch(ctx context.Context, hook settings.Hook, request event
 	}
 	var body []byte
 	if event == nil {
-		request.Actions = r.readable(ctx, request, hook.Timeout)
+		request.Actions = r.withPresignedURLs(ctx, request, hook.Timeout)
 		body, err = json.Marshal(request)
 	} else {
 		body, err = json.Marshal(struct {
@@ -113,30 +117,33 @@ func (r *runner) dispatch(ctx context.Context, hook settings.Hook, request event
 	return r.ask(ctx, hook.Run, body)
 }
 
-// readable gives the table's files URLs that need no keys, since a hook gets none of the service's.
-func (r *runner) readable(ctx context.Context, request events.HookRequest, lasts time.Duration) []events.Action {
+// withPresignedURLs gives the table's files URLs that need no keys, since a hook gets none of the service's.
+func (r *runner) withPresignedURLs(ctx context.Context, request events.HookRequest, lasts time.Duration) []events.Action {
 	table, err := events.ParseTable(string(request.Table))
 	if err != nil {
 		return request.Actions
 	}
-	actions, folder := slices.Clone(request.Actions), catalog.Folder(table)
+	actions := slices.Clone(request.Actions)
+	folder := catalog.Folder(table)
 	if len(actions) > 0 && !strings.HasPrefix(actions[0].Path, r.Store.URL(folder)+"/") {
-		_, _ = r.Catalog.Load(ctx, table, nil) // an outside catalog then tells where the table lies
+		_, _ = r.Catalog.Load(ctx, table, nil) // loading it from a REST catalog tells the store where the table lies
 	}
 	for i, action := range actions {
 		if name, inside := strings.CutPrefix(action.Path, r.Store.URL(folder)+"/"); inside {
-			actions[i].URL, _ = store.Presign(ctx, r.Store, folder+name, lasts+time.Minute) // the path still names the file
+			actions[i].URL, _ = store.Presign(ctx, r.Store, folder+name, lasts+time.Minute) // without a URL, the hook still has the path
 		}
 	}
 	return actions
 }
 
+// check runs the built-in hook, which refuses a commit unless its expression holds.
 func (r *runner) check(ctx context.Context, hook settings.Hook, request events.HookRequest) ([]byte, error) {
 	text := hook.Args["expr"]
 	expression, known := r.expressions.Get(text)
 	if !known {
 		var err error
-		if expression, err = check.Compile(text); err != nil {
+		expression, err = check.Compile(text)
+		if err != nil {
 			return nil, fault.New(fault.Permanent, err, "correct "+hook.Key+".expr")
 		}
 		r.expressions.Add(text, expression)
@@ -144,12 +151,14 @@ func (r *runner) check(ctx context.Context, hook settings.Hook, request events.H
 	holds, err := expression.Holds(ctx, request)
 	if err != nil {
 		return nil, refusal(fmt.Sprintf("%s cannot be worked out: %v", text, err))
-	} else if !holds {
+	}
+	if !holds {
 		return nil, refusal(text + " is false")
 	}
 	return []byte(`{"passed":"true"}`), nil
 }
 
+// ask runs a hook that a program serves on the bus.
 func (r *runner) ask(ctx context.Context, name string, body []byte) ([]byte, error) {
 	subject := events.HookSubject(name)
 	reply, err := r.Bus.Exchange(ctx, subject, body)
@@ -158,8 +167,10 @@ func (r *runner) ask(ctx context.Context, name string, body []byte) ([]byte, err
 	} else if err != nil {
 		return nil, err
 	}
-	code, text := reply.Header.Get(micro.ErrorCodeHeader), reply.Header.Get(micro.ErrorHeader)
-	switch said := cmp.Or(oneLine(reply.Data), oneLine([]byte(text))); {
+	code := reply.Header.Get(micro.ErrorCodeHeader)
+	text := reply.Header.Get(micro.ErrorHeader)
+	said := cmp.Or(oneLine(reply.Data), oneLine([]byte(text)))
+	switch {
 	case code == strconv.Itoa(events.RefusedCode):
 		return nil, refusal(said)
 	case code != "" || text != "":

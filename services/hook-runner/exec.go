@@ -31,24 +31,32 @@ func (r *runner) exec(ctx context.Context, name string, request []byte) ([]byte,
 	}
 	var stdout, stderr cappedBuffer
 	cmd := exec.CommandContext(ctx, filepath.Join(r.Dir, name))
-	cmd.Dir, cmd.Stdin, cmd.Stdout, cmd.Stderr, cmd.Env = r.Dir, bytes.NewReader(request), &stdout, &stderr, []string{}
+	cmd.Dir = r.Dir
+	cmd.Stdin = bytes.NewReader(request)
+	cmd.Stdout = &stdout
+	cmd.Stderr = &stderr
+	// A nil Env would pass on the whole environment.
+	cmd.Env = []string{}
 	for _, variable := range []string{"PATH", "LANG", "LC_ALL", "TZ", "TMPDIR"} {
 		if value, ok := os.LookupEnv(variable); ok {
 			cmd.Env = append(cmd.Env, variable+"="+value)
 		}
 	}
 	// In a process group of its own, the program's children can be ended with it.
-	cmd.SysProcAttr, cmd.WaitDelay = &syscall.SysProcAttr{Setpgid: true}, 200*time.Millisecond
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
+	cmd.WaitDelay = 200 * time.Millisecond
 	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) }
 	err := cmd.Run()
 	if errors.Is(err, exec.ErrWaitDelay) {
 		// The program has exited, and a child still holds its output open.
-		_, err = cmd.Cancel(), nil
+		_ = cmd.Cancel()
+		err = nil
 	}
 	exit, exited := errors.AsType[*exec.ExitError](err)
 	switch {
 	case errors.Is(err, fs.ErrNotExist), errors.Is(err, fs.ErrPermission), errors.Is(err, syscall.ENOEXEC):
-		return nil, fault.New(fault.Retryable, err, "put a program of that name, executable and with a #! line if it is a script, in --hooks-dir")
+		return nil, fault.New(fault.Retryable, err,
+			"put a program of that name, executable and with a #! line if it is a script, in --hooks-dir")
 	case exited && exit.ExitCode() == 1:
 		return nil, refusal(oneLine(stderr.data))
 	case exited:

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"maps"
 	"slices"
 	"strings"
 	"sync"
@@ -23,39 +22,43 @@ import (
 	"github.com/lakemill/lakemill/services/internal/iceberg/catalog"
 	"github.com/lakemill/lakemill/services/internal/platform/fault"
 	"github.com/lakemill/lakemill/services/internal/platform/notify"
+	"github.com/lakemill/lakemill/services/internal/platform/retry"
 	"github.com/lakemill/lakemill/services/internal/platform/store"
 	"github.com/lakemill/lakemill/services/internal/table/commit"
 )
 
-// lookInterval bounds the delay when an event is missed, and is how long a hook that was set aside rests.
-const lookInterval = 30 * time.Second
+// pollInterval bounds the delay when an event is missed, and is the pause of a hook that has failed for good.
+const pollInterval = 30 * time.Second
 
-// after runs the post-commit hooks. A halt does not stop them: their commits have happened.
-func (r *runner) after(ctx context.Context) error {
-	follower, gate, gauge := config.NewFollower(r.Bus, r.Log), &job.Gate{Bus: r.Bus, Store: r.Store, Log: r.Log}, health.NewGauge(r.Metrics)
+// runPostCommit runs the post-commit hooks. A halt does not stop them: their commits have happened.
+func (r *runner) runPostCommit(ctx context.Context) error {
 	group, err := r.Bus.Join(ctx, service.HookRunner)
 	if err != nil {
 		return err
 	}
 	defer group.Leave()
-	tables := workerpool.New(group, func(table events.Table) *courier {
-		return &courier{runner: r, config: follower, table: table, health: &health.Reporter{
-			Bus: r.Bus, Log: r.Log, Gate: gate, Gauge: gauge, Table: table, Origin: events.OriginHook,
-		}}
+
+	follower := config.NewFollower(r.Bus, r.Log)
+	gate := &job.Gate{Bus: r.Bus, Store: r.Store, Log: r.Log}
+	gauge := health.NewGauge(r.Metrics)
+	workers := workerpool.New(group, func(table events.Table) *postCommitWorker {
+		reporter := &health.Reporter{Bus: r.Bus, Log: r.Log, Gate: gate, Gauge: gauge, Table: table, Origin: events.OriginHook}
+		return &postCommitWorker{runner: r, config: follower, table: table, health: reporter}
 	})
+
 	r.Ready()
 	tasks, ctx := errgroup.WithContext(ctx)
 	tasks.Go(func() error { return follower.Run(ctx) })
 	tasks.Go(func() error { return gate.Follow(ctx) })
 	tasks.Go(func() error {
-		return tables.Follow(ctx, r.Bus, r.Catalog, func(c *courier) { c.committed.Raise() }, events.KindCommit)
+		return workers.Follow(ctx, r.Bus, r.Catalog, func(w *postCommitWorker) { w.committed.Raise() }, events.KindCommit)
 	})
 	return tasks.Wait()
 }
 
-// courier takes one table's commits to its post-commit hooks.
-type courier struct {
-	*runner
+// postCommitWorker takes one table's commits to its post-commit hooks.
+type postCommitWorker struct {
+	runner    *runner
 	config    *config.Follower
 	table     events.Table
 	health    *health.Reporter
@@ -67,56 +70,57 @@ type courier struct {
 }
 
 // Run gives each hook a loop of its own, and starts them again when the settings change.
-func (c *courier) Run(ctx context.Context) {
-	defer c.health.Forget()
+func (w *postCommitWorker) Run(ctx context.Context) {
+	defer w.health.Forget()
 	for ctx.Err() == nil {
-		s, err := c.config.Await(ctx, c.table)
+		current, err := w.config.Await(ctx, w.table)
 		if err != nil {
 			return
 		}
-		c.failing = map[string]bool{}
-		turn, cancel := context.WithCancel(ctx)
+		w.failing = map[string]bool{}
+		untilChange, cancel := context.WithCancel(ctx)
 		var loops sync.WaitGroup
-		for _, hook := range s.PostHooks {
-			loops.Go(func() { c.loop(turn, hook, s) })
+		for _, hook := range current.PostHooks {
+			loops.Go(func() { w.serveHook(untilChange, hook, current.Failure.RetryTimeout) })
 		}
-		if len(s.PostHooks) == 0 {
-			_ = c.health.Fine(ctx) // a hook that failed may just have been removed
+		if len(current.PostHooks) == 0 {
+			_ = w.health.Fine(ctx) // a hook that failed may just have been removed
 		}
-		c.config.AwaitChange(ctx, c.table, s)
+		w.config.AwaitChange(ctx, w.table, current)
 		cancel()
 		loops.Wait()
 	}
 }
 
-func (c *courier) loop(ctx context.Context, hook settings.Hook, s *settings.Table) {
+// serveHook gives one hook each new commit, and reports the hook's health.
+func (w *postCommitWorker) serveHook(ctx context.Context, hook settings.Hook, retryTimeout time.Duration) {
+	longestPause := min(max(retryTimeout/4, 100*time.Millisecond), 6400*time.Millisecond)
+	pauses := retry.Policy{Pause: min(200*time.Millisecond, longestPause), MaxPause: longestPause}.Backoff()
 	var head *catalog.Table
-	for failures := 0; ; {
-		committed, pause := c.committed.Next(), lookInterval
+	for {
+		committed := w.committed.Next()
 		err := fault.Guard(func() error {
-			newest, err := c.Catalog.Load(ctx, c.table, head)
+			newest, err := w.runner.Catalog.Load(ctx, w.table, head)
 			if err != nil || !newest.Exists() {
 				return err
 			}
 			head = newest
-			return c.deliver(ctx, hook, head)
+			return w.deliver(ctx, hook, head)
 		})
 		if ctx.Err() != nil {
 			return
 		}
-		c.mu.Lock()
-		c.failing[hook.Name] = err != nil
-		fine := !slices.Contains(slices.Collect(maps.Values(c.failing)), true)
-		c.mu.Unlock()
-		if failures++; err == nil {
-			if failures = 0; fine {
-				_ = c.health.Fine(ctx) // the next round tries again
-			}
+
+		pause := pollInterval
+		if err == nil {
+			pauses.Reset()
+			w.reportSuccess(ctx, hook)
 		} else {
-			// A refusal comes too late to mean anything, so it is a failure like any other.
-			err = fault.New(fault.ClassOf(err), err, cmp.Or(fault.Hint(err), "mend the hook")+"; its commits wait, and none is skipped")
-			if committed = nil; !c.health.Fail(ctx, fault.At("post-commit", err), s.Failure.RetryTimeout).Final {
-				pause = min(100*time.Millisecond<<min(failures, 6), max(s.Failure.RetryTimeout/4, 100*time.Millisecond))
+			// A new commit does not cut a failed hook's pause short.
+			committed = nil
+			failure := w.reportFailure(ctx, hook, err, retryTimeout)
+			if !failure.Final {
+				pause = pauses.NextBackOff()
 			}
 		}
 		select {
@@ -128,6 +132,27 @@ func (c *courier) loop(ctx context.Context, hook settings.Hook, s *settings.Tabl
 	}
 }
 
+// reportSuccess withdraws the table's failure, unless another of its hooks still fails.
+func (w *postCommitWorker) reportSuccess(ctx context.Context, hook settings.Hook) {
+	w.mu.Lock()
+	delete(w.failing, hook.Name)
+	allFine := len(w.failing) == 0
+	w.mu.Unlock()
+	if allFine {
+		_ = w.health.Fine(ctx) // the next round tries again
+	}
+}
+
+// reportFailure takes a refusal as a failure like any other, since the commit has already happened.
+func (w *postCommitWorker) reportFailure(ctx context.Context, hook settings.Hook, err error, retryTimeout time.Duration) events.Failure {
+	w.mu.Lock()
+	w.failing[hook.Name] = true
+	w.mu.Unlock()
+	hint := cmp.Or(fault.Hint(err), "mend the hook") + "; its commits wait, and none is skipped"
+	err = fault.New(fault.ClassOf(err), err, hint)
+	return w.health.Fail(ctx, fault.At("post-commit", err), retryTimeout)
+}
+
 // cursor is the last commit that a hook has had.
 type cursor struct {
 	TableID  string `json:"tableId"`
@@ -136,28 +161,38 @@ type cursor struct {
 
 // deliver runs the hook for the commits past its cursor. A commit names the hooks that its table had
 // when it was made, so a new hook gets no older one and misses no later one.
-func (c *courier) deliver(ctx context.Context, hook settings.Hook, head *catalog.Table) error {
-	key := "_lakemill/hooks/" + catalog.Folder(c.table) + hook.Name + ".json"
+func (w *postCommitWorker) deliver(ctx context.Context, hook settings.Hook, head *catalog.Table) error {
+	key := "_lakemill/hooks/" + catalog.Folder(w.table) + hook.Name + ".json"
 	var at cursor
-	if err := store.ReadRecord(ctx, c.Store, key, &at); err != nil && !errors.Is(err, store.ErrNotFound) {
+	err := store.ReadRecord(ctx, w.runner.Store, key, &at)
+	if err != nil && !errors.Is(err, store.ErrNotFound) {
 		return err
 	}
 	if at.TableID != head.UUID {
 		at = cursor{TableID: head.UUID}
 	}
+
 	return head.History(ctx, at.Sequence, func(snapshot *catalog.Snapshot, _ *catalog.Schema) (bool, error) {
-		if slices.Contains(strings.Split(snapshot.Summary()[commit.SummaryPostHooks], ","), hook.Name) {
+		named := strings.Split(snapshot.Summary()[commit.SummaryPostHooks], ",")
+		if slices.Contains(named, hook.Name) {
 			request := events.HookRequest{Hook: hook.Name, Phase: "post", Args: hook.Args}
-			if _, err := c.call(ctx, hook, request, new(outbox.Event(head, snapshot))); err != nil {
+			event := outbox.Event(head, snapshot)
+			if _, err := w.runner.call(ctx, hook, request, &event); err != nil {
 				return false, err
 			}
 		} else if snapshot.Sequence < head.LastSequence {
+			// Of the commits that are not for this hook, only the last moves the cursor.
 			return true, nil
 		}
-		data, err := store.EncodeRecord(cursor{head.UUID, snapshot.Sequence})
-		if err == nil {
-			err = c.Store.Put(context.WithoutCancel(ctx), key, store.Bytes(data))
-		}
-		return true, err
+		return true, w.saveCursor(ctx, key, cursor{head.UUID, snapshot.Sequence})
 	})
+}
+
+// saveCursor goes on while the service stops, so that a hook which has run does not run again.
+func (w *postCommitWorker) saveCursor(ctx context.Context, key string, at cursor) error {
+	data, err := store.EncodeRecord(at)
+	if err != nil {
+		return err
+	}
+	return w.runner.Store.Put(context.WithoutCancel(ctx), key, store.Bytes(data))
 }

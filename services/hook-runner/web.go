@@ -25,6 +25,7 @@ import (
 // secretKey is beside the settings, which the bus does not serve.
 const secretKey = "_lakemill/settings/hook-secret.json"
 
+// prepareWeb makes the client for webhooks and, unless the operator gave one, the secret that signs their requests.
 func (r *runner) prepareWeb(ctx context.Context) error {
 	// A redirect or a proxy would take the request to a host that nobody allowed.
 	r.web = &http.Client{
@@ -46,10 +47,12 @@ func (r *runner) prepareWeb(ctx context.Context) error {
 }
 
 func (r *runner) allows(address *url.URL) bool {
-	port := cmp.Or(address.Port(), map[string]string{"http": "80", "https": "443"}[address.Scheme])
+	defaultPorts := map[string]string{"http": "80", "https": "443"}
+	port := cmp.Or(address.Port(), defaultPorts[address.Scheme])
 	return slices.ContainsFunc(r.Hosts, func(host string) bool {
 		host = strings.TrimSpace(host)
-		return strings.EqualFold(strings.Trim(host, "[]"), address.Hostname()) || strings.EqualFold(host, net.JoinHostPort(address.Hostname(), port))
+		allowsAnyPort := strings.EqualFold(strings.Trim(host, "[]"), address.Hostname())
+		return allowsAnyPort || strings.EqualFold(host, net.JoinHostPort(address.Hostname(), port))
 	})
 }
 
@@ -62,7 +65,8 @@ func (r *runner) post(ctx context.Context, address string, body []byte) ([]byte,
 		return nil, fault.Permanentf("add it to hook-runner's --hook-hosts", "the host %s is not allowed", request.URL.Host)
 	}
 	// The time is signed too, so that a receiver can refuse a replay.
-	now, signature := time.Now().Unix(), hmac.New(sha256.New, []byte(r.Secret))
+	now := time.Now().Unix()
+	signature := hmac.New(sha256.New, []byte(r.Secret))
 	signature.Write(append(fmt.Appendf(nil, "%d.", now), body...))
 	request.Header.Set("Content-Type", "application/json")
 	request.Header.Set("Lakemill-Signature", fmt.Sprintf("t=%d,v1=%x", now, signature.Sum(nil)))

@@ -32,7 +32,8 @@ func isPlaceholder(token string) bool { return token != "" && placeholder.FindSt
 func ParseRoutes(text string) (routes []Route, err error) {
 	var filters []string
 	for each := range strings.SplitSeq(text, ",") {
-		if each = strings.TrimSpace(each); each == "" {
+		each = strings.TrimSpace(each)
+		if each == "" {
 			continue
 		}
 		at := strings.LastIndex(each, "->")
@@ -43,14 +44,17 @@ func ParseRoutes(text string) (routes []Route, err error) {
 		if err := r.check(); err != nil {
 			return nil, fmt.Errorf("in %q, %w", each, err)
 		}
-		routes, filters = append(routes, r), append(filters, r.Filter())
+		routes = append(routes, r)
+		filters = append(filters, r.Filter())
 	}
 	return routes, CheckFilters(filters)
 }
 
 func (r *Route) check() error {
 	for i, token := range r.tokens {
-		if isPlaceholder(token) && slices.Contains(r.tokens[:i], token) || !isPlaceholder(token) && strings.ContainsAny(token, "{}") {
+		isRepeated := isPlaceholder(token) && slices.Contains(r.tokens[:i], token)
+		hasStrayBrace := !isPlaceholder(token) && strings.ContainsAny(token, "{}")
+		if isRepeated || hasStrayBrace {
 			return fmt.Errorf("%s must be a whole token, with a name of its own", token)
 		}
 	}
@@ -73,7 +77,8 @@ func (r *Route) check() error {
 // Filter matches every subject of the route.
 func (r Route) Filter() string { return r.filter(func(int) string { return "*" }) }
 
-// filter gives the tokens that the table's name uses by their place, and leaves the others open.
+// filter returns the route's pattern as a subject filter. A placeholder that the table's name uses becomes
+// token(i), where i is its place in the pattern. Any other placeholder becomes "*".
 func (r Route) filter(token func(i int) string) string {
 	tokens := slices.Clone(r.tokens)
 	for i, each := range tokens {
@@ -88,7 +93,7 @@ func (r Route) filter(token func(i int) string) string {
 
 // Table gives the table of a subject that matches Filter, and the filter for all subjects that name
 // it in the same spelling. Capitals become small letters, and other characters an underscore. The
-// table is "" if the name is still none.
+// table is "" if that does not give a valid name.
 func (r Route) Table(subject string) (events.Table, string) {
 	tokens := strings.Split(subject, ".")
 	table, err := events.ParseTable(placeholder.ReplaceAllStringFunc(r.target, func(name string) string {

@@ -13,9 +13,11 @@ import (
 func (s *Server) guard(w http.ResponseWriter, r *http.Request) {
 	w.Header().Set("X-Content-Type-Options", "nosniff")
 	_, route := s.Routes.Handler(r)
+	isWrite := r.Method != http.MethodGet && r.Method != http.MethodHead
+	isFromBrowser := r.Header.Get("Origin") != "" || r.Header.Get("Sec-Fetch-Site") != ""
 	switch {
-	case r.Method != http.MethodGet && r.Method != http.MethodHead && (r.Header.Get("Origin") != "" || r.Header.Get("Sec-Fetch-Site") != ""):
-		// A browser marks every such request. None of lakemill's own pages writes, so no origin is let in.
+	case isWrite && isFromBrowser:
+		// None of lakemill's own pages writes, so no origin is let in.
 		Refuse(w, http.StatusForbidden, "ForbiddenException", "a web page cannot write to lakemill")
 	case s.options.Token == "" && !s.options.Insecure && !isLocalName(r.Host):
 		Refuse(w, http.StatusForbidden, "ForbiddenException", "with no --http-token, lakemill answers only to localhost or an IP address")

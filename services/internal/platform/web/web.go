@@ -72,13 +72,21 @@ func Start(options Options, log *slog.Logger) (*Server, error) {
 	if address.IP.IsUnspecified() {
 		address.IP = net.IPv4(127, 0, 0, 1)
 	}
-	s, open := &Server{Routes: http.NewServeMux(), URL: "http://" + address.String(), options: options}, http.NewServeMux()
+	s := &Server{Routes: http.NewServeMux(), URL: "http://" + address.String(), options: options}
+
+	// Only the health checks are open. Every other path goes through the guard to Routes.
+	open := http.NewServeMux()
 	open.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") })
 	open.HandleFunc("GET /readyz", s.ready)
 	open.HandleFunc("/", s.guard)
 	s.server = &http.Server{
-		Handler: open, MaxHeaderBytes: 256 << 10, ErrorLog: slog.NewLogLogger(log.Handler(), slog.LevelDebug),
-		ReadHeaderTimeout: 10 * time.Second, ReadTimeout: time.Minute, WriteTimeout: 7 * time.Minute, IdleTimeout: 2 * time.Minute,
+		Handler:           open,
+		MaxHeaderBytes:    256 << 10,
+		ErrorLog:          slog.NewLogLogger(log.Handler(), slog.LevelDebug),
+		ReadHeaderTimeout: 10 * time.Second,
+		ReadTimeout:       time.Minute,
+		WriteTimeout:      7 * time.Minute,
+		IdleTimeout:       2 * time.Minute,
 	}
 	if options.Cert == "" {
 		go func() { _ = s.server.Serve(listener) }()
@@ -142,6 +150,8 @@ type Problem struct {
 // Refuse answers with an error in the form of Iceberg's REST protocol.
 func Refuse(w http.ResponseWriter, status int, kind, message string) {
 	var p Problem
-	p.Error.Code, p.Error.Type, p.Error.Message = status, kind, message
+	p.Error.Code = status
+	p.Error.Type = kind
+	p.Error.Message = message
 	Reply(w, status, p)
 }
