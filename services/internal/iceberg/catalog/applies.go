@@ -28,38 +28,54 @@ func (f File) OnlyTarget() string {
 // Iceberg specification's scan planning.
 func (t *Table) MayApply(deletes, data File) bool {
 	if deletes.ContentType() == iceberg.EntryContentEqDeletes {
-		return data.Sequence < deletes.Sequence && (t.Global(deletes) || t.PartitionKey(deletes) == t.PartitionKey(data)) && t.overlap(deletes, data)
+		return data.Sequence < deletes.Sequence && (t.Global(deletes) || t.samePartition(deletes, data)) && t.overlap(deletes, data)
 	}
-	if only := deletes.OnlyTarget(); only != "" || data.Sequence > deletes.Sequence {
-		return only == data.FilePath() && data.Sequence <= deletes.Sequence
+	if data.Sequence > deletes.Sequence {
+		return false
 	}
-	lower, upper := deletes.LowerBoundValues()[datafile.DeletePathID], deletes.UpperBoundValues()[datafile.DeletePathID]
-	return string(lower) <= data.FilePath() && (upper == nil || data.FilePath() <= string(upper)) && t.PartitionKey(deletes) == t.PartitionKey(data)
+	if only := deletes.OnlyTarget(); only != "" {
+		return only == data.FilePath()
+	}
+	lower := deletes.LowerBoundValues()[datafile.DeletePathID]
+	upper := deletes.UpperBoundValues()[datafile.DeletePathID]
+	inBounds := string(lower) <= data.FilePath() && (upper == nil || data.FilePath() <= string(upper))
+	return inBounds && t.samePartition(deletes, data)
 }
+
+func (t *Table) samePartition(a, b File) bool { return t.PartitionKey(a) == t.PartitionKey(b) }
 
 // overlap is false if the bounds show that no row of a data file has a deleted key.
 func (t *Table) overlap(deletes, data File) bool {
 	for _, id := range deletes.EqualityFieldIDs() {
 		path := t.Columns().FindID(id)
-		if nulls, counted := deletes.NullValueCounts()[id]; path == nil || !counted || nulls > 0 {
+		nulls, counted := deletes.NullValueCounts()[id]
+		if path == nil || !counted || nulls > 0 {
+			// Bounds say nothing of nulls, so this column cannot rule the file out.
 			continue
 		}
 		low, high := deletes.Range(path.Last())
-		if dataLow, dataHigh := data.Range(path.Last()); high != nil && bytes.Compare(high, dataLow) < 0 || dataHigh != nil && bytes.Compare(dataHigh, low) < 0 {
+		dataLow, dataHigh := data.Range(path.Last())
+		allBelow := high != nil && bytes.Compare(high, dataLow) < 0
+		allAbove := dataHigh != nil && bytes.Compare(dataHigh, low) < 0
+		if allBelow || allAbove {
 			return false
 		}
 	}
 	return true
 }
 
-// Range gives a column's bounds as row.AppendSortKey spells values. One that is unknown is nil. So are
-// those of floats and UUIDs, whose order engines do not agree on.
+// Range gives a column's bounds as sort keys, in the encoding of row.AppendSortKey. A bound that is unknown is nil.
+// So are those of floats and UUIDs, whose order engines do not agree on.
 func (f File) Range(column *schema.Field) (low, high []byte) {
-	spell := func(bound []byte) []byte {
-		if k := column.Kind; bound == nil || k == schema.Float || k == schema.Double || k == schema.UUID || !k.IsPrimitive() {
+	kind := column.Kind
+	if kind == schema.Float || kind == schema.Double || kind == schema.UUID || !kind.IsPrimitive() {
+		return nil, nil
+	}
+	sortKey := func(bound []byte) []byte {
+		if bound == nil {
 			return nil
 		}
-		return row.AppendSortValue(nil, column.Kind, datafile.BoundValue(column.Kind, bound))
+		return row.AppendSortValue(nil, kind, datafile.BoundValue(kind, bound))
 	}
-	return spell(f.LowerBoundValues()[column.ID]), spell(f.UpperBoundValues()[column.ID])
+	return sortKey(f.LowerBoundValues()[column.ID]), sortKey(f.UpperBoundValues()[column.ID])
 }

@@ -3,7 +3,7 @@
 //
 //   - The interface is in catalog.go, and one version of a table in table.go.
 //   - The table's metadata is in metadata.go, schema.go and snapshot.go, and its archived snapshots in history.go.
-//   - Its files are in file.go, and the manifests that list them in manifest.go.
+//   - Its files are in file.go, the manifests that list them in manifest.go, and the cache of those in cache.go.
 //   - The catalogs are in the folders below: file needs only the store, and rest talks to a REST catalog.
 //     The package registry chooses between them, and says how to add another.
 package catalog

@@ -31,7 +31,7 @@ func (f File) Format() datafile.Format {
 // IsData reports whether the file holds rows, as against deletes.
 func (f File) IsData() bool { return f.ContentType() == iceberg.EntryContentData }
 
-// ContentName says what the file holds, as events spell it.
+// ContentName says what the file holds, in the words that events use.
 func (f File) ContentName() string {
 	return [...]string{"data", "position-deletes", "equality-deletes"}[f.ContentType()]
 }
@@ -46,8 +46,8 @@ func (t *Table) PartitionKey(file File) string {
 	return t.Spec(int(file.SpecID())).Key(file.Partition())
 }
 
-// WithBoundsOf returns a data file's description with no statistics but the bounds of some columns,
-// for those who keep many.
+// WithBoundsOf returns a data file's description with no statistics but the bounds of some columns.
+// It saves memory for a caller that keeps all the files of a table.
 func (t *Table) WithBoundsOf(file File, ids []int) (File, error) {
 	if !file.IsData() {
 		return file, nil
@@ -72,10 +72,15 @@ func (c Content) NewFile(url string, format datafile.Format, spec partition.Spec
 	if err != nil {
 		return File{}, err
 	}
-	counts, nulls, nans := map[int]int64{}, map[int]int64{}, map[int]int64{}
-	lower, upper := map[int][]byte{}, map[int][]byte{}
+
+	counts := map[int]int64{}
+	nulls := map[int]int64{}
+	nans := map[int]int64{}
+	lower := map[int][]byte{}
+	upper := map[int][]byte{}
 	for id, column := range summary.Columns {
-		counts[id], nulls[id] = summary.Rows, column.Nulls
+		counts[id] = summary.Rows
+		nulls[id] = column.Nulls
 		if column.NaNs != nil {
 			nans[id] = *column.NaNs
 		}

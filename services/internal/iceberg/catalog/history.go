@@ -15,13 +15,14 @@ import (
 // row of segments. Each is written before its snapshots leave the metadata, so segments may overlap
 // each other and the metadata, but nothing is missing.
 
+// segment is one file of the archive. Its name is <first sequence>-<last sequence>-<count>.json.
 type segment struct {
 	Snapshots []*Snapshot `json:"snapshots"`
 	// Schemas are those that the snapshots were written with.
 	Schemas []*Schema `json:"schemas"`
 }
 
-// ArchiveFolder is where the segments lie.
+// ArchiveFolder is where the segments of the table's archive lie.
 func (t *Table) ArchiveFolder() string { return "_lakemill/log/" + Folder(t.Name) + t.UUID + "/" }
 
 // Archive stores snapshots of the table, given in order, for History.
@@ -43,74 +44,100 @@ func (t *Table) Archive(ctx context.Context, files store.Store, snapshots []*Sna
 // History calls each with every snapshot whose sequence number is above after, in order, with the
 // schema that it was written with. each returns false to stop.
 func (t *Table) History(ctx context.Context, after int64, each func(*Snapshot, *Schema) (bool, error)) error {
-	// waiting holds what was read and not yet passed on. A snapshot that a tag keeps in the metadata
-	// can be older than archived ones, so order is settled only up to the start of the next segment.
-	type item struct {
-		snapshot *Snapshot
-		schema   *Schema
-	}
-	var waiting []item
-	hold := func(snapshots []*Snapshot, schemas []*Schema) {
-		for _, snapshot := range snapshots {
-			if snapshot.Sequence > after {
-				waiting = append(waiting, item{snapshot, find(schemas, func(s *Schema) bool { return s.ID == snapshot.SchemaID })})
-			}
-		}
-		slices.SortStableFunc(waiting, func(a, b item) int { return cmp.Compare(a.snapshot.Sequence, b.snapshot.Sequence) })
-	}
-	passOn := func(through int64) (bool, error) {
-		for ; len(waiting) > 0 && waiting[0].snapshot.Sequence <= through; waiting = waiting[1:] {
-			if next := waiting[0]; next.snapshot.Sequence > after {
-				if more, err := each(next.snapshot, next.schema); !more || err != nil {
-					return false, err
-				}
-				after = next.snapshot.Sequence
-			}
-		}
-		return true, nil
-	}
-	hold(t.Snapshots, t.Schemas)
+	walk := historyWalk{after: after, each: each}
+	walk.add(t.Snapshots, t.Schemas)
+
 	var segments []store.Object
-	if int64(len(waiting)) < t.LastSequence-after {
+	if someAreArchived := int64(len(walk.waiting)) < t.LastSequence-after; someAreArchived {
 		var err error
-		if segments, err = t.files.List(ctx, t.ArchiveFolder()); err != nil {
+		segments, err = t.files.List(ctx, t.ArchiveFolder())
+		if err != nil {
 			return err
 		}
 	}
 	for _, object := range segments {
-		var first, last int64
-		if _, err := fmt.Sscanf(path.Base(object.Key), "%d-%d-", &first, &last); err != nil || path.Ext(object.Key) != ".json" || last <= after {
+		first, last, ok := segmentRange(object.Key)
+		if !ok || last <= walk.after {
 			continue
 		}
-		if more, err := passOn(min(first-1, t.LastSequence)); !more {
+		if more, err := walk.visitThrough(min(first-1, t.LastSequence)); !more {
 			return err
 		}
 		var stored segment
 		if err := store.ReadRecord(ctx, t.files, object.Key, &stored); err != nil {
 			return err
 		}
-		hold(stored.Snapshots, stored.Schemas)
+		walk.add(stored.Snapshots, stored.Schemas)
 	}
-	_, err := passOn(t.LastSequence)
+	_, err := walk.visitThrough(t.LastSequence)
 	return err
+}
+
+// segmentRange reads the sequence numbers in a segment's name. It reports false for any other file.
+func segmentRange(key string) (first, last int64, ok bool) {
+	_, err := fmt.Sscanf(path.Base(key), "%d-%d-", &first, &last)
+	return first, last, err == nil && path.Ext(key) == ".json"
+}
+
+// historyWalk merges the metadata and the segments into one order. A snapshot that a tag keeps in the metadata can
+// be older than archived ones, so the order is settled only up to the start of the next segment.
+type historyWalk struct {
+	each func(*Snapshot, *Schema) (bool, error)
+	// after is the sequence number up to which snapshots are visited, or not wanted.
+	after int64
+	// waiting has the snapshots that were read and not yet visited, in order.
+	waiting []snapshotWithSchema
+}
+
+type snapshotWithSchema struct {
+	*Snapshot
+	schema *Schema
+}
+
+func (w *historyWalk) add(snapshots []*Snapshot, schemas []*Schema) {
+	for _, snapshot := range snapshots {
+		if snapshot.Sequence > w.after {
+			written := find(schemas, func(s *Schema) bool { return s.ID == snapshot.SchemaID })
+			w.waiting = append(w.waiting, snapshotWithSchema{snapshot, written})
+		}
+	}
+	slices.SortStableFunc(w.waiting, func(a, b snapshotWithSchema) int { return cmp.Compare(a.Sequence, b.Sequence) })
+}
+
+// visitThrough visits the waiting snapshots up to a sequence number, and reports whether the walk goes on.
+func (w *historyWalk) visitThrough(sequence int64) (bool, error) {
+	for len(w.waiting) > 0 && w.waiting[0].Sequence <= sequence {
+		next := w.waiting[0]
+		w.waiting = w.waiting[1:]
+		if next.Sequence <= w.after {
+			// Segments overlap, so a snapshot can come twice.
+			continue
+		}
+		if more, err := w.each(next.Snapshot, next.schema); !more || err != nil {
+			return false, err
+		}
+		w.after = next.Sequence
+	}
+	return true, nil
 }
 
 // FindSnapshot looks for a snapshot whose sequence number is above after. It returns nil if the
 // history has none.
 func (t *Table) FindSnapshot(ctx context.Context, id, after int64) (found *Snapshot, schema *Schema, err error) {
-	if found = t.Snapshot(id); found != nil {
-		return found, t.SchemaByID(found.SchemaID), nil
+	if held := t.Snapshot(id); held != nil {
+		return held, t.SchemaByID(held.SchemaID), nil
 	}
 	err = t.History(ctx, after, func(snapshot *Snapshot, written *Schema) (bool, error) {
 		if snapshot.ID == id {
-			found, schema = snapshot, written
+			found = snapshot
+			schema = written
 		}
 		return found == nil, nil
 	})
 	return found, schema, err
 }
 
-// ErrGap means that someone else has expired snapshots, so the history cannot tell.
+// ErrGap means that someone else has expired snapshots, so the history cannot tell whether a commit landed.
 var ErrGap = errors.New("snapshots were expired by someone else")
 
 // Landed reports whether a commit that began after the given sequence number is part of the table.
@@ -121,7 +148,8 @@ func (t *Table) Landed(ctx context.Context, snapshotID, after int64) (landed boo
 	}
 	unseen := t.LastSequence - after
 	err = t.History(ctx, after, func(snapshot *Snapshot, _ *Schema) (bool, error) {
-		landed, unseen = snapshot.ID == snapshotID, unseen-1
+		landed = snapshot.ID == snapshotID
+		unseen--
 		return !landed, nil
 	})
 	if err == nil && !landed && unseen > 0 {

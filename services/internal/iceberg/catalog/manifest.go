@@ -9,13 +9,7 @@ import (
 	"slices"
 
 	"github.com/apache/iceberg-go"
-	lru "github.com/hashicorp/golang-lru/v2"
 )
-
-type manifestList struct {
-	url       string
-	manifests []iceberg.ManifestFile
-}
 
 // Manifests reads a snapshot's manifest list. The caller must not change the result. A nil
 // snapshot has no manifests.
@@ -23,8 +17,8 @@ func (t *Table) Manifests(ctx context.Context, snapshot *Snapshot) ([]iceberg.Ma
 	if snapshot == nil {
 		return nil, nil
 	}
-	if last := t.lastList.Load(); last != nil && last.url == snapshot.ManifestList {
-		return last.manifests, nil
+	if manifests, known := t.lastList.byURL.Get(snapshot.ManifestList); known {
+		return manifests, nil
 	}
 	data, err := t.read(ctx, snapshot.ManifestList)
 	if err != nil {
@@ -39,45 +33,61 @@ func (t *Table) RememberList(url string, data []byte) ([]iceberg.ManifestFile, e
 	if err != nil {
 		return nil, Damaged(url, err)
 	}
-	t.lastList.Store(&manifestList{url, manifests})
+	t.lastList.byURL.Add(url, manifests)
 	return manifests, nil
 }
 
-// written has the last small manifests that this process wrote, by URL, since it soon reads them again to
-// announce, merge and compact. A manifest never changes.
-var written, _ = lru.New[string, []byte](256)
-
-// RememberManifest may save Entries from fetching a manifest.
-func RememberManifest(url string, data []byte) {
-	if len(data) <= 16<<10 {
-		written.Add(url, slices.Clone(data))
-	}
-}
-
 // Entries calls each with every entry of a manifest, deleted ones too.
-func (t *Table) Entries(ctx context.Context, manifest iceberg.ManifestFile, each func(iceberg.ManifestEntry) error) (err error) {
-	data, known := written.Get(manifest.FilePath())
-	if !known {
-		if data, err = t.read(ctx, manifest.FilePath()); err != nil {
-			return err
-		}
+func (t *Table) Entries(ctx context.Context, manifest iceberg.ManifestFile, each func(iceberg.ManifestEntry) error) error {
+	data, err := t.readManifest(ctx, manifest.FilePath())
+	if err != nil {
+		return err
 	}
 	reader, err := iceberg.NewManifestReader(manifest, bytes.NewReader(data))
 	if err != nil {
 		return Damaged(manifest.FilePath(), err)
 	}
 	defer reader.Close()
+
 	for {
 		entry, err := reader.ReadEntry()
 		if errors.Is(err, io.EOF) {
 			return nil
-		} else if err != nil {
+		}
+		if err != nil {
 			return Damaged(manifest.FilePath(), err)
 		}
 		if err := each(entry); err != nil {
 			return err
 		}
 	}
+}
+
+func (t *Table) readManifest(ctx context.Context, url string) ([]byte, error) {
+	if data, known := writtenManifests.byURL.Get(url); known {
+		return data, nil
+	}
+	return t.read(ctx, url)
+}
+
+// EachLiveFile calls each with the files that a manifest lists as added or existing.
+func (t *Table) EachLiveFile(ctx context.Context, manifest iceberg.ManifestFile, each func(File) error) error {
+	return t.Entries(ctx, manifest, func(entry iceberg.ManifestEntry) error {
+		if entry.Status() == iceberg.EntryStatusDELETED {
+			return nil
+		}
+		return each(FileOf(entry))
+	})
+}
+
+// FileOf returns the file of a manifest's entry.
+func FileOf(entry iceberg.ManifestEntry) File {
+	return File{DataFile: entry.DataFile(), Sequence: entry.SequenceNum()}
+}
+
+// HasManifest reports whether a manifest is in a list.
+func HasManifest(list []iceberg.ManifestFile, manifest iceberg.ManifestFile) bool {
+	return slices.ContainsFunc(list, func(listed iceberg.ManifestFile) bool { return listed.FilePath() == manifest.FilePath() })
 }
 
 // LiveFiles returns the files that make up a snapshot.
@@ -101,21 +111,35 @@ func (t *Table) RemovedFiles(ctx context.Context, snapshot *Snapshot) ([]File, e
 		func(e iceberg.ManifestEntry) bool { return e.Status() == iceberg.EntryStatusDELETED })
 }
 
-// collect returns files in the order in which their rows were committed.
-func (t *Table) collect(ctx context.Context, snapshot *Snapshot, open func(iceberg.ManifestFile) bool, keep func(iceberg.ManifestEntry) bool) ([]File, error) {
+// collect opens some of a snapshot's manifests, and keeps some of their entries. It returns the files in the order in
+// which their rows were committed.
+func (t *Table) collect(
+	ctx context.Context, snapshot *Snapshot, open func(iceberg.ManifestFile) bool, keep func(iceberg.ManifestEntry) bool,
+) ([]File, error) {
 	manifests, err := t.Manifests(ctx, snapshot)
+	if err != nil {
+		return nil, err
+	}
 	var files []File
 	for _, manifest := range manifests {
-		if err != nil || !open(manifest) {
+		if !open(manifest) {
 			continue
 		}
 		err = t.Entries(ctx, manifest, func(entry iceberg.ManifestEntry) error {
 			if keep(entry) {
-				files = append(files, File{entry.DataFile(), entry.SequenceNum()})
+				files = append(files, FileOf(entry))
 			}
 			return nil
 		})
+		if err != nil {
+			break
+		}
 	}
-	slices.SortStableFunc(files, func(a, b File) int { return cmp.Compare(a.Sequence, b.Sequence) })
+	SortBySequence(files)
 	return files, err
+}
+
+// SortBySequence puts files into the order in which their rows were committed.
+func SortBySequence(files []File) {
+	slices.SortStableFunc(files, func(a, b File) int { return cmp.Compare(a.Sequence, b.Sequence) })
 }

@@ -43,23 +43,35 @@ type Metadata struct {
 // NewMetadata is that of a table that does not exist yet.
 func NewMetadata(location string) *Metadata {
 	return &Metadata{
-		FormatVersion: 2, UUID: uuid.NewString(), Location: location, LastPartitionID: partition.FirstFieldID - 1, CurrentSnapshotID: -1,
-		SortOrders: []SortOrder{{Fields: []SortField{}}}, Snapshots: []*Snapshot{}, SnapshotLog: []SnapshotLogEntry{}, MetadataLog: []MetadataLogEntry{},
+		FormatVersion:     2,
+		UUID:              uuid.NewString(),
+		Location:          location,
+		LastPartitionID:   partition.FirstFieldID - 1,
+		CurrentSnapshotID: NoSnapshot,
+		SortOrders:        []SortOrder{{Fields: []SortField{}}},
+		Snapshots:         []*Snapshot{},
+		SnapshotLog:       []SnapshotLogEntry{},
+		MetadataLog:       []MetadataLogEntry{},
 		// Engines read these. By their defaults they try a commit four times, and fail a delete if any row
 		// was added while it ran, so beside a steady writer they would never get through.
 		Properties: map[string]string{
-			"commit.retry.num-retries": "40", "commit.retry.min-wait-ms": "10", "commit.retry.max-wait-ms": "500",
-			"write.delete.isolation-level": "snapshot", "write.update.isolation-level": "snapshot", "write.merge.isolation-level": "snapshot",
+			"commit.retry.num-retries":     "40",
+			"commit.retry.min-wait-ms":     "10",
+			"commit.retry.max-wait-ms":     "500",
+			"write.delete.isolation-level": "snapshot",
+			"write.update.isolation-level": "snapshot",
+			"write.merge.isolation-level":  "snapshot",
 		},
 	}
 }
 
 // ParseMetadata reads metadata that anyone wrote. url names it in errors.
 func ParseMetadata(data []byte, url string) (*Metadata, error) {
-	m := &Metadata{CurrentSnapshotID: -1, LastPartitionID: partition.FirstFieldID - 1}
+	m := &Metadata{CurrentSnapshotID: NoSnapshot, LastPartitionID: partition.FirstFieldID - 1}
 	err := json.Unmarshal(data, m)
 	if m.FormatVersion != 2 && m.FormatVersion != 0 {
-		return nil, fault.Permanentf("use a lakemill that knows that version", "%s is of Iceberg format version %d, and only 2 is supported", url, m.FormatVersion)
+		return nil, fault.Permanentf("use a lakemill that knows that version",
+			"%s is of Iceberg format version %d, and only 2 is supported", url, m.FormatVersion)
 	}
 	if err == nil && (slices.Contains(m.Schemas, nil) || slices.Contains(m.Snapshots, nil) || m.SchemaByID(m.CurrentSchemaID) == nil) {
 		err = errors.New("it has no current schema")
@@ -130,11 +142,19 @@ type PartitionStatistics struct {
 // Clone returns a copy that can be changed. Schemas and snapshots are shared.
 func (m *Metadata) Clone() *Metadata {
 	clone := *m
-	clone.Schemas, clone.Specs, clone.Snapshots = slices.Clone(m.Schemas), slices.Clone(m.Specs), slices.Clone(m.Snapshots)
-	clone.SnapshotLog, clone.MetadataLog = slices.Clone(m.SnapshotLog), slices.Clone(m.MetadataLog)
-	clone.PartitionStatistics, clone.Statistics, clone.SortOrders = slices.Clone(m.PartitionStatistics), slices.Clone(m.Statistics), slices.Clone(m.SortOrders)
-	clone.Properties, clone.Refs = map[string]string{}, map[string]Ref{}
+	clone.Schemas = slices.Clone(m.Schemas)
+	clone.Specs = slices.Clone(m.Specs)
+	clone.SortOrders = slices.Clone(m.SortOrders)
+	clone.Snapshots = slices.Clone(m.Snapshots)
+	clone.SnapshotLog = slices.Clone(m.SnapshotLog)
+	clone.MetadataLog = slices.Clone(m.MetadataLog)
+	clone.Statistics = slices.Clone(m.Statistics)
+	clone.PartitionStatistics = slices.Clone(m.PartitionStatistics)
+
+	// The copy's maps are never nil, so that they can be written to.
+	clone.Properties = map[string]string{}
 	maps.Copy(clone.Properties, m.Properties)
+	clone.Refs = map[string]Ref{}
 	maps.Copy(clone.Refs, m.Refs)
 	return &clone
 }
@@ -160,18 +180,23 @@ func (m *Metadata) Spec(id int) partition.Spec {
 	return find(m.Specs, func(s partition.Spec) bool { return s.ID == id })
 }
 
+// HasSpec reports whether there is a partition spec with the id.
+func (m *Metadata) HasSpec(id int) bool {
+	return slices.ContainsFunc(m.Specs, func(s partition.Spec) bool { return s.ID == id })
+}
+
 // Snapshot returns a snapshot that the metadata holds, or nil.
 func (m *Metadata) Snapshot(id int64) *Snapshot {
 	return find(m.Snapshots, func(s *Snapshot) bool { return s.ID == id })
 }
 
-// Current is the table's state, or nil if it has none.
+// Current is the snapshot that main points to, or nil if there is none.
 func (m *Metadata) Current() *Snapshot { return m.Snapshot(m.CurrentSnapshotID) }
 
 // Newest is the snapshot that was added last, or nil. After a rollback it is not the current one.
 func (m *Metadata) Newest() *Snapshot { return find(m.Snapshots, func(*Snapshot) bool { return true }) }
 
-// DropSnapshots also drops what only they needed. It reports whether any was there.
+// DropSnapshots removes snapshots by id, with their statistics and log entries. It reports whether any was there.
 func (m *Metadata) DropSnapshots(gone map[int64]bool) bool {
 	before := len(m.Snapshots)
 	m.Snapshots = slices.DeleteFunc(m.Snapshots, func(s *Snapshot) bool { return gone[s.ID] })
@@ -196,7 +221,7 @@ func Missing(snapshots []*Snapshot, m *Metadata) []*Snapshot {
 	return slices.DeleteFunc(slices.Clone(snapshots), func(s *Snapshot) bool { return held[s.ID] })
 }
 
-// find looks from the end, where the newest are.
+// find returns the last element that matches, or the zero value. The newest are last, and are asked for most.
 func find[T any](all []T, match func(T) bool) (found T) {
 	for _, each := range slices.Backward(all) {
 		if match(each) {

@@ -29,6 +29,17 @@ func NewSnapshot(fields SnapshotFields, summary Summary) *Snapshot {
 	return &Snapshot{fields, raw}
 }
 
+// NoSnapshot stands for the id of a snapshot that there is not, such as the current one of an empty table.
+const NoSnapshot = -1
+
+// Parent is the id of the snapshot's parent, or NoSnapshot.
+func (s *Snapshot) Parent() int64 {
+	if s.ParentID == nil {
+		return NoSnapshot
+	}
+	return *s.ParentID
+}
+
 // Time is when the snapshot was made.
 func (s *Snapshot) Time() time.Time { return time.UnixMilli(s.TimestampMS).UTC() }
 

@@ -3,7 +3,8 @@ package catalog
 import (
 	"context"
 	"strings"
-	"sync/atomic"
+
+	"github.com/apache/iceberg-go"
 
 	"github.com/lakemill/lakemill/events"
 	"github.com/lakemill/lakemill/services/internal/platform/fault"
@@ -30,13 +31,13 @@ type Table struct {
 	Tag string `json:"-"`
 
 	files store.Reader
-	// lastList is the manifest list that was read or written last.
-	lastList *atomic.Pointer[manifestList]
+	// lastList has the manifest list that was read or written last.
+	lastList *ManifestCache[[]iceberg.ManifestFile]
 }
 
 // NewTable joins a version's parts.
 func NewTable(files store.Reader, identity Identity, metadata *Metadata) *Table {
-	return &Table{Metadata: metadata, Identity: identity, files: files, lastList: new(atomic.Pointer[manifestList])}
+	return &Table{Metadata: metadata, Identity: identity, files: files, lastList: NewManifestCache[[]iceberg.ManifestFile](1)}
 }
 
 // With is the table as it would be with other metadata.

@@ -175,12 +175,15 @@ func (r Reader) readVersion(ctx context.Context, name events.Table, version int6
 func (r Reader) follow(ctx context.Context, known *catalog.Table) (*catalog.Table, error) {
 	const farthest = 64
 	version := known.Version
-	for ; version < known.Version+farthest; version++ {
-		if _, err := r.files.Stat(ctx, VersionKey(known.Name, version+1)); errors.Is(err, store.ErrNotFound) {
+	for version < known.Version+farthest {
+		_, err := r.files.Stat(ctx, VersionKey(known.Name, version+1))
+		if errors.Is(err, store.ErrNotFound) {
 			break
-		} else if err != nil {
+		}
+		if err != nil {
 			return nil, err
 		}
+		version++
 	}
 	if same, err := r.unchanged(ctx, known); !same || version == known.Version+farthest {
 		return nil, err
