@@ -62,3 +62,20 @@ func CurrentTotals(ctx context.Context, table *catalog.Table) (totals catalog.To
 	}
 	return totals, totals.Records, err
 }
+
+// Rows counts a snapshot's rows. That is exact unless an engine's delete files are part of it.
+func Rows(snapshot *catalog.Snapshot) int64 {
+	summary := snapshot.Summary()
+	if _, known := summary[SummaryLiveRows]; known {
+		return summary.Int(SummaryLiveRows)
+	}
+	return summary.Int("total-records")
+}
+
+// OutsideRows counts the rows that an engine's commit took in.
+func OutsideRows(summary catalog.Summary) int64 {
+	if summary["operation"] == Replace {
+		return 0
+	}
+	return summary.Int("added-records")
+}

@@ -5,7 +5,6 @@ import (
 
 	"github.com/apache/iceberg-go"
 
-	"github.com/lakemill/lakemill/events"
 	"github.com/lakemill/lakemill/services/internal/iceberg/catalog"
 	"github.com/lakemill/lakemill/services/internal/iceberg/partition"
 )
@@ -23,31 +22,6 @@ type Keyed struct {
 	// otherwise their spec, if that is not the change's own.
 	Scoped bool
 	Global *partition.Spec
-}
-
-// TombstoneFolder is where the deleted keys of a table lie.
-func TombstoneFolder(table events.Table, tableID string) string {
-	return "_lakemill/deleted/" + catalog.Folder(table) + tableID + "/"
-}
-
-// DeletedKey names the write's file of deleted keys.
-func (w *Write) DeletedKey(suffix string) string {
-	return TombstoneFolder(w.table, w.uuid) + w.name() + suffix
-}
-
-// Rows counts a snapshot's rows. That is exact unless an engine's delete files are part of it.
-func Rows(snapshot *catalog.Snapshot) int64 {
-	summary := snapshot.Summary()
-	if _, known := summary[SummaryLiveRows]; known {
-		return summary.Int(SummaryLiveRows)
-	}
-	return summary.Int("total-records")
-}
-
-// KeepsRows reports whether a snapshot has the same rows as its parent.
-func KeepsRows(summary catalog.Summary) bool {
-	files := summary.Int("added-data-files") + summary.Int("added-delete-files") + summary.Int("deleted-data-files") + summary.Int("removed-delete-files")
-	return summary["operation"] == Replace || summary[SummaryOrigin] != "" && summary[SummaryOrigin] != string(events.OriginOutside) && files == 0 && summary[SummaryDeletedFile]+summary[SummaryTruncated] == ""
 }
 
 // Since returns the snapshots of main after the one with an id, oldest first, or after none with -1.
@@ -94,22 +68,5 @@ func (k *Keyed) apply(next *catalog.Metadata, state *State, after int64) {
 	}
 	if k.Global != nil && !slices.ContainsFunc(next.Specs, func(s partition.Spec) bool { return s.ID == k.Global.ID }) {
 		next.Specs = append(next.Specs, *k.Global)
-	}
-}
-
-func summarizeKeys(summary, parent catalog.Summary, c *Change) {
-	k := c.Keyed
-	if k == nil {
-		if rows, known := parent[SummaryLiveRows]; known && (rulesOf[c.Kind].keepsRows || KeepsRows(summary)) {
-			summary[SummaryLiveRows] = rows
-		}
-		return
-	}
-	summary.Add(SummaryLiveRows, k.Rows)
-	if k.DeletedFile != "" {
-		summary[SummaryDeletedFile] = k.DeletedFile
-	}
-	if k.Truncated {
-		summary[SummaryTruncated] = "true"
 	}
 }

@@ -186,14 +186,6 @@ func (o *outsider) examine(ctx context.Context, next *catalog.Table, snapshot *c
 	return change, nil
 }
 
-// OutsideRows counts the rows that an engine's commit took in.
-func OutsideRows(summary catalog.Summary) int64 {
-	if summary["operation"] == Replace {
-		return 0
-	}
-	return summary.Int("added-records")
-}
-
 func (o *outsider) summarize(head *catalog.Table, next *catalog.Metadata, snapshot *catalog.Snapshot, change *engineChange, previous int64) catalog.Summary {
 	summary := snapshot.Summary()
 	maps.Copy(summary, change.counts)

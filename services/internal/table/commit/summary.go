@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/lakemill/lakemill/events"
 	"github.com/lakemill/lakemill/services/internal/iceberg/catalog"
 )
 
@@ -80,4 +81,27 @@ func AllRejected(m *catalog.Metadata) int64 {
 		}
 	}
 	return 0
+}
+
+// KeepsRows reports whether a snapshot has the same rows as its parent.
+func KeepsRows(summary catalog.Summary) bool {
+	files := summary.Int("added-data-files") + summary.Int("added-delete-files") + summary.Int("deleted-data-files") + summary.Int("removed-delete-files")
+	return summary["operation"] == Replace || summary[SummaryOrigin] != "" && summary[SummaryOrigin] != string(events.OriginOutside) && files == 0 && summary[SummaryDeletedFile]+summary[SummaryTruncated] == ""
+}
+
+func summarizeKeys(summary, parent catalog.Summary, c *Change) {
+	k := c.Keyed
+	if k == nil {
+		if rows, known := parent[SummaryLiveRows]; known && (rulesOf[c.Kind].keepsRows || KeepsRows(summary)) {
+			summary[SummaryLiveRows] = rows
+		}
+		return
+	}
+	summary.Add(SummaryLiveRows, k.Rows)
+	if k.DeletedFile != "" {
+		summary[SummaryDeletedFile] = k.DeletedFile
+	}
+	if k.Truncated {
+		summary[SummaryTruncated] = "true"
+	}
 }

@@ -1,21 +1,15 @@
 package commit
 
 import (
-	"cmp"
 	"context"
-	"errors"
-	"fmt"
 	"math"
 	"math/rand/v2"
-	"path"
 	"strconv"
-	"strings"
 	"sync/atomic"
 	"time"
 
 	"github.com/lakemill/lakemill/events"
 	"github.com/lakemill/lakemill/services/internal/iceberg/catalog"
-	"github.com/lakemill/lakemill/services/internal/iceberg/datafile"
 	"github.com/lakemill/lakemill/services/internal/iceberg/schema"
 	"github.com/lakemill/lakemill/services/internal/platform/store"
 )
@@ -28,35 +22,6 @@ const (
 
 // OwnerOfShard is the owner of a shard's writes. That of shard 0 is OwnerWriter.
 func OwnerOfShard(shard int) string { return "writer" + strconv.Itoa(shard) }
-
-// Cleaning says when the files of a write that never committed go.
-type Cleaning string
-
-// The policies, named as in Hudi.
-const (
-	// Eager is before the owner's next write. It assumes that the owner is the only one at work.
-	Eager Cleaning = "EAGER"
-	// Lazy is once the write's heartbeat has expired.
-	Lazy  Cleaning = "LAZY"
-	Never Cleaning = "NEVER"
-)
-
-// Policy is how a table's settings want its writes handled.
-type Policy struct {
-	// Optimistic lets owners other than the one writer and upkeep commit.
-	Optimistic bool
-	// Lock is nil if nobody queues the commits.
-	Lock     Lock
-	Cleaning Cleaning
-	// GC is false if no file of the table may ever be deleted.
-	GC        bool
-	Heartbeat time.Duration
-	Misses    int
-	// Hooks, if not nil, gives a change its tags or refuses it.
-	Hooks func(ctx context.Context, head *catalog.Table, change *Change) (map[string]string, error)
-	// PostHooks are the names of the hooks to run after the commit.
-	PostHooks []string
-}
 
 // Write is the files of one attempt to commit. All their names start with the write's own, which no
 // other attempt can have. From before the first file until the outcome is dealt with, a marker in
@@ -100,27 +65,6 @@ const (
 type marker struct {
 	Sequence int64 `json:"sequence"`
 }
-
-func markerFolder(table events.Table) string { return "_lakemill/writes/" + catalog.Folder(table) }
-
-// RejectFolder is where a table's reject files lie.
-func RejectFolder(table events.Table) string { return "_lakemill/rejects/" + catalog.Folder(table) }
-
-func (w *Write) name() string { return fmt.Sprintf("%s-%d-%d-", w.Owner, w.Epoch, w.ID) }
-
-func (w *Write) markerKey() string { return markerFolder(w.table) + w.name() + "marker.json" }
-
-func (w *Write) metadataKey(part string) string {
-	return catalog.Folder(w.table) + "metadata/" + w.name() + part + ".avro"
-}
-
-// DataKey names the write's next data file.
-func (w *Write) DataKey(format datafile.Format) string {
-	return fmt.Sprintf("%sdata/%s%d.%s", catalog.Folder(w.table), w.name(), w.files.Add(1), format)
-}
-
-// RejectKey names the write's reject file.
-func (w *Write) RejectKey() string { return RejectFolder(w.table) + w.name() + "rejects.json" }
 
 // NewWrite names a write that is planned on head. It touches nothing until Begin.
 func (c *Committer) NewWrite(head *catalog.Table, owner string, policy Policy) (*Write, error) {
@@ -207,28 +151,4 @@ func (w *Write) deleteFiles(ctx context.Context) error {
 		}
 	}
 	return nil
-}
-
-// WriteOf gives the name of the write that a file belongs to, and "" for a file of another kind.
-func WriteOf(key string) string {
-	if w, ok := parseWrite(key); ok {
-		return w.name()
-	}
-	return ""
-}
-
-// SnapshotOf gives the id of the snapshot that a write's file is for.
-func SnapshotOf(key string) int64 {
-	w, _ := parseWrite(key)
-	return cmp.Or(w, &Write{}).ID
-}
-
-func parseWrite(key string) (*Write, bool) {
-	parts := strings.SplitN(path.Base(key), "-", 4)
-	if len(parts) != 4 {
-		return nil, false
-	}
-	epoch, epochErr := strconv.ParseInt(parts[1], 10, 64)
-	id, idErr := strconv.ParseInt(parts[2], 10, 64)
-	return &Write{Owner: parts[0], Epoch: epoch, ID: id}, errors.Join(epochErr, idErr) == nil
 }

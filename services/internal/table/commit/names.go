@@ -1,0 +1,69 @@
+package commit
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"path"
+	"strconv"
+	"strings"
+
+	"github.com/lakemill/lakemill/events"
+	"github.com/lakemill/lakemill/services/internal/iceberg/catalog"
+	"github.com/lakemill/lakemill/services/internal/iceberg/datafile"
+)
+
+func markerFolder(table events.Table) string { return "_lakemill/writes/" + catalog.Folder(table) }
+
+// RejectFolder is where a table's reject files lie.
+func RejectFolder(table events.Table) string { return "_lakemill/rejects/" + catalog.Folder(table) }
+
+func (w *Write) name() string { return fmt.Sprintf("%s-%d-%d-", w.Owner, w.Epoch, w.ID) }
+
+func (w *Write) markerKey() string { return markerFolder(w.table) + w.name() + "marker.json" }
+
+func (w *Write) metadataKey(part string) string {
+	return catalog.Folder(w.table) + "metadata/" + w.name() + part + ".avro"
+}
+
+// DataKey names the write's next data file.
+func (w *Write) DataKey(format datafile.Format) string {
+	return fmt.Sprintf("%sdata/%s%d.%s", catalog.Folder(w.table), w.name(), w.files.Add(1), format)
+}
+
+// RejectKey names the write's reject file.
+func (w *Write) RejectKey() string { return RejectFolder(w.table) + w.name() + "rejects.json" }
+
+// WriteOf gives the name of the write that a file belongs to, and "" for a file of another kind.
+func WriteOf(key string) string {
+	if w, ok := parseWrite(key); ok {
+		return w.name()
+	}
+	return ""
+}
+
+// SnapshotOf gives the id of the snapshot that a write's file is for.
+func SnapshotOf(key string) int64 {
+	w, _ := parseWrite(key)
+	return cmp.Or(w, &Write{}).ID
+}
+
+func parseWrite(key string) (*Write, bool) {
+	parts := strings.SplitN(path.Base(key), "-", 4)
+	if len(parts) != 4 {
+		return nil, false
+	}
+	epoch, epochErr := strconv.ParseInt(parts[1], 10, 64)
+	id, idErr := strconv.ParseInt(parts[2], 10, 64)
+	return &Write{Owner: parts[0], Epoch: epoch, ID: id}, errors.Join(epochErr, idErr) == nil
+}
+
+// TombstoneFolder is where the deleted keys of a table lie.
+func TombstoneFolder(table events.Table, tableID string) string {
+	return "_lakemill/deleted/" + catalog.Folder(table) + tableID + "/"
+}
+
+// DeletedKey names the write's file of deleted keys.
+func (w *Write) DeletedKey(suffix string) string {
+	return TombstoneFolder(w.table, w.uuid) + w.name() + suffix
+}
