@@ -87,6 +87,12 @@ func ParseMetadata(data []byte, url string) (*Metadata, error) {
 // MainBranch is the ref that commits move.
 const MainBranch = "main"
 
+// The types of a Ref.
+const (
+	Branch = "branch"
+	Tag    = "tag"
+)
+
 // Ref is a branch or a tag.
 type Ref struct {
 	SnapshotID         int64  `json:"snapshot-id,omitempty"`

@@ -16,27 +16,34 @@ import (
 
 // builder turns a change into the next metadata, once for each attempt.
 type builder struct {
-	store    store.Store
-	change   *Change
-	remember bool
+	store          store.Store
+	change         *Change
+	cacheManifests bool
+
+	// attempts counts the versions that were built, and is part of the names of their files.
 	attempts int
-	// added are the manifests of the added files, which every attempt shares.
+	// added are the manifests of the added files, which every attempt shares. They are nil until they are written.
 	added []iceberg.ManifestFile
-	// written are the keys of the other metadata files, by the URL of their attempt's manifest list.
-	written map[string][]string
+	// attemptFiles are the keys of the other metadata files, by the URL of their attempt's manifest list.
+	attemptFiles map[string][]string
+
+	// listURL is that of the manifest list of the attempt in hand.
 	listURL string
-	// puts are the attempt's files on their way to the store. Nothing names them until it commits.
-	puts *errgroup.Group
+	// uploads are the attempt's files on their way to the store. Nothing names them until it commits.
+	uploads *errgroup.Group
 }
 
+// next returns the version that follows head. All the files that it names are stored by then.
 func (b *builder) next(ctx context.Context, head *catalog.Table) (*catalog.Metadata, error) {
-	b.puts = new(errgroup.Group)
-	b.puts.SetLimit(4)
-	defer func() { _ = b.puts.Wait() }() // also after a panic, none may outlast the write
+	b.uploads = new(errgroup.Group)
+	b.uploads.SetLimit(4)
+	// No upload may outlast the write, also after a panic.
+	defer func() { _ = b.uploads.Wait() }()
+
 	next, err := b.build(ctx, head)
-	if lost := b.puts.Wait(); lost != nil {
+	if uploadErr := b.uploads.Wait(); uploadErr != nil {
 		b.added = nil
-		return nil, lost
+		return nil, uploadErr
 	}
 	return next, err
 }
@@ -50,50 +57,50 @@ func (b *builder) build(ctx context.Context, head *catalog.Table) (*catalog.Meta
 	if err := checkChange(head, state, c); err != nil {
 		return nil, err
 	}
+
 	b.attempts++
+	now := time.Now().UTC().Truncate(time.Millisecond)
 	next := head.Clone()
-	// Each load of a table that does not exist makes up an id, and the write's files go by the one that it saw.
+	next.LastSequence++
+	next.LastUpdatedMS = max(now.UnixMilli(), head.LastUpdatedMS+1)
 	if !head.Exists() {
+		// Each load of a table that does not exist makes up an id, and the write's files go by the one that it saw.
 		next.UUID = c.Write.uuid
 	}
+
 	applySchema(next, c)
 	if err := recordReplacements(head.Metadata, next); err != nil {
 		return nil, err
 	}
 	applySpec(next, c)
-	if state = state.Fenced(c.epochs); c.Keyed != nil {
-		c.Keyed.apply(next, &state, c.Write.Sequence)
-	}
-	state = state.Moved(c.Moves)
-	state.Announced = max(state.Announced, c.announced)
-	if c.Retire != nil {
-		state.Retired = c.Retire.Through
-	}
-	now := time.Now().UTC().Truncate(time.Millisecond)
-	if c.Minor || state.LastMinor.IsZero() {
-		state.LastMinor = now
-	}
-	if c.Full || state.LastFull.IsZero() {
-		state.LastFull = now
-	}
-	if c.Full {
-		state.FullSequence = head.LastSequence + 1
-	}
-	if err := state.Store(next); err != nil {
+	if err := state.after(c, next.LastSequence, now).Store(next); err != nil {
 		return nil, err
 	}
 
-	next.LastSequence++
-	next.LastUpdatedMS = max(now.UnixMilli(), head.LastUpdatedMS+1)
+	snapshot, err := b.writeSnapshot(ctx, head, next)
+	if err != nil {
+		return nil, err
+	}
+	appendToMain(next, snapshot)
+	return next, nil
+}
+
+// writeSnapshot starts the uploads of the manifests and the manifest list, and returns the snapshot that names them.
+func (b *builder) writeSnapshot(ctx context.Context, head *catalog.Table, next *catalog.Metadata) (*catalog.Snapshot, error) {
+	c := b.change
 	listKey := c.Write.metadataKey(fmt.Sprintf("list%d", b.attempts))
 	b.listURL = head.URL(listKey)
 	fields := catalog.SnapshotFields{
-		ID: c.Write.ID, Sequence: next.LastSequence, TimestampMS: next.LastUpdatedMS,
-		ManifestList: b.listURL, SchemaID: next.CurrentSchemaID,
+		ID:           c.Write.ID,
+		Sequence:     next.LastSequence,
+		TimestampMS:  next.LastUpdatedMS,
+		ManifestList: b.listURL,
+		SchemaID:     next.CurrentSchemaID,
 	}
 	if parent := head.Current(); parent != nil {
 		fields.ParentID = &parent.ID
 	}
+
 	manifests, removed, err := b.manifests(ctx, head, next)
 	if err != nil {
 		return nil, err
@@ -102,41 +109,53 @@ func (b *builder) build(ctx context.Context, head *catalog.Table) (*catalog.Meta
 	if err != nil {
 		return nil, err
 	}
+
 	var list bytes.Buffer
 	if err := iceberg.WriteManifestList(2, &list, fields.ID, fields.ParentID, &fields.Sequence, 0, manifests); err != nil {
 		return nil, err
 	}
-	b.put(ctx, listKey, list.Bytes())
+	b.uploadForAttempt(ctx, listKey, list.Bytes())
 	if _, err := head.RememberList(b.listURL, list.Bytes()); err != nil {
 		return nil, err
 	}
-
-	next.Snapshots = append(next.Snapshots, catalog.NewSnapshot(fields, summarize(head, c, counts)))
-	next.SnapshotLog = append(next.SnapshotLog, catalog.SnapshotLogEntry{TimestampMS: fields.TimestampMS, SnapshotID: fields.ID})
-	main := next.Refs[catalog.MainBranch]
-	main.SnapshotID, main.Type = fields.ID, "branch"
-	next.Refs[catalog.MainBranch], next.CurrentSnapshotID = main, fields.ID
-	return next, nil
+	return catalog.NewSnapshot(fields, summarize(head, c, counts)), nil
 }
 
-// put writes a file that only the attempt in hand uses.
-func (b *builder) put(ctx context.Context, key string, data []byte) {
-	if b.written == nil {
-		b.written = map[string][]string{}
+// appendToMain makes a new snapshot the current one. The branch keeps its retention settings.
+func appendToMain(next *catalog.Metadata, snapshot *catalog.Snapshot) {
+	next.Snapshots = append(next.Snapshots, snapshot)
+	next.SnapshotLog = append(next.SnapshotLog, catalog.SnapshotLogEntry{TimestampMS: snapshot.TimestampMS, SnapshotID: snapshot.ID})
+	next.CurrentSnapshotID = snapshot.ID
+
+	main := next.Refs[catalog.MainBranch]
+	main.SnapshotID = snapshot.ID
+	main.Type = catalog.Branch
+	next.Refs[catalog.MainBranch] = main
+}
+
+// uploadForAttempt uploads a file that only the attempt in hand uses.
+func (b *builder) uploadForAttempt(ctx context.Context, key string, data []byte) {
+	if b.attemptFiles == nil {
+		b.attemptFiles = map[string][]string{}
 	}
-	b.written[b.listURL] = append(b.written[b.listURL], key)
+	b.attemptFiles[b.listURL] = append(b.attemptFiles[b.listURL], key)
 	b.upload(ctx, key, data)
 }
 
 func (b *builder) upload(ctx context.Context, key string, data []byte) {
-	b.puts.Go(func() error { return fault.Guard(func() error { return b.store.Put(ctx, key, store.Bytes(data)) }) })
+	put := func() error { return b.store.Put(ctx, key, store.Bytes(data)) }
+	b.uploads.Go(func() error { return fault.Guard(put) })
 }
 
-// tidy deletes the files of the attempts that lost. One that stays is only an orphan.
-func (b *builder) tidy(ctx context.Context, table *catalog.Table) {
-	landed := table.Snapshot(b.change.Write.ID)
-	for listURL, keys := range b.written {
-		if landed == nil || listURL == landed.ManifestList || b.change.Write.policy.Cleaning == Never {
+// deleteLostAttempts deletes the files of the attempts that did not commit. A file that stays is only an orphan.
+func (b *builder) deleteLostAttempts(ctx context.Context, table *catalog.Table) {
+	write := b.change.Write
+	landed := table.Snapshot(write.ID)
+	if landed == nil || write.policy.Cleaning == Never {
+		return
+	}
+	for listURL, keys := range b.attemptFiles {
+		if listURL == landed.ManifestList {
 			continue
 		}
 		for _, key := range keys {

@@ -95,21 +95,18 @@ func rolledBack(head *catalog.Table, w *Write) bool {
 	// Walk back over the snapshots that came after the write began.
 	id := head.CurrentSnapshotID
 	for id != w.snapshotID {
-		if id == -1 {
+		if id == catalog.NoSnapshot {
 			return true
 		}
 		snapshot := head.Snapshot(id)
 		if snapshot == nil {
-			// The line goes on in the archive. The checks of each file must do.
+			// Main goes on in the archive, which is not read here. The check that each file is live has to suffice.
 			return false
 		}
 		if snapshot.Sequence <= w.Sequence {
 			return true
 		}
-		id = -1
-		if snapshot.ParentID != nil {
-			id = *snapshot.ParentID
-		}
+		id = snapshot.Parent()
 	}
 	return false
 }

@@ -77,7 +77,8 @@ func SourceTimes(summary catalog.Summary) (created, last time.Time) {
 	return time.Unix(0, createdNanos), time.Unix(0, lastNanos)
 }
 
-// SourceFilters returns the filters that a snapshot's messages were read with, if it lists them. The list is empty if it was too long.
+// SourceFilters returns the filters that a snapshot's messages were read with, if it lists them.
+// The list is empty if it was too long.
 func SourceFilters(summary catalog.Summary) (filters []string, listed bool) {
 	err := json.Unmarshal([]byte(summary[SummaryFilters]), &filters)
 	return filters, err == nil

@@ -16,22 +16,23 @@ import (
 
 // Committer commits to one table, and remembers its newest known version.
 //
-// Safety rests on the catalog's compare-and-swap, Check and checkFormerIDs alone. Any number of
+// Safety rests on the catalog's compare-and-swap and on the checks of each attempt alone. Any number of
 // committers, in any processes, may work on a table at once; a lock only saves them wasted attempts.
 type Committer struct {
 	Store   store.Store
 	Catalog catalog.Catalog
 	Table   events.Table
-	// Frequent keeps the manifests that were just written at hand, for one who commits again and again.
+	// Frequent caches the manifests that a commit writes. It is for a committer that soon commits again.
 	Frequent bool
 	// OnConflict, if set, is told of each lost race.
 	OnConflict func()
 
-	// Rewriting is held by a writer while it replaces files. Upkeep that has lost a race to one takes it too.
+	// Rewriting is held by a writer while it replaces files. A compaction that has lost a race to the writer takes it too.
 	Rewriting Turn
 
-	turn sync.Mutex
-	head atomic.Pointer[catalog.Table]
+	// looping lets one of this committer's commits into the loop at a time.
+	looping sync.Mutex
+	head    atomic.Pointer[catalog.Table]
 	// proposals counts the engines' commits that are under way or waiting.
 	proposals atomic.Int32
 }
@@ -49,7 +50,7 @@ func (c *Committer) Load(ctx context.Context) (*catalog.Table, error) {
 	return head, err
 }
 
-// Prepare returns the version to plan a writer's change on. An outside catalog creates the table first.
+// Prepare returns the version to plan a writer's change on. A REST catalog creates the table first.
 func (c *Committer) Prepare(ctx context.Context, head *catalog.Table, change *Change) (*catalog.Table, error) {
 	var first *catalog.Metadata
 	if !head.Exists() {
@@ -67,23 +68,28 @@ func (c *Committer) Prepare(ctx context.Context, head *catalog.Table, change *Ch
 // Commit makes the change a snapshot, and returns the version that has it. If the error is of class
 // fault.Unknown, the snapshot may exist or may yet appear; after any other error it never will.
 func (c *Committer) Commit(ctx context.Context, change *Change) (*catalog.Table, error) {
+	write := change.Write
 	if change.Operation == "" {
 		change.Operation = rulesOf[change.Kind].operation
 	}
+
 	// The hooks run once, and outside the lock: a conflict changes none of the files.
-	if hooks := change.Write.policy.Hooks; hooks != nil && change.touchesFiles() {
+	if hooks := write.policy.Hooks; hooks != nil && change.touchesFiles() {
 		var err error
-		if change.tags, err = hooks(ctx, c.Head(), change); err != nil {
+		change.tags, err = hooks(ctx, c.Head(), change)
+		if err != nil {
 			return nil, err
 		}
 	}
-	b := builder{store: c.Store, change: change, remember: c.Frequent}
-	// So it stays if anything below panics.
-	change.Write.outcome = unknown
-	table, err := c.loop(ctx, change.Write.policy.Lock, func(head *catalog.Table) (*catalog.Metadata, error) {
-		// Settling a lost reply takes reads of its own, so a conflict can be with this very commit.
+
+	// If anything below panics, the outcome stays unknown, and Write.End deletes nothing.
+	write.outcome = unknown
+	b := builder{store: c.Store, change: change, cacheManifests: c.Frequent}
+	table, err := c.loop(ctx, write.policy.Lock, func(head *catalog.Table) (*catalog.Metadata, error) {
+		// A conflict can be with an earlier attempt of this very commit, which landed and whose reply was lost.
 		if b.attempts > 0 {
-			if landed, err := settle(ctx, head, change.Write.tableID, change.Write.ID, change.Write.Sequence); landed || err != nil {
+			landed, err := hasLanded(ctx, head, write.tableID, write.ID, write.Sequence)
+			if landed || err != nil {
 				return nil, err
 			}
 		}
@@ -93,25 +99,31 @@ func (c *Committer) Commit(ctx context.Context, change *Change) (*catalog.Table,
 		// A change is planned by the rules that refused it, so the table has gained a branch or a sort order since.
 		err = stale("%v", err)
 	}
-	if err == nil {
-		change.Write.outcome = committed
-		b.tidy(ctx, table)
-	} else if fault.ClassOf(err) != fault.Unknown {
-		change.Write.outcome = notCommitted
+
+	switch {
+	case err == nil:
+		write.outcome = committed
+		b.deleteLostAttempts(ctx, table)
+	case fault.ClassOf(err) != fault.Unknown:
+		write.outcome = notCommitted
 	}
 	return table, err
 }
 
-// Amend commits a change of the metadata that makes no snapshot. edit reports whether it changed
-// anything, and may be called again after it has had its effect.
-func (c *Committer) Amend(ctx context.Context, lock Lock, edit func(head *catalog.Table, next *catalog.Metadata) (bool, error)) (*catalog.Table, error) {
+// Amendment edits next, which is a copy of head's metadata, and reports whether it changed anything.
+// It may be called again on a head that has its change already.
+type Amendment func(head *catalog.Table, next *catalog.Metadata) (changed bool, err error)
+
+// Amend commits a change of the metadata that makes no snapshot.
+func (c *Committer) Amend(ctx context.Context, lock Lock, edit Amendment) (*catalog.Table, error) {
 	return c.loop(ctx, lock, func(head *catalog.Table) (*catalog.Metadata, error) {
 		if !head.Exists() {
 			return nil, fmt.Errorf("%w: %s", catalog.ErrNoTable, head.Name)
 		}
 		next := head.Clone()
 		next.LastUpdatedMS = max(time.Now().UnixMilli(), head.LastUpdatedMS)
-		if changed, err := edit(head, next); !changed || err != nil {
+		changed, err := edit(head, next)
+		if !changed || err != nil {
 			return nil, err
 		}
 		return next, nil

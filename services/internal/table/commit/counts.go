@@ -10,18 +10,14 @@ import (
 func fileCounts(added, removed catalog.Totals) catalog.Summary {
 	counts := catalog.Summary{}
 	count := func(files catalog.Totals, dataVerb, otherVerb string) {
-		for key, n := range map[string]int64{
+		addUnlessZero(counts, map[string]int64{
 			dataVerb + "-data-files":        files.DataFiles,
 			dataVerb + "-records":           files.Records,
 			otherVerb + "-files-size":       files.Bytes,
 			otherVerb + "-delete-files":     files.DeleteFiles,
 			otherVerb + "-position-deletes": files.PositionDeletes,
 			otherVerb + "-equality-deletes": files.EqualityDeletes,
-		} {
-			if n != 0 {
-				counts.Add(key, n)
-			}
-		}
+		})
 	}
 	count(added, "added", "added")
 	count(removed, "deleted", "removed")
@@ -78,4 +74,14 @@ func OutsideRows(summary catalog.Summary) int64 {
 		return 0
 	}
 	return summary.Int("added-records")
+}
+
+// AddedFiles counts the data files and the delete files that a summary says were added.
+func AddedFiles(summary catalog.Summary) int64 {
+	return summary.Int("added-data-files") + summary.Int("added-delete-files")
+}
+
+// RemovedFiles counts the data files and the delete files that a summary says were removed.
+func RemovedFiles(summary catalog.Summary) int64 {
+	return summary.Int("deleted-data-files") + summary.Int("removed-delete-files")
 }

@@ -2,11 +2,11 @@
 //
 // Committer.Run takes a Transaction through its steps:
 //
-//  1. Open. A Write gets a name that no other attempt can have, and a marker in the warehouse (write.go).
+//  1. Open. A Write gets a name that no other attempt can have, and a marker in the warehouse (write.go, names.go).
 //  2. Write the files. The caller does that, and lists them in a Change (change.go).
-//  3. Commit. The pre-commit hooks run once. Then the loop (committer.go) checks the change against the newest
-//     metadata (check.go), builds the next version (build.go) and asks the catalog to swap it in. After a lost
-//     race it checks and builds again.
+//  3. Commit. The pre-commit hooks run once. Then the loop (loop.go) checks the change against the newest
+//     metadata (check.go) and its files (livefiles.go), builds the next version (build.go, manifests.go) and asks the
+//     catalog to swap it in. After a lost race it checks and builds again.
 //  4. Announce. The outbox publishes the snapshot's events.
 //  5. End. The marker goes, and with it the files of a write that surely did not commit.
 //

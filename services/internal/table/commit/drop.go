@@ -1,7 +1,6 @@
 package commit
 
 import (
-	"cmp"
 	"context"
 	"slices"
 
@@ -12,53 +11,79 @@ import (
 	"github.com/lakemill/lakemill/services/internal/platform/store"
 )
 
-// Drop removes a table from the warehouse's catalog, and with purge deletes its files and rejects.
-// The stream positions stay, so that its events do not make the table again.
+// Drop removes a table from the file catalog, and with purge deletes its files and rejects.
+// The checkpoints stay, so that the table's events do not make it again.
 func (c *Committer) Drop(ctx context.Context, own file.Catalog, lock Lock, purge bool) error {
 	head, err := catalog.Read(ctx, own, c.Table)
 	if err != nil {
 		return err
 	}
+	purge = purge && head.GC()
+
 	// What is listed before the drop cannot belong to a table that is made after it.
-	var doomed []store.Object
-	if purge = purge && head.GC(); purge {
-		if doomed, err = c.belongings(ctx, head); err != nil {
+	var listedBefore []store.Object
+	if purge {
+		listedBefore, err = c.listFiles(ctx, head)
+		if err != nil {
 			return err
 		}
 	}
-	dropped, err := c.Amend(ctx, lock, func(newest *catalog.Table, next *catalog.Metadata) (bool, error) {
+
+	dropped, err := c.commitDrop(ctx, lock, head.UUID)
+	if err != nil {
+		return err
+	}
+	if err := own.Clear(ctx, dropped); err != nil {
+		return err
+	}
+	if !purge {
+		return nil
+	}
+	if err := c.deleteAll(ctx, listedBefore, nil); err != nil {
+		return err
+	}
+	return c.purgeLateFiles(ctx, head, dropped)
+}
+
+// commitDrop commits the last version of the table with a UUID.
+func (c *Committer) commitDrop(ctx context.Context, lock Lock, tableID string) (*catalog.Table, error) {
+	return c.Amend(ctx, lock, func(newest *catalog.Table, next *catalog.Metadata) (bool, error) {
 		state, err := StateOf(newest)
-		if err != nil || newest.UUID != head.UUID {
-			return false, cmp.Or(err, stale("it was dropped and made again"))
+		if err != nil {
+			return false, err
+		}
+		if newest.UUID != tableID {
+			return false, stale("it was dropped and made again")
 		}
 		next.Properties = map[string]string{file.DroppedProperty: "true"}
 		return true, State{Checkpoints: state.Checkpoints, Epochs: state.Epochs}.Store(next)
 	})
-	if err == nil {
-		err = own.Clear(ctx, dropped)
-	}
-	if err != nil || !purge {
-		return err
-	}
-	if err := c.deleteAll(ctx, doomed, nil); err != nil {
-		return err
-	}
-	// Commits that came just before the drop have left more. The order is that of a sweep for orphans.
-	if doomed, err = c.belongings(ctx, head); err != nil {
+}
+
+// purgeLateFiles deletes the files of the commits that came just before a drop.
+//
+// As in orphan removal, the order makes it safe: list the files, then the markers, then load the table. If no table
+// of the name has been made by then, a listed file whose write has no marker will never be part of one.
+func (c *Committer) purgeLateFiles(ctx context.Context, head, dropped *catalog.Table) error {
+	files, err := c.listFiles(ctx, head)
+	if err != nil {
 		return err
 	}
 	unsettled, err := c.Unsettled(ctx)
 	if err != nil {
 		return err
 	}
-	if now, err := c.Load(ctx); err != nil || now.Version != dropped.Version {
+	newest, err := c.Load(ctx)
+	if err != nil || newest.Version != dropped.Version {
 		return err
 	}
-	return c.deleteAll(ctx, doomed, unsettled)
+	return c.deleteAll(ctx, files, unsettled)
 }
 
-func (c *Committer) belongings(ctx context.Context, head *catalog.Table) (all []store.Object, err error) {
-	for _, folder := range []string{catalog.Folder(c.Table), RejectFolder(c.Table), TombstoneFolder(c.Table, head.UUID), head.ArchiveFolder()} {
+// listFiles lists all that a purge deletes. The metadata versions are not among it, since the catalog deletes those.
+func (c *Committer) listFiles(ctx context.Context, head *catalog.Table) (all []store.Object, err error) {
+	folders := []string{catalog.Folder(c.Table), RejectFolder(c.Table), TombstoneFolder(c.Table, head.UUID), head.ArchiveFolder()}
+	for _, folder := range folders {
 		objects, err := c.Store.List(ctx, folder)
 		if err != nil {
 			return nil, err
@@ -68,11 +93,12 @@ func (c *Committer) belongings(ctx context.Context, head *catalog.Table) (all []
 	return slices.DeleteFunc(all, func(o store.Object) bool { return file.IsVersionFile(c.Table, o.Key) }), nil
 }
 
-func (c *Committer) deleteAll(ctx context.Context, objects []store.Object, sparedWrites map[string]bool) error {
+// deleteAll deletes the objects, but for those of the retained writes.
+func (c *Committer) deleteAll(ctx context.Context, objects []store.Object, retainedWrites map[string]bool) error {
 	deletes, ctx := errgroup.WithContext(ctx)
 	deletes.SetLimit(16)
 	for _, object := range objects {
-		if !sparedWrites[WriteOf(object.Key)] {
+		if !retainedWrites[WriteOf(object.Key)] {
 			deletes.Go(func() error { return c.Store.Delete(ctx, object.Key) })
 		}
 	}

@@ -82,7 +82,7 @@ func CanReplace(m *catalog.Metadata, field *schema.Field) error {
 }
 
 // isBranch reports whether engines read a ref with the table's current schema. They read a tag with its snapshot's own.
-func isBranch(ref catalog.Ref) bool { return ref.Type == "branch" }
+func isBranch(ref catalog.Ref) bool { return ref.Type == catalog.Branch }
 
 // snapshotHas reports whether a snapshot was written with a schema that has a field id.
 func snapshotHas(m *catalog.Metadata, snapshot *catalog.Snapshot, id int) bool {
@@ -105,7 +105,7 @@ func checkFormerIDs(ctx context.Context, head *catalog.Table, next *catalog.Meta
 	}
 	sameSchema := next.CurrentSchemaID == head.CurrentSchemaID
 	branches := movedBranches(head, next)
-	// Check has held the files of lakemill's own new snapshot to the current schema.
+	// checkColumns has compared the files of lakemill's own new snapshot with the current schema.
 	unchecked := slices.DeleteFunc(catalog.Missing(next.Snapshots, head.Metadata), func(s *catalog.Snapshot) bool {
 		return sameSchema && s.Summary()[SummaryOutside] == ""
 	})
@@ -285,10 +285,8 @@ func liveOnlyIn(ctx context.Context, table *catalog.Table, manifests, others []i
 		if shared[manifest.FilePath()] {
 			continue
 		}
-		err := table.Entries(ctx, manifest, func(entry iceberg.ManifestEntry) error {
-			if entry.Status() != iceberg.EntryStatusDELETED {
-				files[entry.DataFile().FilePath()] = catalog.File{DataFile: entry.DataFile(), Sequence: entry.SequenceNum()}
-			}
+		err := table.EachLiveFile(ctx, manifest, func(file catalog.File) error {
+			files[file.FilePath()] = file
 			return nil
 		})
 		if err != nil {

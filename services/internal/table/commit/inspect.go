@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"path"
-	"slices"
 	"strings"
 	"sync"
 
@@ -29,30 +28,41 @@ type engineChange struct {
 // Inside refuses an address that is not plainly under the table's own folder.
 func Inside(table *catalog.Table, url string) error {
 	key, err := table.Key(url)
-	if err != nil || key != path.Clean(key) || !strings.HasPrefix(key, catalog.Folder(table.Name)) || strings.ContainsAny(key, "\\\x00") {
+	plain := key == path.Clean(key) && !strings.ContainsAny(key, "\\\x00")
+	if err != nil || !plain || !strings.HasPrefix(key, catalog.Folder(table.Name)) {
 		return Invalid("%s is not under the table's location %s", url, table.Location)
 	}
 	return nil
 }
 
-// inspect reads an engine's snapshot into the change. It refuses one that readers or upkeep could not
+// inspect reads an engine's snapshot into the change. It refuses one that readers or maintenance could not
 // follow: with files elsewhere, missing or in ORC, or with deletes for a file that is gone. before is
 // the table with the snapshot's parent as its current one.
-func inspect(ctx context.Context, before *catalog.Table, snapshot *catalog.Snapshot, change *engineChange) error {
-	err := readChange(ctx, before, snapshot, change)
-	if err == nil {
-		err = checkAdded(ctx, before, snapshot, change)
+func (c *engineChange) inspect(ctx context.Context, before *catalog.Table, snapshot *catalog.Snapshot) error {
+	if err := c.readManifests(ctx, before, snapshot); err != nil {
+		return err
 	}
-	if err == nil {
-		err = countChange(ctx, before, snapshot, change)
+	targets, err := c.checkAdded(ctx, before)
+	if err != nil {
+		return err
 	}
-	if errors.Is(err, store.ErrNotFound) || fault.ClassOf(err) == fault.Permanent && !errors.Is(err, ErrInvalid) {
+	if err := c.checkDeleteTargets(ctx, before, snapshot, targets); err != nil {
+		return err
+	}
+	return c.count(ctx, before, snapshot)
+}
+
+// blameEngine makes an error of inspect that no retry would mend, such as a missing or damaged file, an ErrInvalid.
+func blameEngine(err error) error {
+	permanent := fault.ClassOf(err) == fault.Permanent && !errors.Is(err, ErrInvalid)
+	if permanent || errors.Is(err, store.ErrNotFound) {
 		return Invalid("%v", err)
 	}
 	return err
 }
 
-func readChange(ctx context.Context, before *catalog.Table, snapshot *catalog.Snapshot, change *engineChange) error {
+// readManifests takes the added and the removed files from the manifests that the snapshot's parent does not have.
+func (c *engineChange) readManifests(ctx context.Context, before *catalog.Table, snapshot *catalog.Snapshot) error {
 	if err := Inside(before, snapshot.ManifestList); err != nil {
 		return err
 	}
@@ -61,82 +71,106 @@ func readChange(ctx context.Context, before *catalog.Table, snapshot *catalog.Sn
 		return err
 	}
 	manifests, err := before.Manifests(ctx, snapshot)
+	if err != nil {
+		return err
+	}
+
 	for _, manifest := range manifests {
-		if err != nil || slices.ContainsFunc(inherited, func(m iceberg.ManifestFile) bool { return m.FilePath() == manifest.FilePath() }) {
+		if catalog.HasManifest(inherited, manifest) {
 			continue
 		}
 		if err := Inside(before, manifest.FilePath()); err != nil {
 			return err
 		}
-		err = before.Entries(ctx, manifest, func(entry iceberg.ManifestEntry) error {
-			file := catalog.File{DataFile: entry.DataFile(), Sequence: entry.SequenceNum()}
-			if entry.Status() == iceberg.EntryStatusDELETED {
-				change.Remove = append(change.Remove, file.FilePath())
-				change.removed = append(change.removed, file)
-				return nil
-			} else if entry.Status() == iceberg.EntryStatusADDED {
-				change.Add = append(change.Add, file)
-			}
-			if format := file.Format(); format != datafile.Parquet && format != datafile.Avro {
-				return Invalid("%s is %s, and lakemill keeps tables in Parquet and Avro", file.FilePath(), file.FileFormat())
-			}
-			return Inside(before, file.FilePath())
-		})
-	}
-	return err
-}
-
-// countChange works out what the snapshot's summary should say. An engine may leave out every count.
-func countChange(ctx context.Context, before *catalog.Table, snapshot *catalog.Snapshot, change *engineChange) error {
-	totals, err := before.Totals(ctx, snapshot)
-	if err != nil {
-		return err
-	}
-	change.counts = fileCounts(catalog.TotalsOf(change.Add), catalog.TotalsOf(change.removed))
-	change.counts.SetTotals(totals)
-	if change.Operation != Replace {
-		change.Rows = change.counts.Int("added-records")
+		err := before.Entries(ctx, manifest, func(entry iceberg.ManifestEntry) error { return c.readEntry(before, entry) })
+		if err != nil {
+			return err
+		}
 	}
 	return nil
 }
 
-// checkAdded is the engine's share of the checks on files. A rewrite of delete files may keep deletes
-// that name nothing.
-func checkAdded(ctx context.Context, before *catalog.Table, snapshot *catalog.Snapshot, change *engineChange) error {
+func (c *engineChange) readEntry(table *catalog.Table, entry iceberg.ManifestEntry) error {
+	file := catalog.FileOf(entry)
+	if entry.Status() == iceberg.EntryStatusDELETED {
+		c.Remove = append(c.Remove, file.FilePath())
+		c.removed = append(c.removed, file)
+		return nil
+	}
+	if entry.Status() == iceberg.EntryStatusADDED {
+		c.Add = append(c.Add, file)
+	}
+	if format := file.Format(); format != datafile.Parquet && format != datafile.Avro {
+		return Invalid("%s is %s, and lakemill keeps tables in Parquet and Avro", file.FilePath(), file.FileFormat())
+	}
+	return Inside(table, file.FilePath())
+}
+
+// checkAdded makes sure that each added file is stored. It returns the paths of the data files that the added
+// position deletes name. A rewrite of delete files has none, since it may keep deletes for files that are gone.
+func (c *engineChange) checkAdded(ctx context.Context, table *catalog.Table) (targets map[string]bool, err error) {
 	var mu sync.Mutex
-	needed := map[string]bool{}
-	checks, checking := errgroup.WithContext(ctx)
+	targets = map[string]bool{}
+	addTarget := func(path []byte, _ int64) {
+		mu.Lock()
+		defer mu.Unlock()
+		// The lookup allocates no string, and most deletes name the same file as the one before.
+		if !targets[string(path)] {
+			targets[string(path)] = true
+		}
+	}
+
+	checks, ctx := errgroup.WithContext(ctx)
 	checks.SetLimit(16)
-	for _, file := range change.Add {
+	for _, file := range c.Add {
 		checks.Go(func() error {
-			key, _ := before.Key(file.FilePath()) // it is inside
-			if _, err := before.Files().Stat(checking, key); err != nil || file.ContentType() != iceberg.EntryContentPosDeletes || change.Operation == Replace {
+			key, _ := table.Key(file.FilePath()) // readEntry has found it inside the table's folder
+			if _, err := table.Files().Stat(ctx, key); err != nil {
 				return err
 			}
-			return datafile.ReadDeletes(file.Format(), store.ReaderAt(checking, before.Files(), key, file.FileSizeBytes()), func(path []byte, _ int64) {
-				mu.Lock()
-				defer mu.Unlock()
-				if !needed[string(path)] {
-					needed[string(path)] = true
-				}
-			})
+			if file.ContentType() != iceberg.EntryContentPosDeletes || c.Operation == Replace {
+				return nil
+			}
+			return datafile.ReadDeletes(file.Format(), store.ReaderAt(ctx, table.Files(), key, file.FileSizeBytes()), addTarget)
 		})
 	}
-	if err := checks.Wait(); err != nil || len(needed) == 0 {
-		return err
+	err = checks.Wait()
+	return targets, err
+}
+
+// checkDeleteTargets returns ErrStale unless each target is live in the snapshot, or removed by it. It empties targets.
+func (c *engineChange) checkDeleteTargets(
+	ctx context.Context, table *catalog.Table, snapshot *catalog.Snapshot, targets map[string]bool,
+) error {
+	if len(targets) == 0 {
+		return nil
 	}
-	live, err := before.LiveFiles(ctx, snapshot)
+	live, err := table.LiveFiles(ctx, snapshot)
 	if err != nil {
 		return err
 	}
 	for _, file := range live {
-		delete(needed, file.FilePath())
+		delete(targets, file.FilePath())
 	}
-	for _, path := range change.Remove {
-		delete(needed, path)
+	for _, path := range c.Remove {
+		delete(targets, path)
 	}
-	for path := range needed {
+	for path := range targets {
 		return stale("%s, from which rows are deleted, is no longer part of it", path)
+	}
+	return nil
+}
+
+// count works out what the snapshot's summary should say. An engine may leave out every count.
+func (c *engineChange) count(ctx context.Context, table *catalog.Table, snapshot *catalog.Snapshot) error {
+	totals, err := table.Totals(ctx, snapshot)
+	if err != nil {
+		return err
+	}
+	c.counts = fileCounts(catalog.TotalsOf(c.Add), catalog.TotalsOf(c.removed))
+	c.counts.SetTotals(totals)
+	if c.Operation != Replace {
+		c.Rows = c.counts.Int("added-records")
 	}
 	return nil
 }

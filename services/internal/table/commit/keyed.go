@@ -15,16 +15,18 @@ type Keyed struct {
 	Key []int
 	// Rows counts the table's rows afterwards, which Iceberg's totals do not while there are delete files.
 	Rows int64
-	// DeletedFile is the name of the file of deleted keys, or "".
+	// DeletedFile is the name of the commit's tombstone file, or "".
 	DeletedFile string
-	Truncated   bool
-	// Scoped is set if the equality deletes reach only the partitions of the change's spec. Global is
-	// otherwise their spec, if that is not the change's own.
+	// Truncated is set if the batch has a truncate.
+	Truncated bool
+	// Scoped is set if the equality deletes reach only the partitions of the change's spec.
 	Scoped bool
+	// Global is the unpartitioned spec of equality deletes that reach every partition. It is nil if the deletes
+	// have the change's own spec.
 	Global *partition.Spec
 }
 
-// Since returns the snapshots of main after the one with an id, oldest first, or after none with -1.
+// Since returns the snapshots of main after the one with an id, oldest first. With catalog.NoSnapshot it returns all.
 // It reports false if main does not lead back there within the metadata.
 func Since(head *catalog.Table, id int64) (line []*catalog.Snapshot, ok bool) {
 	for at := head.CurrentSnapshotID; at != id; {
@@ -32,15 +34,14 @@ func Since(head *catalog.Table, id int64) (line []*catalog.Snapshot, ok bool) {
 		if snapshot == nil {
 			return nil, false
 		}
-		if line, at = append(line, snapshot), -1; snapshot.ParentID != nil {
-			at = *snapshot.ParentID
-		}
+		line = append(line, snapshot)
+		at = snapshot.Parent()
 	}
 	slices.Reverse(line)
 	return line, true
 }
 
-// checkKeyed holds a keyed commit to the rows that it was merged with.
+// checkKeyed refuses a keyed batch if the table no longer has the rows that the batch was merged with.
 func checkKeyed(head *catalog.Table, _ State, c *Change) error {
 	if c.Keyed == nil {
 		return nil
@@ -60,13 +61,4 @@ func OneSpec(manifests []iceberg.ManifestFile, id int) bool {
 	return !slices.ContainsFunc(manifests, func(m iceberg.ManifestFile) bool {
 		return m.ManifestContent() == iceberg.ManifestContentData && liveEntries(m) > 0 && int(m.PartitionSpecID()) != id
 	})
-}
-
-func (k *Keyed) apply(next *catalog.Metadata, state *State, after int64) {
-	if state.Key = k.Key; k.Truncated {
-		state.Truncated = after
-	}
-	if k.Global != nil && !slices.ContainsFunc(next.Specs, func(s partition.Spec) bool { return s.ID == k.Global.ID }) {
-		next.Specs = append(next.Specs, *k.Global)
-	}
 }

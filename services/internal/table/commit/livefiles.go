@@ -2,58 +2,69 @@ package commit
 
 import (
 	"context"
+	"maps"
 
 	"github.com/apache/iceberg-go"
 
 	"github.com/lakemill/lakemill/services/internal/iceberg/catalog"
 )
 
-// findRemoved also is the check that every file which the change removes or needs is still live.
-func (b *builder) findRemoved(ctx context.Context, head *catalog.Table, manifests []iceberg.ManifestFile) (map[string]bool, []catalog.File, error) {
-	removals, missing, touched := b.removals(), b.removals(), map[string]bool{}
-	for _, path := range b.change.Needs {
+// This file has the checks of a change that need the table's manifests.
+
+// removal is where the files that a change removes are in the table.
+type removal struct {
+	files []catalog.File
+	// paths are those of the files, and manifests those of the manifests that list them.
+	paths, manifests map[string]bool
+}
+
+// findRemoved looks up the files that a change removes. It returns ErrStale unless each file that the change removes
+// or needs is live.
+func findRemoved(ctx context.Context, head *catalog.Table, manifests []iceberg.ManifestFile, c *Change) (removal, error) {
+	found := removal{paths: map[string]bool{}, manifests: map[string]bool{}}
+	for _, path := range c.Remove {
+		found.paths[path] = true
+	}
+	missing := maps.Clone(found.paths)
+	for _, path := range c.Needs {
 		missing[path] = true
 	}
-	var removed []catalog.File
+
 	for _, manifest := range manifests {
 		if len(missing) == 0 {
 			break
 		}
-		if err := head.Entries(ctx, manifest, func(entry iceberg.ManifestEntry) error {
-			path := entry.DataFile().FilePath()
-			if entry.Status() == iceberg.EntryStatusDELETED {
-				return nil
-			}
-			if delete(missing, path); removals[path] {
-				touched[manifest.FilePath()], removed = true, append(removed, catalog.File{DataFile: entry.DataFile(), Sequence: entry.SequenceNum()})
+		err := head.EachLiveFile(ctx, manifest, func(file catalog.File) error {
+			delete(missing, file.FilePath())
+			if found.paths[file.FilePath()] {
+				found.files = append(found.files, file)
+				found.manifests[manifest.FilePath()] = true
 			}
 			return nil
-		}); err != nil {
-			return nil, nil, err
+		})
+		if err != nil {
+			return removal{}, err
 		}
 	}
 	for path := range missing {
-		return nil, nil, stale("%s is no longer part of it", path)
+		return removal{}, stale("%s is no longer part of it", path)
 	}
-	return touched, removed, nil
+	return found, nil
 }
 
-// checkDeletes refuses to replace a file that a position delete newer than the plan may name, since
-// the deleted rows would come back. Equality deletes need no check: rewritten files keep the plan's
-// sequence number, so newer ones still apply to them.
-func (b *builder) checkDeletes(ctx context.Context, head *catalog.Table, manifests []iceberg.ManifestFile, removed []catalog.File) error {
-	planned := b.change.Write.Sequence
+// checkNewDeletes refuses to replace a file that a delete newer than the write may apply to, since the deleted rows
+// would come back.
+func checkNewDeletes(ctx context.Context, head *catalog.Table, manifests []iceberg.ManifestFile, c *Change, removed []catalog.File) error {
+	if len(removed) == 0 {
+		return nil
+	}
+	planned := c.Write.Sequence
 	for _, manifest := range manifests {
-		if len(removed) == 0 || manifest.ManifestContent() != iceberg.ManifestContentDeletes || manifest.SequenceNum() <= planned {
+		if manifest.ManifestContent() != iceberg.ManifestContentDeletes || manifest.SequenceNum() <= planned {
 			continue
 		}
-		if err := head.Entries(ctx, manifest, func(entry iceberg.ManifestEntry) error {
-			deletes := catalog.File{DataFile: entry.DataFile(), Sequence: entry.SequenceNum()}
-			if entry.Status() == iceberg.EntryStatusDELETED || deletes.Sequence <= planned {
-				return nil
-			}
-			// An equality delete within a partition does not follow its rows into another spec.
-			if deletes.ContentType() == iceberg.EntryContentEqDeletes && (head.Global(deletes) || int(deletes.SpecID()) == b.change.Spec.ID) {
+		err := head.EachLiveFile(ctx, manifest, func(deletes catalog.File) error {
+			if deletes.Sequence <= planned || outlivesRewrite(head, deletes, c.Spec.ID) {
 				return nil
 			}
 			for _, file := range removed {
@@ -62,17 +73,20 @@ func (b *builder) checkDeletes(ctx context.Context, head *catalog.Table, manifes
 				}
 			}
 			return nil
-		}); err != nil {
+		})
+		if err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (b *builder) removals() map[string]bool {
-	paths := make(map[string]bool, len(b.change.Remove))
-	for _, path := range b.change.Remove {
-		paths[path] = true
+// outlivesRewrite reports whether a newer delete file still applies to rows that are rewritten into a spec.
+// An equality delete does, since rewritten files keep the sequence number of their plan. But if it is for one
+// partition, it does not follow its rows into another spec.
+func outlivesRewrite(head *catalog.Table, deletes catalog.File, specID int) bool {
+	if deletes.ContentType() != iceberg.EntryContentEqDeletes {
+		return false
 	}
-	return paths
+	return head.Global(deletes) || int(deletes.SpecID()) == specID
 }

@@ -9,12 +9,19 @@ import (
 
 	"github.com/lakemill/lakemill/services/internal/iceberg/catalog"
 	"github.com/lakemill/lakemill/services/internal/platform/fault"
+	"github.com/lakemill/lakemill/services/internal/platform/notify"
 )
 
-// loop calls build with the newest version until its result commits. A nil result ends it.
-func (c *Committer) loop(ctx context.Context, lock Lock, build func(*catalog.Table) (*catalog.Metadata, error)) (_ *catalog.Table, err error) {
-	c.turn.Lock()
-	defer c.turn.Unlock()
+// maxAttempts bounds the races that one commit may lose. Each loss is another commit's success.
+const maxAttempts = 50
+
+// buildFunc returns the metadata that is to follow head. It returns nil if there is nothing to commit.
+type buildFunc func(head *catalog.Table) (*catalog.Metadata, error)
+
+// loop takes the locks, and then calls build with the newest version until its result commits or it has none.
+func (c *Committer) loop(ctx context.Context, lock Lock, build buildFunc) (*catalog.Table, error) {
+	c.looping.Lock()
+	defer c.looping.Unlock()
 	if lock != nil {
 		release, err := lock(ctx, c.Table)
 		if err != nil {
@@ -22,55 +29,75 @@ func (c *Committer) loop(ctx context.Context, lock Lock, build func(*catalog.Tab
 		}
 		defer release()
 	}
-	// With no lock there is no reason to think that anyone else has committed.
-	head, fresh := c.Head(), false
-	if head == nil || lock != nil {
-		if head, err = c.Load(ctx); err != nil {
+
+	// A table with no lock has no other committer as a rule, so the first attempt builds on the remembered version.
+	head := c.Head()
+	remembered := head != nil && lock == nil
+	if !remembered {
+		var err error
+		head, err = c.Load(ctx)
+		if err != nil {
 			return nil, err
 		}
-		fresh = true
 	}
+
 	for attempt := 1; ; attempt++ {
-		next, err := checked(ctx, head, build)
-		if next != nil && ctx.Err() != nil {
-			return nil, ctx.Err()
-		}
+		next, err := buildChecked(ctx, head, build)
 		if next != nil {
+			if ctx.Err() != nil {
+				return nil, ctx.Err()
+			}
 			var table *catalog.Table
-			if table, err = c.Catalog.Commit(ctx, head, next); err == nil {
+			table, err = c.Catalog.Commit(ctx, head, next)
+			if err == nil {
 				c.head.Store(table)
 				return table, nil
 			}
 		}
-		conflict := errors.Is(err, catalog.ErrConflict)
-		// What was decided on a remembered version counts only if that is still the newest.
-		if !conflict && (fresh || next != nil) {
-			return head, err
-		}
-		if conflict {
-			if c.OnConflict != nil {
-				c.OnConflict()
-			}
-			pause(ctx, attempt)
-		}
-		newest, loadErr := c.Load(ctx)
+
 		switch {
-		case loadErr != nil && conflict:
-			return nil, fault.New(fault.Unknown, loadErr, fault.Hint(loadErr))
-		case loadErr != nil:
-			return nil, loadErr
-		case !conflict && newest.Identity == head.Identity:
+		case errors.Is(err, catalog.ErrConflict):
+			head, err = c.loadAfterConflict(ctx, attempt)
+			if err != nil {
+				return nil, err
+			}
+		case next == nil && remembered:
+			// A refusal, or a finding that there is nothing to do, counts only if it was made on the newest version.
+			newest, loadErr := c.Load(ctx)
+			if loadErr != nil {
+				return nil, loadErr
+			}
+			if newest.Identity == head.Identity {
+				return head, err
+			}
+			head = newest
+		default:
 			return head, err
-		case attempt == maxAttempts:
-			return nil, fault.New(fault.Unknown, fmt.Errorf("%w, %d times in a row", catalog.ErrConflict, attempt),
-				"set hoodie.write.lock.provider=nats, so that the table's committers take turns")
 		}
-		head, fresh = newest, true
+		remembered = false
 	}
 }
 
-// checked returns the version that build makes of head, if it may follow head.
-func checked(ctx context.Context, head *catalog.Table, build func(*catalog.Table) (*catalog.Metadata, error)) (*catalog.Metadata, error) {
+// loadAfterConflict returns the version to try again on. Its errors are of class fault.Unknown, since only the next
+// attempt can find out that the commit which came first was this very one.
+func (c *Committer) loadAfterConflict(ctx context.Context, attempt int) (*catalog.Table, error) {
+	if c.OnConflict != nil {
+		c.OnConflict()
+	}
+	pause(ctx, attempt)
+	newest, err := c.Load(ctx)
+	if err != nil {
+		return nil, fault.New(fault.Unknown, err, fault.Hint(err))
+	}
+	if attempt == maxAttempts {
+		return nil, fault.New(fault.Unknown, fmt.Errorf("%w, %d times in a row", catalog.ErrConflict, attempt),
+			"set hoodie.write.lock.provider=nats, so that the table's committers take turns")
+	}
+	return newest, nil
+}
+
+// buildChecked returns the version that build makes of head, if it passes the check that every version must.
+func buildChecked(ctx context.Context, head *catalog.Table, build buildFunc) (*catalog.Metadata, error) {
 	next, err := build(head)
 	if next == nil || err != nil {
 		return nil, err
@@ -81,16 +108,15 @@ func checked(ctx context.Context, head *catalog.Table, build func(*catalog.Table
 	return next, nil
 }
 
-// pause lets racing committers drift apart. The first retry is at once.
+// pause waits for a random time, so that racing committers drift apart. The first retry is at once.
 func pause(ctx context.Context, attempt int) {
-	select {
-	case <-time.After(rand.N(time.Duration(min(attempt-1, 20))*10*time.Millisecond + 1)):
-	case <-ctx.Done():
-	}
+	longest := time.Duration(min(attempt-1, 20)) * 10 * time.Millisecond
+	notify.Sleep(ctx, rand.N(longest+1))
 }
 
-// settle finds out whether an earlier attempt has landed. If the table was dropped, nothing has.
-func settle(ctx context.Context, head *catalog.Table, tableID string, snapshotID, after int64) (bool, error) {
+// hasLanded finds out whether an earlier attempt, which began after a sequence number, has made its snapshot.
+// If the table was dropped meanwhile, it has not.
+func hasLanded(ctx context.Context, head *catalog.Table, tableID string, snapshotID, after int64) (bool, error) {
 	if tableID != "" && tableID != head.UUID {
 		return false, nil
 	}
@@ -100,6 +126,3 @@ func settle(ctx context.Context, head *catalog.Table, tableID string, snapshotID
 	}
 	return landed, err
 }
-
-// maxAttempts bounds the races that one commit may lose. Each loss is another commit's success.
-const maxAttempts = 50

@@ -2,8 +2,10 @@ package commit
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"fmt"
+	"maps"
 	"math/bits"
 	"slices"
 
@@ -13,149 +15,198 @@ import (
 )
 
 const (
-	// Manifests merge by size class: mergeAt of one class become one of the next. So an entry is
-	// rewritten a few times in its life, and a manifest list stays short at any age.
+	// mergeAt manifests of one size class become one of the next. So an entry is rewritten a few
+	// times in its life, and a manifest list stays short at any age.
 	mergeAt = 16
-	// fullManifest is the size from which a manifest is left alone.
+	// fullManifest is the size in bytes from which a manifest is merged no more.
 	fullManifest = 1 << 20
+	// largestMerge is the size in bytes at which a group of manifests to merge takes no more.
+	largestMerge = 8 * fullManifest
 )
 
-// manifests writes what the next snapshot needs, and returns its list and the files it removes.
-func (b *builder) manifests(ctx context.Context, head *catalog.Table, next *catalog.Metadata) ([]iceberg.ManifestFile, []catalog.File, error) {
+// manifests writes the manifests that the next snapshot needs. It returns the snapshot's manifest list, and the
+// files that the snapshot removes.
+func (b *builder) manifests(
+	ctx context.Context, head *catalog.Table, next *catalog.Metadata,
+) (list []iceberg.ManifestFile, removed []catalog.File, err error) {
+	c := b.change
 	if b.added == nil {
-		if err := b.writeAdded(ctx, head, next); err != nil {
-			return nil, nil, err
-		}
-	}
-	parents, err := head.Manifests(ctx, head.Current())
-	if err != nil {
-		return nil, nil, err
-	}
-	parents = slices.DeleteFunc(slices.Clone(parents), func(m iceberg.ManifestFile) bool { return liveEntries(m) == 0 })
-	if k := b.change.Keyed; k != nil && k.Scoped && !OneSpec(parents, b.change.Spec.ID) {
-		return nil, nil, stale("rows were moved to another partition spec")
-	}
-	touched, removed, err := b.findRemoved(ctx, head, parents)
-	if err != nil {
-		return nil, nil, err
-	}
-	if err := b.checkDeletes(ctx, head, parents, removed); err != nil {
-		return nil, nil, err
-	}
-	list := slices.Clone(b.added)
-	for i, group := range regroup(parents, touched) {
-		if len(group) == 1 && !touched[group[0].FilePath()] {
-			list = append(list, group[0])
-			continue
-		}
-		merged, err := b.merge(ctx, head, next, group, b.change.Write.metadataKey(fmt.Sprintf("merged%d-%d", b.attempts, i)))
+		b.added, err = b.writeAdded(ctx, head, next)
 		if err != nil {
 			return nil, nil, err
 		}
+	}
+	inherited, err := head.Manifests(ctx, head.Current())
+	if err != nil {
+		return nil, nil, err
+	}
+	inherited = slices.DeleteFunc(slices.Clone(inherited), func(m iceberg.ManifestFile) bool { return liveEntries(m) == 0 })
+
+	if c.Keyed != nil && c.Keyed.Scoped && !OneSpec(inherited, c.Spec.ID) {
+		return nil, nil, stale("rows were moved to another partition spec")
+	}
+	removal, err := findRemoved(ctx, head, inherited, c)
+	if err != nil {
+		return nil, nil, err
+	}
+	if err := checkNewDeletes(ctx, head, inherited, c, removal.files); err != nil {
+		return nil, nil, err
+	}
+
+	list = slices.Clone(b.added)
+	for i, group := range groupForMerge(inherited, removal.manifests) {
+		first := group[0]
+		if len(group) == 1 && !removal.manifests[first.FilePath()] {
+			list = append(list, first)
+			continue
+		}
+		key := c.Write.metadataKey(fmt.Sprintf("merged%d-%d", b.attempts, i))
+		merged, data, err := b.encodeManifest(head.URL(key), next, kindOf(first), func(w *iceberg.ManifestWriter) error {
+			return copyEntries(ctx, head, w, group, removal.paths)
+		})
+		if err != nil {
+			return nil, nil, err
+		}
+		b.uploadForAttempt(ctx, key, data)
 		list = append(list, merged)
 	}
-	return list, removed, nil
+	return list, removal.files, nil
 }
 
 func liveEntries(m iceberg.ManifestFile) int { return int(m.AddedDataFiles() + m.ExistingDataFiles()) }
 
-// regroup says which manifests become one: those of a full size class, and small ones that must be
-// rewritten anyway. Only manifests of one spec and content can merge.
-func regroup(manifests []iceberg.ManifestFile, touched map[string]bool) [][]iceberg.ManifestFile {
-	type class struct {
-		spec    int32
-		content iceberg.ManifestContent
-		size    int
+// manifestKind is what all the entries of one manifest must share.
+type manifestKind struct {
+	specID  int32
+	content iceberg.ManifestContent
+}
+
+func kindOf(m iceberg.ManifestFile) manifestKind {
+	return manifestKind{specID: m.PartitionSpecID(), content: m.ManifestContent()}
+}
+
+// mergeClass is the same for the manifests that may become one.
+type mergeClass struct {
+	manifestKind
+	// size is 0 for up to 15 live entries, 1 for up to 255, and so on. It may also be one of the two constants below.
+	size int
+}
+
+const (
+	// sizeRewritten is for a manifest that loses a file, and so must be written again anyway.
+	sizeRewritten = -1
+	// sizeFull is for a manifest of fullManifest bytes or more.
+	sizeFull = -2
+)
+
+func classOf(m iceberg.ManifestFile, losesFile bool) mergeClass {
+	switch {
+	case m.Length() >= fullManifest:
+		return mergeClass{kindOf(m), sizeFull}
+	case losesFile:
+		return mergeClass{kindOf(m), sizeRewritten}
 	}
-	const rewritten, full = -1, -2
-	classOf := func(m iceberg.ManifestFile) class {
-		size := (bits.Len(uint(liveEntries(m))) - 1) / 4
-		if m.Length() >= fullManifest {
-			size = full
-		} else if touched[m.FilePath()] {
-			size = rewritten
-		}
-		return class{m.PartitionSpecID(), m.ManifestContent(), size}
-	}
-	counts := map[class]int{}
+	log2 := bits.Len(uint(liveEntries(m))) - 1
+	return mergeClass{kindOf(m), log2 / 4}
+}
+
+// groupForMerge puts the manifests into groups that each become one manifest. Those of a size class that has mergeAt
+// members go together, and so do the small ones that lose a file. Each other manifest is a group of its own.
+func groupForMerge(manifests []iceberg.ManifestFile, losesFile map[string]bool) [][]iceberg.ManifestFile {
+	members := map[mergeClass]int{}
 	for _, m := range manifests {
-		counts[classOf(m)]++
+		members[classOf(m, losesFile[m.FilePath()])]++
+	}
+
+	type openGroup struct {
+		index int
+		bytes int64
 	}
 	var groups [][]iceberg.ManifestFile
-	open, openBytes := map[class]int{}, map[class]int64{}
+	lastOf := map[mergeClass]openGroup{}
 	for _, m := range manifests {
-		c := classOf(m)
-		merges := c.size == rewritten || c.size != full && counts[c] >= mergeAt
-		if at, ok := open[c]; ok && merges && openBytes[c] < 8*fullManifest {
-			groups[at], openBytes[c] = append(groups[at], m), openBytes[c]+m.Length()
-			continue
+		class := classOf(m, losesFile[m.FilePath()])
+		merges := class.size == sizeRewritten || (class.size != sizeFull && members[class] >= mergeAt)
+		group, exists := lastOf[class]
+		if !exists || !merges || group.bytes >= largestMerge {
+			group = openGroup{index: len(groups)}
+			groups = append(groups, nil)
 		}
-		open[c], openBytes[c], groups = len(groups), m.Length(), append(groups, []iceberg.ManifestFile{m})
+		groups[group.index] = append(groups[group.index], m)
+		group.bytes += m.Length()
+		lastOf[class] = group
 	}
 	return groups
 }
 
-func (b *builder) merge(ctx context.Context, head *catalog.Table, next *catalog.Metadata, group []iceberg.ManifestFile, key string) (iceberg.ManifestFile, error) {
-	removals := b.removals()
-	manifest, data, err := b.encodeManifest(head.URL(key), next, group[0].PartitionSpecID(), group[0].ManifestContent(), func(w *iceberg.ManifestWriter) error {
-		for _, source := range slices.Backward(group) {
-			if err := head.Entries(ctx, source, func(entry iceberg.ManifestEntry) error {
-				switch {
-				case entry.Status() == iceberg.EntryStatusDELETED:
-					return nil
-				case removals[entry.DataFile().FilePath()]:
-					return w.Delete(entry)
-				}
-				return w.Existing(entry)
-			}); err != nil {
-				return err
-			}
-		}
-		return nil
-	})
-	if err != nil {
-		return nil, err
-	}
-	b.put(ctx, key, data)
-	return manifest, nil
-}
-
-func (b *builder) writeAdded(ctx context.Context, head *catalog.Table, next *catalog.Metadata) error {
-	added := []iceberg.ManifestFile{}
-	for _, content := range []iceberg.ManifestContent{iceberg.ManifestContentData, iceberg.ManifestContentDeletes} {
-		bySpec := map[int32][]catalog.File{}
-		for _, file := range b.change.Add {
-			if file.IsData() == (content == iceberg.ManifestContentData) {
-				bySpec[file.SpecID()] = append(bySpec[file.SpecID()], file)
-			}
-		}
-		for spec, files := range bySpec {
-			key := b.change.Write.metadataKey(fmt.Sprintf("added%d", len(added)))
-			manifest, data, err := b.encodeManifest(head.URL(key), next, spec, content, func(w *iceberg.ManifestWriter) error {
-				for _, file := range files {
-					var sequence *int64
-					if file.Sequence != 0 {
-						sequence = &file.Sequence
-					}
-					if err := w.Add(iceberg.NewManifestEntry(iceberg.EntryStatusADDED, &b.change.Write.ID, sequence, nil, file.DataFile)); err != nil {
-						return err
-					}
-				}
+// copyEntries writes the live entries of some manifests, oldest first, and marks those of the removed paths as deleted.
+func copyEntries(
+	ctx context.Context, head *catalog.Table, w *iceberg.ManifestWriter, from []iceberg.ManifestFile, removed map[string]bool,
+) error {
+	for _, source := range slices.Backward(from) {
+		err := head.Entries(ctx, source, func(entry iceberg.ManifestEntry) error {
+			switch {
+			case entry.Status() == iceberg.EntryStatusDELETED:
 				return nil
-			})
-			if err != nil {
-				return err
+			case removed[entry.DataFile().FilePath()]:
+				return w.Delete(entry)
 			}
-			b.upload(ctx, key, data)
-			added = append(added, manifest)
+			return w.Existing(entry)
+		})
+		if err != nil {
+			return err
 		}
 	}
-	b.added = added
 	return nil
 }
 
-func (b *builder) encodeManifest(url string, next *catalog.Metadata, specID int32, content iceberg.ManifestContent, fill func(*iceberg.ManifestWriter) error) (iceberg.ManifestFile, []byte, error) {
-	spec, err := next.Spec(int(specID)).Iceberg()
+// writeAdded writes one manifest for each kind of the added files, those of data files first. Its result is not nil.
+func (b *builder) writeAdded(ctx context.Context, head *catalog.Table, next *catalog.Metadata) ([]iceberg.ManifestFile, error) {
+	byKind := map[manifestKind][]catalog.File{}
+	for _, file := range b.change.Add {
+		kind := manifestKind{specID: file.SpecID(), content: iceberg.ManifestContentDeletes}
+		if file.IsData() {
+			kind.content = iceberg.ManifestContentData
+		}
+		byKind[kind] = append(byKind[kind], file)
+	}
+	kinds := slices.SortedFunc(maps.Keys(byKind), func(a, b manifestKind) int { return cmp.Compare(a.content, b.content) })
+
+	write := b.change.Write
+	added := []iceberg.ManifestFile{}
+	for i, kind := range kinds {
+		key := write.metadataKey(fmt.Sprintf("added%d", i))
+		manifest, data, err := b.encodeManifest(head.URL(key), next, kind, func(w *iceberg.ManifestWriter) error {
+			return addEntries(w, write.ID, byKind[kind])
+		})
+		if err != nil {
+			return nil, err
+		}
+		b.upload(ctx, key, data)
+		added = append(added, manifest)
+	}
+	return added, nil
+}
+
+func addEntries(w *iceberg.ManifestWriter, snapshotID int64, files []catalog.File) error {
+	for _, file := range files {
+		// An entry with no sequence number inherits that of its commit, so the manifest serves every attempt.
+		var sequence *int64
+		if file.Sequence != 0 {
+			sequence = &file.Sequence
+		}
+		if err := w.Add(iceberg.NewManifestEntry(iceberg.EntryStatusADDED, &snapshotID, sequence, nil, file.DataFile)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// encodeManifest makes a manifest of the entries that fill writes. It returns the manifest's line in the list, and its bytes.
+func (b *builder) encodeManifest(
+	url string, next *catalog.Metadata, kind manifestKind, fill func(*iceberg.ManifestWriter) error,
+) (iceberg.ManifestFile, []byte, error) {
+	spec, err := next.Spec(int(kind.specID)).Iceberg()
 	if err != nil {
 		return nil, nil, err
 	}
@@ -163,8 +214,9 @@ func (b *builder) encodeManifest(url string, next *catalog.Metadata, specID int3
 	if err != nil {
 		return nil, nil, err
 	}
+
 	var data bytes.Buffer
-	w, err := iceberg.NewManifestWriter(2, &data, spec, columns, b.change.Write.ID, iceberg.WithManifestWriterContent(content))
+	w, err := iceberg.NewManifestWriter(2, &data, spec, columns, b.change.Write.ID, iceberg.WithManifestWriterContent(kind.content))
 	if err != nil {
 		return nil, nil, err
 	}
@@ -174,7 +226,8 @@ func (b *builder) encodeManifest(url string, next *catalog.Metadata, specID int3
 	if err := w.Close(); err != nil {
 		return nil, nil, err
 	}
-	if b.remember {
+
+	if b.cacheManifests {
 		catalog.RememberManifest(url, data.Bytes())
 	}
 	manifest, err := w.ToManifestFile(url, int64(data.Len()))

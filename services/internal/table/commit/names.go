@@ -1,8 +1,6 @@
 package commit
 
 import (
-	"cmp"
-	"errors"
 	"fmt"
 	"path"
 	"strconv"
@@ -13,11 +11,13 @@ import (
 	"github.com/lakemill/lakemill/services/internal/iceberg/datafile"
 )
 
+// markerFolder is where the markers of a table's writes lie.
 func markerFolder(table events.Table) string { return "_lakemill/writes/" + catalog.Folder(table) }
 
 // RejectFolder is where a table's reject files lie.
 func RejectFolder(table events.Table) string { return "_lakemill/rejects/" + catalog.Folder(table) }
 
+// name starts the name of each file of the write. parseWrite reads it back.
 func (w *Write) name() string { return fmt.Sprintf("%s-%d-%d-", w.Owner, w.Epoch, w.ID) }
 
 func (w *Write) markerKey() string { return markerFolder(w.table) + w.name() + "marker.json" }
@@ -28,7 +28,7 @@ func (w *Write) metadataKey(part string) string {
 
 // DataKey names the write's next data file.
 func (w *Write) DataKey(format datafile.Format) string {
-	return fmt.Sprintf("%sdata/%s%d.%s", catalog.Folder(w.table), w.name(), w.files.Add(1), format)
+	return fmt.Sprintf("%sdata/%s%d.%s", catalog.Folder(w.table), w.name(), w.dataFiles.Add(1), format)
 }
 
 // RejectKey names the write's reject file.
@@ -45,9 +45,13 @@ func WriteOf(key string) string {
 // SnapshotOf gives the id of the snapshot that a write's file is for.
 func SnapshotOf(key string) int64 {
 	w, _ := parseWrite(key)
-	return cmp.Or(w, &Write{}).ID
+	if w == nil {
+		return 0
+	}
+	return w.ID
 }
 
+// parseWrite reads the owner, the epoch and the id in a file's name. It reports false for a file of no write.
 func parseWrite(key string) (*Write, bool) {
 	parts := strings.SplitN(path.Base(key), "-", 4)
 	if len(parts) != 4 {
@@ -55,15 +59,15 @@ func parseWrite(key string) (*Write, bool) {
 	}
 	epoch, epochErr := strconv.ParseInt(parts[1], 10, 64)
 	id, idErr := strconv.ParseInt(parts[2], 10, 64)
-	return &Write{Owner: parts[0], Epoch: epoch, ID: id}, errors.Join(epochErr, idErr) == nil
+	return &Write{Owner: parts[0], Epoch: epoch, ID: id}, epochErr == nil && idErr == nil
 }
 
-// TombstoneFolder is where the deleted keys of a table lie.
+// TombstoneFolder is where a table's tombstones lie, which record its deleted keys.
 func TombstoneFolder(table events.Table, tableID string) string {
 	return "_lakemill/deleted/" + catalog.Folder(table) + tableID + "/"
 }
 
-// DeletedKey names the write's file of deleted keys.
+// DeletedKey names the write's tombstone file.
 func (w *Write) DeletedKey(suffix string) string {
 	return TombstoneFolder(w.table, w.uuid) + w.name() + suffix
 }

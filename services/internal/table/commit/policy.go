@@ -11,24 +11,26 @@ import (
 // Cleaning says when the files of a write that never committed go.
 type Cleaning string
 
-// The policies, named as in Hudi.
+// The kinds of cleaning, named as in Hudi.
 const (
-	// Eager is before the owner's next write. It assumes that the owner is the only one at work.
+	// Eager deletes them before the owner's next write. It assumes that the owner is the only one at work.
 	Eager Cleaning = "EAGER"
-	// Lazy is once the write's heartbeat has expired.
-	Lazy  Cleaning = "LAZY"
+	// Lazy deletes them once the write's heartbeat has expired.
+	Lazy Cleaning = "LAZY"
+	// Never leaves them.
 	Never Cleaning = "NEVER"
 )
 
 // Policy is how a table's settings want its writes handled.
 type Policy struct {
-	// Optimistic lets owners other than the one writer and upkeep commit.
+	// Optimistic lets owners other than the one writer and maintenance commit.
 	Optimistic bool
 	// Lock is nil if nobody queues the commits.
 	Lock     Lock
 	Cleaning Cleaning
 	// GC is false if no file of the table may ever be deleted.
-	GC        bool
+	GC bool
+	// Heartbeat is the time between two writes of a marker. Lazy cleaning gives a write up after it has missed Misses of them.
 	Heartbeat time.Duration
 	Misses    int
 	// Hooks, if not nil, gives a change its tags or refuses it.

@@ -14,6 +14,7 @@ import (
 	"github.com/lakemill/lakemill/events"
 	"github.com/lakemill/lakemill/services/internal/iceberg/catalog"
 	"github.com/lakemill/lakemill/services/internal/iceberg/catalog/file"
+	"github.com/lakemill/lakemill/services/internal/platform/store"
 )
 
 // Proposal is an engine's commit. It returns the metadata that is to follow head, or why there is none.
@@ -24,11 +25,13 @@ type Proposal func(head *catalog.Table) (*catalog.Metadata, error)
 // with no bound a table whose hook hangs would take them all.
 const maxProposals = 32
 
-// outsider is one proposal on its way through the loop.
-type outsider struct {
-	*Committer
-	policy Policy
-	outbox Outbox
+// engineCommit is one proposal on its way through the loop.
+type engineCommit struct {
+	proposal Proposal
+	store    store.Store
+	policy   Policy
+	outbox   Outbox
+
 	// changes has each new snapshot as it was checked and given to the hooks, by its id.
 	changes map[int64]*engineChange
 	// tried is the last attempt's metadata, and triedAfter the sequence number that it followed.
@@ -41,46 +44,54 @@ type outsider struct {
 // The hooks run inside the lock: an engine's commit names its parent, so it would lose against every
 // commit that a writer made meanwhile.
 func (c *Committer) propose(ctx context.Context, tx *Transaction) (*catalog.Table, error) {
-	policy, propose := tx.Policy, tx.Proposal
 	waiting := c.proposals.Add(1)
 	defer c.proposals.Add(-1)
 	if waiting > maxProposals {
 		return nil, stale("%d other commits to %s are waiting, perhaps for a hook; try again", maxProposals, c.Table)
 	}
-	o := outsider{Committer: c, policy: policy, outbox: tx.Outbox, changes: map[int64]*engineChange{}}
-	return c.loop(ctx, policy.Lock, func(head *catalog.Table) (*catalog.Metadata, error) {
-		if o.tried != nil && o.tried.LastSequence > o.triedAfter {
-			if landed, err := settle(ctx, head, o.tried.UUID, o.tried.Newest().ID, o.triedAfter); landed || err != nil {
-				return nil, err
-			}
-		}
-		next, err := propose(head)
-		if err == nil && next != nil {
-			err = o.admit(ctx, head, next)
-		}
-		if err != nil || next == nil {
-			return nil, err
-		}
-		o.tried, o.triedAfter = next, head.LastSequence
-		return next, nil
-	})
+	e := engineCommit{proposal: tx.Proposal, store: c.Store, policy: tx.Policy, outbox: tx.Outbox, changes: map[int64]*engineChange{}}
+	return c.loop(ctx, tx.Policy.Lock, func(head *catalog.Table) (*catalog.Metadata, error) { return e.next(ctx, head) })
 }
 
-func (o *outsider) admit(ctx context.Context, head *catalog.Table, next *catalog.Metadata) error {
+// next returns the version that follows head, or nil if there is nothing to commit.
+func (e *engineCommit) next(ctx context.Context, head *catalog.Table) (*catalog.Metadata, error) {
+	// A conflict can be with the last attempt itself, which landed and whose reply was lost.
+	if e.tried != nil && e.tried.LastSequence > e.triedAfter {
+		landed, err := hasLanded(ctx, head, e.tried.UUID, e.tried.Newest().ID, e.triedAfter)
+		if landed || err != nil {
+			return nil, err
+		}
+	}
+
+	next, err := e.proposal(head)
+	if next == nil || err != nil {
+		return nil, err
+	}
+	if err := e.admit(ctx, head, next); err != nil {
+		return nil, err
+	}
+	e.tried = next
+	e.triedAfter = head.LastSequence
+	return next, nil
+}
+
+// admit checks the metadata that the engine proposes, and gives its new snapshots lakemill's summary.
+func (e *engineCommit) admit(ctx context.Context, head *catalog.Table, next *catalog.Metadata) error {
 	// A table that does not exist has no writer yet.
-	if head.Exists() && !o.policy.Optimistic {
+	if head.Exists() && !e.policy.Optimistic {
 		return singleWriter(head.Name, "outside")
 	}
 	added := catalog.Missing(next.Snapshots, head.Metadata)
-	if err := keepState(head, next, added); err != nil {
+	if err := protectState(head, next, added); err != nil {
 		return err
 	}
-	if err := keepReplacements(head, next, added); err != nil {
+	if err := protectReplacements(head, next, added); err != nil {
 		return err
 	}
+
 	previous := head.LastSequence
 	for _, snapshot := range added {
-		change, err := o.examine(ctx, head.With(next), snapshot)
+		change, err := e.examine(ctx, head.With(next), snapshot)
 		if err != nil {
 			return err
 		}
@@ -89,18 +100,20 @@ func (o *outsider) admit(ctx context.Context, head *catalog.Table, next *catalog
 		if err != nil {
 			return err
 		}
-		summary := o.summarize(head, next, snapshot, change, previous)
+		summary := e.summarize(head, next, snapshot, change, previous)
 		next.Snapshots[slices.Index(next.Snapshots, snapshot)] = catalog.NewSnapshot(fields, summary)
 		previous = snapshot.Sequence
 	}
+
 	// What an engine expires is announced and archived first, so the history keeps no gap.
-	if leaving := catalog.Missing(head.Snapshots, next); len(leaving) > 0 {
-		if err := o.outbox.Publish(ctx, head); err != nil {
-			return err
-		}
-		return head.Archive(ctx, o.Store, leaving)
+	expired := catalog.Missing(head.Snapshots, next)
+	if len(expired) == 0 {
+		return nil
 	}
-	return nil
+	if err := e.outbox.Publish(ctx, head); err != nil {
+		return err
+	}
+	return head.Archive(ctx, e.store, expired)
 }
 
 // byLakemill reports whether a snapshot is that of another lakemill, which has this one as its catalog.
@@ -109,8 +122,8 @@ func byLakemill(summary catalog.Summary) bool {
 	return origin == events.OriginWriter || origin == events.OriginUpkeep
 }
 
-// keepState lets only a lakemill change the stream position, and only together with a snapshot.
-func keepState(head *catalog.Table, next *catalog.Metadata, added []*catalog.Snapshot) error {
+// protectState lets only a lakemill change the table's State, and only together with a snapshot. No epoch goes back.
+func protectState(head *catalog.Table, next *catalog.Metadata, added []*catalog.Snapshot) error {
 	if _, dropping := next.Properties[file.DroppedProperty]; dropping {
 		return Invalid("the property %s is lakemill's own", file.DroppedProperty)
 	}
@@ -136,8 +149,8 @@ func keepState(head *catalog.Table, next *catalog.Metadata, added []*catalog.Sna
 	return theirs.Fenced(state.Epochs).Store(next)
 }
 
-// keepReplacements lets only a lakemill change the list of field ids that the table has given up.
-func keepReplacements(head *catalog.Table, next *catalog.Metadata, added []*catalog.Snapshot) error {
+// protectReplacements lets only a lakemill change the list of field ids that the table has given up.
+func protectReplacements(head *catalog.Table, next *catalog.Metadata, added []*catalog.Snapshot) error {
 	switch {
 	case !head.Exists():
 		// A table that copies another's properties has field ids of its own.
@@ -159,37 +172,43 @@ func schemaOfNew(next *catalog.Metadata, snapshot *catalog.Snapshot) (int, error
 	return snapshot.SchemaID, err
 }
 
-// examine checks a new snapshot's files, and runs the hooks on them.
-func (o *outsider) examine(ctx context.Context, next *catalog.Table, snapshot *catalog.Snapshot) (*engineChange, error) {
-	if known := o.changes[snapshot.ID]; known != nil {
+// examine checks a new snapshot's files, and runs the hooks on them. It does so once, however many attempts there are.
+func (e *engineCommit) examine(ctx context.Context, next *catalog.Table, snapshot *catalog.Snapshot) (*engineChange, error) {
+	if known := e.changes[snapshot.ID]; known != nil {
 		return known, nil
 	}
 	summary := snapshot.Summary()
 	change := &engineChange{Change: Change{
-		ID: cmp.Or(summary[SummaryCommitID], uuid.NewString()), Operation: summary["operation"], Kind: Engine,
-		Shape: Shape{Columns: next.Columns(), Spec: next.Spec(next.DefaultSpecID)},
+		Kind:      Engine,
+		ID:        cmp.Or(summary[SummaryCommitID], uuid.NewString()),
+		Operation: summary["operation"],
+		Shape:     Shape{Columns: next.Columns(), Spec: next.Spec(next.DefaultSpecID)},
 	}}
 	before := next.With(next.Clone())
-	if before.CurrentSnapshotID = -1; snapshot.ParentID != nil {
-		before.CurrentSnapshotID = *snapshot.ParentID
+	before.CurrentSnapshotID = snapshot.Parent()
+	if err := change.inspect(ctx, before, snapshot); err != nil {
+		return nil, blameEngine(err)
 	}
-	if err := inspect(ctx, before, snapshot, change); err != nil {
-		return nil, err
-	}
-	if o.policy.Hooks != nil && len(change.Add)+len(change.Remove) > 0 {
+
+	if e.policy.Hooks != nil && change.touchesFiles() {
 		var err error
-		if change.tags, err = o.policy.Hooks(ctx, before, &change.Change); err != nil {
+		change.tags, err = e.policy.Hooks(ctx, before, &change.Change)
+		if err != nil {
 			return nil, err
 		}
 	}
-	o.changes[snapshot.ID] = change
+	e.changes[snapshot.ID] = change
 	return change, nil
 }
 
-func (o *outsider) summarize(head *catalog.Table, next *catalog.Metadata, snapshot *catalog.Snapshot, change *engineChange, previous int64) catalog.Summary {
+// summarize returns the summary to store a new snapshot with. previous is the sequence number before the snapshot's.
+func (e *engineCommit) summarize(
+	head *catalog.Table, next *catalog.Metadata, snapshot *catalog.Snapshot, change *engineChange, previous int64,
+) catalog.Summary {
 	summary := snapshot.Summary()
 	maps.Copy(summary, change.counts)
 	if !byLakemill(summary) {
+		// An engine may not set lakemill's keys, or the tags of hooks.
 		maps.DeleteFunc(summary, func(key, _ string) bool {
 			return strings.HasPrefix(key, "lakemill.") || strings.HasPrefix(key, TagPrefix)
 		})
@@ -197,16 +216,21 @@ func (o *outsider) summarize(head *catalog.Table, next *catalog.Metadata, snapsh
 		summary.Add(SummaryRows, change.Rows)
 		summary.Add(SummaryAllRejected, AllRejected(head.Metadata))
 	}
+
 	maps.Copy(summary, change.tags)
-	summary[SummaryOutside], summary[SummaryPrevious], summary[SummaryVersion] = "true", strconv.FormatInt(previous, 10), strconv.FormatInt(head.Version+1, 10)
-	if o.policy.Hooks != nil {
-		summary[SummaryCommitID] = change.ID
-	}
-	if names := o.policy.PostHooks; len(names) > 0 {
-		summary[SummaryPostHooks] = strings.TrimPrefix(summary[SummaryPostHooks]+","+strings.Join(names, ","), ",")
-	}
+	summary[SummaryOutside] = "true"
+	summary[SummaryPrevious] = strconv.FormatInt(previous, 10)
+	summary[SummaryVersion] = strconv.FormatInt(head.Version+1, 10)
 	if branch := branchOf(next, snapshot); branch != catalog.MainBranch {
 		summary[SummaryBranch] = branch
+	}
+
+	if e.policy.Hooks != nil {
+		summary[SummaryCommitID] = change.ID
+	}
+	if names := e.policy.PostHooks; len(names) > 0 {
+		// The snapshot of another lakemill may name post-commit hooks already.
+		summary[SummaryPostHooks] = strings.TrimPrefix(summary[SummaryPostHooks]+","+strings.Join(names, ","), ",")
 	}
 	return summary
 }

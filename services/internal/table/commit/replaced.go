@@ -129,7 +129,8 @@ func sortByAge(all []replacement) {
 }
 
 // unlisted returns the changes of type that lakemill made with a rewrite from one schema to another, and that the list lacks.
-func unlisted(m *catalog.Metadata, list []replacement, before, after *catalog.Schema, rewrite *catalog.Snapshot) (missing []replacement) {
+func unlisted(m *catalog.Metadata, list []replacement, before, after *catalog.Schema, rewrite *catalog.Snapshot) []replacement {
+	var missing []replacement
 	for _, found := range replacedBetween(before.Root, after.Root) {
 		listed := slices.ContainsFunc(list, func(r replacement) bool { return r.Old == found.Old })
 		if !listed && !Declared(m)(found.New) {
@@ -157,7 +158,8 @@ func keptNoFile(snapshot *catalog.Snapshot) bool {
 // replacedBetween finds the fields that keep their place and name from one schema to the next, but not their id.
 func replacedBetween(before, after *schema.Field) (found []replacement) {
 	for i := range min(len(before.Children), len(after.Children)) {
-		was, is := before.Children[i], after.Children[i]
+		was := before.Children[i]
+		is := after.Children[i]
 		if was.ID == is.ID {
 			found = append(found, replacedBetween(was, is)...)
 		} else if was.Name == is.Name {
@@ -199,7 +201,7 @@ func recordReplacements(head, next *catalog.Metadata) error {
 }
 
 // HeldBy returns those of the former ids that a live file of the table was written with. There are
-// none unless a commit has got past the check, as an engine's does in an outside catalog.
+// none unless a commit has got past the check, as an engine's does in a REST catalog.
 func HeldBy(ctx context.Context, table *catalog.Table, file catalog.File, former []FormerID) ([]FormerID, error) {
 	ours := WriteOf(file.FilePath()) != ""
 	suspects := slices.DeleteFunc(slices.Clone(former), func(f FormerID) bool { return ours && file.Sequence >= f.sequence })
@@ -213,7 +215,8 @@ func writtenWith(ctx context.Context, table *catalog.Table, file catalog.File, f
 		return nil, nil
 	}
 	if !file.IsData() {
-		return slices.DeleteFunc(slices.Clone(former), func(f FormerID) bool { return !slices.Contains(file.EqualityFieldIDs(), f.ID) }), nil
+		keyIDs := file.EqualityFieldIDs()
+		return slices.DeleteFunc(slices.Clone(former), func(f FormerID) bool { return !slices.Contains(keyIDs, f.ID) }), nil
 	}
 	key, err := table.Key(file.FilePath())
 	if err != nil {

@@ -20,41 +20,50 @@ const (
 	chosenProperty = "lakemill.chosen-spec"
 )
 
+// idRange is a run of field ids, with both ends included.
+type idRange struct{ first, last int }
+
 // Declared returns a test for the fields that an engine made.
 func Declared(m *catalog.Metadata) func(id int) bool {
-	ranges, last := inferred(m), m.LastColumnID
+	ranges := inferred(m)
+	lastID := m.LastColumnID
 	return func(id int) bool {
-		return id <= last && !slices.ContainsFunc(ranges, func(r [2]int) bool { return r[0] <= id && id <= r[1] })
+		return id <= lastID && !slices.ContainsFunc(ranges, func(r idRange) bool { return r.first <= id && id <= r.last })
 	}
 }
 
-func inferred(m *catalog.Metadata) (ranges [][2]int) {
+// inferred returns the field ids that lakemill gave out.
+func inferred(m *catalog.Metadata) (ranges []idRange) {
 	for text := range strings.SplitSeq(m.Properties[inferredProperty], ",") {
-		var r [2]int
-		if _, err := fmt.Sscanf(text, "%d-%d", &r[0], &r[1]); err == nil {
+		var r idRange
+		if _, err := fmt.Sscanf(text, "%d-%d", &r.first, &r.last); err == nil {
 			ranges = append(ranges, r)
 		}
 	}
 	return ranges
 }
 
-// inferThrough takes the field ids up to last.
+// inferThrough raises the table's last field id, and records the new ids as given out by lakemill.
 func inferThrough(m *catalog.Metadata, last int) {
 	if last <= m.LastColumnID {
 		return
 	}
 	ranges := inferred(m)
-	if n := len(ranges); n == 0 || ranges[n-1][1] != m.LastColumnID {
-		ranges = append(ranges, [2]int{m.LastColumnID + 1, 0})
+	if n := len(ranges); n > 0 && ranges[n-1].last == m.LastColumnID {
+		ranges[n-1].last = last
+	} else {
+		ranges = append(ranges, idRange{first: m.LastColumnID + 1, last: last})
 	}
-	ranges[len(ranges)-1][1], m.LastColumnID = last, last
+	m.LastColumnID = last
+
 	var texts []string
 	for _, r := range ranges {
-		texts = append(texts, fmt.Sprintf("%d-%d", r[0], r[1]))
+		texts = append(texts, fmt.Sprintf("%d-%d", r.first, r.last))
 	}
 	m.Properties[inferredProperty] = strings.Join(texts, ",")
 }
 
+// applySchema makes the change's columns the current schema, unless that has them all.
 func applySchema(next *catalog.Metadata, c *Change) {
 	current := next.SchemaByID(next.CurrentSchemaID)
 	if current != nil && current.Root.Covers(c.Columns) {
@@ -70,7 +79,8 @@ func applySchema(next *catalog.Metadata, c *Change) {
 	for _, known := range next.Schemas {
 		stored.ID = max(stored.ID, known.ID+1)
 	}
-	next.Schemas, next.CurrentSchemaID = append(next.Schemas, catalog.NewSchema(stored)), stored.ID
+	next.Schemas = append(next.Schemas, catalog.NewSchema(stored))
+	next.CurrentSchemaID = stored.ID
 	inferThrough(next, c.LastColumnID)
 }
 
@@ -89,9 +99,13 @@ func SpecFor(m *catalog.Metadata, terms []partition.Term, columns *schema.Field,
 	return partition.Bind(terms, columns, known)
 }
 
+// applySpec adds the partition specs of the change's files, and for a Batch sets the default spec.
 func applySpec(next *catalog.Metadata, c *Change) {
-	if !slices.ContainsFunc(next.Specs, func(s partition.Spec) bool { return s.ID == c.Spec.ID }) {
+	if !next.HasSpec(c.Spec.ID) {
 		next.Specs = append(next.Specs, c.Spec)
+	}
+	if k := c.Keyed; k != nil && k.Global != nil && !next.HasSpec(k.Global.ID) {
+		next.Specs = append(next.Specs, *k.Global)
 	}
 	for _, field := range c.Spec.Fields {
 		next.LastPartitionID = max(next.LastPartitionID, field.ID)
@@ -99,13 +113,16 @@ func applySpec(next *catalog.Metadata, c *Change) {
 	if !rulesOf[c.Kind].shapesTable {
 		return
 	}
-	if next.DefaultSpecID = c.Spec.ID; c.SpecChosen {
+
+	next.DefaultSpecID = c.Spec.ID
+	if c.SpecChosen {
 		next.Properties[chosenProperty] = strconv.Itoa(c.Spec.ID)
 	} else {
 		delete(next.Properties, chosenProperty)
 	}
 }
 
+// checkDefaultSpec keeps a batch from undoing a partition spec that an engine has declared meanwhile.
 func checkDefaultSpec(head *catalog.Table, _ State, c *Change) error {
 	if !c.SpecChosen && keepsSpec(head.Metadata) && c.Spec.ID != head.DefaultSpecID {
 		return stale("it has another partition spec now")
@@ -113,15 +130,17 @@ func checkDefaultSpec(head *catalog.Table, _ State, c *Change) error {
 	return nil
 }
 
+// checkSpecIDs refuses a change whose spec, or one of whose partition fields, has an id that another has taken meanwhile.
 func checkSpecIDs(head *catalog.Table, _ State, c *Change) error {
 	for _, other := range head.Specs {
 		if other.ID == c.Spec.ID && !slices.Equal(other.Fields, c.Spec.Fields) {
 			return stale("the partition spec %d means something else now", c.Spec.ID)
 		}
 		for _, field := range c.Spec.Fields {
-			if slices.ContainsFunc(other.Fields, func(f partition.Field) bool {
+			clashes := func(f partition.Field) bool {
 				return f.ID == field.ID && (f.SourceID != field.SourceID || f.Transform != field.Transform)
-			}) {
+			}
+			if slices.ContainsFunc(other.Fields, clashes) {
 				return stale("the partition field %d means something else now", field.ID)
 			}
 		}

@@ -22,10 +22,11 @@ type State struct {
 	Announced int64 `json:"announced"`
 	// Retired is the sequence number up to which the snapshots' rejects have been replayed.
 	Retired int64 `json:"retired,omitempty"`
-	// Key has the field ids of a keyed table's key, and Truncated the sequence number that its last truncate followed.
-	Key       []int `json:"key,omitempty"`
+	// Key has the field ids of a keyed table's key.
+	Key []int `json:"key,omitempty"`
+	// Truncated is the sequence number that a keyed table's last truncate followed.
 	Truncated int64 `json:"truncated,omitempty"`
-	// LastMinor and LastFull are when upkeep last made such a run, or when the table was created.
+	// LastMinor and LastFull are when the last minor and the last full compaction ran, or else when the table was created.
 	LastMinor time.Time `json:"lastMinor"`
 	LastFull  time.Time `json:"lastFull"`
 	// FullSequence is the sequence number of the last full rewrite's last commit.
@@ -60,9 +61,35 @@ func StateOf(table *catalog.Table) (State, error) {
 	return state, err
 }
 
-// Foreign reports whether a table is in an outside catalog, and lakemill has never committed to it.
+// Foreign reports whether a table is in a REST catalog, and lakemill has never committed to it.
 func Foreign(table *catalog.Table) bool {
 	return table.Outside && table.Properties[StateProperty] == ""
+}
+
+// after returns the state that a change leaves, whose snapshot has the given sequence number and time.
+func (s State) after(c *Change, sequence int64, now time.Time) State {
+	s = s.Fenced(c.epochs).Moved(c.Moves)
+	s.Announced = max(s.Announced, c.announced)
+	if c.Retire != nil {
+		s.Retired = c.Retire.Through
+	}
+	if c.Keyed != nil {
+		s.Key = c.Keyed.Key
+		if c.Keyed.Truncated {
+			s.Truncated = c.Write.Sequence
+		}
+	}
+
+	if c.Minor || s.LastMinor.IsZero() {
+		s.LastMinor = now
+	}
+	if c.Full || s.LastFull.IsZero() {
+		s.LastFull = now
+	}
+	if c.Full {
+		s.FullSequence = sequence
+	}
+	return s
 }
 
 // Fenced returns the state with no epoch below the given ones.
@@ -83,7 +110,7 @@ func (s State) Store(metadata *catalog.Metadata) error {
 	return err
 }
 
-// Checkpoint returns the position for a filter on one life of a stream. If there is none, its Sequence is 0.
+// Checkpoint returns the checkpoint of a filter on the stream that was created at a time. If there is none, its Sequence is 0.
 func (s State) Checkpoint(stream string, created time.Time, filter string) Checkpoint {
 	none := Checkpoint{Stream: stream, Created: created, Filter: filter}
 	if at := slices.IndexFunc(s.Checkpoints, none.samePlace); at >= 0 {
@@ -92,25 +119,27 @@ func (s State) Checkpoint(stream string, created time.Time, filter string) Check
 	return none
 }
 
+// samePlace reports whether two checkpoints are of the same filter on the same stream, wherever they stand.
 func (p Checkpoint) samePlace(other Checkpoint) bool {
 	return p.Stream == other.Stream && p.Filter == other.Filter && p.Created.Equal(other.Created)
 }
 
-// Moved returns the state with the moves made. It keeps the positions on a stream's last few other
-// lives, since one of them may be the stream of a second job that shares the warehouse.
+// Moved returns the state with the moves made. It keeps the filter's checkpoints on the last few other streams
+// that had the same name, since one of them may be the stream of a second job that shares the warehouse.
 func (s State) Moved(moves []Move) State {
-	const otherLives = 4
+	const keptNamesakes = 4
 	s.Checkpoints = slices.Clone(s.Checkpoints)
 	for _, move := range moves {
 		s.Checkpoints = slices.DeleteFunc(s.Checkpoints, move.To.samePlace)
-		var lives []int
-		for i, p := range s.Checkpoints {
-			if p.Stream == move.To.Stream && p.Filter == move.To.Filter {
-				lives = append(lives, i)
+		var namesakes []int
+		for i, other := range s.Checkpoints {
+			if other.Stream == move.To.Stream && other.Filter == move.To.Filter {
+				namesakes = append(namesakes, i)
 			}
 		}
-		if len(lives) > otherLives {
-			s.Checkpoints = slices.Delete(s.Checkpoints, lives[0], lives[0]+1)
+		if len(namesakes) > keptNamesakes {
+			oldest := namesakes[0]
+			s.Checkpoints = slices.Delete(s.Checkpoints, oldest, oldest+1)
 		}
 		s.Checkpoints = append(s.Checkpoints, move.To)
 	}

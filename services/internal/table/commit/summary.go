@@ -12,25 +12,34 @@ import (
 
 // The keys that lakemill adds to a snapshot's summary. A commit event can be made from them alone.
 const (
-	SummaryOrigin     = "lakemill.origin"
-	SummaryRows       = "lakemill.rows"
-	SummaryRejected   = "lakemill.rejected"
-	SummaryRescued    = "lakemill.rescued"
-	SummaryRejectFile = "lakemill.reject-file"
-	SummaryPrevious   = "lakemill.previous"
-	SummaryVersion    = "lakemill.version"
-	SummaryCommitID   = "lakemill.commit-id"
-	SummaryPostHooks  = "lakemill.post-hooks"
-	// TagPrefix starts every key that a hook has set.
-	TagPrefix          = "qbeast"
-	SummaryShard       = "lakemill.shard"
+	// Who made the commit.
+	SummaryOrigin = "lakemill.origin"
+	SummaryShard  = "lakemill.shard"
+	SummaryRun    = "lakemill.run"
+
+	// SummaryPrevious is the table's last sequence number before the commit, and SummaryVersion the number of the
+	// commit's metadata file in the file catalog.
+	SummaryPrevious = "lakemill.previous"
+	SummaryVersion  = "lakemill.version"
+
+	// What became of the commit's events, as in Counts. SummaryAllRejected is the running total that AllRejected reads.
+	SummaryRows        = "lakemill.rows"
+	SummaryRejected    = "lakemill.rejected"
+	SummaryRescued     = "lakemill.rescued"
 	SummaryMisfit      = "lakemill.misfit"
-	SummaryRun         = "lakemill.run"
+	SummaryRejectFile  = "lakemill.reject-file"
 	SummaryAllRejected = "lakemill.total-rejected"
-	// These are of keyed tables.
+
+	// The keys for hooks. TagPrefix starts every key that a hook has set.
+	SummaryCommitID  = "lakemill.commit-id"
+	SummaryPostHooks = "lakemill.post-hooks"
+	TagPrefix        = "qbeast"
+
+	// The keys of a keyed table, as in Keyed.
 	SummaryLiveRows    = "lakemill.live-rows"
 	SummaryDeletedFile = "lakemill.deleted-keys"
 	SummaryTruncated   = "lakemill.truncated"
+
 	// SummaryOutside is on a snapshot that came through the gateway, and SummaryBranch on one not for main.
 	SummaryOutside = "lakemill.outside"
 	SummaryBranch  = "lakemill.branch"
@@ -38,17 +47,17 @@ const (
 
 // summarize makes the summary of a change. counts are the keys that Iceberg defines.
 func summarize(head *catalog.Table, c *Change, counts catalog.Summary) catalog.Summary {
-	parent := head.Current().Summary()
 	summary := catalog.Summary{"operation": c.Operation, SummaryOrigin: string(rulesOf[c.Kind].origin)}
 	maps.Copy(summary, counts)
-	for key, n := range map[string]int64{
-		SummaryRows: c.Rows, SummaryRejected: c.Rejected, SummaryRescued: c.Rescued, SummaryRun: c.Run, SummaryShard: int64(c.Shard),
-		SummaryPrevious: head.LastSequence, SummaryAllRejected: AllRejected(head.Metadata) + c.Rejected,
-	} {
-		if n != 0 {
-			summary.Add(key, n)
-		}
-	}
+	addUnlessZero(summary, map[string]int64{
+		SummaryRows:        c.Rows,
+		SummaryRejected:    c.Rejected,
+		SummaryRescued:     c.Rescued,
+		SummaryRun:         c.Run,
+		SummaryShard:       int64(c.Shard),
+		SummaryPrevious:    head.LastSequence,
+		SummaryAllRejected: AllRejected(head.Metadata) + c.Rejected,
+	})
 	if !head.Outside {
 		summary.Add(SummaryVersion, head.Version+1)
 	}
@@ -58,7 +67,8 @@ func summarize(head *catalog.Table, c *Change, counts catalog.Summary) catalog.S
 	if c.Misfit != "" {
 		summary[SummaryMisfit] = c.Misfit
 	}
-	summarizeKeys(summary, parent, c)
+	summarizeKeys(summary, head.Current().Summary(), c)
+
 	maps.Copy(summary, c.tags)
 	if names := c.Write.policy.PostHooks; len(names) > 0 {
 		summary[SummaryPostHooks] = strings.Join(names, ",")
@@ -73,6 +83,15 @@ func summarize(head *catalog.Table, c *Change, counts catalog.Summary) catalog.S
 	return summary
 }
 
+// addUnlessZero leaves out the counts that are zero, since the metadata file repeats each snapshot's summary.
+func addUnlessZero(summary catalog.Summary, counts map[string]int64) {
+	for key, n := range counts {
+		if n != 0 {
+			summary.Add(key, n)
+		}
+	}
+}
+
 // AllRejected counts the table's rejects that have not been replayed. A rollback takes none back.
 func AllRejected(m *catalog.Metadata) int64 {
 	for _, snapshot := range slices.Backward(m.Snapshots) {
@@ -85,10 +104,18 @@ func AllRejected(m *catalog.Metadata) int64 {
 
 // KeepsRows reports whether a snapshot has the same rows as its parent.
 func KeepsRows(summary catalog.Summary) bool {
-	files := summary.Int("added-data-files") + summary.Int("added-delete-files") + summary.Int("deleted-data-files") + summary.Int("removed-delete-files")
-	return summary["operation"] == Replace || summary[SummaryOrigin] != "" && summary[SummaryOrigin] != string(events.OriginOutside) && files == 0 && summary[SummaryDeletedFile]+summary[SummaryTruncated] == ""
+	if summary["operation"] == Replace {
+		return true
+	}
+	// An engine's summary need not count its files, so no count in it proves anything.
+	if origin := events.Origin(summary[SummaryOrigin]); origin == "" || origin == events.OriginOutside {
+		return false
+	}
+	changesKeys := summary[SummaryDeletedFile] != "" || summary[SummaryTruncated] != ""
+	return AddedFiles(summary)+RemovedFiles(summary) == 0 && !changesKeys
 }
 
+// summarizeKeys adds the keys of a keyed table. A change that keeps the rows carries on its parent's count of them.
 func summarizeKeys(summary, parent catalog.Summary, c *Change) {
 	k := c.Keyed
 	if k == nil {

@@ -5,16 +5,18 @@ import (
 	"math"
 	"math/rand/v2"
 	"strconv"
+	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/lakemill/lakemill/events"
 	"github.com/lakemill/lakemill/services/internal/iceberg/catalog"
 	"github.com/lakemill/lakemill/services/internal/iceberg/schema"
+	"github.com/lakemill/lakemill/services/internal/platform/notify"
 	"github.com/lakemill/lakemill/services/internal/platform/store"
 )
 
-// The owners of writes.
+// The owners of writes. Their names are stored, in the table's state and in the names of files.
 const (
 	OwnerWriter      = "writer0"
 	OwnerMaintenance = "upkeep"
@@ -35,9 +37,11 @@ type Write struct {
 	Sequence int64
 
 	table events.Table
-	// tableID is "" if the table does not exist, and uuid what it will then be.
-	tableID, uuid string
-	// snapshotID is the current one when the write began, or -1.
+	// tableID is the UUID of the table when the write began, and "" if there was no table.
+	tableID string
+	// uuid is the UUID that the table has after the commit, also if that creates it.
+	uuid string
+	// snapshotID is the current snapshot when the write began, or catalog.NoSnapshot.
 	snapshotID int64
 	// columns and lastColumnID are the table's schema and its highest field id when the write began.
 	columns      *schema.Field
@@ -45,14 +49,14 @@ type Write struct {
 
 	store  store.Store
 	policy Policy
-	files  atomic.Int64
-	// stop ends the heartbeat and waits for it.
-	stop    func()
-	outcome outcome
-	// found is the key by which a cleaner found the write.
-	found string
+	// dataFiles counts the names that DataKey has given out.
+	dataFiles atomic.Int64
+	// stopHeartbeat ends the heartbeat and waits for it.
+	stopHeartbeat func()
+	outcome       outcome
 }
 
+// outcome is what is known of a write's commit.
 type outcome int
 
 const (
@@ -61,8 +65,9 @@ const (
 	committed
 )
 
-// marker is what a cleaner needs beside the write's name.
+// marker is the stored content of a write's marker.
 type marker struct {
+	// Sequence is Write.Sequence. It tells a cleaner how far back to search the history for the write's snapshot.
 	Sequence int64 `json:"sequence"`
 }
 
@@ -70,9 +75,18 @@ type marker struct {
 func (c *Committer) NewWrite(head *catalog.Table, owner string, policy Policy) (*Write, error) {
 	state, err := StateOf(head)
 	w := &Write{
-		Owner: owner, Epoch: state.Epochs[owner], ID: 1 + rand.Int64N(math.MaxInt64), Sequence: head.LastSequence,
-		snapshotID: head.CurrentSnapshotID, uuid: head.UUID, table: c.Table, store: c.Store, policy: policy, stop: func() {},
-		columns: head.Columns(), lastColumnID: head.LastColumnID,
+		Owner:         owner,
+		Epoch:         state.Epochs[owner],
+		ID:            1 + rand.Int64N(math.MaxInt64),
+		Sequence:      head.LastSequence,
+		table:         c.Table,
+		uuid:          head.UUID,
+		snapshotID:    head.CurrentSnapshotID,
+		columns:       head.Columns(),
+		lastColumnID:  head.LastColumnID,
+		store:         c.Store,
+		policy:        policy,
+		stopHeartbeat: func() {},
 	}
 	if head.Exists() {
 		w.tableID = head.UUID
@@ -83,7 +97,8 @@ func (c *Committer) NewWrite(head *catalog.Table, owner string, policy Policy) (
 	return w, err
 }
 
-// Begin must come before the write's first file, and be followed by End, also if it fails.
+// Begin stores the marker and starts the heartbeat. It must come before the write's first file, and be followed by
+// End, also if it fails.
 func (w *Write) Begin(ctx context.Context) error {
 	data, err := store.EncodeRecord(marker{w.Sequence})
 	if err != nil {
@@ -92,27 +107,28 @@ func (w *Write) Begin(ctx context.Context) error {
 	if err := w.store.Put(ctx, w.markerKey(), store.Bytes(data)); err != nil {
 		return err
 	}
-	ended, stopped := make(chan struct{}), make(chan struct{})
-	w.stop = func() { close(ended); <-stopped }
-	go func() {
-		defer close(stopped)
-		for {
-			select {
-			case <-time.After(w.policy.Heartbeat):
-				// A beat that is missed can only get the write fenced, and done again.
-				_ = w.store.Put(ctx, w.markerKey(), store.Bytes(data))
-			case <-ended:
-				return
-			}
+
+	// Stopping does not cancel a beat that is under way, but waits for it. A cancelled request could still arrive,
+	// and bring the marker back after End has deleted it.
+	beating, stop := context.WithCancel(context.WithoutCancel(ctx))
+	var heartbeat sync.WaitGroup
+	heartbeat.Go(func() {
+		for notify.Sleep(beating, w.policy.Heartbeat) {
+			// A beat that is missed can only get the write fenced, and done again.
+			_ = w.store.Put(ctx, w.markerKey(), store.Bytes(data))
 		}
-	}()
+	})
+	w.stopHeartbeat = func() {
+		stop()
+		heartbeat.Wait()
+	}
 	return nil
 }
 
-// End deletes the files of a write that surely did not commit. Whatever cannot be settled here keeps
-// its marker, and is left to CleanFailed.
+// End deletes the marker of a write that committed, and all files of one that surely did not. Whatever cannot be
+// settled here keeps its marker, and is left to CleanFailed.
 func (w *Write) End(ctx context.Context) {
-	w.stop()
+	w.stopHeartbeat()
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 5*time.Second)
 	defer cancel()
 	switch {
@@ -136,10 +152,13 @@ func (w *Write) Withdraw(ctx context.Context, keys []string) error {
 	return nil
 }
 
-// deleteFiles deletes the marker last.
+// deleteFiles deletes every file of the write. The marker goes last, so that a cleaner finds what a crash leaves.
 func (w *Write) deleteFiles(ctx context.Context) error {
 	folder := catalog.Folder(w.table)
-	for _, prefix := range []string{folder + "data/", folder + "metadata/", RejectFolder(w.table), TombstoneFolder(w.table, w.uuid), markerFolder(w.table)} {
+	prefixes := []string{
+		folder + "data/", folder + "metadata/", RejectFolder(w.table), TombstoneFolder(w.table, w.uuid), markerFolder(w.table),
+	}
+	for _, prefix := range prefixes {
 		objects, err := w.store.List(ctx, prefix+w.name())
 		if err != nil {
 			return err

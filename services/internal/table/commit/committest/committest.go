@@ -38,8 +38,11 @@ type Table struct {
 // Open returns a committer that is the table's writer.
 func Open(t testing.TB, files store.Store) *Table {
 	return &Table{
-		Committer: &commit.Committer{Store: files, Catalog: file.New(files), Table: Name}, T: t, Owner: commit.OwnerWriter,
-		Policy: commit.Policy{Cleaning: commit.Eager, Heartbeat: time.Minute, Misses: 2}, Spec: partition.Spec{Fields: []partition.Field{}},
+		Committer: &commit.Committer{Store: files, Catalog: file.New(files), Table: Name},
+		T:         t,
+		Owner:     commit.OwnerWriter,
+		Policy:    commit.Policy{Cleaning: commit.Eager, Heartbeat: time.Minute, Misses: 2},
+		Spec:      partition.Spec{Fields: []partition.Field{}},
 	}
 }
 
@@ -127,7 +130,8 @@ func (t *Table) StageDeleteAt(path string, positions ...int64) *commit.Change {
 		rows = append(rows, datafile.AppendDelete(nil, []byte(path), position))
 	}
 	t.put(c, catalog.Content{Kind: iceberg.EntryContentPosDeletes}, datafile.PositionSchema(), rows)
-	c.Operation, c.Needs = "delete", []string{path}
+	c.Operation = commit.Delete
+	c.Needs = []string{path}
 	return c
 }
 
@@ -139,7 +143,7 @@ func (t *Table) Delete(ids ...int64) {
 	require.NoError(t.T, t.Finish(c))
 }
 
-// Files are the live ones.
+// Files returns the table's live files.
 func (t *Table) Files() []catalog.File {
 	head := t.Newest()
 	files, err := head.LiveFiles(t.T.Context(), head.Current())
@@ -147,7 +151,7 @@ func (t *Table) Files() []catalog.File {
 	return files
 }
 
-// IDs are those in the table, in order.
+// IDs returns the ids in the table, in order.
 func (t *Table) IDs() []int64 {
 	ids := []int64{}
 	require.NoError(t.T, scan.Files(t.T.Context(), t.Newest(), t.Files(), Columns(), func(r []byte) error {

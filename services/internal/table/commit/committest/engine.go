@@ -39,7 +39,7 @@ func (noOutbox) Publish(context.Context, *catalog.Table) error { return nil }
 
 func (noOutbox) PublishedThrough(*catalog.Table) int64 { return 0 }
 
-// Impose commits an engine's edits past every check of lakemill's, as happens in an outside catalog.
+// Impose commits an engine's edits past every check of lakemill's, as happens in a REST catalog.
 func (t *Table) Impose(edits ...Edit) {
 	head := t.Newest()
 	_, err := t.Catalog.Commit(t.T.Context(), head, edited(head, edits))
