@@ -33,7 +33,7 @@ func run(ctx context.Context, env service.Env) error {
 	defer group.Leave()
 	keepers := workerpool.New(group, func(table events.Table) *maintenance.Maintainer {
 		committer := &commit.Committer{Store: env.Store, Catalog: env.Catalog, Table: table}
-		return shop.Keeper(committer, &outbox.Outbox{Bus: env.Bus})
+		return shop.NewMaintainer(committer, &outbox.Outbox{Bus: env.Bus})
 	})
 	if err := shop.Serve(group, keepers.Get); err != nil {
 		return err

@@ -87,7 +87,7 @@ func newTable(w *writer, name events.Table, shard int) *table {
 		Store: w.Store, Catalog: w.Catalog, Table: name, Frequent: true,
 		OnConflict: func() { w.metrics.conflicts.WithLabelValues(string(name)).Inc() },
 	}
-	t.keeper = w.upkeep.Keeper(t.committer, t.announcer)
+	t.keeper = w.upkeep.NewMaintainer(t.committer, t.announcer)
 	return t
 }
 

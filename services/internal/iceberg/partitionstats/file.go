@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/lakemill/lakemill/events"
 	"github.com/lakemill/lakemill/services/internal/iceberg/catalog"
 	"github.com/lakemill/lakemill/services/internal/iceberg/datafile"
 	"github.com/lakemill/lakemill/services/internal/iceberg/partition"
@@ -66,6 +67,9 @@ func fileSchema(table *catalog.Table) *schema.Field {
 	}
 	return root
 }
+
+// KeyPrefix starts the key of each statistics file that lakemill writes. The snapshot's sequence number and a dash follow it.
+func KeyPrefix(table events.Table) string { return catalog.Folder(table) + "metadata/partition-stats-" }
 
 // Kept reports whether the table can have a statistics file.
 func Kept(table *catalog.Table) bool { return fileSchema(table) != nil }

@@ -149,8 +149,8 @@ func (d *Deletes) Gone(ctx context.Context, data catalog.File) (gone Bitmap, hit
 	return gone, d.byEquality[path] != nil, nil
 }
 
-// Rest frees the deleted keys, once the files that matter have been worked out.
-func (d *Deletes) Rest() { d.keys = keySet{limit: d.keys.limit} }
+// FreeKeys frees the memory of the deleted keys. They are read again if another data file needs them.
+func (d *Deletes) FreeKeys() { d.keys = keySet{limit: d.keys.limit} }
 
 // File calls each with the rows of a data file that are not deleted.
 func (d *Deletes) File(ctx context.Context, data catalog.File, root *schema.Field, each func(row []byte) error) error {

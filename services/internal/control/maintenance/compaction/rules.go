@@ -1,4 +1,4 @@
-package maintenance
+package compaction
 
 import (
 	"fmt"
@@ -10,7 +10,9 @@ import (
 	"github.com/lakemill/lakemill/services/internal/iceberg/partitionstats"
 )
 
-// Candidate is what the planner knows of a data file.
+// This file has the rules for what to rewrite, as pure functions.
+
+// Candidate is what the rules know of a data file.
 type Candidate struct {
 	Format      datafile.Format
 	Bytes, Rows int64
@@ -18,7 +20,7 @@ type Candidate struct {
 	Deleted int64
 	// Rewrite names the rewrite that made the file, or is "".
 	Rewrite string
-	// OldSpec is set if the table has another partition spec by now.
+	// OldSpec is set if new files get another partition spec than this one has.
 	OldSpec bool
 }
 
@@ -32,12 +34,15 @@ type Occasion struct {
 	Untouched bool
 }
 
+// passed reports whether an interval is over. One below zero never is.
 func passed(interval, since time.Duration) bool { return interval >= 0 && since >= interval }
 
+// periodicFull reports whether the periodic full rewrite is due.
 func (o Occasion) periodicFull(s *settings.Table) bool {
 	return !o.Asked && !o.Untouched && passed(s.Maintenance.FullInterval, o.SinceFull)
 }
 
+// allowed reports whether anything may be rewritten. A user's request overrides the settings that turn compaction off.
 func (o Occasion) allowed(s *settings.Table) bool {
 	return o.Asked || s.Maintenance.Enabled && s.Maintenance.Compact
 }
@@ -50,24 +55,29 @@ type Choice struct {
 	Minor bool
 }
 
-func fragmentLimit(u settings.Maintenance) int64 { return u.TargetSize / u.FragmentRatio }
+// fragmentLimit is the size up to which a file is a fragment. Fragments are merged once there are enough of them.
+func fragmentLimit(m settings.Maintenance) int64 { return m.TargetSize / m.FragmentRatio }
 
-func undersizedLimit(u settings.Maintenance) int64 {
-	return max(int64(float64(u.TargetSize)*u.MinTargetRatio), fragmentLimit(u))
+// undersizedLimit is the size up to which a larger file is undersized. Such files are merged once they fill a whole one.
+func undersizedLimit(m settings.Maintenance) int64 {
+	return max(int64(float64(m.TargetSize)*m.MinTargetRatio), fragmentLimit(m))
 }
 
-// Plan chooses the files of one partition to rewrite, in their order.
-func Plan(files []Candidate, s *settings.Table, o Occasion) []Choice {
+// Choose chooses the files of one partition to rewrite, in their order.
+func Choose(files []Candidate, s *settings.Table, o Occasion) []Choice {
 	if !o.allowed(s) {
 		return nil
 	}
-	u, full := s.Maintenance, o.periodicFull(s)
-	isFragment := func(f Candidate) bool { return f.Bytes <= fragmentLimit(u) }
-	isUndersized := func(f Candidate) bool { return !isFragment(f) && f.Bytes <= undersizedLimit(u) }
+	m := s.Maintenance
+	isSmall := func(f Candidate) bool { return f.Bytes <= undersizedLimit(m) }
+	isFragment := func(f Candidate) bool { return f.Bytes <= fragmentLimit(m) }
+	isUndersized := func(f Candidate) bool { return isSmall(f) && !isFragment(f) }
+	small, _ := measure(files, isSmall)
 	fragments, _ := measure(files, isFragment)
 	undersized, undersizedBytes := measure(files, isUndersized)
-	small, _ := measure(files, func(f Candidate) bool { return f.Bytes <= undersizedLimit(u) })
-	minor := fragments >= 2 && (fragments >= u.MinorCount || o.Asked || passed(u.MinorInterval, o.SinceMinor))
+
+	full := o.periodicFull(s)
+	minor := fragments >= 2 && (fragments >= m.MinorCount || o.Asked || passed(m.MinorInterval, o.SinceMinor))
 
 	var choices []Choice
 	for i, f := range files {
@@ -75,19 +85,19 @@ func Plan(files []Candidate, s *settings.Table, o Occasion) []Choice {
 		switch {
 		case o.Full:
 			choice.Why = "a full rewrite was asked for"
-		case full && u.FullRewritesAll:
+		case full && m.FullRewritesAll:
 			choice.Why = "the periodic full rewrite is due"
-		case f.Format == datafile.Avro && u.RewriteAllAvro:
+		case f.Format == datafile.Avro && m.RewriteAllAvro:
 			choice.Why = "it is Avro, and self-optimizing.rewrite-all-avro is on"
 		case f.Format != s.TargetFormat && (o.Asked || full):
 			choice.Why = fmt.Sprintf("it is %s, and the lasting format is %s", f.Format, s.TargetFormat)
-		case f.Deleted > 0 && (o.Asked || full || float64(f.Deleted) > u.DeletedRatio*float64(f.Rows)):
+		case f.Deleted > 0 && (o.Asked || full || float64(f.Deleted) > m.DeletedRatio*float64(f.Rows)):
 			choice.Why = fmt.Sprintf("%d of its %d rows are deleted", f.Deleted, f.Rows)
 		case choice.Minor:
 			choice.Why = fmt.Sprintf("it is one of %d fragments", fragments)
-		case isUndersized(f) && undersized >= 2 && undersizedBytes >= u.TargetSize:
+		case isUndersized(f) && undersized >= 2 && undersizedBytes >= m.TargetSize:
 			choice.Why = fmt.Sprintf("it is one of %d undersized files that together reach the target size", undersized)
-		case full && (f.OldSpec || small >= 2 && f.Bytes <= undersizedLimit(u)):
+		case full && (f.OldSpec || (isSmall(f) && small >= 2)):
 			choice.Why = "the periodic full rewrite is due, and it is small or of an old partition spec"
 		default:
 			continue
@@ -97,13 +107,15 @@ func Plan(files []Candidate, s *settings.Table, o Occasion) []Choice {
 	return choices
 }
 
-// FoldDue reports whether a partition's deletes are to become one position delete file for each data file.
-// The delete files beyond that count as fragments do, and go along with any rewrite. Deleted is only an
-// estimate so far.
+// FoldDue reports whether a partition's deletes are to be folded into one position delete file for each data file.
+// surplus counts the delete files beyond that one. They trigger a fold as fragments trigger a merge, and they are also
+// folded along with any rewrite in the partition. The candidates' Deleted need only be an estimate.
 func FoldDue(files []Candidate, surplus int, s *settings.Table, o Occasion) bool {
-	u := s.Maintenance
-	return o.allowed(s) && surplus > 0 &&
-		(o.Asked || o.periodicFull(s) || surplus >= u.MinorCount || passed(u.MinorInterval, o.SinceMinor) || len(Plan(files, s, o)) > 0)
+	if !o.allowed(s) || surplus <= 0 {
+		return false
+	}
+	minor := surplus >= s.Maintenance.MinorCount || passed(s.Maintenance.MinorInterval, o.SinceMinor)
+	return o.Asked || o.periodicFull(s) || minor || len(Choose(files, s, o)) > 0
 }
 
 // measure counts the files that match, and their bytes. Files that all came out of one rewrite count
@@ -113,22 +125,23 @@ func measure(files []Candidate, match func(Candidate) bool) (count int, bytes in
 	for _, f := range matching {
 		bytes += f.Bytes
 	}
-	if len(matching) > 0 && !slices.ContainsFunc(matching, func(f Candidate) bool { return f.Rewrite == "" || f.Rewrite != matching[0].Rewrite }) {
+	ofOtherOrigin := func(f Candidate) bool { return f.Rewrite == "" || f.Rewrite != matching[0].Rewrite }
+	if len(matching) > 0 && !slices.ContainsFunc(matching, ofOtherOrigin) {
 		return 1, bytes
 	}
 	return len(matching), bytes
 }
 
-// mayBeDue is false only if Plan would choose nothing of a partition with these totals.
+// mayBeDue is false only if Choose would choose nothing of a partition with these statistics.
 func mayBeDue(p *partitionstats.Partition, s *settings.Table, o Occasion) bool {
-	u := s.Maintenance
+	m := s.Maintenance
 	switch {
 	case !o.allowed(s):
 		return false
-	case o.Asked, o.periodicFull(s), p.PositionFiles+p.EqualityFiles > 0, p.AvroFiles > 0 && u.RewriteAllAvro:
+	case o.Asked, o.periodicFull(s), p.PositionFiles+p.EqualityFiles > 0, p.AvroFiles > 0 && m.RewriteAllAvro:
 		return true
-	case p.Files < 2 || p.NextSmallest > undersizedLimit(u):
+	case p.Files < 2 || p.NextSmallest > undersizedLimit(m):
 		return false
 	}
-	return p.Bytes >= u.TargetSize || p.Files >= int64(u.MinorCount) || passed(u.MinorInterval, o.SinceMinor)
+	return p.Bytes >= m.TargetSize || p.Files >= int64(m.MinorCount) || passed(m.MinorInterval, o.SinceMinor)
 }

@@ -1,4 +1,4 @@
-package maintenance
+package compaction
 
 import (
 	"math"
@@ -48,7 +48,7 @@ func TestOptimizerCases(t *testing.T) {
 				want = append(want, i)
 			}
 		}
-		require.Equal(t, want, chosen(Plan(files, s, Occasion{})), c)
+		require.Equal(t, want, chosen(Choose(files, s, Occasion{})), c)
 		require.Equal(t, strings.HasSuffix(c[2], "stay Avro"), len(want) > 0 && s.TargetFormat == datafile.Avro, c)
 	}
 }
@@ -81,7 +81,7 @@ func TestTriggers(t *testing.T) {
 		for i := 0; c.edit != nil && i < len(files); i++ {
 			c.edit(&files[i])
 		}
-		require.Equal(t, c.want, chosen(Plan(files, settingstest.Resolve(t, c.settings).Table, c.occasion)), name)
+		require.Equal(t, c.want, chosen(Choose(files, settingstest.Resolve(t, c.settings).Table, c.occasion)), name)
 	}
 }
 
@@ -101,7 +101,7 @@ func TestTotalsNeverHideAPlan(t *testing.T) {
 			p.Smallest, p.NextSmallest = min(p.Smallest, f.Bytes), min(p.NextSmallest, max(p.Smallest, f.Bytes))
 		}
 		if !mayBeDue(p, s, occasion) {
-			require.Empty(t, Plan(files, s, occasion), "seed %d", seed)
+			require.Empty(t, Choose(files, s, occasion), "seed %d", seed)
 			spared++
 		}
 	}

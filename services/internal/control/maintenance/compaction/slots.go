@@ -1,24 +1,26 @@
-package maintenance
+package compaction
 
 import (
 	"context"
 	"time"
 )
 
-// A rewrite needs one of the service's slots, which bound the memory and which all tables share. So a
-// compactor holds a slot only while it reads and writes files: not while its commit waits for hooks or for
-// a lock. And it never keeps its table's writer waiting while it queues behind other tables for a slot.
+// Slots bound how many rewrites a service runs at once, and so their memory. The channel's capacity is their number.
+//
+// All tables share the slots. So a compactor holds one only while it reads and writes files: not while its commit waits
+// for hooks or for a lock. And it never keeps its table's writer waiting while it queues behind other tables for a slot.
+type Slots chan struct{}
 
 // writerPatience is how long a compactor holds a slot idle while the table's writer finishes a commit.
 const writerPatience = 2 * time.Second
 
 // takeSlot waits for a slot, unless the compactor has one.
-func (c *compactor) takeSlot(ctx context.Context) error {
+func (c *Compactor) takeSlot(ctx context.Context) error {
 	if c.hasSlot {
 		return nil
 	}
 	select {
-	case c.rewrites <- struct{}{}:
+	case c.Slots <- struct{}{}:
 		c.hasSlot = true
 		return nil
 	case <-ctx.Done():
@@ -27,16 +29,16 @@ func (c *compactor) takeSlot(ctx context.Context) error {
 }
 
 // releaseSlot gives back the compactor's slot, if it has one.
-func (c *compactor) releaseSlot() {
+func (c *Compactor) releaseSlot() {
 	if c.hasSlot {
 		c.hasSlot = false
-		<-c.rewrites
+		<-c.Slots
 	}
 }
 
 // pauseWriter returns with a slot, and with the table's writer waiting until resumeWriter.
-func (c *compactor) pauseWriter(ctx context.Context) error {
-	turn := &c.committer.Rewriting
+func (c *Compactor) pauseWriter(ctx context.Context) error {
+	turn := &c.Committer.Rewriting
 	for {
 		if err := c.takeSlot(ctx); err != nil {
 			return err
@@ -57,9 +59,9 @@ func (c *compactor) pauseWriter(ctx context.Context) error {
 }
 
 // resumeWriter lets the table's writer go on, if the compactor has paused it.
-func (c *compactor) resumeWriter() {
+func (c *Compactor) resumeWriter() {
 	if c.writerPaused {
 		c.writerPaused = false
-		c.committer.Rewriting.Unlock()
+		c.Committer.Rewriting.Unlock()
 	}
 }

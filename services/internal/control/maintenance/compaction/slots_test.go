@@ -1,4 +1,4 @@
-package maintenance
+package compaction
 
 import (
 	"context"
@@ -17,7 +17,7 @@ import (
 
 const copyOnWrite = " hoodie.datasource.write.recordkey.field=id "
 
-// loseOneRace replaces the table's file while the keeper first reads it.
+// loseOneRace replaces the table's file while the compactor first reads it.
 func (r *rig) loseOneRace(path string, spy func(op, key string)) {
 	var once sync.Once
 	r.spy = func(op, key string) {
@@ -36,10 +36,10 @@ func (r *rig) loseOneRace(path string, spy func(op, key string)) {
 func (r *rig) writerGetsItsTurn(patience time.Duration) bool {
 	ctx, cancel := context.WithTimeout(r.T.Context(), patience)
 	defer cancel()
-	if !r.keeper.committer.Rewriting.LockUnlessDone(ctx) {
+	if !r.options.Committer.Rewriting.LockUnlessDone(ctx) {
 		return false
 	}
-	r.keeper.committer.Rewriting.Unlock()
+	r.options.Committer.Rewriting.Unlock()
 	return true
 }
 
@@ -54,13 +54,13 @@ func TestARewriteThatLostARaceMakesTheWriterWait(t *testing.T) {
 	require.NoError(t, r.compact(convert+copyOnWrite, nil))
 	require.Equal(t, []bool{false, true}, writerWaits)
 	require.Equal(t, []int64{1}, r.IDs())
-	require.Empty(t, r.keeper.rewrites)
+	require.Empty(t, r.options.Slots)
 }
 
 func TestATablesWriterDoesNotWaitForAnotherTablesRewrite(t *testing.T) {
 	r := newRig(t)
 	// Another table queues for the only slot during the first rewrite, and so gets it next.
-	queue := sync.OnceFunc(func() { go func() { r.keeper.rewrites <- struct{}{} }() })
+	queue := sync.OnceFunc(func() { go func() { r.options.Slots <- struct{}{} }() })
 	lost := make(chan struct{})
 	signalLost := sync.OnceFunc(func() { close(lost) })
 	r.loseOneRace(r.Append(1, 2), func(op, key string) {
@@ -79,7 +79,7 @@ func TestATablesWriterDoesNotWaitForAnotherTablesRewrite(t *testing.T) {
 		time.Sleep(time.Millisecond)
 	}
 
-	<-r.keeper.rewrites
+	<-r.options.Slots
 	require.NoError(t, <-done)
 	require.Equal(t, []int64{1}, r.IDs())
 }
@@ -88,31 +88,29 @@ func TestARewriteHoldsNoSlotWhileItsHooksRun(t *testing.T) {
 	r := newRig(t)
 	r.Append(1, 2)
 	s := settingstest.Resolve(t, convert).Table
-	c := &compactor{Maintainer: r.keeper}
-	p, err := c.plan(t.Context(), r.Newest(), s, nil)
+	c := &run{Compactor: New(r.options), settings: s, policy: r.Policy}
+	p, err := c.plan(t.Context(), r.Newest())
 	require.NoError(t, err)
 	slotsInUse := -1
-	policy := r.Policy
-	policy.Hooks = func(context.Context, *catalog.Table, *commit.Change) (map[string]string, error) {
-		slotsInUse = len(r.keeper.rewrites)
+	c.policy.Hooks = func(context.Context, *catalog.Table, *commit.Change) (map[string]string, error) {
+		slotsInUse = len(r.options.Slots)
 		return nil, nil
 	}
-	require.NoError(t, c.execute(t.Context(), p, s, policy, nil))
+	require.NoError(t, c.execute(t.Context(), p))
 	require.Zero(t, slotsInUse)
 }
 
 func TestARewriteHoldsNoSlotWhileItsWriterIsStuck(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		shop := &Scheduler{rewrites: make(chan struct{}, 1)}
-		c := &compactor{Maintainer: &Maintainer{Scheduler: shop, committer: &commit.Committer{}}}
-		c.committer.Rewriting.Lock()
+		c := New(Options{Slots: make(Slots, 1), Committer: &commit.Committer{}})
+		c.Committer.Rewriting.Lock()
 		paused := make(chan error)
 		go func() { paused <- c.pauseWriter(t.Context()) }()
 		time.Sleep(time.Minute)
-		require.Empty(t, shop.rewrites)
+		require.Empty(t, c.Slots)
 
-		c.committer.Rewriting.Unlock()
+		c.Committer.Rewriting.Unlock()
 		require.NoError(t, <-paused)
-		require.Len(t, shop.rewrites, 1)
+		require.Len(t, c.Slots, 1)
 	})
 }

@@ -1,0 +1,248 @@
+// Package expiry ends the life of a table's old snapshots, and removes its orphan files.
+//
+// A snapshot expires in two steps. The Archiver moves it out of the metadata, and lakemill can still read it there.
+// Once its retention is over, the Cleaner deletes the files that no later snapshot has.
+package expiry
+
+import (
+	"context"
+	"errors"
+	"path"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/lakemill/lakemill/events"
+	"github.com/lakemill/lakemill/services/internal/iceberg/catalog"
+	"github.com/lakemill/lakemill/services/internal/iceberg/catalog/file"
+	"github.com/lakemill/lakemill/services/internal/iceberg/partitionstats"
+	"github.com/lakemill/lakemill/services/internal/platform/store"
+	"github.com/lakemill/lakemill/services/internal/table/commit"
+)
+
+const (
+	// keptVersions is how many metadata files stay at any age. The file catalog needs two.
+	keptVersions = 10
+	// snapshotsPerCall bounds one call of DeleteExpired, so that archiving is not kept waiting.
+	snapshotsPerCall = 2000
+)
+
+// Retention says how long snapshots stay.
+type Retention struct {
+	// KeepDuration is how long a snapshot can be read. Its files stay for Grace longer, for queries under way.
+	KeepDuration, Grace time.Duration
+	// KeepCount snapshots stay in the metadata at any age. With MaxSnapshots of them there, the oldest are archived early.
+	KeepCount, MaxSnapshots int
+}
+
+// expired reports whether the files that only a snapshot has may go. It is readable for the keep
+// duration, and for as long as it was current; after both comes the grace.
+func (r Retention) expired(snapshot, next *catalog.Snapshot, now time.Time) bool {
+	if isTruncate(next) {
+		// What the next commit did is read from the files that it removed, so they stay as long as it does.
+		snapshot = next
+	}
+	return now.Sub(snapshot.Time()) >= r.KeepDuration+r.Grace && now.Sub(next.Time()) >= r.Grace
+}
+
+func isTruncate(snapshot *catalog.Snapshot) bool {
+	return snapshot.Summary()[commit.SummaryTruncated] != ""
+}
+
+// Cleaner deletes the files of one table that nothing needs any more. Only one goroutine may use it.
+type Cleaner struct {
+	Committer *commit.Committer
+	forks     forks
+}
+
+// progress is the stored record of how far cleaning has come. Every step can be done twice, so the record may lag.
+type progress struct {
+	// Sequence is that of the last snapshot whose own files are gone.
+	Sequence int64 `json:"sequence"`
+	// Version is the last metadata file that is gone.
+	Version int64 `json:"version"`
+}
+
+func progressKey(table *catalog.Table) string { return table.ArchiveFolder() + "cleaned.json" }
+
+func readProgress(ctx context.Context, table *catalog.Table) (progress, error) {
+	var done progress
+	err := store.ReadRecord(ctx, table.Files(), progressKey(table), &done)
+	if errors.Is(err, store.ErrNotFound) {
+		return done, nil
+	}
+	return done, err
+}
+
+func (c *Cleaner) saveProgress(ctx context.Context, table *catalog.Table, done progress) error {
+	data, err := store.EncodeRecord(done)
+	if err != nil {
+		return err
+	}
+	return c.Committer.Store.Put(ctx, progressKey(table), store.Bytes(data))
+}
+
+// DeleteExpired deletes the files of the expired snapshots, and their metadata files and partition statistics.
+func (c *Cleaner) DeleteExpired(ctx context.Context, head *catalog.Table, retention Retention, now time.Time) error {
+	done, err := readProgress(ctx, head)
+	if err != nil {
+		return err
+	}
+	expired := func(snapshot, next *catalog.Snapshot) bool { return retention.expired(snapshot, next, now) }
+	reached, err := c.cleanSnapshots(ctx, head, done.Sequence, expired)
+	if reached.sequence == done.Sequence {
+		return err
+	}
+	done.Sequence = reached.sequence
+	if err == nil && !head.Outside {
+		done.Version, err = c.deleteVersions(ctx, head.Name, done.Version, min(reached.version, head.Version-keptVersions))
+	}
+
+	// What was done before a failure is saved too.
+	saveErr := c.saveProgress(ctx, head, done)
+	if err := errors.Join(err, saveErr); err != nil {
+		return err
+	}
+	return c.deleteStatistics(ctx, head, done.Sequence)
+}
+
+// cleanedThrough is the last snapshot that was cleaned, and the last metadata version in which it was the newest.
+type cleanedThrough struct{ sequence, version int64 }
+
+// cleanSnapshots goes through the expired snapshots after a sequence number, in order. What a snapshot has and the next
+// one lacks is in no later one, unless the history forks, so few other snapshots need to be read.
+// It returns how far it came, also with an error.
+func (c *Cleaner) cleanSnapshots(
+	ctx context.Context, head *catalog.Table, after int64, expired func(snapshot, next *catalog.Snapshot) bool,
+) (cleanedThrough, error) {
+	reached := cleanedThrough{sequence: after}
+	var previous *catalog.Snapshot
+	var retained map[string]bool
+	err := head.History(ctx, after, func(next *catalog.Snapshot, _ *catalog.Schema) (more bool, err error) {
+		snapshot := previous
+		previous = next
+		if snapshot == nil {
+			return true, nil
+		}
+		// A pinned snapshot is never archived. It must not hold up those after it, and its files are retained.
+		awaitsArchiving := head.Snapshot(snapshot.ID) != nil && !isPinned(head, snapshot)
+		if awaitsArchiving || !expired(snapshot, next) {
+			return false, nil
+		}
+
+		if retained == nil {
+			retained, err = c.retainedFiles(ctx, head, after)
+			if err != nil {
+				return false, err
+			}
+		}
+		if err := c.cleanSnapshot(ctx, head, snapshot, next, retained); err != nil {
+			return false, err
+		}
+		reached = cleanedThrough{sequence: snapshot.Sequence, version: next.Summary().Int(commit.SummaryVersion) - 1}
+		return reached.sequence < after+snapshotsPerCall, nil
+	})
+	return reached, err
+}
+
+// cleanSnapshot deletes the files that a snapshot has and the next one lacks, unless they are retained or lie outside
+// the table's folder.
+func (c *Cleaner) cleanSnapshot(ctx context.Context, head *catalog.Table, snapshot, next *catalog.Snapshot, retained map[string]bool) error {
+	if !follows(next, snapshot) {
+		return nil
+	}
+	urls, err := droppedBy(ctx, head, next, snapshot)
+	if errors.Is(err, store.ErrNotFound) {
+		// An earlier call got this far.
+		return nil
+	}
+	if err != nil {
+		return err
+	}
+
+	for _, url := range urls {
+		key, err := head.Key(url)
+		if err != nil || retained[key] || !strings.HasPrefix(path.Clean(key), catalog.Folder(head.Name)) {
+			continue
+		}
+		if err := c.Committer.Store.Delete(ctx, key); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// droppedBy returns the URLs of the files that a parent has and its child lacks, in the order to delete them in.
+// The manifest list is last, since it is the way to the rest.
+func droppedBy(ctx context.Context, head *catalog.Table, child, parent *catalog.Snapshot) ([]string, error) {
+	parentManifests, err := head.Manifests(ctx, parent)
+	if err != nil {
+		return nil, err
+	}
+	childManifests, err := head.Manifests(ctx, child)
+	if err != nil {
+		return nil, err
+	}
+	removed, err := head.RemovedFiles(ctx, child)
+	if err != nil {
+		return nil, err
+	}
+
+	var urls []string
+	for _, f := range removed {
+		urls = append(urls, f.FilePath())
+	}
+	for _, manifest := range parentManifests {
+		if !catalog.HasManifest(childManifests, manifest) {
+			urls = append(urls, manifest.FilePath())
+		}
+	}
+	return append(urls, parent.ManifestList), nil
+}
+
+// deleteVersions deletes the file catalog's metadata files after one version and through another. It goes oldest first,
+// which the catalog relies on. It returns the last version that is gone, also with an error.
+func (c *Cleaner) deleteVersions(ctx context.Context, table events.Table, gone, through int64) (int64, error) {
+	if gone == 0 {
+		// A table that was dropped and made again does not start at 1.
+		versions, err := file.Versions(ctx, c.Committer.Store, table)
+		if err != nil {
+			return gone, err
+		}
+		if len(versions) > 0 {
+			gone = versions[0] - 1
+		}
+	}
+	for gone < through {
+		if err := c.Committer.Store.Delete(ctx, file.VersionKey(table, gone+1)); err != nil {
+			return gone, err
+		}
+		gone++
+	}
+	return gone, nil
+}
+
+// deleteStatistics deletes the partition statistics of the snapshots through a sequence number, unless head names them.
+func (c *Cleaner) deleteStatistics(ctx context.Context, head *catalog.Table, through int64) error {
+	prefix := partitionstats.KeyPrefix(head.Name)
+	objects, err := c.Committer.Store.List(ctx, prefix)
+	if err != nil {
+		return err
+	}
+	named := map[string]bool{}
+	for _, statistics := range head.PartitionStatistics {
+		named[path.Base(statistics.Path)] = true
+	}
+
+	for _, object := range objects {
+		number, _, _ := strings.Cut(strings.TrimPrefix(object.Key, prefix), "-")
+		sequence, err := strconv.ParseInt(number, 10, 64)
+		if err != nil || sequence > through || named[path.Base(object.Key)] {
+			continue
+		}
+		if err := c.Committer.Store.Delete(ctx, object.Key); err != nil {
+			return err
+		}
+	}
+	return nil
+}

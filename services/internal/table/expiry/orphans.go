@@ -1,0 +1,77 @@
+package expiry
+
+import (
+	"context"
+	"strings"
+	"time"
+
+	"github.com/lakemill/lakemill/services/internal/iceberg/catalog"
+	"github.com/lakemill/lakemill/services/internal/iceberg/catalog/file"
+	"github.com/lakemill/lakemill/services/internal/iceberg/partitionstats"
+	"github.com/lakemill/lakemill/services/internal/table/commit"
+)
+
+// RemoveOrphans deletes the files under the table's folder that nothing knows, and that have at least a given age.
+//
+// The order makes it safe at any age. A file that was listed, and whose write had no marker after
+// that, has committed or never will; and the table is loaded after both.
+func (c *Cleaner) RemoveOrphans(ctx context.Context, age time.Duration) error {
+	objects, err := c.Committer.Store.List(ctx, catalog.Folder(c.Committer.Table))
+	if err != nil {
+		return err
+	}
+	unsettled, err := c.Committer.Unsettled(ctx)
+	if err != nil {
+		return err
+	}
+	head, err := c.Committer.Load(ctx)
+	if err != nil || !head.Exists() {
+		return err
+	}
+	known, err := c.knownFiles(ctx, head)
+	if err != nil {
+		return err
+	}
+
+	for _, object := range objects {
+		inUse := known[object.Key] || unsettled[commit.WriteOf(object.Key)]
+		if inUse || neverOrphan(head, object.Key) || time.Since(object.Modified) < age {
+			continue
+		}
+		if err := c.Committer.Store.Delete(ctx, object.Key); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// neverOrphan reports whether a file is of a kind that orphan removal leaves alone. Metadata versions and partition
+// statistics are written without a marker, and DeleteExpired has its own rules for them. The metadata files of a
+// REST catalog are that catalog's business.
+func neverOrphan(head *catalog.Table, key string) bool {
+	if head.Outside && strings.Contains(key, "metadata.json") {
+		return true
+	}
+	return file.IsVersionFile(head.Name, key) || strings.HasPrefix(key, partitionstats.KeyPrefix(head.Name))
+}
+
+// knownFiles returns the keys of the files of every snapshot that is not cleaned yet, and of the statistics that head names.
+func (c *Cleaner) knownFiles(ctx context.Context, head *catalog.Table) (map[string]bool, error) {
+	done, err := readProgress(ctx, head)
+	if err != nil {
+		return nil, err
+	}
+	retained, err := c.retainedFiles(ctx, head, done.Sequence)
+	if err != nil {
+		return nil, err
+	}
+
+	known := fileSet{table: head, keys: retained}
+	for _, statistics := range head.Statistics {
+		known.add(statistics.Path)
+	}
+	for _, statistics := range head.PartitionStatistics {
+		known.add(statistics.Path)
+	}
+	return known.keys, known.addHistory(ctx, done.Sequence)
+}
