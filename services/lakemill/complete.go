@@ -8,14 +8,18 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/lakemill/lakemill/services/internal/control/settings"
+	"github.com/lakemill/lakemill/services/lakemill/cli/access"
+	"github.com/lakemill/lakemill/services/lakemill/cli/command"
 )
 
 // addCompletions lets the shell complete the tables that a command takes, and the settings' keys.
-func addCompletions(cmd *cobra.Command, a *access) {
+func addCompletions(cmd *cobra.Command, a *access.Flags) {
 	for _, child := range cmd.Commands() {
 		addCompletions(child, a)
 	}
-	switch words := append(strings.Fields(cmd.Use), "", ""); {
+	// The usage line tells what the arguments are. The empty words stand for those that it lacks.
+	words := append(strings.Fields(cmd.Use), "", "")
+	switch {
 	case strings.Trim(words[1], "[]") == "TABLE":
 		cmd.ValidArgsFunction = func(cmd *cobra.Command, args []string, _ string) ([]string, cobra.ShellCompDirective) {
 			if len(args) > 0 && strings.Contains(words[2], "FILE") {
@@ -37,13 +41,13 @@ func addCompletions(cmd *cobra.Command, a *access) {
 }
 
 // completeTable offers nothing if lakemill does not answer at once.
-func completeTable(cmd *cobra.Command, a *access, args []string) (names []string) {
+func completeTable(cmd *cobra.Command, a *access.Flags, args []string) (names []string) {
 	ctx, cancel := context.WithTimeout(cmd.Context(), 2*time.Second)
 	defer cancel()
-	if len(args) > 0 || flagsFromEnvironment(cmd.Flags()) != nil {
+	if len(args) > 0 || command.FlagsFromEnvironment(cmd.Flags()) != nil {
 		return nil
 	}
-	from, err := a.catalog(ctx)
+	from, err := a.Catalog(ctx)
 	if err != nil {
 		return nil
 	}
@@ -52,8 +56,4 @@ func completeTable(cmd *cobra.Command, a *access, args []string) (names []string
 		names = append(names, string(table))
 	}
 	return names
-}
-
-func completeWith(cmd *cobra.Command, flag string, choices ...string) {
-	_ = cmd.RegisterFlagCompletionFunc(flag, cobra.FixedCompletions(choices, cobra.ShellCompDirectiveNoFileComp)) // the flag exists
 }

@@ -1,11 +1,10 @@
 // Command lakemill turns events on NATS JetStream into Apache Iceberg tables. It is every service and
-// every client command in one binary. The files here only parse flags, wire and print.
+// every client command in one binary. The packages under cli only parse flags, wire and print.
 package main
 
 import (
 	"context"
 	"errors"
-	"fmt"
 	"os"
 	"os/signal"
 	"runtime/debug"
@@ -13,35 +12,16 @@ import (
 	"syscall"
 
 	"github.com/spf13/cobra"
-	"github.com/spf13/pflag"
 
-	"github.com/lakemill/lakemill/events"
-	"github.com/lakemill/lakemill/pkg/client"
-	"github.com/lakemill/lakemill/services/internal/control/job"
-	"github.com/lakemill/lakemill/services/internal/control/settings"
 	"github.com/lakemill/lakemill/services/internal/platform/fault"
-	"github.com/lakemill/lakemill/services/internal/platform/store"
+	"github.com/lakemill/lakemill/services/lakemill/cli/access"
+	"github.com/lakemill/lakemill/services/lakemill/cli/command"
+	"github.com/lakemill/lakemill/services/lakemill/cli/operate"
+	"github.com/lakemill/lakemill/services/lakemill/cli/read"
+	"github.com/lakemill/lakemill/services/lakemill/cli/send"
+	"github.com/lakemill/lakemill/services/lakemill/cli/serve"
+	"github.com/lakemill/lakemill/services/lakemill/cli/terminal"
 )
-
-// version is a semantic version, which the NATS service API asks for.
-const version = "0.1.0"
-
-// The exit statuses.
-const (
-	exitFailed = 1
-	exitUsage  = 2
-	exitHalted = 3
-)
-
-// usageError is a wrong call.
-type usageError struct{ error }
-
-func usagef(format string, args ...any) error { return usageError{fmt.Errorf(format, args...)} }
-
-// quietExit ends with a status, after the command has said why.
-type quietExit int
-
-func (q quietExit) Error() string { return fmt.Sprintf("exit status %d", int(q)) }
 
 func main() { os.Exit(run()) }
 
@@ -51,63 +31,60 @@ func run() int {
 	// A second signal ends the process at once.
 	context.AfterFunc(ctx, stop)
 
+	// An error that comes before the command has started is cobra's, about the call itself.
 	started := false
 	root := newRoot()
 	root.PersistentPreRunE = func(cmd *cobra.Command, _ []string) error {
 		started = true
-		return flagsFromEnvironment(cmd.Flags())
+		return command.FlagsFromEnvironment(cmd.Flags())
 	}
 	cmd, err := root.ExecuteContextC(ctx)
-	if status, ok := errors.AsType[quietExit](err); ok || err == nil {
+	if err == nil {
+		return 0
+	}
+	if status, ok := errors.AsType[command.QuietExit](err); ok {
 		return int(status)
 	}
 	if !started {
-		err = fault.New(fault.Permanent, usageError{err}, "see `"+cmd.CommandPath()+" --help`")
+		err = fault.New(fault.Permanent, command.WrongCall(err), "see `"+cmd.CommandPath()+" --help`")
 	}
+	printError(err)
+	return command.ExitStatus(err)
+}
+
+func printError(err error) {
 	for line := range strings.Lines(fault.Describe(err)) {
-		if line = strings.TrimSpace(line); line != "" {
-			fmt.Fprintln(os.Stderr, "lakemill:", printable(line))
+		line = strings.TrimSpace(line)
+		if line != "" {
+			terminal.Warn(line)
 		}
 	}
-	_, wrongCall := errors.AsType[usageError](err)
-	switch {
-	case errors.Is(err, job.ErrHalted), errors.Is(err, client.ErrHalted):
-		return exitHalted
-	case wrongCall, errors.Is(err, settings.ErrInvalid), errors.Is(err, store.ErrBadLocation):
-		return exitUsage
-	}
-	return exitFailed
 }
 
 func newRoot() *cobra.Command {
 	root := &cobra.Command{
-		Use: "lakemill", Version: version + revision(), SilenceErrors: true, SilenceUsage: true,
+		Use: "lakemill", Version: command.Version + revision(), SilenceErrors: true, SilenceUsage: true,
 		Long: "lakemill turns events on NATS JetStream into Apache Iceberg tables, exactly once.\n\n" +
 			"Every flag has a variable: --http-port is LAKEMILL_HTTP_PORT.\n" +
 			"Exit status: 0 done, 1 failed, 2 wrong call or wrong settings, 3 job halted.",
 		Example: "  lakemill up --demo\n  lakemill publish shop.orders orders.jsonl --wait\n  lakemill scan shop.orders --limit 5",
 	}
-	a := &access{}
-	a.addFlags(root.PersistentFlags())
-	for _, group := range []struct {
-		title    string
-		commands []*cobra.Command
-	}{
-		{"Run", append([]*cobra.Command{upCommand(a)}, serviceCommands(a)...)},
-		{"Send and follow", []*cobra.Command{publishCommand(a), flushCommand(a), watchCommand(a)}},
-		{"Read", []*cobra.Command{
-			tablesCommand(a), describeCommand(a), logCommand(a), scanCommand(a), rejectsCommand(a), verifyCommand(a), auditCommand(a),
-		}},
-		{"Operate", []*cobra.Command{statusCommand(a), configCommand(a), optimizeCommand(a), retypeCommand(a), resumeCommand(a), acceptGapCommand(a)}},
-	} {
-		root.AddGroup(&cobra.Group{ID: group.title, Title: group.title + ":"})
-		for _, cmd := range group.commands {
-			cmd.GroupID = group.title
-			root.AddCommand(cmd)
-		}
-	}
+	a := &access.Flags{}
+	a.Declare(root.PersistentFlags())
+	addGroup(root, "Run", serve.Commands(a))
+	addGroup(root, "Send and follow", send.Commands(a))
+	addGroup(root, "Read", read.Commands(a))
+	addGroup(root, "Operate", operate.Commands(a))
 	addCompletions(root, a)
 	return root
+}
+
+func addGroup(root *cobra.Command, title string, commands []*cobra.Command) {
+	root.AddGroup(&cobra.Group{ID: title, Title: title + ":"})
+	for _, cmd := range commands {
+		cmd.GroupID = title
+		root.AddCommand(cmd)
+	}
 }
 
 // revision is the module version that the binary was built from, in brackets, if Go knows it.
@@ -116,58 +93,4 @@ func revision() string {
 		return " (" + build.Main.Version + ")"
 	}
 	return ""
-}
-
-// parentCommand only holds others. Without it, cobra would take a mistyped one as success.
-func parentCommand(use, short string, children ...*cobra.Command) *cobra.Command {
-	cmd := &cobra.Command{Use: use, Short: short, Args: cobra.NoArgs, RunE: func(cmd *cobra.Command, _ []string) error {
-		return errors.Join(cmd.Help(), quietExit(exitUsage))
-	}}
-	cmd.AddCommand(children...)
-	for _, child := range children {
-		example, _, _ := strings.Cut(child.Example, "\n")
-		cmd.Example = strings.TrimPrefix(cmd.Example+"\n"+example, "\n")
-	}
-	return cmd
-}
-
-func flagsFromEnvironment(flags *pflag.FlagSet) (err error) {
-	flags.VisitAll(func(flag *pflag.Flag) {
-		name := "LAKEMILL_" + strings.ToUpper(strings.ReplaceAll(flag.Name, "-", "_"))
-		if value := os.Getenv(name); value != "" && !flag.Changed && err == nil {
-			if setErr := flags.Set(flag.Name, value); setErr != nil {
-				err = usagef("%s: %v", name, setErr)
-			}
-		}
-	})
-	return err
-}
-
-func parseTable(text string) (events.Table, error) {
-	table, err := events.ParseTable(text)
-	if err != nil {
-		return "", usageError{err}
-	}
-	return table, nil
-}
-
-// onTable makes a command's action whose first argument is a table.
-func onTable(action func(ctx context.Context, table events.Table, more []string) error) func(*cobra.Command, []string) error {
-	return func(cmd *cobra.Command, args []string) error {
-		table, err := parseTable(args[0])
-		if err != nil {
-			return err
-		}
-		return action(cmd.Context(), table, args[1:])
-	}
-}
-
-// arguments checks their number, and says what is wanted. most is -1 for any.
-func arguments(least, most int) cobra.PositionalArgs {
-	return func(cmd *cobra.Command, args []string) error {
-		if len(args) < least || most >= 0 && len(args) > most {
-			return fmt.Errorf("the call is: %s", strings.TrimSuffix(cmd.UseLine(), " [flags]"))
-		}
-		return nil
-	}
 }

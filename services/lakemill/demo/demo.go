@@ -30,11 +30,14 @@ func (g *Generator) Order(at time.Time) []byte {
 		g.random.IntN(50_000), g.pick("NO", "SE", "DE", "FR", "JP", "US", "BR"), g.random.IntN(3) == 0)
 	cents := 0
 	for i := range 1 + g.random.IntN(3) {
-		quantity, price := 1+g.random.IntN(4), 199+50*g.random.IntN(200)
-		if cents += quantity * price; i > 0 {
+		quantity := 1 + g.random.IntN(4)
+		price := 199 + 50*g.random.IntN(200)
+		cents += quantity * price
+		if i > 0 {
 			event = append(event, ',')
 		}
-		event = fmt.Appendf(event, `{"sku":"%s-%03d","quantity":%d,"price":%.2f}`, g.pick("tea", "mug", "kettle", "filter"), g.random.IntN(200), quantity, float64(price)/100)
+		event = fmt.Appendf(event, `{"sku":"%s-%03d","quantity":%d,"price":%.2f}`,
+			g.pick("tea", "mug", "kettle", "filter"), g.random.IntN(200), quantity, float64(price)/100)
 	}
 	event = fmt.Appendf(event, `],"total":%.2f,"currency":"EUR","session":"%016x","channel":%q,"shipping":{"method":%q,"days":%d}`,
 		float64(cents)/100, g.random.Uint64(), g.pick("web", "ios", "android"), g.pick("parcel", "express", "pick-up"), 1+g.random.IntN(6))
@@ -52,7 +55,8 @@ func (g *Generator) Click(at time.Time) []byte {
 
 // Stock is a count of one of a dozen articles.
 func (g *Generator) Stock(at time.Time) []byte {
-	return fmt.Appendf(nil, `{"sku":"%s-%03d","left":%d,"counted_at":%q}`, g.pick("tea", "mug", "kettle", "filter"), g.random.IntN(3), g.random.IntN(90), at.UTC().Format(timeLayout))
+	return fmt.Appendf(nil, `{"sku":"%s-%03d","left":%d,"counted_at":%q}`,
+		g.pick("tea", "mug", "kettle", "filter"), g.random.IntN(3), g.random.IntN(90), at.UTC().Format(timeLayout))
 }
 
 // Payment is for the last order. A wrong one has a negative amount.

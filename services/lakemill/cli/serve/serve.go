@@ -1,0 +1,13 @@
+// Package serve has the commands that run services: `up`, and one for each service by itself.
+package serve
+
+import (
+	"github.com/spf13/cobra"
+
+	"github.com/lakemill/lakemill/services/lakemill/cli/access"
+)
+
+// Commands are the package's commands.
+func Commands(a *access.Flags) []*cobra.Command {
+	return append([]*cobra.Command{upCommand(a)}, serviceCommands(a)...)
+}
