@@ -35,7 +35,8 @@ func (r *resolver) announce(ctx context.Context) error {
 	if r.listedAt != current.digest {
 		// After a restart, the services may all know their settings already and ask for none.
 		var tables []events.Table
-		if tables, listErr = r.Catalog.Tables(ctx); listErr == nil {
+		tables, listErr = r.Catalog.Tables(ctx)
+		if listErr == nil {
 			r.listedAt = current.digest
 		}
 		for _, table := range slices.Concat(tables, settings.NamedTables(current.Entries)) {
@@ -66,7 +67,8 @@ func (r *resolver) announceTable(ctx context.Context, current revision, table ev
 	if err != nil {
 		return err
 	}
-	event, subject := resolved.Event(table, current.number), events.KindConfig.Subject(table)
+	event := resolved.Event(table, current.number)
+	subject := events.KindConfig.Subject(table)
 	last, err := r.Bus.Stream(events.EventStream).Last(ctx, subject)
 	if err != nil {
 		return err
@@ -76,9 +78,13 @@ func (r *resolver) announceTable(ctx context.Context, current revision, table ev
 		if maps.Equal(before.Settings, event.Settings) {
 			return nil
 		}
-		// This replica may be behind another. A bus can also outlive its warehouse, and then it is not.
-		if before.Revision > current.number && (r.reload(ctx) != nil || r.revision().number != current.number) {
-			return bus.ErrOvertaken
+		// An event with a later revision is from a replica that is ahead of this one, or from an earlier warehouse
+		// on the same bus. Only in the second case does the warehouse have no later revision.
+		if before.Revision > current.number {
+			err := r.reload(ctx)
+			if err != nil || r.revision().number != current.number {
+				return bus.ErrOvertaken
+			}
 		}
 	}
 	id := fmt.Sprintf("%s-%d-%s", table, current.number, current.digest)

@@ -3,10 +3,8 @@ package configresolver
 import (
 	"crypto/sha256"
 	"fmt"
-	"maps"
 	"slices"
 
-	"github.com/lakemill/lakemill/events"
 	"github.com/lakemill/lakemill/services/internal/control/config"
 	"github.com/lakemill/lakemill/services/internal/control/settings"
 )
@@ -35,6 +33,7 @@ func find(entries []settings.Entry, entry settings.Entry) (settings.Entry, bool)
 	return settings.Entry{}, false
 }
 
+// with puts an entry in the place of the one with its key, or at the end. It may change entries.
 func with(entries []settings.Entry, entry settings.Entry) []settings.Entry {
 	if at := slices.IndexFunc(entries, entry.SameKey); at >= 0 {
 		entries[at] = entry
@@ -47,7 +46,9 @@ func with(entries []settings.Entry, entry settings.Entry) []settings.Entry {
 func (d *document) changed(action config.Action, given []settings.Entry) *document {
 	entries := slices.DeleteFunc(slices.Clone(d.Entries), func(e settings.Entry) bool {
 		_, named := find(given, e)
-		return action == config.Unset && named || action == config.Apply && !named && fromFile(e)
+		isUnset := action == config.Unset && named
+		isGoneFromFile := action == config.Apply && !named && fromFile(e)
+		return isUnset || isGoneFromFile
 	})
 	for _, entry := range given {
 		if action != config.Unset {
@@ -74,50 +75,4 @@ func (d *document) started(file []settings.Entry) *document {
 		}
 	}
 	return &document{entries, file}
-}
-
-// differences compares the effective settings. A table is listed only where it differs from all tables.
-func differences(before, after []settings.Entry) ([]config.Difference, error) {
-	found := []config.Difference{}
-	common := map[string]config.Difference{}
-	for _, table := range append([]events.Table{""}, settings.NamedTables(slices.Concat(before, after))...) {
-		old, err := settings.Resolve(before, table)
-		if err != nil {
-			return nil, err
-		}
-		now, err := settings.Resolve(after, table)
-		if err != nil {
-			return nil, err
-		}
-		for _, d := range compare(old, now) {
-			if table == "" {
-				common[d.Key] = d
-			} else if c, ok := common[d.Key]; ok && sameText(c.Old, d.Old) && sameText(c.New, d.New) {
-				continue
-			}
-			d.Table = table
-			found = append(found, d)
-		}
-	}
-	return found, nil
-}
-
-func sameText(a, b *string) bool { return a == b || a != nil && b != nil && *a == *b }
-
-func compare(old, now *settings.Resolved) (found []config.Difference) {
-	before := old.Shown()
-	for _, line := range now.Lines {
-		d := config.Difference{Key: line.Key, New: &line.Value, Origin: line.Origin, Reason: line.Reason}
-		if value, had := before[line.Key]; had {
-			d.Old = &value
-		}
-		delete(before, line.Key)
-		if value, had := old.Values[line.Key]; !had || value != now.Values[line.Key] {
-			found = append(found, d)
-		}
-	}
-	for _, key := range slices.Sorted(maps.Keys(before)) {
-		found = append(found, config.Difference{Key: key, Old: new(before[key]), Origin: settings.OriginDefault, Reason: "removed"})
-	}
-	return found
 }

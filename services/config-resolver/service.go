@@ -5,9 +5,9 @@
 package configresolver
 
 import (
-	"cmp"
 	"context"
 	"errors"
+	"slices"
 	"sync"
 	"time"
 
@@ -20,7 +20,6 @@ import (
 	"github.com/lakemill/lakemill/services/internal/control/service"
 	"github.com/lakemill/lakemill/services/internal/control/settings"
 	"github.com/lakemill/lakemill/services/internal/platform/bus"
-	"github.com/lakemill/lakemill/services/internal/platform/fault"
 	"github.com/lakemill/lakemill/services/internal/platform/notify"
 	"github.com/lakemill/lakemill/services/internal/platform/store"
 )
@@ -28,7 +27,7 @@ import (
 // reloadedSubject tells the other replicas of a new revision. They also look for one by themselves.
 const reloadedSubject = "lakemill.member.config-resolver"
 
-// stored keeps enough revisions to look back on.
+// stored is where the revisions lie in the warehouse.
 var stored = store.Series[document]{Folder: "_lakemill/settings/", Keep: 100}
 
 // New returns config-resolver. file is that of --config, or nil to leave the stored settings alone.
@@ -54,6 +53,7 @@ type resolver struct {
 	announced map[events.Table]string
 }
 
+// revision is a stored document. Number 0 is the empty one, before any is stored.
 type revision struct {
 	*document
 	number int64
@@ -100,6 +100,7 @@ func repeat(ctx context.Context, signal notify.Signal, work func(context.Context
 	}
 }
 
+// start loads the stored settings, applies the file of --config if there is one, and logs what the user should know.
 func (r *resolver) start(ctx context.Context, file *settings.File) error {
 	outcome, err := r.update(ctx, false, func(d *document) *document {
 		if file == nil {
@@ -114,12 +115,7 @@ func (r *resolver) start(ctx context.Context, file *settings.File) error {
 		return settings.Invalid("%s", outcome.Refused)
 	}
 	if file != nil {
-		for _, entry := range file.Entries {
-			if current, ok := find(r.revision().Entries, entry); !ok || current.Value != entry.Value {
-				outcome.Notices = append(outcome.Notices, entry.Source+": a later change of "+entry.Name()+" wins over this unchanged line; `lakemill config apply` restores the file")
-			}
-		}
-		outcome.Notices = append(file.Warnings, outcome.Notices...)
+		outcome.Notices = slices.Concat(file.Warnings, outcome.Notices, overriddenLines(file.Entries, r.revision().Entries))
 	}
 	for _, notice := range outcome.Notices {
 		r.Log.Warn(notice)
@@ -132,12 +128,25 @@ func (r *resolver) start(ctx context.Context, file *settings.File) error {
 	return nil
 }
 
+// overriddenLines has a notice for each line of the settings file that is not in force.
+func overriddenLines(file, inForce []settings.Entry) (notices []string) {
+	for _, entry := range file {
+		current, ok := find(inForce, entry)
+		if !ok || current.Value != entry.Value {
+			notices = append(notices, entry.Source+": a later change of "+entry.Name()+
+				" wins over this unchanged line; `lakemill config apply` restores the file")
+		}
+	}
+	return notices
+}
+
 func (r *resolver) revision() revision {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	return r.current
 }
 
+// use puts a revision in force.
 func (r *resolver) use(d *document, number int64) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -151,6 +160,7 @@ func (r *resolver) reload(ctx context.Context) error {
 	return r.load(ctx)
 }
 
+// load puts the newest stored revision in force. The caller holds r.changing.
 func (r *resolver) load(ctx context.Context) error {
 	known := r.revision().number
 	d, number, err := stored.Load(ctx, r.Store, known)
@@ -159,42 +169,4 @@ func (r *resolver) load(ctx context.Context) error {
 		r.use(d, number)
 	}
 	return err
-}
-
-func checkQuery(query config.Query) error {
-	if table, err := events.ParseTable(string(query.Table)); query.Table != "" && table != query.Table {
-		return fault.Permanentf("", "%q is not a table's full name: %v", query.Table, err)
-	}
-	return nil
-}
-
-func (r *resolver) get(_ context.Context, _ string, query config.Query) (config.Effective, error) {
-	current := r.revision()
-	resolved, err := settings.Resolve(current.Entries, query.Table)
-	if err := cmp.Or(checkQuery(query), err); err != nil {
-		return config.Effective{}, err
-	}
-	effective := config.Effective{Revision: current.number, Digest: current.digest, Values: resolved.Values}
-	if query.Table == "" {
-		effective.Tables = settings.NamedTables(current.Entries)
-	} else {
-		r.inUse(query.Table)
-	}
-	return effective, nil
-}
-
-func (r *resolver) explain(ctx context.Context, _ string, query config.Query) (config.Explanation, error) {
-	// Another replica may just have taken a change. If the warehouse is away, the last revision stands.
-	quick, cancel := context.WithTimeout(ctx, time.Second)
-	defer cancel()
-	if r.changing.TryLock() {
-		_ = r.load(quick)
-		r.changing.Unlock()
-	}
-	current := r.revision()
-	resolved, err := settings.Resolve(current.Entries, query.Table)
-	if err := cmp.Or(checkQuery(query), err); err != nil {
-		return config.Explanation{}, err
-	}
-	return config.Explanation{Revision: current.number, Lines: resolved.Lines, Notices: resolved.Notices, Tables: settings.NamedTables(current.Entries)}, nil
 }

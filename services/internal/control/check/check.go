@@ -58,19 +58,27 @@ func Compile(text string) (*Expression, error) {
 // Holds evaluates the expression. An error, such as a column that the table lacks, would come again
 // for the same commit.
 func (e *Expression) Holds(ctx context.Context, request events.HookRequest) (bool, error) {
-	var added, bytes, removed int64
+	var addedFiles, addedBytes, removedFiles int64
 	for _, action := range request.Actions {
 		if action.Action == "add" {
-			added, bytes = added+1, bytes+action.Bytes
+			addedFiles++
+			addedBytes += action.Bytes
 		} else {
-			removed++
+			removedFiles++
 		}
 	}
 	result, _, err := e.program.ContextEval(ctx, map[string]any{
-		"table": string(request.Table), "operation": request.Operation, "addedRows": request.AddedRows, "rejected": request.Rejected,
-		"rescued": request.Rescued, "addedFiles": added, "addedBytes": bytes, "removedFiles": removed,
-		// Functions are called only if the expression names them.
-		"columns": func() any { return columns(request.Actions) }, "actions": func() any { return actions(request.Actions) },
+		"table":        string(request.Table),
+		"operation":    request.Operation,
+		"addedRows":    request.AddedRows,
+		"rejected":     request.Rejected,
+		"rescued":      request.Rescued,
+		"addedFiles":   addedFiles,
+		"addedBytes":   addedBytes,
+		"removedFiles": removedFiles,
+		// CEL calls these two only if the expression names them.
+		"columns": func() any { return columns(request.Actions) },
+		"actions": func() any { return actions(request.Actions) },
 	})
 	if err != nil {
 		return false, err
@@ -87,11 +95,14 @@ func actions(all []events.Action) []any {
 	for i, a := range all {
 		partition := map[string]any{}
 		for name, value := range a.Partition {
-			if partition[name] = nil; value != nil {
+			partition[name] = nil
+			if value != nil {
 				partition[name] = *value
 			}
 		}
-		list[i] = map[string]any{"action": a.Action, "path": a.Path, "format": a.Format, "rows": a.Rows, "bytes": a.Bytes, "partition": partition}
+		list[i] = map[string]any{
+			"action": a.Action, "path": a.Path, "format": a.Format, "rows": a.Rows, "bytes": a.Bytes, "partition": partition,
+		}
 	}
 	return list
 }
@@ -100,16 +111,17 @@ func actions(all []events.Action) []any {
 func columns(all []events.Action) map[string]any {
 	sums := map[string]any{}
 	for _, action := range all {
+		if action.Action != "add" {
+			continue
+		}
 		for name, column := range action.Columns {
-			if action.Action != "add" {
-				break
-			}
 			sum, ok := sums[name].(map[string]any)
 			if !ok {
 				sum = map[string]any{"type": column.Type, "nulls": int64(0), "nans": int64(0)}
 				sums[name] = sum
 			}
-			sum["nulls"], sum["nans"] = sum["nulls"].(int64)+column.Nulls, sum["nans"].(int64)+column.NaNs
+			sum["nulls"] = sum["nulls"].(int64) + column.Nulls
+			sum["nans"] = sum["nans"].(int64) + column.NaNs
 			extend(sum, "min", bound(column.Type, column.Min), types.IntNegOne)
 			extend(sum, "max", bound(column.Type, column.Max), types.IntOne)
 		}
@@ -117,13 +129,14 @@ func columns(all []events.Action) map[string]any {
 	return sums
 }
 
+// extend makes value the bound under key, if there is none yet or value lies beyond it in the given direction.
 func extend(sum map[string]any, key string, value ref.Val, direction types.Int) {
 	if comparer, ok := value.(traits.Comparer); ok && (sum[key] == nil || comparer.Compare(sum[key].(ref.Val)) == direction) {
 		sum[key] = value
 	}
 }
 
-// bound is nil if there is none.
+// bound turns a column's minimum or maximum, as the hook request has it, into a CEL value. It is nil if there is none.
 func bound(kind string, raw json.RawMessage) ref.Val {
 	text := string(raw)
 	if len(raw) == 0 || raw[0] == '"' && json.Unmarshal(raw, &text) != nil {

@@ -13,37 +13,60 @@ import (
 	"github.com/lakemill/lakemill/services/internal/table/commit"
 )
 
-// advice looks at what the table's last commits have rescued.
+// advice tells what to do about the values that the table's last commits have rescued.
 func advice(head *catalog.Table) (notices []string) {
-	const recent, often = 20, 2
-	misfits, unplaced := map[string]int{}, false
+	const often = 2
+	misfits, rescuedKeys := recentRescues(head)
+	for _, name := range slices.Sorted(maps.Keys(misfits)) {
+		if misfits[name] >= often {
+			notices = append(notices, fmt.Sprintf("values of %s keep being rescued; give it a type that holds them, as in: "+
+				"lakemill retype %s %s string", name, head.Name, shellWord(name)))
+		}
+	}
+	leaves, widest := shapeOf(head.Columns())
+	if rescuedKeys && leaves >= schema.MaxColumns {
+		notices = append(notices, fmt.Sprintf("it has reached the limit of %d columns, so further keys are rescued; "+
+			"make an object that is keyed by data a map, as in: lakemill retype %s %s 'map<string,json>'",
+			schema.MaxColumns, head.Name, shellWord(cmp.Or(widest, "COLUMN"))))
+	}
+	return notices
+}
+
+// recentRescues counts, by column, the last commits that rescued values which did not fit it. It also reports
+// whether one of them rescued keys that have no column.
+func recentRescues(head *catalog.Table) (misfits map[string]int, rescuedKeys bool) {
+	const recent = 20
+	misfits = map[string]int{}
 	for _, snapshot := range head.Snapshots[max(len(head.Snapshots)-recent, 0):] {
 		summary := snapshot.Summary()
+		name := summary[commit.SummaryMisfit]
+		if name == "" {
+			rescuedKeys = rescuedKeys || summary.Int(commit.SummaryRescued) > 0
+			continue
+		}
 		// What did not fit a column's old type says nothing about its new one.
-		if name, written := summary[commit.SummaryMisfit], head.SchemaByID(snapshot.SchemaID); name == "" {
-			unplaced = unplaced || summary.Int(commit.SummaryRescued) > 0
-		} else if then, now := written.Root.Find(name), head.Columns().Find(name); then != nil && now != nil && then.Last().Equal(now.Last()) {
+		then := head.SchemaByID(snapshot.SchemaID).Root.Find(name)
+		now := head.Columns().Find(name)
+		if then != nil && now != nil && then.Last().Equal(now.Last()) {
 			misfits[name]++
 		}
 	}
-	for _, name := range slices.Sorted(maps.Keys(misfits)) {
-		if misfits[name] >= often {
-			notices = append(notices, fmt.Sprintf("values of %s keep being rescued; give it a type that holds them, as in: lakemill retype %s %s string", name, head.Name, shellWord(name)))
-		}
-	}
-	leaves, widest, most := 0, "", 0
-	for path := range head.Columns().All() {
-		if f := path.Last(); f.Kind.IsPrimitive() {
+	return misfits, rescuedKeys
+}
+
+// shapeOf counts a schema's primitive columns, and names the nested column with the most children.
+func shapeOf(root *schema.Field) (leaves int, widest string) {
+	mostChildren := 0
+	for path := range root.All() {
+		field := path.Last()
+		if field.Kind.IsPrimitive() {
 			leaves++
-		} else if len(f.Children) > most {
-			widest, most = path.Name(), len(f.Children)
+		} else if len(field.Children) > mostChildren {
+			widest = path.Name()
+			mostChildren = len(field.Children)
 		}
 	}
-	if unplaced && leaves >= schema.MaxColumns {
-		notices = append(notices, fmt.Sprintf("it has reached the limit of %d columns, so further keys are rescued; make an object that is keyed by data a map, as in: "+
-			"lakemill retype %s %s 'map<string,json>'", schema.MaxColumns, head.Name, shellWord(cmp.Or(widest, "COLUMN"))))
-	}
-	return notices
+	return leaves, widest
 }
 
 var plainWord = regexp.MustCompile(`^\w[\w.-]*$`)

@@ -24,7 +24,8 @@ type Rate struct {
 
 func rateOf(m *catalog.Metadata, now time.Time) Rate {
 	end := now.Truncate(rateStep)
-	start, sums := end.Add(-rateSteps*rateStep), make([]float64, rateSteps)
+	start := end.Add(-rateSteps * rateStep)
+	sums := make([]float64, rateSteps)
 	knownFrom := start
 	for i, snapshot := range slices.Backward(m.Snapshots) {
 		if snapshot.Time().Before(start) {
@@ -34,6 +35,7 @@ func rateOf(m *catalog.Metadata, now time.Time) Rate {
 			summary := snapshot.Summary()
 			sums[step] += float64(summary.Int(commit.SummaryRows)+summary.Int(commit.SummaryRejected)) / rateStep.Seconds()
 		}
+		// The commits before the metadata's oldest snapshot, if it is not the table's first, are in the archive.
 		if i == 0 && snapshot.Sequence > 1 {
 			knownFrom = snapshot.Time()
 		}

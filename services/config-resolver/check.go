@@ -1,0 +1,132 @@
+package configresolver
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/lakemill/lakemill/events"
+	"github.com/lakemill/lakemill/services/internal/control/config"
+	"github.com/lakemill/lakemill/services/internal/control/settings"
+	"github.com/lakemill/lakemill/services/internal/iceberg/catalog"
+	"github.com/lakemill/lakemill/services/internal/iceberg/partition"
+	"github.com/lakemill/lakemill/services/internal/iceberg/schema"
+	"github.com/lakemill/lakemill/services/internal/platform/fault"
+	"github.com/lakemill/lakemill/services/internal/table/commit"
+)
+
+// check returns what a change does, or settings.ErrInvalid if the settings or an existing table cannot take it.
+func (r *resolver) check(ctx context.Context, before, after []settings.Entry) (outcome config.Outcome, err error) {
+	outcome.Notices, err = settings.Check(after)
+	if err != nil {
+		return outcome, err
+	}
+	outcome.Differences, err = differences(before, after)
+	if err != nil {
+		return outcome, err
+	}
+	tables, err := r.Catalog.Tables(ctx)
+	if err != nil {
+		return outcome, err
+	}
+	if len(outcome.Differences) > 0 {
+		for _, table := range tables {
+			if err := r.checkTable(ctx, table, before, after); err != nil {
+				return outcome, err
+			}
+		}
+	}
+	common, err := settings.Resolve(after, "")
+	if err != nil {
+		return outcome, err
+	}
+	known := slices.Concat(tables, settings.NamedTables(after), r.tablesInUse())
+	outcome.Notices = append(outcome.Notices, common.Failure.Unmatched(known)...)
+	return outcome, nil
+}
+
+// checkTable refuses a change that a table which exists cannot take.
+func (r *resolver) checkTable(ctx context.Context, name events.Table, before, after []settings.Entry) error {
+	old, oldErr := settings.Resolve(before, name)
+	now, err := settings.Resolve(after, name)
+	if err := errors.Join(oldErr, err); err != nil {
+		return err
+	}
+	if sameLayout(old.Table, now.Table) {
+		return nil
+	}
+	table, err := catalog.Read(ctx, r.Catalog, name)
+	// A table that is broken may need this very change.
+	if errors.Is(err, catalog.ErrNoTable) || fault.ClassOf(err) == fault.Permanent {
+		return nil
+	}
+	if err != nil {
+		return err
+	}
+
+	const wayOut = "publish to a new table instead"
+	if table.MayHaveRows() && !sameKey(table, old.RecordKey, now.RecordKey) {
+		return settings.Invalid("%s cannot take a new record key: its rows were not written by that key; %s", name, wayOut)
+	}
+	if table.MayHaveRows() && !sameKeyScope(old.Table, now.Table) {
+		return settings.Invalid("%s cannot change where its keys are unique, in the table or in a partition; %s", name, wayOut)
+	}
+	if err := checkColumns(table.Columns(), table.Specs, now.Table); err != nil {
+		return settings.Invalid("%s cannot take the change: %s", name, fault.Describe(err))
+	}
+	return nil
+}
+
+// sameLayout reports whether the two settings agree on all that has to fit a table's columns and rows.
+func sameLayout(old, now *settings.Table) bool {
+	return sameKeyScope(old, now) &&
+		slices.Equal(old.RecordKey, now.RecordKey) &&
+		slices.Equal(old.Ordering, now.Ordering) &&
+		maps.Equal(old.Pins, now.Pins) &&
+		slices.Equal(old.PartitionBy, now.PartitionBy) &&
+		slices.Equal(old.Maintenance.SortColumns, now.Maintenance.SortColumns)
+}
+
+// sameKeyScope reports whether a key is unique among the same rows: the whole table's, or the same partition's.
+func sameKeyScope(old, now *settings.Table) bool {
+	if old.KeyPerPartition != now.KeyPerPartition {
+		return false
+	}
+	return !now.KeyPerPartition || slices.Equal(old.PartitionBy, now.PartitionBy)
+}
+
+// sameKey reports whether two record keys name the same columns, also if an engine has renamed one of them.
+func sameKey(table *catalog.Table, old, now []string) bool {
+	if slices.EqualFunc(old, now, strings.EqualFold) {
+		return true
+	}
+	state, err := commit.StateOf(table)
+	if err != nil || len(now) == 0 {
+		return false
+	}
+	return slices.EqualFunc(state.Key, now, func(id int, name string) bool {
+		path := table.Columns().Find(name)
+		return path != nil && path.Last().ID == id
+	})
+}
+
+// checkColumns refuses settings that name a column for a use which its type does not allow.
+func checkColumns(columns *schema.Field, specs []partition.Spec, s *settings.Table) error {
+	for _, name := range slices.Sorted(maps.Keys(s.Pins)) {
+		if path := columns.Find(name); path != nil {
+			if err := s.Pins[name].Check(path.Name(), path.Last()); err != nil {
+				return err
+			}
+		}
+	}
+	for _, name := range slices.Concat(s.Maintenance.SortColumns, s.RecordKey, s.Ordering) {
+		if path := columns.Find(name); path != nil && !path.Sortable() {
+			return fmt.Errorf("rows cannot be sorted or keyed by %s, which is not a single value", name)
+		}
+	}
+	_, err := partition.Bind(s.PartitionBy, columns, specs)
+	return err
+}

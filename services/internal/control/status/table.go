@@ -1,0 +1,150 @@
+package status
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/lakemill/lakemill/events"
+	"github.com/lakemill/lakemill/services/internal/control/config"
+	"github.com/lakemill/lakemill/services/internal/control/service"
+	"github.com/lakemill/lakemill/services/internal/control/settings"
+	"github.com/lakemill/lakemill/services/internal/iceberg/catalog"
+	"github.com/lakemill/lakemill/services/internal/ingest/checkpoint"
+	"github.com/lakemill/lakemill/services/internal/platform/fault"
+	"github.com/lakemill/lakemill/services/internal/table/commit"
+)
+
+// addFailure shows one of the table's failures. Only a writer's changes its state, and a final one is not replaced.
+func (t *Table) addFailure(f events.Failure) {
+	switch {
+	case f.Origin == events.OriginHook:
+		t.Notices = append(t.Notices, "after the commit: "+f.Error+"; "+f.Hint)
+	case f.Origin != events.OriginWriter:
+		t.Upkeep = f.Error + "; " + f.Hint
+	case t.State != Failed:
+		t.Error = f.Error
+		t.Hint = f.Hint
+		t.State = Retrying
+		if f.Final {
+			t.State = Failed
+		}
+	}
+}
+
+// table reports on one table. It returns nil for a name that has neither a commit nor anything that could make one.
+func (g *gatherer) table(ctx context.Context, name events.Table) *Table {
+	t := &Table{Table: name, State: OK}
+	for _, failure := range g.state.Failures {
+		if failure.Table == name {
+			t.addFailure(failure)
+		}
+	}
+	s := cmp.Or(g.common, &settings.Table{})
+	if slices.Contains(g.named, name) {
+		if own, _, err := config.Shown(ctx, g.bus, name); err == nil {
+			s = own
+		}
+	}
+	if g.catalog == nil {
+		return t
+	}
+	state, err := g.readTable(ctx, t)
+	if errors.Is(err, catalog.ErrNoTable) && !g.tables[name] && !s.Reads(name) {
+		return nil
+	}
+	// A table that cannot be opened has committed nothing that anyone can see, so all of it waits.
+	if err == nil || errors.Is(err, catalog.ErrNoTable) || fault.ClassOf(err) == fault.Permanent {
+		var waited time.Duration
+		t.Lag, waited = g.lag(ctx, name, s, state)
+		g.markStalled(ctx, t, s, waited)
+	}
+	// The messages of a dropped table stay on the stream for a while.
+	if errors.Is(err, catalog.ErrNoTable) && len(state.Checkpoints) > 0 && t.Lag != nil && *t.Lag == 0 {
+		return nil
+	}
+	if err != nil && !errors.Is(err, catalog.ErrNoTable) && t.Error == "" {
+		t.Notices = append(t.Notices, fmt.Sprintf("cannot be read: %s", fault.Describe(err)))
+	}
+	return t
+}
+
+func (g *gatherer) readTable(ctx context.Context, t *Table) (commit.State, error) {
+	head, err := g.catalog.Load(ctx, t.Table, nil)
+	if err != nil {
+		return commit.State{}, err
+	}
+	if current := head.Current(); current != nil {
+		t.LastCommit = new(current.Time())
+		t.Rejects = commit.AllRejected(head.Metadata)
+		_, t.Rows, err = commit.CurrentTotals(ctx, head)
+		if err != nil {
+			return commit.State{}, err
+		}
+	}
+	t.Notices = append(t.Notices, advice(head)...)
+	t.Rate = rateOf(head.Metadata, time.Now())
+	state, err := commit.StateOf(head)
+	if err == nil && !head.Exists() {
+		err = catalog.ErrNoTable
+	}
+	return state, err
+}
+
+// lag counts the messages that wait for a commit, or returns nil, and says how long the oldest has waited at least.
+func (g *gatherer) lag(ctx context.Context, name events.Table, s *settings.Table, state commit.State) (*uint64, time.Duration) {
+	if g.bus == nil {
+		return nil, 0
+	}
+	var total uint64
+	var longest time.Duration
+	for shard := range max(s.Shards, 1) {
+		inputs, err := checkpoint.Inputs(ctx, g.bus, name, s.Source(), shard)
+		if err != nil {
+			return nil, longest
+		}
+		lag, waited, err := checkpoint.Lag(ctx, g.bus, g.catalog.Files(), name, s.Source(), inputs, state)
+		total += lag
+		longest = max(longest, waited)
+		if err != nil {
+			return nil, longest
+		}
+	}
+	return &total, longest
+}
+
+// markStalled is for a table whose writer cannot tell of a stall itself, since it is missing, frozen or cut off.
+func (g *gatherer) markStalled(ctx context.Context, t *Table, s *settings.Table, waited time.Duration) {
+	limit := checkpoint.StallAfter(s.CommitInterval)
+	if t.State != OK || waited < limit || t.LastCommit != nil && time.Since(*t.LastCommit) < limit {
+		return
+	}
+	// A change of the settings can give a table messages that were stored long ago, and a writer needs time for them.
+	if g.Services[service.TableWriter] > 0 && !g.Halted && g.settingsChangedWithin(ctx, t.Table, limit) {
+		return
+	}
+	t.State = Retrying
+	t.Error = fmt.Sprintf("messages have waited for %s with no commit", waited.Round(time.Second))
+	switch {
+	case g.Halted:
+		t.Hint = "the job is halted; mend the cause, and run `lakemill resume`"
+	case g.Services[service.TableWriter] == 0:
+		t.Hint = "no table-writer runs; start one"
+	default:
+		t.Hint = "no writer has said why; see table-writer's log, and check that failure-monitor runs"
+	}
+}
+
+// settingsChangedWithin reports whether the table's settings, or the job's, are known to be younger than a duration.
+func (g *gatherer) settingsChangedWithin(ctx context.Context, table events.Table, age time.Duration) bool {
+	for _, owner := range []events.Table{table, ""} {
+		last, err := g.bus.Stream(events.EventStream).Last(ctx, events.KindConfig.Subject(owner))
+		if err == nil && last.Sequence != 0 && time.Since(last.Time) < age {
+			return true
+		}
+	}
+	return false
+}
