@@ -3,6 +3,7 @@ package settings
 import (
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 	"strings"
 
@@ -75,16 +76,19 @@ func Normalize(written []Entry) (entries []Entry, ignored []string, err error) {
 func Identify(entry Entry) (_ Entry, key *Key, argument string, err error) {
 	written := entry.Key
 	if rest, ok := strings.CutPrefix(entry.Key, "table."); ok {
+		// The parts are the namespace, the table's name and the key, unless the user left out the namespace.
 		parts := strings.SplitN(rest, ".", 3)
-		short := len(parts) > 1 && isOurs(strings.Join(parts[1:], "."))
+		lacksNamespace := len(parts) > 1 && isOurs(strings.Join(parts[1:], "."))
 		switch {
-		case len(parts) == 3 && (isOurs(parts[2]) || !short):
-			if entry.Table, err = events.ParseTable(parts[0] + "." + parts[1]); err != nil && isOurs(parts[2]) {
+		case len(parts) == 3 && (isOurs(parts[2]) || !lacksNamespace):
+			entry.Table, err = events.ParseTable(parts[0] + "." + parts[1])
+			if err != nil && isOurs(parts[2]) {
 				return entry, nil, "", Invalid("%s: %s: %v", entry.Source, written, err)
 			}
 			entry.Key = parts[2]
-		case short:
-			return entry, nil, "", Invalid("%s: %s needs the table's namespace: write table.%s.%s", entry.Source, written, events.DefaultNamespace, rest)
+		case lacksNamespace:
+			return entry, nil, "", Invalid("%s: %s needs the table's namespace: write table.%s.%s", entry.Source, written,
+				events.DefaultNamespace, rest)
 		}
 	}
 	entry.Key = modernKey(entry.Key)
@@ -104,6 +108,7 @@ func Identify(entry Entry) (_ Entry, key *Key, argument string, err error) {
 	return entry, key, argument, nil
 }
 
+// modernKey gives a key of Hudi's DeltaStreamer the name that it has in Hudi Streamer.
 func modernKey(key string) string {
 	if rest, ok := strings.CutPrefix(key, "hoodie.deltastreamer."); ok {
 		return "hoodie.streamer." + rest
@@ -129,8 +134,10 @@ func (k *Key) check(entry Entry, argument string) (string, error) {
 	return value, nil
 }
 
+// nearest returns the registered key that is the fewest edits away from a name.
 func nearest(name string) string {
-	best, least := "", 1<<30
+	best := ""
+	least := math.MaxInt
 	for _, section := range Registry() {
 		for _, key := range section.Keys {
 			candidate := key.Name
@@ -142,7 +149,8 @@ func nearest(name string) string {
 				distance *= 3 // the part that was copied from the name proves nothing
 			}
 			if distance < least {
-				best, least = candidate, distance
+				best = candidate
+				least = distance
 			}
 		}
 	}

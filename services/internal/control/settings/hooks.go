@@ -50,7 +50,8 @@ var (
 // Kind says how to run the hook, or why it cannot be one. The error never quotes a URL, which may
 // hold a secret.
 func (h Hook) Kind() (HookKind, error) {
-	switch name, isExec := strings.CutPrefix(h.Run, ExecPrefix); {
+	name, isExec := strings.CutPrefix(h.Run, ExecPrefix)
+	switch {
 	case h.Run == "check":
 		return CheckHook, nil
 	case isExec && programName.MatchString(name):
@@ -67,9 +68,11 @@ func (h Hook) Kind() (HookKind, error) {
 }
 
 const (
-	prePrefix, otherPrePrefix, postPrefix = "qbeast.preCommitHook.", "qbeastPreCommitHook.", "qbeast.postCommitHook."
-	hookOptions                           = "lakemill.hook."
-	defaultHookTimeout                    = 30 * time.Second
+	prePrefix          = "qbeast.preCommitHook."
+	otherPrePrefix     = "qbeastPreCommitHook."
+	postPrefix         = "qbeast.postCommitHook."
+	hookOptions        = "lakemill.hook."
+	defaultHookTimeout = 30 * time.Second
 )
 
 // hookKey splits a key that registers a hook or gives it an argument. The prefix is "" for any other.
@@ -83,20 +86,27 @@ func hookKey(key string) (prefix, name, arg string) {
 	return "", "", ""
 }
 
-func hookKeys() []*Key {
-	registration := kind{"check, exec:NAME, an http or https URL, or the dotted name of a program on the bus", func(_ *Table, argument, text string) (string, error) {
-		name, _, isArg := strings.Cut(argument, ".")
-		if !hookName.MatchString(name) {
-			return "", errors.New("a hook's name is 1 to 64 letters, digits, _ and -")
-		}
-		if _, err := (Hook{Run: text}).Kind(); err != nil && !isArg && text != "" {
-			return "", err
-		}
+// checkHookKey checks a key that registers a hook or gives it an argument. It stores nothing: deriveHooks does.
+func checkHookKey(_ *Table, argument, text string) (string, error) {
+	name, _, isArg := strings.Cut(argument, ".")
+	if !hookName.MatchString(name) {
+		return "", errors.New("a hook's name is 1 to 64 letters, digits, _ and -")
+	}
+	if isArg || text == "" {
 		return text, nil
-	}}
+	}
+	if _, err := (Hook{Run: text}).Kind(); err != nil {
+		return "", err
+	}
+	return text, nil
+}
+
+func hookKeys() []*Key {
+	registration := kind{"check, exec:NAME, an http or https URL, or the dotted name of a program on the bus", checkHookKey}
 	return []*Key{{
 		Name: prePrefix + "<name>", kind: registration,
-		Doc: "What to run before each commit. `….<name>.<arg>` gives it an argument, and an empty value turns it off. See [hook-runner](hook-runner.md).",
+		Doc: "What to run before each commit. `….<name>.<arg>` gives it an argument, and an empty value turns it off. " +
+			"See [hook-runner](hook-runner.md).",
 	}, {
 		Name: otherPrePrefix + "<name>", kind: registration, Doc: "The same. A hook's tags take the prefix as it was written.",
 	}, {
@@ -105,7 +115,8 @@ func hookKeys() []*Key {
 		Name: hookOptions + "<name>.timeout", Doc: "Past this the hook has failed, and is tried again. By default `30s`.",
 		kind: duration(func(*Table) *time.Duration { return new(time.Duration) }, time.Millisecond),
 	}, {
-		Name: hookOptions + "<name>.on-veto", Doc: "When the hook refuses a batch: `fail` the table, which is the default, or `reject` the batch and go on.",
+		Name: hookOptions + "<name>.on-veto",
+		Doc:  "When the hook refuses a batch: `fail` the table, which is the default, or `reject` the batch and go on.",
 		kind: oneOf(func(*Table) *string { return new(string) }, "fail", "reject"),
 	}}
 }
@@ -117,11 +128,14 @@ func (t *Table) deriveHooks() error {
 		if prefix == "" || arg != "" || t.Values[key] == "" {
 			continue
 		}
-		hook := Hook{Name: name, Key: key, Run: t.Values[key], Args: map[string]string{}, RejectOnVeto: t.Values[hookOptions+name+".on-veto"] == "reject"}
+		hook := Hook{Name: name, Key: key, Run: t.Values[key], Args: map[string]string{}}
+		hook.RejectOnVeto = t.Values[hookOptions+name+".on-veto"] == "reject"
 		hook.Timeout, _ = parseDuration(t.Values[hookOptions+name+".timeout"])
 		hook.Timeout = cmp.Or(hook.Timeout, defaultHookTimeout)
 		for other, value := range t.Values {
-			if p, n, arg := hookKey(other); n == name && arg != "" && (p == postPrefix) == (prefix == postPrefix) {
+			otherPrefix, otherName, arg := hookKey(other)
+			samePhase := (otherPrefix == postPrefix) == (prefix == postPrefix)
+			if otherName == name && arg != "" && samePhase {
 				hook.Args[arg] = value
 			}
 		}
@@ -143,7 +157,8 @@ func (t *Table) deriveHooks() error {
 // checkExpressions is apart from derive, since only a change of the settings needs it.
 func (r *Resolved) checkExpressions() error {
 	for _, hook := range slices.Concat(r.PreHooks, r.PostHooks) {
-		source, expr := r.line(hook.Key).Reason, hook.Args["expr"]
+		expr := hook.Args["expr"]
+		source := r.line(hook.Key).Reason
 		if at := slices.IndexFunc(r.Lines, func(l Line) bool { return l.Key == hook.Key+".expr" }); at >= 0 {
 			source = r.Lines[at].Reason
 		}
@@ -182,7 +197,10 @@ func strayHookKeys(entries []Entry) (notices []string) {
 	return notices
 }
 
-var urlUser, urlQuery = regexp.MustCompile(`://[^/\s]*@`), regexp.MustCompile(`(://[^?\s]*\?)\S+`)
+var (
+	urlUser  = regexp.MustCompile(`://[^/\s]*@`)
+	urlQuery = regexp.MustCompile(`(://[^?\s]*\?)\S+`)
+)
 
 // Masked is a value as it may be shown. It hides a hook's arguments that are named like secrets, and
 // the user, password and query of any URL.

@@ -34,18 +34,23 @@ func hudiKeysSection() []*Key {
 		},
 		{
 			Name: keyGenerator,
-			Doc:  "Simple takes one partition field, Complex several and Nonpartitioned none. TimestampBased partitions by year, month, day or hour, in UTC.",
-			kind: typed("Hudi's Simple, Complex, Nonpartitioned or TimestampBased KeyGenerator class", func(t *Table) *string { return &t.hudi.generator }, parseGenerator),
+			Doc: "Simple takes one partition field, Complex several and Nonpartitioned none. " +
+				"TimestampBased partitions by year, month, day or hour, in UTC.",
+			kind: typed("Hudi's Simple, Complex, Nonpartitioned or TimestampBased KeyGenerator class",
+				func(t *Table) *string { return &t.hudi.generator }, parseGenerator),
 		},
-		timeKey(keyTimeType, "DATE_STRING", "For TimestampBased: what the partition field holds. Numbers are pinned as `epoch-…`; text must be ISO 8601.",
-			oneOf(func(t *Table) *string { return &t.hudi.timeType }, "DATE_STRING", "MIXED", "UNIX_TIMESTAMP", "EPOCHMILLISECONDS", "EPOCHMICROSECONDS", "SCALAR")),
+		timeKey(keyTimeType, "DATE_STRING",
+			"For TimestampBased: what the partition field holds. Numbers are pinned as `epoch-…`; text must be ISO 8601.",
+			oneOf(func(t *Table) *string { return &t.hudi.timeType }, "DATE_STRING", "MIXED", "UNIX_TIMESTAMP", "EPOCHMILLISECONDS",
+				"EPOCHMICROSECONDS", "SCALAR")),
 		timeKey(keyTimeUnit, "seconds", "The unit of `SCALAR`.",
 			oneOf(func(t *Table) *string { return &t.hudi.timeUnit }, "seconds", "milliseconds", "microseconds", "nanoseconds")),
 		timeKey(keyTimeFormat, "", "For TimestampBased: the finest unit in this pattern picks the transform.",
-			typed("a date pattern such as yyyy/MM/dd", func(t *Table) *string { return &t.hudi.timeFormat }, func(text string) (string, string, error) {
-				transform := transformOf(text)
-				return transform, text, allowedIf(text == "" || transform != "")
-			})),
+			typed("a date pattern such as yyyy/MM/dd", func(t *Table) *string { return &t.hudi.timeFormat },
+				func(text string) (string, string, error) {
+					transform := transformOf(text)
+					return transform, text, allowedIf(text == "" || transform != "")
+				})),
 		{
 			Name: keyTables, Job: true, Doc: "Tables that each take their own keys from a file of their own.",
 			kind: list("tables, separated by commas", func(t *Table) *[]string { return &t.hudi.tables }, func(names []string) error {
@@ -65,7 +70,7 @@ func parseGenerator(class string) (string, string, error) {
 	if class == "" {
 		return "", "", nil
 	}
-	generator, err := spell(name, []string{"Simple", "Complex", "Nonpartitioned", "TimestampBased"})
+	generator, err := findChoice(name, []string{"Simple", "Complex", "Nonpartitioned", "TimestampBased"})
 	if err != nil {
 		return "", "", errors.New("lakemill runs no Java classes, so say how to partition in " + keyPartitionBy)
 	}
@@ -85,6 +90,7 @@ func transformOf(pattern string) string {
 	return ""
 }
 
+// deriveHudiPartitions turns Hudi's partition path and key generator into partition terms, unless lakemill's own key gives those.
 func (t *Table) deriveHudiPartitions() error {
 	h := t.hudi
 	if len(t.PartitionBy) > 0 || len(h.partitionFields) == 0 || h.generator == "Nonpartitioned" {
@@ -95,10 +101,14 @@ func (t *Table) deriveHudiPartitions() error {
 	}
 	transform := "identity"
 	if h.generator == "TimestampBased" {
-		if transform = h.timeFormat; transform == "" {
+		transform = h.timeFormat
+		if transform == "" {
 			return &conflict{keyGenerator, "TimestampBased needs " + keyTimeFormat}
 		}
-		unit := map[string]string{"UNIX_TIMESTAMP": "seconds", "EPOCHMILLISECONDS": "milliseconds", "EPOCHMICROSECONDS": "microseconds", "SCALAR": h.timeUnit}[h.timeType]
+		epochUnits := map[string]string{
+			"UNIX_TIMESTAMP": "seconds", "EPOCHMILLISECONDS": "milliseconds", "EPOCHMICROSECONDS": "microseconds", "SCALAR": h.timeUnit,
+		}
+		unit := epochUnits[h.timeType]
 		column := strings.ToLower(h.partitionFields[0])
 		if _, pinned := t.Pins[column]; unit != "" && !pinned {
 			digits := 3 * slices.Index([]string{"seconds", "milliseconds", "microseconds", "nanoseconds"}, unit)

@@ -6,16 +6,10 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
-	"unicode/utf16"
-	"unicode/utf8"
 
-	"github.com/magiconair/properties"
-	"golang.org/x/text/encoding/charmap"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
+	"github.com/lakemill/lakemill/events"
 )
 
 // File is what Load found.
@@ -27,61 +21,83 @@ type File struct {
 
 // Load reads a .properties file with its includes and Hudi's files per table, and checks each entry.
 func Load(path string) (File, error) {
-	var file File
 	written, err := readFile(path, "", nil)
 	if err != nil {
-		return file, err
+		return File{}, err
 	}
-	var tables Entry
-	tableFiles := map[string]Entry{}
-	written = slices.DeleteFunc(written, func(entry Entry) bool {
+	written, warnings, err := addTableFiles(path, written)
+	if err != nil {
+		return File{}, err
+	}
+	entries, ignored, err := Normalize(written)
+	if len(ignored) > 0 {
+		warnings = append(warnings, IgnoredWarning(ignored))
+	}
+	return File{Entries: entries, Warnings: warnings}, err
+}
+
+// addTableFiles adds the entries of the file of each table that the main file lists, as Hudi's multi-table streamer does.
+func addTableFiles(mainPath string, main []Entry) (written []Entry, warnings []string, err error) {
+	var listed Entry
+	// fileKeys has, by table, the entry that names the table's file.
+	fileKeys := map[string]Entry{}
+	for _, entry := range main {
 		if modernKey(entry.Key) == keyTables {
-			tables = entry
+			listed = entry
 		}
-		name, ok := tableFileKey(entry.Key)
-		if ok {
-			tableFiles[name] = entry
+		if table, ok := tableFileKey(entry.Key); ok {
+			fileKeys[table] = entry
+		} else {
+			written = append(written, entry)
 		}
-		return ok
-	})
-	for _, name := range splitList(tables.Value) {
+	}
+
+	for _, name := range splitList(listed.Value) {
 		table, err := hudiTable(name)
 		if err != nil {
-			return file, Invalid("%s: %v", tables.Source, err)
+			return nil, nil, Invalid("%s: %v", listed.Source, err)
 		}
-		if !strings.Contains(name, ".") {
-			name = table.Namespace() + "." + name
-		}
-		own, named := filepath.Join(filepath.Dir(path), strings.Replace(name, ".", "_", 1)+"_config.properties"), tableFiles[string(table)]
-		delete(tableFiles, string(table))
-		if named.Value != "" {
-			if own = localPath(named.Value); !filepath.IsAbs(own) && !exists(own) {
-				own = filepath.Join(filepath.Dir(path), own)
-			}
-		} else if !exists(own) {
-			file.Warnings = append(file.Warnings, fmt.Sprintf("%s: there is no %s, so %s takes only the common keys", tables.Source, own, table))
+		fileKey := fileKeys[string(table)]
+		delete(fileKeys, string(table))
+		path := tableFilePath(filepath.Dir(mainPath), name, fileKey.Value)
+		if fileKey.Value == "" && !exists(path) {
+			warnings = append(warnings, fmt.Sprintf("%s: there is no %s, so %s takes only the common keys", listed.Source, path, table))
 			continue
 		}
-		entries, err := readFile(own, named.Source, nil)
+		entries, err := readFile(path, fileKey.Source, nil)
 		if err != nil {
-			return file, err
+			return nil, nil, err
 		}
 		for _, entry := range entries {
 			// A table's file often includes the main one, whose list of tables is already in hand.
-			if _, isFileKey := tableFileKey(entry.Key); !isFileKey && modernKey(entry.Key) != keyTables {
+			_, isFileKey := tableFileKey(entry.Key)
+			if !isFileKey && modernKey(entry.Key) != keyTables {
 				entry.Table = table
 				written = append(written, entry)
 			}
 		}
 	}
-	for _, unused := range tableFiles {
+
+	// A file key for a table that is not listed stays, so that the user is told that it has no effect.
+	for _, unused := range fileKeys {
 		written = append(written, unused)
 	}
-	entries, ignored, err := Normalize(written)
-	if file.Entries = entries; len(ignored) > 0 {
-		file.Warnings = append(file.Warnings, IgnoredWarning(ignored))
+	return written, warnings, nil
+}
+
+// tableFilePath finds a table's file: the given one, here or beside the main file, or else the one of Hudi's default name.
+func tableFilePath(mainFolder, tableName, given string) string {
+	if given == "" {
+		if !strings.Contains(tableName, ".") {
+			tableName = events.DefaultNamespace + "." + tableName
+		}
+		return filepath.Join(mainFolder, strings.Replace(tableName, ".", "_", 1)+"_config.properties")
 	}
-	return file, err
+	path := localPath(given)
+	if filepath.IsAbs(path) || exists(path) {
+		return path
+	}
+	return filepath.Join(mainFolder, path)
 }
 
 // tableFileKey gives the table whose file a key names.
@@ -141,63 +157,4 @@ func readFile(path, namedAt string, open []fs.FileInfo) ([]Entry, error) {
 		entries = append(entries, included...)
 	}
 	return entries, nil
-}
-
-// decodeText reads UTF-8 or, by its byte-order mark, UTF-16. Other text is taken as Windows-1252,
-// which covers the ISO 8859-1 of older Java.
-func decodeText(data []byte) (string, error) {
-	fallback := transform.Transformer(transform.Nop)
-	if !utf8.Valid(data) {
-		fallback = charmap.Windows1252.NewDecoder()
-	}
-	text, _, err := transform.Bytes(unicode.BOMOverride(fallback), data)
-	if err == nil && slices.Contains(text, 0) {
-		err = errors.New("it is not text; save it as UTF-8")
-	}
-	return string(text), err
-}
-
-// parseProperties cuts the text into logical lines itself, since the library that reads each of them
-// keeps neither line numbers nor repeated keys.
-func parseProperties(path string, data []byte) ([]Entry, error) {
-	text, err := decodeText(data)
-	if err != nil {
-		return nil, Invalid("cannot read %s: %v", path, err)
-	}
-	lines := strings.Split(strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(text), "\n")
-	loader := properties.Loader{Encoding: properties.UTF8, DisableExpansion: true}
-	var entries []Entry
-	for i := 0; i < len(lines); i++ {
-		source, line := fmt.Sprintf("%s:%d", path, i+1), strings.TrimSpace(lines[i])
-		if line == "" || line[0] == '#' || line[0] == '!' {
-			continue
-		}
-		for (len(line)-len(strings.TrimRight(line, `\`)))%2 == 1 {
-			if line, i = line[:len(line)-1], i+1; i < len(lines) {
-				line += strings.TrimSpace(lines[i])
-			}
-		}
-		parsed, err := loader.LoadBytes([]byte(joinSurrogates(line) + "\n"))
-		if err != nil {
-			// The library's message can quote the line, which may hold a secret.
-			return nil, Invalid(`%s: cannot read this line; it needs a key, and \u needs four hexadecimal digits`, source)
-		}
-		for _, key := range parsed.Keys() {
-			entries = append(entries, Entry{Key: key, Value: strings.TrimSpace(parsed.GetString(key, "")), Source: source})
-		}
-	}
-	return entries, nil
-}
-
-var escapes = regexp.MustCompile(`\\\\|\\u[dD][89abAB][[:xdigit:]]{2}\\u[dD][c-fC-F][[:xdigit:]]{2}`)
-
-// joinSurrogates spells out the characters that Java escapes as two halves.
-func joinSurrogates(line string) string {
-	return escapes.ReplaceAllStringFunc(line, func(pair string) string {
-		var high, low rune
-		if _, err := fmt.Sscanf(pair, `\u%4x\u%4x`, &high, &low); err != nil {
-			return pair
-		}
-		return string(utf16.DecodeRune(high, low))
-	})
 }

@@ -47,11 +47,38 @@ func Resolve(entries []Entry, table events.Table) (*Resolved, error) {
 			r.addKey(key, entries, table)
 		}
 	}
-	if landing := r.line(keyLandingFormat); landing.Origin == OriginDefault {
-		landing.Value, landing.Reason = r.line(keyLastingFormat).Value, "COPY_ON_WRITE lands as "+keyLastingFormat
-		if r.line(keyTableType).Value == "MERGE_ON_READ" {
-			landing.Value, landing.Reason = string(datafile.Avro), "MERGE_ON_READ lands as Avro"
+	r.fillImplied(entries, table)
+
+	// The rules look at the settings as the user wrote them.
+	written, err := parseEach(r.Shown())
+	if err != nil {
+		return nil, Invalid("%v", err)
+	}
+	for _, wanted := range adjust(written) {
+		if line := r.line(wanted.key); line.Value != wanted.value {
+			line.replace(wanted.value, OriginAdjusted, wanted.reason)
 		}
+	}
+
+	if err := r.parse(table); err != nil {
+		return nil, err
+	}
+	r.addNotices(written, entries, table)
+	r.maskSecrets()
+	return r, nil
+}
+
+// fillImplied sets the values that follow from other keys, or that stand for another value.
+func (r *Resolved) fillImplied(entries []Entry, table events.Table) {
+	landing := r.line(keyLandingFormat)
+	switch {
+	case landing.Origin != OriginDefault:
+	case r.line(keyTableType).Value == "MERGE_ON_READ":
+		landing.Value = string(datafile.Avro)
+		landing.Reason = "MERGE_ON_READ lands as Avro"
+	default:
+		landing.Value = r.line(keyTargetFormat).Value
+		landing.Reason = "COPY_ON_WRITE lands as " + keyTargetFormat
 	}
 	// A route is for the stream of all tables, and not for one that a table has of its own.
 	ownStream := table != "" && slices.ContainsFunc(entries, Entry{Table: table, Key: keySourceStream}.SameKey)
@@ -62,35 +89,36 @@ func Resolve(entries []Entry, table events.Table) (*Resolved, error) {
 		mode.Value = optimistic
 		r.Notices = append(r.Notices, mode.Reason+": "+nonBlocking+" is taken as "+optimistic)
 	}
-	written, err := parseEach(r.Shown())
+}
+
+// parse sets r.Table from the lines. It reports keys that do not go together at the line where the user set one.
+func (r *Resolved) parse(table events.Table) (err error) {
+	r.Table, err = Parse(r.Shown())
+	if c, ok := errors.AsType[*conflict](err); ok {
+		return Invalid("%s: %v", r.line(c.key).Reason, err)
+	}
 	if err != nil {
-		return nil, Invalid("%v", err)
-	}
-	for _, wanted := range adjust(written) {
-		if line := r.line(wanted.key); line.Value != wanted.value {
-			line.replace(wanted.value, OriginAdjusted, wanted.reason)
-		}
-	}
-	if r.Table, err = Parse(r.Shown()); err != nil {
-		if c, ok := errors.AsType[*conflict](err); ok {
-			return nil, Invalid("%s: %v", r.line(c.key).Reason, err)
-		}
-		return nil, Invalid("%v", err)
+		return Invalid("%v", err)
 	}
 	if table == "" && r.SourceStream != "" && len(r.Routes) == 0 {
-		return nil, Invalid("%s: %s for all tables does not say which table a message is for; add "+keyRoute+", or set it for one, as table.NS.NAME.%[2]s",
-			r.line(keySourceStream).Reason, keySourceStream)
+		return Invalid("%s: %s for all tables does not say which table a message is for; "+
+			"add "+keyRoute+", or set it for one, as table.NS.NAME.%[2]s", r.line(keySourceStream).Reason, keySourceStream)
 	}
-	r.notice(written, entries, table)
+	return nil
+}
+
+func (r *Resolved) maskSecrets() {
 	for i := range r.Lines {
 		line := &r.Lines[i]
-		if line.Value = Masked(line.Key, line.Value); line.Replaced != nil {
+		line.Value = Masked(line.Key, line.Value)
+		if line.Replaced != nil {
 			line.Replaced = new(Masked(line.Key, *line.Replaced))
 		}
 	}
-	return r, nil
 }
 
+// addKey adds a key's line, or one line for each member of a family of keys. An entry for all tables replaces
+// the default, and one for this table replaces both.
 func (r *Resolved) addKey(key *Key, entries []Entry, table events.Table) {
 	first := len(r.Lines)
 	if !key.isFamily() {
@@ -115,11 +143,14 @@ func (r *Resolved) addKey(key *Key, entries []Entry, table events.Table) {
 	slices.SortFunc(r.Lines[first:], func(a, b Line) int { return cmp.Compare(a.Key, b.Key) })
 }
 
+// replace gives the line a new value, and remembers the old one if that differs.
 func (l *Line) replace(value, origin, reason string) {
-	if l.Replaced, l.ReplacedFrom = nil, ""; value != l.Value {
-		l.Replaced, l.ReplacedFrom = new(l.Value), l.Reason
+	replaced := Line{Key: l.Key, Value: value, Origin: origin, Reason: reason}
+	if value != l.Value {
+		replaced.Replaced = new(l.Value)
+		replaced.ReplacedFrom = l.Reason
 	}
-	l.Value, l.Origin, l.Reason = value, origin, reason
+	*l = replaced
 }
 
 func (r *Resolved) line(key string) *Line {
@@ -135,27 +166,46 @@ func (r *Resolved) Shown() map[string]string {
 	return values
 }
 
-func (r *Resolved) notice(written *Table, entries []Entry, table events.Table) {
-	add := func(holds bool, key, text string) {
-		if line := r.line(key); holds && line.Origin == OriginUser {
+// addNotices tells the user of each key that they set and that has another effect than they may expect, or none.
+func (r *Resolved) addNotices(written *Table, entries []Entry, table events.Table) {
+	add := func(key, text string) {
+		if line := r.line(key); line.Origin == OriginUser {
 			r.Notices = append(r.Notices, line.Reason+": "+text)
 		}
 	}
-	provider := r.line(keyLockProvider).Value
-	add(r.Lock == BusLock && provider != "nats", keyLockProvider, "a lease on the bus stands in for "+className(provider))
-	add(written.Maintenance.RewriteAllAvro && !r.Maintenance.RewriteAllAvro, keyRewriteAllAvro, keyRewriteAllAvro+" is ignored, because "+keyLastingFormat+" is avro")
-	add(slices.ContainsFunc(r.Maintenance.SortColumns, IsHudiColumn), keySortColumns, "lakemill has no _hoodie_ columns, so sorting skips them")
-	add(len(written.PartitionBy) > 0 && len(r.hudi.partitionFields) > 0, keyPartitionPath, keyPartitionPath+" is ignored, because "+keyPartitionBy+" is set")
-	add(len(r.RecordKey) > 0 && len(r.Ordering) == 0 && !r.Debezium, keyRecordKey,
-		"there is no "+keyOrdering+", so a key's last event on the stream wins; Hudi takes that field from its command line")
-	add(r.NamesFiles() && r.Maintenance.ClusterAsync, "hoodie.clustering.async.enabled", "this keyed table is compacted in its writer all the same, since its updates name files")
-	add(r.KeyPerPartition && r.Debezium, keyPartitionPath,
-		"a key is unique only within its partition, and a database's is unique in its table; set "+keyIndexType+"=GLOBAL_SIMPLE")
-	// What is set for all tables may be meant for those that have a key of their own.
-	add(len(r.RecordKey) == 0 && slices.ContainsFunc(entries, Entry{Table: table, Key: keyOrdering}.SameKey) &&
-		(table != "" || !slices.ContainsFunc(entries, func(e Entry) bool { return e.Key == keyRecordKey })), keyOrdering, keyOrdering+" is ignored, because there is no "+keyRecordKey)
-	for _, key := range []string{keyTimeType, keyTimeUnit, keyTimeFormat} {
-		add(r.hudi.generator != "TimestampBased", key, key+" is ignored, because the key generator is not TimestampBased")
+	if provider := r.line(keyLockProvider).Value; r.Lock == BusLock && provider != "nats" {
+		add(keyLockProvider, "a lease on the bus stands in for "+className(provider))
+	}
+	if written.Maintenance.RewriteAllAvro && !r.Maintenance.RewriteAllAvro {
+		add(keyRewriteAllAvro, keyRewriteAllAvro+" is ignored, because "+keyTargetFormat+" is avro")
+	}
+	if slices.ContainsFunc(r.Maintenance.SortColumns, IsHudiColumn) {
+		add(keySortColumns, "lakemill has no _hoodie_ columns, so sorting skips them")
+	}
+	if len(written.PartitionBy) > 0 && len(r.hudi.partitionFields) > 0 {
+		add(keyPartitionPath, keyPartitionPath+" is ignored, because "+keyPartitionBy+" is set")
+	}
+	if len(r.RecordKey) > 0 && len(r.Ordering) == 0 && !r.Debezium {
+		add(keyRecordKey, "there is no "+keyOrdering+", so a key's last event on the stream wins; Hudi takes that field from its command line")
+	}
+	if r.NamesFiles() && r.Maintenance.ClusterAsync {
+		add("hoodie.clustering.async.enabled", "this keyed table is compacted in its writer all the same, since its updates name files")
+	}
+	if r.KeyPerPartition && r.Debezium {
+		add(keyPartitionPath,
+			"a key is unique only within its partition, and a database's is unique in its table; set "+keyIndexType+"=GLOBAL_SIMPLE")
+	}
+
+	setsOrdering := slices.ContainsFunc(entries, Entry{Table: table, Key: keyOrdering}.SameKey)
+	// An ordering field for all tables may be meant for those that have a key of their own.
+	isForOthers := table == "" && slices.ContainsFunc(entries, func(e Entry) bool { return e.Key == keyRecordKey })
+	if len(r.RecordKey) == 0 && setsOrdering && !isForOthers {
+		add(keyOrdering, keyOrdering+" is ignored, because there is no "+keyRecordKey)
+	}
+	if r.hudi.generator != "TimestampBased" {
+		for _, key := range []string{keyTimeType, keyTimeUnit, keyTimeFormat} {
+			add(key, key+" is ignored, because the key generator is not TimestampBased")
+		}
 	}
 }
 
@@ -167,7 +217,8 @@ func (r *Resolved) Event(table events.Table, revision int64) events.Config {
 	event := events.Config{Table: table, Revision: revision, Settings: r.Shown(), Adjustments: []events.Adjustment{}}
 	for _, line := range r.Lines {
 		if line.Origin == OriginAdjusted {
-			event.Adjustments = append(event.Adjustments, events.Adjustment{Key: line.Key, Value: line.Value, Replaced: *line.Replaced, Reason: line.Reason})
+			adjustment := events.Adjustment{Key: line.Key, Value: line.Value, Replaced: *line.Replaced, Reason: line.Reason}
+			event.Adjustments = append(event.Adjustments, adjustment)
 		}
 	}
 	return event

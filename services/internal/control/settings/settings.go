@@ -8,7 +8,6 @@
 package settings
 
 import (
-	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -29,7 +28,7 @@ type Table struct {
 	Values map[string]string
 
 	MergeOnRead bool
-	// TargetFormat is what upkeep writes, and LandingFormat what the writer does.
+	// TargetFormat is what maintenance writes, and LandingFormat what the writer does.
 	TargetFormat, LandingFormat datafile.Format
 	CommitInterval              time.Duration
 	SourceStream                string
@@ -68,61 +67,18 @@ type Table struct {
 	hudi hudiKeys
 }
 
-// Maintenance is the settings of the table services.
-type Maintenance struct {
-	Enabled, CompactInline, ClusterAsync bool
-	Archive, ArchiveAsync                bool
-	Clean, CleanAsync                    bool
-
-	Compact, RewriteAllAvro bool
-	SortColumns             []string
-	TargetSize              int64
-	FragmentRatio           int64
-	MinTargetRatio          float64
-	MinorCount              int
-	// An interval below zero never passes.
-	MinorInterval, FullInterval, PlanInterval time.Duration
-	DeletedRatio                              float64
-	FullRewritesAll                           bool
-
-	KeepDuration, CleanGrace time.Duration
-	KeepCount, MaxSnapshots  int
-	GC, CleanOrphans         bool
-	OrphanAge                time.Duration
-}
-
-// Failure is the failure policy. All but RetryTimeout is the same for every table.
-type Failure struct {
-	// Critical holds full names, and bare names that match in any namespace.
-	Critical     []string
-	LimitEnabled bool
-	Limit        int
-	RetryTimeout time.Duration
-}
-
-// IsCritical reports whether the table's failure halts the job.
-func (f Failure) IsCritical(table events.Table) bool {
-	return slices.Contains(f.Critical, string(table)) || slices.Contains(f.Critical, table.Name())
-}
-
-// Unmatched warns of each critical name that is none of the tables. A typo there would switch off
-// the protection.
-func (f Failure) Unmatched(tables []events.Table) (warnings []string) {
-	for _, name := range f.Critical {
-		if !slices.ContainsFunc(tables, Failure{Critical: []string{name}}.IsCritical) {
-			warnings = append(warnings, fmt.Sprintf("the critical table %q matches no table so far; check its spelling in hoodie.streamer.table.%[1]s.criticalTable", name))
-		}
-	}
-	return warnings
-}
-
 // Reads reports whether the table is fed by a stream of the user's.
 func (t *Table) Reads(table events.Table) bool { return t.Source().Feeds(table) }
 
 // Source is the part of the settings that says which messages the table takes.
 func (t *Table) Source() checkpoint.Source {
 	return checkpoint.Source{
-		Shards: t.Shards, Stream: t.SourceStream, Subjects: t.SourceSubjects, Routes: t.Routes, FromTime: t.SourceStart, FromNew: t.SourceNew,
+		Shards:   t.Shards,
+		Stream:   t.SourceStream,
+		Subjects: t.SourceSubjects,
+		Routes:   t.Routes,
+		FromTime: t.SourceStart,
+		FromNew:  t.SourceNew,
 	}
 }
 
@@ -134,7 +90,8 @@ func (t *Table) AsyncCompaction() bool {
 // NamesFiles reports whether the writer's updates may rewrite files or delete from them by position.
 // Compaction must then take turns with it, so it runs in the writer.
 func (t *Table) NamesFiles() bool {
-	return len(t.RecordKey) > 0 && (!t.MergeOnRead || slices.ContainsFunc(t.RecordKey, func(name string) bool { return strings.Contains(name, ".") }))
+	hasNestedKey := slices.ContainsFunc(t.RecordKey, func(name string) bool { return strings.Contains(name, ".") })
+	return len(t.RecordKey) > 0 && (!t.MergeOnRead || hasNestedKey)
 }
 
 // Equal reports whether two tables have the same settings.
@@ -196,5 +153,8 @@ func (t *Table) derive() error {
 	if t.TargetFormat == datafile.Avro {
 		t.Maintenance.RewriteAllAvro = false
 	}
-	return cmp.Or(t.deriveHudiPartitions(), t.deriveHooks())
+	if err := t.deriveHudiPartitions(); err != nil {
+		return err
+	}
+	return t.deriveHooks()
 }
