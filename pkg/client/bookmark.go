@@ -137,19 +137,29 @@ func (b *bookmark) place(event *Event, sequence uint64) *step {
 		Index                                  int
 	}
 	s := &step{sequence: sequence}
-	if event.Kind != events.KindCommit && event.Kind != events.KindFileAdded || event.Table == "" || json.Unmarshal(event.Body, &body) != nil || body.TableID == "" {
+	isOfCommit := event.Kind == events.KindCommit || event.Kind == events.KindFileAdded
+	if !isOfCommit || event.Table == "" {
 		return s
 	}
-	if s.table, s.mark = event.Table, b.marks[event.Table]; s.mark.TableID != body.TableID {
+	err := json.Unmarshal(event.Body, &body)
+	if err != nil || body.TableID == "" {
+		return s
+	}
+
+	s.table = event.Table
+	s.mark = b.marks[event.Table]
+	if s.mark.TableID != body.TableID {
 		s.mark = mark{TableID: body.TableID}
 	}
 	n := body.SequenceNumber
 	if event.Kind == events.KindCommit {
-		s.repeat, event.Gap = n <= s.mark.Commit, s.mark.Commit != 0 && body.PreviousSequenceNumber > s.mark.Commit
+		s.repeat = n <= s.mark.Commit
+		event.Gap = s.mark.Commit != 0 && body.PreviousSequenceNumber > s.mark.Commit
 		s.mark.Commit = n
 	} else {
 		s.repeat = n <= s.mark.Commit || n < s.mark.FileCommit || n == s.mark.FileCommit && body.Index <= s.mark.File
-		s.mark.FileCommit, s.mark.File = n, body.Index
+		s.mark.FileCommit = n
+		s.mark.File = body.Index
 	}
 	if s.repeat {
 		s.table = ""
@@ -159,7 +169,8 @@ func (b *bookmark) place(event *Event, sequence uint64) *step {
 
 // advance stores the mark first. If a crash then leaves the cursor behind, the mark hides the event.
 func (b *bookmark) advance(ctx context.Context, s *step) error {
-	if b.cursor.Sequence = s.sequence; s.table != "" {
+	b.cursor.Sequence = s.sequence
+	if s.table != "" {
 		b.marks[s.table] = s.mark
 	}
 	if b.bucket == nil {

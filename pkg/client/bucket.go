@@ -18,7 +18,8 @@ func openBucket(ctx context.Context, js jetstream.JetStream, replicas int) (jets
 		return bucket, err
 	}
 	if err := createBucket(ctx, js, replicas); err != nil && !errors.Is(err, jetstream.ErrStreamNameAlreadyInUse) {
-		return nil, fmt.Errorf("cannot make the bucket %s: %w; a named subscription needs room for one more stream", events.SubscriptionBucket, err)
+		return nil, fmt.Errorf("cannot make the bucket %s: %w; a named subscription needs room for one more stream",
+			events.SubscriptionBucket, err)
 	}
 	return js.KeyValue(ctx, events.SubscriptionBucket)
 }

@@ -66,16 +66,20 @@ func (c *Client) Publish(ctx context.Context, table string, all ...[]byte) error
 // id and events, JetStream stores each event once, within the stream's duplicate window of two minutes.
 func (c *Client) PublishOnce(ctx context.Context, table, id string, all ...[]byte) error {
 	p, err := c.Publisher(table)
+	if err != nil {
+		return err
+	}
 	p.once = id
 	var notJSON error
-	for i := 0; i < len(all) && err == nil; i++ {
-		if err = p.Add(ctx, all[i]); errors.Is(err, ErrNotJSON) {
-			notJSON, err = fmt.Errorf("event %d: %w", i+1, err), nil
+	for i, event := range all {
+		err := p.Add(ctx, event)
+		if errors.Is(err, ErrNotJSON) {
+			notJSON = fmt.Errorf("event %d: %w", i+1, err)
+		} else if err != nil {
+			return errors.Join(err, notJSON)
 		}
 	}
-	if err == nil {
-		err = p.Sync(ctx)
-	}
+	err = p.Sync(ctx)
 	return errors.Join(err, notJSON)
 }
 
@@ -85,16 +89,23 @@ func (p *Publisher) Stored() int64 { return p.stored }
 // Declare gives the types of new columns for the events that follow, by dotted name. They are spelled
 // as in the setting lakemill.column.<path>.
 func (p *Publisher) Declare(ctx context.Context, types map[string]string) error {
-	text, err := json.Marshal(types)
-	if len(types) == 0 {
-		text = nil
-	}
-	if err == nil && string(text) != p.types {
-		if err = p.Sync(ctx); err == nil {
-			p.types = string(text)
+	header := ""
+	if len(types) > 0 {
+		text, err := json.Marshal(types)
+		if err != nil {
+			return err
 		}
+		header = string(text)
 	}
-	return err
+	if header == p.types {
+		return nil
+	}
+	// The events that were taken so far go under the header that they were taken with.
+	if err := p.Sync(ctx); err != nil {
+		return err
+	}
+	p.types = header
+	return nil
 }
 
 // Add takes an event, and blocks while a full message is sent. After any error but ErrNotJSON the
@@ -111,7 +122,10 @@ func (p *Publisher) Add(ctx context.Context, event []byte) error {
 			return err
 		}
 	}
-	if p.pack, p.packed, p.alone = append(p.pack, event...), p.packed+1, !valid; !valid {
+	p.pack = append(p.pack, event...)
+	p.packed++
+	p.alone = !valid
+	if !valid {
 		return ErrNotJSON
 	}
 	p.pack = append(p.pack, '\n')
@@ -123,21 +137,41 @@ func (p *Publisher) Sync(ctx context.Context) error {
 	if p.packed == 0 {
 		return nil
 	}
-	if p.id == "" && p.once != "" {
-		p.id, p.messages = events.MessageID(p.table, fmt.Sprint(p.messages, " ", p.once)), p.messages+1
-	} else if p.id == "" {
-		p.id = rand.Text()
+	if p.id == "" {
+		p.id = p.nextID()
 	}
 	message := &nats.Msg{Subject: events.KindIngest.Subject(p.table), Data: p.pack, Header: nats.Header{}}
 	if p.types != "" {
 		message.Header.Set(events.TypesHeader, p.types)
 	}
-	for began := time.Now(); ; {
+	if err := p.send(ctx, message); err != nil {
+		return err
+	}
+	p.stored += p.packed
+	p.pack = p.pack[:0]
+	p.packed = 0
+	p.id = ""
+	p.alone = false
+	return nil
+}
+
+func (p *Publisher) nextID() string {
+	if p.once == "" {
+		return rand.Text()
+	}
+	id := events.MessageID(p.table, fmt.Sprint(p.messages, " ", p.once))
+	p.messages++
+	return id
+}
+
+// send repeats a message under its id, for as long as its error is worth retrying.
+func (p *Publisher) send(ctx context.Context, message *nats.Msg) error {
+	began := time.Now()
+	for {
 		attempt, cancel := context.WithTimeout(ctx, 5*time.Second)
 		_, err := p.client.js.PublishMsg(attempt, message, jetstream.WithMsgID(p.id), jetstream.WithRetryAttempts(0))
 		cancel()
 		if err == nil {
-			p.stored, p.pack, p.packed, p.id, p.alone = p.stored+p.packed, p.pack[:0], 0, "", false
 			return nil
 		}
 		patience, reason := explain(err)
@@ -152,10 +186,14 @@ func (p *Publisher) Sync(ctx context.Context) error {
 
 // explain says for how long an error is worth retrying, and what it means.
 func explain(err error) (time.Duration, string) {
-	const storeFailed, outOfResources = 10077, 10023
+	const (
+		accountFull    = 10002
+		outOfResources = 10023
+		storeFailed    = 10077
+	)
 	api, isAPI := errors.AsType[*jetstream.APIError](err)
 	switch {
-	case isAPI && (api.ErrorCode == storeFailed || api.ErrorCode == outOfResources || api.ErrorCode == 10002):
+	case isAPI && (api.ErrorCode == storeFailed || api.ErrorCode == outOfResources || api.ErrorCode == accountFull):
 		// The writer makes room within seconds, if the table is moving.
 		return retryFor / 6, "the ingest stream is full; `lakemill status` shows the limit, and which table holds it"
 	case errors.Is(err, jetstream.ErrNoStreamResponse):

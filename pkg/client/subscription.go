@@ -63,7 +63,7 @@ func (e Event) Failure() (events.Failure, error) {
 // Subscription gives events in the order of their announcement, across reconnects. A commit or a file
 // that is announced twice is given once. It is for one goroutine.
 type Subscription struct {
-	feed     *feed
+	consumer *eventConsumer
 	bookmark *bookmark
 	// given is the event that Next returned last, until it is Done.
 	given *step
@@ -79,7 +79,8 @@ func (c *Client) Subscribe(ctx context.Context, filter Filter) (*Subscription, e
 	if errors.Is(err, jetstream.ErrStreamNotFound) {
 		return nil, fmt.Errorf("the bus has no stream %s; start lakemill with `lakemill up`", events.EventStream)
 	}
-	if errors.Is(err, nats.ErrNoResponders) || errors.Is(err, jetstream.ErrJetStreamNotEnabled) || errors.Is(err, jetstream.ErrJetStreamNotEnabledForAccount) {
+	isDisabled := errors.Is(err, jetstream.ErrJetStreamNotEnabled) || errors.Is(err, jetstream.ErrJetStreamNotEnabledForAccount)
+	if isDisabled || errors.Is(err, nats.ErrNoResponders) {
 		return nil, fmt.Errorf("JetStream does not answer: %w; if it is in another domain, name that with --nats-domain or NewInDomain", err)
 	}
 	if err != nil {
@@ -89,11 +90,11 @@ func (c *Client) Subscribe(ctx context.Context, filter Filter) (*Subscription, e
 	if err != nil {
 		return nil, err
 	}
-	feed, err := openFeed(ctx, stream, subjects, b.cursor.Sequence)
+	consumer, err := openConsumer(ctx, stream, subjects, b.cursor.Sequence)
 	if err != nil {
 		return nil, err
 	}
-	return &Subscription{feed: feed, bookmark: b}, nil
+	return &Subscription{consumer: consumer, bookmark: b}, nil
 }
 
 func (f Filter) subjects() (subjects []string, err error) {
@@ -123,7 +124,7 @@ func (s *Subscription) Next(ctx context.Context) (Event, error) {
 		if err := s.Done(ctx); err != nil {
 			return Event{}, err
 		}
-		m, err := s.feed.next(ctx)
+		m, err := s.consumer.next(ctx)
 		if err != nil {
 			return Event{}, err
 		}
@@ -133,7 +134,8 @@ func (s *Subscription) Next(ctx context.Context) (Event, error) {
 		}
 		kind, table := events.ParseSubject(m.Subject())
 		event := Event{Kind: kind, Subject: m.Subject(), Table: table, Body: m.Data()}
-		if s.given = s.bookmark.place(&event, metadata.Sequence.Stream); !s.given.repeat {
+		s.given = s.bookmark.place(&event, metadata.Sequence.Stream)
+		if !s.given.repeat {
 			return event, nil
 		}
 	}
@@ -153,4 +155,4 @@ func (s *Subscription) Done(ctx context.Context) error {
 }
 
 // Close ends the subscription. It does not take the last event as Done.
-func (s *Subscription) Close() { s.feed.close() }
+func (s *Subscription) Close() { s.consumer.close() }

@@ -25,7 +25,11 @@ import (
 )
 
 // Service is failure-monitor.
-var Service = service.Service{Name: service.FailureMonitor, Description: "Keeps each table's health, and halts the job by policy.", Run: run}
+var Service = service.Service{
+	Name:        service.FailureMonitor,
+	Description: "Keeps each table's health, and halts the job by policy.",
+	Run:         run,
+}
 
 const (
 	// pollInterval bounds the delay when an event's wake-up is missed, and paces the retries.

@@ -39,7 +39,9 @@ func oneLine(text []byte) string {
 }
 
 // call runs one hook. After a commit, event is that commit's.
-func (r *runner) call(ctx context.Context, hook settings.Hook, request events.HookRequest, event *events.Commit) (map[string]string, error) {
+func (r *runner) call(
+	ctx context.Context, hook settings.Hook, request events.HookRequest, event *events.Commit,
+) (map[string]string, error) {
 	began := time.Now()
 	limited, cancel := context.WithTimeout(ctx, hook.Timeout)
 	defer cancel()

@@ -1,6 +1,6 @@
 // Package audit compares a table's commits with the messages that its streams still hold. It changes nothing.
 //
-// Each message that the table's positions have moved past is given to the commit that should have taken it. A
+// Each message that the table's checkpoints have moved past is given to the commit that should have taken it. A
 // commit that is given more messages than it took has left some out. One that is given fewer is no difference,
 // since limits and users remove messages.
 package audit
@@ -8,7 +8,6 @@ package audit
 import (
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 
 	"github.com/nats-io/nats.go"
@@ -26,7 +25,7 @@ import (
 // Report is the outcome for one table.
 type Report struct {
 	Table events.Table `json:"table"`
-	// Messages counts those that the streams hold and the table's positions have moved past.
+	// Messages counts those that the streams hold and the table's checkpoints have moved past.
 	Messages uint64 `json:"messages"`
 	// Missing counts those of them that no commit took.
 	Missing     uint64  `json:"missing"`
@@ -57,7 +56,7 @@ type Auditor struct {
 	CountEvents func(*nats.Msg) uint64
 }
 
-// Run audits every stream that the table has a position on.
+// Run audits every stream that the table has a checkpoint on.
 func (a Auditor) Run(ctx context.Context) (*Report, error) {
 	state, err := commit.StateOf(a.Table)
 	if err != nil {
@@ -108,18 +107,18 @@ func (a Auditor) auditStream(ctx context.Context, input checkpoint.Input, state 
 	if err != nil {
 		return err
 	}
-	books := newLedger(input.Stream, claims)
-	if err := a.read(ctx, stream, start, books); err != nil {
+	ledger := newLedger(input.Stream, claims)
+	if err := a.read(ctx, stream, start, ledger); err != nil {
 		return err
 	}
-	books.judge(a.doubts(input, log), report)
+	ledger.judge(a.doubts(input, log), report)
 	return nil
 }
 
 // read enters the stream's messages in the ledger.
-func (a Auditor) read(ctx context.Context, stream bus.Stream, start *checkpoint.Start, books *ledger) error {
+func (a Auditor) read(ctx context.Context, stream bus.Stream, start *checkpoint.Start, ledger *ledger) error {
 	span := bus.Range{After: max(start.Info.State.FirstSeq, 1) - 1, Through: start.LastCommitted(), Filters: start.Filters}
-	needsBodies := slices.ContainsFunc(books.claims, func(c *claim) bool { return !c.counted && c.last > span.After })
+	needsBodies := slices.ContainsFunc(ledger.claims, func(c *claim) bool { return !c.counted && c.last > span.After })
 	delivered := make([]uint64, len(span.Filters))
 	err := stream.Read(ctx, span, !needsBodies, func(m jetstream.Msg, meta *jetstream.MsgMetadata) error {
 		for i, filter := range span.Filters {
@@ -131,7 +130,7 @@ func (a Auditor) read(ctx context.Context, stream bus.Stream, start *checkpoint.
 		if !start.Committed(sequence, m.Subject()) || start.BeforeBeginning(sequence, meta.Timestamp.UnixNano(), m.Subject()) {
 			return nil
 		}
-		books.enter(m.Subject(), checkpoint.Point{Sequence: sequence, Time: meta.Timestamp}, func() uint64 {
+		ledger.enter(m.Subject(), checkpoint.Point{Sequence: sequence, Time: meta.Timestamp}, func() uint64 {
 			return a.CountEvents(&nats.Msg{Header: m.Headers(), Data: m.Data()})
 		})
 		return nil
@@ -146,8 +145,8 @@ func (a Auditor) read(ctx context.Context, stream bus.Stream, start *checkpoint.
 			return err
 		}
 		if hidden > 0 {
-			return fault.New(fault.Permanent, fmt.Errorf("the stream %s holds %d messages on %s that it does not deliver, so it cannot be audited",
-				stream.Name, hidden, filter), "upgrade nats-server, and check any proxy between it and lakemill")
+			return fault.Permanentf("upgrade nats-server, and check any proxy between it and lakemill",
+				"the stream %s holds %d messages on %s that it does not deliver, so it cannot be audited", stream.Name, hidden, filter)
 		}
 	}
 	return nil

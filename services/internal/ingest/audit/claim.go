@@ -23,8 +23,10 @@ type claim struct {
 	stream      string
 	shard       int
 	first, last uint64
-	// created is the life of the stream, and zero if the commit did not record it. No message of the commit is younger than storedBy.
-	created, storedBy time.Time
+	// created is the stream's creation time, and zero if the commit did not record it.
+	created time.Time
+	// storedBy is a time by which every message of the commit was stored.
+	storedBy time.Time
 	// filters are those that the commit was read with, or a guess at them. excluded are subjects that it surely left to other shards.
 	filters, excluded []string
 	guessed           bool
@@ -39,8 +41,8 @@ type claim struct {
 const writerClockLag = time.Second
 
 // takes reports whether the commit moved past a message.
-func (c *claim) takes(messageSubject string, mark checkpoint.Point) bool {
-	if mark.Sequence > c.last || mark.Time.After(c.storedBy) || slices.Contains(c.excluded, messageSubject) {
+func (c *claim) takes(messageSubject string, point checkpoint.Point) bool {
+	if point.Sequence > c.last || point.Time.After(c.storedBy) || slices.Contains(c.excluded, messageSubject) {
 		return false
 	}
 	return slices.ContainsFunc(c.filters, func(filter string) bool { return subject.Matches(filter, messageSubject) })
@@ -49,7 +51,7 @@ func (c *claim) takes(messageSubject string, mark checkpoint.Point) bool {
 // commitLog is the commits of a table that read a stream, in order, since the last hole in its history.
 type commitLog struct {
 	claims []*claim
-	// whole is set if no earlier commit can have moved the table's positions.
+	// whole is set if no earlier commit can have moved the table's checkpoints.
 	whole bool
 }
 
@@ -67,7 +69,8 @@ func readLog(ctx context.Context, table *catalog.Table) (*commitLog, error) {
 			follows = summary.Int(commit.SummaryPrevious)
 		}
 		if follows > previous {
-			log.claims, log.whole = nil, false
+			log.claims = nil
+			log.whole = false
 		}
 		previous = snapshot.Sequence
 		if source := commit.SourceOf(summary); source != nil {
@@ -116,17 +119,28 @@ func shardSubject(table events.Table, shard int) string {
 // excludeOtherShards takes the subjects of the shards that have committed out of shard 0's guessed filters.
 func (l *commitLog) excludeOtherShards(table events.Table) {
 	// A table may have had no shards when its commits had no counts, so the two kinds are kept apart.
-	others := map[bool][]string{}
+	ofCounted := l.otherShards(table, true)
+	ofUncounted := l.otherShards(table, false)
 	for _, c := range l.claims {
-		if other := shardSubject(table, c.shard); c.shard > 0 && !slices.Contains(others[c.counted], other) {
-			others[c.counted] = append(others[c.counted], other)
+		if !c.guessed || c.shard != 0 {
+			continue
+		}
+		c.excluded = ofUncounted
+		if c.counted {
+			c.excluded = ofCounted
 		}
 	}
+}
+
+// otherShards returns the subjects of the shards above 0 that have a commit with a count, or one without.
+func (l *commitLog) otherShards(table events.Table, counted bool) (subjects []string) {
 	for _, c := range l.claims {
-		if c.guessed && c.shard == 0 {
-			c.excluded = others[c.counted]
+		own := shardSubject(table, c.shard)
+		if c.shard > 0 && c.counted == counted && !slices.Contains(subjects, own) {
+			subjects = append(subjects, own)
 		}
 	}
+	return subjects
 }
 
 // claimsOn returns the claims on a stream as it is today: not those on an earlier stream of its name, or on another job's.
@@ -139,8 +153,8 @@ func (l *commitLog) claimsOn(ctx context.Context, stream bus.Stream, info *jetst
 		}
 		life := c.created.UnixNano()
 		if _, known := same[life]; !known && !c.created.IsZero() {
-			anchor := checkpoint.StreamIdentity{Created: c.created, Point: checkpoint.Point{Sequence: c.last, Time: c.storedBy}}
-			restored, err := anchor.OnCopy(ctx, stream, info)
+			identity := checkpoint.StreamIdentity{Created: c.created, Point: checkpoint.Point{Sequence: c.last, Time: c.storedBy}}
+			restored, err := identity.OnCopy(ctx, stream, info)
 			if err != nil {
 				return nil, err
 			}

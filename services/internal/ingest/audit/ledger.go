@@ -32,7 +32,7 @@ func (h *holding) add(sequence uint64) {
 type ledger struct {
 	stream string
 	claims []*claim
-	// unclaimed are the messages that a position has moved past, and no commit in the log.
+	// unclaimed are the messages that a checkpoint has moved past, and no commit in the log.
 	unclaimed holding
 	// next is, by subject, the first claim that could still take a message. floor is that for any subject.
 	next  map[string]int
@@ -51,37 +51,37 @@ func newLedger(stream string, claims []*claim) *ledger {
 }
 
 // enter must be called in the stream's order.
-func (l *ledger) enter(messageSubject string, mark checkpoint.Point, countEvents func() uint64) {
-	for _, c := range l.begins[mark.Sequence] {
-		l.intact[c] = !mark.Time.After(c.storedBy)
+func (l *ledger) enter(messageSubject string, point checkpoint.Point, countEvents func() uint64) {
+	for _, c := range l.begins[point.Sequence] {
+		l.intact[c] = !point.Time.After(c.storedBy)
 	}
-	c := l.claimOf(messageSubject, mark)
+	c := l.claimOf(messageSubject, point)
 	if c == nil {
-		l.unclaimed.add(mark.Sequence)
+		l.unclaimed.add(point.Sequence)
 		return
 	}
 	var count uint64
 	if !c.counted {
 		count = countEvents()
 	}
-	c.held.add(mark.Sequence)
+	c.held.add(point.Sequence)
 	c.held.events += count
 	c.held.mostEvents = max(c.held.mostEvents, count)
-	if mark.Sequence < c.first {
+	if point.Sequence < c.first {
 		c.held.early++
 		c.held.earlyEvents += count
 	}
 }
 
-func (l *ledger) claimOf(messageSubject string, mark checkpoint.Point) *claim {
-	for l.floor < len(l.claims) && l.claims[l.floor].last < mark.Sequence {
+func (l *ledger) claimOf(messageSubject string, point checkpoint.Point) *claim {
+	for l.floor < len(l.claims) && l.claims[l.floor].last < point.Sequence {
 		l.floor++
 	}
 	if len(l.next) > 100_000 {
 		clear(l.next)
 	}
 	at := max(l.floor, l.next[messageSubject])
-	for at < len(l.claims) && !l.claims[at].takes(messageSubject, mark) {
+	for at < len(l.claims) && !l.claims[at].takes(messageSubject, point) {
 		at++
 	}
 	l.next[messageSubject] = at
@@ -107,7 +107,7 @@ func (l *ledger) judge(d doubts, report *Report) {
 	var surplus uint64
 	for _, c := range l.claims {
 		report.Messages += c.held.messages
-		// A commit that has more than a guess at its filters gives it has taken them from another's share.
+		// A commit that took more than its guessed filters match took the rest from what is held for another commit.
 		if c.guessed && l.intact[c] && c.took > c.found() {
 			surplus += c.took - c.found()
 		}
@@ -151,7 +151,9 @@ func (l *ledger) judge(d doubts, report *Report) {
 // earlier commits with guessed filters. It leaves out what judge has counted as surplus.
 func (l *ledger) takenLater() (most uint64) {
 	// The messages that are held for such earlier commits lie from first to last, and none has more than mostEvents.
-	first, last, mostEvents := uint64(math.MaxUint64), uint64(0), uint64(1)
+	var first uint64 = math.MaxUint64
+	var last uint64
+	var mostEvents uint64 = 1
 	for _, c := range l.claims {
 		wentBack := c.first <= last && c.last >= first
 		switch {
@@ -184,7 +186,8 @@ func (l *ledger) judgeUnclaimed(d doubts, report *Report) {
 		report.Unjudged = append(report.Unjudged, span)
 		return
 	}
-	span.Missing, span.Reason = l.unclaimed.messages, "the table's position is past them, and no commit read them"
+	span.Missing = l.unclaimed.messages
+	span.Reason = "the table's position is past them, and no commit read them"
 	report.Missing += span.Missing
 	report.Differences = append(report.Differences, span)
 }

@@ -2,9 +2,9 @@
 //
 // Three stored facts say so, each about a subject filter, and none is ever worked out again from what a stream holds:
 //
-//   - A position, in the table's metadata, says that the messages up to a mark are committed.
-//   - A beginning, for a stream of the user's, says that the messages up to a mark were never the table's.
-//   - A scan, for a stream of the user's, says that there was nothing to take between the position and a later mark.
+//   - A checkpoint, in the table's metadata, says that the messages up to a point are committed.
+//   - A beginning, for a stream of the user's, says that the messages up to a point were never the table's.
+//   - A scan, for a stream of the user's, says that there was nothing to take between the checkpoint and a later point.
 //
 // A table goes on after the furthest of them. If a stream of the user's no longer reaches back that far, that is a gap.
 package checkpoint
@@ -41,7 +41,7 @@ type Start struct {
 	// Since is a time before which no message that the table lacks was stored.
 	Since time.Time
 
-	// committed and scanned have, by filter, the sequence that the stored positions and the stored scan reach.
+	// committed and scanned have, by filter, the sequence that the stored checkpoints and the stored scan reach.
 	committed, scanned map[string]uint64
 	// beginnings are in the order in which they were decided.
 	beginnings []located
@@ -52,7 +52,7 @@ type Start struct {
 	latest   int64
 }
 
-// Find compares a table's positions with the stream. That is all there is to know of the ingest stream.
+// Find compares a table's checkpoints with the stream. That is all there is to know of the ingest stream.
 func Find(ctx context.Context, b *bus.Bus, input Input, state commit.State) (*Start, error) {
 	stream := b.Stream(input.Stream)
 	info, err := stream.Info(ctx)
@@ -70,11 +70,11 @@ func Find(ctx context.Context, b *bus.Bus, input Input, state commit.State) (*St
 		if stored.Stream != input.Stream || !input.overlaps(stored.Filter) {
 			continue
 		}
-		// A position on another life of the stream counts only for a filter that has none on this one.
+		// A checkpoint on another life of the stream counts only for a filter that has none on this one.
 		if !stored.Created.Equal(info.Created) && state.Checkpoint(input.Stream, info.Created, stored.Filter).Sequence != 0 {
 			continue
 		}
-		if err := start.addPosition(ctx, stream, stored); err != nil {
+		if err := start.addCheckpoint(ctx, stream, stored); err != nil {
 			return nil, err
 		}
 	}
@@ -93,9 +93,9 @@ func wrongRetention(info *jetstream.StreamInfo) error {
 		name, info.Config.Retention)
 }
 
-func (s *Start) addPosition(ctx context.Context, stream bus.Stream, stored commit.Checkpoint) error {
-	anchor := StreamIdentity{Created: stored.Created, Point: Point{stored.Sequence, stored.Time}}
-	through, changed, err := anchor.locate(ctx, stream, s.Info, stored.Filter)
+func (s *Start) addCheckpoint(ctx context.Context, stream bus.Stream, stored commit.Checkpoint) error {
+	identity := StreamIdentity{Created: stored.Created, Point: Point{stored.Sequence, stored.Time}}
+	through, changed, err := identity.locate(ctx, stream, s.Info, stored.Filter)
 	if err != nil {
 		return err
 	}
@@ -208,8 +208,8 @@ func covering(sequences map[string]uint64, filter string) (highest uint64) {
 	return highest
 }
 
-// Passed reports whether a message after After is not for the table all the same: it is committed, or older
-// than its subject's beginning. That happens after the filters have changed. nanos is when it was stored.
+// Passed reports whether the table must skip a message that lies after After, because it is committed or is older
+// than its subject's beginning. There are such messages after the filters have changed. nanos is when it was stored.
 func (s *Start) Passed(sequence uint64, nanos int64, messageSubject string) bool {
 	if sequence > s.furthest && nanos >= s.latest {
 		return false
@@ -231,7 +231,7 @@ func (s *Start) BeforeBeginning(sequence uint64, nanos int64, messageSubject str
 	return first >= 0 && (sequence <= s.beginnings[first].through || nanos < s.beginnings[first].notBefore)
 }
 
-// Committed reports whether a stored position has moved past a message.
+// Committed reports whether a stored checkpoint has moved past a message.
 func (s *Start) Committed(sequence uint64, messageSubject string) bool {
 	for filter, through := range s.committed {
 		if sequence <= through && subject.Matches(filter, messageSubject) {
@@ -262,7 +262,7 @@ func (s *Start) StreamIdentity() StreamIdentity {
 	return StreamIdentity{Created: s.Info.Created, Point: End(s.Info)}
 }
 
-// Moves takes the input's positions in state up to a message.
+// Moves takes the input's checkpoints in state up to a message.
 func (s *Start) Moves(state commit.State, to Point) []commit.Move {
 	var moves []commit.Move
 	for _, filter := range s.Filters {
@@ -270,8 +270,10 @@ func (s *Start) Moves(state commit.State, to Point) []commit.Move {
 			continue
 		}
 		moves = append(moves, commit.Move{
-			From:     state.Checkpoint(s.Stream, s.Info.Created, filter),
-			To:       commit.Checkpoint{Stream: s.Stream, Created: s.Info.Created.UTC(), Filter: filter, Sequence: to.Sequence, Time: to.Time.UTC()},
+			From: state.Checkpoint(s.Stream, s.Info.Created, filter),
+			To: commit.Checkpoint{
+				Stream: s.Stream, Created: s.Info.Created.UTC(), Filter: filter, Sequence: to.Sequence, Time: to.Time.UTC(),
+			},
 			Overlaps: func(other string) bool { return subject.Overlap(filter, other) },
 		})
 	}

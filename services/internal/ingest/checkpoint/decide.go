@@ -23,8 +23,8 @@ import (
 type Decider struct {
 	Bus   *bus.Bus
 	Store store.Store
-	// Patience, if set, is for one who may have no permission to read the user's stream. After so long without an
-	// answer it stores only the time, and a writer finds the place.
+	// Patience is set by a service that may have no permission to read the user's stream. After so long without an
+	// answer, the decider stores only the beginning's time, and a writer later finds its place on the stream.
 	Patience time.Duration
 
 	// silent has the streams that did not answer in time.
@@ -104,7 +104,8 @@ func (d *Decider) addMissing(ctx context.Context, record *beginnings, table even
 
 // decide returns a beginning with no filter. first says that it is the table's first on the stream.
 func (d *Decider) decide(ctx context.Context, table events.Table, s Source, first bool) (beginning, error) {
-	decided, atEnd := beginning{NotBefore: s.FromTime}, s.FromNew
+	decided := beginning{NotBefore: s.FromTime}
+	atEnd := s.FromNew
 	if s.FromNew && first {
 		err := store.ReadRecord(ctx, d.Store, sinceKey(table, s.Stream), &decided.NotBefore)
 		if err != nil && !errors.Is(err, store.ErrNotFound) {
@@ -154,28 +155,29 @@ func place(ctx context.Context, stream bus.Stream, b beginning, atEnd bool) (beg
 	}
 	after := info.State.LastSeq
 	if !atEnd {
-		if after, err = stream.Before(ctx, info.State, b.NotBefore.Add(-time.Nanosecond)); err != nil {
+		after, err = stream.Before(ctx, info.State, b.NotBefore.Add(-time.Nanosecond))
+		if err != nil {
 			return b, err
 		}
 		if after > 0 && after < info.State.FirstSeq {
 			b.Grace = graceFrom(info)
 		}
 	}
-	b.After, err = anchorAt(ctx, stream, info, after)
+	b.After, err = identityAt(ctx, stream, info, after)
 	return b, err
 }
 
-// anchorAt takes the message's own time where it can, since that also finds the place in a copy of the stream.
-func anchorAt(ctx context.Context, stream bus.Stream, info *jetstream.StreamInfo, sequence uint64) (StreamIdentity, error) {
+// identityAt takes the message's own time where it can, since that also finds the place in a copy of the stream.
+func identityAt(ctx context.Context, stream bus.Stream, info *jetstream.StreamInfo, sequence uint64) (StreamIdentity, error) {
 	if sequence == 0 {
 		return StreamIdentity{}, nil
 	}
-	anchor := StreamIdentity{Created: info.Created, Point: Point{sequence, End(info).Time}}
+	identity := StreamIdentity{Created: info.Created, Point: Point{sequence, End(info).Time}}
 	message, err := stream.At(ctx, sequence)
 	if message.Sequence != 0 {
-		anchor.Point.Time = message.Time
+		identity.Point.Time = message.Time
 	}
-	return anchor, err
+	return identity, err
 }
 
 // addRouted gives a routed table's new filters the beginning of their route.
@@ -200,7 +202,8 @@ func (d *Decider) addRouted(ctx context.Context, record *beginnings, s Source, f
 		}
 		decided := routes[first]
 		decided.Filter = filter
-		if decided, err = skipUnused(ctx, d.Bus.Stream(s.Stream), decided, watched); err != nil {
+		decided, err = skipUnused(ctx, d.Bus.Stream(s.Stream), decided, watched)
+		if err != nil {
 			return err
 		}
 		record.Filters = append(record.Filters, decided)
@@ -231,7 +234,7 @@ func skipUnused(ctx context.Context, stream bus.Stream, b beginning, watched uin
 		unused = min(unused, first.Sequence-1)
 	}
 	if unused > begun {
-		b.After, err = anchorAt(ctx, stream, info, unused)
+		b.After, err = identityAt(ctx, stream, info, unused)
 	}
 	return b, err
 }

@@ -48,7 +48,8 @@ func (g Grace) Dropped(info *jetstream.StreamInfo) uint64 {
 func (s *Start) applyGraces(ofScan Grace) {
 	// utmost is the start as it would be if the stream dropped all that the graces allow.
 	utmost := *s
-	utmost.beginnings, utmost.scanned = slices.Clone(s.beginnings), maps.Clone(s.scanned)
+	utmost.beginnings = slices.Clone(s.beginnings)
+	utmost.scanned = maps.Clone(s.scanned)
 	var ends []time.Time
 	for i, b := range s.beginnings {
 		if b.Grace.holds(s.Info) {
@@ -102,7 +103,8 @@ func isFilteredMirror(config jetstream.StreamConfig) bool {
 	return config.Mirror != nil && (config.Mirror.FilterSubject != "" || len(config.Mirror.SubjectTransforms) > 0)
 }
 
-// GapGoesByTime reports whether Gap needs the time of the table's last look. A scan is then worth storing even if the stream has not grown.
+// GapGoesByTime reports whether Gap needs the time at which the table last read the stream.
+// A scan is then worth storing even if the stream has not grown.
 func (s *Start) GapGoesByTime() bool {
 	return isFilteredMirror(s.Info.Config) && s.Info.Config.MaxAge > 0
 }

@@ -13,8 +13,8 @@ import (
 	"github.com/lakemill/lakemill/services/internal/table/commit"
 )
 
-// inherit puts first the filters that the table read before it had beginnings. One with a position begins with the
-// stream, so that only the position counts, whatever lakemill.source.start says by now.
+// inherit puts first the filters that the table read before it had beginnings. One with a checkpoint begins with the
+// stream, so that only the checkpoint counts, whatever lakemill.source.start says by now.
 func (d *Decider) inherit(ctx context.Context, record *beginnings, table events.Table, s Source, state commit.State) error {
 	if record.Inherited {
 		return nil
@@ -45,7 +45,7 @@ func (d *Decider) inherit(ctx context.Context, record *beginnings, table events.
 	return nil
 }
 
-// startOfScan is the last message that lakemill.source.start left out for a filter that has a scan and no position.
+// startOfScan is the last message that lakemill.source.start left out for a filter that has a scan and no checkpoint.
 // It is never past the scan, so a start that was changed since skips nothing.
 func (d *Decider) startOfScan(ctx context.Context, table events.Table, s Source, record scan) (StreamIdentity, error) {
 	stream := d.Bus.Stream(s.Stream)
@@ -70,11 +70,11 @@ func (d *Decider) startOfScan(ctx context.Context, table events.Table, s Source,
 		}
 	}
 	if since.IsZero() && s.FromNew {
-		return anchorAt(ctx, stream, info, scanned)
+		return identityAt(ctx, stream, info, scanned)
 	}
 	early, err := stream.Before(ctx, info.State, since.Add(-time.Nanosecond))
 	if err != nil {
 		return StreamIdentity{}, err
 	}
-	return anchorAt(ctx, stream, info, min(early, scanned))
+	return identityAt(ctx, stream, info, min(early, scanned))
 }

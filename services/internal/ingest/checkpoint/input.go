@@ -78,7 +78,8 @@ func Ingest(table events.Table) Input {
 // Shard k takes the subject that ends in k. Shard 0 also takes every subject that is no other's.
 // No filter can say that, so it lists those that the stream has now.
 func Inputs(ctx context.Context, b *bus.Bus, table events.Table, s Source, shard int) ([]Input, error) {
-	bare, ingest := events.KindIngest.Subject(table), Ingest(table)
+	bare := events.KindIngest.Subject(table)
+	ingest := Ingest(table)
 	switch {
 	case shard > 0 && shard >= s.Shards:
 		return nil, nil
@@ -92,8 +93,9 @@ func Inputs(ctx context.Context, b *bus.Bus, table events.Table, s Source, shard
 		ingest.Filters = []string{bare, bare + ".*.>", bare + ".0"}
 		for listed := range info.State.Subjects {
 			token := strings.TrimPrefix(listed, bare+".")
-			// To the server those two would be wildcards. They wait until the table has one shard again.
-			if k, err := strconv.Atoi(token); (err != nil || strconv.Itoa(k) != token || k < 0 || k >= s.Shards) && token != "*" && token != ">" {
+			// A filter cannot name a subject that ends in a wildcard. Its messages wait until the table has one shard again.
+			isWildcard := token == "*" || token == ">"
+			if !isShardNumber(token, s.Shards) && !isWildcard {
 				ingest.Filters = append(ingest.Filters, listed)
 			}
 		}
@@ -119,6 +121,12 @@ func Inputs(ctx context.Context, b *bus.Bus, table events.Table, s Source, shard
 		own.Filters = slices.Compact(slices.Sorted(slices.Values(own.Filters)))
 	}
 	return append(inputs, own), nil
+}
+
+// isShardNumber reports whether a token is the number of one of the shards, with no sign and no leading zero.
+func isShardNumber(token string, shards int) bool {
+	number, err := strconv.Atoi(token)
+	return err == nil && strconv.Itoa(number) == token && number >= 0 && number < shards
 }
 
 // Within reports whether everything that the inputs take is taken by the others too.

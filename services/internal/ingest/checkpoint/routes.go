@@ -19,7 +19,8 @@ import (
 // Routed lists the subjects of the routes that lead to one table, or with "" to any. It returns each
 // table's filters, and how many messages each subject has that gives no table a name.
 func Routed(ctx context.Context, b *bus.Bus, s Source, only events.Table) (map[events.Table][]string, map[string]uint64, error) {
-	tables, unclaimed := map[events.Table][]string{}, map[string]uint64{}
+	tables := map[events.Table][]string{}
+	unclaimed := map[string]uint64{}
 	for _, route := range s.Routes {
 		if only != "" && route.FilterFor(only) == "" {
 			continue
@@ -85,7 +86,8 @@ func (w *RouteWatch) current(ctx context.Context, stream string) (watchRecord, e
 		if err != nil {
 			return record, err
 		}
-		w.stream, w.record = stream, record
+		w.stream = stream
+		w.record = record
 	}
 	return w.record, nil
 }
@@ -134,7 +136,8 @@ func (w *RouteWatch) Listed(ctx context.Context, s Source, info *jetstream.Strea
 	}
 	record.Through = StreamIdentity{Created: info.Created, Point: End(info)}
 	w.mu.Lock()
-	w.stream, w.record = s.Stream, record
+	w.stream = s.Stream
+	w.record = record
 	w.mu.Unlock()
 	return nil
 }

@@ -12,15 +12,15 @@ import (
 	"github.com/lakemill/lakemill/services/internal/platform/store"
 )
 
-// scan says that some filters have nothing to take between a position and a later sequence. An idle table
+// scan says that some filters have nothing to take between a checkpoint and a later sequence. An idle table
 // commits nothing, so without it a stream that trims other subjects would look like a loss.
 type scan struct {
 	Created time.Time `json:"created"`
 	Filters []string  `json:"filters"`
-	// Position is the one that the scan extends. It says nothing of a filter that has not come so far.
+	// Position is the sequence of the checkpoint that the scan extends. It says nothing of a filter that has not come so far.
 	Position uint64 `json:"position"`
 	Through  uint64 `json:"through"`
-	// Time makes a mark of Through. A record without it goes by the sequence alone.
+	// Time makes a point of Through. A record without it goes by the sequence alone.
 	Time time.Time `json:"time,omitzero"`
 	// Grace is set by accept-gap.
 	Grace Grace `json:"grace,omitzero"`
@@ -64,9 +64,10 @@ func (s *Start) addScan(ctx context.Context, stream bus.Stream, record scan) err
 			continue
 		}
 		trusted := through
-		// Without a position or a beginning, the messages under the scan may be those that the start left out.
+		// Without a checkpoint or a beginning, the messages under the scan may be those that the start left out.
 		if record.Time.IsZero() && (len(s.beginnings) > 0 || s.read(filter) > 0) {
-			if trusted, err = s.emptyThrough(ctx, stream, filter, through); err != nil {
+			trusted, err = s.emptyThrough(ctx, stream, filter, through)
+			if err != nil {
 				return err
 			}
 		}
@@ -86,7 +87,7 @@ func (s *Start) emptyThrough(ctx context.Context, stream bus.Stream, filter stri
 	return min(through, next.Sequence-1), nil
 }
 
-// SaveScan records that the input has nothing to take from its position up to a mark. committed is the last
+// SaveScan records that the input has nothing to take from its checkpoint up to a point. committed is the last
 // message that was committed since the start was found, or 0.
 func (s *Start) SaveScan(ctx context.Context, files store.Store, table events.Table, committed uint64, through Point) error {
 	record := scan{

@@ -52,7 +52,8 @@ func checkFitness(config jetstream.StreamConfig) error {
 func commonRules(c jetstream.StreamConfig) []rule {
 	return []rule{
 		{c.Retention == jetstream.WorkQueuePolicy, "its retention is workqueue, which removes a message once it is read", ""},
-		{c.Retention == jetstream.InterestPolicy, "its retention is interest, which drops messages while nobody reads", "set retention to limits"},
+		{c.Retention == jetstream.InterestPolicy, "its retention is interest, which drops messages while nobody reads",
+			"set retention to limits"},
 		{c.Mirror != nil, "it is a mirror, to which nobody can publish", ""},
 		{c.Sealed, "it is sealed, so it takes no messages", ""},
 		{c.NoAck, "no_ack is set, so a publisher cannot know that a message is stored", "turn no_ack off"},

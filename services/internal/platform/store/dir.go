@@ -70,7 +70,8 @@ func (d *Dir) ReadAt(_ context.Context, key string, p []byte, offset int64) erro
 		return err
 	}
 	defer file.Close()
-	if _, err = file.ReadAt(p, offset); errors.Is(err, io.EOF) {
+	_, err = file.ReadAt(p, offset)
+	if errors.Is(err, io.EOF) {
 		return tooShort(d.URL(key))
 	}
 	return dirError(err)
@@ -166,6 +167,7 @@ func (d *Dir) Create(_ context.Context, key string, data []byte) (string, error)
 	})
 }
 
+// write stores the body under a temporary name, and has place give it the key's. It returns the object's tag.
 func (d *Dir) write(key string, body *io.SectionReader, place func(from, to string) error) (string, error) {
 	name, err := d.path(key)
 	if err != nil {
@@ -180,9 +182,9 @@ func (d *Dir) write(key string, body *io.SectionReader, place func(from, to stri
 		return "", dirError(err)
 	}
 	defer os.Remove(part)
-	_, err = io.CopyBuffer(struct{ io.Writer }{file}, io.NewSectionReader(body, 0, body.Size()), make([]byte, min(body.Size()+1, 1<<20)))
-	info, statErr := file.Stat()
-	if err := errors.Join(err, statErr, file.Sync(), file.Close()); err != nil {
+	info, err := writeDurably(file, body)
+	closeErr := file.Close()
+	if err := errors.Join(err, closeErr); err != nil {
 		return "", dirError(err)
 	}
 	if err := place(part, name); err != nil {
@@ -190,6 +192,19 @@ func (d *Dir) write(key string, body *io.SectionReader, place func(from, to stri
 	}
 	// The object is visible by now, so an error here must not be classed as a clean refusal.
 	return describe(key, info).Tag, syncFolder(filepath.Dir(name))
+}
+
+// writeDurably returns once the body is on the disk.
+func writeDurably(file *os.File, body *io.SectionReader) (fs.FileInfo, error) {
+	// Wrapping the file hides its ReadFrom, which would copy through a small buffer of its own.
+	buffer := make([]byte, min(body.Size()+1, 1<<20))
+	if _, err := io.CopyBuffer(struct{ io.Writer }{file}, io.NewSectionReader(body, 0, body.Size()), buffer); err != nil {
+		return nil, err
+	}
+	if err := file.Sync(); err != nil {
+		return nil, err
+	}
+	return file.Stat()
 }
 
 // makeFolder also syncs the parent of each folder that it makes, or a power cut could take the
@@ -212,7 +227,9 @@ func syncFolder(name string) error {
 	if err != nil {
 		return err
 	}
-	return errors.Join(folder.Sync(), folder.Close())
+	syncErr := folder.Sync()
+	closeErr := folder.Close()
+	return errors.Join(syncErr, closeErr)
 }
 
 // Delete implements Store.

@@ -13,7 +13,7 @@ import (
 	"github.com/lakemill/lakemill/services/internal/platform/fault"
 )
 
-// LocationResolver is a warehouse whose tables lie wherever an outside catalog says. A key that starts with a
+// LocationResolver is a warehouse whose tables lie wherever a REST catalog says. A key that starts with a
 // table's folder leads to its location, and lakemill's own records stay in the warehouse.
 type LocationResolver struct {
 	warehouse Store
@@ -32,6 +32,7 @@ type mount struct {
 	root                     Store
 }
 
+// inner turns a key of the warehouse into one of the mount's root, and outer does the reverse for an object.
 func (m mount) inner(key string) string { return m.prefix + strings.TrimPrefix(key, m.folder) }
 
 func (m mount) outer(object Object) Object {
@@ -50,7 +51,8 @@ func (m *LocationResolver) Mount(folder, location string) (err error) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	scheme, rest, _ := strings.Cut(location, ":")
-	root, prefix := "/", strings.Trim(rest, "/")
+	root := "/"
+	prefix := strings.Trim(rest, "/")
 	_, local := m.warehouse.(*Dir)
 	if scheme == "s3" || scheme == "s3a" {
 		root, prefix, _ = strings.Cut(prefix, "/")
@@ -88,9 +90,11 @@ func (m *LocationResolver) known(key string) mount {
 // on does work where a key leads. Another process may have made the table again elsewhere, so a file
 // that is not found makes it ask the catalog.
 func (m *LocationResolver) on(ctx context.Context, key string, work func(mount) error) error {
-	before, err := m.known(key), fmt.Errorf("%w: %s", ErrNotFound, key)
+	before := m.known(key)
+	err := fmt.Errorf("%w: %s", ErrNotFound, key)
 	if before.root != nil {
-		if err = work(before); !errors.Is(err, ErrNotFound) || before.folder == "" {
+		err = work(before)
+		if !errors.Is(err, ErrNotFound) || before.folder == "" {
 			return err
 		}
 	}

@@ -27,7 +27,8 @@ func DecodeRecord(data []byte, what string, content any) error {
 	var stored record[json.RawMessage]
 	err := json.Unmarshal(data, &stored)
 	if stored.FormatVersion > FormatVersion {
-		return fault.Permanentf("upgrade lakemill", "%s has format version %d, and this lakemill reads up to %d", what, stored.FormatVersion, FormatVersion)
+		return fault.Permanentf("upgrade lakemill", "%s has format version %d, and this lakemill reads up to %d", what, stored.FormatVersion,
+			FormatVersion)
 	}
 	if err == nil {
 		err = json.Unmarshal(stored.Content, content)

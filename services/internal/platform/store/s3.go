@@ -3,7 +3,6 @@ package store
 import (
 	"bytes"
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -42,7 +41,8 @@ func (s *S3) ensureBucket(ctx context.Context) error {
 	defer cancel()
 	// A listing, unlike HEAD, comes back with a body that says what is wrong with the keys.
 	var err error
-	for object := range s.client.ListObjectsIter(ctx, s.bucket, minio.ListObjectsOptions{Prefix: s.prefix + "_lakemill/probe/", MaxKeys: 1}) {
+	firstProbe := minio.ListObjectsOptions{Prefix: s.prefix + "_lakemill/probe/", MaxKeys: 1}
+	for object := range s.client.ListObjectsIter(ctx, s.bucket, firstProbe) {
 		err = object.Err
 		break
 	}
@@ -74,8 +74,11 @@ func (s *S3) Get(ctx context.Context, key string) ([]byte, Object, error) {
 
 // ReadAt implements Reader.
 func (s *S3) ReadAt(ctx context.Context, key string, p []byte, offset int64) error {
+	if err := checkKey(key); err != nil {
+		return err
+	}
 	var options minio.GetObjectOptions
-	if err := errors.Join(checkKey(key), options.SetRange(offset, offset+int64(len(p))-1)); err != nil {
+	if err := options.SetRange(offset, offset+int64(len(p))-1); err != nil {
 		return err
 	}
 	ctx, cancel := limit(ctx, int64(len(p)))
@@ -196,6 +199,7 @@ func (s *S3) Delete(ctx context.Context, key string) error {
 	return s.classify("delete", key, s.client.RemoveObject(ctx, s.bucket, s.prefix+key, minio.RemoveObjectOptions{}))
 }
 
+// classify gives an error of S3 its class and hint. verb says what was tried with the key.
 func (s *S3) classify(verb, key string, err error) error {
 	if err == nil {
 		return nil

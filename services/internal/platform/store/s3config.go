@@ -23,7 +23,8 @@ func newS3(location string, iam bool) (*S3, error) {
 	if err := s3utils.CheckValidBucketNameStrict(bucket); err != nil {
 		return nil, badLocation("set --warehouse to s3://bucket/prefix", "%q is not a bucket's name", bucket)
 	}
-	if prefix = strings.Trim(prefix, "/"); prefix != "" {
+	prefix = strings.Trim(prefix, "/")
+	if prefix != "" {
 		prefix += "/"
 	}
 	if err := checkKey(prefix); err != nil {
@@ -63,7 +64,8 @@ func findKeys(iam bool) (*credentials.Credentials, error) {
 	}
 	keys := credentials.NewChainCredentials([]credentials.Provider{&credentials.EnvAWS{}, &credentials.FileAWSCredentials{}})
 	if value, err := keys.GetWithContext(nil); err != nil || value.AccessKeyID == "" || value.SecretAccessKey == "" {
-		return nil, badLocation("set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or AWS_PROFILE, or pass --s3-credentials=iam", "there are no S3 keys")
+		return nil, badLocation("set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or AWS_PROFILE, or pass --s3-credentials=iam",
+			"there are no S3 keys")
 	}
 	return keys, nil
 }
@@ -71,7 +73,8 @@ func findKeys(iam bool) (*credentials.Credentials, error) {
 // readProfile returns the chosen profile of the AWS config file, which is often absent.
 func readProfile() map[string]string {
 	home, _ := os.UserHomeDir()
-	file, err := ini.LoadSources(ini.LoadOptions{AllowNestedValues: true}, cmp.Or(os.Getenv("AWS_CONFIG_FILE"), filepath.Join(home, ".aws", "config")))
+	path := cmp.Or(os.Getenv("AWS_CONFIG_FILE"), filepath.Join(home, ".aws", "config"))
+	file, err := ini.LoadSources(ini.LoadOptions{AllowNestedValues: true}, path)
 	if err != nil {
 		return nil
 	}

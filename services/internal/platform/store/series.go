@@ -25,11 +25,14 @@ func (s Series[T]) key(revision int64) string { return fmt.Sprintf("%s%012d.json
 func (s Series[T]) revisions(ctx context.Context, files Reader) (oldest, newest int64, err error) {
 	objects, err := files.List(ctx, s.Folder)
 	for _, object := range objects {
-		if revision, err := strconv.ParseInt(strings.TrimSuffix(path.Base(object.Key), ".json"), 10, 64); err == nil {
-			if newest = revision; oldest == 0 {
-				oldest = revision
-			}
+		revision, parseErr := strconv.ParseInt(strings.TrimSuffix(path.Base(object.Key), ".json"), 10, 64)
+		if parseErr != nil {
+			continue
 		}
+		if oldest == 0 {
+			oldest = revision
+		}
+		newest = revision
 	}
 	return oldest, newest, err
 }
@@ -64,12 +67,20 @@ func (s Series[T]) Save(ctx context.Context, files Store, after int64, content *
 		// The revision is stored, but only the listing tells whether it counts.
 		return fault.New(fault.Unknown, err, fault.Hint(err))
 	}
-	for ; oldest <= newest-s.Keep && err == nil; oldest = max(oldest+1, newest-2*s.Keep) {
-		err = files.Delete(ctx, s.key(oldest))
-	}
+	err = s.deleteOld(ctx, files, oldest, newest)
 	if after+1 <= newest-s.Keep {
 		// The number was free only because its revision had been deleted.
 		return errors.Join(ErrExists, err)
+	}
+	return nil
+}
+
+// deleteOld deletes the revisions before the last Keep. A stray one far back does not make it try every number since.
+func (s Series[T]) deleteOld(ctx context.Context, files Store, oldest, newest int64) error {
+	for revision := oldest; revision <= newest-s.Keep; revision = max(revision+1, newest-2*s.Keep) {
+		if err := files.Delete(ctx, s.key(revision)); err != nil {
+			return err
+		}
 	}
 	return nil
 }

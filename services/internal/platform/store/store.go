@@ -127,7 +127,7 @@ func Bytes(data []byte) *io.SectionReader {
 // library or a proxy may have repeated the request, so after any error the key is read back. data must
 // be unique to the caller, or else mean the same whoever wrote it.
 //
-// The result is the tag; ErrExists if someone else has the key; a lasting error if the store refused the
+// The result is the tag; ErrExists if someone else has the key; a permanent error if the store refused the
 // only request and the key is free; or an error of class fault.Unknown.
 func CreateOnce(ctx context.Context, s Store, key string, data []byte) (string, error) {
 	const attempts = 3
@@ -137,12 +137,13 @@ func CreateOnce(ctx context.Context, s Store, key string, data []byte) (string, 
 			return tag, nil
 		}
 		stored, object, readErr := s.Get(ctx, key)
+		wasRefused := attempt == 1 && fault.ClassOf(err) == fault.Permanent
 		switch {
 		case readErr == nil && bytes.Equal(stored, data):
 			return object.Tag, nil
 		case readErr == nil:
 			return "", ErrExists
-		case errors.Is(readErr, ErrNotFound) && attempt == 1 && fault.ClassOf(err) == fault.Permanent:
+		case errors.Is(readErr, ErrNotFound) && wasRefused:
 			return "", err
 		case errors.Is(err, ErrExists):
 			// Whose object it is stays unknown, so the caller must not see ErrExists.

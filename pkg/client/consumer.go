@@ -14,8 +14,8 @@ import (
 	"github.com/lakemill/lakemill/events"
 )
 
-// feed gives the event stream's messages on some subjects, in order, within the limits of the server.
-type feed struct {
+// eventConsumer gives the event stream's messages on some subjects, in order, within the limits of the server.
+type eventConsumer struct {
 	stream   jetstream.Stream
 	consumer jetstream.Consumer
 	messages jetstream.MessagesContext
@@ -23,8 +23,8 @@ type feed struct {
 	subjects []string
 }
 
-// openFeed starts after a sequence.
-func openFeed(ctx context.Context, stream jetstream.Stream, subjects []string, after uint64) (*feed, error) {
+// openConsumer starts after a sequence.
+func openConsumer(ctx context.Context, stream jetstream.Stream, subjects []string, after uint64) (*eventConsumer, error) {
 	limits := stream.CachedInfo().Config
 	config := jetstream.OrderedConsumerConfig{
 		// A fixed start holds also if the consumer must be made again before its first event.
@@ -52,7 +52,7 @@ func openFeed(ctx context.Context, stream jetstream.Stream, subjects []string, a
 		batch = min(batch, limit)
 	}
 	messages, err := consumer.Messages(jetstream.PullMaxMessages(batch))
-	return &feed{stream: stream, consumer: consumer, messages: messages, subjects: subjects}, err
+	return &eventConsumer{stream: stream, consumer: consumer, messages: messages, subjects: subjects}, err
 }
 
 // handlesSeveralFilters reads the metadata of a stream. Servers up to 2.12.3 can pass over messages of
@@ -63,28 +63,28 @@ func handlesSeveralFilters(metadata map[string]string) bool {
 }
 
 // next drops what a consumer without filters delivers besides.
-func (f *feed) next(ctx context.Context) (jetstream.Msg, error) {
+func (c *eventConsumer) next(ctx context.Context) (jetstream.Msg, error) {
 	for {
-		m, err := f.messages.Next(jetstream.NextContext(ctx))
-		if err != nil || f.wants(m.Subject()) {
+		m, err := c.messages.Next(jetstream.NextContext(ctx))
+		if err != nil || c.wants(m.Subject()) {
 			return m, err
 		}
 	}
 }
 
-func (f *feed) wants(subject string) bool {
-	return slices.ContainsFunc(f.subjects, func(filter string) bool {
+func (c *eventConsumer) wants(subject string) bool {
+	return slices.ContainsFunc(c.subjects, func(filter string) bool {
 		prefix, isOpen := strings.CutSuffix(filter, ">")
 		return subject == filter || isOpen && strings.HasPrefix(subject, prefix)
 	})
 }
 
 // close removes the consumer, to free its place under max_consumers. If that fails, the server does so later.
-func (f *feed) close() {
-	f.messages.Stop()
-	if info := f.consumer.CachedInfo(); info != nil {
+func (c *eventConsumer) close() {
+	c.messages.Stop()
+	if info := c.consumer.CachedInfo(); info != nil {
 		ctx, cancel := context.WithTimeout(context.Background(), time.Second)
 		defer cancel()
-		_ = f.stream.DeleteConsumer(ctx, info.Name)
+		_ = c.stream.DeleteConsumer(ctx, info.Name)
 	}
 }
