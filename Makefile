@@ -35,7 +35,7 @@ DATA = $(or $(LAKEMILL_SAMPLES),../shared/data)
 FILE ?= $(wildcard $(DATA)/dns.jsonl.gz)
 SPARSE ?= $(wildcard $(DATA)/github-events.jsonl.gz)
 BENCH = LAKEMILL_TOOLS=$(TOOLS) FILE=$(abspath $(FILE)) SPARSE=$(abspath $(SPARSE)) PROFILES=$(abspath $(PROFILES)) \
-	go test -tags interop -p 1 ./e2e ./services/table-writer -v -run '^$$' -benchtime 1x -timeout 60m -bench
+	go test -tags interop -p 1 ./e2e ./services/table-writer/pipeline -v -run '^$$' -benchtime 1x -timeout 60m -bench
 
 bench:
 	scripts/install-tools $(TOOLS) nats $(if $(shell command -v micromamba),minio bento duckdb)

@@ -1,129 +1,102 @@
-// Package tablewriter is the service that turns a table's events into data files and commits them.
+// Package tablewriter is the service that turns each table's events into data files, and commits them.
 //
-// It finds tables by their subjects, and shares them with its replicas by lease. For each table that
-// it owns, four stages overlap: source fetches messages in order, decode makes rows, encode makes
-// files, and commit stores them together with the stream position. Whatever goes wrong, recovery is
-// the same as after a crash: drop what is in hand, load the table, and read on from its position.
+// Its parts are the packages below it:
+//
+//   - discovery finds the tables, in the warehouse, in the settings and by their subjects.
+//   - supervisor shares them with the other replicas by lease, keeps each one's pipeline going, and answers requests.
+//   - pipeline takes a table's messages to commits, which store the rows together with the checkpoint.
+//   - upsert merges a batch with a table that has one row for each key.
+//   - retention removes from the ingest stream what is committed.
 package tablewriter
 
 import (
 	"context"
-	"errors"
 	"runtime"
-	"time"
+	"sync"
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/lakemill/lakemill/events"
 	"github.com/lakemill/lakemill/services/internal/control/config"
 	"github.com/lakemill/lakemill/services/internal/control/job"
-	"github.com/lakemill/lakemill/services/internal/control/maintenance"
 	"github.com/lakemill/lakemill/services/internal/control/service"
-	"github.com/lakemill/lakemill/services/internal/control/task"
-	"github.com/lakemill/lakemill/services/internal/control/workerpool"
-	"github.com/lakemill/lakemill/services/internal/iceberg/catalog"
 	"github.com/lakemill/lakemill/services/internal/ingest/checkpoint"
 	"github.com/lakemill/lakemill/services/internal/ingest/source"
 	"github.com/lakemill/lakemill/services/internal/platform/bus"
+	"github.com/lakemill/lakemill/services/table-writer/discovery"
+	"github.com/lakemill/lakemill/services/table-writer/pipeline"
 	"github.com/lakemill/lakemill/services/table-writer/retention"
+	"github.com/lakemill/lakemill/services/table-writer/supervisor"
 	"github.com/lakemill/lakemill/services/table-writer/upsert/index"
 )
 
 // Service is table-writer.
 var Service = service.Service{
-	Name: service.TableWriter, Description: "Turns each table's events into data files, and commits them.",
+	Name:        service.TableWriter,
+	Description: "Turns each table's events into data files, and commits them.",
 	Run: func(ctx context.Context, env service.Env) error {
-		return run(ctx, env, service.TableWriter, tuning{events.MaxTables, watchInterval, checkpoint.StallAfter})
+		return run(ctx, env, service.TableWriter, supervisor.DefaultLimits())
 	},
 }
 
-// tuning has the fixed limits that tests make smaller.
-type tuning struct {
-	mostTables    int
-	watchInterval time.Duration
-	stallAfter    func(commitInterval time.Duration) time.Duration
-}
+// run joins the named group of replicas, and takes requests. It writes once the job is not halted, and until it is.
+func run(ctx context.Context, env service.Env, groupName string, limits supervisor.Limits) error {
+	shared := newShared(env)
+	defer shared.Indexes.Close()
 
-// writer is one replica.
-type writer struct {
-	service.Env
-	config  *config.Follower
-	gate    *job.Gate
-	group   *bus.Group
-	reader  *source.Reader
-	memory  *memory
-	metrics *metrics
-	upkeep  *maintenance.Scheduler
-	indexes *index.Store
-	// encoders bounds how many files are encoded at once.
-	encoders chan struct{}
-	decider  *checkpoint.Decider
-	routes   *checkpoint.RouteWatch
-	census   *census
-	tuning
-	tables *workerpool.Pool[*table]
-}
-
-// run works as a member of the named group of replicas.
-func run(ctx context.Context, env service.Env, groupName string, tuning tuning) error {
-	w := &writer{
-		census: newCensus(tuning.mostTables), tuning: tuning, Env: env,
-		config: config.NewFollower(env.Bus, env.Log), gate: &job.Gate{Bus: env.Bus, Store: env.Store, Log: env.Log},
-		memory: newMemory(env.Memory), encoders: make(chan struct{}, runtime.GOMAXPROCS(0)),
-	}
-	w.decider = &checkpoint.Decider{Bus: env.Bus, Store: env.Store}
-	w.routes = &checkpoint.RouteWatch{Decider: w.decider}
-	w.metrics = newMetrics(env.Metrics, w.memory)
-	w.upkeep = maintenance.NewScheduler(env, w.config, w.gate, maintenance.Inline)
-	w.indexes = index.NewStore(env.Scratch, env.Memory/8, env.Log)
-	defer w.indexes.Close()
-	var err error
-	if w.group, err = env.Bus.Join(ctx, groupName); err != nil {
+	group, err := env.Bus.Join(ctx, groupName)
+	if err != nil {
 		return err
 	}
-	defer w.group.Leave()
-	w.tables = workerpool.New(w.group, func(key events.Table) *table {
-		name, shard := bus.SplitPart(string(key))
-		if shard == 0 {
-			w.census.add(events.Table(name))
-		}
-		return newTable(w, events.Table(name), shard)
-	})
-	if err := errors.Join(
-		bus.Serve(env.Endpoints, bus.Endpoint{Name: "flush", Subject: events.FlushSubject("*.*"), Everyone: true}, w.flush),
-		bus.Serve(env.Endpoints, bus.Endpoint{Name: "flush-shard", Subject: shardSubject("*.*", "*"), Everyone: true}, w.flush),
-		bus.Serve(env.Endpoints, bus.Endpoint{Name: "accept-gap", Subject: checkpoint.AcceptGapSubject("*.*"), Everyone: true}, w.acceptGap),
-		bus.Serve(env.Endpoints, bus.Endpoint{Name: "order", Subject: task.WriterSubjects, Everyone: true}, w.takeOrder),
-	); err != nil {
+	defer group.Leave()
+
+	tables := supervisor.NewPool(env, shared, group, limits)
+	if err := tables.Serve(); err != nil {
 		return err
 	}
-	if err := w.upkeep.Serve(w.group, func(name events.Table) (*maintenance.Maintainer, bool) {
-		if t, ok := w.tables.Get(name); ok {
-			return t.keeper, true
-		}
-		return nil, false
-	}); err != nil {
-		return err
-	}
-	return w.gate.Guard(ctx, env.Ready, w.work)
+	return shared.Gate.Guard(ctx, env.Ready, func(ctx context.Context) error { return write(ctx, shared, group, tables) })
 }
 
-func (w *writer) work(ctx context.Context) error {
-	w.reader = source.NewReader(ctx, w.Bus, &w.memory.budget)
-	defer w.reader.Close()
-	purger := &retention.Purger{Bus: w.Bus, Catalog: w.Catalog, Settings: w.config, Log: w.Log, KnownHead: w.knownHead}
-	tasks, ctx := errgroup.WithContext(ctx)
-	tasks.Go(func() error { return w.config.Run(ctx) })
-	tasks.Go(func() error { return w.tables.Work(ctx, w.discover) })
-	tasks.Go(func() error { w.group.Own(ctx, "purge", purger.Run); return nil })
-	tasks.Go(func() error { w.measure(ctx); return nil })
-	tasks.Go(func() error { w.relieve(ctx); return nil })
-	return tasks.Wait()
+// write runs the parts side by side, until the context ends or one of them fails.
+func write(ctx context.Context, shared *pipeline.Shared, group *bus.Group, tables *supervisor.Pool) error {
+	shared.Reader = source.NewReader(ctx, shared.Bus, &shared.Memory.Budget)
+	defer shared.Reader.Close()
+	finder := &discovery.Finder{
+		Bus: shared.Bus, Store: shared.Store, Catalog: shared.Catalog, Log: shared.Log,
+		Settings: shared.Settings, Routes: shared.Routes, Tables: tables,
+	}
+	purger := &retention.Purger{
+		Bus: shared.Bus, Catalog: shared.Catalog, Log: shared.Log, Settings: shared.Settings, KnownHead: tables.KnownHead,
+	}
+
+	parts, ctx := errgroup.WithContext(ctx)
+	parts.Go(func() error { return shared.Settings.Run(ctx) })
+	parts.Go(func() error { return tables.Work(ctx, finder.Run) })
+
+	var background sync.WaitGroup
+	defer background.Wait()
+	background.Go(func() { group.Own(ctx, "purge", purger.Run) })
+	background.Go(func() { tables.Measure(ctx) })
+	background.Go(func() { shared.Memory.Relieve(ctx, tables.Pipelines) })
+	return parts.Wait()
 }
 
-func (w *writer) knownHead(name events.Table) *catalog.Table {
-	if t, ok := w.tables.Known(name); ok {
-		return t.committer.Head()
+// newShared makes what the pipelines share, except the reader, which lasts only as long as write.
+func newShared(env service.Env) *pipeline.Shared {
+	memory := pipeline.NewMemory(env.Memory)
+	decider := &checkpoint.Decider{Bus: env.Bus, Store: env.Store}
+	return &pipeline.Shared{
+		Bus:      env.Bus,
+		Store:    env.Store,
+		Catalog:  env.Catalog,
+		Log:      env.Log,
+		Scratch:  env.Scratch,
+		Settings: config.NewFollower(env.Bus, env.Log),
+		Gate:     &job.Gate{Bus: env.Bus, Store: env.Store, Log: env.Log},
+		Decider:  decider,
+		Routes:   &checkpoint.RouteWatch{Decider: decider},
+		Indexes:  index.NewStore(env.Scratch, env.Memory/8, env.Log),
+		Memory:   memory,
+		Cores:    pipeline.NewCores(runtime.GOMAXPROCS(0)),
+		Metrics:  pipeline.NewMetrics(env.Metrics, memory),
 	}
-	return nil
 }

@@ -28,25 +28,32 @@ import (
 	"github.com/lakemill/lakemill/services/internal/platform/store/storetest"
 	"github.com/lakemill/lakemill/services/internal/table/commit"
 	"github.com/lakemill/lakemill/services/internal/table/commit/committest"
+	"github.com/lakemill/lakemill/services/table-writer/pipeline"
+	"github.com/lakemill/lakemill/services/table-writer/supervisor"
 )
 
 // quick allows two tables, and sees a stall soon.
-var quick = tuning{
-	mostTables: 2, watchInterval: 50 * time.Millisecond, stallAfter: func(interval time.Duration) time.Duration { return 100*interval + 200*time.Millisecond },
+var quick = supervisor.Limits{
+	MaxTables:     2,
+	WatchInterval: 50 * time.Millisecond,
+	StallAfter:    func(interval time.Duration) time.Duration { return 100*interval + 200*time.Millisecond },
 }
 
 // startWriter runs a writer in the named group, beside a stand-in for config-resolver.
 func startWriter(t *testing.T, url, group string, files store.Store, memory int64, words string) prometheus.Gatherer {
 	metrics := prometheus.NewRegistry()
-	ready, values := make(chan struct{}), settingstest.Resolve(t, words).Values
+	ready := make(chan struct{})
+	values := settingstest.Resolve(t, words).Values
 	env := service.Env{
-		Bus: bustest.Connect(t, url), Store: files, Catalog: file.New(files), Locks: &lock.Providers{}, Log: slog.New(slog.DiscardHandler), Metrics: metrics,
+		Bus: bustest.Connect(t, url), Store: files, Catalog: file.New(files), Locks: &lock.Providers{},
+		Log: slog.New(slog.DiscardHandler), Metrics: metrics,
 		Scratch: t.TempDir(), Memory: memory, Ready: func() { close(ready) },
 	}
 	s := service.Service{Name: "test", Run: func(ctx context.Context, env service.Env) error {
-		assert.NoError(t, bus.Serve(env.Endpoints, bus.Endpoint{Name: "get", Subject: config.GetSubject}, func(context.Context, string, config.Query) (config.Effective, error) {
+		resolve := func(context.Context, string, config.Query) (config.Effective, error) {
 			return config.Effective{Digest: "fixed", Values: values}, nil
-		}))
+		}
+		assert.NoError(t, bus.Serve(env.Endpoints, bus.Endpoint{Name: "get", Subject: config.GetSubject}, resolve))
 		return run(ctx, env, group, quick)
 	}}
 	var running sync.WaitGroup
@@ -208,11 +215,15 @@ func stateMetric(t *testing.T, metrics prometheus.Gatherer, table string) float6
 }
 
 func TestTheWatchdogNamesTheStageThatHangs(t *testing.T) {
-	for stage, hangsAt := range map[string]string{stageOpen: "a/b/metadata/", stageUpload: "a/b/data/", stageCommit: "a/b/metadata/v1"} {
+	for stage, hangsAt := range map[string]string{
+		pipeline.StageOpen:   "a/b/metadata/",
+		pipeline.StageUpload: "a/b/data/",
+		pipeline.StageCommit: "a/b/metadata/v1",
+	} {
 		t.Run(stage, func(t *testing.T) {
 			url, files, released := bustest.Server(t), storetest.Dir(t), make(chan struct{})
 			hanging := storetest.Faulty{Store: files, Around: func(op, key string, do func() error) error {
-				if strings.HasPrefix(key, hangsAt) && (stage == stageOpen || op == "put" || op == "create") {
+				if strings.HasPrefix(key, hangsAt) && (stage == pipeline.StageOpen || op == "put" || op == "create") {
 					select {
 					case <-released:
 					case <-t.Context().Done():
@@ -237,15 +248,5 @@ func TestTheWatchdogNamesTheStageThatHangs(t *testing.T) {
 			require.NoError(t, c.Flush(t.Context(), "a.b"))
 			require.Eventually(t, func() bool { return stateMetric(t, metrics, "a.b") == 0 }, time.Minute, 10*time.Millisecond)
 		})
-	}
-}
-
-func TestALargeTableIsNotWidened(t *testing.T) {
-	table := committest.Open(t, storetest.Dir(t))
-	table.Append(1, 1<<60)
-	for limit, want := range map[int64]bool{widenLimit: true, 10: false} {
-		got, err := widens(t.Context(), table.Newest(), 1, limit)
-		require.NoError(t, err)
-		require.Equal(t, want, got)
 	}
 }

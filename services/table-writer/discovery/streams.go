@@ -1,0 +1,118 @@
+package discovery
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/lakemill/lakemill/events"
+	"github.com/lakemill/lakemill/services/internal/ingest/checkpoint"
+	"github.com/lakemill/lakemill/services/internal/platform/bus"
+	"github.com/lakemill/lakemill/services/internal/platform/fault"
+)
+
+// subjectsInterval is the least time between two listings of a stream whose number of subjects has not changed.
+const subjectsInterval = time.Second
+
+// listing is a stream as it was when its subjects were last listed.
+type listing struct {
+	state jetstream.StreamState
+	// next is when new messages become a reason to list again.
+	next time.Time
+}
+
+// renew calls list if the stream's number of subjects has changed. While messages come it also does so now and then,
+// since one subject can appear as another is purged.
+func (l *listing) renew(state jetstream.StreamState, list func() error) error {
+	sameCount := state.NumSubjects == l.state.NumSubjects
+	noNewMessage := state.LastTime.Equal(l.state.LastTime)
+	if sameCount && (noNewMessage || time.Now().Before(l.next)) {
+		return nil
+	}
+	began := time.Now()
+	if err := list(); err != nil {
+		return err
+	}
+	l.state = state
+	l.next = time.Now().Add(max(subjectsInterval, restFactor*time.Since(began)))
+	return nil
+}
+
+func (f *Finder) onIngest(ctx context.Context) error {
+	stream := f.Bus.Stream(events.IngestStream)
+	info, err := stream.Info(ctx)
+	if errors.Is(err, jetstream.ErrStreamNotFound) {
+		return f.Bus.EnsureStreams(ctx)
+	}
+	if err != nil {
+		return err
+	}
+	return f.ingest.renew(info.State, func() error { return f.listIngest(ctx, stream) })
+}
+
+// listIngest starts the table of each subject, and returns the first error.
+func (f *Finder) listIngest(ctx context.Context, stream bus.Stream) (firstErr error) {
+	listed, err := stream.Subjects(ctx, events.KindIngest.All())
+	if err != nil {
+		return err
+	}
+	for subject := range listed.State.Subjects {
+		_, name := events.ParseSubject(subject)
+		if name == "" {
+			continue
+		}
+		err := f.start(ctx, name)
+		if firstErr == nil {
+			firstErr = err
+		}
+	}
+	return firstErr
+}
+
+func (f *Finder) byRoutes(ctx context.Context) error {
+	if f.job == nil || len(f.job.Common.Routes) == 0 {
+		return nil
+	}
+	info, err := f.Bus.Stream(f.job.Common.SourceStream).Info(ctx)
+	if err != nil {
+		return fault.New(fault.Retryable, err, "check lakemill.source.stream")
+	}
+	// A stream that keeps few messages is listed before it can drop any that came since the last time.
+	unlisted := info.State.LastSeq - f.routed.state.LastSeq
+	if info.State.FirstSeq > 1 && unlisted > info.State.Msgs/4 {
+		f.routed.next = time.Time{}
+	}
+	if err := f.routed.renew(info.State, func() error { return f.listRouted(ctx, info) }); err != nil {
+		return err
+	}
+	return f.Routes.Save(ctx, checkpoint.ScanInterval(info))
+}
+
+// listRouted starts the tables that the routes lead to. Only if that works for all of them does it tell the route watch.
+func (f *Finder) listRouted(ctx context.Context, info *jetstream.StreamInfo) error {
+	source := f.job.Common.Source()
+	routed, _, err := checkpoint.Routed(ctx, f.Bus, source, "")
+	if err != nil {
+		return err
+	}
+	var errs []error
+	for name, filters := range routed {
+		if !f.Tables.Reads(name, []checkpoint.Input{{Stream: info.Config.Name, Filters: filters}}) {
+			errs = append(errs, f.start(ctx, name))
+		}
+	}
+	if err := errors.Join(errs...); err != nil {
+		return err
+	}
+
+	// A table with a stream of its own takes nothing from the routes.
+	for _, name := range f.job.Named {
+		own, err := f.Settings.Table(ctx, name)
+		if err != nil || len(own.Routes) == 0 {
+			delete(routed, name)
+		}
+	}
+	return f.Routes.Listed(ctx, source, info, routed)
+}

@@ -1,0 +1,44 @@
+package pipeline
+
+import (
+	"time"
+
+	"github.com/lakemill/lakemill/services/internal/ingest/checkpoint"
+	"github.com/lakemill/lakemill/services/internal/ingest/rowbuild"
+	"github.com/lakemill/lakemill/services/internal/table/commit"
+	"github.com/lakemill/lakemill/services/internal/table/rejects"
+	"github.com/lakemill/lakemill/services/table-writer/upsert"
+)
+
+// batch is the messages of one commit, all from one stream. It belongs to one stage at a time.
+type batch struct {
+	// input is where the messages came from. A batch of a replay has none, and has retire.
+	input  *input
+	retire *commit.Retirement
+	// first and last are the batch's first and last message, and before is the point just before the first.
+	first  uint64
+	last   checkpoint.Point
+	before checkpoint.Point
+	// tally is what the server's own count is compared with.
+	tally tally
+	// due is when the commit interval has passed.
+	due time.Time
+	// held is what the batch has of the memory budget.
+	held int64
+
+	// These are set when the batch is sealed. rejectBytes is the memory that the rejects take.
+	rows        rowbuild.Batch
+	rejects     []rejects.Reject
+	rejectBytes int64
+	change      commit.Change
+
+	// files are made by the encode stage, or for a keyed table by the merge.
+	files []encodedFile
+	// merged is what the batch does to a keyed table.
+	merged *upsert.Outcome
+}
+
+// streamIdentity tells later whether the stream is still the one that the batch came from.
+func (b *batch) streamIdentity() checkpoint.StreamIdentity {
+	return checkpoint.StreamIdentity{Created: b.input.start.Info.Created, Point: b.last}
+}

@@ -1,0 +1,172 @@
+package pipeline
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"time"
+
+	"github.com/google/uuid"
+
+	"github.com/lakemill/lakemill/services/internal/control/hooks"
+	"github.com/lakemill/lakemill/services/internal/control/settings"
+	"github.com/lakemill/lakemill/services/internal/control/task"
+	"github.com/lakemill/lakemill/services/internal/iceberg/catalog"
+	"github.com/lakemill/lakemill/services/internal/platform/fault"
+	"github.com/lakemill/lakemill/services/internal/table/commit"
+)
+
+// commitStage stores and commits each batch in turn, and does the chores between two batches.
+type commitStage struct {
+	table    Table
+	settings *settings.Table
+	policy   commit.Policy
+	// jobRun returns the run of the job that a commit records.
+	jobRun func() int64
+
+	counter  *counter
+	uploader *uploader
+	chores   *chores
+
+	inFlight *inFlight
+	setbacks *setbacks
+	activity *Activity
+	// progress is told of each commit, unless the run is a replay. Then replay is set, and is told instead.
+	progress *Progress
+	replay   *task.Progress
+	metrics  *Metrics
+	log      *slog.Logger
+
+	// commits counts the commits that landed.
+	commits int
+}
+
+// run works until encoded is closed. It gives an error to abort, which must end ctx. Once ctx has ended it drops every
+// batch.
+func (c *commitStage) run(ctx context.Context, abort func(error), encoded <-chan *batch) {
+	for {
+		c.chores.cleanFailedWrites(ctx)
+		select {
+		case b, ok := <-encoded:
+			if !ok {
+				return
+			}
+			if ctx.Err() == nil {
+				if err := fault.Guard(func() error { return c.commit(ctx, b) }); err != nil {
+					abort(err)
+				}
+			}
+			c.inFlight.end(b)
+		case <-time.After(c.chores.untilNext()):
+			c.chores.announceMissed(ctx)
+		}
+	}
+}
+
+func (c *commitStage) commit(ctx context.Context, b *batch) error {
+	began := time.Now()
+	committer := c.table.Committer
+	defer c.activity.Idle()
+
+	c.activity.Enter(StageCount)
+	if err := c.counter.check(ctx, b); err != nil {
+		return fault.At(StageCount, err)
+	}
+
+	head := committer.Head()
+	if c.settings.NamesFiles() {
+		c.activity.Enter(StageLock)
+		committer.Rewriting.Lock()
+		defer committer.Rewriting.Unlock()
+	}
+	c.activity.Enter(StageUpload)
+	// A merge and a widening read the table's rows, so they need its newest version.
+	if b.rows.Widened || keyed(c.settings) {
+		var err error
+		head, err = committer.Load(ctx)
+		if err != nil {
+			return fault.At(StageCommit, err)
+		}
+	}
+
+	if c.setbacks.commitID == "" {
+		c.setbacks.commitID = uuid.NewString()
+	}
+	b.change.ID = c.setbacks.commitID
+	b.change.Run = c.jobRun()
+	_, err := committer.Run(ctx, commit.Transaction{
+		Policy:     c.watchedPolicy(),
+		Outbox:     c.table.Outbox,
+		Change:     &b.change,
+		Base:       head,
+		Owner:      commit.OwnerOfShard(c.table.Shard),
+		WriteFiles: func(ctx context.Context, base *catalog.Table) error { return c.writeFiles(ctx, base, b) },
+		Committed:  func(head *catalog.Table) { c.afterCommit(b, head, began) },
+		Announced:  func() { c.afterAnnouncement(b) },
+	})
+	if err != nil {
+		return c.afterFailure(b, err)
+	}
+	return nil
+}
+
+// watchedPolicy is the policy with hooks that show in the pipeline's activity.
+func (c *commitStage) watchedPolicy() commit.Policy {
+	policy := c.policy
+	if policy.Hooks == nil {
+		return policy
+	}
+	policy.Hooks = func(ctx context.Context, head *catalog.Table, change *commit.Change) (map[string]string, error) {
+		c.activity.Enter(StageHooks)
+		defer c.activity.Enter(StageCommit)
+		return c.policy.Hooks(ctx, head, change)
+	}
+	return policy
+}
+
+func (c *commitStage) writeFiles(ctx context.Context, base *catalog.Table, b *batch) error {
+	if err := c.uploader.upload(ctx, base, b); err != nil {
+		return err
+	}
+	c.inFlight.releaseData(b)
+	c.activity.Enter(StageCommit)
+	return nil
+}
+
+func (c *commitStage) afterCommit(b *batch, head *catalog.Table, began time.Time) {
+	c.setbacks.lostWidenings = 0
+	if b.merged != nil {
+		// An index that misses this commit catches up before the next.
+		if err := b.merged.Committed(head.Snapshot(b.change.Write.ID)); err != nil {
+			c.log.Warn("cannot update the key index", "table", c.table.Name, "error", fault.Describe(err))
+		}
+	}
+	c.commits++
+	c.setbacks.commitID = ""
+	c.metrics.countCommit(c.table.Name, &b.change, time.Since(began))
+	c.activity.Enter(StageAnnounce)
+}
+
+func (c *commitStage) afterAnnouncement(b *batch) {
+	if c.replay != nil {
+		c.replay.Committed(&b.change)
+		return
+	}
+	c.setbacks.miscounts = 0
+	c.table.Listener.Committed()
+	c.progress.Advance(b.input.start.Stream, Position{Sequence: b.last.Sequence, Identity: b.streamIdentity()})
+}
+
+// afterFailure records what the next run must know of a failed commit, and returns the error that ends this run.
+func (c *commitStage) afterFailure(b *batch, err error) error {
+	// Only a race that is lost at the commit counts, and not a change of columns that is found before the rewrite.
+	if b.rows.Widened && errors.Is(err, commit.ErrStale) && fault.Stage(err) == commit.StageCommit {
+		c.setbacks.lostWidenings++
+	}
+	refusal, refused := errors.AsType[*hooks.Veto](err)
+	if refused && refusal.Reject && c.replay == nil {
+		c.setbacks.veto = &veto{stream: b.input.start.Stream, last: b.last, reason: refusal.Error()}
+		return ErrVetoed
+	}
+	return err
+}

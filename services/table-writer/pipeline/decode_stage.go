@@ -1,0 +1,187 @@
+package pipeline
+
+import (
+	"context"
+	"time"
+
+	"github.com/lakemill/lakemill/services/internal/ingest/checkpoint"
+	"github.com/lakemill/lakemill/services/internal/ingest/decode"
+	"github.com/lakemill/lakemill/services/internal/ingest/source"
+	"github.com/lakemill/lakemill/services/internal/platform/fault"
+	"github.com/lakemill/lakemill/services/internal/platform/notify"
+)
+
+// decodeStage turns messages into the rows of the open batch, and hands each batch to the encode stage once it is sealed.
+//
+// After any error the open batch may hold a part of a message. It must then be dropped, and never sealed.
+type decodeStage struct {
+	decoder  *decode.Decoder
+	planner  *planner
+	memory   *Memory
+	inFlight *inFlight
+	sealed   chan<- *batch
+	// cores tells how many cores are free for parallel decoding.
+	cores Cores
+	watch *settingsWatch
+	// veto is a batch of an earlier run whose messages must be rejected, or nil.
+	veto *veto
+
+	// open is the batch that is being filled, or nil.
+	open *batch
+	// due fires at the open batch's deadline, and memoryPressure is raised when that batch must be sealed early.
+	due            *time.Timer
+	memoryPressure notify.Signal
+}
+
+// veto is the end of a batch that a hook sent to the rejects.
+type veto struct {
+	stream string
+	last   checkpoint.Point
+	reason string
+}
+
+// covers reports whether a message was in the batch. It goes by time too, since a stream that was made again has the
+// same sequences.
+func (v *veto) covers(stream string, m source.Message) bool {
+	return v != nil && v.stream == stream && m.Sequence <= v.last.Sequence && m.Nanos <= v.last.Time.UnixNano()
+}
+
+func newDecodeStage(decoder *decode.Decoder, planner *planner, memory *Memory, inFlight *inFlight, sealed chan<- *batch) *decodeStage {
+	return &decodeStage{
+		decoder:        decoder,
+		planner:        planner,
+		memory:         memory,
+		inFlight:       inFlight,
+		sealed:         sealed,
+		watch:          &settingsWatch{},
+		due:            time.NewTimer(time.Hour),
+		memoryPressure: notify.NewSignal(),
+	}
+}
+
+// accepts reports whether an input's messages can be added now. A batch is of one input only.
+func (d *decodeStage) accepts(in *input) bool { return d.open == nil || d.open.input == in }
+
+// add decodes messages into the open batch, and seals that whenever it is full. cost is the messages' memory.
+func (d *decodeStage) add(ctx context.Context, in *input, messages []source.Message, cost int64) error {
+	var parallel *decode.Parallel
+	// So much waits only when decoding holds the table back.
+	if cost >= source.Backlog {
+		parallel = d.decoder.DecodeParallel(bodiesOf(messages), d.cores.free())
+		defer parallel.Release()
+	}
+
+	start := in.start
+	full := d.memory.fullBatch()
+	for i, m := range messages {
+		if d.open == nil {
+			d.openBatch(in, m)
+		}
+		b := d.open
+		point := m.Point()
+		vetoed := d.veto.covers(start.Stream, m)
+
+		if !start.Passed(m.Sequence, m.Nanos, m.Subject) {
+			message := decode.Message{
+				Stream: start.Stream, Subject: m.Subject, Sequence: m.Sequence, Time: point.Time, Header: m.Header, Body: m.Data,
+				Predecoded: parallel.At(i),
+			}
+			if vetoed {
+				message.Refuse = d.veto.reason
+			}
+			if err := d.decoder.Decode(&message); err != nil {
+				return fault.At(StageDecode, err)
+			}
+			b.tally.taken++
+		}
+		b.tally.delivered++
+		b.tally.lastHole = m.LastHole
+		b.last = point
+		in.position = m.Sequence
+
+		endsVeto := vetoed && m.Sequence == d.veto.last.Sequence
+		if d.decoder.Size() >= full || endsVeto {
+			if err := d.seal(ctx); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func bodiesOf(messages []source.Message) [][]byte {
+	bodies := make([][]byte, len(messages))
+	for i, m := range messages {
+		bodies[i] = m.Data
+	}
+	return bodies
+}
+
+func (d *decodeStage) openBatch(in *input, first source.Message) {
+	interval := d.planner.settings.CommitInterval
+	d.open = &batch{
+		input:  in,
+		first:  first.Sequence,
+		before: first.Before(),
+		tally:  tally{after: in.position},
+		due:    time.Now().Add(interval),
+	}
+	d.due.Reset(interval)
+}
+
+// reportSize brings the open batch's share of the memory up to date, which may raise memoryPressure.
+func (d *decodeStage) reportSize() {
+	if d.open == nil {
+		return
+	}
+	d.inFlight.resize(d.open, d.decoder.Size())
+	d.memory.resizeOpen(d.memoryPressure, d.open.held)
+}
+
+// dropOpen gives back the open batch's memory. The stage is of no use afterwards, since the decoder still has the rows.
+func (d *decodeStage) dropOpen() {
+	if d.open != nil {
+		d.inFlight.resize(d.open, 0)
+	}
+	d.memory.resizeOpen(d.memoryPressure, 0)
+	d.open = nil
+}
+
+// sealIfDue leaves a batch that is due open for as long as it could only wait for the commit before it. So a writer
+// that cannot keep the interval makes larger commits, and not a queue of small ones.
+func (d *decodeStage) sealIfDue(ctx context.Context) error {
+	if d.open == nil || time.Now().Before(d.open.due) || d.inFlight.any() {
+		return nil
+	}
+	return d.seal(ctx)
+}
+
+// seal plans the commit of the open batch, if there is one, and waits until the encode stage takes it.
+func (d *decodeStage) seal(ctx context.Context) error {
+	b := d.open
+	if b == nil {
+		return nil
+	}
+	if err := d.watch.check(ctx); err != nil {
+		return err
+	}
+
+	d.inFlight.resize(b, d.decoder.Size())
+	decoded := d.decoder.Seal()
+	b.rows = decoded.Rows
+	b.rejects = decoded.Rejects
+	b.rejectBytes = decoded.RejectBytes
+	newSpec, err := d.planner.plan(b)
+	if err != nil {
+		return fault.At(StageEncode, err)
+	}
+	if newSpec {
+		reservePartitionNames(d.decoder, d.planner)
+	}
+
+	d.open = nil
+	d.memory.resizeOpen(d.memoryPressure, 0)
+	d.inFlight.begin()
+	d.sealed <- b
+	return ctx.Err()
+}

@@ -1,0 +1,111 @@
+package pipeline
+
+import (
+	"iter"
+	"slices"
+
+	"github.com/lakemill/lakemill/services/internal/control/settings"
+	"github.com/lakemill/lakemill/services/internal/iceberg/catalog"
+	"github.com/lakemill/lakemill/services/internal/iceberg/datafile"
+	"github.com/lakemill/lakemill/services/internal/iceberg/partition"
+	"github.com/lakemill/lakemill/services/internal/iceberg/row"
+	"github.com/lakemill/lakemill/services/internal/iceberg/schema"
+	"github.com/lakemill/lakemill/services/internal/table/commit"
+)
+
+// encodedFile is a data file or a delete file that is not stored yet.
+type encodedFile struct {
+	data      *spool
+	partition partition.Values
+	summary   datafile.Summary
+	kind      fileKind
+}
+
+// fileKind is what the files of one call of encodeRows have in common.
+type fileKind struct {
+	content catalog.Content
+	format  datafile.Format
+	spec    partition.Spec
+	// columns are those of the rows.
+	columns *schema.Field
+	// stored are the columns that the files get, or nil for all.
+	stored *schema.Field
+}
+
+// dataFiles is the kind of the files that hold a change's new rows.
+func dataFiles(s *settings.Table, change *commit.Change) fileKind {
+	return fileKind{format: s.LandingFormat, spec: change.Spec, columns: change.Columns}
+}
+
+// encodeRows adds a file to the batch for each partition of the rows, of which there must be at least one. It writes
+// one partition after another, so that memory does not grow with their number.
+func (b *batch) encodeRows(kind fileKind, rows iter.Seq[[]byte]) error {
+	if len(kind.spec.Fields) == 0 {
+		return b.encodeFile(kind, nil, rows)
+	}
+	groups, err := groupByPartition(kind, rows)
+	if err != nil {
+		return err
+	}
+	for _, group := range groups {
+		if err := b.encodeFile(kind, group.values, slices.Values(group.rows)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// partitionRows is the rows of one partition.
+type partitionRows struct {
+	values partition.Values
+	rows   [][]byte
+}
+
+// groupByPartition returns the partitions in the order of their first rows.
+func groupByPartition(kind fileKind, rows iter.Seq[[]byte]) ([]*partitionRows, error) {
+	splitter, err := partition.NewSplitter(kind.spec, kind.columns)
+	if err != nil {
+		return nil, err
+	}
+	var groups []*partitionRows
+	byKey := map[string]*partitionRows{}
+	for r := range rows {
+		key := splitter.Key(r)
+		group := byKey[string(key)]
+		if group == nil {
+			group = &partitionRows{values: splitter.Values()}
+			byKey[string(key)] = group
+			groups = append(groups, group)
+		}
+		group.rows = append(group.rows, r)
+	}
+	return groups, nil
+}
+
+func (b *batch) encodeFile(kind fileKind, values partition.Values, rows iter.Seq[[]byte]) error {
+	columns := kind.columns
+	var projection *row.Projection
+	if kind.stored != nil {
+		columns = kind.stored
+		projection = row.Project(kind.columns, kind.stored)
+	}
+	data := new(spool)
+	writer, err := datafile.NewWriter(kind.format, data, columns)
+	if err != nil {
+		return err
+	}
+
+	var projected []byte
+	for r := range rows {
+		if projection != nil {
+			projected = projection.Append(projected[:0], r)
+			r = projected
+		}
+		if err := writer.Write(r); err != nil {
+			return err
+		}
+	}
+	summary, err := writer.Close()
+	b.files = append(b.files, encodedFile{data: data, partition: values, summary: summary, kind: kind})
+	return err
+}

@@ -1,0 +1,167 @@
+package pipeline
+
+import (
+	"context"
+	"log/slog"
+	"slices"
+
+	"github.com/apache/iceberg-go"
+
+	"github.com/lakemill/lakemill/services/internal/control/settings"
+	"github.com/lakemill/lakemill/services/internal/iceberg/catalog"
+	"github.com/lakemill/lakemill/services/internal/iceberg/partition"
+	"github.com/lakemill/lakemill/services/internal/iceberg/schema"
+	"github.com/lakemill/lakemill/services/internal/platform/store"
+	"github.com/lakemill/lakemill/services/internal/table/commit"
+	"github.com/lakemill/lakemill/services/internal/table/rewrite"
+	"github.com/lakemill/lakemill/services/internal/table/tombstones"
+	"github.com/lakemill/lakemill/services/table-writer/upsert"
+	"github.com/lakemill/lakemill/services/table-writer/upsert/index"
+)
+
+// merger turns a batch of a keyed table into files. Package upsert says which rows come and go, and the merger carries
+// that out by copy-on-write or by merge-on-read.
+type merger struct {
+	store     store.Store
+	indexes   *index.Store
+	committer *commit.Committer
+	settings  *settings.Table
+	rewriter  *rewriter
+	log       *slog.Logger
+}
+
+// merge works out what a batch does to the rows of head. It stores the tombstones and any rewritten files, and leaves
+// the other files in the batch.
+func (m *merger) merge(ctx context.Context, head *catalog.Table, b *batch) error {
+	if len(b.rows.Ops) == 0 && !b.rows.Widened {
+		return nil
+	}
+	change := &b.change
+	if err := commit.CheckColumns(head, change); err != nil {
+		return err
+	}
+	table, err := upsert.Open(ctx, m.indexes, m.committer, head, change, m.settings, m.log)
+	if err != nil {
+		return err
+	}
+	outcome, err := table.Merge(ctx, b.rows)
+	if err != nil {
+		return err
+	}
+	b.merged = outcome
+
+	change.Keyed = &commit.Keyed{Key: table.KeyIDs, Rows: outcome.LiveRows, Truncated: outcome.Truncated}
+	if len(outcome.Deleted) > 0 {
+		change.Keyed.DeletedFile, err = tombstones.Put(ctx, m.store, change.Write, table.Stub, outcome.Deleted, outcome.At)
+		if err != nil {
+			return err
+		}
+	}
+	if err := m.removeReplaced(ctx, head, b, table); err != nil {
+		return err
+	}
+
+	if len(outcome.Rows) > 0 {
+		return b.encodeRows(dataFiles(m.settings, change), slices.Values(outcome.Rows))
+	}
+	if change.Operation == commit.Overwrite && !slices.ContainsFunc(change.Add, catalog.File.IsData) {
+		change.Operation = commit.Delete
+	}
+	return nil
+}
+
+// removeReplaced makes the batch's change take away the stored rows that the batch replaces or deletes.
+func (m *merger) removeReplaced(ctx context.Context, head *catalog.Table, b *batch, table *upsert.Table) error {
+	outcome := b.merged
+	switch {
+	case outcome.Truncated:
+		return truncate(ctx, head, &b.change)
+	case b.rows.Widened:
+		return m.rewriter.rewriteAll(ctx, head, &b.change, outcome.Keeps())
+	case len(outcome.Replaced) == 0:
+		return nil
+	case m.settings.MergeOnRead:
+		return m.writeDeletes(ctx, head, b, table)
+	}
+	holders, deletes, err := outcome.Holders(ctx)
+	if err != nil {
+		return err
+	}
+	return m.rewriter.replace(ctx, head, &b.change, replacement{files: holders, deletes: deletes, keep: outcome.Keeps()})
+}
+
+// truncate makes the change remove every file.
+func truncate(ctx context.Context, head *catalog.Table, change *commit.Change) error {
+	files, err := head.LiveFiles(ctx, head.Current())
+	if err != nil {
+		return err
+	}
+	for _, file := range files {
+		change.Operation = commit.Overwrite
+		change.Remove = append(change.Remove, file.FilePath())
+	}
+	// The new files of a compaction that commits meanwhile would outlive the truncate.
+	change.Alone = true
+	return nil
+}
+
+// writeDeletes gives the batch equality delete files. They name no data file, so no rewrite comes in their way. Each
+// reaches one partition, unless the table still has files of another spec.
+func (m *merger) writeDeletes(ctx context.Context, head *catalog.Table, b *batch, table *upsert.Table) error {
+	change := &b.change
+	manifests, err := head.Manifests(ctx, head.Current())
+	if err != nil {
+		return err
+	}
+	spec := change.Spec
+	equalityIDs := table.KeyIDs
+	partitioned := len(spec.Fields) > 0
+	scoped := partitioned && commit.OneSpec(manifests, spec.ID)
+	global := partitioned && !scoped
+	if global {
+		// A delete file of an unpartitioned spec reaches the whole table.
+		spec, err = partition.Bind(nil, change.Columns, append(slices.Clone(head.Specs), change.Spec))
+		if err != nil {
+			return err
+		}
+		equalityIDs = table.NamingIDs()
+	}
+	var paths []schema.Path
+	for _, id := range equalityIDs {
+		paths = append(paths, change.Columns.FindID(id))
+	}
+
+	change.Operation = commit.Overwrite
+	// Many releases of Trino fail on equality deletes by a field inside a struct.
+	if slices.ContainsFunc(paths, func(path schema.Path) bool { return len(path) > 1 }) {
+		return m.writePositionDeletes(ctx, head, b)
+	}
+	change.Keyed.Scoped = scoped
+	if global {
+		change.Keyed.Global = &spec
+	}
+	kind := fileKind{
+		content: catalog.Content{Kind: iceberg.EntryContentEqDeletes, EqualityIDs: equalityIDs},
+		format:  m.settings.TargetFormat,
+		spec:    spec,
+		columns: table.Stub,
+		stored:  change.Columns.Select(paths...),
+	}
+	return b.encodeRows(kind, slices.Values(b.merged.Replaced))
+}
+
+// writePositionDeletes stores a delete file for each data file that has replaced rows. The change then needs those data
+// files to be live when it commits.
+func (m *merger) writePositionDeletes(ctx context.Context, head *catalog.Table, b *batch) error {
+	change := &b.change
+	job := rewrite.Job{Store: m.store, Table: head, Write: change.Write, Format: m.settings.TargetFormat}
+	return b.merged.Locate(ctx, func(data catalog.File, positions []int64) error {
+		file, err := job.DeleteAt(ctx, data, slices.Values(positions))
+		if err != nil {
+			return err
+		}
+		change.Add = append(change.Add, file)
+		change.Needs = append(change.Needs, data.FilePath())
+		return nil
+	})
+}

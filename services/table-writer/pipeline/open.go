@@ -1,0 +1,167 @@
+package pipeline
+
+import (
+	"context"
+	"errors"
+
+	"github.com/lakemill/lakemill/events"
+	"github.com/lakemill/lakemill/services/internal/iceberg/catalog"
+	"github.com/lakemill/lakemill/services/internal/iceberg/catalog/file"
+	"github.com/lakemill/lakemill/services/internal/ingest/checkpoint"
+	"github.com/lakemill/lakemill/services/internal/ingest/decode"
+	"github.com/lakemill/lakemill/services/internal/platform/bus"
+	"github.com/lakemill/lakemill/services/internal/platform/fault"
+	"github.com/lakemill/lakemill/services/internal/table/commit"
+)
+
+// openedTable is what the stages of a run start from.
+type openedTable struct {
+	planner *planner
+	decoder *decode.Decoder
+	// inputs is empty for a replay.
+	inputs []*input
+}
+
+// open loads the table, settles what an earlier run left undone, and finds where to read on. The decoder keeps the
+// context reading, for the questions that it asks later.
+func (r *run) open(ctx, reading context.Context) (*openedTable, error) {
+	p := r.pipeline
+	done := p.shared.Reader.Expect()
+	defer done()
+
+	inputs, err := r.findInputs(ctx)
+	if err != nil {
+		return nil, fault.At(StageSource, err)
+	}
+	p.Progress.SetInputs(inputs, r.settings)
+
+	head, err := p.table.Committer.Load(ctx)
+	if err != nil {
+		return nil, fault.At(StageOpen, err)
+	}
+	state, err := commit.StateOf(head)
+	if err != nil {
+		return nil, fault.At(StageOpen, err)
+	}
+	if head.Exists() {
+		p.table.Listener.TableExists()
+	}
+
+	// Where a subject begins is stored before anything else can fail the table.
+	if err := r.decideBeginnings(ctx, inputs, state); err != nil {
+		return nil, fault.At(StageSource, err)
+	}
+	if err := completeLastCommit(ctx, p.shared.Catalog, p.table.Outbox, head); err != nil {
+		return nil, err
+	}
+
+	opened := &openedTable{planner: newPlanner(r.settings, p.table.Shard, head, state)}
+	widener := &widener{committer: p.table.Committer, inFlight: r.inFlight, setbacks: &p.setbacks}
+	canWiden := func(fieldID int) (bool, error) { return widener.canWiden(reading, fieldID) }
+	opened.decoder, err = newDecoder(p.table.Name, r.settings, opened.planner, canWiden)
+	if err != nil {
+		return nil, fault.At(StageDecode, err)
+	}
+	if r.replay != nil {
+		return opened, nil
+	}
+
+	opened.inputs, err = r.findStarts(ctx, inputs, state)
+	return opened, fault.At(StageSource, err)
+}
+
+// findInputs returns the streams and subjects that the shard has at this moment.
+func (r *run) findInputs(ctx context.Context) ([]checkpoint.Input, error) {
+	p := r.pipeline
+	return checkpoint.Inputs(ctx, p.shared.Bus, p.table.Name, r.settings.Source(), p.table.Shard)
+}
+
+// decideBeginnings stores where each subject of a user's stream begins, unless that is stored already.
+func (r *run) decideBeginnings(ctx context.Context, inputs []checkpoint.Input, state commit.State) error {
+	p := r.pipeline
+	for _, in := range inputs {
+		if in.Stream == events.IngestStream {
+			continue
+		}
+		watched, err := p.shared.Routes.Watched(ctx, r.settings.Source())
+		if err != nil {
+			return err
+		}
+		if err := p.shared.Decider.Table(ctx, p.table.Name, r.settings.Source(), in, state, watched); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// completeLastCommit does what a crash just after the table's last commit may have left undone: it repairs the version
+// hint, and announces the commit.
+func completeLastCommit(ctx context.Context, tables catalog.Catalog, outbox commit.Outbox, head *catalog.Table) error {
+	if !head.Exists() || commit.Foreign(head) {
+		return nil
+	}
+	if own, ok := tables.(file.Catalog); ok {
+		if err := own.RepairHint(ctx, head); err != nil {
+			return fault.At(StageOpen, err)
+		}
+	}
+	err := outbox.Publish(ctx, head)
+	// Only further commits make room on a full bus, and each of them announces those before it.
+	if errors.Is(err, bus.ErrFull) {
+		return nil
+	}
+	return fault.At(StageAnnounce, err)
+}
+
+// findStarts finds where each input goes on, and shows that in the pipeline's progress.
+func (r *run) findStarts(ctx context.Context, inputs []checkpoint.Input, state commit.State) ([]*input, error) {
+	p := r.pipeline
+	if err := p.scans.saveLeft(ctx); err != nil {
+		return nil, err
+	}
+
+	var started []*input
+	positions := map[string]Position{}
+	anyWaiting := false
+	for _, in := range inputs {
+		start, err := r.findStart(ctx, in, state)
+		if err != nil {
+			return nil, err
+		}
+		_, waiting, err := start.Waited(ctx, p.shared.Bus)
+		if err != nil {
+			return nil, err
+		}
+		anyWaiting = anyWaiting || waiting
+		positions[in.Stream] = Position{Sequence: start.Unread(), Identity: start.StreamIdentity()}
+		started = append(started, newInput(start))
+	}
+	p.Progress.StartAt(positions)
+
+	if anyWaiting {
+		return started, nil
+	}
+	return started, p.table.Listener.NothingWaits(ctx)
+}
+
+// findStart returns an error if a user's stream has dropped messages that the table had not read.
+func (r *run) findStart(ctx context.Context, in checkpoint.Input, state commit.State) (*checkpoint.Start, error) {
+	shared := r.pipeline.shared
+	name := r.pipeline.table.Name
+	start, err := checkpoint.Resume(ctx, shared.Bus, shared.Store, name, r.settings.Source(), in, state)
+	if err != nil {
+		return nil, err
+	}
+	if start.Warning != "" {
+		shared.Log.Warn(start.Warning, "table", name)
+	}
+	if err := start.Gap(name, start.Info, start.After, start.Since); err != nil {
+		return nil, err
+	}
+	if !start.Graced() {
+		return start, nil
+	}
+	// A start that rests on a grace must be stored before the grace ends.
+	through := checkpoint.Point{Sequence: start.After, Time: checkpoint.End(start.Info).Time}
+	return start, start.SaveScan(ctx, shared.Store, name, 0, through)
+}

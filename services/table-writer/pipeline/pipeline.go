@@ -1,0 +1,179 @@
+package pipeline
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"sync/atomic"
+
+	"github.com/lakemill/lakemill/events"
+	"github.com/lakemill/lakemill/services/internal/control/config"
+	"github.com/lakemill/lakemill/services/internal/control/job"
+	"github.com/lakemill/lakemill/services/internal/control/settings"
+	"github.com/lakemill/lakemill/services/internal/control/task"
+	"github.com/lakemill/lakemill/services/internal/iceberg/catalog"
+	"github.com/lakemill/lakemill/services/internal/ingest/checkpoint"
+	"github.com/lakemill/lakemill/services/internal/ingest/source"
+	"github.com/lakemill/lakemill/services/internal/platform/bus"
+	"github.com/lakemill/lakemill/services/internal/platform/fault"
+	"github.com/lakemill/lakemill/services/internal/platform/notify"
+	"github.com/lakemill/lakemill/services/internal/platform/store"
+	"github.com/lakemill/lakemill/services/internal/table/commit"
+	"github.com/lakemill/lakemill/services/table-writer/upsert/index"
+)
+
+// These errors end a run although nothing has failed. The next run reads again whatever was not committed.
+var (
+	// ErrRestart means that the settings changed, that the shard has a new subject, or that a task is waiting.
+	ErrRestart = errors.New("the settings changed")
+	// ErrVetoed means that a hook sent a batch to the rejects. The next run rejects that batch's messages.
+	ErrVetoed = errors.New("a hook refused the batch")
+	// ErrShed means that the run gave up its waiting batches, since other tables needed their memory.
+	ErrShed = errors.New("the batches behind a long commit were dropped")
+	// ErrReread means that a stream has messages which its consumer did not deliver.
+	ErrReread = errors.New("messages were not delivered")
+)
+
+// Shared is what all the pipelines of one replica use.
+type Shared struct {
+	Bus     *bus.Bus
+	Store   store.Store
+	Catalog catalog.Catalog
+	Log     *slog.Logger
+	// Scratch is a folder for temporary files.
+	Scratch string
+
+	Settings *config.Follower
+	Gate     *job.Gate
+	Reader   *source.Reader
+	Decider  *checkpoint.Decider
+	Routes   *checkpoint.RouteWatch
+	Indexes  *index.Store
+	Memory   *Memory
+	Cores    Cores
+	Metrics  *Metrics
+}
+
+// Table is the table, or the shard of one, that a pipeline writes.
+type Table struct {
+	Name      events.Table
+	Shard     int
+	Committer *commit.Committer
+	Outbox    commit.Outbox
+	Listener  Listener
+	// TaskWaiting makes a run commit what it has and end with ErrRestart.
+	TaskWaiting notify.Signal
+}
+
+// Listener hears what the runs of a pipeline find out.
+type Listener interface {
+	// TableExists is called when a run opens a table that has had a commit.
+	TableExists()
+	// NothingWaits is called when a run starts with no message waiting. Its error ends the run.
+	NothingWaits(ctx context.Context) error
+	// Committed is called once a batch of messages is committed and announced, before Progress shows it.
+	Committed()
+}
+
+// Pipeline writes one table, or one shard of it. Run, Replay and ForgetScans must be called one at a time. The other
+// methods are safe for concurrent use.
+type Pipeline struct {
+	// Progress is how far the pipeline has committed, and Activity is what it is doing.
+	Progress *Progress
+	Activity *Activity
+
+	shared *Shared
+	table  Table
+	// recheck and reread are raised by RecheckInputs and Reread.
+	recheck notify.Signal
+	reread  notify.Signal
+	// running is the run whose stages are going, or nil. It is nil during a replay too.
+	running atomic.Pointer[run]
+
+	// scans and setbacks pass from one run to the next.
+	scans    *scanStore
+	setbacks setbacks
+}
+
+// setbacks is what a run must know of the failures before it. The commit stage writes it, and the other stages read it
+// only while no batch is in flight.
+type setbacks struct {
+	// commitID is the id of a commit that lost a race, which the next try keeps.
+	commitID string
+	// miscounts counts the batches in a row of which the server held more messages than it had delivered.
+	miscounts int
+	// lostWidenings counts the rewrites in a row, for widening a column, that lost to another commit.
+	lostWidenings int
+	// veto is the last batch that a hook sent to the rejects, or nil.
+	veto *veto
+}
+
+// New returns a pipeline that does nothing until Run.
+func New(shared *Shared, table Table) *Pipeline {
+	return &Pipeline{
+		Progress: NewProgress(),
+		Activity: &Activity{},
+		shared:   shared,
+		table:    table,
+		recheck:  notify.NewSignal(),
+		reread:   notify.NewSignal(),
+		scans:    &scanStore{bus: shared.Bus, store: shared.Store, table: table.Name},
+	}
+}
+
+// Run writes the table's messages under one value of its settings, until an error or the end of the context. When the
+// context ends it still commits what it has fetched. settingsChanged must have been taken from the follower's Changed
+// before s was read. Run returns how many commits it made.
+func (p *Pipeline) Run(
+	ctx context.Context, s *settings.Table, policy commit.Policy, settingsChanged <-chan struct{},
+) (commits int, err error) {
+	p.Activity.Enter(StageOpen)
+	p.Progress.BeginRun()
+	r := newRun(p, s, policy)
+	r.watch.changed = settingsChanged
+	err = fault.Guard(func() error { return r.execute(ctx) })
+
+	if !errors.Is(err, commit.ErrStale) {
+		p.setbacks.commitID = ""
+	}
+	if errors.Is(err, ErrRestart) {
+		p.setbacks.veto = nil
+	}
+	return r.commits, err
+}
+
+// Replay is a run that reads the table's rejects in place of its streams, and counts its commits in progress.
+func (p *Pipeline) Replay(ctx context.Context, s *settings.Table, policy commit.Policy, progress *task.Progress) error {
+	r := newRun(p, s, policy)
+	r.replay = progress
+	return r.execute(ctx)
+}
+
+// ForgetScans drops the scans that the last run could not store. It is for when another replica has had the table
+// since, and may have stored later ones.
+func (p *Pipeline) ForgetScans() { p.scans.left = nil }
+
+// RecheckInputs tells the run that the shard may have new subjects. If it has, the run ends with ErrRestart.
+func (p *Pipeline) RecheckInputs() { p.recheck.Raise() }
+
+// Reread ends a run that has nothing in hand with ErrReread.
+func (p *Pipeline) Reread() { p.reread.Raise() }
+
+// WaitingIn names the last stage that has work of the table's in hand.
+func (p *Pipeline) WaitingIn() string {
+	if stage := p.Activity.Read().Stage; stage != "" {
+		return stage
+	}
+	r := p.running.Load()
+	switch {
+	case r == nil:
+		return StageOpen
+	case r.inFlight.any():
+		return StageEncode
+	case r.inFlight.bytes.Load() > 0:
+		return StageDecode
+	case p.shared.Memory.Budget.Spent():
+		return StageMemory
+	}
+	return StageSource
+}

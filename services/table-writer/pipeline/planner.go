@@ -1,0 +1,102 @@
+package pipeline
+
+import (
+	"slices"
+
+	"github.com/lakemill/lakemill/events"
+	"github.com/lakemill/lakemill/services/internal/control/settings"
+	"github.com/lakemill/lakemill/services/internal/iceberg/catalog"
+	"github.com/lakemill/lakemill/services/internal/iceberg/partition"
+	"github.com/lakemill/lakemill/services/internal/iceberg/schema"
+	"github.com/lakemill/lakemill/services/internal/table/commit"
+)
+
+// planner gives each sealed batch its change. It plans on the table as it will be once the earlier batches have
+// committed, so that decoding need not wait for them. The commit checks that the table really is so by then.
+type planner struct {
+	settings *settings.Table
+	shard    int
+	// opened is the table as the run found it.
+	opened *catalog.Metadata
+
+	// These are the table after the last planned batch.
+	state        commit.State
+	columns      *schema.Field
+	lastColumnID int
+	specs        []partition.Spec
+}
+
+func newPlanner(s *settings.Table, shard int, head *catalog.Table, state commit.State) *planner {
+	return &planner{
+		settings:     s,
+		shard:        shard,
+		opened:       head.Metadata,
+		state:        state,
+		columns:      head.Columns(),
+		lastColumnID: head.LastColumnID,
+		specs:        slices.Clone(head.Specs),
+	}
+}
+
+// plan sets the change of a batch that has its rows. It reports whether the batch brings a new partition spec.
+func (p *planner) plan(b *batch) (newSpec bool, err error) {
+	spec, err := commit.SpecFor(p.opened, p.settings.PartitionBy, b.rows.Schema, p.specs)
+	if err != nil {
+		return false, err
+	}
+	b.change = commit.Change{
+		Kind: commit.Batch,
+		Shape: commit.Shape{
+			Columns:            b.rows.Schema,
+			LastColumnID:       b.rows.LastID,
+			Before:             p.columns,
+			LastColumnIDBefore: p.lastColumnID,
+			Spec:               spec,
+			SpecChosen:         len(p.settings.PartitionBy) > 0,
+		},
+		Counts: commit.Counts{Rows: b.rows.Events, Rejected: int64(len(b.rejects)), Rescued: b.rows.Rescued},
+	}
+	b.change.Checkpoints = p.state.Checkpoints
+	b.change.Shard = p.shard
+	b.change.Misfit = commonestMisfit(b.rows.Misfits)
+	if b.retire != nil {
+		b.change.Retire = b.retire
+		p.state.Retired = b.retire.Through
+	} else {
+		p.planSource(b)
+	}
+
+	p.state = p.state.Moved(b.change.Moves)
+	p.columns = b.rows.Schema
+	p.lastColumnID = b.rows.LastID
+	if slices.ContainsFunc(p.specs, func(known partition.Spec) bool { return known.ID == spec.ID }) {
+		return false, nil
+	}
+	p.specs = append(p.specs, spec)
+	return true, nil
+}
+
+// planSource makes a batch's change move the checkpoint over its messages, and say which those are.
+func (p *planner) planSource(b *batch) {
+	start := b.input.start
+	b.change.Moves = start.Moves(p.state, b.last)
+	b.change.Source = &events.Source{
+		Stream:        start.Stream,
+		FirstSequence: b.first,
+		LastSequence:  b.last.Sequence,
+		Messages:      &b.tally.taken,
+	}
+	if start.Stream != events.IngestStream || p.settings.Shards > 1 {
+		b.change.Filters = start.Filters
+	}
+}
+
+// commonestMisfit is the column that most values did not fit, or "".
+func commonestMisfit(misfits map[string]int64) (column string) {
+	for name, count := range misfits {
+		if count > misfits[column] {
+			column = name
+		}
+	}
+	return column
+}

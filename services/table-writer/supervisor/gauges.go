@@ -1,0 +1,146 @@
+package supervisor
+
+import (
+	"context"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+
+	"github.com/lakemill/lakemill/events"
+	"github.com/lakemill/lakemill/services/internal/control/service"
+	"github.com/lakemill/lakemill/services/internal/iceberg/catalog"
+	"github.com/lakemill/lakemill/services/internal/iceberg/datafile"
+	"github.com/lakemill/lakemill/services/internal/ingest/checkpoint"
+	"github.com/lakemill/lakemill/services/internal/platform/notify"
+	"github.com/lakemill/lakemill/services/internal/table/commit"
+	"github.com/lakemill/lakemill/services/table-writer/pipeline"
+)
+
+const (
+	firstMeasurePause = time.Second
+	measurePause      = 2 * time.Second
+	// To count a deep backlog the server reads all of it. So after each shard there is a rest, restFactor times as long as
+	// that shard took, and longestRest at most.
+	restFactor  = 20
+	longestRest = 5 * time.Second
+)
+
+// Measure keeps the gauges of the shards that this replica has, until the context ends.
+func (p *Pool) Measure(ctx context.Context) {
+	pause := firstMeasurePause
+	for notify.Sleep(ctx, pause) {
+		p.gauges.round(ctx, p.supervisors.All())
+		pause = measurePause
+	}
+}
+
+// gauges are the metrics that must be asked for, from the streams and the warehouse. They belong to one goroutine.
+type gauges struct {
+	env       service.Env
+	lag       *prometheus.GaugeVec
+	freshness *prometheus.GaugeVec
+	avroFiles *prometheus.GaugeVec
+	avroBytes *prometheus.GaugeVec
+
+	// shown has the values of the last round.
+	shown readings
+	avro  avroCounter
+}
+
+// series is one table's value of one gauge.
+type series struct {
+	gauge *prometheus.GaugeVec
+	table events.Table
+}
+
+func (s series) set(value float64) { s.gauge.WithLabelValues(string(s.table)).Set(value) }
+
+type readings map[series]float64
+
+func newGauges(env service.Env) *gauges {
+	byTable := func(name, help string) *prometheus.GaugeVec {
+		return promauto.With(env.Metrics).NewGaugeVec(prometheus.GaugeOpts{Name: name, Help: help}, []string{"table"})
+	}
+	return &gauges{
+		env:       env,
+		lag:       byTable("lakemill_lag_messages", "Messages that wait for a commit by this replica."),
+		freshness: byTable("lakemill_freshness_seconds", "How long the oldest of those has waited, and 0 if there is none."),
+		avroFiles: byTable("lakemill_avro_files", "Avro data files of a table that lands as Avro and lasts as Parquet."),
+		avroBytes: byTable("lakemill_avro_bytes", "The size of those files."),
+	}
+}
+
+func (g *gauges) round(ctx context.Context, supervisors []*supervisor) {
+	values := readings{}
+	g.avro.beginRound()
+	for _, s := range supervisors {
+		progress := s.pipeline.Progress.Read()
+		if progress.Inputs == nil {
+			continue
+		}
+		began := time.Now()
+		head := s.committer.Head()
+		g.measureLag(ctx, s.name, head, progress, values)
+
+		// The writer tells of the Avro backlog, so that it shows also while no optimizer runs.
+		landing := progress.Settings.LandingFormat
+		if head != nil && s.shard == 0 && landing == datafile.Avro && landing != progress.Settings.TargetFormat {
+			g.measureAvro(ctx, s.name, head, values)
+		}
+		if !notify.Sleep(ctx, min(restFactor*time.Since(began), longestRest)) {
+			return
+		}
+	}
+	g.show(values)
+}
+
+// measureLag adds one shard's lag to its table's values. If that cannot be found out, it adds nothing.
+func (g *gauges) measureLag(
+	ctx context.Context, name events.Table, head *catalog.Table, progress pipeline.ProgressReading, values readings,
+) {
+	var state commit.State
+	if head != nil {
+		state, _ = commit.StateOf(head) // a table that cannot be read has taken nothing
+	}
+	messages, waited, err := checkpoint.Lag(ctx, g.env.Bus, g.env.Store, name, progress.Settings.Source(), progress.Inputs, state)
+	if err != nil {
+		return
+	}
+	lag := series{gauge: g.lag, table: name}
+	freshness := series{gauge: g.freshness, table: name}
+	values[lag] += float64(messages)
+	values[freshness] = max(values[freshness], waited.Seconds())
+
+	// A round can be long, so a value that no other shard adds to does not wait for its end.
+	if progress.Settings.Shards <= 1 {
+		lag.set(values[lag])
+		freshness.set(values[freshness])
+	}
+}
+
+func (g *gauges) measureAvro(ctx context.Context, name events.Table, known *catalog.Table, values readings) {
+	head, err := g.env.Catalog.Load(ctx, name, known)
+	if err != nil {
+		return
+	}
+	backlog, err := g.avro.count(ctx, head)
+	if err != nil {
+		return
+	}
+	values[series{gauge: g.avroFiles, table: name}] = float64(backlog.files)
+	values[series{gauge: g.avroBytes, table: name}] = float64(backlog.bytes)
+}
+
+// show sets the gauges to a round's values, and removes the series that it has no value for.
+func (g *gauges) show(values readings) {
+	for old := range g.shown {
+		if _, still := values[old]; !still {
+			old.gauge.DeleteLabelValues(string(old.table))
+		}
+	}
+	for each, value := range values {
+		each.set(value)
+	}
+	g.shown = values
+}

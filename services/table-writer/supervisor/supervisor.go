@@ -1,0 +1,191 @@
+package supervisor
+
+import (
+	"context"
+	"errors"
+	"math/rand/v2"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/lakemill/lakemill/events"
+	"github.com/lakemill/lakemill/services/internal/control/config"
+	"github.com/lakemill/lakemill/services/internal/control/health"
+	"github.com/lakemill/lakemill/services/internal/control/hooks"
+	"github.com/lakemill/lakemill/services/internal/control/job"
+	"github.com/lakemill/lakemill/services/internal/control/maintenance"
+	"github.com/lakemill/lakemill/services/internal/control/outbox"
+	"github.com/lakemill/lakemill/services/internal/control/service"
+	"github.com/lakemill/lakemill/services/internal/control/settings"
+	"github.com/lakemill/lakemill/services/internal/control/task"
+	"github.com/lakemill/lakemill/services/internal/ingest/source"
+	"github.com/lakemill/lakemill/services/internal/platform/bus"
+	"github.com/lakemill/lakemill/services/internal/platform/fault"
+	"github.com/lakemill/lakemill/services/internal/platform/notify"
+	"github.com/lakemill/lakemill/services/internal/table/commit"
+	"github.com/lakemill/lakemill/services/table-writer/pipeline"
+)
+
+const (
+	// maxLostRaces is the count of runs with no commit from which a lost race is a failure.
+	maxLostRaces = 10
+	// lostRacePause is the longest pause after a first lost race. Each further one adds as much.
+	lostRacePause = 20 * time.Millisecond
+)
+
+// supervisor is the life of one table, or of one of its shards, in this replica. It runs the pipeline again and again,
+// each time from the table's stored checkpoint.
+type supervisor struct {
+	name  events.Table
+	shard int
+
+	env      service.Env
+	settings *config.Follower
+	gate     *job.Gate
+
+	pipeline   *pipeline.Pipeline
+	committer  *commit.Committer
+	outbox     *outbox.Outbox
+	health     *health.Reporter
+	watchdog   *watchdog
+	maintainer *maintenance.Maintainer
+	tasks      *task.Queue
+	census     *census
+	// notifyMaintainer tells shard 0's maintainer of a commit.
+	notifyMaintainer func()
+
+	// retryNow cuts short the pause after a failure.
+	retryNow notify.Signal
+	// existed is set once the table is known to have had a commit.
+	existed atomic.Bool
+}
+
+// newSupervisor makes the supervisor for a shardKey.
+func (p *Pool) newSupervisor(key events.Table) *supervisor {
+	table, shard := bus.SplitPart(string(key))
+	name := events.Table(table)
+	if shard == 0 {
+		p.census.add(name)
+	}
+
+	s := &supervisor{
+		name:     name,
+		shard:    shard,
+		env:      p.env,
+		settings: p.shared.Settings,
+		gate:     p.shared.Gate,
+		outbox:   &outbox.Outbox{Bus: p.env.Bus},
+		health:   p.NewReporter(name, shard),
+		tasks:    &task.Queue{Waiting: notify.NewSignal()},
+		census:   p.census,
+		retryNow: notify.NewSignal(),
+	}
+	s.committer = &commit.Committer{
+		Store:      p.env.Store,
+		Catalog:    p.env.Catalog,
+		Table:      name,
+		Frequent:   true,
+		OnConflict: func() { p.shared.Metrics.CountConflict(name) },
+	}
+	s.maintainer = p.maintenance.NewMaintainer(s.committer, s.outbox)
+	s.notifyMaintainer = func() {
+		if first, known := p.supervisors.Known(name); known {
+			first.maintainer.Notify()
+		}
+	}
+	s.pipeline = pipeline.New(p.shared, pipeline.Table{
+		Name:        name,
+		Shard:       shard,
+		Committer:   s.committer,
+		Outbox:      s.outbox,
+		Listener:    s,
+		TaskWaiting: s.tasks.Waiting,
+	})
+	s.watchdog = newWatchdog(s, p.limits)
+	return s
+}
+
+// Run works while this replica has the shard's lease.
+func (s *supervisor) Run(ctx context.Context) {
+	defer s.health.Forget()
+	var background sync.WaitGroup
+	defer background.Wait()
+	if s.shard == 0 {
+		background.Go(func() { s.maintainer.Run(ctx) })
+	}
+	s.pipeline.Activity.ResetQuiet()
+	s.pipeline.ForgetScans()
+	background.Go(func() { s.watchdog.run(ctx) })
+	defer s.pipeline.Progress.Leave()
+
+	// restarts counts the runs that have ended since the last commit.
+	restarts := 0
+	for ctx.Err() == nil {
+		settingsChanged := s.settings.Changed.Next()
+		s.pipeline.Activity.Enter(pipeline.StageSettings)
+		current, err := s.settings.Await(ctx, s.name)
+		if err != nil {
+			return
+		}
+		if s.shard >= current.Shards {
+			s.standBy(ctx, current)
+			continue
+		}
+		if next := s.tasks.Next(); next != nil {
+			s.runTask(ctx, next, current)
+			continue
+		}
+
+		commits, err := s.pipeline.Run(ctx, current, hooks.Policy(s.env, current), settingsChanged)
+		if commits > 0 {
+			restarts = 0
+		}
+		restarts++
+		s.afterRun(ctx, current, err, restarts)
+	}
+}
+
+// standBy waits for other settings, as a shard that the table no longer has. Shard 0 takes its messages meanwhile.
+func (s *supervisor) standBy(ctx context.Context, current *settings.Table) {
+	s.pipeline.Progress.ClearInputs()
+	s.pipeline.Activity.Idle()
+	_ = s.health.Fine(ctx) // a failure that is not withdrawn stops no table
+	s.settings.AwaitChange(ctx, s.name, current)
+}
+
+// afterRun reports why a run ended, as far as that is worth telling, and returns when the next one is to begin.
+func (s *supervisor) afterRun(ctx context.Context, current *settings.Table, err error, restarts int) {
+	log := s.env.Log
+	lostRace := errors.Is(err, commit.ErrStale) || errors.Is(err, source.ErrStreamChanged)
+	switch {
+	case errors.Is(err, pipeline.ErrRestart), errors.Is(err, pipeline.ErrVetoed), errors.Is(err, pipeline.ErrShed):
+		// The run ended on purpose.
+	case ctx.Err() != nil:
+		if err != nil && !errors.Is(err, context.Canceled) {
+			log.Warn("stopped before all was committed; the rest waits on the stream", "table", s.name, "error", fault.Describe(err))
+		}
+	case errors.Is(err, pipeline.ErrReread):
+		log.Warn("reading again from the position", "table", s.name, "cause", err)
+	case lostRace && restarts < maxLostRaces:
+		// A lost race is no failure: someone else has made progress.
+		log.Debug("starting again", "table", s.name, "cause", err)
+		notify.Sleep(ctx, rand.N(time.Duration(restarts)*lostRacePause))
+	default:
+		s.fail(ctx, current, err, restarts)
+	}
+}
+
+// TableExists implements pipeline.Listener.
+func (s *supervisor) TableExists() { s.existed.Store(true) }
+
+// NothingWaits implements pipeline.Listener. It withdraws a failure, since no commit will come to do so.
+func (s *supervisor) NothingWaits(ctx context.Context) error { return s.health.Fine(ctx) }
+
+// Committed implements pipeline.Listener.
+func (s *supervisor) Committed() {
+	s.existed.Store(true)
+	s.census.add(s.name) // again, if the table had been dropped
+	s.pipeline.Activity.ResetQuiet()
+	s.health.Committed()
+	s.notifyMaintainer()
+}

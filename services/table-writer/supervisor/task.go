@@ -1,0 +1,82 @@
+package supervisor
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+
+	"github.com/lakemill/lakemill/services/internal/control/hooks"
+	"github.com/lakemill/lakemill/services/internal/control/settings"
+	"github.com/lakemill/lakemill/services/internal/control/task"
+	"github.com/lakemill/lakemill/services/internal/iceberg/catalog"
+	"github.com/lakemill/lakemill/services/internal/platform/bus"
+	"github.com/lakemill/lakemill/services/internal/platform/fault"
+	"github.com/lakemill/lakemill/services/internal/platform/retry"
+	"github.com/lakemill/lakemill/services/internal/table/commit"
+	"github.com/lakemill/lakemill/services/table-writer/pipeline"
+)
+
+// taskRaces tries a task again at once when it loses a race with maintenance or another shard.
+var taskRaces = retry.Policy{MaxTries: 10, When: func(err error) bool { return errors.Is(err, commit.ErrStale) }}
+
+// takeTask queues a task for a table of this replica, or reports on it if the request is a repeat.
+func (p *Pool) takeTask(ctx context.Context, subject string, body json.RawMessage) (task.Report, error) {
+	name, err := task.TableOf(subject)
+	if err != nil {
+		return task.Report{}, err
+	}
+	phase := p.shared.Gate.Confirmed(ctx)
+	if phase.Halted {
+		return task.Report{Done: true, Halted: true, Error: phase.Reason}, nil
+	}
+	_ = p.shared.Settings.Refresh(ctx) // what was set before the task must hold for it
+
+	s, ok := p.supervisors.Get(name)
+	if !ok || !p.Owns(name) {
+		return task.Report{}, bus.ErrNotMine
+	}
+	request, err := task.ParseRequest(subject, body)
+	if err != nil {
+		return task.Report{}, err
+	}
+	return s.tasks.Take(ctx, request), nil
+}
+
+// runTask runs a task of any kind. That happens between two runs of the pipeline, so that the table's own commits do
+// not come in its way. The table's events wait on the stream meanwhile.
+func (s *supervisor) runTask(ctx context.Context, progress *task.Progress, current *settings.Table) {
+	s.pipeline.Activity.Enter(pipeline.StageTask)
+	err := taskRaces.Do(ctx, func() error {
+		return fault.Guard(func() error { return s.tryTask(ctx, progress, current) })
+	})
+	if errors.Is(err, commit.ErrStale) {
+		err = fault.New(fault.Retryable, err, "other commits keep coming; set lakemill.shards=1 and self-optimizing.enabled=false for a while")
+	}
+	s.tasks.Finish(ctx, progress, err)
+}
+
+func (s *supervisor) tryTask(ctx context.Context, progress *task.Progress, current *settings.Table) error {
+	head, err := s.committer.Load(ctx)
+	if err != nil {
+		return err
+	}
+	if !head.Exists() {
+		return fmt.Errorf("%w: %s", catalog.ErrNoTable, s.name)
+	}
+
+	policy := hooks.Policy(s.env, current)
+	table := task.Table{
+		Head:      head,
+		Settings:  current,
+		Committer: s.committer,
+		Policy:    policy,
+		Outbox:    s.outbox,
+		JobRun:    s.gate.Phase().Run,
+		Scratch:   s.env.Scratch,
+		ReplayRejects: func(ctx context.Context, progress *task.Progress) error {
+			return s.pipeline.Replay(ctx, current, policy, progress)
+		},
+	}
+	return progress.Task.(task.WriterTask).Run(ctx, table, progress)
+}
