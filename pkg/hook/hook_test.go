@@ -45,7 +45,7 @@ func TestTheReplyTellsTagsARefusalAndAFailureApart(t *testing.T) {
 
 	for table, want := range map[string]struct{ code, body string }{
 		"a.fine":    {"", `{"seen":"a.fine"}`},
-		"a.refused": {"409", "too few rows"},
+		"a.refused": {"422", "too few rows"},
 		"a.failed":  {"500", "try later"},
 		"a.bug":     {"500", "panic: a bug"},
 	} {
