@@ -18,7 +18,7 @@ import (
 func optimizeCommand(a *access.Flags) *cobra.Command {
 	var o task.Optimize
 	cmd := &cobra.Command{
-		Use: "optimize TABLE", Short: "Compacts a table now, leaving no file outside its lasting format.", Args: command.Arguments(1, 1),
+		Use: "optimize TABLE", Short: "Compacts a table now, leaving no file outside its target format.", Args: command.Arguments(1, 1),
 		Example: "  lakemill optimize shop.clicks --dry-run\n  lakemill optimize shop.clicks --full",
 		RunE: command.OnTable(func(ctx context.Context, table events.Table, _ []string) error {
 			b, err := a.Bus()
