@@ -217,3 +217,33 @@ func TestCreationGivesFreshIDsThatTheSpecAndOrderFollow(t *testing.T) {
 	assert.Equal(t, 1, made.DefaultSortOrderID, "0 is reserved for no order")
 	assert.Equal(t, 2, made.SortOrders[1].Fields[0].SourceID)
 }
+
+// The next three tests hold what iceberg-go's table package does otherwise. The package comment has the list.
+
+func TestClocksThatDifferRefuseNoCommitAndKeepTheLogInOrder(t *testing.T) {
+	head := newTable(t)
+	head.LastUpdatedMS = time.Now().Add(time.Hour).UnixMilli()
+	next := applied(t, head, addSnapshot(13, 3, "12"), setRef("main", "branch", 13))
+	assert.Greater(t, next.LastUpdatedMS, head.LastUpdatedMS)
+	assert.Equal(t, next.LastUpdatedMS, next.SnapshotLog[2].TimestampMS)
+}
+
+func TestARefRequirementWithNoSnapshotIDMeansThatTheRefIsNew(t *testing.T) {
+	check := func(ref string) error {
+		return update.Require(newTable(t), []rest.Requirement{{Type: rest.AssertRef, Ref: ref}})
+	}
+	assert.NoError(t, check("new"))
+	assert.ErrorIs(t, check("main"), update.ErrUnmet)
+}
+
+func TestWhatAnEngineSendsIsKept(t *testing.T) {
+	const blobs = `[{"type":"other-v1","unknown":1}]`
+	next := applied(t, newTable(t),
+		`{"action":"set-statistics","statistics":{"snapshot-id":11,"statistics-path":"/lake/a/b/s","blob-metadata":`+blobs+`}}`,
+		`{"action":"add-schema","last-column-id":9,"schema":{"type":"struct","fields":[`+idColumn+`]}}`,
+		`{"action":"set-properties","updates":{"uuid":"theirs"}}`,
+		`{"action":"remove-snapshot-ref","ref-name":"absent"}`)
+	assert.JSONEq(t, blobs, string(next.Statistics[0].Blobs))
+	assert.Equal(t, 9, next.LastColumnID)
+	assert.Equal(t, "theirs", next.Properties["uuid"])
+}
