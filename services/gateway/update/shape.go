@@ -3,10 +3,7 @@ package update
 import (
 	"cmp"
 	"errors"
-	"fmt"
-	"math"
 	"slices"
-	"strings"
 
 	"github.com/apache/iceberg-go"
 
@@ -14,7 +11,6 @@ import (
 	"github.com/lakemill/lakemill/services/internal/iceberg/catalog/rest"
 	"github.com/lakemill/lakemill/services/internal/iceberg/partition"
 	"github.com/lakemill/lakemill/services/internal/iceberg/schema"
-	"github.com/lakemill/lakemill/services/internal/table/commit"
 )
 
 // reshape carries out the updates of schemas, partition specs and sort orders.
@@ -102,123 +98,4 @@ func (e *editor) addOrder(added catalog.SortOrder) error {
 	added.ID = slices.MaxFunc(e.SortOrders, func(a, b catalog.SortOrder) int { return a.ID - b.ID }).ID + 1
 	e.SortOrders, e.lastOrder = append(e.SortOrders, added), &added.ID
 	return nil
-}
-
-// checkColumns refuses a schema that no file could be written for.
-func checkColumns(s schema.Stored) error {
-	if s.Root.Kind != schema.Struct || len(s.Root.Children) == 0 {
-		return errors.New("a table needs a column")
-	}
-	ids, names := map[int]bool{}, map[string]bool{}
-	for path := range s.Root.All() {
-		f, name := path.Last(), ""
-		for _, each := range path {
-			name += "." + strings.ToLower(each.Name)
-		}
-		switch {
-		case f.ID <= 0 || f.ID > math.MaxInt32-200 || ids[f.ID]:
-			return fmt.Errorf("%s needs an id of its own, from 1", path.Name())
-		case f.Name == "" || names[name]:
-			return fmt.Errorf("%q needs a name of its own, in any letter case", path.Name())
-		case f.Kind == schema.Struct && len(f.Children) == 0:
-			return fmt.Errorf("%s is a struct with no field", path.Name())
-		case name == "."+schema.RescuedColumn && (f.Kind != schema.String || f.Required || f.Name != schema.RescuedColumn):
-			return fmt.Errorf("%s is lakemill's own column, an optional string", schema.RescuedColumn)
-		}
-		ids[f.ID], names[name] = true, true
-	}
-	for _, id := range s.IdentifierIDs {
-		if path := s.Root.FindID(id); path == nil || !path.Sortable() || !path.Last().Required {
-			return fmt.Errorf("the identifier field %d must be a required single value", id)
-		}
-	}
-	return nil
-}
-
-// checkShape looks at the schema, specs and order that a commit ends with.
-func (e *editor) checkShape() error {
-	orderAt := slices.IndexFunc(e.SortOrders, func(o catalog.SortOrder) bool { return o.ID == e.DefaultSortOrderID })
-	if e.SchemaByID(e.CurrentSchemaID) == nil || orderAt < 0 || !slices.ContainsFunc(e.Specs, func(s partition.Spec) bool { return s.ID == e.DefaultSpecID }) {
-		return errors.New("the current schema, the default partition spec and the default sort order must exist")
-	}
-	root := e.Columns()
-	// Old specs count too: their manifests are merged, which takes the types of their columns.
-	for _, spec := range e.Specs {
-		if err := spec.Check(root); err != nil {
-			return err
-		}
-	}
-	for _, f := range e.SortOrders[orderAt].Fields {
-		if root.FindID(f.SourceID) == nil {
-			return fmt.Errorf("the sort order needs the column with id %d", f.SourceID)
-		}
-	}
-	// A snapshot with no parent replaces every row.
-	current := e.Current()
-	if root == e.head.Columns() || current == nil || !e.head.MayHaveRows() || current.ParentID == nil && e.head.Snapshot(current.ID) == nil {
-		return nil
-	}
-	return checkEvolution(e.head.Columns(), root)
-}
-
-// checkEvolution refuses a schema under which the files of the old one would not read right.
-func checkEvolution(old, now *schema.Field) error {
-	for _, f := range now.Children {
-		at := slices.IndexFunc(old.Children, func(o *schema.Field) bool { return o.ID == f.ID })
-		if f.Required && (at < 0 || !old.Children[at].Required) {
-			return fmt.Errorf("%s cannot be required, since the table has rows that may lack it", f.Name)
-		}
-		if at < 0 {
-			continue
-		}
-		was := old.Children[at]
-		widens := was.Kind == schema.Int && f.Kind == schema.Long || was.Kind == schema.Float && f.Kind == schema.Double ||
-			was.Kind == schema.Decimal && f.Kind == schema.Decimal && was.Scale == f.Scale && was.Precision < f.Precision
-		if was.Type != f.Type && !widens {
-			return fmt.Errorf("%s cannot go from %s to %s without a rewrite, which `lakemill retype` does", f.Name, was.TypeName(), f.TypeName())
-		}
-		if err := checkEvolution(was, f); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// Creation gives the updates that make a requested table. As in other catalogs, its fields get fresh ids.
-func Creation(request rest.CreateRequest) ([]rest.Update, error) {
-	if request.Schema == nil {
-		return nil, commit.Invalid("a table needs a schema")
-	}
-	columns, fresh, last := schema.Stored{Root: request.Schema.Root.Clone()}, map[int]int{}, 0
-	var renumber func(parent *schema.Field)
-	renumber = func(parent *schema.Field) {
-		for _, f := range parent.Children {
-			last++
-			fresh[f.ID], f.ID = last, last
-		}
-		for _, f := range parent.Children {
-			renumber(f)
-		}
-	}
-	renumber(columns.Root)
-	for _, id := range request.Schema.IdentifierIDs {
-		columns.IdentifierIDs = append(columns.IdentifierIDs, fresh[id])
-	}
-	var spec partition.Spec
-	for _, f := range cmp.Or(request.Spec, &partition.Spec{}).Fields {
-		f.SourceID, f.ID = fresh[f.SourceID], 0
-		spec.Fields = append(spec.Fields, f)
-	}
-	var order catalog.SortOrder
-	for _, f := range cmp.Or(request.SortOrder, &catalog.SortOrder{}).Fields {
-		f.SourceID = fresh[f.SourceID]
-		order.Fields = append(order.Fields, f)
-	}
-	added := new(rest.LastAdded)
-	return []rest.Update{
-		{Action: rest.AddSchema, Schema: catalog.NewSchema(columns)}, {Action: rest.SetCurrentSchema, SchemaID: added},
-		{Action: rest.AddSpec, Spec: &spec}, {Action: rest.SetDefaultSpec, SpecID: added},
-		{Action: "add-sort-order", SortOrder: &order}, {Action: "set-default-sort-order", SortOrderID: added},
-		{Action: rest.SetProperties, Updates: request.Properties},
-	}, nil
 }
