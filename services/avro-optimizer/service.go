@@ -1,7 +1,7 @@
-// Package avrooptimizer is the service that runs the async upkeep of tables: above all, it rewrites
+// Package avrooptimizer is the service that runs the async maintenance of tables: above all, it rewrites
 // Avro and small files to Parquet.
 //
-// An event only wakes its table's keeper, which then looks at the table itself. So an event that is
+// An event only wakes its table's maintainer, which then looks at the table itself. So an event that is
 // missed or repeated costs delay at most. Replicas share the tables by lease.
 package avrooptimizer
 
@@ -21,29 +21,36 @@ import (
 )
 
 // Service is avro-optimizer.
-var Service = service.Service{Name: service.AvroOptimizer, Description: "Rewrites Avro and small files to Parquet, and runs the async table services.", Run: run}
+var Service = service.Service{
+	Name:        service.AvroOptimizer,
+	Description: "Rewrites Avro and small files to Parquet, and runs the async table services.",
+	Run:         run,
+}
 
 func run(ctx context.Context, env service.Env) error {
-	gate, follower := &job.Gate{Bus: env.Bus, Store: env.Store, Log: env.Log}, config.NewFollower(env.Bus, env.Log)
-	shop := maintenance.NewScheduler(env, follower, gate, maintenance.Async)
+	gate := &job.Gate{Bus: env.Bus, Store: env.Store, Log: env.Log}
+	follower := config.NewFollower(env.Bus, env.Log)
+	scheduler := maintenance.NewScheduler(env, follower, gate, maintenance.Async)
 	group, err := env.Bus.Join(ctx, service.AvroOptimizer)
 	if err != nil {
 		return err
 	}
 	defer group.Leave()
-	keepers := workerpool.New(group, func(table events.Table) *maintenance.Maintainer {
+
+	maintainers := workerpool.New(group, func(table events.Table) *maintenance.Maintainer {
 		committer := &commit.Committer{Store: env.Store, Catalog: env.Catalog, Table: table}
-		return shop.NewMaintainer(committer, &outbox.Outbox{Bus: env.Bus})
+		return scheduler.NewMaintainer(committer, &outbox.Outbox{Bus: env.Bus})
 	})
-	if err := shop.Serve(group, keepers.Get); err != nil {
+	if err := scheduler.Serve(group, maintainers.Get); err != nil {
 		return err
 	}
+
 	return gate.Guard(ctx, env.Ready, func(ctx context.Context) error {
 		tasks, ctx := errgroup.WithContext(ctx)
 		tasks.Go(func() error { return follower.Run(ctx) })
-		// A commit of only rejects adds no file, but still needs archiving.
 		tasks.Go(func() error {
-			return keepers.Follow(ctx, env.Bus, env.Catalog, (*maintenance.Maintainer).Notify, events.KindFileAdded, events.KindCommit)
+			// Commit events are followed too, since a commit of only rejects adds no file but still needs archiving.
+			return maintainers.Follow(ctx, env.Bus, env.Catalog, (*maintenance.Maintainer).Notify, events.KindFileAdded, events.KindCommit)
 		})
 		return tasks.Wait()
 	})

@@ -24,7 +24,8 @@ const (
 	largestBody  = 16 << 20
 	// longestRequest leaves room for hooks, and for the files of a large table to be deleted.
 	longestRequest = 5 * time.Minute
-	longestWait    = 10 * time.Second
+	// longestWait is how long a request waits for its slots.
+	longestWait = 10 * time.Second
 )
 
 // refusal is an error with its status, and its type in the REST protocol.
@@ -44,7 +45,8 @@ func badRequest(format string, args ...any) error {
 	return refuse(http.StatusBadRequest, "BadRequestException", format, args...)
 }
 
-// classify must never give a 4xx for a commit that may have happened: the engine would delete its files.
+// classify gives an error its status, and its type in the REST protocol. It must never give a 4xx for a commit that
+// may have happened: the engine would delete its files.
 func classify(err error) (status int, kind string) {
 	given, isRefusal := errors.AsType[*refusal](err)
 	_, vetoed := errors.AsType[*hooks.Veto](err)
@@ -73,39 +75,55 @@ type handler func(w http.ResponseWriter, r *http.Request) (any, error)
 // notModified is a handler's result for a 304.
 type notModified struct{}
 
+// handle adds a route, whose handler runs within the gateway's limits.
 func (g *gateway) handle(pattern string, h handler) {
 	g.HTTP.Routes.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) {
-		result, err := g.bounded(w, r, h)
+		result, err := g.callWithinLimits(w, r, h)
 		if err != nil {
-			status, kind := classify(err)
-			if status >= http.StatusInternalServerError && r.Context().Err() == nil {
-				g.Log.Warn("a request failed", "method", r.Method, "path", r.URL.Path, "error", fault.Describe(err))
-			}
-			web.Refuse(w, status, kind, fault.Describe(err))
-		} else if _, same := result.(notModified); same {
+			g.replyWithError(w, r, err)
+			return
+		}
+		switch result.(type) {
+		case notModified:
 			w.WriteHeader(http.StatusNotModified)
-		} else if result == nil {
+		case nil:
 			w.WriteHeader(http.StatusNoContent)
-		} else {
+		default:
 			web.Reply(w, http.StatusOK, result)
 		}
 	})
 }
 
-func (g *gateway) bounded(w http.ResponseWriter, r *http.Request, h handler) (result any, err error) {
-	weight := 1 + r.ContentLength/slotBytes
+func (g *gateway) replyWithError(w http.ResponseWriter, r *http.Request, err error) {
+	status, kind := classify(err)
+	if status >= http.StatusInternalServerError && r.Context().Err() == nil {
+		g.Log.Warn("a request failed", "method", r.Method, "path", r.URL.Path, "error", fault.Describe(err))
+	}
+	web.Refuse(w, status, kind, fault.Describe(err))
+}
+
+// slotsFor is how many slots a request takes. A body of unknown length counts as the largest.
+func slotsFor(r *http.Request) int64 {
+	if r.ContentLength < 0 {
+		return largestBody / slotBytes
+	}
+	return 1 + r.ContentLength/slotBytes
+}
+
+// callWithinLimits bounds a handler's memory, body and time, and turns its panic into an error.
+func (g *gateway) callWithinLimits(w http.ResponseWriter, r *http.Request, h handler) (result any, err error) {
 	if r.ContentLength > largestBody {
 		return nil, errTooLarge
-	} else if r.ContentLength < 0 {
-		weight = largestBody / slotBytes
 	}
+	slots := slotsFor(r)
 	waiting, cancel := context.WithTimeout(r.Context(), longestWait)
 	defer cancel()
-	if g.slots.Acquire(waiting, weight) != nil {
+	if err := g.slots.Acquire(waiting, slots); err != nil {
 		w.Header().Set("Retry-After", "1")
 		return nil, refuse(http.StatusServiceUnavailable, "SlowDownException", "the gateway is busy or stopping")
 	}
-	defer g.slots.Release(weight)
+	defer g.slots.Release(slots)
+
 	ctx := r.Context()
 	if r.Method != http.MethodGet && r.Method != http.MethodHead {
 		ctx = context.WithoutCancel(ctx) // a change is not left half done because its client went away
@@ -120,13 +138,15 @@ func (g *gateway) bounded(w http.ResponseWriter, r *http.Request, h handler) (re
 	return result, err
 }
 
-var errTooLarge = refuse(http.StatusRequestEntityTooLarge, "BadRequestException", "a request's body can have %d MiB at most", largestBody>>20)
+var errTooLarge = refuse(http.StatusRequestEntityTooLarge, "BadRequestException",
+	"a request's body can have %d MiB at most", largestBody>>20)
 
 func readBody(r *http.Request) ([]byte, error) {
 	body, err := io.ReadAll(r.Body)
 	if _, large := errors.AsType[*http.MaxBytesError](err); large {
 		return nil, errTooLarge
-	} else if err != nil {
+	}
+	if err != nil {
 		return nil, badRequest("cannot read the body: %v", err)
 	}
 	return body, nil

@@ -10,10 +10,12 @@ import (
 
 	"github.com/lakemill/lakemill/events"
 	"github.com/lakemill/lakemill/services/internal/platform/fault"
+	"github.com/lakemill/lakemill/services/internal/platform/retry"
 	"github.com/lakemill/lakemill/services/internal/platform/store"
 )
 
-// A namespace exists while it has a table, or a record that is not marked as dropped.
+// namespace is the stored record of a namespace. A namespace exists while it has a table, or a record that is not
+// marked as dropped.
 type namespace struct {
 	Properties map[string]string `json:"properties"`
 	Dropped    bool              `json:"dropped,omitempty"`
@@ -34,7 +36,7 @@ func noNamespace(name string) error {
 	return refuse(http.StatusNotFound, "NoSuchNamespaceException", "there is no namespace %.100q", name)
 }
 
-// findNamespace returns nil if there is none, and the revision of its record either way.
+// findNamespace returns a namespace, or nil if there is none. It returns the revision of the stored record either way.
 func (g *gateway) findNamespace(ctx context.Context, name string) (*namespace, int64, error) {
 	if !validNamespace(name) {
 		return nil, 0, nil
@@ -42,7 +44,8 @@ func (g *gateway) findNamespace(ctx context.Context, name string) (*namespace, i
 	record, revision, err := namespaceRecord(name).Load(ctx, g.Store, -1)
 	if err != nil {
 		return nil, 0, err
-	} else if revision > 0 && !record.Dropped {
+	}
+	if revision > 0 && !record.Dropped {
 		return record, revision, nil
 	}
 	if used, err := g.hasTables(ctx, name); !used {
@@ -51,6 +54,7 @@ func (g *gateway) findNamespace(ctx context.Context, name string) (*namespace, i
 	return &namespace{}, revision, nil
 }
 
+// requireNamespace returns a namespace, or the refusal for one that does not exist.
 func (g *gateway) requireNamespace(ctx context.Context, name string) (*namespace, error) {
 	found, _, err := g.findNamespace(ctx, name)
 	if found == nil && err == nil {
@@ -60,7 +64,7 @@ func (g *gateway) requireNamespace(ctx context.Context, name string) (*namespace
 }
 
 func (g *gateway) hasTables(ctx context.Context, name string) (bool, error) {
-	tables, err := g.own.TablesIn(ctx, name)
+	tables, err := g.fileCatalog.TablesIn(ctx, name)
 	for _, table := range tables {
 		if exists, err := g.tableExists(ctx, table); exists || err != nil {
 			return exists, err
@@ -69,21 +73,21 @@ func (g *gateway) hasTables(ctx context.Context, name string) (bool, error) {
 	return false, err
 }
 
-// editNamespace stores what edit makes of a namespace, which is nil if there is none. A nil result
-// stores nothing.
+// editNamespace stores what edit makes of a namespace. edit gets nil if there is none, and returns nil to store nothing.
+// It is called again if another request has stored the namespace meanwhile.
 func (g *gateway) editNamespace(ctx context.Context, name string, edit func(*namespace) (*namespace, error)) error {
-	for {
+	whileRacing := retry.Policy{When: func(err error) bool { return errors.Is(err, store.ErrExists) }}
+	return whileRacing.Do(ctx, func() error {
 		found, revision, err := g.findNamespace(ctx, name)
-		if err == nil {
-			found, err = edit(found)
-		}
-		if err == nil && found != nil {
-			err = namespaceRecord(name).Save(ctx, g.Store, revision, found)
-		}
-		if !errors.Is(err, store.ErrExists) || ctx.Err() != nil {
+		if err != nil {
 			return err
 		}
-	}
+		edited, err := edit(found)
+		if edited == nil || err != nil {
+			return err
+		}
+		return namespaceRecord(name).Save(ctx, g.Store, revision, edited)
+	})
 }
 
 func (g *gateway) describeNamespace(name string, properties map[string]string) any {
@@ -101,33 +105,45 @@ func (g *gateway) checkNamespaceLocation(name string, properties map[string]stri
 }
 
 func (g *gateway) listNamespaces(_ http.ResponseWriter, r *http.Request) (any, error) {
-	var names []string
-	// Namespaces do not nest, so a parent has none.
-	if parent := r.URL.Query().Get("parent"); parent != "" {
-		if _, err := g.requireNamespace(r.Context(), parent); err != nil {
-			return nil, err
-		}
-	} else {
-		used, err := g.Store.Folders(r.Context(), "")
-		recorded, recordErr := g.Store.Folders(r.Context(), namespaceFolder)
-		if err := errors.Join(err, recordErr); err != nil {
-			return nil, err
-		}
-		names = slices.Compact(slices.Sorted(slices.Values(append(used, recorded...))))
+	names, err := g.namespaceCandidates(r.Context(), r.URL.Query().Get("parent"))
+	if err != nil {
+		return nil, err
 	}
-	names, next, err := page(r, names, func(ctx context.Context, name string) (bool, error) {
+	names, next, err := pageOf(r, names, func(ctx context.Context, name string) (bool, error) {
 		found, _, err := g.findNamespace(ctx, name)
 		if fault.ClassOf(err) == fault.Permanent {
 			return false, nil // a folder that cannot be listed must not hide the others
 		}
 		return found != nil, err
 	})
+	if err != nil {
+		return nil, err
+	}
+
 	listed := make([][]string, len(names))
 	for i, name := range names {
 		listed[i] = []string{name}
 	}
-	return map[string]any{"namespaces": listed, "next-page-token": next}, err
+	return map[string]any{"namespaces": listed, "next-page-token": next}, nil
 }
+
+// namespaceCandidates returns, sorted, the names that have a folder or a record. Namespaces do not nest, so under a
+// parent there are none.
+func (g *gateway) namespaceCandidates(ctx context.Context, parent string) ([]string, error) {
+	if parent != "" {
+		_, err := g.requireNamespace(ctx, parent)
+		return nil, err
+	}
+	folders, foldersErr := g.Store.Folders(ctx, "")
+	records, recordsErr := g.Store.Folders(ctx, namespaceFolder)
+	if err := errors.Join(foldersErr, recordsErr); err != nil {
+		return nil, err
+	}
+	return sortedSet(slices.Concat(folders, records)), nil
+}
+
+// sortedSet returns a sorted copy with no repeats.
+func sortedSet(names []string) []string { return slices.Compact(slices.Sorted(slices.Values(names))) }
 
 func (g *gateway) loadNamespace(_ http.ResponseWriter, r *http.Request) (any, error) {
 	found, err := g.requireNamespace(r.Context(), r.PathValue("namespace"))
@@ -148,13 +164,15 @@ func (g *gateway) createNamespace(_ http.ResponseWriter, r *http.Request) (any, 
 	if len(request.Namespace) != 1 || !validNamespace(request.Namespace[0]) {
 		return nil, badRequest("a namespace has one level, of 1 to 64 of a-z, 0-9, _ and -, and is not %s", events.ReservedNamespace)
 	}
+
 	name := request.Namespace[0]
-	return g.describeNamespace(name, request.Properties), g.editNamespace(r.Context(), name, func(found *namespace) (*namespace, error) {
+	err = g.editNamespace(r.Context(), name, func(found *namespace) (*namespace, error) {
 		if found != nil {
 			return nil, refuse(http.StatusConflict, "AlreadyExistsException", "the namespace %s exists already", name)
 		}
 		return &namespace{Properties: request.Properties}, g.checkNamespaceLocation(name, request.Properties)
 	})
+	return g.describeNamespace(name, request.Properties), err
 }
 
 func (g *gateway) dropNamespace(_ http.ResponseWriter, r *http.Request) (any, error) {
@@ -171,35 +189,60 @@ func (g *gateway) dropNamespace(_ http.ResponseWriter, r *http.Request) (any, er
 	})
 }
 
+// propertyChanges is the request that changes a namespace's properties.
+type propertyChanges struct {
+	Removals []string
+	Updates  map[string]string
+}
+
+// propertyOutcome is the answer to it. Its lists are sorted, and never null.
+type propertyOutcome struct {
+	Missing []string `json:"missing"`
+	Removed []string `json:"removed"`
+	Updated []string `json:"updated"`
+}
+
+// applyTo returns the properties after the changes, and leaves those from before as they are.
+func (c propertyChanges) applyTo(before map[string]string) (map[string]string, propertyOutcome, error) {
+	after := map[string]string{}
+	maps.Copy(after, before)
+	outcome := propertyOutcome{Missing: []string{}, Removed: []string{}, Updated: []string{}}
+
+	for _, key := range sortedSet(c.Removals) {
+		if _, both := c.Updates[key]; both {
+			return nil, outcome, refuse(http.StatusUnprocessableEntity, "UnprocessableEntityException", "%q is both set and removed", key)
+		}
+		if _, had := before[key]; had {
+			outcome.Removed = append(outcome.Removed, key)
+		} else {
+			outcome.Missing = append(outcome.Missing, key)
+		}
+		delete(after, key)
+	}
+	for _, key := range slices.Sorted(maps.Keys(c.Updates)) {
+		after[key] = c.Updates[key]
+		outcome.Updated = append(outcome.Updated, key)
+	}
+	return after, outcome, nil
+}
+
 func (g *gateway) updateNamespace(_ http.ResponseWriter, r *http.Request) (any, error) {
-	request, err := readJSON[struct {
-		Removals []string
-		Updates  map[string]string
-	}](r)
+	changes, err := readJSON[propertyChanges](r)
 	if err != nil {
 		return nil, err
 	}
-	name, result := r.PathValue("namespace"), map[string][]string{}
-	return result, g.editNamespace(r.Context(), name, func(found *namespace) (*namespace, error) {
+	name := r.PathValue("namespace")
+	var outcome propertyOutcome
+	err = g.editNamespace(r.Context(), name, func(found *namespace) (edited *namespace, err error) {
 		if found == nil {
 			return nil, noNamespace(name)
 		}
-		result["updated"], result["removed"], result["missing"] = slices.AppendSeq([]string{}, maps.Keys(request.Updates)), []string{}, []string{}
-		slices.Sort(result["updated"])
-		properties := map[string]string{}
-		maps.Copy(properties, found.Properties)
-		for _, key := range slices.Compact(slices.Sorted(slices.Values(request.Removals))) {
-			if _, both := request.Updates[key]; both {
-				return nil, refuse(http.StatusUnprocessableEntity, "UnprocessableEntityException", "%q is both set and removed", key)
-			}
-			outcome := "missing"
-			if _, had := properties[key]; had {
-				outcome = "removed"
-			}
-			result[outcome] = append(result[outcome], key)
-			delete(properties, key)
+		edited = &namespace{}
+		edited.Properties, outcome, err = changes.applyTo(found.Properties)
+		if err != nil {
+			return nil, err
 		}
-		maps.Copy(properties, request.Updates)
-		return &namespace{Properties: properties}, g.checkNamespaceLocation(name, request.Updates)
+		return edited, g.checkNamespaceLocation(name, changes.Updates)
 	})
+	return outcome, err
 }

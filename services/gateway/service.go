@@ -27,64 +27,91 @@ type Options struct{ PublicURL, S3Endpoint string }
 // New returns the gateway.
 func New(options Options) service.Service {
 	return service.Service{
-		Name: service.Gateway, Description: "Speaks HTTP: the Iceberg REST catalog, ingest by POST, and the status page.",
-		Run: func(ctx context.Context, env service.Env) error { return run(ctx, env, options) },
+		Name:        service.Gateway,
+		Description: "Speaks HTTP: the Iceberg REST catalog, ingest by POST, and the status page.",
+		Run:         func(ctx context.Context, env service.Env) error { return run(ctx, env, options) },
 	}
 }
 
-// cachedTables is how many tables' newest metadata is kept.
-const cachedTables = 128
+const (
+	// cachedTables is how many tables' newest metadata is kept.
+	cachedTables = 128
+	// shutdownGrace is how long the requests under way get to finish when the gateway stops.
+	shutdownGrace = 20 * time.Second
+)
 
 type gateway struct {
 	service.Env
 	// url is the gateway's own, as clients reach it.
-	url    string
+	url string
+	// place is what engines are told about the catalog and the store.
 	place  snippet.Place
 	config *config.Follower
-	// own is nil if the tables are in an outside catalog.
-	own    *file.Catalog
-	tables *lru.Cache[events.Table, *table]
+	// fileCatalog is the catalog that the REST routes serve. It is nil if the tables are in another's REST catalog.
+	fileCatalog *file.Catalog
+	tables      *lru.Cache[events.Table, *tableHandle]
 	// slots bounds the requests under way. Holding them all shuts the gateway.
 	slots    *semaphore.Weighted
-	overview overview
+	overview overviewCache
 }
 
-// table is what requests about one table share.
-type table struct {
+// tableHandle is what requests about one table share.
+type tableHandle struct {
 	*commit.Committer
-	announcer *outbox.Outbox
+	outbox *outbox.Outbox
 }
 
 func run(ctx context.Context, env service.Env, options Options) error {
-	g := &gateway{Env: env, config: config.NewFollower(env.Bus, env.Log), slots: semaphore.NewWeighted(mostRequests), place: snippet.PlaceOf(env.Catalog)}
-	g.tables, _ = lru.New[events.Table, *table](cachedTables) // the size is valid
-	g.url = cmp.Or(strings.TrimRight(options.PublicURL, "/"), env.HTTP.URL)
-	if own, ok := env.Catalog.(file.Catalog); ok {
-		g.own, g.place.Catalog, g.place.Token = &own, g.url, env.HTTP.Guarded
-	}
-	g.place.Endpoint = cmp.Or(options.S3Endpoint, g.place.Endpoint)
-	if err := bus.Serve(env.Endpoints, bus.Endpoint{Name: "place", Subject: snippet.PlaceSubject}, func(context.Context, string, struct{}) (snippet.Place, error) {
-		return g.place, nil
-	}); err != nil {
+	g := newGateway(env, options)
+	tellPlace := func(context.Context, string, struct{}) (snippet.Place, error) { return g.place, nil }
+	if err := bus.Serve(env.Endpoints, bus.Endpoint{Name: "place", Subject: snippet.PlaceSubject}, tellPlace); err != nil {
 		return err
 	}
 	g.routeCatalog()
 	g.routePage()
 	g.handle("POST /ingest/{table}", g.ingest)
 	env.Ready()
+
 	err := g.config.Run(ctx)
+
 	// Commits under way get to finish, and later requests find no slot.
-	finishing, cancel := context.WithTimeout(context.WithoutCancel(ctx), 20*time.Second)
+	finishing, cancel := context.WithTimeout(context.WithoutCancel(ctx), shutdownGrace)
 	defer cancel()
 	_ = g.slots.Acquire(finishing, mostRequests)
 	return err
 }
 
-func (g *gateway) table(name events.Table) *table {
+func newGateway(env service.Env, options Options) *gateway {
+	tables, _ := lru.New[events.Table, *tableHandle](cachedTables) // only a size below 1 is refused
+	g := &gateway{
+		Env:    env,
+		url:    cmp.Or(strings.TrimRight(options.PublicURL, "/"), env.HTTP.URL),
+		place:  snippet.PlaceOf(env.Catalog),
+		config: config.NewFollower(env.Bus, env.Log),
+		tables: tables,
+		slots:  semaphore.NewWeighted(mostRequests),
+	}
+	if fileCatalog, ok := env.Catalog.(file.Catalog); ok {
+		// Engines reach the file catalog through this gateway.
+		g.fileCatalog = &fileCatalog
+		g.place.Catalog = g.url
+		g.place.Token = env.HTTP.Guarded
+	}
+	if options.S3Endpoint != "" {
+		g.place.Endpoint = options.S3Endpoint
+	}
+	return g
+}
+
+// table returns the cached handle of a table, or a new one. The table need not exist.
+func (g *gateway) table(name events.Table) *tableHandle {
 	if known, ok := g.tables.Get(name); ok {
 		return known
 	}
-	t := &table{&commit.Committer{Store: g.Store, Catalog: g.Catalog, Table: name}, &outbox.Outbox{Bus: g.Bus}}
+	t := &tableHandle{
+		Committer: &commit.Committer{Store: g.Store, Catalog: g.Catalog, Table: name},
+		outbox:    &outbox.Outbox{Bus: g.Bus},
+	}
 	g.tables.Add(name, t)
 	return t
 }

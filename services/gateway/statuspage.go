@@ -43,14 +43,15 @@ func (g *gateway) routePage() {
 	g.handle("GET /page/data/tables/{table}", g.showTable)
 }
 
-// overview is the last report on the job. All who look share it, so that the page's cost does not grow
-// with their number, and stays a small share of the time however many tables there are.
-type overview struct {
+// overviewCache has the last report on the job. All viewers share it, so that the page's cost does not grow with their
+// number. It is kept four times as long as it took to make, so that the cost stays small however many tables there are.
+type overviewCache struct {
 	mu    sync.Mutex
 	view  jobView
 	until time.Time
 }
 
+// jobView is the data of the page's overview.
 type jobView struct {
 	*status.Report
 	Rates map[events.Table]status.Rate `json:"rates"`
@@ -76,6 +77,8 @@ func (g *gateway) showJob(_ http.ResponseWriter, r *http.Request) (any, error) {
 	if time.Now().Before(o.until) {
 		return o.view, nil
 	}
+
+	// Other viewers wait for this report, so it is finished even if its own client goes away.
 	began := time.Now()
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(r.Context()), time.Minute)
 	defer cancel()
@@ -83,7 +86,8 @@ func (g *gateway) showJob(_ http.ResponseWriter, r *http.Request) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	o.view = jobView{report, map[events.Table]status.Rate{}, g.url, g.HTTP.Guarded}
+
+	o.view = jobView{Report: report, Rates: map[events.Table]status.Rate{}, URL: g.url, Token: g.HTTP.Guarded}
 	for _, t := range report.Tables {
 		o.view.Rates[t.Table] = t.Rate
 	}
@@ -91,13 +95,13 @@ func (g *gateway) showJob(_ http.ResponseWriter, r *http.Request) (any, error) {
 	return o.view, nil
 }
 
-// tableView has what could be found out. Problems say why the rest could not.
+// tableView is the data of a table's page. It has what could be found out, and Problems say why the rest could not.
 type tableView struct {
 	Description *describe.Description `json:"description"`
 	Commits     []events.Commit       `json:"commits"`
 	Rejects     []rejectView          `json:"rejects"`
 	Settings    []settings.Line       `json:"settings"`
-	Recipes     []snippet.Snippet     `json:"recipes"`
+	Snippets    []snippet.Snippet     `json:"recipes"`
 	Problems    []string              `json:"problems"`
 }
 
@@ -108,43 +112,73 @@ type rejectView struct {
 	Body     string    `json:"body"`
 }
 
+const (
+	// shownItems is how many commits, and how many rejects, a table's page shows.
+	shownItems = 20
+	// shownBodyBytes is how much of a reject's body it shows.
+	shownBodyBytes = 300
+)
+
 func (g *gateway) showTable(_ http.ResponseWriter, r *http.Request) (any, error) {
-	const most = 20
 	name, err := events.ParseTable(r.PathValue("table"))
 	if err != nil {
 		return nil, badRequest("%v", err)
 	}
-	ctx, view := r.Context(), &tableView{}
-	failed := func(err error) bool {
-		if err != nil {
-			view.Problems = append(view.Problems, fault.Describe(err))
-		}
-		return err != nil
-	}
+	ctx := r.Context()
+	view := &tableView{}
+
 	explanation, err := bus.Ask[config.Explanation](ctx, g.Bus, service.ConfigResolver, config.ExplainSubject, config.Query{Table: name})
-	failed(err)
+	view.addProblem(err)
 	view.Settings = explanation.Lines
+
 	head, err := g.table(name).Load(ctx)
-	if failed(err) || !head.Exists() {
+	view.addProblem(err)
+	if err != nil || !head.Exists() {
 		return view, nil
 	}
-	for _, snapshot := range slices.Backward(head.Snapshots[max(len(head.Snapshots)-most, 0):]) {
-		view.Commits = append(view.Commits, outbox.Event(head, snapshot))
-	}
-	latest, err := rejects.Latest(ctx, head, most)
-	failed(err)
-	for _, each := range latest {
-		view.Rejects = append(view.Rejects, rejectView{each.Sequence, each.Time, each.Reason, string(each.Body[:min(len(each.Body), 300)])})
-	}
-	description, err := describe.Table(ctx, head)
-	if failed(err) {
-		return view, nil
-	}
-	view.Description = &description
-	for _, engine := range snippet.Engines() {
-		if found, err := snippet.For(engine, g.place, head, description.Totals); !failed(err) {
-			view.Recipes = append(view.Recipes, found)
-		}
-	}
+	view.addCommits(head)
+	view.addRejects(ctx, head)
+	view.addDescription(ctx, head, g.place)
 	return view, nil
+}
+
+// addProblem does nothing with a nil error.
+func (v *tableView) addProblem(err error) {
+	if err != nil {
+		v.Problems = append(v.Problems, fault.Describe(err))
+	}
+}
+
+func (v *tableView) addCommits(head *catalog.Table) {
+	latest := head.Snapshots[max(len(head.Snapshots)-shownItems, 0):]
+	for _, snapshot := range slices.Backward(latest) {
+		v.Commits = append(v.Commits, outbox.Event(head, snapshot))
+	}
+}
+
+func (v *tableView) addRejects(ctx context.Context, head *catalog.Table) {
+	latest, err := rejects.Latest(ctx, head, shownItems)
+	v.addProblem(err)
+	for _, reject := range latest {
+		body := reject.Body[:min(len(reject.Body), shownBodyBytes)]
+		v.Rejects = append(v.Rejects, rejectView{Sequence: reject.Sequence, Time: reject.Time, Reason: reject.Reason, Body: string(body)})
+	}
+}
+
+// addDescription also adds each engine's snippet, whose warnings depend on the table's files.
+func (v *tableView) addDescription(ctx context.Context, head *catalog.Table, place snippet.Place) {
+	description, err := describe.Table(ctx, head)
+	if err != nil {
+		v.addProblem(err)
+		return
+	}
+	v.Description = &description
+	for _, engine := range snippet.Engines() {
+		found, err := snippet.For(engine, place, head, description.Totals)
+		if err != nil {
+			v.addProblem(err)
+			continue
+		}
+		v.Snippets = append(v.Snippets, found)
+	}
 }

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"net/http"
 	"slices"
 	"strconv"
@@ -21,19 +20,23 @@ import (
 	"github.com/lakemill/lakemill/services/internal/table/commit"
 )
 
+// announceTimeout bounds how long an engine waits for its commit to be announced.
+const announceTimeout = 5 * time.Second
+
+// identifier is a table's name in the REST protocol.
 type identifier struct {
 	Namespace []string `json:"namespace"`
 	Name      string   `json:"name"`
 }
 
-// loaded is the answer about a table. One that is only staged has no location.
-type loaded struct {
+// tableResult is the answer about a table. One that is only staged has no location.
+type tableResult struct {
 	Location string            `json:"metadata-location,omitempty"`
 	Metadata *catalog.Metadata `json:"metadata"`
 }
 
-// named returns the table of a request's path. A name that lakemill does not allow names no table.
-func (g *gateway) named(r *http.Request) (*table, error) {
+// tableOf returns the table of a request's path. A name that lakemill does not allow names no table.
+func (g *gateway) tableOf(r *http.Request) (*tableHandle, error) {
 	text := r.PathValue("namespace") + "." + r.PathValue("table")
 	name, err := events.ParseTable(text)
 	if err != nil {
@@ -42,13 +45,13 @@ func (g *gateway) named(r *http.Request) (*table, error) {
 	return g.table(name), nil
 }
 
-// tableExists counts a table that cannot be read, so that whoever loads it is told why.
+// tableExists reports whether a table exists. One that cannot be read counts, so that whoever loads it is told why.
 func (g *gateway) tableExists(ctx context.Context, name events.Table) (bool, error) {
 	var known *catalog.Table
 	if t, ok := g.tables.Peek(name); ok {
 		known = t.Head()
 	}
-	head, err := g.own.Load(ctx, name, known)
+	head, err := g.fileCatalog.Load(ctx, name, known)
 	if fault.ClassOf(err) == fault.Permanent {
 		return true, nil
 	}
@@ -60,7 +63,7 @@ func (g *gateway) listTables(_ http.ResponseWriter, r *http.Request) (any, error
 	if _, err := g.requireNamespace(r.Context(), namespace); err != nil {
 		return nil, err
 	}
-	tables, err := g.own.TablesIn(r.Context(), namespace)
+	tables, err := g.fileCatalog.TablesIn(r.Context(), namespace)
 	if err != nil {
 		return nil, err
 	}
@@ -68,59 +71,82 @@ func (g *gateway) listTables(_ http.ResponseWriter, r *http.Request) (any, error
 	for i, table := range tables {
 		names[i] = table.Name()
 	}
-	names, next, err := page(r, names, func(ctx context.Context, name string) (bool, error) {
+
+	names, next, err := pageOf(r, names, func(ctx context.Context, name string) (bool, error) {
 		return g.tableExists(ctx, events.Table(namespace+"."+name))
 	})
+	if err != nil {
+		return nil, err
+	}
 	listed := make([]identifier, len(names))
 	for i, name := range names {
 		listed[i] = identifier{[]string{namespace}, name}
 	}
-	return map[string]any{"identifiers": listed, "next-page-token": next}, err
+	return map[string]any{"identifiers": listed, "next-page-token": next}, nil
 }
 
 func (g *gateway) loadTable(w http.ResponseWriter, r *http.Request) (any, error) {
-	t, err := g.named(r)
+	t, err := g.tableOf(r)
 	if err != nil {
 		return nil, err
 	}
 	head, err := t.Load(r.Context())
 	if err != nil {
 		return nil, err
-	} else if !head.Exists() {
+	}
+	if !head.Exists() {
 		return nil, fmt.Errorf("%w: %s", catalog.ErrNoTable, head.Name)
 	}
 	snapshots := cmp.Or(r.URL.Query().Get("snapshots"), "all")
 	if snapshots != "all" && snapshots != "refs" {
 		return nil, badRequest("snapshots takes all or refs")
 	}
-	result := answer(w, head, snapshots)
-	for tag := range strings.SplitSeq(r.Header.Get("If-None-Match"), ",") {
-		if tag = strings.TrimPrefix(strings.TrimSpace(tag), "W/"); tag == w.Header().Get("ETag") || tag == "*" {
-			return notModified{}, nil
-		}
+
+	etag := etagOf(head, snapshots)
+	w.Header().Set("ETag", etag)
+	if clientHas(r, etag) {
+		return notModified{}, nil
+	}
+	result := tableResult{Location: head.MetadataLocation, Metadata: head.Metadata}
+	if snapshots == "refs" {
+		result.Metadata = onlyRefSnapshots(head.Metadata)
 	}
 	return result, nil
 }
 
-func answer(w http.ResponseWriter, head *catalog.Table, snapshots string) loaded {
-	w.Header().Set("ETag", fmt.Sprintf(`"%s-%d-%s"`, head.UUID, head.Version, snapshots))
-	result := loaded{head.MetadataLocation, head.Metadata}
-	if snapshots == "refs" {
-		result.Metadata = head.Clone()
-		refs := slices.Collect(maps.Values(head.Refs))
-		result.Metadata.Snapshots = slices.DeleteFunc(result.Metadata.Snapshots, func(s *catalog.Snapshot) bool {
-			return !slices.ContainsFunc(refs, func(ref catalog.Ref) bool { return ref.SnapshotID == s.ID })
-		})
+// etagOf names one version of a table, with all of its snapshots or with those of its refs.
+func etagOf(head *catalog.Table, snapshots string) string {
+	return fmt.Sprintf(`"%s-%d-%s"`, head.UUID, head.Version, snapshots)
+}
+
+// clientHas reports whether a request's If-None-Match covers an ETag.
+func clientHas(r *http.Request, etag string) bool {
+	for listed := range strings.SplitSeq(r.Header.Get("If-None-Match"), ",") {
+		tag := strings.TrimPrefix(strings.TrimSpace(listed), "W/")
+		if tag == etag || tag == "*" {
+			return true
+		}
 	}
-	return result
+	return false
+}
+
+// onlyRefSnapshots returns the metadata without the snapshots that no branch or tag points to.
+func onlyRefSnapshots(m *catalog.Metadata) *catalog.Metadata {
+	named := map[int64]bool{}
+	for _, ref := range m.Refs {
+		named[ref.SnapshotID] = true
+	}
+	trimmed := m.Clone()
+	trimmed.Snapshots = slices.DeleteFunc(trimmed.Snapshots, func(s *catalog.Snapshot) bool { return !named[s.ID] })
+	return trimmed
 }
 
 func (g *gateway) createTable(w http.ResponseWriter, r *http.Request) (any, error) {
 	request, err := readJSON[rest.CreateRequest](r)
-	if err == nil {
-		_, err = g.requireNamespace(r.Context(), r.PathValue("namespace"))
-	}
 	if err != nil {
+		return nil, err
+	}
+	if _, err := g.requireNamespace(r.Context(), r.PathValue("namespace")); err != nil {
 		return nil, err
 	}
 	name, err := events.ParseTable(r.PathValue("namespace") + "." + request.Name)
@@ -131,9 +157,7 @@ func (g *gateway) createTable(w http.ResponseWriter, r *http.Request) (any, erro
 	if err != nil {
 		return nil, err
 	}
-	if request.Location != "" {
-		updates = append(updates, rest.Update{Action: "set-location", Location: request.Location})
-	}
+
 	create := func(head *catalog.Table) (*catalog.Metadata, error) {
 		if head.Exists() {
 			return nil, refuse(http.StatusConflict, "AlreadyExistsException", "the table %s exists already", name)
@@ -143,17 +167,18 @@ func (g *gateway) createTable(w http.ResponseWriter, r *http.Request) (any, erro
 	if !request.Staged {
 		return g.propose(w, r, g.table(name), create)
 	}
-	// Nothing is stored: the commit that follows brings the whole table again.
+
+	// Nothing of a staged table is stored: the commit that follows brings the whole table again.
 	head, err := g.table(name).Load(r.Context())
 	if err != nil {
 		return nil, err
 	}
 	staged, err := create(head)
-	return loaded{Metadata: staged}, err
+	return tableResult{Metadata: staged}, err
 }
 
 func (g *gateway) commitTable(w http.ResponseWriter, r *http.Request) (any, error) {
-	t, err := g.named(r)
+	t, err := g.tableOf(r)
 	if err != nil {
 		return nil, err
 	}
@@ -166,13 +191,18 @@ func (g *gateway) commitTable(w http.ResponseWriter, r *http.Request) (any, erro
 		if !head.Exists() && !creates {
 			return nil, fmt.Errorf("%w: %s", catalog.ErrNoTable, head.Name)
 		}
-		if err := update.Require(head, request.Requirements); err != nil || head.Exists() && len(request.Updates) == 0 {
+		if err := update.Require(head, request.Requirements); err != nil {
 			return nil, err
+		}
+		if head.Exists() && len(request.Updates) == 0 {
+			// The answer is the table as it is.
+			return nil, nil
 		}
 		return update.Apply(head, request.Updates, time.Now())
 	})
 }
 
+// policy is how a table is committed to under its newest settings.
 func (g *gateway) policy(ctx context.Context, name events.Table) (commit.Policy, error) {
 	_ = g.config.Refresh(ctx) // what was set before the request must hold for it
 	s, err := g.config.Table(ctx, name)
@@ -182,23 +212,25 @@ func (g *gateway) policy(ctx context.Context, name events.Table) (commit.Policy,
 	return hooks.Policy(g.Env, s), nil
 }
 
-func (g *gateway) propose(w http.ResponseWriter, r *http.Request, t *table, proposal commit.Proposal) (any, error) {
+// propose commits an engine's proposal, and answers with the new version. A commit that is not announced yet is a success.
+func (g *gateway) propose(w http.ResponseWriter, r *http.Request, t *tableHandle, proposal commit.Proposal) (any, error) {
 	policy, err := g.policy(r.Context(), t.Table)
 	if err != nil {
 		return nil, err
 	}
-	head, err := t.Run(r.Context(), commit.Transaction{Policy: policy, Outbox: t.announcer, AnnounceTimeout: 5 * time.Second, Proposal: proposal})
+	head, err := t.Run(r.Context(), commit.Transaction{Policy: policy, Outbox: t.outbox, AnnounceTimeout: announceTimeout, Proposal: proposal})
 	if head == nil {
 		return nil, err
 	}
 	if err != nil {
 		g.Log.Warn("a commit is left for the table's writer to announce", "table", t.Table, "error", fault.Describe(err))
 	}
-	return answer(w, head, "all"), nil
+	w.Header().Set("ETag", etagOf(head, "all"))
+	return tableResult{Location: head.MetadataLocation, Metadata: head.Metadata}, nil
 }
 
 func (g *gateway) dropTable(_ http.ResponseWriter, r *http.Request) (any, error) {
-	t, err := g.named(r)
+	t, err := g.tableOf(r)
 	if err != nil {
 		return nil, err
 	}
@@ -206,7 +238,7 @@ func (g *gateway) dropTable(_ http.ResponseWriter, r *http.Request) (any, error)
 	if err != nil {
 		return nil, badRequest("purgeRequested takes true or false")
 	}
-	head, err := catalog.Read(r.Context(), g.own, t.Table)
+	head, err := catalog.Read(r.Context(), g.fileCatalog, t.Table)
 	if err != nil {
 		return nil, err
 	}
@@ -214,12 +246,13 @@ func (g *gateway) dropTable(_ http.ResponseWriter, r *http.Request) (any, error)
 	if err != nil {
 		return nil, err
 	}
-	// The namespace outlives its last table, and the table's commits are all told first.
-	if err := errors.Join(
-		g.editNamespace(r.Context(), t.Table.Namespace(), func(found *namespace) (*namespace, error) { return found, nil }),
-		t.announcer.Publish(r.Context(), head),
-	); err != nil {
+
+	// Two things must come before the drop. The namespace needs a record, to outlive its last table, and the table's
+	// commits must all be announced.
+	recordErr := g.editNamespace(r.Context(), t.Table.Namespace(), func(found *namespace) (*namespace, error) { return found, nil })
+	announceErr := t.outbox.Publish(r.Context(), head)
+	if err := errors.Join(recordErr, announceErr); err != nil {
 		return nil, err
 	}
-	return nil, t.Drop(r.Context(), *g.own, policy.Lock, purge && policy.GC)
+	return nil, t.Drop(r.Context(), *g.fileCatalog, policy.Lock, purge && policy.GC)
 }

@@ -8,23 +8,28 @@ import (
 	"strings"
 
 	"github.com/lakemill/lakemill/services/internal/iceberg/catalog"
-	"github.com/lakemill/lakemill/services/internal/iceberg/partition"
 	"github.com/lakemill/lakemill/services/internal/iceberg/schema"
 )
+
+// maxFieldID is the highest field id that a table may use. Iceberg reserves those above it.
+const maxFieldID = math.MaxInt32 - 200
 
 // checkColumns refuses a schema that no file could be written for.
 func checkColumns(s schema.Stored) error {
 	if s.Root.Kind != schema.Struct || len(s.Root.Children) == 0 {
 		return errors.New("a table needs a column")
 	}
-	ids, names := map[int]bool{}, map[string]bool{}
+
+	ids := map[int]bool{}
+	names := map[string]bool{}
 	for path := range s.Root.All() {
-		f, name := path.Last(), ""
+		f := path.Last()
+		name := ""
 		for _, each := range path {
 			name += "." + strings.ToLower(each.Name)
 		}
 		switch {
-		case f.ID <= 0 || f.ID > math.MaxInt32-200 || ids[f.ID]:
+		case f.ID <= 0 || f.ID > maxFieldID || ids[f.ID]:
 			return fmt.Errorf("%s needs an id of its own, from 1", path.Name())
 		case f.Name == "" || names[name]:
 			return fmt.Errorf("%q needs a name of its own, in any letter case", path.Name())
@@ -33,8 +38,10 @@ func checkColumns(s schema.Stored) error {
 		case name == "."+schema.RescuedColumn && (f.Kind != schema.String || f.Required || f.Name != schema.RescuedColumn):
 			return fmt.Errorf("%s is lakemill's own column, an optional string", schema.RescuedColumn)
 		}
-		ids[f.ID], names[name] = true, true
+		ids[f.ID] = true
+		names[name] = true
 	}
+
 	for _, id := range s.IdentifierIDs {
 		if path := s.Root.FindID(id); path == nil || !path.Sortable() || !path.Last().Required {
 			return fmt.Errorf("the identifier field %d must be a required single value", id)
@@ -46,9 +53,10 @@ func checkColumns(s schema.Stored) error {
 // checkShape looks at the schema, specs and order that a commit ends with.
 func (e *editor) checkShape() error {
 	orderAt := slices.IndexFunc(e.SortOrders, func(o catalog.SortOrder) bool { return o.ID == e.DefaultSortOrderID })
-	if e.SchemaByID(e.CurrentSchemaID) == nil || orderAt < 0 || !slices.ContainsFunc(e.Specs, func(s partition.Spec) bool { return s.ID == e.DefaultSpecID }) {
+	if e.SchemaByID(e.CurrentSchemaID) == nil || orderAt < 0 || !e.HasSpec(e.DefaultSpecID) {
 		return errors.New("the current schema, the default partition spec and the default sort order must exist")
 	}
+
 	root := e.Columns()
 	// Old specs count too: their manifests are merged, which takes the types of their columns.
 	for _, spec := range e.Specs {
@@ -61,12 +69,21 @@ func (e *editor) checkShape() error {
 			return fmt.Errorf("the sort order needs the column with id %d", f.SourceID)
 		}
 	}
-	// A snapshot with no parent replaces every row.
-	current := e.Current()
-	if root == e.head.Columns() || current == nil || !e.head.MayHaveRows() || current.ParentID == nil && e.head.Snapshot(current.ID) == nil {
+
+	if root == e.head.Columns() || !e.keepsOldRows() {
 		return nil
 	}
 	return checkEvolution(e.head.Columns(), root)
+}
+
+// keepsOldRows reports whether rows from before the commit may still be in the table after it.
+func (e *editor) keepsOldRows() bool {
+	current := e.Current()
+	if current == nil || !e.head.MayHaveRows() {
+		return false
+	}
+	// A new snapshot with no parent replaces every row.
+	return current.ParentID != nil || e.head.Snapshot(current.ID) != nil
 }
 
 // checkEvolution refuses a schema under which the files of the old one would not read right.
@@ -80,9 +97,7 @@ func checkEvolution(old, now *schema.Field) error {
 			continue
 		}
 		was := old.Children[at]
-		widens := was.Kind == schema.Int && f.Kind == schema.Long || was.Kind == schema.Float && f.Kind == schema.Double ||
-			was.Kind == schema.Decimal && f.Kind == schema.Decimal && was.Scale == f.Scale && was.Precision < f.Precision
-		if was.Type != f.Type && !widens {
+		if was.Type != f.Type && !isPromotion(was.Type, f.Type) {
 			return fmt.Errorf("%s cannot go from %s to %s without a rewrite, which `lakemill retype` does", f.Name, was.TypeName(), f.TypeName())
 		}
 		if err := checkEvolution(was, f); err != nil {
@@ -90,4 +105,17 @@ func checkEvolution(old, now *schema.Field) error {
 		}
 	}
 	return nil
+}
+
+// isPromotion reports whether Iceberg lets a column go from one type to another with no file rewritten.
+func isPromotion(from, to schema.Type) bool {
+	switch from.Kind {
+	case schema.Int:
+		return to.Kind == schema.Long
+	case schema.Float:
+		return to.Kind == schema.Double
+	case schema.Decimal:
+		return to.Kind == schema.Decimal && to.Scale == from.Scale && to.Precision > from.Precision
+	}
+	return false
 }

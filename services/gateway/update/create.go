@@ -1,8 +1,6 @@
 package update
 
 import (
-	"cmp"
-
 	"github.com/lakemill/lakemill/services/internal/iceberg/catalog"
 	"github.com/lakemill/lakemill/services/internal/iceberg/catalog/rest"
 	"github.com/lakemill/lakemill/services/internal/iceberg/partition"
@@ -15,36 +13,60 @@ func Creation(request rest.CreateRequest) ([]rest.Update, error) {
 	if request.Schema == nil {
 		return nil, commit.Invalid("a table needs a schema")
 	}
-	columns, fresh, last := schema.Stored{Root: request.Schema.Root.Clone()}, map[int]int{}, 0
-	var renumber func(parent *schema.Field)
-	renumber = func(parent *schema.Field) {
-		for _, f := range parent.Children {
-			last++
-			fresh[f.ID], f.ID = last, last
-		}
-		for _, f := range parent.Children {
-			renumber(f)
-		}
-	}
-	renumber(columns.Root)
+	columns := schema.Stored{Root: request.Schema.Root.Clone()}
+	freshID := renumber(columns.Root)
 	for _, id := range request.Schema.IdentifierIDs {
-		columns.IdentifierIDs = append(columns.IdentifierIDs, fresh[id])
+		columns.IdentifierIDs = append(columns.IdentifierIDs, freshID[id])
 	}
+
 	var spec partition.Spec
-	for _, f := range cmp.Or(request.Spec, &partition.Spec{}).Fields {
-		f.SourceID, f.ID = fresh[f.SourceID], 0
-		spec.Fields = append(spec.Fields, f)
+	if request.Spec != nil {
+		for _, field := range request.Spec.Fields {
+			field.SourceID = freshID[field.SourceID]
+			field.ID = 0 // addSpec gives it the next one
+			spec.Fields = append(spec.Fields, field)
+		}
 	}
 	var order catalog.SortOrder
-	for _, f := range cmp.Or(request.SortOrder, &catalog.SortOrder{}).Fields {
-		f.SourceID = fresh[f.SourceID]
-		order.Fields = append(order.Fields, f)
+	if request.SortOrder != nil {
+		for _, field := range request.SortOrder.Fields {
+			field.SourceID = freshID[field.SourceID]
+			order.Fields = append(order.Fields, field)
+		}
 	}
-	added := new(rest.LastAdded)
-	return []rest.Update{
-		{Action: rest.AddSchema, Schema: catalog.NewSchema(columns)}, {Action: rest.SetCurrentSchema, SchemaID: added},
-		{Action: rest.AddSpec, Spec: &spec}, {Action: rest.SetDefaultSpec, SpecID: added},
-		{Action: "add-sort-order", SortOrder: &order}, {Action: "set-default-sort-order", SortOrderID: added},
+
+	lastAdded := new(rest.LastAdded)
+	updates := []rest.Update{
+		{Action: rest.AddSchema, Schema: catalog.NewSchema(columns)},
+		{Action: rest.SetCurrentSchema, SchemaID: lastAdded},
+		{Action: rest.AddSpec, Spec: &spec},
+		{Action: rest.SetDefaultSpec, SpecID: lastAdded},
+		{Action: rest.AddSortOrder, SortOrder: &order},
+		{Action: rest.SetDefaultSortOrder, SortOrderID: lastAdded},
 		{Action: rest.SetProperties, Updates: request.Properties},
-	}, nil
+	}
+	if request.Location != "" {
+		updates = append(updates, rest.Update{Action: rest.SetLocation, Location: request.Location})
+	}
+	return updates, nil
+}
+
+// renumber gives the fields below root ids from 1, a struct's own fields before those nested in them.
+// It returns each field's new id by its old one.
+func renumber(root *schema.Field) map[int]int {
+	freshID := map[int]int{}
+	last := 0
+	var visit func(parent *schema.Field)
+	visit = func(parent *schema.Field) {
+		for _, field := range parent.Children {
+			last++
+			freshID[field.ID] = last
+			field.ID = last
+		}
+		for _, field := range parent.Children {
+			visit(field)
+		}
+	}
+	visit(root)
+	return freshID
 }

@@ -6,12 +6,15 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 
 	"github.com/lakemill/lakemill/services/internal/iceberg/catalog"
-	"github.com/lakemill/lakemill/services/internal/iceberg/catalog/rest"
 	"github.com/lakemill/lakemill/services/internal/table/commit"
 )
+
+// This file has the updates of snapshots, refs and statistics.
+
+// maxSequenceGap is how many sequence numbers a new snapshot may skip.
+const maxSequenceGap = 1 << 20
 
 func (e *editor) addSnapshot(s *catalog.Snapshot) error {
 	switch {
@@ -23,35 +26,64 @@ func (e *editor) addSnapshot(s *catalog.Snapshot) error {
 		return fmt.Errorf("%w: it has the snapshot %d already", ErrUnmet, s.ID)
 	case s.Sequence <= e.LastSequence:
 		return fmt.Errorf("%w: the sequence number %d is taken", ErrUnmet, s.Sequence)
-	case s.Sequence > e.LastSequence+1<<20:
+	case s.Sequence > e.LastSequence+maxSequenceGap:
 		return fmt.Errorf("the sequence number %d is far past the last one, %d", s.Sequence, e.LastSequence)
 	case s.ParentID != nil && e.Snapshot(*s.ParentID) == nil:
 		return fmt.Errorf("%w: it has no snapshot %d to build on", ErrUnmet, *s.ParentID)
 	}
+
 	added := *s
 	if e.SchemaByID(added.SchemaID) == nil {
 		added.SchemaID = e.CurrentSchemaID
 	}
-	e.Snapshots, e.LastSequence = append(e.Snapshots, &added), s.Sequence
+	e.Snapshots = append(e.Snapshots, &added)
+	e.LastSequence = s.Sequence
 	return nil
 }
 
 func (e *editor) setRef(name string, ref catalog.Ref) error {
-	target := e.Snapshot(ref.SnapshotID)
-	switch {
-	case name == "" || ref.Type != "branch" && (ref.Type != "tag" || name == catalog.MainBranch):
+	typeFits := ref.Type == catalog.Branch || (ref.Type == catalog.Tag && name != catalog.MainBranch)
+	if name == "" || !typeFits {
 		return errors.New("a ref has a name and is a branch or a tag, and main is a branch")
-	case target == nil:
+	}
+	target := e.Snapshot(ref.SnapshotID)
+	if target == nil {
 		return fmt.Errorf("the metadata has no snapshot %d; it may have been archived", ref.SnapshotID)
 	}
+
 	// A new snapshot that passes over the branch's last commits would lose their events in silence.
-	if old, moves := e.Refs[name]; moves && e.head.Snapshot(target.ID) == nil && target.ParentID != nil && !e.descends(target, old.SnapshotID) {
+	old, moves := e.Refs[name]
+	isNew := e.head.Snapshot(target.ID) == nil
+	if moves && isNew && target.ParentID != nil && !e.descends(target, old.SnapshotID) {
 		return fmt.Errorf("%w: the snapshot %d does not build on %s", ErrUnmet, target.ID, name)
 	}
 	e.Refs[name] = ref
 	return nil
 }
 
+// followMain makes main's snapshot the current one, and logs a move. It comes after all updates and after
+// LastUpdatedMS is set.
+func (e *editor) followMain() {
+	main, ok := e.Refs[catalog.MainBranch]
+	if !ok {
+		e.CurrentSnapshotID = catalog.NoSnapshot
+		return
+	}
+	if main.SnapshotID == e.CurrentSnapshotID {
+		return
+	}
+	e.CurrentSnapshotID = main.SnapshotID
+
+	// An engine's clock may be off, and the log must stay in order. So the snapshot's own time counts only if it lies
+	// between the last version and this one.
+	loggedAt := e.Current().TimestampMS
+	if loggedAt <= e.head.LastUpdatedMS || loggedAt > e.LastUpdatedMS {
+		loggedAt = e.LastUpdatedMS
+	}
+	e.SnapshotLog = append(e.SnapshotLog, catalog.SnapshotLogEntry{TimestampMS: loggedAt, SnapshotID: main.SnapshotID})
+}
+
+// descends reports whether a snapshot is the one with an id, or has it among its ancestors in the metadata.
 func (e *editor) descends(s *catalog.Snapshot, from int64) bool {
 	for s != nil && s.ID != from && s.ParentID != nil {
 		s = e.Snapshot(*s.ParentID)
@@ -72,27 +104,36 @@ func (e *editor) removeSnapshots(ids []int64) error {
 	return nil
 }
 
-func (e *editor) changeStatistics(u rest.Update) error {
-	id, path, partitions := u.SnapshotID, "", strings.Contains(u.Action, "partition")
-	switch setting := strings.HasPrefix(u.Action, "set"); {
-	case setting && partitions && u.PartitionStatistics != nil:
-		id, path = u.PartitionStatistics.SnapshotID, u.PartitionStatistics.Path
-	case setting && !partitions && u.Statistics != nil && bytes.HasPrefix(u.Statistics.Blobs, []byte("[")):
-		id, path = u.Statistics.SnapshotID, u.Statistics.Path
-	case setting:
+// setStatistics replaces a snapshot's statistics. An entry with no path only removes them.
+func (e *editor) setStatistics(s *catalog.Statistics) error {
+	if s == nil || !bytes.HasPrefix(s.Blobs, []byte("[")) {
 		return errLacking
 	}
-	if partitions {
-		e.PartitionStatistics = slices.DeleteFunc(e.PartitionStatistics, func(s catalog.PartitionStatistics) bool { return s.SnapshotID == id })
-	} else {
-		e.Statistics = slices.DeleteFunc(e.Statistics, func(s *catalog.Statistics) bool { return s.SnapshotID == id })
-	}
-	if path == "" {
+	e.removeStatistics(s.SnapshotID)
+	if s.Path == "" {
 		return nil
-	} else if partitions {
-		e.PartitionStatistics = append(e.PartitionStatistics, *u.PartitionStatistics)
-	} else {
-		e.Statistics = append(e.Statistics, u.Statistics)
 	}
-	return commit.Inside(e.head, path)
+	e.Statistics = append(e.Statistics, s)
+	return commit.Inside(e.head, s.Path)
+}
+
+// setPartitionStatistics is setStatistics for partition statistics.
+func (e *editor) setPartitionStatistics(s *catalog.PartitionStatistics) error {
+	if s == nil {
+		return errLacking
+	}
+	e.removePartitionStatistics(s.SnapshotID)
+	if s.Path == "" {
+		return nil
+	}
+	e.PartitionStatistics = append(e.PartitionStatistics, *s)
+	return commit.Inside(e.head, s.Path)
+}
+
+func (e *editor) removeStatistics(id int64) {
+	e.Statistics = slices.DeleteFunc(e.Statistics, func(s *catalog.Statistics) bool { return s.SnapshotID == id })
+}
+
+func (e *editor) removePartitionStatistics(id int64) {
+	e.PartitionStatistics = slices.DeleteFunc(e.PartitionStatistics, func(s catalog.PartitionStatistics) bool { return s.SnapshotID == id })
 }

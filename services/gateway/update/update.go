@@ -1,8 +1,6 @@
-// Package update carries out the requirements and updates of an Iceberg REST commit, as pure functions.
 package update
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"regexp"
@@ -21,32 +19,27 @@ import (
 // editor is metadata in the middle of a commit.
 type editor struct {
 	*catalog.Metadata
+	// head is the version that the commit follows.
 	head *catalog.Table
-	now  int64
-	// The ids that rest.LastAdded stands for.
+	// lastSchema, lastSpec and lastOrder are the ids that rest.LastAdded stands for, or nil.
 	lastSchema, lastSpec, lastOrder *int
 }
 
-// Apply returns the metadata after the updates, or an error in which commit.ErrInvalid or ErrUnmet is.
+// Apply returns the metadata after the updates. Its error has commit.ErrInvalid or ErrUnmet in its chain.
 func Apply(head *catalog.Table, updates []rest.Update, now time.Time) (*catalog.Metadata, error) {
-	e := &editor{Metadata: head.Clone(), head: head, now: max(now.UnixMilli(), head.LastUpdatedMS+1)}
+	e := &editor{Metadata: head.Clone(), head: head}
 	for _, u := range updates {
-		if err := e.apply(u); errors.Is(err, ErrUnmet) || errors.Is(err, commit.ErrInvalid) {
+		err := e.apply(u)
+		if errors.Is(err, ErrUnmet) || errors.Is(err, commit.ErrInvalid) {
 			return nil, err
-		} else if err != nil {
+		}
+		if err != nil {
 			return nil, commit.Invalid("%s: %v", u.Action, err)
 		}
 	}
-	e.LastUpdatedMS = e.now
-	if main, ok := e.Refs[catalog.MainBranch]; !ok {
-		e.CurrentSnapshotID = -1
-	} else if main.SnapshotID != e.CurrentSnapshotID {
-		// An engine's clock may be off, and the log must stay in order.
-		e.CurrentSnapshotID, e.SnapshotLog = main.SnapshotID, append(e.SnapshotLog, catalog.SnapshotLogEntry{TimestampMS: e.now, SnapshotID: main.SnapshotID})
-		if made := e.Current().TimestampMS; made > head.LastUpdatedMS && made < e.now {
-			e.SnapshotLog[len(e.SnapshotLog)-1].TimestampMS = made
-		}
-	}
+
+	e.LastUpdatedMS = max(now.UnixMilli(), head.LastUpdatedMS+1)
+	e.followMain()
 	if len(e.Specs) == 0 {
 		e.Specs = []partition.Spec{{Fields: []partition.Field{}}}
 	}
@@ -56,21 +49,20 @@ func Apply(head *catalog.Table, updates []rest.Update, now time.Time) (*catalog.
 	return e.Metadata, nil
 }
 
-var errLacking = errors.New("a field that it needs is missing")
+var (
+	errLacking = errors.New("a field that it needs is missing")
+	errUnknown = errors.New("lakemill does not know this action, or a field that it needs is missing")
+)
 
+// apply carries out one update. To add an action, give it a constant in the package rest, and a case here.
 func (e *editor) apply(u rest.Update) error {
 	switch u.Action {
-	case "assign-uuid":
-		id, err := uuid.Parse(u.UUID)
-		if e.head.Exists() && id.String() != e.UUID {
-			return errors.New("a table keeps its UUID")
-		}
-		e.UUID = id.String()
-		return err
-	case "upgrade-format-version":
+	case rest.AssignUUID:
+		return e.assignUUID(u.UUID)
+	case rest.UpgradeFormatVersion:
 		return checkVersion(strconv.Itoa(u.FormatVersion))
-	case "set-location":
-		return CheckLocation(e.head, u.Location)
+	case rest.SetLocation:
+		return checkLocation(e.head, u.Location)
 	case rest.SetProperties:
 		return e.setProperties(u.Updates)
 	case rest.RemoveProperties:
@@ -78,19 +70,57 @@ func (e *editor) apply(u rest.Update) error {
 			delete(e.Properties, key)
 		}
 		return nil
+
+	case rest.AddSchema:
+		return e.addSchema(u.Schema, u.LastColumnID)
+	case rest.AddSpec:
+		return e.addSpec(u.Spec)
+	case rest.AddSortOrder:
+		return e.addOrder(u.SortOrder)
+	case rest.SetCurrentSchema:
+		return setID(&e.CurrentSchemaID, u.SchemaID, e.lastSchema)
+	case rest.SetDefaultSpec:
+		return setID(&e.DefaultSpecID, u.SpecID, e.lastSpec)
+	case rest.SetDefaultSortOrder:
+		return setID(&e.DefaultSortOrderID, u.SortOrderID, e.lastOrder)
+	case rest.RemoveSchemas, rest.RemovePartitionSpecs:
+		// These only tidy, and are ignored. Archiving drops the schemas that nothing needs, and archived snapshots need their specs.
+		return nil
+
 	case rest.AddSnapshot:
 		return e.addSnapshot(u.Snapshot)
-	case rest.SetSnapshotRef:
-		return e.setRef(u.RefName, u.Ref)
-	case "remove-snapshot-ref":
-		delete(e.Refs, u.RefName)
-		return nil
 	case rest.RemoveSnapshots:
 		return e.removeSnapshots(u.SnapshotIDs)
-	case "set-statistics", "remove-statistics", rest.SetPartitionStatistics, rest.RemovePartitionStatistics:
-		return e.changeStatistics(u)
+	case rest.SetSnapshotRef:
+		return e.setRef(u.RefName, u.Ref)
+	case rest.RemoveSnapshotRef:
+		delete(e.Refs, u.RefName)
+		return nil
+
+	case rest.SetStatistics:
+		return e.setStatistics(u.Statistics)
+	case rest.SetPartitionStatistics:
+		return e.setPartitionStatistics(u.PartitionStatistics)
+	case rest.RemoveStatistics:
+		e.removeStatistics(u.SnapshotID)
+		return nil
+	case rest.RemovePartitionStatistics:
+		e.removePartitionStatistics(u.SnapshotID)
+		return nil
 	}
-	return e.reshape(u)
+	return errUnknown
+}
+
+func (e *editor) assignUUID(text string) error {
+	id, err := uuid.Parse(text)
+	if e.head.Exists() && id.String() != e.UUID {
+		return errors.New("a table keeps its UUID")
+	}
+	if err != nil {
+		return err
+	}
+	e.UUID = id.String()
+	return nil
 }
 
 func checkVersion(version string) error {
@@ -103,28 +133,39 @@ func checkVersion(version string) error {
 // uniqueSuffix is what Trino puts after a new table's folder.
 var uniqueSuffix = regexp.MustCompile(`^(-[0-9a-f]{32})?/?$`)
 
-// CheckLocation refuses any place for a table but the one that its name gives it.
-func CheckLocation(head *catalog.Table, location string) error {
-	if rest, ok := strings.CutPrefix(location, head.Location); !ok || !uniqueSuffix.MatchString(rest) {
+// checkLocation refuses any place for a table but the one that its name gives it.
+func checkLocation(head *catalog.Table, location string) error {
+	suffix, ok := strings.CutPrefix(location, head.Location)
+	if !ok || !uniqueSuffix.MatchString(suffix) {
 		return commit.Invalid("the location of %s is %s, and cannot be %s", head.Name, head.Location, location)
 	}
 	return nil
 }
 
-func (e *editor) setProperties(properties map[string]string) (err error) {
+func (e *editor) setProperties(properties map[string]string) error {
 	for key, value := range properties {
-		switch key {
-		case "format-version":
-			err = cmp.Or(err, checkVersion(value))
-			continue
-		case "write.data.path", "write.metadata.path", "write.folder-storage.path", "write.object-storage.path":
-			err = cmp.Or(err, commit.Inside(e.head, strings.TrimSuffix(value, "/")+"/file"))
-		case "write.format.default", "write.delete.format.default":
-			if strings.EqualFold(value, "orc") {
-				err = errors.New("lakemill keeps tables in Parquet and Avro, not ORC")
-			}
+		if err := checkProperty(e.head, key, value); err != nil {
+			return err
 		}
-		e.Properties[key] = value
+		// The format version is a field of the metadata, which engines only send as a property.
+		if key != "format-version" {
+			e.Properties[key] = value
+		}
 	}
-	return err
+	return nil
+}
+
+// checkProperty refuses a property that would make engines write files which lakemill cannot keep.
+func checkProperty(head *catalog.Table, key, value string) error {
+	switch key {
+	case "format-version":
+		return checkVersion(value)
+	case "write.data.path", "write.metadata.path", "write.folder-storage.path", "write.object-storage.path":
+		return commit.Inside(head, strings.TrimSuffix(value, "/")+"/file")
+	case "write.format.default", "write.delete.format.default":
+		if strings.EqualFold(value, "orc") {
+			return errors.New("lakemill keeps tables in Parquet and Avro, not ORC")
+		}
+	}
+	return nil
 }
