@@ -16,6 +16,7 @@ import (
 // Providers are the locks of one process, which its services share.
 type Providers struct {
 	group *bus.Group
+	// turns has each table's in-process lock, which is a channel with room for one.
 	turns sync.Map
 }
 
@@ -51,9 +52,15 @@ func (p *Providers) OnBus(ctx context.Context, table events.Table) (func(), erro
 	return lease.Release, nil
 }
 
-// Policy is how a table with these settings is committed to.
+// Policy is how a table with these settings is committed to, but for its hooks, which hooks.Policy adds.
 func (p *Providers) Policy(s *settings.Table) commit.Policy {
-	policy := commit.Policy{Optimistic: s.Optimistic, GC: s.Maintenance.GC, Cleaning: commit.Cleaning(s.FailedWrites), Heartbeat: s.Heartbeat, Misses: s.HeartbeatMisses}
+	policy := commit.Policy{
+		Optimistic: s.Optimistic,
+		GC:         s.Maintenance.GC,
+		Cleaning:   commit.Cleaning(s.FailedWrites),
+		Heartbeat:  s.Heartbeat,
+		Misses:     s.HeartbeatMisses,
+	}
 	if !s.Maintenance.GC {
 		policy.Cleaning = commit.Never
 	}
