@@ -2,7 +2,6 @@ package pipeline
 
 import (
 	"context"
-	"log/slog"
 	"slices"
 
 	"github.com/apache/iceberg-go"
@@ -16,18 +15,15 @@ import (
 	"github.com/lakemill/lakemill/services/internal/table/rewrite"
 	"github.com/lakemill/lakemill/services/internal/table/tombstones"
 	"github.com/lakemill/lakemill/services/table-writer/upsert"
-	"github.com/lakemill/lakemill/services/table-writer/upsert/index"
 )
 
 // merger turns a batch of a keyed table into files. Package upsert says which rows come and go, and the merger carries
 // that out by copy-on-write or by merge-on-read.
 type merger struct {
-	store     store.Store
-	indexes   *index.Store
-	committer *commit.Committer
-	settings  *settings.Table
-	rewriter  *rewriter
-	log       *slog.Logger
+	store    store.Store
+	settings *settings.Table
+	rewriter *rewriter
+	options  upsert.Options
 }
 
 // merge works out what a batch does to the rows of head. It stores the tombstones and any rewritten files, and leaves
@@ -40,7 +36,7 @@ func (m *merger) merge(ctx context.Context, head *catalog.Table, b *batch) error
 	if err := commit.CheckColumns(head, change); err != nil {
 		return err
 	}
-	table, err := upsert.Open(ctx, m.indexes, m.committer, head, change, m.settings, m.log)
+	table, err := upsert.Open(ctx, head, change.Shape, m.options)
 	if err != nil {
 		return err
 	}
@@ -52,7 +48,7 @@ func (m *merger) merge(ctx context.Context, head *catalog.Table, b *batch) error
 
 	change.Keyed = &commit.Keyed{Key: table.KeyIDs, Rows: outcome.LiveRows, Truncated: outcome.Truncated}
 	if len(outcome.Deleted) > 0 {
-		change.Keyed.DeletedFile, err = tombstones.Put(ctx, m.store, change.Write, table.Stub, outcome.Deleted, outcome.At)
+		change.Keyed.DeletedFile, err = tombstones.Put(ctx, m.store, change.Write, table.TupleSchema, outcome.Deleted, outcome.At)
 		if err != nil {
 			return err
 		}
@@ -124,7 +120,7 @@ func (m *merger) writeDeletes(ctx context.Context, head *catalog.Table, b *batch
 		if err != nil {
 			return err
 		}
-		equalityIDs = table.NamingIDs()
+		equalityIDs = table.TableWideKeyIDs()
 	}
 	var paths []schema.Path
 	for _, id := range equalityIDs {
@@ -144,7 +140,7 @@ func (m *merger) writeDeletes(ctx context.Context, head *catalog.Table, b *batch
 		content: catalog.Content{Kind: iceberg.EntryContentEqDeletes, EqualityIDs: equalityIDs},
 		format:  m.settings.TargetFormat,
 		spec:    spec,
-		columns: table.Stub,
+		columns: table.TupleSchema,
 		stored:  change.Columns.Select(paths...),
 	}
 	return b.encodeRows(kind, slices.Values(b.merged.Replaced))

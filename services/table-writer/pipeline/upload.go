@@ -11,6 +11,7 @@ import (
 	"github.com/lakemill/lakemill/services/internal/platform/store"
 	"github.com/lakemill/lakemill/services/internal/table/commit"
 	"github.com/lakemill/lakemill/services/internal/table/rejects"
+	"github.com/lakemill/lakemill/services/table-writer/upsert"
 )
 
 // parallelPuts is how many files of one batch are stored at once.
@@ -27,14 +28,8 @@ type uploader struct {
 func newUploader(shared *Shared, committer *commit.Committer, s *settings.Table) *uploader {
 	u := &uploader{store: shared.Store, rewriter: &rewriter{store: shared.Store, settings: s, scratch: shared.Scratch}}
 	if keyed(s) {
-		u.merger = &merger{
-			store:     shared.Store,
-			indexes:   shared.Indexes,
-			committer: committer,
-			settings:  s,
-			rewriter:  u.rewriter,
-			log:       shared.Log,
-		}
+		options := upsert.Options{Indexes: shared.Indexes, Committer: committer, Settings: s, Log: shared.Log}
+		u.merger = &merger{store: shared.Store, settings: s, rewriter: u.rewriter, options: options}
 	}
 	return u
 }

@@ -11,9 +11,87 @@ import (
 	"github.com/lakemill/lakemill/services/internal/table/scan"
 )
 
-// search is some keys whose stored rows are looked for.
+// Holders returns the data files that have a row which is replaced, and the table's delete files.
+func (o *Outcome) Holders(ctx context.Context) (holders, deletes []catalog.File, err error) {
+	head := o.table.head
+	files, err := head.LiveFiles(ctx, head.Current())
+	if err != nil {
+		return nil, nil, err
+	}
+	replaced := o.searchReplaced()
+	for _, file := range files {
+		if !file.IsData() {
+			deletes = append(deletes, file)
+			continue
+		}
+		holds, err := replaced.holds(ctx, file)
+		if err != nil {
+			return nil, nil, err
+		}
+		if holds {
+			holders = append(holders, file)
+		}
+	}
+	return holders, deletes, nil
+}
+
+// Locate calls each with the data files that have rows which are replaced, and the positions of those rows. Rows that
+// are deleted already do not count.
+func (o *Outcome) Locate(ctx context.Context, each func(data catalog.File, positions []int64) error) error {
+	head := o.table.head
+	files, err := head.LiveFiles(ctx, head.Current())
+	if err != nil {
+		return err
+	}
+	replaced := o.searchReplaced()
+	deletes := scan.NewDeletes(head, files)
+	for _, file := range files {
+		positions, err := replaced.positionsIn(ctx, file)
+		if err != nil {
+			return err
+		}
+		if len(positions) == 0 {
+			continue
+		}
+		gone, _, err := deletes.Gone(ctx, file)
+		if err != nil {
+			return err
+		}
+		positions = slices.DeleteFunc(positions, gone.Has)
+		if len(positions) == 0 {
+			continue
+		}
+		if err := each(file, positions); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Keeps returns a function that reports whether a stored row, in the batch's columns, stays.
+func (o *Outcome) Keeps() func(r []byte) bool {
+	t := o.table
+	replaced := o.searchReplaced()
+	toTuple := row.Project(t.columns, t.TupleSchema)
+	return func(r []byte) bool {
+		t.valueBuffer = toTuple.Append(t.valueBuffer[:0], r)
+		return replaced.slotOf(t.valueBuffer) == nil
+	}
+}
+
+func (o *Outcome) searchReplaced() *search {
+	slots := make([]*slot, 0, len(o.Replaced))
+	for i := range o.slots {
+		if s := &o.slots[i]; s.changed && s.stored != nil {
+			slots = append(slots, s)
+		}
+	}
+	return newSearch(o.table, slots)
+}
+
+// search looks in data files for the stored rows of some keys.
 type search struct {
-	*Table
+	table *Table
 	// slots are in the order of their keys.
 	slots []*slot
 	byKey map[string]*slot
@@ -21,43 +99,70 @@ type search struct {
 	partitions map[string]bool
 }
 
-func (t *Table) search(slots []*slot) *search {
-	s := &search{Table: t, slots: slots, byKey: make(map[string]*slot, len(slots)), partitions: map[string]bool{}}
-	var last []byte
-	for i, each := range slots {
-		if s.byKey[string(each.key)] = each; each.stored == nil {
-			s.partitions = nil
-		} else if key := t.splitter.Key(each.stored); s.partitions != nil && (i == 0 || !bytes.Equal(key, last)) {
-			s.partitions[t.spec.Key(t.splitter.Values())], last = true, append(last[:0], key...)
-		}
+func newSearch(t *Table, slots []*slot) *search {
+	byKey := make(map[string]*slot, len(slots))
+	for _, s := range slots {
+		byKey[string(s.key)] = s
 	}
-	return s
+	return &search{table: t, slots: slots, byKey: byKey, partitions: partitionsOf(t, slots)}
 }
 
-func (s *search) slotOf(stub []byte) *slot {
-	s.key = s.appendKey(s.key[:0], stub)
-	return s.byKey[string(s.key)]
+// partitionsOf returns nil if the index has no row for one of the keys.
+func partitionsOf(t *Table, slots []*slot) map[string]bool {
+	partitions := map[string]bool{}
+	var previous []byte
+	for i, s := range slots {
+		if s.stored == nil {
+			return nil
+		}
+		// Neighbours often share a partition, and comparing that is cheaper than working out its values.
+		partition := t.splitter.Key(s.stored)
+		if i > 0 && bytes.Equal(partition, previous) {
+			continue
+		}
+		partitions[t.spec.Key(t.splitter.Values())] = true
+		previous = append(previous[:0], partition...)
+	}
+	return partitions
 }
 
-var errFound = errors.New("found")
+// slotOf returns nil if the key tuple's key is not searched for.
+func (s *search) slotOf(tuple []byte) *slot {
+	t := s.table
+	t.keyBuffer = t.appendKey(t.keyBuffer[:0], tuple)
+	return s.byKey[string(t.keyBuffer)]
+}
 
-// mayHold goes by a file's partition and bounds.
+// mayHold reports whether a file can have one of the keys, by its partition and by its bounds of the key's first column.
 func (s *search) mayHold(file catalog.File) bool {
-	if !file.IsData() || s.partitions != nil && int(file.SpecID()) == s.spec.ID && !s.partitions[s.head.PartitionKey(file)] {
+	t := s.table
+	if !file.IsData() {
 		return false
 	}
-	low, high := file.Range(s.layout.key[0].Last())
-	next, _ := slices.BinarySearchFunc(s.slots, low, func(each *slot, low []byte) int { return bytes.Compare(each.key, low) })
-	return next < len(s.slots) && (high == nil || bytes.Compare(s.slots[next].key, high) <= 0 || bytes.HasPrefix(s.slots[next].key, high))
+	if s.partitions != nil && int(file.SpecID()) == t.spec.ID && !s.partitions[t.head.PartitionKey(file)] {
+		return false
+	}
+
+	low, high := file.Range(t.key[0].Last())
+	at, _ := slices.BinarySearchFunc(s.slots, low, func(each *slot, low []byte) int { return bytes.Compare(each.key, low) })
+	if at == len(s.slots) {
+		return false
+	}
+	// A key goes on after its first column, so one that starts with the upper bound is within it too.
+	lowest := s.slots[at].key
+	return high == nil || bytes.Compare(lowest, high) <= 0 || bytes.HasPrefix(lowest, high)
 }
+
+// errFound ends the reading of a file early.
+var errFound = errors.New("found")
 
 // holds reports whether a file has a row with one of the keys.
 func (s *search) holds(ctx context.Context, file catalog.File) (bool, error) {
 	if !s.mayHold(file) {
 		return false, nil
 	}
-	err := scan.File(ctx, s.head, file, s.Stub, func(stub []byte) error {
-		if s.slotOf(stub) != nil {
+	err := scan.File(ctx, s.table.head, file, s.table.TupleSchema, func(tuple []byte) error {
+		if s.slotOf(tuple) != nil {
 			return errFound
 		}
 		return nil
@@ -68,66 +173,18 @@ func (s *search) holds(ctx context.Context, file catalog.File) (bool, error) {
 	return false, err
 }
 
-func (o *Outcome) replaced() *search {
-	slots := make([]*slot, 0, len(o.Replaced))
-	for i := range o.slots {
-		if s := &o.slots[i]; s.changed && s.stored != nil {
-			slots = append(slots, s)
-		}
+// positionsIn returns the positions of a file's rows that have one of the keys.
+func (s *search) positionsIn(ctx context.Context, file catalog.File) (positions []int64, err error) {
+	if !s.mayHold(file) {
+		return nil, nil
 	}
-	return o.table.search(slots)
-}
-
-// Holders returns the data files that have a row which is replaced, and the table's delete files.
-func (o *Outcome) Holders(ctx context.Context) (holders, deletes []catalog.File, err error) {
-	s := o.replaced()
-	files, err := s.head.LiveFiles(ctx, s.head.Current())
-	for i := 0; i < len(files) && err == nil; i++ {
-		var holds bool
-		if !files[i].IsData() {
-			deletes = append(deletes, files[i])
-		} else if holds, err = s.holds(ctx, files[i]); holds {
-			holders = append(holders, files[i])
+	var position int64
+	err = scan.File(ctx, s.table.head, file, s.table.TupleSchema, func(tuple []byte) error {
+		if s.slotOf(tuple) != nil {
+			positions = append(positions, position)
 		}
-	}
-	return holders, deletes, err
-}
-
-// Locate calls each with the data files that have rows which are replaced, and where in them those are.
-// Rows that are deleted already do not count.
-func (o *Outcome) Locate(ctx context.Context, each func(data catalog.File, positions []int64) error) error {
-	s := o.replaced()
-	files, err := s.head.LiveFiles(ctx, s.head.Current())
-	deletes := scan.NewDeletes(s.head, files)
-	for i := 0; i < len(files) && err == nil; i++ {
-		if !s.mayHold(files[i]) {
-			continue
-		}
-		var positions []int64
-		position := int64(-1)
-		if err = scan.File(ctx, s.head, files[i], s.Stub, func(stub []byte) error {
-			if position++; s.slotOf(stub) != nil {
-				positions = append(positions, position)
-			}
-			return nil
-		}); err != nil || positions == nil {
-			continue
-		}
-		var gone scan.Bitmap
-		gone, _, err = deletes.Gone(ctx, files[i])
-		if positions = slices.DeleteFunc(positions, gone.Has); err == nil && len(positions) > 0 {
-			err = each(files[i], positions)
-		}
-	}
-	return err
-}
-
-// Keeps returns the test for a stored row, in the batch's columns, that is not replaced.
-func (o *Outcome) Keeps() func(r []byte) bool {
-	s := o.replaced()
-	toStub := row.Project(s.columns, s.Stub)
-	return func(r []byte) bool {
-		s.value = toStub.Append(s.value[:0], r)
-		return s.slotOf(s.value) == nil
-	}
+		position++
+		return nil
+	})
+	return positions, err
 }

@@ -1,8 +1,3 @@
-// Package upsert merges a batch of upserts and deletes with a table that has one row per key.
-//
-// The index knows, for each key, the row's stub: its key, ordering and partition columns. It does not
-// know the row's file, so compaction never makes it stale. What needs the file finds it by the
-// partition, the key's bounds, and then the key column itself.
 package upsert
 
 import (
@@ -17,57 +12,67 @@ import (
 
 // layout is how a table's rows are keyed under one schema and partition spec.
 type layout struct {
-	// Stub is the schema of stubs. All its fields are optional.
-	Stub *schema.Field
+	// TupleSchema is the schema of key tuples. All its fields are optional.
+	TupleSchema *schema.Field
 	// KeyIDs are the ids of the key's columns, or nil while the table lacks any of them.
 	KeyIDs []int
 
-	spec         partition.Spec
+	spec partition.Spec
+	// perPartition says that a key is unique only within its partition.
 	perPartition bool
-	// key and ordering are paths of Stub.
-	key, ordering []schema.Path
-	splitter      *partition.Splitter
-	// signature changes when stubs or index keys come to mean something else.
+	// key and ordering are paths of TupleSchema.
+	key      []schema.Path
+	ordering []schema.Path
+	splitter *partition.Splitter
+	// signature changes when key tuples or index keys come to mean something else. It is stored with the index.
 	signature string
 }
 
 func newLayout(columns *schema.Field, spec partition.Spec, s *settings.Table) (*layout, error) {
-	l := &layout{spec: spec, perPartition: s.KeyPerPartition}
-	find := func(names []string) (found []schema.Path) {
-		for _, name := range names {
-			if path := columns.Find(name); path != nil && path.Sortable() {
-				found = append(found, path)
-			}
-		}
-		return found
-	}
-	key, ordering := find(s.RecordKey), find(s.Ordering)
-	all := slices.Concat(key, ordering)
+	key := sortableColumns(columns, s.RecordKey)
+	ordering := sortableColumns(columns, s.Ordering)
+	inTuple := slices.Concat(key, ordering)
 	for _, field := range spec.Fields {
 		if path := columns.FindID(field.SourceID); path != nil {
-			all = append(all, path)
+			inTuple = append(inTuple, path)
 		}
 	}
-	l.Stub = columns.Select(all...).Clone()
+
+	l := &layout{spec: spec, perPartition: s.KeyPerPartition, TupleSchema: columns.Select(inTuple...).Clone()}
 	l.signature = fmt.Sprint(l.perPartition, spec.Fields)
-	for path := range l.Stub.All() {
+	for path := range l.TupleSchema.All() {
 		path.Last().Required = false
 		l.signature += fmt.Sprint(" ", path.Last().ID)
 	}
-	for i := 0; len(key) == len(s.RecordKey) && i < len(key); i++ {
-		l.KeyIDs, l.key = append(l.KeyIDs, key[i].Last().ID), append(l.key, l.Stub.FindID(key[i].Last().ID))
+	if len(key) == len(s.RecordKey) {
+		for _, path := range key {
+			l.KeyIDs = append(l.KeyIDs, path.Last().ID)
+			l.key = append(l.key, l.TupleSchema.FindID(path.Last().ID))
+		}
 	}
 	for _, path := range ordering {
-		l.ordering = append(l.ordering, l.Stub.FindID(path.Last().ID))
+		l.ordering = append(l.ordering, l.TupleSchema.FindID(path.Last().ID))
 	}
 	l.signature += fmt.Sprint(l.KeyIDs, len(l.ordering))
+
 	var err error
-	l.splitter, err = partition.NewSplitter(spec, l.Stub)
+	l.splitter, err = partition.NewSplitter(spec, l.TupleSchema)
 	return l, err
 }
 
-// NamingIDs are the columns whose values in a stub name its row in the whole table.
-func (l *layout) NamingIDs() []int {
+// sortableColumns leaves out each name that has no column yet, or whose column cannot be sorted by.
+func sortableColumns(columns *schema.Field, names []string) (found []schema.Path) {
+	for _, name := range names {
+		if path := columns.Find(name); path != nil && path.Sortable() {
+			found = append(found, path)
+		}
+	}
+	return found
+}
+
+// TableWideKeyIDs are the ids of the columns that tell a row from every other in the table: the key's and, if keys are
+// unique only within a partition, the partition's source columns.
+func (l *layout) TableWideKeyIDs() []int {
 	ids := slices.Clone(l.KeyIDs)
 	for _, field := range l.spec.Fields {
 		if l.perPartition && !slices.Contains(ids, field.SourceID) {
@@ -77,21 +82,11 @@ func (l *layout) NamingIDs() []int {
 	return ids
 }
 
-// appendKey appends bytes that are equal for the stubs of one row, and that sort by the key's first column.
-func (l *layout) appendKey(dst, stub []byte) []byte {
-	if dst = row.AppendSortKey(dst, l.Stub, l.key, stub); l.perPartition {
-		dst = append(dst, l.splitter.Key(stub)...)
+// appendKey appends a key tuple's index key. That is equal for all versions of one row, and sorts by the key's first column.
+func (l *layout) appendKey(dst, tuple []byte) []byte {
+	dst = row.AppendSortKey(dst, l.TupleSchema, l.key, tuple)
+	if l.perPartition {
+		dst = append(dst, l.splitter.Key(tuple)...)
 	}
 	return dst
-}
-
-// arena hands out copies of short byte strings from larger blocks.
-type arena struct{ block []byte }
-
-func (a *arena) keep(data []byte) []byte {
-	if cap(a.block)-len(a.block) < len(data) {
-		a.block = make([]byte, 0, max(len(data), min(2*cap(a.block)+256, 256<<10)))
-	}
-	a.block = append(a.block, data...)
-	return a.block[len(a.block)-len(data) : len(a.block) : len(a.block)]
 }

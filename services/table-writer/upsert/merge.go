@@ -8,42 +8,28 @@ import (
 	"slices"
 	"time"
 
-	"github.com/lakemill/lakemill/services/internal/iceberg/catalog"
 	"github.com/lakemill/lakemill/services/internal/iceberg/row"
 	"github.com/lakemill/lakemill/services/internal/ingest/rowbuild"
-	"github.com/lakemill/lakemill/services/internal/table/tombstones"
 )
 
-// Outcome is what a batch does to the table. Its lists are in the order of the keys.
-type Outcome struct {
-	// Rows are those to add, and Replaced the stubs of the stored rows that go.
-	Rows, Replaced [][]byte
-	Deleted        []tombstones.Key
-	// Truncated is set if every stored row goes. Replaced then has none.
-	Truncated bool
-	// LiveRows counts the table's rows afterwards.
-	LiveRows int64
-	At       time.Time
-
-	table *Table
-	slots []slot
-}
-
-// slot is one key of the batch.
+// slot is one key of the batch, and what the events so far have made of it.
 type slot struct {
 	key []byte
-	// stored is the stub of the key's row in the table, or nil. stub is that of its last version so far,
-	// or of its delete, and nil if the key is unknown.
-	stored, stub []byte
-	// version is the last row that the batch has for the key, also if that was deleted since.
-	version       *version
-	live, changed bool
+	// stored is the key tuple of the key's row in the table, or nil if it has none.
+	stored []byte
+	// tuple is the key tuple of the last version so far, or of its delete. It is nil while the key is unknown.
+	tuple []byte
+	// version is the last row that the batch has for the key, even if that was deleted since.
+	version *version
+	// live says that the key has a row, and changed that an event of the batch has taken effect.
+	live    bool
+	changed bool
 }
 
 // version is a row that may still lack values of a stored one.
 type version struct {
 	row []byte
-	// lacks are the indexes of those columns, and from the key of that row.
+	// lacks are the indexes of the columns without a value, and from is the key of the stored row that has them.
 	lacks []int
 	from  *slot
 }
@@ -51,167 +37,190 @@ type version struct {
 // event is a row of the batch.
 type event struct {
 	version
-	stub []byte
-	slot *slot
+	tuple []byte
+	slot  *slot
 }
 
-// Merge plays a batch's events against the index, in the order of the stream.
+// Merge plays a batch's events against the index, in the order of the stream. It does not change the index.
 func (t *Table) Merge(ctx context.Context, batch rowbuild.Batch) (*Outcome, error) {
-	o := &Outcome{table: t, At: time.Now(), LiveRows: t.mark.Rows}
-	first := 0
+	o := &Outcome{table: t, At: time.Now(), LiveRows: t.state.Rows}
+	// Only the events after the last truncate count.
+	skipped := 0
 	for i, op := range batch.Ops {
 		if op == rowbuild.Truncate {
-			first, o.Truncated, o.LiveRows = i+1, true, 0
+			skipped = i + 1
+			o.Truncated = true
+			o.LiveRows = 0
 		}
 	}
-	events := o.group(batch.Rows, first)
-	if err := o.look(); err != nil {
+
+	events := o.groupByKey(batch.Rows, skipped)
+	if err := o.lookUpSlots(); err != nil {
 		return nil, err
 	}
-	ops := batch.Ops[first:]
-	for i := range events {
-		e, from := &events[i], events[i].slot
-		switch ops[i] {
-		case rowbuild.Upsert:
-			if i+1 < len(ops) && (ops[i+1] == rowbuild.OldKey || ops[i+1] == rowbuild.OldKeyGone) {
-				from = events[i+1].slot
-			}
-			if !o.loses(e) {
-				o.inherit(&e.version, batch.Unchanged[first+i], from)
-				e.slot.version, e.slot.stub, e.slot.live, e.slot.changed = &e.version, e.stub, true, true
-			}
-		case rowbuild.Delete:
-			if !o.loses(e) {
-				e.slot.stub, e.slot.live, e.slot.changed = e.stub, false, true
-			}
-		case rowbuild.DeleteNow, rowbuild.OldKeyGone:
-			if ops[i] == rowbuild.OldKeyGone && e.slot == events[i-1].slot {
-				continue // it only spelled its key in another way
-			}
-			if e.slot.live, e.slot.changed = false, true; !o.loses(e) {
-				e.slot.stub = e.stub
-			}
-		}
-	}
+	o.apply(events, batch, skipped)
 	if err := o.fetchUnchanged(ctx); err != nil {
 		return nil, err
 	}
-	// A value that was filled in may be part of the stub.
-	toStub := row.Project(t.columns, t.Stub)
-	for i := range batch.Unchanged {
-		if i >= first && events[i-first].slot.version == &events[i-first].version && events[i-first].slot.live {
-			events[i-first].slot.stub = toStub.Append(nil, events[i-first].row)
-		}
-	}
+	o.refreshTuples(events, batch, skipped)
 	o.collect()
 	return o, nil
 }
 
-// group makes a slot for each key, and returns the events from the first on.
-func (o *Outcome) group(rows *row.Buffer, first int) []event {
-	type item struct {
-		// head is the start of the key, which settles most comparisons.
-		head  uint64
-		key   []byte
-		index int
+// sortKey is an event's key, for sorting.
+type sortKey struct {
+	// prefix is the start of the key, which settles most comparisons.
+	prefix uint64
+	key    []byte
+	event  int
+}
+
+func compareKeys(a, b sortKey) int {
+	if a.prefix != b.prefix {
+		return cmp.Compare(a.prefix, b.prefix)
 	}
-	t, count := o.table, rows.Len()-first
-	events, items := make([]event, 0, count), make([]item, 0, count)
-	toStub := row.Project(t.columns, t.Stub)
+	return bytes.Compare(a.key, b.key)
+}
+
+// groupByKey makes a slot for each key, and returns an event for each row after the skipped ones.
+func (o *Outcome) groupByKey(rows *row.Buffer, skipped int) []event {
+	t := o.table
+	count := rows.Len() - skipped
+	events := make([]event, 0, count)
+	keys := make([]sortKey, 0, count)
+	toTuple := row.Project(t.columns, t.TupleSchema)
 	var kept arena
 	for r := range rows.All() {
-		if first--; first >= 0 {
+		if skipped > 0 {
+			skipped--
 			continue
 		}
-		t.value = toStub.Append(t.value[:0], r)
-		t.key = t.appendKey(t.key[:0], t.value)
-		// Every key starts with the mark of a value that is not null.
-		var head [8]byte
-		copy(head[:], t.key[1:])
-		items = append(items, item{binary.BigEndian.Uint64(head[:]), kept.keep(t.key), len(events)})
-		events = append(events, event{version: version{row: r}, stub: kept.keep(t.value)})
+		t.valueBuffer = toTuple.Append(t.valueBuffer[:0], r)
+		t.keyBuffer = t.appendKey(t.keyBuffer[:0], t.valueBuffer)
+		// The first byte of every key only says that its value is not null.
+		var prefix [8]byte
+		copy(prefix[:], t.keyBuffer[1:])
+		keys = append(keys, sortKey{prefix: binary.BigEndian.Uint64(prefix[:]), key: kept.keep(t.keyBuffer), event: len(events)})
+		events = append(events, event{version: version{row: r}, tuple: kept.keep(t.valueBuffer)})
 	}
-	slices.SortFunc(items, func(a, b item) int {
-		if a.head != b.head {
-			return cmp.Compare(a.head, b.head)
-		}
-		return bytes.Compare(a.key, b.key)
-	})
-	o.slots = make([]slot, 0, len(items))
-	for i, each := range items {
-		if i == 0 || !bytes.Equal(each.key, items[i-1].key) {
+
+	slices.SortFunc(keys, compareKeys)
+	// The events point into slots, so it must never grow beyond this capacity.
+	o.slots = make([]slot, 0, len(keys))
+	for i, each := range keys {
+		if i == 0 || !bytes.Equal(each.key, keys[i-1].key) {
 			o.slots = append(o.slots, slot{key: each.key})
 		}
-		events[each.index].slot = &o.slots[len(o.slots)-1]
+		events[each.event].slot = &o.slots[len(o.slots)-1]
 	}
 	return events
 }
 
-func (o *Outcome) look() error {
+// lookUpSlots starts each slot from what the index has for its key.
+func (o *Outcome) lookUpSlots() error {
 	if o.Truncated {
 		return nil
 	}
 	var kept arena
-	return o.table.index.Look(len(o.slots), func(i int) []byte { return o.slots[i].key }, func(i int, value []byte) {
-		if e, s := parseEntry(value), &o.slots[i]; !o.table.expired(e, o.At) {
-			if s.stub, s.live = kept.keep(e.stub), e.deletedAt == 0; s.live {
-				s.stored = s.stub
-			}
+	keyOf := func(i int) []byte { return o.slots[i].key }
+	return o.table.index.Lookup(len(o.slots), keyOf, func(i int, value []byte) {
+		e := parseEntry(value)
+		if o.table.expired(e, o.At) {
+			return
+		}
+		s := &o.slots[i]
+		s.tuple = kept.keep(e.tuple)
+		s.live = !e.isTombstone()
+		if s.live {
+			s.stored = s.tuple
 		}
 	})
 }
 
-// loses reports whether an event's ordering value is below that of its key so far.
-func (o *Outcome) loses(e *event) bool {
-	t, s := o.table, e.slot
-	if len(t.ordering) == 0 || s.stub == nil || !s.live && t.keep == 0 {
-		return false
-	}
-	t.key, t.value = row.AppendSortKey(t.key[:0], t.Stub, t.ordering, e.stub), row.AppendSortKey(t.value[:0], t.Stub, t.ordering, s.stub)
-	return bytes.Compare(t.key, t.value) < 0
-}
-
-func (o *Outcome) collect() {
-	for i := range o.slots {
-		s := &o.slots[i]
-		if !s.changed {
-			continue
-		}
-		if s.stored != nil {
-			o.Replaced, o.LiveRows = append(o.Replaced, s.stored), o.LiveRows-1
-		}
-		if s.live {
-			o.Rows, o.LiveRows = append(o.Rows, s.version.row), o.LiveRows+1
-		} else if s.stored != nil || len(o.table.ordering) > 0 {
-			o.Deleted = append(o.Deleted, tombstones.Key{Row: s.stub, Existed: s.stored != nil})
-		}
-	}
-}
-
-// Committed takes the outcome into the index. snapshot is its commit, or nil if that is archived already.
-func (o *Outcome) Committed(snapshot *catalog.Snapshot) error {
-	t := o.table
-	if snapshot == nil {
-		return nil
-	}
-	if o.Truncated {
-		if err := t.index.Clear(); err != nil {
-			return err
-		}
-	}
-	for i := range o.slots {
-		s := &o.slots[i]
-		e := entry{stub: s.stub}
-		if !s.live {
-			e.deletedAt = o.At.UnixMilli()
-		}
-		// An update that leaves the stub as it was, which is common with no ordering field, writes nothing.
-		if s.changed && (!s.live || !bytes.Equal(s.stub, s.stored)) {
-			if err := t.set(s.key, e); err != nil {
-				return err
+// apply lets each event take effect on its slot. events are the batch's rows after the skipped ones.
+func (o *Outcome) apply(events []event, batch rowbuild.Batch, skipped int) {
+	ops := batch.Ops[skipped:]
+	for i := range events {
+		e := &events[i]
+		switch ops[i] {
+		case rowbuild.Upsert:
+			// An update that changed the key is followed by its old key, whose row has the unchanged values.
+			from := e.slot
+			if i+1 < len(ops) && (ops[i+1] == rowbuild.OldKey || ops[i+1] == rowbuild.OldKeyGone) {
+				from = events[i+1].slot
+			}
+			o.upsert(e, batch.Unchanged[skipped+i], from)
+		case rowbuild.Delete:
+			o.delete(e)
+		case rowbuild.DeleteNow:
+			o.deleteNow(e)
+		case rowbuild.OldKeyGone:
+			// If the old key has the upsert's slot, it is the same key written in another way.
+			if e.slot != events[i-1].slot {
+				o.deleteNow(e)
 			}
 		}
 	}
-	t.mark.SnapshotID, t.mark.Rows = snapshot.ID, o.LiveRows
-	return t.save()
+}
+
+func (o *Outcome) upsert(e *event, unchanged []int, from *slot) {
+	if o.loses(e) {
+		return
+	}
+	o.inherit(&e.version, unchanged, from)
+	s := e.slot
+	s.version = &e.version
+	s.tuple = e.tuple
+	s.live = true
+	s.changed = true
+}
+
+func (o *Outcome) delete(e *event) {
+	if o.loses(e) {
+		return
+	}
+	s := e.slot
+	s.tuple = e.tuple
+	s.live = false
+	s.changed = true
+}
+
+// deleteNow deletes the row whatever the event's ordering value. The tombstone gets the higher of the two values.
+func (o *Outcome) deleteNow(e *event) {
+	s := e.slot
+	s.live = false
+	s.changed = true
+	if !o.loses(e) {
+		s.tuple = e.tuple
+	}
+}
+
+// loses reports whether an event's ordering value is below that of its key so far.
+func (o *Outcome) loses(e *event) bool {
+	t := o.table
+	s := e.slot
+	if len(t.ordering) == 0 || s.tuple == nil {
+		return false
+	}
+	if !s.live && t.tombstoneLife == 0 {
+		return false
+	}
+	t.keyBuffer = row.AppendSortKey(t.keyBuffer[:0], t.TupleSchema, t.ordering, e.tuple)
+	t.valueBuffer = row.AppendSortKey(t.valueBuffer[:0], t.TupleSchema, t.ordering, s.tuple)
+	return bytes.Compare(t.keyBuffer, t.valueBuffer) < 0
+}
+
+// refreshTuples makes the key tuples of the rows with unchanged columns again, since a value that was filled in may be
+// a part of them.
+func (o *Outcome) refreshTuples(events []event, batch rowbuild.Batch, skipped int) {
+	toTuple := row.Project(o.table.columns, o.table.TupleSchema)
+	for i := range batch.Unchanged {
+		if i < skipped {
+			continue
+		}
+		e := &events[i-skipped]
+		if e.slot.live && e.slot.version == &e.version {
+			e.slot.tuple = toTuple.Append(nil, e.row)
+		}
+	}
 }

@@ -92,7 +92,8 @@ func newWriter(t *testing.T, ordering ...string) *writer {
 func (w *writer) merge(events ...event) (table *upsert.Table, outcome *upsert.Outcome, rows [][]byte) {
 	ctx := w.t.Context()
 	head := w.table.Newest()
-	table, err := upsert.Open(ctx, w.indexes, w.table.Committer, head, &commit.Change{Shape: commit.Shape{Columns: columns}}, &w.settings, discard)
+	options := upsert.Options{Indexes: w.indexes, Committer: w.table.Committer, Settings: &w.settings, Log: discard}
+	table, err := upsert.Open(ctx, head, commit.Shape{Columns: columns}, options)
 	require.NoError(w.t, err)
 	outcome, err = table.Merge(ctx, batchOf(events))
 	require.NoError(w.t, err)
@@ -114,7 +115,7 @@ func (w *writer) commit(events ...event) {
 	change := w.table.StageRewrite(columns, rows...)
 	change.Keyed = &commit.Keyed{Key: table.KeyIDs, Rows: outcome.LiveRows, Truncated: outcome.Truncated}
 	if len(outcome.Deleted) > 0 {
-		file, err := tombstones.Put(w.t.Context(), w.table.Store, change.Write, table.Stub, outcome.Deleted, outcome.At)
+		file, err := tombstones.Put(w.t.Context(), w.table.Store, change.Write, table.TupleSchema, outcome.Deleted, outcome.At)
 		require.NoError(w.t, err)
 		change.Keyed.DeletedFile = file
 	}

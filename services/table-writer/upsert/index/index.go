@@ -1,159 +1,176 @@
-// Package index is a sorted map on local disk for each keyed table. It is only a cache of what the
-// warehouse has, so it is never synced, and is thrown away at any sign of damage.
 package index
 
 import (
+	"bytes"
+	"crypto/sha256"
 	"errors"
-	"fmt"
-	"io/fs"
-	"log/slog"
-	"os"
-	"path/filepath"
-	"strconv"
-	"sync"
-	"sync/atomic"
-	"time"
+	"slices"
 
 	"github.com/cockroachdb/pebble/v2"
-	"github.com/cockroachdb/pebble/v2/vfs"
-
-	"github.com/lakemill/lakemill/services/internal/platform/fault"
 )
 
-// Store holds the indexes of one process, which share its memory. It touches the disk only once one is used.
-type Store struct {
-	folder string
-	memory int64
-	log    *slog.Logger
+const (
+	// writeBytes is the size at which the pending writes go to the database without waiting for Save.
+	writeBytes = 256 << 10
+	// pruneKeys bounds how many keys Prune holds in memory.
+	pruneKeys = 1 << 16
+)
 
-	// mu is held for reading while db is in use.
-	mu   sync.RWMutex
-	db   *pebble.DB
-	lock *pebble.Lock
-	path string
-	// damaged makes the next use start over. trouble is the last error in the background, such as a full disk.
-	damaged atomic.Bool
-	trouble atomic.Pointer[error]
+// Index is one table's map, and a state that says which version of the table it is of. It is for one goroutine.
+type Index struct {
+	store *Store
+	// prefix starts each of the index's keys in the database. By itself it is the key of the state. It has no spare
+	// capacity, so appending to it makes a copy.
+	prefix []byte
+	// opened is the database that the index first used. If the store starts over, that one's contents are gone, and
+	// further writes would make an index with holes.
+	opened *pebble.DB
+	// pending has the writes that are not in the database yet, or is nil.
+	pending *pebble.Batch
 }
 
-// NewStore returns a store that keeps its files under a folder, and stays near so many bytes of memory.
-func NewStore(folder string, memory int64, log *slog.Logger) *Store {
-	return &Store{folder: folder, memory: memory, log: log}
+// Index returns the index of a table, which is empty at first.
+func (s *Store) Index(table string) *Index {
+	hash := sha256.Sum256([]byte(table))
+	return &Index{store: s, prefix: hash[:8:8]}
 }
 
-// Close saves what is in memory, so that the next start need not catch up.
-func (s *Store) Close() {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.db == nil {
-		return
-	}
-	if flushed, err := s.db.AsyncFlush(); err == nil {
-		select {
-		case <-flushed:
-		case <-time.After(3 * time.Second):
+// end is above every key of the index, since none of the map's keys starts with the byte 0xff.
+func (x *Index) end() []byte { return append(x.prefix, 0xff) }
+
+func (x *Index) use(work func(*pebble.DB) error) error {
+	return x.store.use(func(db *pebble.DB) error {
+		if x.opened == nil {
+			x.opened = db
 		}
-	}
-	_ = errors.Join(s.db.Close(), s.lock.Close())
-	s.db, s.lock = nil, nil
-}
-
-// claim locks a folder of the store's own, since processes may share their scratch space.
-func (s *Store) claim() (err error) {
-	const mostProcesses = 64
-	for slot := 0; s.lock == nil && slot < mostProcesses; slot++ {
-		s.path = filepath.Join(s.folder, "index-"+strconv.Itoa(slot))
-		if err := os.MkdirAll(s.path, 0o750); err != nil {
-			return err
+		if x.opened != db {
+			return errors.New("it was made again meanwhile")
 		}
-		s.lock, err = pebble.LockDirectory(s.path, vfs.Default)
-	}
-	return err
+		return work(db)
+	})
 }
 
-func (s *Store) open() error {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.db != nil && !s.damaged.Load() {
-		return nil
-	} else if s.db != nil {
-		_ = s.db.Close()
-	}
-	err := s.claim()
-	if s.db = nil; err == nil && !s.damaged.Swap(false) {
-		if s.db, err = pebble.Open(s.path, s.options()); err == nil {
+// State returns what was given to the last Save, or nil.
+func (x *Index) State() (state []byte, err error) {
+	err = x.use(func(db *pebble.DB) error {
+		value, closer, err := db.Get(x.prefix)
+		if errors.Is(err, pebble.ErrNotFound) {
 			return nil
 		}
-	}
-	if s.lock == nil {
-		return err
-	}
-	s.log.Warn("the key index is damaged, and is made again from the tables", "folder", s.path)
-	files, err := os.ReadDir(s.path)
-	for _, file := range files {
-		if file.Name() != "LOCK" {
-			err = errors.Join(err, os.RemoveAll(filepath.Join(s.path, file.Name())))
+		if err != nil {
+			return err
 		}
-	}
-	if s.damaged.Store(false); err == nil {
-		s.db, err = pebble.Open(s.path, s.options())
-	}
-	return err
+		state = slices.Clone(value)
+		return closer.Close()
+	})
+	return state, err
 }
 
-func (s *Store) options() *pebble.Options {
-	o := &pebble.Options{
-		Lock: s.lock, Logger: logger{s}, FormatMajorVersion: pebble.FormatNewest,
-		// With no log, a crash loses whole batches from the end, and an index then catches up from its mark.
-		DisableWAL: true, CacheSize: s.memory / 2, MemTableSize: uint64(min(max(s.memory/4, 1<<20), 64<<20)), LBaseMaxBytes: 1 << 30,
-		EventListener: &pebble.EventListener{
-			BackgroundError: func(err error) { s.trouble.Store(&err) },
-			DataCorruption:  func(pebble.DataCorruptionInfo) { s.damaged.Store(true) },
-		},
-	}
-	o.TargetFileSizes[0] = 16 << 20
-	return o
+// iterate gives work an iterator over the map, without the state. It returns the iterator's error.
+func (x *Index) iterate(work func(*pebble.Iterator)) error {
+	return x.use(func(db *pebble.DB) error {
+		it, err := db.NewIter(&pebble.IterOptions{LowerBound: append(x.prefix, 0), UpperBound: x.end()})
+		if err != nil {
+			return err
+		}
+		work(it)
+		return it.Close()
+	})
 }
 
-type logger struct{ *Store }
-
-func (l logger) Infof(string, ...any) {}
-
-func (l logger) Errorf(format string, args ...any) {
-	l.log.Debug("key index", "error", fmt.Sprintf(format, args...))
+// Lookup calls found for each of count keys that the map has. It is fastest if they are in order. A value is valid only
+// during its call.
+func (x *Index) Lookup(count int, key func(i int) []byte, found func(i int, value []byte)) error {
+	return x.iterate(func(it *pebble.Iterator) {
+		prefixed := slices.Clone(x.prefix)
+		for i := 0; i < count && it.Error() == nil; i++ {
+			prefixed = append(prefixed[:len(x.prefix)], key(i)...)
+			valid := it.SeekGE(prefixed)
+			if valid && bytes.Equal(it.Key(), prefixed) {
+				found(i, it.Value())
+			}
+		}
+	})
 }
 
-// Fatalf must not return. Without its manifest, the index is made again at the next start.
-func (l logger) Fatalf(format string, args ...any) {
-	manifests, _ := filepath.Glob(filepath.Join(l.path, "MANIFEST-*"))
-	for _, manifest := range manifests {
-		_ = os.Remove(manifest)
-	}
-	l.damaged.Store(true)
-	panic("key index: " + fmt.Sprintf(format, args...))
-}
-
-func (s *Store) use(work func(*pebble.DB) error) (err error) {
-	s.mu.RLock()
-	if s.db == nil || s.damaged.Load() {
-		s.mu.RUnlock()
-		err = s.open()
-		s.mu.RLock()
-	}
-	defer s.mu.RUnlock()
-	if trouble := s.trouble.Swap(nil); trouble != nil && err == nil {
-		err = *trouble
-	}
-	if err == nil && s.db != nil {
-		err = work(s.db)
-	} else if err == nil {
-		err = pebble.ErrClosed
-	}
-	if pebble.IsCorruptionError(err) || errors.Is(err, fs.ErrNotExist) {
-		s.damaged.Store(true)
-	}
-	if err != nil {
-		return fault.New(fault.Retryable, fmt.Errorf("cannot use the key index: %w", err), "point --data at a folder that can be written and has room")
+// Prune removes the entries whose value is of no more use.
+func (x *Index) Prune(useless func(value []byte) bool) error {
+	for from := x.prefix; from != nil; {
+		keys, next, err := x.findUseless(from, useless)
+		if err != nil {
+			return err
+		}
+		for _, key := range keys {
+			if err := x.Set(key, nil); err != nil {
+				return err
+			}
+		}
+		from = next
 	}
 	return nil
+}
+
+// findUseless returns up to pruneKeys keys of the map, from a key of the database on. next is where to go on, or nil.
+func (x *Index) findUseless(from []byte, useless func(value []byte) bool) (keys [][]byte, next []byte, err error) {
+	err = x.iterate(func(it *pebble.Iterator) {
+		for valid := it.SeekGE(from); valid; valid = it.Next() {
+			if len(keys) == pruneKeys {
+				next = slices.Clone(it.Key())
+				return
+			}
+			if useless(it.Value()) {
+				keys = append(keys, slices.Clone(it.Key()[len(x.prefix):]))
+			}
+		}
+	})
+	return keys, next, err
+}
+
+// Clear empties the map, and removes the state.
+func (x *Index) Clear() error {
+	x.pending = nil
+	return x.use(func(db *pebble.DB) error { return db.DeleteRange(x.prefix, x.end(), pebble.NoSync) })
+}
+
+// Set gives a key a value, or with nil removes it. That takes effect at the next Save, or earlier.
+func (x *Index) Set(key, value []byte) error {
+	if x.pending == nil {
+		x.pending = new(pebble.Batch)
+	}
+	// A deferred operation lets the prefix and the key be copied straight into the batch.
+	var op *pebble.DeferredBatchOp
+	if value == nil {
+		op = x.pending.DeleteDeferred(len(x.prefix) + len(key))
+	} else {
+		op = x.pending.SetDeferred(len(x.prefix)+len(key), len(value))
+	}
+	copy(op.Key, x.prefix)
+	copy(op.Key[len(x.prefix):], key)
+	copy(op.Value, value)
+	if err := op.Finish(); err != nil {
+		return err
+	}
+
+	if x.pending.Len() < writeBytes {
+		return nil
+	}
+	return x.writePending()
+}
+
+func (x *Index) writePending() error {
+	batch := x.pending
+	if batch == nil {
+		return nil
+	}
+	x.pending = nil
+	return x.use(func(db *pebble.DB) error { return db.Apply(batch, pebble.NoSync) })
+}
+
+// Save writes what was Set, and then the state. After a crash an index has all the writes that came before its state,
+// and may have some of those after it.
+func (x *Index) Save(state []byte) error {
+	if err := x.Set(nil, state); err != nil {
+		return err
+	}
+	return x.writePending()
 }

@@ -1,7 +1,10 @@
 package index_test
 
 import (
+	"fmt"
 	"log/slog"
+	"os"
+	"path/filepath"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -17,21 +20,21 @@ func open(t *testing.T, folder string) *index.Store {
 	return store
 }
 
-func save(t *testing.T, table *index.Table, entries map[string]string) {
+func save(t *testing.T, table *index.Index, entries map[string]string) {
 	for key, value := range entries {
 		require.NoError(t, table.Set([]byte(key), []byte(value)))
 	}
 	require.NoError(t, table.Save([]byte("saved")))
 }
 
-func requireState(t *testing.T, table *index.Table, wantMark string, want map[string]string) {
+func requireState(t *testing.T, table *index.Index, wantState string, want map[string]string) {
 	t.Helper()
-	mark, err := table.Mark()
+	state, err := table.State()
 	require.NoError(t, err)
-	require.Equal(t, wantMark, string(mark))
+	require.Equal(t, wantState, string(state))
 	got := map[string]string{}
 	key := func(i int) []byte { return []byte(keys[i]) }
-	require.NoError(t, table.Look(len(keys), key, func(i int, value []byte) { got[keys[i]] = string(value) }))
+	require.NoError(t, table.Lookup(len(keys), key, func(i int, value []byte) { got[keys[i]] = string(value) }))
 	require.Equal(t, want, got)
 }
 
@@ -39,13 +42,13 @@ func TestWhatWasSavedOutlivesTheStore(t *testing.T) {
 	folder := t.TempDir()
 	store := open(t, folder)
 	entries := map[string]string{"ab": "1", "c": "2"}
-	save(t, store.Table("a.b"), entries)
+	save(t, store.Index("a.b"), entries)
 	store.Close()
-	requireState(t, open(t, folder).Table("a.b"), "saved", entries)
+	requireState(t, open(t, folder).Index("a.b"), "saved", entries)
 }
 
 func TestKeysAreRemovedOneByOneAndByTheirValue(t *testing.T) {
-	table := open(t, t.TempDir()).Table("a.b")
+	table := open(t, t.TempDir()).Index("a.b")
 	save(t, table, map[string]string{"a": "kept", "b": "useless", "c": "removed"})
 	require.NoError(t, table.Set([]byte("c"), nil))
 	require.NoError(t, table.Prune(func(value []byte) bool { return string(value) == "useless" }))
@@ -55,9 +58,34 @@ func TestKeysAreRemovedOneByOneAndByTheirValue(t *testing.T) {
 
 func TestClearEmptiesOneTableAndLeavesTheOthers(t *testing.T) {
 	store := open(t, t.TempDir())
-	save(t, store.Table("a.b"), map[string]string{"a": "1"})
-	save(t, store.Table("a.c"), map[string]string{"a": "2"})
-	require.NoError(t, store.Table("a.b").Clear())
-	requireState(t, store.Table("a.b"), "", map[string]string{})
-	requireState(t, store.Table("a.c"), "saved", map[string]string{"a": "2"})
+	save(t, store.Index("a.b"), map[string]string{"a": "1"})
+	save(t, store.Index("a.c"), map[string]string{"a": "2"})
+	require.NoError(t, store.Index("a.b").Clear())
+	requireState(t, store.Index("a.b"), "", map[string]string{})
+	requireState(t, store.Index("a.c"), "saved", map[string]string{"a": "2"})
+}
+
+func TestADamagedStoreStartsEmpty(t *testing.T) {
+	folder := t.TempDir()
+	store := open(t, folder)
+	save(t, store.Index("a.b"), map[string]string{"a": "1"})
+	store.Close()
+	manifests, err := filepath.Glob(filepath.Join(folder, "*", "MANIFEST-*"))
+	require.NoError(t, err)
+	require.NotEmpty(t, manifests)
+	for _, manifest := range manifests {
+		require.NoError(t, os.Remove(manifest))
+	}
+	requireState(t, open(t, folder).Index("a.b"), "", map[string]string{})
+}
+
+func TestPruneGoesOnPastWhatItHoldsInMemory(t *testing.T) {
+	table := open(t, t.TempDir()).Index("a.b")
+	for i := range 70_000 {
+		require.NoError(t, table.Set(fmt.Appendf(nil, "a%d", i), []byte("useless")))
+	}
+	save(t, table, map[string]string{"b": "useless", "c": "kept"})
+	require.NoError(t, table.Prune(func(value []byte) bool { return string(value) == "useless" }))
+	save(t, table, nil)
+	requireState(t, table, "saved", map[string]string{"c": "kept"})
 }

@@ -1,0 +1,109 @@
+package upsert
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/lakemill/lakemill/services/internal/iceberg/catalog"
+	"github.com/lakemill/lakemill/services/internal/platform/store"
+	"github.com/lakemill/lakemill/services/internal/table/commit"
+	"github.com/lakemill/lakemill/services/internal/table/scan"
+	"github.com/lakemill/lakemill/services/internal/table/tombstones"
+)
+
+// catchUp takes the commits since the index's snapshot into it. It reports false if it cannot follow one of them, and
+// the index must then be rebuilt.
+func (t *Table) catchUp(ctx context.Context) (current bool, err error) {
+	missed, found := commit.Since(t.head, t.state.SnapshotID)
+	missed = slices.DeleteFunc(missed, func(s *catalog.Snapshot) bool { return commit.KeepsRows(s.Summary()) })
+	if !found || slices.ContainsFunc(missed, cannotFollow) {
+		return false, nil
+	}
+	for _, snapshot := range missed {
+		err := t.addCommit(ctx, snapshot)
+		if errors.Is(err, store.ErrNotFound) {
+			return false, nil // the files of an old commit may have been cleaned
+		}
+		if err != nil {
+			return false, err
+		}
+	}
+	return true, nil
+}
+
+// cannotFollow reports whether a commit that changes rows is a truncate, or is no merge of lakemill's.
+func cannotFollow(snapshot *catalog.Snapshot) bool {
+	summary := snapshot.Summary()
+	return summary[commit.SummaryLiveRows] == "" || summary[commit.SummaryTruncated] != ""
+}
+
+func (t *Table) addCommit(ctx context.Context, snapshot *catalog.Snapshot) error {
+	files, err := scan.NewFiles(ctx, t.head, snapshot)
+	if err != nil {
+		return err
+	}
+	if err := t.addRows(ctx, files); err != nil {
+		return err
+	}
+	if file, ok := tombstones.Of(snapshot); ok {
+		if err := t.addTombstones(ctx, file); err != nil {
+			return err
+		}
+	}
+	// addRows has counted updates as new rows.
+	t.state.Rows = commit.Rows(snapshot)
+	return nil
+}
+
+// rebuild fills the index from the whole table. It reads the tombstones first, so that a row which has come back since
+// takes its key's place.
+func (t *Table) rebuild(ctx context.Context, committer *commit.Committer) error {
+	if err := t.index.Clear(); err != nil {
+		return err
+	}
+	if t.KeyIDs == nil || !t.head.Exists() {
+		return nil
+	}
+	if len(t.ordering) > 0 {
+		if err := t.addTombstonesInForce(ctx, committer); err != nil {
+			return err
+		}
+	}
+	files, err := t.head.LiveFiles(ctx, t.head.Current())
+	if err != nil {
+		return err
+	}
+	return t.addRows(ctx, files)
+}
+
+// addTombstonesInForce passes over the files that have been cleaned.
+func (t *Table) addTombstonesInForce(ctx context.Context, committer *commit.Committer) error {
+	files, err := tombstones.InForce(ctx, committer, t.head, time.Now().Add(-t.tombstoneLife))
+	if err != nil {
+		return err
+	}
+	for _, file := range files {
+		err := t.addTombstones(ctx, file)
+		if err != nil && !errors.Is(err, store.ErrNotFound) {
+			return err
+		}
+	}
+	return nil
+}
+
+func (t *Table) addRows(ctx context.Context, files []catalog.File) error {
+	return scan.Files(ctx, t.head, files, t.TupleSchema, func(tuple []byte) error {
+		t.keyBuffer = t.appendKey(t.keyBuffer[:0], tuple)
+		t.state.Rows++
+		return t.set(t.keyBuffer, entry{tuple: tuple})
+	})
+}
+
+func (t *Table) addTombstones(ctx context.Context, file tombstones.File) error {
+	return tombstones.Read(ctx, t.head, file, t.TupleSchema, func(deleted tombstones.Key) error {
+		t.keyBuffer = t.appendKey(t.keyBuffer[:0], deleted.Row)
+		return t.set(t.keyBuffer, entry{tuple: deleted.Row, deletedAt: file.At.UnixMilli()})
+	})
+}
