@@ -4,7 +4,7 @@ import (
 	"bytes"
 	"cmp"
 
-	"github.com/lakemill/lakemill/services/internal/ingest/avrojson/spell"
+	"github.com/lakemill/lakemill/services/internal/ingest/jsonfmt"
 )
 
 // column is a CSV column as the look-ahead showed it.
@@ -127,7 +127,7 @@ func (c *column) appendValue(out, cell []byte) []byte {
 	case (c.kind == boolean || c.kind == empty) && isBoolean(trimmed):
 		return append(out, bytes.ToLower(trimmed)...)
 	case c.kind == fractional && nonFinite[string(trimmed)] != "":
-		return spell.String(out, nonFinite[string(trimmed)])
+		return jsonfmt.String(out, nonFinite[string(trimmed)])
 	case c.kind.isNumber() || c.kind == empty:
 		mark := c.mark
 		if mark == 0 {
@@ -139,7 +139,7 @@ func (c *column) appendValue(out, cell []byte) []byte {
 	case len(trimmed) < len(cell) && kindOf(trimmed, '.') == c.kind:
 		cell = trimmed
 	}
-	return spell.String(out, cell)
+	return jsonfmt.String(out, cell)
 }
 
 // onlyMark is a mark under which a cell has its only reading as a number, or zero if it has two.

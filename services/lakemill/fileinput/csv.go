@@ -6,7 +6,7 @@ import (
 	"slices"
 	"unicode/utf8"
 
-	"github.com/lakemill/lakemill/services/internal/ingest/avrojson/spell"
+	"github.com/lakemill/lakemill/services/internal/ingest/jsonfmt"
 )
 
 // typingRows is the most rows of the look-ahead that decide the columns' types.
@@ -96,7 +96,7 @@ func (s *sheet) readHeader(text *source, delimiter byte, options Options) (bool,
 		s.required = s.header.width()
 	}
 	for i, name := range columnNames(&s.header, options) {
-		s.columns = append(s.columns, &column{name: name, key: spell.Key(name), optional: !options.NoHeader && len(s.header.trimmed(i)) == 0})
+		s.columns = append(s.columns, &column{name: name, key: jsonfmt.Key(name), optional: !options.NoHeader && len(s.header.trimmed(i)) == 0})
 	}
 	return true, nil
 }

@@ -12,7 +12,7 @@ import (
 	"github.com/parquet-go/parquet-go"
 	"github.com/parquet-go/parquet-go/format"
 
-	"github.com/lakemill/lakemill/services/internal/ingest/avrojson/spell"
+	"github.com/lakemill/lakemill/services/internal/ingest/jsonfmt"
 )
 
 // leaf is a primitive Parquet column's type in a table, and the way to write its values.
@@ -29,24 +29,24 @@ func leafOf(t parquet.Type, element format.SchemaElement) leaf {
 	}
 	switch logical := logical.(type) {
 	case *format.StringType, *format.EnumType:
-		return leaf{"string", func(out []byte, v parquet.Value) []byte { return spell.String(out, v.ByteArray()) }}
+		return leaf{"string", func(out []byte, v parquet.Value) []byte { return jsonfmt.String(out, v.ByteArray()) }}
 	case *format.JsonType:
 		return leaf{"json", appendJSON}
 	case *format.UUIDType:
-		return leaf{"uuid", func(out []byte, v parquet.Value) []byte { return spell.UUID(out, v.ByteArray()) }}
+		return leaf{"uuid", func(out []byte, v parquet.Value) []byte { return jsonfmt.UUID(out, v.ByteArray()) }}
 	case *format.NullType:
 		return leaf{"", func(out []byte, _ parquet.Value) []byte { return append(out, "null"...) }}
 	case *format.Float16Type:
 		return leaf{"float", appendFloat16}
 	case *format.DateType:
-		return leaf{"date", func(out []byte, v parquet.Value) []byte { return spell.Date(out, v.Int32()) }}
+		return leaf{"date", func(out []byte, v parquet.Value) []byte { return jsonfmt.Date(out, v.Int32()) }}
 	case *format.TimeType:
 		perSecond := ticksPerSecond(logical.Unit)
-		return leaf{"time", func(out []byte, v parquet.Value) []byte { return spell.Time(out, signed(v), perSecond) }}
+		return leaf{"time", func(out []byte, v parquet.Value) []byte { return jsonfmt.Time(out, signed(v), perSecond) }}
 	case *format.TimestampType:
 		return timestampLeaf(ticksPerSecond(logical.Unit), logical.IsAdjustedToUTC)
 	case *format.DecimalType:
-		if precision, scale := int(logical.Precision), int(logical.Scale); spell.IsDecimal(precision, scale) {
+		if precision, scale := int(logical.Precision), int(logical.Scale); jsonfmt.IsDecimal(precision, scale) {
 			return decimalLeaf(precision, scale)
 		}
 	case *format.IntType:
@@ -61,7 +61,7 @@ func leafOf(t parquet.Type, element format.SchemaElement) leaf {
 
 func physicalLeaf(t parquet.Type) leaf {
 	integer := func(out []byte, v parquet.Value) []byte { return strconv.AppendInt(out, signed(v), 10) }
-	base64 := func(out []byte, v parquet.Value) []byte { return spell.Bytes(out, v.ByteArray()) }
+	base64 := func(out []byte, v parquet.Value) []byte { return jsonfmt.Bytes(out, v.ByteArray()) }
 	switch t.Kind() {
 	case parquet.Boolean:
 		return leaf{"boolean", func(out []byte, v parquet.Value) []byte { return strconv.AppendBool(out, v.Boolean()) }}
@@ -72,9 +72,9 @@ func physicalLeaf(t parquet.Type) leaf {
 	case parquet.Int96:
 		return leaf{"timestamptz", appendInt96}
 	case parquet.Float:
-		return leaf{"float", func(out []byte, v parquet.Value) []byte { return spell.Float(out, float64(v.Float()), 32) }}
+		return leaf{"float", func(out []byte, v parquet.Value) []byte { return jsonfmt.Float(out, float64(v.Float()), 32) }}
 	case parquet.Double:
-		return leaf{"double", func(out []byte, v parquet.Value) []byte { return spell.Float(out, v.Double(), 64) }}
+		return leaf{"double", func(out []byte, v parquet.Value) []byte { return jsonfmt.Float(out, v.Double(), 64) }}
 	case parquet.FixedLenByteArray:
 		return leaf{fmt.Sprintf("fixed[%d]", t.Length()), base64}
 	}
@@ -87,19 +87,19 @@ func timestampLeaf(perSecond int64, zoned bool) leaf {
 		column = "timestamptz"
 	}
 	return leaf{column, func(out []byte, v parquet.Value) []byte {
-		return spell.Timestamp(out, spell.Instant(v.Int64(), perSecond), zoned)
+		return jsonfmt.Timestamp(out, jsonfmt.Instant(v.Int64(), perSecond), zoned)
 	}}
 }
 
 func decimalLeaf(precision, scale int) leaf {
-	return leaf{spell.DecimalType(precision, scale), func(out []byte, v parquet.Value) []byte {
+	return leaf{jsonfmt.DecimalType(precision, scale), func(out []byte, v parquet.Value) []byte {
 		switch {
 		case v.Kind() == parquet.Int32 || v.Kind() == parquet.Int64:
-			return spell.Decimal(out, binary.BigEndian.AppendUint64(nil, uint64(signed(v))), scale)
-		case len(v.ByteArray()) > spell.MaxDecimalBytes:
-			return spell.Bytes(out, v.ByteArray())
+			return jsonfmt.Decimal(out, binary.BigEndian.AppendUint64(nil, uint64(signed(v))), scale)
+		case len(v.ByteArray()) > jsonfmt.MaxDecimalBytes:
+			return jsonfmt.Bytes(out, v.ByteArray())
 		}
-		return spell.Decimal(out, v.ByteArray(), scale)
+		return jsonfmt.Decimal(out, v.ByteArray(), scale)
 	}}
 }
 
@@ -125,7 +125,7 @@ func appendJSON(out []byte, v parquet.Value) []byte {
 	if compact := bytes.NewBuffer(out); json.Compact(compact, v.ByteArray()) == nil {
 		return compact.Bytes()
 	}
-	return spell.String(out, v.ByteArray())
+	return jsonfmt.String(out, v.ByteArray())
 }
 
 // appendInt96 reads the timestamp of Hive and Spark: nanoseconds since midnight, and a Julian day.
@@ -133,7 +133,7 @@ func appendInt96(out []byte, v parquet.Value) []byte {
 	const julianDayOf1970 = 2_440_588
 	words := v.Int96()
 	at := time.Unix((int64(words[2])-julianDayOf1970)*86_400, int64(words[1])<<32|int64(words[0]))
-	return spell.Timestamp(out, at.UTC(), true)
+	return jsonfmt.Timestamp(out, at.UTC(), true)
 }
 
 func appendFloat16(out []byte, v parquet.Value) []byte {
@@ -151,5 +151,5 @@ func appendFloat16(out []byte, v parquet.Value) []byte {
 	if bits>>15 == 1 {
 		value = -value
 	}
-	return spell.Float(out, value, 32)
+	return jsonfmt.Float(out, value, 32)
 }

@@ -7,7 +7,7 @@ import (
 	"github.com/parquet-go/parquet-go/deprecated"
 	"github.com/parquet-go/parquet-go/format"
 
-	"github.com/lakemill/lakemill/services/internal/ingest/avrojson/spell"
+	"github.com/lakemill/lakemill/services/internal/ingest/jsonfmt"
 )
 
 // field is a node of a Parquet schema.
@@ -50,7 +50,7 @@ func (a *assembler) plan(file *parquet.File) error {
 func (a *assembler) planField(column *parquet.Column, elements *[]format.SchemaElement) *field {
 	element := (*elements)[0]
 	*elements = (*elements)[1:]
-	f := &field{Column: column, key: spell.Key(column.Name()), first: len(a.values)}
+	f := &field{Column: column, key: jsonfmt.Key(column.Name()), first: len(a.values)}
 	if column.Leaf() {
 		f.leaf, a.values = leafOf(column.Type(), element), append(a.values, nil)
 	}
@@ -144,7 +144,7 @@ func (a *assembler) appendOne(f *field) {
 	case f.pairs:
 		start := len(a.out)
 		if a.appendField(f.children[0]); a.out[start] != '"' {
-			a.out = spell.String(a.out[:start], string(a.out[start:]))
+			a.out = jsonfmt.String(a.out[:start], string(a.out[start:]))
 		}
 		a.out = append(a.out, ':')
 		a.appendField(f.children[1])

@@ -9,7 +9,7 @@ import (
 
 	"github.com/linkedin/goavro/v2"
 
-	"github.com/lakemill/lakemill/services/internal/ingest/avrojson/spell"
+	"github.com/lakemill/lakemill/services/internal/ingest/jsonfmt"
 )
 
 // decoder turns records into JSON. goavro decodes the primitives only: for an array or a map it
@@ -152,18 +152,18 @@ func (d *decoder) primitive(n *node) error {
 		return err
 	case "float":
 		value, err := decode[float32](d, n.kind)
-		d.out = spell.Float(d.out, float64(value), 32)
+		d.out = jsonfmt.Float(d.out, float64(value), 32)
 		return err
 	case "double":
 		value, err := decode[float64](d, n.kind)
-		d.out = spell.Float(d.out, value, 64)
+		d.out = jsonfmt.Float(d.out, value, 64)
 		return err
 	case "int", "long":
 		return d.integer(n)
 	case "enum":
 		i, err := d.index(len(n.names))
 		if err == nil {
-			d.out = spell.String(d.out, n.names[i])
+			d.out = jsonfmt.String(d.out, n.names[i])
 		}
 		return err
 	}
@@ -178,11 +178,11 @@ func (d *decoder) integer(n *node) error {
 	case n.kind == "int" && value != int64(int32(value)):
 		return fmt.Errorf("the int %d has more than 32 bits", value)
 	case n.column == "date":
-		d.out = spell.Date(d.out, int32(value))
+		d.out = jsonfmt.Date(d.out, int32(value))
 	case n.column == "time":
-		d.out = spell.Time(d.out, value, n.perSecond)
+		d.out = jsonfmt.Time(d.out, value, n.perSecond)
 	case n.perSecond != 0:
-		d.out = spell.Timestamp(d.out, spell.Instant(value, n.perSecond), n.column == "timestamptz")
+		d.out = jsonfmt.Timestamp(d.out, jsonfmt.Instant(value, n.perSecond), n.column == "timestamptz")
 	default:
 		d.out = strconv.AppendInt(d.out, value, 10)
 	}
@@ -206,15 +206,15 @@ func (d *decoder) bytes(n *node) (err error) {
 		if escapedSize(value) > d.room-len(d.out) {
 			return d.full
 		}
-		d.out = spell.String(d.out, value)
-	case n.decimal && len(value) > spell.MaxDecimalBytes:
-		return fmt.Errorf("%w: a decimal has more than %d bytes", ErrTooLarge, spell.MaxDecimalBytes)
+		d.out = jsonfmt.String(d.out, value)
+	case n.decimal && len(value) > jsonfmt.MaxDecimalBytes:
+		return fmt.Errorf("%w: a decimal has more than %d bytes", ErrTooLarge, jsonfmt.MaxDecimalBytes)
 	case n.decimal:
-		d.out = spell.Decimal(d.out, value, n.scale)
+		d.out = jsonfmt.Decimal(d.out, value, n.scale)
 	case n.column == "uuid":
-		d.out = spell.UUID(d.out, value)
+		d.out = jsonfmt.UUID(d.out, value)
 	default:
-		d.out = spell.Bytes(d.out, value)
+		d.out = jsonfmt.Bytes(d.out, value)
 	}
 	return nil
 }

@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/lakemill/lakemill/services/internal/ingest/avrojson/spell"
+	"github.com/lakemill/lakemill/services/internal/ingest/jsonfmt"
 )
 
 // node is one type of a schema. Named types are shared, so nodes may form cycles.
@@ -164,7 +164,7 @@ func (named namedTypes) parseNamed(n *node, spec map[string]any, space string) (
 			return nil, fmt.Errorf("the field name %.80q is empty or used twice", name)
 		}
 		seen[name], types[i] = true, field["type"]
-		n.names, n.keys = append(n.names, name), append(n.keys, spell.Key(name))
+		n.names, n.keys = append(n.names, name), append(n.keys, jsonfmt.Key(name))
 	}
 	return named.withChildren(n, space, types...)
 }
@@ -182,7 +182,7 @@ func (n *node) annotate(spec map[string]any) {
 		n.column = "timestamp"
 	case logical == "uuid" && (n.kind == "string" || n.size == 16):
 		n.column = "uuid"
-	case logical == "decimal" && (n.kind == "bytes" || n.kind == "fixed") && spell.IsDecimal(int(precision), int(scale)):
-		n.decimal, n.scale, n.column = true, int(scale), spell.DecimalType(int(precision), int(scale))
+	case logical == "decimal" && (n.kind == "bytes" || n.kind == "fixed") && jsonfmt.IsDecimal(int(precision), int(scale)):
+		n.decimal, n.scale, n.column = true, int(scale), jsonfmt.DecimalType(int(precision), int(scale))
 	}
 }

@@ -1,6 +1,6 @@
-// Package spell writes the values of typed files in the JSON that the table writer reads back
+// Package jsonfmt writes the values of typed files in the JSON that the table writer reads back
 // exactly. A value that no column holds is still written in full, so that it can be rescued.
-package spell
+package jsonfmt
 
 import (
 	"bytes"
