@@ -12,12 +12,13 @@ import (
 	"io"
 	"unicode/utf8"
 
-	"github.com/lakemill/lakemill/services/internal/ingest/avrojson"
+	"github.com/lakemill/lakemill/services/internal/ingest/format/avro"
+	"github.com/lakemill/lakemill/services/internal/ingest/tape"
 )
 
 const (
-	maxEvent = avrojson.MaxRecord
-	maxDepth = avrojson.MaxDepth
+	maxEvent = avro.MaxRecord
+	maxDepth = tape.MaxDepth
 	// lookAhead is how much of a file decides its encoding, its layout and its types.
 	lookAhead = 1 << 20
 
@@ -78,12 +79,12 @@ func Read(file io.Reader, options Options, each func(Event) error) error {
 }
 
 func readAvro(in io.Reader, each func(Event) error) error {
-	records, err := avrojson.NewReader(in, avrojson.Options{})
+	records, err := avro.OpenContainer(in)
 	if err != nil {
 		return err
 	}
 	for number := 1; ; number++ {
-		record, err := records.Next()
+		record, err := records.NextJSON()
 		if errors.Is(err, io.EOF) {
 			return nil
 		} else if err != nil {

@@ -11,6 +11,9 @@ import (
 // RescuedColumn holds, as a JSON object, the values of a row that fit no column.
 const RescuedColumn = "_rescued"
 
+// DeletedColumn marks a delete, in an event and in a table's changes.
+const DeletedColumn = "_hoodie_is_deleted"
+
 // MaxColumns is how many leaves a table grows to. Further keys are rescued.
 const MaxColumns = 2000
 

@@ -1,4 +1,10 @@
-// Package decode turns a table's messages into rows and rejects. docs/input.md has the rules.
+// Package decode turns a table's messages into rows and rejects. It joins four stages, each in a package of its own:
+//
+//	format ─▶ envelope ─▶ transform ─▶ rowbuild
+//
+// A format splits a body into events, an envelope says what each does, transforms change its row, and the row
+// builder fits that to the table's columns. Between them an event is typed values on a tape.
+// registry.go lists the formats and envelopes, and docs/input.md has the rules.
 package decode
 
 import (
@@ -9,21 +15,18 @@ import (
 
 	"github.com/lakemill/lakemill/events"
 	"github.com/lakemill/lakemill/services/internal/iceberg/schema"
-	"github.com/lakemill/lakemill/services/internal/ingest/envelope/debezium"
+	"github.com/lakemill/lakemill/services/internal/ingest/envelope"
+	"github.com/lakemill/lakemill/services/internal/ingest/format"
+	"github.com/lakemill/lakemill/services/internal/ingest/message"
 	"github.com/lakemill/lakemill/services/internal/ingest/rowbuild"
+	"github.com/lakemill/lakemill/services/internal/ingest/transform"
 	"github.com/lakemill/lakemill/services/internal/platform/subject"
 	"github.com/lakemill/lakemill/services/internal/table/rejects"
 )
 
-// The values of Options.Format that other code refers to.
-const (
-	JSON     = "json"
-	Debezium = "debezium"
-)
-
 // Options are the settings of a table that bear on decoding.
 type Options struct {
-	// Format is the value of lakemill.source.format. Empty means JSON.
+	// Format is the value of lakemill.source.format: one of Formats. Empty means JSON.
 	Format string
 	// Routes give rows the tokens of the subject that the table's name does not use.
 	Routes []subject.Route
@@ -59,21 +62,42 @@ type Batch struct {
 
 // Decoder decodes the messages of one table, in order. It is not safe for concurrent use.
 type Decoder struct {
-	options Options
-	rows    *rowbuild.Decoder
-	rejects []rejects.Reject
-	// rejectBytes is the memory that rejects hold.
-	rejectBytes int64
+	source sourceFormat
+	// reader is that of the source format. markedReaders has a place for each of markedFormats, filled on first use.
+	reader        format.Reader
+	markedReaders []format.Reader
+	// headerTypes are those of the last header Lakemill-Types, which most messages repeat.
+	headerTypes *format.Types
+	sink        sink
 }
 
 // New starts from a table's schema and the highest field id that the table has used.
 func New(columns *schema.Field, lastID int, options Options) (*Decoder, error) {
-	options.Rows.Debezium = options.Format == Debezium
+	source, err := findSourceFormat(options.Format)
+	if err != nil {
+		return nil, err
+	}
 	rows, err := rowbuild.New(columns, lastID, options.Rows)
 	if err != nil {
 		return nil, err
 	}
-	return &Decoder{options: options, rows: rows}, nil
+	table := envelope.Table{Key: options.Rows.Key, Ordering: options.Rows.Ordering, Scope: options.Rows.Scope, HasColumn: rows.HasColumn}
+
+	d := &Decoder{source: source, headerTypes: new(format.Types)}
+	d.sink = sink{
+		envelope:   source.newEnvelope(table),
+		transforms: transform.New(transform.Options{Routes: options.Routes, SourceColumns: options.SourceColumns}),
+		rows:       rows,
+	}
+	d.renewReaders()
+	return d, nil
+}
+
+// renewReaders drops what the formats have learned and buffered. They learn it again in a few events, and a quiet
+// table then holds none of it.
+func (d *Decoder) renewReaders() {
+	d.reader = d.source.newReader()
+	d.markedReaders = make([]format.Reader, len(markedFormats))
 }
 
 // Decode adds a message's rows and rejects to the open batch. After an error the batch may hold a part of the
@@ -82,91 +106,71 @@ func (d *Decoder) Decode(m *Message) error {
 	if isDeleteMarker(m) {
 		return nil
 	}
-	plain, unpacked, err := unpack(m)
-	if err == nil {
-		_, types := header(plain.Header, events.TypesHeader)
-		if err = d.rows.Declare(types); err != nil {
-			err = fmt.Errorf("the header %s is wrong: %w", events.TypesHeader, err)
-		}
-	}
-	if err != nil {
-		d.reject(m, m.Header, err.Error(), m.Body)
-		return nil
-	}
-	d.rows.Refuse = m.Refuse
-	d.rows.Added = d.addedFields(d.rows.Added[:0], m)
-	if d.options.Format == Debezium {
-		_, d.rows.OldKey = header(plain.Header, debezium.OldKeyHeader)
-	}
-	if !unpacked && d.rows.TakeAhead(m.Predecoded.ahead, m.Predecoded.index) {
-		return nil
-	}
-	refused, err := d.rows.Message(plain.Data, nil)
-	if err != nil {
+	if err := d.decode(m); err != nil {
 		return fmt.Errorf("message %d of %s: %w", m.Sequence, m.Stream, err)
-	}
-	for _, r := range refused {
-		if len(r.Body) == len(plain.Data) {
-			d.reject(m, m.Header, r.Reason, m.Body)
-		} else {
-			d.reject(m, plain.Header, r.Reason, r.Body)
-		}
 	}
 	return nil
 }
 
-func (d *Decoder) reject(m *Message, headers nats.Header, reason string, body []byte) {
-	d.rejects = append(d.rejects, rejects.Reject{
-		Stream: m.Stream, Sequence: m.Sequence, Subject: m.Subject, Time: m.Time.UTC(),
-		Headers: headers, Reason: reason, Body: append([]byte{}, body...),
-	})
-	// A reject is held once as it is, and once more as JSON.
-	_, types := header(headers, events.TypesHeader)
-	d.rejectBytes += 3 * int64(len(body)+len(reason)+len(types)+200)
+func (d *Decoder) decode(m *Message) error {
+	s := &d.sink
+	s.begin(m)
+	defer s.end()
+
+	encoded, err := unpack(&s.message)
+	if err != nil {
+		s.rejectMessage(err.Error())
+		return nil
+	}
+	// A marked format describes itself, so the header's types do not apply to it.
+	if marked := findMarkedFormat(s.message.Body); marked >= 0 {
+		return d.markedReader(marked).Read(&s.message, s)
+	}
+	if err := d.readHeaderTypes(m.Header); err != nil {
+		s.rejectMessage(fmt.Sprintf("the header %s is wrong: %v", events.TypesHeader, err))
+		return nil
+	}
+	s.types = *d.headerTypes
+
+	if !encoded && d.takePredecoded(m.Predecoded) {
+		return nil
+	}
+	return d.reader.Read(&s.message, s)
+}
+
+func (d *Decoder) markedReader(index int) format.Reader {
+	if d.markedReaders[index] == nil {
+		d.markedReaders[index] = markedFormats[index].newReader()
+	}
+	return d.markedReaders[index]
+}
+
+func (d *Decoder) readHeaderTypes(header nats.Header) error {
+	_, text := message.FindHeader(header, events.TypesHeader)
+	if text == d.headerTypes.Header {
+		return nil
+	}
+	types, err := format.ParseTypes(text)
+	if err != nil {
+		return err
+	}
+	d.headerTypes = types
+	return nil
 }
 
 // Size is the memory that the open batch holds, in rows and rejects.
-func (d *Decoder) Size() int64 { return int64(d.rows.Size()) + d.rejectBytes }
+func (d *Decoder) Size() int64 { return int64(d.sink.rows.Size()) + d.sink.rejectBytes }
 
 // Reserve keeps new columns from taking a name.
-func (d *Decoder) Reserve(name string) { d.rows.Reserve(name) }
+func (d *Decoder) Reserve(name string) { d.sink.rows.Reserve(name) }
 
 // Seal hands over the open batch, and begins the next.
 func (d *Decoder) Seal() Batch {
-	sealed := Batch{Rows: d.rows.Seal(), Rejects: d.rejects, RejectBytes: d.rejectBytes}
-	d.rejects = nil
-	d.rejectBytes = 0
+	sealed := Batch{Rows: d.sink.rows.Seal(), Rejects: d.sink.rejects, RejectBytes: d.sink.rejectBytes}
+	d.sink.rejects = nil
+	d.sink.rejectBytes = 0
+	d.renewReaders()
 	return sealed
-}
-
-// Parallel is the result of DecodeParallel. A nil one holds nothing.
-type Parallel struct{ ahead *rowbuild.Ahead }
-
-// Predecoded is one message's share of a Parallel.
-type Predecoded struct {
-	ahead *rowbuild.Ahead
-	index int
-}
-
-// DecodeParallel does on several cores what it can of the work for the bodies, and changes nothing. Each
-// message must still go through Decode, in order. The result, which may be nil, needs Release.
-func (d *Decoder) DecodeParallel(bodies [][]byte, cores int) *Parallel {
-	return &Parallel{d.rows.Ahead(bodies, cores)}
-}
-
-// At is the Message.Predecoded of the body with this index.
-func (p *Parallel) At(index int) Predecoded {
-	if p == nil {
-		return Predecoded{}
-	}
-	return Predecoded{p.ahead, index}
-}
-
-// Release gives back the memory. What At returned is then of no more use.
-func (p *Parallel) Release() {
-	if p != nil {
-		p.ahead.Release()
-	}
 }
 
 // EventCounter returns a function that gives the number of rows and rejects that a Decoder of this format makes
@@ -176,21 +180,13 @@ func EventCounter(format string) (func(*nats.Msg) uint64, error) {
 	if err != nil {
 		return nil, err
 	}
-	// A decoder that refuses everything splits a message as ever, and makes a reject of each event.
-	d.rows.Refuse = "only counted"
-	var refused []rowbuild.Reject
+	d.sink.onlyCounts = true
 	return func(m *nats.Msg) uint64 {
-		plain, _, err := unpack(&Message{Header: m.Header, Body: m.Data})
-		if err == nil {
-			_, types := header(plain.Header, events.TypesHeader)
-			err = d.rows.Declare(types)
-		}
-		if err == nil {
-			refused, err = d.rows.Message(plain.Data, refused[:0])
-		}
-		if err != nil {
+		// A decoder that refuses everything splits a message as ever, and makes a reject of each event.
+		d.sink.counted = 0
+		if err := d.decode(&Message{Header: m.Header, Body: m.Data, Refuse: "only counted"}); err != nil {
 			return 1 // the message is rejected whole
 		}
-		return uint64(len(refused))
+		return d.sink.counted
 	}, nil
 }

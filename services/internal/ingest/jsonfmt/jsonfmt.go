@@ -1,4 +1,4 @@
-// Package jsonfmt writes the values of typed files in the JSON that the table writer reads back
+// Package jsonfmt prints typed values, such as those of Avro and Parquet, as JSON that the row builder reads back
 // exactly. A value that no column holds is still written in full, so that it can be rescued.
 package jsonfmt
 
@@ -7,9 +7,10 @@ import (
 	"encoding/base64"
 	"fmt"
 	"math"
-	"math/big"
 	"strconv"
 	"time"
+
+	"github.com/lakemill/lakemill/services/internal/iceberg/row"
 )
 
 // MaxDecimalBytes bounds a decimal's unscaled value, since printing one is not linear in its size.
@@ -17,29 +18,20 @@ const MaxDecimalBytes = 512
 
 // String quotes text. Bytes that are not UTF-8 are kept, so the event is rejected and not altered.
 func String[Text string | []byte](out []byte, text Text) []byte {
-	const hex = "0123456789abcdef"
-	out = append(out, '"')
-	for i := range len(text) {
-		switch c := text[i]; {
-		case c == '"' || c == '\\':
-			out = append(out, '\\', c)
-		case c == '\n':
-			out = append(out, '\\', 'n')
-		case c < ' ':
-			out = append(out, '\\', 'u', '0', '0', hex[c>>4], hex[c&15])
-		default:
-			out = append(out, c)
-		}
-	}
-	return append(out, '"')
+	return row.AppendQuoted(out, []byte(text))
 }
+
+// Decimal writes an unscaled value, big-endian and in two's complement, as an exact number.
+func Decimal(out, unscaled []byte, scale int) []byte { return row.AppendDecimal(out, unscaled, scale) }
 
 // Key is a field's name with its colon.
 func Key(name string) []byte { return append(String(nil, name), ':') }
 
 // Bytes writes base64.
 func Bytes(out, value []byte) []byte {
-	return append(base64.StdEncoding.AppendEncode(append(out, '"'), value), '"')
+	out = append(out, '"')
+	out = base64.StdEncoding.AppendEncode(out, value)
+	return append(out, '"')
 }
 
 // UUID writes sixteen bytes in the usual five groups.
@@ -57,12 +49,14 @@ func Float(out []byte, value float64, bits int) []byte {
 	case math.IsInf(value, -1):
 		return append(out, `"-Infinity"`...)
 	}
-	start, format := len(out), byte('f')
+	format := byte('f')
 	if size := math.Abs(value); size != 0 && (size < 1e-6 || size >= 1e21) {
 		format = 'e'
 	}
+	start := len(out)
+	out = strconv.AppendFloat(out, value, format, -1, bits)
 	// Without a point the text would be taken as an exact integer, which the shortest digits are not.
-	if out = strconv.AppendFloat(out, value, format, -1, bits); !bytes.ContainsAny(out[start:], ".e") {
+	if !bytes.ContainsAny(out[start:], ".e") {
 		out = append(out, ".0"...)
 	}
 	return out
@@ -79,24 +73,6 @@ func DecimalType(precision, scale int) string {
 		return "string"
 	}
 	return fmt.Sprintf("decimal(%d,%d)", precision, scale)
-}
-
-// Decimal writes an unscaled value, big-endian and in two's complement, as an exact number.
-func Decimal(out, unscaled []byte, scale int) []byte {
-	n := new(big.Int).SetBytes(unscaled)
-	if len(unscaled) > 0 && unscaled[0] >= 0x80 {
-		n.Sub(new(big.Int).Lsh(big.NewInt(1), uint(8*len(unscaled))), n)
-		out = append(out, '-')
-	}
-	digits := n.Append(nil, 10)
-	if missing := scale + 1 - len(digits); missing > 0 {
-		digits = append(bytes.Repeat([]byte("0"), missing), digits...)
-	}
-	point := len(digits) - scale
-	if out = append(out, digits[:point]...); scale > 0 {
-		out = append(append(out, '.'), digits[point:]...)
-	}
-	return out
 }
 
 // Date writes days since 1970.

@@ -18,14 +18,24 @@ const (
 	addedDoc = "from the message, as "
 )
 
-// column is a field of the growing schema, with what it takes to find it by its key.
-type column struct {
+// addedMark starts the key of a field that lakemill adds to an event.
+const addedMark = "\x00lakemill:"
+
+// AddedKey is the key for a field that a transform adds. The field gets a column of its own, even if events have a
+// key of that name. A single value in it is taken as text, whatever it looks like.
+func AddedKey(name string) string { return addedMark + name }
+
+// nameOf is the name that a key asks for.
+func nameOf(key string) string { return strings.TrimPrefix(key, addedMark) }
+
+// Column is a field of the growing schema, with what it takes to find it by its key.
+type Column struct {
 	*schema.Field
-	parent   *column
-	children []*column
+	parent   *Column
+	children []*Column
 	index    int
 	depth    int
-	// key is the JSON key that the column was made for.
+	// key is the event's key that the column was made for.
 	key string
 	// slot is a number that no other column has.
 	slot int
@@ -39,22 +49,26 @@ type column struct {
 	// final is set on a long that will never be a double.
 	final bool
 
-	byKey, byFoldedKey map[string]*column
+	byKey, byFoldedKey map[string]*Column
 	// first is the child that came first in the last object, and follower the sibling that came
 	// after this one. Events of one shape so find each column with a single comparison.
-	first, follower *column
+	first, follower *Column
 	// visit is the last object that had this column.
 	visit uint64
 }
 
 // columns is the growing schema. Every change goes on the undo list until its event is accepted.
 type columns struct {
-	root      *column
-	rescuedTo *column
+	root *Column
+	// rescuedTo is the column _rescued, or nil.
+	rescuedTo *Column
+	// fullNames has the names that are taken, and leaves counts the columns of single values.
 	fullNames map[string]bool
 	leaves    int
-	visits    uint64
-	changed   bool
+	// visits counts the objects that were matched: see Column.visit.
+	visits uint64
+	// changed is set if the schema differs from that of the last Seal.
+	changed bool
 	// slots is how many have been given out, and version grows with each event that changes a column.
 	slots   int
 	version uint64
@@ -63,24 +77,18 @@ type columns struct {
 
 // adopt takes over the fields of an existing table.
 func (s *columns) adopt(root *schema.Field, options Options) error {
-	s.slots, s.root, s.fullNames = 1, &column{Field: root}, map[string]bool{schema.RescuedColumn: true}
+	s.root = &Column{Field: root}
+	s.slots = 1
+	s.fullNames = map[string]bool{schema.RescuedColumn: true}
 	return s.adoptChildren(s.root, options)
 }
 
-func (s *columns) adoptChildren(parent *column, options Options) error {
+func (s *columns) adoptChildren(parent *Column, options Options) error {
 	for _, field := range parent.Children {
-		key := field.Name
-		for doc, mark := range map[string]string{keyDoc: "", addedDoc: addedMark} {
-			if quoted, ok := strings.CutPrefix(field.Doc, doc); ok {
-				if unquoted, err := strconv.Unquote(quoted); err == nil {
-					key = mark + unquoted
-				}
-			}
-		}
 		if field.Required && parent.Kind == schema.Struct {
 			parent.required++
 		}
-		c := s.link(parent, field, key)
+		c := s.link(parent, field, keyOfField(field))
 		if err := c.applyOptions(options); err != nil {
 			return err
 		}
@@ -91,9 +99,23 @@ func (s *columns) adoptChildren(parent *column, options Options) error {
 	return nil
 }
 
-func (c *column) applyOptions(options Options) error {
+// keyOfField is the key that a stored field was made for. Its doc has that, where it is not its name.
+func keyOfField(field *schema.Field) string {
+	quoted, isAdded := strings.CutPrefix(field.Doc, addedDoc)
+	if key, err := strconv.Unquote(quoted); isAdded && err == nil {
+		return AddedKey(key)
+	}
+	quoted, isRenamed := strings.CutPrefix(field.Doc, keyDoc)
+	if key, err := strconv.Unquote(quoted); isRenamed && err == nil {
+		return key
+	}
+	return field.Name
+}
+
+func (c *Column) applyOptions(options Options) error {
 	if c.parent.Kind == schema.Map {
-		if c.final = true; c.index == 1 {
+		c.final = true
+		if c.index == 1 {
 			c.pin = c.parent.pin
 		}
 		return nil
@@ -111,8 +133,8 @@ func (c *column) applyOptions(options Options) error {
 }
 
 // link makes the column for a field that is already the next of its parent's Children.
-func (s *columns) link(parent *column, field *schema.Field, key string) *column {
-	c := &column{
+func (s *columns) link(parent *Column, field *schema.Field, key string) *Column {
+	c := &Column{
 		Field: field, parent: parent, index: len(parent.children), depth: parent.depth + 1, key: key,
 		path: parent.childPath(field.Name), fullName: parent.childFullName(field.Name),
 		repeated: parent.repeated || parent.Kind != schema.Struct, slot: s.slots,
@@ -128,7 +150,8 @@ func (s *columns) link(parent *column, field *schema.Field, key string) *column 
 		s.leaves++
 	}
 	if parent.byKey == nil {
-		parent.byKey, parent.byFoldedKey = map[string]*column{}, map[string]*column{}
+		parent.byKey = map[string]*Column{}
+		parent.byFoldedKey = map[string]*Column{}
 	}
 	parent.byKey[key] = c
 	if folded := strings.ToLower(key); parent.byFoldedKey[folded] == nil {
@@ -138,14 +161,14 @@ func (s *columns) link(parent *column, field *schema.Field, key string) *column 
 }
 
 // top is the column of the root that c is, or is in.
-func (c *column) top() *column {
+func (c *Column) top() *Column {
 	for c.depth > 1 {
 		c = c.parent
 	}
 	return c
 }
 
-func (c *column) childPath(name string) string {
+func (c *Column) childPath(name string) string {
 	switch {
 	case c.parent == nil:
 		return name
@@ -155,7 +178,7 @@ func (c *column) childPath(name string) string {
 	return c.path + "." + name
 }
 
-func (c *column) childFullName(name string) string {
+func (c *Column) childFullName(name string) string {
 	if c.parent == nil {
 		return strings.ToLower(name)
 	}
@@ -164,16 +187,19 @@ func (c *column) childFullName(name string) string {
 
 // add appends a column for the key. Engines look columns up by dotted name and in any letter case,
 // so a name that is taken in that sense gets a number.
-func (s *columns) add(parent *column, key string, t schema.Type) *column {
+func (s *columns) add(parent *Column, key string, t schema.Type) *Column {
 	field := &schema.Field{Type: t, Name: nameOf(key)}
 	for n := 1; parent.Kind == schema.Struct && s.taken(parent.childFullName(field.Name), t.Kind); n++ {
-		field.Name, field.Doc = fmt.Sprintf("%s_%d", nameOf(key), n), keyDoc+strconv.Quote(key)
+		field.Name = fmt.Sprintf("%s_%d", nameOf(key), n)
+		field.Doc = keyDoc + strconv.Quote(key)
 	}
 	if nameOf(key) != key {
 		field.Doc = addedDoc + strconv.Quote(nameOf(key))
 	}
 	parent.Children = append(parent.Children, field)
-	c, changed := s.link(parent, field, key), s.changed
+	c := s.link(parent, field, key)
+
+	changed := s.changed
 	s.changed = true
 	s.undo = append(s.undo, func() {
 		s.unlink(c)
@@ -182,7 +208,8 @@ func (s *columns) add(parent *column, key string, t schema.Type) *column {
 	return c
 }
 
-// taken also looks at the names that a list or a map gives its children, which cannot give way.
+// taken reports whether a new column cannot have a name. It also looks at the names that a list or a map gives
+// its children, which cannot give way.
 func (s *columns) taken(fullName string, kind schema.Kind) bool {
 	return s.fullNames[fullName] ||
 		kind == schema.List && s.fullNames[fullName+".element"] ||
@@ -190,9 +217,10 @@ func (s *columns) taken(fullName string, kind schema.Kind) bool {
 }
 
 // unlink removes the column that was added last.
-func (s *columns) unlink(c *column) {
+func (s *columns) unlink(c *Column) {
 	parent := c.parent
-	parent.children, parent.Children = parent.children[:c.index], parent.Children[:c.index]
+	parent.children = parent.children[:c.index]
+	parent.Children = parent.Children[:c.index]
 	delete(s.fullNames, c.fullName)
 	delete(parent.byKey, c.key)
 	if folded := strings.ToLower(c.key); parent.byFoldedKey[folded] == c {
@@ -218,30 +246,41 @@ func (s *columns) rollBack(keep int) {
 	}
 }
 
-func (s *columns) rescuedColumn() *column {
+// rescuedColumn returns _rescued, and adds it if the table has none.
+func (s *columns) rescuedColumn() *Column {
 	if s.rescuedTo == nil {
 		field := &schema.Field{Type: schema.Type{Kind: schema.String}, Name: schema.RescuedColumn, Doc: "values that fit no column, as JSON"}
-		s.root.Children, s.changed = append(s.root.Children, field), true
+		s.root.Children = append(s.root.Children, field)
+		s.changed = true
 		s.link(s.root, field, field.Name)
 	}
 	return s.rescuedTo
 }
 
 // hollow reports whether the column has no leaf, which no file could store.
-func (c *column) hollow() bool {
+func (c *Column) hollow() bool {
 	return !c.Kind.IsPrimitive() && (len(c.children) == 0 || c.Kind == schema.List && c.children[0].hollow())
 }
 
 // retype makes a long a double. Iceberg allows no such promotion, so to the table it is a new
 // column: it gives up its id, and so does any list that it is the element of.
-func (s *columns) retype(c *column) {
+func (s *columns) retype(c *Column) {
 	changed := s.changed
-	s.undo = append(s.undo, func() { c.Kind, s.changed = schema.Long, changed })
-	c.Kind, s.changed = schema.Double, true
+	s.undo = append(s.undo, func() {
+		c.Kind = schema.Long
+		s.changed = changed
+	})
+	c.Kind = schema.Double
+	s.changed = true
+
 	for each := c; ; each = each.parent {
 		if id := each.ID; id != 0 {
-			s.undo = append(s.undo, func() { each.ID, each.Was = id, 0 })
-			each.ID, each.Was = 0, id
+			s.undo = append(s.undo, func() {
+				each.ID = id
+				each.Was = 0
+			})
+			each.ID = 0
+			each.Was = id
 		}
 		if each.parent.Kind != schema.List {
 			return
@@ -258,7 +297,8 @@ func (s *columns) assignIDs(parent *schema.Field, lastID *int) (widened bool) {
 		}
 	}
 	for _, field := range parent.Children {
-		widened = s.assignIDs(field, lastID) || widened || field.Was != 0
+		widenedInside := s.assignIDs(field, lastID)
+		widened = widened || widenedInside || field.Was != 0
 	}
 	return widened
 }

@@ -12,7 +12,7 @@ import (
 )
 
 // Retyper turns rows into those of a schema in which one column has another type. Each value is
-// converted by the rules for input, from the way that JSON spells it. One that does not fit is
+// converted by the rules for input, from its JSON form. One that does not fit is
 // rescued, and a rescued one that fits now moves into the column.
 type Retyper struct {
 	// From is the schema to read the rows with, and To that of the result.
@@ -22,22 +22,25 @@ type Retyper struct {
 	Rescued, Restored int64
 
 	// old and new lead to what is converted whole: the column, or the outermost list that it is in.
-	old, new               schema.Path
-	rescuedFrom, rescuedAt schema.Path
-	decoder                *Decoder
-	target                 *column
-	text, out              []byte
+	old, new schema.Path
+	// rescuedFrom and rescuedTo lead to _rescued in From and in To.
+	rescuedFrom, rescuedTo schema.Path
+	builder                *Builder
+	// target is the builder's column for new.
+	target    *Column
+	tape      tape.Tape
+	text, out []byte
 }
 
 // NewRetyper plans the change. For a list of single values, the type is that of its elements.
 func NewRetyper(root *schema.Field, lastID int, name string, pin schema.Pin) (*Retyper, error) {
-	d, err := New(root, lastID, Options{})
+	b, err := New(root, lastID, Options{})
 	if err != nil {
 		return nil, err
 	}
-	d.rescuedColumn()
-	d.assignIDs(d.root.Field, &lastID)
-	r := &Retyper{From: d.root.Clone(), To: d.root.Clone()}
+	b.rescuedColumn()
+	b.assignIDs(b.root.Field, &lastID)
+	r := &Retyper{From: b.root.Clone(), To: b.root.Clone()}
 	path := r.To.Find(name)
 	if path == nil || path.Name() == schema.RescuedColumn {
 		return nil, fmt.Errorf("there is no column %s to retype", name)
@@ -55,54 +58,69 @@ func NewRetyper(root *schema.Field, lastID int, name string, pin schema.Pin) (*R
 	if list := slices.IndexFunc(path, func(f *schema.Field) bool { return f.Kind == schema.List }); list >= 0 {
 		r.new = path[:list+1]
 	}
-	r.old, r.rescuedFrom, r.rescuedAt = r.From.FindID(r.new.Last().ID), r.From.FindID(d.rescuedTo.ID), r.To.FindID(d.rescuedTo.ID)
+	r.old = r.From.FindID(r.new.Last().ID)
+	r.rescuedFrom = r.From.FindID(b.rescuedTo.ID)
+	r.rescuedTo = r.To.FindID(b.rescuedTo.ID)
 
 	leaf := path.Last()
-	leaf.Type, leaf.Children = pin.Type, nil
+	leaf.Type = pin.Type
+	leaf.Children = nil
 	if pin.Map {
-		leaf.Type, leaf.Children = schema.Type{Kind: schema.Map}, []*schema.Field{{Name: "key", Required: true, Type: schema.Type{Kind: schema.String}}, {Name: "value", Type: pin.Type}}
+		leaf.Type = schema.Type{Kind: schema.Map}
+		leaf.Children = []*schema.Field{
+			{Name: "key", Required: true, Type: schema.Type{Kind: schema.String}},
+			{Name: "value", Type: pin.Type},
+		}
 	}
 	// To Iceberg it is a new column, and so is any list that it is the element of.
-	for i := len(path) - 1; i == len(path)-1 || i >= 0 && path[i].Kind == schema.List; i-- {
+	leaf.ID = 0
+	for i := len(path) - 2; i >= 0 && path[i].Kind == schema.List; i-- {
 		path[i].ID = 0
 	}
-	d.assignIDs(r.To, &lastID)
+	b.assignIDs(r.To, &lastID)
 	r.LastID = lastID
 	return r, r.prepare(path, pin)
 }
 
+// prepare makes the builder that converts the values of the column at path.
 func (r *Retyper) prepare(path schema.Path, pin schema.Pin) (err error) {
-	// Rows are spelled with the columns' names, not with the keys that they came from.
+	// A row's JSON has the columns' names, not the keys that they came from.
 	byName := r.To.Clone()
 	for each := range byName.All() {
 		each.Last().Doc = ""
 	}
-	if r.decoder, err = New(byName, r.LastID, Options{CanWiden: func(int) (bool, error) { return false, nil }}); err != nil {
+	r.builder, err = New(byName, r.LastID, Options{CanWiden: func(int) (bool, error) { return false, nil }})
+	if err != nil {
 		return err
 	}
-	c := r.decoder.root
+	c := r.builder.root
 	for i, f := range path {
-		if c = c.children[slices.IndexFunc(c.children, func(child *column) bool { return child.ID == f.ID })]; i == len(r.new)-1 {
+		index := slices.IndexFunc(c.children, func(child *Column) bool { return child.ID == f.ID })
+		c = c.children[index]
+		if i == len(r.new)-1 {
 			r.target = c
 		}
 	}
 	if pin.Map {
 		c = c.children[1]
 	}
-	c.pin, c.final = pin, true
+	c.pin = pin
+	c.final = true
 	return nil
 }
 
 // fit returns a JSON value as one of the new type, or nil.
 func (r *Retyper) fit(text []byte) []byte {
-	d := r.decoder
-	d.out, d.rescued, d.lacking = d.out[:0], d.rescued[:0], nil
-	_, err := d.tape.Parse(text, 0)
-	fits := err == nil && d.value(r.target, 0) && len(d.undo) == 0 && len(d.rescued) == 0 && d.lacking == nil
-	if d.rollBack(0); !fits {
+	b := r.builder
+	if _, err := r.tape.Parse(text, 0); err != nil {
 		return nil
 	}
-	return d.out
+	b.begin(&r.tape, nil)
+	fits := b.value(r.target, 0)
+	if !b.endUnchanged() || !fits {
+		return nil
+	}
+	return b.out
 }
 
 // Convert returns a row that is valid until the next call.
@@ -111,19 +129,25 @@ func (r *Retyper) Convert(old []byte) []byte {
 	if at := row.Seek(r.From, old, r.rescuedFrom); at >= 0 {
 		rescued, _ = row.Bytes(old, at)
 	}
-	key, changed := row.AppendQuoted(nil, []byte(r.new.Name())), false
+	key := row.AppendQuoted(nil, []byte(r.new.Name()))
+	changed := false
 	if at := row.Seek(r.From, old, r.old); at >= 0 {
 		r.text, _ = row.AppendJSON(r.text[:0], r.old.Last(), old, at)
-		if value = r.fit(r.text); value == nil {
-			rescued, changed = withMember(rescued, key, r.text), true
+		value = r.fit(r.text)
+		if value == nil {
+			rescued = withMember(rescued, key, r.text)
+			changed = true
 			r.Rescued++
 		}
 	} else if text, rest := cutMember(rescued, key); text != nil {
-		if value = r.fit(text); value != nil {
-			rescued, changed = rest, true
+		value = r.fit(text)
+		if value != nil {
+			rescued = rest
+			changed = true
 			r.Restored++
 		}
 	}
+
 	r.out, _ = row.Replace(r.out[:0], r.From, old, 0, r.old, value)
 	if !changed {
 		return r.out
@@ -131,7 +155,7 @@ func (r *Retyper) Convert(old []byte) []byte {
 	if rescued != nil {
 		rescued = row.AppendBytes(nil, rescued)
 	}
-	converted, _ := row.Replace(nil, r.To, r.out, 0, r.rescuedAt, rescued)
+	converted, _ := row.Replace(nil, r.To, r.out, 0, r.rescuedTo, rescued)
 	return converted
 }
 
@@ -144,11 +168,11 @@ func cutMember(object, key []byte) (value, rest []byte) {
 	if _, err := t.Parse(object, 0); err != nil || t.Tokens[0].Kind != tape.Object {
 		return nil, object
 	}
-	for at := uint32(1); at < t.Tokens[0].Next; at = t.Tokens[at+1].Next {
-		if value == nil && bytes.Equal(t.Raw(at), key) {
-			value = t.Raw(at + 1)
+	for k, v := range t.Value(0).Pairs() {
+		if value == nil && bytes.Equal(k.JSON(), key) {
+			value = v.JSON()
 		} else {
-			rest = appendMember(rest, t.Raw(at), t.Raw(at+1))
+			rest = appendMember(rest, k.JSON(), v.JSON())
 		}
 	}
 	return value, rest
@@ -161,7 +185,7 @@ func appendMember(object, key, value []byte) []byte {
 	return slices.Concat(object[:len(object)-1], []byte(","), key, []byte(":"), value, []byte("}"))
 }
 
-// withMember gives the key a number if the object has it already.
+// withMember adds a member to an object. It gives the key a number if the object has it already.
 func withMember(object, key, value []byte) []byte {
 	free := key
 	for n := 1; ; n++ {

@@ -1,28 +1,27 @@
 package rowbuild
 
 import (
-	"bytes"
 	"encoding/json"
 	"fmt"
 	"math/rand/v2"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/require"
 
 	"github.com/lakemill/lakemill/services/internal/iceberg/row/rowtest"
 	"github.com/lakemill/lakemill/services/internal/iceberg/schema"
+	"github.com/lakemill/lakemill/services/internal/ingest/tape"
 )
 
-// table decodes as a writer would, and keeps each row as JSON.
+// table builds rows as a writer would, and keeps each row as JSON.
 type table struct {
 	t       testing.TB
 	options Options
-	decoder *Decoder
+	builder *Builder
 	batch   Batch
 	rows    []string
-	rejects []Reject
+	rejects []string
 }
 
 func newTable(t testing.TB, options Options) *table {
@@ -38,21 +37,35 @@ func (tb *table) restart() {
 	require.NoError(tb.t, err)
 	var stored schema.Stored
 	require.NoError(tb.t, json.Unmarshal(data, &stored))
-	tb.decoder, err = New(stored.Root, tb.batch.LastID, tb.options)
+	tb.builder, err = New(stored.Root, tb.batch.LastID, tb.options)
 	require.NoError(tb.t, err)
+}
+
+func parsed(t testing.TB, text string) tape.Value {
+	onTape := new(tape.Tape)
+	_, err := onTape.Parse([]byte(text), 0)
+	require.NoError(t, err)
+	return onTape.Value(0)
+}
+
+func (tb *table) add(event tape.Value) *table {
+	reason, err := tb.builder.Add(Change{Row: event})
+	require.NoError(tb.t, err)
+	if reason != "" {
+		tb.rejects = append(tb.rejects, reason)
+	}
+	return tb
 }
 
 func (tb *table) send(bodies ...string) *table {
 	for _, body := range bodies {
-		var err error
-		tb.rejects, err = tb.decoder.Message([]byte(body), tb.rejects)
-		require.NoError(tb.t, err)
+		tb.add(parsed(tb.t, body))
 	}
 	return tb
 }
 
 func (tb *table) commit() *table {
-	tb.batch = tb.decoder.Seal()
+	tb.batch = tb.builder.Seal()
 	for r := range tb.batch.Rows.All() {
 		tb.rows = append(tb.rows, rowtest.JSON(tb.batch.Schema, r))
 	}
@@ -105,13 +118,6 @@ func TestValues(t *testing.T) {
 	}
 }
 
-func TestEveryDayAgreesWithPackageTime(t *testing.T) {
-	for day := time.Date(1, 1, 1, 0, 0, 0, 0, time.UTC); day.Year() <= 9999; day = day.AddDate(0, 0, 29) {
-		micros, kind := parseTimestamp([]byte(day.Format(time.RFC3339)))
-		require.True(t, kind == schema.TimestampTz && micros == day.UnixMicro(), day)
-	}
-}
-
 func TestShapes(t *testing.T) {
 	for name, c := range map[string]struct {
 		events      []string
@@ -137,31 +143,13 @@ func TestShapes(t *testing.T) {
 	}
 }
 
-func TestOnlyTheBadEventIsRejected(t *testing.T) {
-	for body, want := range map[string][]string{
-		"{\"n\":1}\n{\"n\":\n{\"n\":2}":                           {`{"n":`},
-		"oops\nagain\n{\"n\":1}{\"n\":2}":                         {"oops", "again"},
-		`[{"n":1},7,{"n":2}]`:                                     {"7"},
-		"{\"n\":1}\n{\"n\":3} junk\r\n{\"n\":2}":                  {`{"n":3} junk`},
-		"{\"n\":1}\n{\n  \"a\": [\n    {\"n\":9}\n}\n{\"n\":2}\n": {"{\n  \"a\": [\n    {\"n\":9}\n}"},
-	} {
-		tb := newTable(t, Options{}).send(body).commit()
-		require.Equal(t, []string{`{"n":1}`, `{"n":2}`}, tb.rows, body)
-		var got []string
-		for _, reject := range tb.rejects {
-			got = append(got, string(reject.Body))
-		}
-		require.Equal(t, want, got)
-	}
-}
-
 func TestMismatchModes(t *testing.T) {
 	tb := newTable(t, Options{OnMismatch: "reject"}).send(`{"n":1,"q":1}`, `{"n":1.5,"new":1,"q":"x"}`, `{"n":2}`).commit()
 	require.Equal(t, "n long, q long", tb.types(), "a rejected event leaves no trace")
 	require.Equal(t, []string{`{"n":1,"q":1}`, `{"n":2}`}, tb.rows)
-	require.Equal(t, `"q" cannot take "x": the column is long`, tb.rejects[0].Reason)
+	require.Equal(t, `"q" cannot take "x": the column is long`, tb.rejects[0])
 
-	_, err := newTable(t, Options{OnMismatch: "fail"}).send(`{"q":1}`).decoder.Message([]byte(`{"q":"x"}`), nil)
+	_, err := newTable(t, Options{OnMismatch: "fail"}).send(`{"q":1}`).builder.Add(Change{Row: parsed(t, `{"q":"x"}`)})
 	require.ErrorContains(t, err, `"q" cannot take "x"`)
 
 	tb = newTable(t, Options{Fixed: []string{"p"}}).send(`{"p":1}`, `{"p":0.5}`).commit()
@@ -226,17 +214,4 @@ func TestTheSameRowsHoweverTheyFallIntoCommits(t *testing.T) {
 			seen[path.Last().ID] = true
 		}
 	}
-}
-
-func FuzzMessage(f *testing.F) {
-	f.Add([]byte(`{"a":[1,{"b":2}],"A":"2026-03-01T10:00:00Z"}` + "\n" + `[{"a":[0.5],"c":{"d":1e3}},{"":1}]`))
-	f.Fuzz(func(t *testing.T, body []byte) {
-		tb := newTable(t, Options{}).send(string(body)).commit().send(string(body)).commit()
-		for _, text := range tb.rows {
-			require.True(t, json.Valid([]byte(text)), text)
-		}
-		if json.Valid(body) && bytes.HasPrefix(body, []byte("{")) {
-			require.Equal(t, 2, len(tb.rows)+len(tb.rejects))
-		}
-	})
 }

@@ -28,7 +28,7 @@ func agree(t *testing.T, text []byte) {
 	}
 	require.Equal(t, json.Valid(text) && utf8.Valid(text), accepted, "%q", text)
 	for i := 0; accepted && i < len(tape.Tokens); i++ {
-		raw := tape.Raw(uint32(i))
+		raw := tape.Value(uint32(i)).JSON()
 		require.True(t, json.Valid(raw), "%q", raw)
 		if kind := tape.Tokens[i].Kind; kind == String || kind == Escaped {
 			var want string

@@ -30,7 +30,8 @@ func Unescape(dst, text []byte) ([]byte, bool) {
 			if !bytes.HasPrefix(text, []byte(`\u`)) {
 				return dst, false
 			}
-			if r = utf16.DecodeRune(r, hex4(text[2:])); r == utf8.RuneError {
+			r = utf16.DecodeRune(r, hex4(text[2:]))
+			if r == utf8.RuneError {
 				return dst, false
 			}
 			text = text[6:]

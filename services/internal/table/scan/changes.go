@@ -11,9 +11,6 @@ import (
 	"github.com/lakemill/lakemill/services/internal/table/tombstones"
 )
 
-// DeletedColumn marks a delete, in an event and in what Changes gives.
-const DeletedColumn = "_hoodie_is_deleted"
-
 // NewFiles returns the files with the rows that a commit took in. Files that it only rewrote keep an
 // older sequence number.
 func NewFiles(ctx context.Context, table *catalog.Table, snapshot *catalog.Snapshot) ([]catalog.File, error) {
@@ -30,7 +27,7 @@ func ChangeSchema(snapshot *catalog.Snapshot, written *schema.Field) *schema.Fie
 		return written
 	}
 	root := written.Clone()
-	root.Children = append(root.Children, &schema.Field{ID: -1, Name: DeletedColumn, Type: schema.Type{Kind: schema.Boolean}})
+	root.Children = append(root.Children, &schema.Field{ID: -1, Name: schema.DeletedColumn, Type: schema.Type{Kind: schema.Boolean}})
 	return root
 }
 

@@ -1,154 +1,187 @@
-// Package debezium reads the envelope of a Debezium change event, with or without the schema that Kafka
-// Connect's JSON converter wraps it in.
+// Package debezium is the envelope of Debezium's change events, with or without the schema that Kafka
+// Connect's JSON converter wraps them in.
 package debezium
 
 import (
 	"bytes"
-	"crypto/md5"
-	"encoding/base64"
 	"errors"
 	"fmt"
 	"slices"
-	"strconv"
 	"strings"
-	"sync"
 
-	"github.com/google/uuid"
-
-	"github.com/lakemill/lakemill/services/internal/iceberg/schema"
+	"github.com/lakemill/lakemill/services/internal/ingest/envelope"
+	"github.com/lakemill/lakemill/services/internal/ingest/message"
+	"github.com/lakemill/lakemill/services/internal/ingest/rowbuild"
 	"github.com/lakemill/lakemill/services/internal/ingest/tape"
 )
 
-// Op is what happened to the row.
-type Op int
-
-// The operations. Snapshot reads, creates and updates are all upserts.
-const (
-	Upsert Op = iota
-	Delete
-	Truncate
-	Tombstone
-)
-
-// OldKeyHeader is on the create that follows the delete when a primary key changes.
+// OldKeyHeader is on the create that follows the delete when a primary key changes. Its value is JSON.
 const OldKeyHeader = "__debezium.oldkey"
 
-// Change is one event. It is valid until the tape is used again.
-type Change struct {
-	Op Op
-	// Before and After are the row's columns. With a schema, their values are spelled as lakemill reads them.
-	Before, After []tape.Member
-	// Types are those that the schema gives, by dotted name, or nil.
-	Types map[string]schema.Pin
-
-	tape   *tape.Tape
-	source uint32
+type debezium struct {
+	table envelope.Table
+	// naming are the columns that name a row.
+	naming []string
+	// sourceFields are the fields of the envelope's source that order the table, such as lsn for source.lsn.
+	sourceFields []string
+	// schema is the last one that an event had, which most events repeat.
+	schema  connectSchema
+	keyTape tape.Tape
 }
 
-// Source lists the fields that say where in the database's log the event is from.
-func (c Change) Source() []tape.Member {
-	if c.source == 0 {
-		return nil
-	}
-	return c.tape.Members(c.source)
-}
-
-// Reader remembers the last schema, which most events repeat.
-type Reader struct {
-	schemaText []byte
-	columns    *field
-	types      map[string]schema.Pin
-	keyTape    tape.Tape
-}
-
-// find returns the token of a member's value, or 0.
-func find(members []tape.Member, name string) uint32 {
-	for _, m := range slices.Backward(members) {
-		if m.Name == name {
-			return m.Token
+// New returns the envelope for one table.
+func New(table envelope.Table) envelope.Envelope {
+	d := &debezium{table: table, naming: slices.Concat(table.Key, table.Scope)}
+	for _, name := range table.Ordering {
+		if field, ok := strings.CutPrefix(name, "source."); ok {
+			d.sourceFields = append(d.sourceFields, field)
 		}
 	}
-	return 0
+	return d
 }
 
-// Read takes the event at token. Its error is the reason to reject it.
-func (r *Reader) Read(t *tape.Tape, token uint32) (Change, error) {
-	members, c := t.Members(token), Change{tape: t}
-	var columns *field
-	if payload := find(members, "payload"); payload != 0 && find(members, "op") == 0 {
-		if wrapper := find(members, "schema"); wrapper != 0 {
-			if err := r.learn(t.Raw(wrapper)); err != nil {
-				return c, fmt.Errorf("the change event's schema cannot be read: %w", err)
+// SkipsEmpty is true because an empty message is the tombstone that follows a delete.
+func (d *debezium) SkipsEmpty() bool { return true }
+
+func (d *debezium) IsTransparent() bool { return false }
+
+// payload is a change event without its wrapper.
+type payload struct {
+	tape.Value
+	// before and after are the row's columns, with the values that the schema gives them.
+	before, after []tape.Member
+}
+
+func (d *debezium) Open(m *message.Message, event tape.Value) (envelope.Action, error) {
+	var wrapper connectSchema
+	if inner := event.Get("payload"); inner.Exists() && !event.Get("op").Exists() {
+		if text := event.Get("schema"); text.Exists() {
+			if err := d.schema.learn(text.JSON()); err != nil {
+				return envelope.Action{}, fmt.Errorf("the change event's schema cannot be read: %w", err)
 			}
-			columns, c.Types = r.columns, r.types
+			wrapper = d.schema
 		}
-		token, members = payload, t.Members(payload)
+		event = inner
 	}
-	if t.Tokens[token].Kind == tape.Null {
-		c.Op = Tombstone
-		return c, nil
+	if event.Kind() == tape.Null {
+		return envelope.Action{Skip: true}, nil // a tombstone
 	}
-	side := func(name string) []tape.Member {
-		if at := find(members, name); at != 0 {
-			return columns.members(t, at)
-		}
-		return nil
-	}
-	c.Before, c.After, c.source = side("before"), side("after"), find(members, "source")
-	op := find(members, "op")
-	if op == 0 {
-		return c, errors.New(`it is no Debezium change event: it has no "op"`)
-	}
-	switch name := t.Content(op); {
-	case name == "t":
-		c.Op = Truncate
-	case name == "d" && c.Before == nil:
-		return c, errors.New(`the delete has no "before"; give the source table a primary key or a replica identity`)
-	case name == "d":
-		c.Op = Delete
-	case name != "r" && name != "c" && name != "u":
-		return c, fmt.Errorf("the operation %.20s changes no row; lakemill takes r, c, u, d and t", t.Raw(op))
-	case c.After == nil:
-		return c, errors.New(`the change event has no object in "after"`)
-	}
-	return c, nil
+
+	p := payload{Value: event}
+	p.before = wrapper.row.members(event.Get("before"))
+	p.after = wrapper.row.members(event.Get("after"))
+	action, err := d.act(m, p)
+	action.Types = wrapper.types
+	action.OldKey.Types = wrapper.types
+	return action, err
 }
 
-// Key reads the value of OldKeyHeader. It returns nothing for one that it cannot read.
-func (r *Reader) Key(header string) []tape.Member {
-	if _, err := r.keyTape.Parse([]byte(header), 0); err != nil {
-		return nil
+// act follows the event's operation. Snapshot reads, creates and updates are all upserts.
+func (d *debezium) act(m *message.Message, p payload) (action envelope.Action, err error) {
+	op := p.Get("op")
+	if !op.Exists() {
+		return action, errors.New(`it is no Debezium change event: it has no "op"`)
 	}
-	members := r.keyTape.Members(0)
-	if payload := find(members, "payload"); payload != 0 && find(members, "schema") != 0 {
-		return r.columns.members(&r.keyTape, payload)
+	switch op.Content() {
+	case "t":
+		action.Op = rowbuild.Truncate
+		return action, nil
+	case "d":
+		if len(p.before) == 0 {
+			return action, errors.New(`the delete has no "before"; give the source table a primary key or a replica identity`)
+		}
+		return d.remove(p), nil
+	case "r", "c", "u":
+		if len(p.after) == 0 {
+			return action, errors.New(`the change event has no object in "after"`)
+		}
+		return d.upsert(m, p), nil
 	}
-	return r.columns.members(&r.keyTape, 0)
+	return action, fmt.Errorf("the operation %.20s changes no row; lakemill takes r, c, u, d and t", op.JSON())
 }
 
-// Placeholder stands for a large value that an update did not change.
-const Placeholder = "__debezium_unavailable_value"
+func isNull(m tape.Member) bool { return m.Value.Kind() == tape.Null }
 
-// placeholders are its spellings for text, bytes, hstore, and arrays of text, bytes, numbers and UUIDs.
-var placeholders = sync.OnceValue(func() map[string]bool {
-	text, encoded := strconv.Quote(Placeholder), strconv.Quote(base64.StdEncoding.EncodeToString([]byte(Placeholder)))
-	hstore := "{" + text + ":" + text + "}"
-	// Java's UUID of a name is one of version 3 with no namespace.
-	id := uuid.UUID(md5.Sum([]byte(Placeholder)))
-	id[6], id[8] = id[6]&0x0f|0x30, id[8]&0x3f|0x80
-	return map[string]bool{
-		text: true, encoded: true, hstore: true, strconv.Quote(hstore): true, "[" + text + "]": true, "[" + encoded + "]": true,
-		strings.ReplaceAll(fmt.Sprintf("%d", []byte(Placeholder)), " ", ","): true, `["` + id.String() + `"]`: true,
+func (d *debezium) remove(p payload) (action envelope.Action) {
+	for _, name := range d.table.Scope {
+		values := slices.DeleteFunc(envelope.Select(p.before, name), isNull)
+		if len(values) == 0 {
+			action.Unusable = fmt.Sprintf("the delete has no %q, so its partition is unknown; set hoodie.index.type=GLOBAL_SIMPLE", name)
+			return action
+		}
 	}
-})
+	members, ordered := d.withSource(p.before, p)
+	action.Row = d.table.Identity(p.Tape, members)
+	action.Op = rowbuild.DeleteNow
+	if ordered {
+		action.Op = rowbuild.Delete
+	}
+	return action
+}
 
-// Unchanged reports whether a value, as JSON text, is the placeholder.
-func Unchanged(value []byte) bool {
-	if len(value) < len(Placeholder) || len(value) > 1000 {
-		return false
+func (d *debezium) upsert(m *message.Message, p payload) (action envelope.Action) {
+	members := make([]tape.Member, 0, len(p.after)+1)
+	for _, member := range p.after {
+		switch {
+		case !isPlaceholder(member.Value):
+			members = append(members, member)
+		case d.table.HasColumn(member.Name):
+			action.Unchanged = append(action.Unchanged, member.Name)
+		case member.Value.Content() == Placeholder:
+			// Text for a column that does not exist yet stays as it is: there is no earlier value to take.
+			members = append(members, member)
+		}
 	}
-	if value[0] != '"' {
-		value = bytes.Join(bytes.Fields(value), nil)
+	members, _ = d.withSource(members, p)
+	action.Row = p.Tape.AppendObject(members)
+
+	if key := d.changedKey(p); key.Exists() {
+		action.OldKey = rowbuild.Change{Op: rowbuild.OldKeyGone, Row: key}
+	} else if len(action.Unchanged) > 0 {
+		action.OldKey = rowbuild.Change{Op: rowbuild.OldKey, Row: d.keyFromHeader(m)}
 	}
-	return placeholders()[string(value)]
+	return action
+}
+
+// withSource adds the fields of the envelope's source that order the table, unless the row has a source of its own.
+func (d *debezium) withSource(members []tape.Member, p payload) (all []tape.Member, added bool) {
+	const name = "source"
+	if len(d.sourceFields) == 0 || len(envelope.Select(members, name)) > 0 {
+		return members, false
+	}
+	key := p.Tape.AppendString(name)
+	source := p.Tape.AppendObject(envelope.Select(p.Get(name).Members(), d.sourceFields...))
+	return append(members, tape.Member{Name: name, Key: key, Value: source}), true
+}
+
+// changedKey returns the key in "before", if all of it is there and "after" has another.
+func (d *debezium) changedKey(p payload) tape.Value {
+	before := envelope.Select(p.before, d.naming...)
+	after := envelope.Select(p.after, d.naming...)
+	if len(before) != len(after) || slices.ContainsFunc(before, isNull) {
+		return tape.Value{}
+	}
+	oldKey := p.Tape.AppendObject(before)
+	newKey := p.Tape.AppendObject(after)
+	if bytes.Equal(oldKey.AppendJSON(nil), newKey.JSON()) {
+		return tape.Value{}
+	}
+	return oldKey
+}
+
+// keyFromHeader returns the key in OldKeyHeader. One that cannot be read has no members, and so names no row.
+func (d *debezium) keyFromHeader(m *message.Message) tape.Value {
+	_, header := message.FindHeader(m.Header, OldKeyHeader)
+	if header == "" {
+		return tape.Value{}
+	}
+	if _, err := d.keyTape.Parse([]byte(header), 0); err != nil {
+		d.keyTape.Reset()
+		return d.keyTape.AppendObject(nil)
+	}
+	key := d.keyTape.Value(0)
+	if inner := key.Get("payload"); inner.Exists() && key.Get("schema").Exists() {
+		key = inner
+	}
+	return d.table.Identity(&d.keyTape, d.schema.row.members(key))
 }

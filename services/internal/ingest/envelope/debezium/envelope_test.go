@@ -7,25 +7,32 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/lakemill/lakemill/services/internal/ingest/envelope"
 	"github.com/lakemill/lakemill/services/internal/ingest/envelope/debezium"
+	"github.com/lakemill/lakemill/services/internal/ingest/message"
+	"github.com/lakemill/lakemill/services/internal/ingest/rowbuild"
 	"github.com/lakemill/lakemill/services/internal/ingest/tape"
 )
 
-func read(t *testing.T, event string) (debezium.Change, error) {
-	var parsed tape.Tape
-	_, err := parsed.Parse([]byte(event), 0)
+func parsed(t *testing.T, text string) tape.Value {
+	onTape := new(tape.Tape)
+	_, err := onTape.Parse([]byte(text), 0)
 	require.NoError(t, err)
-	return new(debezium.Reader).Read(&parsed, 0)
+	return onTape.Value(0)
+}
+
+func read(t *testing.T, event string) (envelope.Action, error) {
+	table := envelope.Table{Key: []string{"id"}, HasColumn: func(string) bool { return true }}
+	return debezium.New(table).Open(new(message.Message), parsed(t, event))
 }
 
 func TestEachOperationIsReadWithOrWithoutItsWrapper(t *testing.T) {
-	for event, want := range map[string]debezium.Op{
-		`{"op":"r","after":{"id":1}}`:               debezium.Upsert,
-		`{"op":"c","before":null,"after":{"id":1}}`: debezium.Upsert,
-		`{"op":"u","after":{"id":1}}`:               debezium.Upsert,
-		`{"op":"d","before":{"id":1},"after":null}`: debezium.Delete,
-		`{"op":"t"}`: debezium.Truncate,
-		`null`:       debezium.Tombstone,
+	for event, want := range map[string]rowbuild.Op{
+		`{"op":"r","after":{"id":1}}`:               rowbuild.Upsert,
+		`{"op":"c","before":null,"after":{"id":1}}`: rowbuild.Upsert,
+		`{"op":"u","after":{"id":1}}`:               rowbuild.Upsert,
+		`{"op":"d","before":{"id":1},"after":null}`: rowbuild.DeleteNow,
+		`{"op":"t"}`: rowbuild.Truncate,
 	} {
 		for _, text := range []string{event, `{"schema":null,"payload":` + event + `}`} {
 			change, err := read(t, text)
@@ -62,12 +69,33 @@ func TestTheSchemaGivesColumnsTheirTypesAndValues(t *testing.T) {
 			"payload":{"op":"c","after":{"c":%s}}}`, c.field, c.value))
 		require.NoError(t, err)
 		assert.Equal(t, c.wantType, change.Types["c"].Type.String())
-		assert.Equal(t, c.wantValue, string(change.After[0].Value))
+		assert.Equal(t, c.wantValue, string(change.Row.Get("c").JSON()))
+	}
+}
+
+func TestATombstoneIsSkipped(t *testing.T) {
+	for _, event := range []string{`null`, `{"schema":null,"payload":null}`} {
+		action, err := read(t, event)
+		require.NoError(t, err)
+		assert.True(t, action.Skip, event)
 	}
 }
 
 func TestOnlyTheWholePlaceholderMeansUnchanged(t *testing.T) {
-	assert.True(t, debezium.Unchanged([]byte(`"__debezium_unavailable_value"`)))
-	assert.True(t, debezium.Unchanged([]byte(`[ "__debezium_unavailable_value" ]`)))
-	assert.False(t, debezium.Unchanged([]byte(`"__debezium_unavailable_value "`)))
+	action, err := read(t, `{"op":"u","after":{"id":1,
+		"text":"__debezium_unavailable_value","list":[ "__debezium_unavailable_value" ],"other":"__debezium_unavailable_value "}}`)
+	require.NoError(t, err)
+	assert.Equal(t, []string{"text", "list"}, action.Unchanged)
+	assert.Equal(t, `{"id":1,"other":"__debezium_unavailable_value "}`, string(action.Row.JSON()))
+}
+
+func TestAnUpdateOfTheKeyDeletesTheOldOne(t *testing.T) {
+	action, err := read(t, `{"op":"u","before":{"id":1,"v":1},"after":{"id":2,"v":1}}`)
+	require.NoError(t, err)
+	assert.Equal(t, rowbuild.OldKeyGone, action.OldKey.Op)
+	assert.Equal(t, `{"id":1}`, string(action.OldKey.Row.JSON()))
+
+	action, err = read(t, `{"op":"u","before":{"id":1,"v":1},"after":{"id":1,"v":2}}`)
+	require.NoError(t, err)
+	assert.False(t, action.OldKey.Row.Exists())
 }

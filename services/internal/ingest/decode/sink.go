@@ -1,0 +1,211 @@
+package decode
+
+import (
+	"fmt"
+	"maps"
+
+	"github.com/nats-io/nats.go"
+
+	"github.com/lakemill/lakemill/events"
+	"github.com/lakemill/lakemill/services/internal/ingest/envelope"
+	"github.com/lakemill/lakemill/services/internal/ingest/format"
+	"github.com/lakemill/lakemill/services/internal/ingest/message"
+	"github.com/lakemill/lakemill/services/internal/ingest/rowbuild"
+	"github.com/lakemill/lakemill/services/internal/ingest/tape"
+	"github.com/lakemill/lakemill/services/internal/ingest/transform"
+	"github.com/lakemill/lakemill/services/internal/table/rejects"
+)
+
+// sink is the stages after the format. It is the format.Sink that takes each event through the envelope and the
+// transforms to the row builder, and that keeps the rejects.
+type sink struct {
+	envelope   envelope.Envelope
+	transforms transform.Chain
+	rows       *rowbuild.Builder
+
+	rejects []rejects.Reject
+	// rejectBytes is the memory that rejects hold.
+	rejectBytes int64
+	// onlyCounts makes a reject add to counted, and not be kept.
+	onlyCounts bool
+	counted    uint64
+
+	current
+	// added holds the fields that the transforms add, for a shortcut.
+	added tape.Tape
+}
+
+// current is the message in hand.
+type current struct {
+	// message is decompressed. storedHeader and storedBody are as the stream has them.
+	message      message.Message
+	storedHeader nats.Header
+	storedBody   []byte
+	// refuse, if set, is the reason for which every event is rejected.
+	refuse string
+	// types are from the header, or from the body if typesFromBody is set.
+	types         format.Types
+	typesFromBody bool
+}
+
+// begin takes a message in hand. It copies the fields, so that the caller's Message need not be on the heap.
+func (s *sink) begin(m *Message) {
+	s.current = current{
+		message: message.Message{
+			Stream: m.Stream, Subject: m.Subject, Sequence: m.Sequence, Time: m.Time, Header: m.Header, Body: m.Body,
+		},
+		storedHeader: m.Header,
+		storedBody:   m.Body,
+		refuse:       m.Refuse,
+	}
+}
+
+// end lets go of the message's body. The rest stays, for DecodeParallel to judge the next messages by.
+func (s *sink) end() {
+	s.message.Body = nil
+	s.storedBody = nil
+}
+
+func (s *sink) Declare(types *format.Types) {
+	s.types = *types
+	s.typesFromBody = true
+}
+
+func (s *sink) Empty() {
+	if !s.envelope.SkipsEmpty() {
+		s.rejectMessage("the message is empty")
+	}
+}
+
+func (s *sink) Event(event tape.Value, original []byte) error {
+	if event.HasBadText() {
+		s.rejectEvent(explainBadText(event), event, original)
+		return nil
+	}
+	if event.Kind() != tape.Array {
+		return s.take(event, original)
+	}
+	for element := range event.Elements() {
+		if err := s.take(element, nil); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// explainBadText gives the reason that the event's JSON would be rejected for, since that is what a replay reads.
+func explainBadText(event tape.Value) string {
+	_, err := new(tape.Tape).Parse(event.JSON(), 0)
+	return fmt.Sprintf("not JSON: %v", err)
+}
+
+// take makes the rows of one event, or its reject.
+func (s *sink) take(event tape.Value, original []byte) error {
+	mark := event.Tape.Mark()
+	reason, err := s.build(event)
+	event.Tape.Truncate(mark)
+	if reason != "" {
+		s.rejectEvent(reason, event, original)
+	}
+	return err
+}
+
+// build returns the reason to reject an event that makes no row.
+func (s *sink) build(event tape.Value) (reason string, err error) {
+	action, malformed := s.envelope.Open(&s.message, event)
+	switch {
+	case malformed != nil:
+		return malformed.Error(), nil //nolint:nilerr // it is the event's fault, and does not fail the table
+	case action.Skip:
+		return "", nil
+	case s.refuse != "":
+		return s.refuse, nil
+	case action.Unusable != "":
+		return action.Unusable, nil
+	}
+	reason, err = s.addRow(action.Change)
+	if reason != "" || err != nil || !action.OldKey.Row.Exists() {
+		return reason, err
+	}
+	// An old key that cannot be read names no row, so its reason is of no interest.
+	_, err = s.addRow(action.OldKey)
+	return "", err
+}
+
+func (s *sink) addRow(change rowbuild.Change) (reason string, err error) {
+	if change.Types == nil {
+		change.Types = s.types.Pins
+	}
+	if len(s.transforms) > 0 && change.Op != rowbuild.Truncate {
+		var refused error
+		change.Row, refused = s.transforms.Apply(&s.message, change)
+		if refused != nil {
+			return refused.Error(), nil //nolint:nilerr // it is the event's fault, and does not fail the table
+		}
+	}
+	return s.rows.Add(change)
+}
+
+func (s *sink) Shortcut() (format.Shortcut, bool) {
+	shortcut := format.Shortcut{Rows: s.rows, HasTypes: len(s.types.Pins) > 0}
+	if s.refuse != "" || !s.envelope.IsTransparent() {
+		return shortcut, false
+	}
+	if len(s.transforms) == 0 {
+		return shortcut, true
+	}
+	s.added.Reset()
+	fields, ok := s.transforms.AddedFields(&s.message, &s.added)
+	if ok && fields.Size() > 1 {
+		shortcut.Added, ok = s.rows.EncodeFields(fields)
+	}
+	return shortcut, ok
+}
+
+// Reject keeps the message as it was stored if the part is all of its body.
+func (s *sink) Reject(reason string, part []byte) {
+	if len(part) == len(s.message.Body) {
+		s.rejectMessage(reason)
+	} else {
+		s.rejectPart(reason, part)
+	}
+}
+
+func (s *sink) rejectEvent(reason string, event tape.Value, original []byte) {
+	if original != nil {
+		s.Reject(reason, original)
+	} else {
+		s.rejectPart(reason, event.JSON())
+	}
+}
+
+func (s *sink) rejectMessage(reason string) { s.keep(reason, s.storedHeader, s.storedBody) }
+
+// rejectPart keeps a part of the message, under the headers that a replay needs to read it the same way.
+func (s *sink) rejectPart(reason string, part []byte) {
+	header := s.message.Header
+	if s.typesFromBody {
+		header = nats.Header{}
+		maps.Copy(header, s.message.Header)
+		key, _ := message.FindHeader(header, events.TypesHeader)
+		delete(header, key)
+		header.Set(events.TypesHeader, s.types.Header)
+	}
+	s.keep(reason, header, part)
+}
+
+func (s *sink) keep(reason string, header nats.Header, body []byte) {
+	if s.onlyCounts {
+		s.counted++
+		return
+	}
+	m := &s.message
+	s.rejects = append(s.rejects, rejects.Reject{
+		Stream: m.Stream, Sequence: m.Sequence, Subject: m.Subject, Time: m.Time.UTC(),
+		Headers: header, Reason: reason, Body: append([]byte{}, body...),
+	})
+	// A reject is held once as it is, and once more as JSON, which may be twice as long.
+	const copies, otherFields = 3, 200
+	_, types := message.FindHeader(header, events.TypesHeader)
+	s.rejectBytes += copies * int64(len(body)+len(reason)+len(types)+otherFields)
+}

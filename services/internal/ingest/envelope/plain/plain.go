@@ -1,0 +1,62 @@
+// Package plain is the envelope of an event that is its own row. In a keyed table the field _hoodie_is_deleted may
+// mark it as a delete.
+package plain
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/lakemill/lakemill/services/internal/iceberg/schema"
+	"github.com/lakemill/lakemill/services/internal/ingest/envelope"
+	"github.com/lakemill/lakemill/services/internal/ingest/message"
+	"github.com/lakemill/lakemill/services/internal/ingest/rowbuild"
+	"github.com/lakemill/lakemill/services/internal/ingest/tape"
+)
+
+type plain struct{ table envelope.Table }
+
+// New returns the envelope for one table.
+func New(table envelope.Table) envelope.Envelope { return &plain{table} }
+
+func (p *plain) SkipsEmpty() bool { return false }
+
+func (p *plain) IsTransparent() bool { return len(p.table.Key) == 0 }
+
+func (p *plain) Open(_ *message.Message, event tape.Value) (action envelope.Action, err error) {
+	if event.Kind() != tape.Object {
+		return action, fmt.Errorf("an event must be a JSON object, not %s", rowbuild.Describe(event))
+	}
+	action.Row = event
+	if p.IsTransparent() {
+		return action, nil
+	}
+	mark := findMark(event)
+	if !mark.Exists() {
+		return action, nil
+	}
+
+	// The mark becomes no column.
+	members := slices.DeleteFunc(event.Members(), func(m tape.Member) bool { return m.Name == schema.DeletedColumn })
+	switch strings.Trim(string(mark.JSON()), `"`) {
+	case "true":
+		action.Op = rowbuild.Delete
+		action.Row = p.table.Identity(event.Tape, members)
+	case "false", "null":
+		action.Row = event.Tape.AppendObject(members)
+	default:
+		err = fmt.Errorf("%s must be true or false, not %s", schema.DeletedColumn, rowbuild.Describe(mark))
+	}
+	return action, err
+}
+
+// findMark returns the value of the event's last mark. It looks at every key of a keyed table, so it unescapes none.
+func findMark(event tape.Value) (mark tape.Value) {
+	t := event.Tape
+	for key, value := range event.Pairs() {
+		if string(t.Plain(&t.Tokens[key.At])) == schema.DeletedColumn {
+			mark = value
+		}
+	}
+	return mark
+}

@@ -1,0 +1,121 @@
+// Package avro is the format of a body that is an Avro container, whose schema declares the columns' types.
+// It trusts no size or count in its input: a damaged container gives an error, in bounded time and memory.
+package avro
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+
+	"github.com/lakemill/lakemill/services/internal/ingest/format"
+	"github.com/lakemill/lakemill/services/internal/ingest/message"
+	"github.com/lakemill/lakemill/services/internal/ingest/tape"
+	"github.com/lakemill/lakemill/services/internal/platform/avrofile"
+)
+
+// Magic is how a container begins.
+const Magic = avrofile.Magic
+
+// reader rejects a message whole if any of its container is damaged, or if its records are past the limit as JSON.
+// So it reads a container to its end before it hands on the first record.
+type reader struct {
+	limit int64
+	// layout is that of the last container, whose schema most messages repeat.
+	layout *layout
+	// records has those of the container in hand, one after the other.
+	records tape.Tape
+}
+
+// New returns a reader for one table.
+func New() format.Reader { return &reader{limit: format.MaxBody} }
+
+func (r *reader) Read(m *message.Message, sink format.Sink) error {
+	held, err := r.hold(m.Body)
+	if !held && err == nil {
+		err = r.measure(m.Body)
+	}
+	if err == nil && r.layout.types == nil {
+		r.layout.types, err = format.NewTypes(r.layout.columns)
+	}
+	if err != nil {
+		sink.Reject(fmt.Sprintf("cannot read the Avro container: %v", err), m.Body)
+		return nil
+	}
+
+	sink.Declare(r.layout.types)
+	if !held {
+		return r.stream(m.Body, sink)
+	}
+	for at := 0; at < len(r.records.Tokens); {
+		record := r.records.Value(uint32(at))
+		if err := sink.Event(record, nil); err != nil {
+			return err
+		}
+		at += record.Size()
+	}
+	return nil
+}
+
+func (r *reader) open(body []byte) (*Container, error) {
+	c, err := openContainer(bytes.NewReader(body), r.limit, r.layout)
+	if err != nil {
+		return nil, err
+	}
+	r.layout = c.layout
+	return c, nil
+}
+
+// hold decodes all records onto the tape. It reports false as soon as they might be past the limit, which also
+// bounds the tape.
+func (r *reader) hold(body []byte) (bool, error) {
+	c, err := r.open(body)
+	if err != nil {
+		return false, err
+	}
+	r.records.Reset()
+	for int64(r.records.MaxJSONSize()) <= r.limit {
+		_, err := c.next(&r.records)
+		if errors.Is(err, io.EOF) {
+			return true, nil
+		}
+		if err != nil {
+			return false, err
+		}
+	}
+	r.records = tape.Tape{}
+	return false, nil
+}
+
+// measure checks a container that is too large to hold, by printing one record at a time.
+func (r *reader) measure(body []byte) error {
+	c, err := r.open(body)
+	for err == nil {
+		_, err = c.NextJSON()
+	}
+	if errors.Is(err, io.EOF) {
+		return nil
+	}
+	return err
+}
+
+// stream hands on the records of a container that measure has passed, one at a time.
+func (r *reader) stream(body []byte, sink format.Sink) error {
+	c, err := r.open(body)
+	if err != nil {
+		return err
+	}
+	for {
+		r.records.Reset()
+		record, err := c.next(&r.records)
+		if errors.Is(err, io.EOF) {
+			return nil
+		}
+		if err != nil {
+			return err
+		}
+		if err := sink.Event(record, nil); err != nil {
+			return err
+		}
+	}
+}

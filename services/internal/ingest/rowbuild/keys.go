@@ -1,0 +1,120 @@
+package rowbuild
+
+import (
+	"fmt"
+	"math"
+	"slices"
+	"strings"
+
+	"github.com/lakemill/lakemill/services/internal/iceberg/row"
+	"github.com/lakemill/lakemill/services/internal/iceberg/schema"
+)
+
+// Op is what a row of a keyed table's batch stands for.
+type Op uint8
+
+// The operations. A row that is no upsert has only the key, ordering and scope columns.
+const (
+	Upsert Op = iota
+	Delete
+	// DeleteNow wins whatever its ordering value, which a database does not always send.
+	DeleteNow
+	// OldKey is the key that the upsert before it had, and OldKeyGone also deletes that.
+	OldKey
+	OldKeyGone
+	// Truncate has an empty row.
+	Truncate
+)
+
+// LeadsTo reports whether a dotted name is a column's, or that of a struct which the column is in.
+func LeadsTo(name, column string) bool {
+	if len(name) > len(column) || !strings.EqualFold(name, column[:len(name)]) {
+		return false
+	}
+	return len(name) == len(column) || column[len(name)] == '.'
+}
+
+// HasColumn reports whether a key of an event has a column, in any letter case.
+func (b *Builder) HasColumn(key string) bool { return b.root.byFoldedKey[strings.ToLower(key)] != nil }
+
+// indexesOf returns the places of the keys' columns in the row.
+func (b *Builder) indexesOf(keys []string) []int {
+	var indexes []int
+	for _, key := range keys {
+		c := b.root.byKey[key]
+		if c == nil {
+			c = b.root.byFoldedKey[strings.ToLower(key)]
+		}
+		indexes = append(indexes, c.index)
+	}
+	return indexes
+}
+
+// checkKeys gives the reason to reject the row in hand for its key or its ordering value, or "".
+func (b *Builder) checkKeys(op Op) string {
+	paths := b.findKeyPaths()
+	for i, name := range b.options.Key {
+		const role = "part of the record key"
+		if _, reason := b.seekSingle(paths[i], name, role); reason != "" {
+			return reason
+		}
+		if isFloat(paths[i].Last()) {
+			return fmt.Sprintf("%q is %s, which cannot be a %s; pin it as a decimal or a string", name, role, paths[i].Last())
+		}
+	}
+	if op != Upsert && op != Delete {
+		return ""
+	}
+
+	for i, name := range b.options.Ordering {
+		const role = "the ordering field"
+		path := paths[len(b.options.Key)+i]
+		at, reason := b.seekSingle(path, name, role)
+		if reason != "" {
+			return reason
+		}
+		if !isFloat(path.Last()) {
+			continue
+		}
+		if word, _ := row.Word(b.out, at); math.IsNaN(math.Float64frombits(word)) {
+			return fmt.Sprintf("%q is %s, and NaN cannot be compared", name, role)
+		}
+	}
+	return ""
+}
+
+func isFloat(f *schema.Field) bool { return f.Kind == schema.Double || f.Kind == schema.Float }
+
+// findKeyPaths returns the paths of the key columns and then the ordering columns, with nil for one that is missing.
+func (b *Builder) findKeyPaths() []schema.Path {
+	if b.keyPaths != nil {
+		return b.keyPaths
+	}
+	var paths []schema.Path
+	complete := true
+	for _, name := range slices.Concat(b.options.Key, b.options.Ordering) {
+		path := b.root.Find(name)
+		complete = complete && path != nil
+		paths = append(paths, path)
+	}
+	// A column that the row in hand has added may still be undone.
+	if complete && len(b.undo) == 0 {
+		b.keyPaths = paths
+	}
+	return paths
+}
+
+// seekSingle returns the offset of a column's single value in the row in hand, or the reason that it has none.
+func (b *Builder) seekSingle(path schema.Path, name, role string) (at int, reason string) {
+	if path == nil {
+		return -1, b.explainLack(role, name)
+	}
+	if !path.Sortable() {
+		return -1, fmt.Sprintf("%q is %s, and must be a single value", name, role)
+	}
+	at = row.Seek(b.root.Field, b.out, path)
+	if at < 0 {
+		return -1, b.explainLack(role, name)
+	}
+	return at, ""
+}
