@@ -19,11 +19,8 @@ func newDecoder(
 	if err := checkKey(name, s, table); err != nil {
 		return nil, err
 	}
-	options := decode.Options{Routes: s.Routes, SourceColumns: s.SourceColumns, Rows: rowOptions(s)}
+	options := decode.Options{Format: s.SourceFormat, Routes: s.Routes, SourceColumns: s.SourceColumns, Rows: rowOptions(s)}
 	options.Rows.CanWiden = canWiden
-	if s.Debezium {
-		options.Format = decode.Debezium
-	}
 	decoder, err := decode.New(table.columns, table.lastColumnID, options)
 	if err != nil {
 		return nil, err
@@ -58,7 +55,7 @@ func rowOptions(s *settings.Table) rowbuild.Options {
 // settings name.
 func checkKey(name events.Table, s *settings.Table, table *planner) error {
 	if !keyed(s) {
-		if !s.Debezium {
+		if !s.Debezium() {
 			return nil
 		}
 		hint := fmt.Sprintf("set table.%s.hoodie.datasource.write.recordkey.field to the primary key's columns", name)

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/lakemill/lakemill/services/internal/iceberg/schema"
+	"github.com/lakemill/lakemill/services/internal/ingest/decode"
 )
 
 func keyedKeys() []*Key {
@@ -38,6 +39,9 @@ func keyedKeys() []*Key {
 		kind: duration(func(t *Table) *time.Duration { return &t.DeleteKeep }, 0),
 	}, {
 		Name: "lakemill.source.format", Default: "json", Doc: "`debezium` reads each event as a change to a row of a database. It needs a record key.",
-		kind: either(func(t *Table) *bool { return &t.Debezium }, "json", "debezium"),
+		kind: oneOf(func(t *Table) *string { return &t.SourceFormat }, decode.Formats()...),
 	}}
 }
+
+// Debezium reports whether the table's events are Debezium's change events.
+func (t *Table) Debezium() bool { return decode.IsDebezium(t.SourceFormat) }

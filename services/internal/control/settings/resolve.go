@@ -185,13 +185,13 @@ func (r *Resolved) addNotices(written *Table, entries []Entry, table events.Tabl
 	if len(written.PartitionBy) > 0 && len(r.hudi.partitionFields) > 0 {
 		add(keyPartitionPath, keyPartitionPath+" is ignored, because "+keyPartitionBy+" is set")
 	}
-	if len(r.RecordKey) > 0 && len(r.Ordering) == 0 && !r.Debezium {
+	if len(r.RecordKey) > 0 && len(r.Ordering) == 0 && !r.Debezium() {
 		add(keyRecordKey, "there is no "+keyOrdering+", so a key's last event on the stream wins; Hudi takes that field from its command line")
 	}
 	if r.NamesFiles() && r.Maintenance.ClusterAsync {
 		add("hoodie.clustering.async.enabled", "this keyed table is compacted in its writer all the same, since its updates name files")
 	}
-	if r.KeyPerPartition && r.Debezium {
+	if r.KeyPerPartition && r.Debezium() {
 		add(keyPartitionPath,
 			"a key is unique only within its partition, and a database's is unique in its table; set "+keyIndexType+"=GLOBAL_SIMPLE")
 	}

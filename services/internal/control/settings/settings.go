@@ -50,7 +50,7 @@ type Table struct {
 	// KeyPerPartition is set if a key is unique only within its partition.
 	KeyPerPartition bool
 	DeleteKeep      time.Duration
-	Debezium        bool
+	SourceFormat    string
 
 	Metadata        bool
 	Optimistic      bool

@@ -2,6 +2,7 @@ package decode
 
 import (
 	"fmt"
+	"strings"
 
 	"github.com/lakemill/lakemill/services/internal/ingest/envelope"
 	"github.com/lakemill/lakemill/services/internal/ingest/envelope/debezium"
@@ -48,6 +49,10 @@ func Formats() []string {
 	}
 	return names
 }
+
+// IsDebezium reports whether a source format has Debezium's envelope, which needs a record key. The name of each
+// such format begins with debezium.
+func IsDebezium(name string) bool { return strings.HasPrefix(name, Debezium) }
 
 func findSourceFormat(name string) (sourceFormat, error) {
 	if name == "" {

@@ -59,14 +59,13 @@ func auditTable(ctx context.Context, a *access.Flags, name events.Table) (*audit
 		s, err = configresolver.StoredSettings(ctx, table.Files(), name)
 	}
 	// Without the settings, a keyed table may be Debezium's, whose tombstones are no events.
-	debezium := state.Key != nil
+	format := decode.JSON
+	if state.Key != nil {
+		format = decode.Debezium
+	}
 	if err == nil {
 		auditor.Source = new(s.Source())
-		debezium = s.Debezium
-	}
-	format := decode.JSON
-	if debezium {
-		format = decode.Debezium
+		format = s.SourceFormat
 	}
 	auditor.CountEvents, err = decode.EventCounter(format)
 	if err != nil {
