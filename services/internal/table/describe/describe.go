@@ -23,7 +23,7 @@ type Summary struct {
 	LastCommit       *time.Time   `json:"lastCommit"`
 }
 
-// Summarize reads no other file, unless an engine has left the totals out of the current snapshot.
+// Summarize sums a table up. It reads no file, unless an engine has left the totals out of the current snapshot.
 func Summarize(ctx context.Context, table *catalog.Table) (Summary, error) {
 	totals, rows, err := commit.CurrentTotals(ctx, table)
 	if err != nil {
@@ -49,7 +49,8 @@ type Description struct {
 	DeleteFiles int64                `json:"deleteFiles"`
 	FileList    []File               `json:"fileList,omitempty"`
 	// Key is the record key of a keyed table.
-	Key    []string              `json:"key,omitempty"`
+	Key []string `json:"key,omitempty"`
+	// Totals are the statistics of each partition.
 	Totals partitionstats.Totals `json:"-"`
 	// Exact is set if the row count allows for the delete files.
 	Exact bool `json:"-"`
@@ -87,41 +88,59 @@ func Table(ctx context.Context, table *catalog.Table) (Description, error) {
 	if err != nil {
 		return Description{}, err
 	}
-	columns := table.Columns()
+	root := table.Columns()
 	d := Description{
-		Summary: summary, SnapshotID: strconv.FormatInt(table.CurrentSnapshotID, 10),
-		PartitionBy: table.Spec(table.DefaultSpecID).Terms(columns), Formats: map[string]FileCount{},
+		Summary:     summary,
+		SnapshotID:  strconv.FormatInt(table.CurrentSnapshotID, 10),
+		Columns:     columnsOf(root),
+		PartitionBy: table.Spec(table.DefaultSpecID).Terms(root),
+		Formats:     map[string]FileCount{},
 	}
-	for path := range columns.All() {
-		// A list's or a map's type tells of its children.
-		if f := path.Last(); len(path) == 1 || path[len(path)-2].Kind == schema.Struct {
-			d.Columns = append(d.Columns, Column{path.Name(), f.TypeName(), f.ID, f.Required, f.Doc})
-		}
-	}
+
 	state, err := commit.StateOf(table)
 	if err != nil {
 		return d, err
 	}
 	for _, id := range state.Key {
-		if path := columns.FindID(id); path != nil {
+		if path := root.FindID(id); path != nil {
 			d.Key = append(d.Key, path.Name())
 		}
 	}
 	_, d.Exact = table.Current().Summary()[commit.SummaryLiveRows]
+
 	d.Totals, err = partitionstats.Read(ctx, table)
-	add := func(format string, files, bytes int64) {
-		if files > 0 {
-			d.Formats[format] = FileCount{d.Formats[format].Files + files, d.Formats[format].Bytes + bytes}
-		}
-	}
 	for _, p := range d.Totals {
-		add("avro", p.AvroFiles, p.AvroBytes)
-		add("parquet", p.Files-p.AvroFiles, p.Bytes-p.AvroBytes)
-		if d.DeleteFiles += p.PositionFiles + p.EqualityFiles; p.Files > 0 {
-			d.Partitions++
-		}
+		d.addPartition(p)
 	}
 	return d, err
+}
+
+// columnsOf leaves out a list's element and a map's key and value, since the type of the list or map tells of them.
+func columnsOf(root *schema.Field) (columns []Column) {
+	for path := range root.All() {
+		if len(path) > 1 && path[len(path)-2].Kind != schema.Struct {
+			continue
+		}
+		f := path.Last()
+		columns = append(columns, Column{Name: path.Name(), Type: f.TypeName(), ID: f.ID, Required: f.Required, Doc: f.Doc})
+	}
+	return columns
+}
+
+func (d *Description) addPartition(p *partitionstats.Partition) {
+	d.addFiles("avro", p.AvroFiles, p.AvroBytes)
+	d.addFiles("parquet", p.Files-p.AvroFiles, p.Bytes-p.AvroBytes)
+	d.DeleteFiles += p.PositionFiles + p.EqualityFiles
+	if p.Files > 0 {
+		d.Partitions++
+	}
+}
+
+func (d *Description) addFiles(format string, files, bytes int64) {
+	if files > 0 {
+		before := d.Formats[format]
+		d.Formats[format] = FileCount{Files: before.Files + files, Bytes: before.Bytes + bytes}
+	}
 }
 
 // Files lists the live files.
@@ -129,7 +148,14 @@ func Files(ctx context.Context, table *catalog.Table) ([]File, error) {
 	files, err := table.LiveFiles(ctx, table.Current())
 	list := make([]File, len(files))
 	for i, file := range files {
-		list[i] = File{file.FilePath(), string(file.Format()), file.ContentName(), table.PartitionText(file), file.Count(), file.FileSizeBytes()}
+		list[i] = File{
+			Path:      file.FilePath(),
+			Format:    string(file.Format()),
+			Content:   file.ContentName(),
+			Partition: table.PartitionText(file),
+			Rows:      file.Count(),
+			Bytes:     file.FileSizeBytes(),
+		}
 	}
 	return list, err
 }

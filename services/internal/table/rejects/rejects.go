@@ -58,52 +58,82 @@ func rejecting(ctx context.Context, table *catalog.Table, after int64, each func
 	})
 }
 
-// read gives nothing for a file that has expired.
+// read returns a snapshot's rejects, or none if their file has expired.
 func read(ctx context.Context, table *catalog.Table, snapshot *catalog.Snapshot) (rejects []Reject, err error) {
-	err = store.ReadRecord(ctx, table.Files(), commit.RejectFolder(table.Name)+snapshot.Summary()[commit.SummaryRejectFile], &rejects)
+	key := commit.RejectFolder(table.Name) + snapshot.Summary()[commit.SummaryRejectFile]
+	err = store.ReadRecord(ctx, table.Files(), key, &rejects)
 	if err != nil && !errors.Is(err, store.ErrNotFound) {
 		return nil, err
 	}
 	return rejects, nil
 }
 
-// Latest returns up to so many rejects of the table's last thousand commits, newest first.
+// Latest returns at most a number of rejects of the table's last thousand commits, newest first. Beside an error it
+// returns those that it had read.
 func Latest(ctx context.Context, table *catalog.Table, most int) (latest []Reject, err error) {
+	const commits = 1000
+	if commit.AllRejected(table.Metadata) <= 0 {
+		return nil, nil
+	}
 	var snapshots []*catalog.Snapshot
-	if commit.AllRejected(table.Metadata) > 0 {
-		err = rejecting(ctx, table, table.LastSequence-1000, func(s *catalog.Snapshot) error { snapshots = append(snapshots, s); return nil })
+	err = rejecting(ctx, table, table.LastSequence-commits, func(snapshot *catalog.Snapshot) error {
+		snapshots = append(snapshots, snapshot)
+		return nil
+	})
+	if err != nil {
+		return nil, err
 	}
-	for i := len(snapshots) - 1; i >= max(len(snapshots)-most, 0) && len(latest) < most && err == nil; i-- {
-		var rejects []Reject
-		rejects, err = read(ctx, table, snapshots[i])
+
+	// A file has at least one reject unless it has expired, and then so have those before it.
+	snapshots = snapshots[max(len(snapshots)-most, 0):]
+	for _, snapshot := range slices.Backward(snapshots) {
+		rejects, err := read(ctx, table, snapshot)
+		if err != nil {
+			return latest, err
+		}
 		slices.Reverse(rejects)
-		latest = append(latest, rejects[:min(len(rejects), most-len(latest))]...)
+		latest = append(latest, rejects...)
+		if len(latest) >= most {
+			return latest[:most], nil
+		}
 	}
-	return latest, err
+	return latest, nil
 }
 
-// List calls each with every reject of those files.
+// List calls each with every reject that is neither replayed nor expired, oldest first.
 func List(ctx context.Context, table *catalog.Table, each func(Reject) error) error {
-	return Files(ctx, table, func(_ *catalog.Snapshot, rejects []Reject) (err error) {
-		for i := 0; i < len(rejects) && err == nil; i++ {
-			err = each(rejects[i])
+	return Files(ctx, table, func(_ *catalog.Snapshot, rejects []Reject) error {
+		for _, reject := range rejects {
+			if err := each(reject); err != nil {
+				return err
+			}
 		}
-		return err
+		return nil
 	})
 }
 
 // Expire deletes the reject files that are older than keep, but for those of writes under way.
 func Expire(ctx context.Context, committer *commit.Committer, keep time.Duration) error {
 	objects, err := committer.Store.List(ctx, commit.RejectFolder(committer.Table))
-	objects = slices.DeleteFunc(objects, func(o store.Object) bool { return time.Since(o.Modified) < keep })
-	if err != nil || len(objects) == 0 {
+	if err != nil {
 		return err
 	}
+	old := slices.DeleteFunc(objects, func(o store.Object) bool { return time.Since(o.Modified) < keep })
+	if len(old) == 0 {
+		return nil
+	}
+
 	unsettled, err := committer.Unsettled(ctx)
-	for _, object := range objects {
-		if err == nil && !unsettled[commit.WriteOf(object.Key)] {
-			err = committer.Store.Delete(ctx, object.Key)
+	if err != nil {
+		return err
+	}
+	for _, object := range old {
+		if unsettled[commit.WriteOf(object.Key)] {
+			continue
+		}
+		if err := committer.Store.Delete(ctx, object.Key); err != nil {
+			return err
 		}
 	}
-	return err
+	return nil
 }

@@ -31,13 +31,15 @@ func (j Job) DeleteAt(ctx context.Context, data catalog.File, positions iter.Seq
 	if err != nil {
 		return catalog.File{}, err
 	}
+
 	// With the whole path as its bounds, the file is read only for its data file.
 	summary.Columns[datafile.DeletePathID] = datafile.Column{Lower: path, Upper: path}
 	key := j.Write.DataKey(j.Format)
 	if err := j.Store.Put(ctx, key, store.Bytes(out.Bytes())); err != nil {
 		return catalog.File{}, err
 	}
-	return catalog.Content{Kind: iceberg.EntryContentPosDeletes}.NewFile(j.Table.URL(key), j.Format, j.Table.Spec(int(data.SpecID())), data.Partition(), summary)
+	content := catalog.Content{Kind: iceberg.EntryContentPosDeletes}
+	return content.NewFile(j.Table.URL(key), j.Format, j.Table.Spec(int(data.SpecID())), data.Partition(), summary)
 }
 
 // Fold gives a data file one position delete file in place of all its Deletes. Readers then no longer

@@ -37,64 +37,79 @@ type Job struct {
 	// Progress, if set, is told of each input file that has been read.
 	Progress func(catalog.File)
 
-	// Keep, if set, says which rows of Columns stay.
+	// Keep, if set, says which rows of Columns stay. A job has Convert or Keep, and not both.
 	Keep func([]byte) bool
 	// Deletes, if set, take the place of the delete files among the inputs.
 	Deletes *scan.Deletes
 }
 
-// Run rewrites the data files among inputs, less what the delete files among them delete, and returns
-// the new files. They keep the plan's sequence number, so that
-// they do not count as new rows, and deletes that commit meanwhile still apply to them.
+// Run rewrites the data files among inputs, less what the delete files among them delete, and returns the new files.
+// They keep the plan's sequence number, so that they do not count as new rows, and deletes that commit meanwhile
+// still apply to them.
 func (j Job) Run(ctx context.Context, inputs []catalog.File) ([]catalog.File, error) {
 	splitter, err := partition.NewSplitter(j.Spec, j.Columns)
 	if err != nil {
 		return nil, err
 	}
-	out := output{job: j, splitter: splitter}
-	defer out.close()
-	byPartition := map[string][]catalog.File{}
-	var order []string
 	if j.Deletes == nil {
 		j.Deletes = scan.NewDeletes(j.Table, inputs)
 	}
-	for _, file := range inputs {
-		if !file.IsData() {
-			continue
-		}
-		key := j.Table.PartitionKey(file)
-		if int(file.SpecID()) != j.Spec.ID {
-			key = ""
-		}
-		if byPartition[key] == nil {
-			order = append(order, key)
-		}
-		byPartition[key] = append(byPartition[key], file)
-	}
-	for _, key := range order {
-		// Files of another spec can hold any partition's rows, and sorting brings those together.
-		mixed := key == "" && len(j.Spec.Fields) > 0
-		add := func(row []byte) error { return out.add(ctx, row, mixed) }
-		if mixed || len(j.SortBy) > 0 {
-			err = j.sorted(ctx, byPartition[key], add)
-		} else {
-			err = j.read(ctx, byPartition[key], add)
-		}
-		if err == nil {
-			err = out.finish(ctx)
-		}
-		if err != nil {
+
+	out := output{job: j, splitter: splitter}
+	defer out.close()
+	for _, files := range j.byPartition(inputs) {
+		if err := j.rewriteGroup(ctx, files, &out); err != nil {
 			// The write may go on without this rewrite, and then nothing would clean up after it.
-			return nil, errors.Join(err, j.Write.Withdraw(ctx, out.keys))
+			withdrawErr := j.Write.Withdraw(ctx, out.storedKeys)
+			return nil, errors.Join(err, withdrawErr)
 		}
 	}
 	return out.files, nil
 }
 
+// byPartition groups the data files, and keeps their order. All files of other specs than the job's make one group.
+func (j Job) byPartition(inputs []catalog.File) (groups [][]catalog.File) {
+	indexOf := map[string]int{}
+	for _, file := range inputs {
+		if !file.IsData() {
+			continue
+		}
+		key := ""
+		if int(file.SpecID()) == j.Spec.ID {
+			key = j.Table.PartitionKey(file)
+		}
+		index, known := indexOf[key]
+		if !known {
+			index = len(groups)
+			indexOf[key] = index
+			groups = append(groups, nil)
+		}
+		groups[index] = append(groups[index], file)
+	}
+	return groups
+}
+
+// rewriteGroup writes the rows of one of byPartition's groups to files of their own.
+func (j Job) rewriteGroup(ctx context.Context, files []catalog.File, out *output) error {
+	// Files of another spec can hold any partition's rows, and sorting brings those together.
+	mixed := int(files[0].SpecID()) != j.Spec.ID && len(j.Spec.Fields) > 0
+	read := j.read
+	if mixed || len(j.SortBy) > 0 {
+		read = j.readSorted
+	}
+	if err := read(ctx, files, func(r []byte) error { return out.add(ctx, r, mixed) }); err != nil {
+		return err
+	}
+	return out.finish(ctx)
+}
+
+// read calls each with the rows that stay, as rows of Columns.
 func (j Job) read(ctx context.Context, files []catalog.File, each func([]byte) error) error {
-	root, take := j.Columns, each
+	root := j.Columns
+	take := each
 	if j.Convert != nil {
-		root, take = j.From, func(r []byte) error { return each(j.Convert(r)) }
+		root = j.From
+		take = func(r []byte) error { return each(j.Convert(r)) }
 	} else if j.Keep != nil {
 		take = func(r []byte) error {
 			if !j.Keep(r) {
@@ -103,6 +118,7 @@ func (j Job) read(ctx context.Context, files []catalog.File, each func([]byte) e
 			return each(r)
 		}
 	}
+
 	for _, file := range files {
 		if err := j.Deletes.File(ctx, file, root, take); err != nil {
 			return err
@@ -114,7 +130,8 @@ func (j Job) read(ctx context.Context, files []catalog.File, each func([]byte) e
 	return nil
 }
 
-func (j Job) sorted(ctx context.Context, files []catalog.File, each func([]byte) error) error {
+// readSorted is read in the order of the rows' partitions, and within each in that of SortBy.
+func (j Job) readSorted(ctx context.Context, files []catalog.File, each func([]byte) error) error {
 	splitter, err := partition.NewSplitter(j.Spec, j.Columns)
 	if err != nil {
 		return err
@@ -122,10 +139,12 @@ func (j Job) sorted(ctx context.Context, files []catalog.File, each func([]byte)
 	s := sorter{scratch: j.Scratch, runBytes: sortMemory}
 	defer s.close()
 	var key []byte
-	if err := j.read(ctx, files, func(r []byte) error {
-		key = row.AppendSortKey(append(key[:0], splitter.Key(r)...), j.Columns, j.SortBy, r)
+	err = j.read(ctx, files, func(r []byte) error {
+		key = append(key[:0], splitter.Key(r)...)
+		key = row.AppendSortKey(key, j.Columns, j.SortBy, r)
 		return s.add(key, r)
-	}); err != nil {
+	})
+	if err != nil {
 		return err
 	}
 	return s.drain(ctx, each)

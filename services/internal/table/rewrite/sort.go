@@ -14,26 +14,31 @@ import (
 	"github.com/lakemill/lakemill/services/internal/iceberg/row"
 )
 
-// sortMemory is how much of keys and rows is sorted at once.
+// sortMemory is how many bytes of keys and rows are sorted at once.
 const sortMemory = 32 << 20
 
 // sorter is a stable merge sort that keeps one run in memory and the others in scratch files.
 type sorter struct {
 	scratch  string
 	runBytes int
-	data     []byte
-	items    []sortItem
-	runs     []*spool
+	// data and items are the run in memory, and runs those that were spilled.
+	data  []byte
+	items []sortItem
+	runs  []*spool
 }
 
 // sortItem is a key at data[start:split], and its row up to end.
 type sortItem struct{ start, split, end uint32 }
 
+// sortItemBytes is the size of a sortItem.
+const sortItemBytes = 12
+
 func (s *sorter) add(key, r []byte) error {
 	start := len(s.data)
-	s.data = append(append(s.data, key...), r...)
+	s.data = append(s.data, key...)
+	s.data = append(s.data, r...)
 	s.items = append(s.items, sortItem{uint32(start), uint32(start + len(key)), uint32(len(s.data))})
-	if len(s.data)+12*len(s.items) >= s.runBytes {
+	if len(s.data)+sortItemBytes*len(s.items) >= s.runBytes {
 		return s.spill()
 	}
 	return nil
@@ -45,6 +50,7 @@ func (s *sorter) sort() {
 	})
 }
 
+// spill sorts the run in memory, and moves it to a scratch file.
 func (s *sorter) spill() error {
 	s.sort()
 	run, err := newSpool(s.scratch)
@@ -54,12 +60,14 @@ func (s *sorter) spill() error {
 	s.runs = append(s.runs, run)
 	var record []byte
 	for _, item := range s.items {
-		record = row.AppendBytes(row.AppendBytes(record[:0], s.data[item.start:item.split]), s.data[item.split:item.end])
+		record = row.AppendBytes(record[:0], s.data[item.start:item.split])
+		record = row.AppendBytes(record, s.data[item.split:item.end])
 		if _, err := run.Write(record); err != nil {
 			return err
 		}
 	}
-	s.data, s.items = s.data[:0], s.items[:0]
+	s.data = s.data[:0]
+	s.items = s.items[:0]
 	return run.end()
 }
 
@@ -74,29 +82,45 @@ func (s *sorter) drain(ctx context.Context, each func([]byte) error) error {
 		}
 		return nil
 	}
+
 	if err := s.spill(); err != nil {
 		return err
 	}
-	s.data, s.items = nil, nil
+	// The memory of the run goes to the read buffers.
+	s.data = nil
+	s.items = nil
+	return s.merge(ctx, each)
+}
+
+// merge calls each with the rows of all spilled runs, in order.
+func (s *sorter) merge(ctx context.Context, each func([]byte) error) error {
+	bufferBytes := min(max(s.runBytes/len(s.runs), 4<<10), 256<<10)
 	var heads runHeads
 	for i, run := range s.runs {
-		head := &runHead{order: i, in: bufio.NewReaderSize(run.content(), max(4<<10, min(256<<10, s.runBytes/len(s.runs))))}
-		if err := head.advance(); err == nil {
-			heads = append(heads, head)
-		} else if !errors.Is(err, io.EOF) {
+		head := &runHead{order: i, in: bufio.NewReaderSize(run.content(), bufferBytes)}
+		err := head.advance()
+		if errors.Is(err, io.EOF) {
+			continue
+		}
+		if err != nil {
 			return scratchError(err)
 		}
+		heads = append(heads, head)
 	}
-	for heap.Init(&heads); len(heads) > 0 && ctx.Err() == nil; {
+
+	heap.Init(&heads)
+	for len(heads) > 0 && ctx.Err() == nil {
 		if err := each(heads[0].row); err != nil {
 			return err
 		}
-		if err := heads[0].advance(); errors.Is(err, io.EOF) {
-			heap.Pop(&heads)
-		} else if err != nil {
-			return scratchError(err)
-		} else {
+		err := heads[0].advance()
+		switch {
+		case err == nil:
 			heap.Fix(&heads, 0)
+		case errors.Is(err, io.EOF):
+			heap.Pop(&heads)
+		default:
+			return scratchError(err)
 		}
 	}
 	return ctx.Err()
@@ -115,10 +139,13 @@ type runHead struct {
 	key, row []byte
 }
 
+// advance reads the run's next key and row. It returns io.EOF at the run's end.
 func (h *runHead) advance() (err error) {
-	if h.key, err = h.read(h.key); err == nil {
-		h.row, err = h.read(h.row)
+	h.key, err = h.read(h.key)
+	if err != nil {
+		return err
 	}
+	h.row, err = h.read(h.row)
 	return err
 }
 
@@ -132,6 +159,7 @@ func (h *runHead) read(buffer []byte) ([]byte, error) {
 	return buffer, err
 }
 
+// runHeads is a heap by key. Of equal keys the earlier run's comes first, which keeps the sort stable.
 type runHeads []*runHead
 
 func (h runHeads) Len() int      { return len(h) }

@@ -44,7 +44,7 @@ func (s *spool) Write(p []byte) (int, error) {
 	return n, scratchError(err)
 }
 
-// end ends the writing.
+// end flushes the spool, after which it can only be read.
 func (s *spool) end() error {
 	err := s.buffer.Flush()
 	s.buffer = nil

@@ -16,7 +16,7 @@ func (b Bitmap) Count() (n int64) {
 	return n
 }
 
-// with adds a row of a file that has so many. A position outside the file deletes nothing.
+// with adds a position to the set of a file with a number of rows. A position outside the file deletes nothing.
 func (b Bitmap) with(position, rows int64) Bitmap {
 	if position < 0 || position >= rows {
 		return b

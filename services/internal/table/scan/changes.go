@@ -21,7 +21,7 @@ func NewFiles(ctx context.Context, table *catalog.Table, snapshot *catalog.Snaps
 	return slices.DeleteFunc(files, func(f catalog.File) bool { return f.Sequence != snapshot.Sequence || !f.IsData() }), err
 }
 
-// ChangeSchema is that of the rows which Changes gives. written is the snapshot's own.
+// ChangeSchema is the schema of the rows that Changes gives. written is the schema that the snapshot was written with.
 func ChangeSchema(snapshot *catalog.Snapshot, written *schema.Field) *schema.Field {
 	if _, deletes := tombstones.Of(snapshot); !deletes && snapshot.Summary()[commit.SummaryTruncated] == "" {
 		return written
@@ -31,33 +31,41 @@ func ChangeSchema(snapshot *catalog.Snapshot, written *schema.Field) *schema.Fie
 	return root
 }
 
-// Changes calls each with what a commit did: first the keys that it deleted, marked, and then the rows
+// Changes calls each with what a commit did: first the keys that it deleted, with DeletedColumn set, and then the rows
 // that it took in. After a truncate, every row that the table had counts as deleted.
-func Changes(ctx context.Context, table *catalog.Table, snapshot *catalog.Snapshot, written *schema.Field, each func(row []byte) error) error {
+func Changes(ctx context.Context, table *catalog.Table, snapshot *catalog.Snapshot, written *schema.Field, each func([]byte) error) error {
 	var marked []byte
-	gone := func(r []byte) error {
-		marked = append(row.AppendWord(row.AppendTag(append(marked[:0], r[:len(r)-1]...), len(written.Children)), 1), row.End)
+	eachDeleted := func(r []byte) error {
+		// DeletedColumn is the last column, so its value goes just before the row's end.
+		marked = append(marked[:0], r[:len(r)-1]...)
+		marked = row.AppendTag(marked, len(written.Children))
+		marked = row.AppendWord(marked, 1)
+		marked = append(marked, row.End)
 		return each(marked)
 	}
+
 	if snapshot.Summary()[commit.SummaryTruncated] != "" {
-		before, err := table.RemovedFiles(ctx, snapshot)
-		if err == nil {
-			err = Files(ctx, table, before, written, gone)
+		removed, err := table.RemovedFiles(ctx, snapshot)
+		if err != nil {
+			return err
 		}
+		if err := Files(ctx, table, removed, written, eachDeleted); err != nil {
+			return err
+		}
+	}
+
+	if file, ok := tombstones.Of(snapshot); ok {
+		err := tombstones.Read(ctx, table, file, written, func(key tombstones.Key) error {
+			if !key.Existed {
+				return nil
+			}
+			return eachDeleted(key.Row)
+		})
 		if err != nil {
 			return err
 		}
 	}
-	if file, ok := tombstones.Of(snapshot); ok {
-		if err := tombstones.Read(ctx, table, file, written, func(key tombstones.Key) error {
-			if key.Existed {
-				return gone(key.Row)
-			}
-			return nil
-		}); err != nil {
-			return err
-		}
-	}
+
 	files, err := NewFiles(ctx, table, snapshot)
 	if err != nil {
 		return err

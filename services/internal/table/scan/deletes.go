@@ -12,24 +12,32 @@ import (
 )
 
 // Deletes works out which rows of some data files are deleted. It holds a bit for each row, and a
-// bounded number of deleted keys.
+// bounded number of deleted keys. Only one goroutine may use it.
 type Deletes struct {
-	table                *catalog.Table
+	table *catalog.Table
+	// data has the data files by path.
 	data                 map[string]catalog.File
 	positional, equality []catalog.File
-	// shared has what the position delete files that name several data files delete, by their path
-	// and then that of the data file.
+
+	// shared has the content of the position delete files that name several data files, so that each is read once.
+	// It is by the path of the delete file, and then by that of the data file.
 	shared map[string]map[string][]int64
-	// gone has the result for each data file that has been worked out, and byEquality its part from keys.
-	gone, byEquality map[string]Bitmap
-	keys             keySet
+	// gone has all deleted rows of each data file that has been worked out, by path.
+	gone map[string]Bitmap
+	// byEquality has, likewise, the rows that equality deletes hit.
+	byEquality map[string]Bitmap
+	keys       keySet
 }
 
 // NewDeletes takes data files, and the delete files that may apply to them.
 func NewDeletes(table *catalog.Table, files []catalog.File) *Deletes {
 	d := &Deletes{
-		table: table, data: map[string]catalog.File{}, shared: map[string]map[string][]int64{},
-		gone: map[string]Bitmap{}, byEquality: map[string]Bitmap{}, keys: keySet{limit: mostKeys},
+		table:      table,
+		data:       map[string]catalog.File{},
+		shared:     map[string]map[string][]int64{},
+		gone:       map[string]Bitmap{},
+		byEquality: map[string]Bitmap{},
+		keys:       keySet{limit: mostKeys},
 	}
 	for _, file := range files {
 		switch file.ContentType() {
@@ -58,41 +66,52 @@ func (d *Deletes) Positions(ctx context.Context, data catalog.File) (files []cat
 		own := deletes.Count()
 		if deletes.OnlyTarget() == "" {
 			positions, err := d.readPositions(ctx, deletes, data)
-			if own = int64(len(positions)); err != nil {
+			if err != nil {
 				return nil, 0, err
 			}
+			own = int64(len(positions))
 		}
-		if count += own; own > 0 {
+		if own > 0 {
 			files = append(files, deletes)
+			count += own
 		}
 	}
 	return files, count, nil
 }
 
+// readPositions returns the rows of a data file that a position delete file deletes.
 func (d *Deletes) readPositions(ctx context.Context, deletes, data catalog.File) ([]int64, error) {
 	if known := d.shared[deletes.FilePath()]; known != nil {
 		return known[data.FilePath()], nil
 	}
+
+	// A lookup by bytes allocates no string, and an assignment does. So the lists grow behind pointers.
 	byFile := map[string]*[]int64{}
 	err := File(ctx, d.table, deletes, datafile.PositionSchema(), func(r []byte) error {
 		path, position, err := datafile.ParseDelete(r)
 		if err != nil {
 			return &DamageError{deletes.FilePath(), catalog.Damaged(deletes.FilePath(), err)}
 		}
-		if byFile[string(path)] == nil {
-			byFile[string(path)] = new([]int64)
+		positions := byFile[string(path)]
+		if positions == nil {
+			positions = new([]int64)
+			byFile[string(path)] = positions
 		}
-		*byFile[string(path)] = append(*byFile[string(path)], position)
+		*positions = append(*positions, position)
 		return nil
 	})
+	if err != nil {
+		return nil, err
+	}
+
 	found := map[string][]int64{}
 	for path, positions := range byFile {
 		found[path] = *positions
 	}
-	if err == nil && deletes.OnlyTarget() == "" {
+	if deletes.OnlyTarget() == "" {
 		d.shared[deletes.FilePath()] = found
 	}
-	return found[data.FilePath()], err
+	return found[data.FilePath()], nil
 }
 
 // Gone returns the deleted rows of a data file, and whether an equality delete hit any.
@@ -105,15 +124,7 @@ func (d *Deletes) Gone(ctx context.Context, data catalog.File) (gone Bitmap, hit
 	}
 	gone, known := d.gone[path]
 	if !known {
-		gone = slices.Clone(d.byEquality[path])
-		files, _, err := d.Positions(ctx, data)
-		for i := 0; i < len(files) && err == nil; i++ {
-			var positions []int64
-			positions, err = d.readPositions(ctx, files[i], data)
-			for _, position := range positions {
-				gone = gone.with(position, data.Count())
-			}
-		}
+		gone, err = d.addPositions(ctx, slices.Clone(d.byEquality[path]), data)
 		if err != nil {
 			return nil, false, err
 		}
@@ -122,21 +133,44 @@ func (d *Deletes) Gone(ctx context.Context, data catalog.File) (gone Bitmap, hit
 	return gone, d.byEquality[path] != nil, nil
 }
 
+// addPositions adds to a set the rows of a data file that are deleted by position.
+func (d *Deletes) addPositions(ctx context.Context, gone Bitmap, data catalog.File) (Bitmap, error) {
+	files, _, err := d.Positions(ctx, data)
+	if err != nil {
+		return nil, err
+	}
+	for _, deletes := range files {
+		positions, err := d.readPositions(ctx, deletes, data)
+		if err != nil {
+			return nil, err
+		}
+		for _, position := range positions {
+			gone = gone.with(position, data.Count())
+		}
+	}
+	return gone, nil
+}
+
 // FreeKeys frees the memory of the deleted keys. They are read again if another data file needs them.
 func (d *Deletes) FreeKeys() { d.keys = keySet{limit: d.keys.limit} }
 
 // File calls each with the rows of a data file that are not deleted.
 func (d *Deletes) File(ctx context.Context, data catalog.File, root *schema.Field, each func(row []byte) error) error {
 	gone, _, err := d.Gone(ctx, data)
-	delete(d.gone, data.FilePath())
 	if err != nil {
 		return err
-	} else if gone == nil {
+	}
+	// A file is read once as a rule, so its set need not stay in memory.
+	delete(d.gone, data.FilePath())
+	if gone == nil {
 		return File(ctx, d.table, data, root, each)
 	}
+
 	position := int64(-1)
 	return File(ctx, d.table, data, root, func(r []byte) error {
-		if position++; position < data.Count() && gone.Has(position) {
+		position++
+		// A damaged file can have more rows than its set has bits.
+		if position < data.Count() && gone.Has(position) {
 			return nil
 		}
 		return each(r)

@@ -14,8 +14,8 @@ import (
 	"github.com/lakemill/lakemill/services/internal/platform/fault"
 )
 
-// mostKeys is how many deleted keys are held at once, in about 64 MiB. With more, the data files' key
-// columns are read once for each so many.
+// mostKeys is how many deleted keys are held at once, in about 64 MiB. If there are more, they are taken in rounds,
+// and the data files' key columns are read once in each round.
 const mostKeys = 1_500_000
 
 // keySet has, for each key of the equality delete files that were read, the highest sequence number
@@ -24,26 +24,31 @@ type keySet struct {
 	limit     int
 	seed      uint64
 	sequences map[xxh3.Uint128]int64
-	// whole are the paths of the files that are in the set whole.
+	// whole has the paths of the delete files whose keys are all in the set.
 	whole map[string]bool
 }
 
-// matcher is the delete files that have the same columns and reach the same partitions.
+// matcher says how to read the keys of an equality delete file, from that file or from a data file.
 type matcher struct {
-	name    string
+	// name is the same for the delete files that have the same columns and reach the same partitions.
+	name string
+	// root has only the key's columns, and columns are their paths in it.
 	root    *schema.Field
 	columns []schema.Path
 }
 
 func (d *Deletes) matcherOf(deletes catalog.File) (matcher, error) {
-	m, all := matcher{name: fmt.Sprint(deletes.EqualityFieldIDs())}, d.table.Columns()
+	m := matcher{name: fmt.Sprint(deletes.EqualityFieldIDs())}
 	if !d.table.Global(deletes) {
 		m.name += d.table.PartitionKey(deletes)
 	}
+
+	all := d.table.Columns()
 	for _, id := range deletes.EqualityFieldIDs() {
 		path := all.FindID(id)
 		if path == nil {
-			return m, fault.Permanentf("read the table with an engine that can", "%s deletes by the column with id %d, which the table no longer has", deletes.FilePath(), id)
+			return m, fault.Permanentf("read the table with an engine that can",
+				"%s deletes by the column with id %d, which the table no longer has", deletes.FilePath(), id)
 		}
 		m.columns = append(m.columns, path)
 	}
@@ -67,51 +72,28 @@ func (d *Deletes) hashes(ctx context.Context, m matcher, file catalog.File, each
 	})
 }
 
-// match fills in byEquality for a data file. If its delete files do not fit the set together, it does
-// so for all other files that they apply to in the same go.
+// match fills in byEquality for a data file. If the keys of its delete files do not fit the set together, it does
+// so in the same rounds for all other data files that those apply to.
 func (d *Deletes) match(ctx context.Context, data catalog.File) error {
 	deletes := d.Equalities(data)
-	var all, missing int64
+	var allKeys, unreadKeys int64
 	for _, file := range deletes {
-		if all += file.Count(); !d.keys.whole[file.FilePath()] {
-			missing += file.Count()
+		allKeys += file.Count()
+		if !d.keys.whole[file.FilePath()] {
+			unreadKeys += file.Count()
 		}
 	}
+
 	targets := []catalog.File{data}
-	if all > int64(d.keys.limit) {
+	if allKeys > int64(d.keys.limit) {
 		targets, deletes = d.widen(deletes)
 	}
-	if d.keys.sequences == nil || missing+int64(len(d.keys.sequences)) > int64(d.keys.limit) {
+	if d.keys.sequences == nil || unreadKeys+int64(len(d.keys.sequences)) > int64(d.keys.limit) {
 		d.keys = keySet{limit: d.keys.limit, seed: rand.Uint64(), sequences: map[xxh3.Uint128]int64{}, whole: map[string]bool{}}
 	}
-	found := make([]Bitmap, len(targets))
-	first := 0
-	for i, file := range deletes {
-		if d.keys.whole[file.FilePath()] {
-			continue
-		}
-		m, err := d.matcherOf(file)
-		if err != nil {
-			return err
-		}
-		split := false
-		if err := d.hashes(ctx, m, file, func(hash xxh3.Uint128) error {
-			if len(d.keys.sequences) >= d.keys.limit {
-				if err := d.mark(ctx, deletes[first:i+1], targets, found); err != nil {
-					return err
-				}
-				clear(d.keys.sequences)
-				clear(d.keys.whole)
-				first, split = i, true
-			}
-			d.keys.sequences[hash] = max(d.keys.sequences[hash], file.Sequence)
-			return nil
-		}); err != nil {
-			return err
-		}
-		d.keys.whole[file.FilePath()] = !split
-	}
-	if err := d.mark(ctx, deletes[first:], targets, found); err != nil {
+
+	found, err := d.matchInRounds(ctx, deletes, targets)
+	if err != nil {
 		return err
 	}
 	for i, target := range targets {
@@ -120,36 +102,86 @@ func (d *Deletes) match(ctx context.Context, data catalog.File) error {
 	return nil
 }
 
-// widen returns the data files that some delete files apply to, and all the delete files of those.
+// matchInRounds returns for each target the rows that the delete files delete. It reads their keys into the set. Each
+// time that is full, it marks the rows that the set deletes, and empties it.
+func (d *Deletes) matchInRounds(ctx context.Context, deletes, targets []catalog.File) ([]Bitmap, error) {
+	found := make([]Bitmap, len(targets))
+	firstOfRound := 0
+	for i, file := range deletes {
+		if d.keys.whole[file.FilePath()] {
+			continue
+		}
+		m, err := d.matcherOf(file)
+		if err != nil {
+			return nil, err
+		}
+
+		whole := true
+		err = d.hashes(ctx, m, file, func(hash xxh3.Uint128) error {
+			if len(d.keys.sequences) >= d.keys.limit {
+				if err := d.mark(ctx, deletes[firstOfRound:i+1], targets, found); err != nil {
+					return err
+				}
+				clear(d.keys.sequences)
+				clear(d.keys.whole)
+				firstOfRound = i
+				whole = false
+			}
+			d.keys.sequences[hash] = max(d.keys.sequences[hash], file.Sequence)
+			return nil
+		})
+		if err != nil {
+			return nil, err
+		}
+		d.keys.whole[file.FilePath()] = whole
+	}
+	return found, d.mark(ctx, deletes[firstOfRound:], targets, found)
+}
+
+// widen returns the data files not yet worked out that some delete files apply to, and all the delete files of those.
 func (d *Deletes) widen(deletes []catalog.File) (targets, all []catalog.File) {
-	for path, file := range d.data {
-		if _, done := d.byEquality[path]; !done && slices.ContainsFunc(deletes, func(f catalog.File) bool { return d.table.MayApply(f, file) }) {
-			targets = append(targets, file)
+	for path, data := range d.data {
+		if _, done := d.byEquality[path]; done {
+			continue
+		}
+		if slices.ContainsFunc(deletes, func(f catalog.File) bool { return d.table.MayApply(f, data) }) {
+			targets = append(targets, data)
 		}
 	}
-	return targets, slices.DeleteFunc(slices.Clone(d.equality), func(f catalog.File) bool {
-		return !slices.ContainsFunc(targets, func(target catalog.File) bool { return d.table.MayApply(f, target) })
-	})
+	for _, f := range d.equality {
+		if slices.ContainsFunc(targets, func(target catalog.File) bool { return d.table.MayApply(f, target) }) {
+			all = append(all, f)
+		}
+	}
+	return targets, all
 }
 
 // mark adds to found the rows of the targets that the set deletes. deletes are the files in the set.
 func (d *Deletes) mark(ctx context.Context, deletes, targets []catalog.File, found []Bitmap) error {
 	for i, target := range targets {
-		done := map[string]bool{}
+		// A target is read once for each matcher, however many delete files share that.
+		read := map[string]bool{}
 		for _, file := range deletes {
 			if !d.table.MayApply(file, target) {
 				continue
 			}
 			m, err := d.matcherOf(file)
-			if position := int64(-1); err == nil && !done[m.name] {
-				done[m.name] = true
-				err = d.hashes(ctx, m, target, func(hash xxh3.Uint128) error {
-					if position++; d.keys.sequences[hash] > target.Sequence {
-						found[i] = found[i].with(position, target.Count())
-					}
-					return nil
-				})
+			if err != nil {
+				return err
 			}
+			if read[m.name] {
+				continue
+			}
+			read[m.name] = true
+
+			var position int64
+			err = d.hashes(ctx, m, target, func(hash xxh3.Uint128) error {
+				if d.keys.sequences[hash] > target.Sequence {
+					found[i] = found[i].with(position, target.Count())
+				}
+				position++
+				return nil
+			})
 			if err != nil {
 				return err
 			}

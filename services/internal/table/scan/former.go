@@ -10,7 +10,7 @@ import (
 	"github.com/lakemill/lakemill/services/internal/table/commit"
 )
 
-// An outside catalog lets an engine roll a table back behind a change of type, or add a file from before
+// A REST catalog lets an engine roll a table back behind a change of type, or add a file from before
 // one. Such a file has the column under its former field id. Reading the column as null would make the
 // next rewrite erase its values for good, so here they are read, or the file is refused.
 

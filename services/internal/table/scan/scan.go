@@ -1,4 +1,5 @@
-// Package scan reads a table's rows.
+// Package scan reads a table's rows: those of some files less what their delete files delete (scan.go, deletes.go),
+// and those that one commit changed (changes.go). It also verifies a table's files against its metadata (verify.go).
 package scan
 
 import (
@@ -34,10 +35,13 @@ func File(ctx context.Context, table *catalog.Table, file catalog.File, root *sc
 	if err != nil {
 		return err
 	}
+
 	var rows int64
+	// stopped is an error of the caller's, which says nothing about the file.
 	var stopped error
 	err = datafile.Read(file.Format(), store.ReaderAt(ctx, table.Files(), key, file.FileSizeBytes()), root, func(row []byte) error {
-		if rows++; rows%4096 == 0 && ctx.Err() != nil {
+		rows++
+		if rows%4096 == 0 && ctx.Err() != nil {
 			stopped = ctx.Err()
 		} else {
 			stopped = each(row)
@@ -47,6 +51,7 @@ func File(ctx context.Context, table *catalog.Table, file catalog.File, root *sc
 	if stopped != nil || errors.Is(err, datafile.ErrRounded) {
 		return err
 	}
+
 	if err == nil && rows != file.Count() {
 		err = fmt.Errorf("it has %d rows, and the table's metadata says %d", rows, file.Count())
 	}

@@ -13,6 +13,7 @@ import (
 	"github.com/lakemill/lakemill/services/internal/iceberg/catalog"
 	"github.com/lakemill/lakemill/services/internal/iceberg/datafile"
 	"github.com/lakemill/lakemill/services/internal/iceberg/partition"
+	"github.com/lakemill/lakemill/services/internal/iceberg/schema"
 	"github.com/lakemill/lakemill/services/internal/platform/store"
 	"github.com/lakemill/lakemill/services/internal/table/commit"
 )
@@ -39,6 +40,7 @@ func Verify(ctx context.Context, table *catalog.Table, progress func(done, total
 	if err != nil {
 		return verdict, err
 	}
+
 	totalBytes := catalog.TotalsOf(files).Bytes
 	seen := map[string]bool{}
 	var done int64
@@ -53,75 +55,128 @@ func Verify(ctx context.Context, table *catalog.Table, progress func(done, total
 		} else if err != nil {
 			return verdict, err
 		}
-		if seen[path], verdict.Files, done = true, verdict.Files+1, done+file.FileSizeBytes(); file.IsData() {
+
+		seen[path] = true
+		verdict.Files++
+		if file.IsData() {
 			verdict.Rows += file.Count()
 		}
+		done += file.FileSizeBytes()
 		progress(done, totalBytes)
 	}
+
 	summary := table.Current().Summary()
 	_, stated := summary["total-records"]
 	if said := summary.Int("total-records"); stated && said != verdict.Rows {
-		verdict.Problems = append(verdict.Problems, Problem{table.MetadataLocation, fmt.Sprintf("the snapshot counts %d rows, and its manifests %d", said, verdict.Rows)})
+		text := fmt.Sprintf("the snapshot counts %d rows, and its manifests %d", said, verdict.Rows)
+		verdict.Problems = append(verdict.Problems, Problem{table.MetadataLocation, text})
 	}
 	return verdict, nil
 }
 
+// verifyFile returns a DamageError for a file that is not as the metadata says.
 func verifyFile(ctx context.Context, table *catalog.Table, file catalog.File) error {
-	path, root := file.FilePath(), table.Columns()
-	damaged := func(format string, args ...any) error {
-		return &DamageError{path, catalog.Damaged(path, fmt.Errorf(format, args...))}
-	}
-	key, err := table.Key(path)
-	if err != nil {
-		return err
-	}
-	if object, err := table.Files().Stat(ctx, key); err == nil && object.Size != file.FileSizeBytes() {
-		return damaged("it has %d bytes, and the table's metadata says %d", object.Size, file.FileSizeBytes())
-	} else if err != nil && !errors.Is(err, store.ErrNotFound) {
+	if err := verifySize(ctx, table, file); err != nil {
 		return err
 	}
 	if err := checkNoFormerID(ctx, table, file); err != nil {
 		return err
 	}
-	if !file.IsData() {
-		if file.ContentType() == iceberg.EntryContentPosDeletes {
-			root = datafile.PositionSchema()
-		}
-		return File(ctx, table, file, root, func([]byte) error { return nil })
+
+	ignore := func([]byte) error { return nil }
+	switch file.ContentType() {
+	case iceberg.EntryContentData:
+		return verifyRows(ctx, table, file)
+	case iceberg.EntryContentPosDeletes:
+		return File(ctx, table, file, datafile.PositionSchema(), ignore)
 	}
+	return File(ctx, table, file, table.Columns(), ignore)
+}
+
+func damagedf(file catalog.File, format string, args ...any) error {
+	return &DamageError{file.FilePath(), catalog.Damaged(file.FilePath(), fmt.Errorf(format, args...))}
+}
+
+func verifySize(ctx context.Context, table *catalog.Table, file catalog.File) error {
+	key, err := table.Key(file.FilePath())
+	if err != nil {
+		return err
+	}
+	object, err := table.Files().Stat(ctx, key)
+	switch {
+	case errors.Is(err, store.ErrNotFound):
+		// Reading the file reports that it is missing.
+		return nil
+	case err != nil:
+		return err
+	case object.Size != file.FileSizeBytes():
+		return damagedf(file, "it has %d bytes, and the table's metadata says %d", object.Size, file.FileSizeBytes())
+	}
+	return nil
+}
+
+// verifyRows compares the rows of a data file with its partition and its statistics.
+func verifyRows(ctx context.Context, table *catalog.Table, file catalog.File) error {
+	root := table.Columns()
 	spec := table.Spec(int(file.SpecID()))
 	splitter, err := partition.NewSplitter(spec, root)
 	if err != nil {
 		return err
 	}
 	// Encoding the rows again gives the statistics that they should have.
-	again, err := datafile.NewWriter(datafile.Avro, io.Discard, root)
+	encoder, err := datafile.NewWriter(datafile.Avro, io.Discard, root)
 	if err != nil {
 		return err
 	}
-	var checked []byte
-	if err := File(ctx, table, file, root, func(r []byte) error {
-		if key := splitter.Key(r); !bytes.Equal(key, checked) {
-			if checked = bytes.Clone(key); spec.Key(splitter.Values()) != table.PartitionKey(file) {
-				return damaged("it holds a row of another partition")
+
+	var checkedKey []byte
+	err = File(ctx, table, file, root, func(r []byte) error {
+		if key := splitter.Key(r); !bytes.Equal(key, checkedKey) {
+			if spec.Key(splitter.Values()) != table.PartitionKey(file) {
+				return damagedf(file, "it holds a row of another partition")
 			}
+			checkedKey = bytes.Clone(key)
 		}
-		return again.Write(r)
-	}); err != nil {
+		return encoder.Write(r)
+	})
+	if err != nil {
 		return err
 	}
-	found, err := again.Close()
-	lower, upper := file.LowerBoundValues(), file.UpperBoundValues()
-	// Other writers may cut their bounds at other lengths.
-	ours := commit.WriteOf(path) != ""
+	found, err := encoder.Close()
+	if err != nil {
+		return err
+	}
+
+	// Only lakemill's own statistics are compared, since other writers may cut their bounds at other lengths.
+	if commit.WriteOf(file.FilePath()) == "" {
+		return nil
+	}
+	return verifyStatistics(file, root, found)
+}
+
+func verifyStatistics(file catalog.File, root *schema.Field, found datafile.Summary) error {
+	lower := file.LowerBoundValues()
+	upper := file.UpperBoundValues()
 	for id, nulls := range file.NullValueCounts() {
-		// A bound keeps its width when its column is promoted.
-		same := func(a, b []byte) bool {
-			return bytes.Equal(a, b) || a != nil && b != nil && bytes.Equal(datafile.BoundValue(root.FindID(id).Last().Kind, a), datafile.BoundValue(root.FindID(id).Last().Kind, b))
+		column, ok := found.Columns[id]
+		if !ok {
+			continue
 		}
-		if column, ok := found.Columns[id]; ok && ours && (column.Nulls != nulls || !same(column.Lower, lower[id]) || !same(column.Upper, upper[id])) {
-			return damaged("the values of %s do not match their statistics", root.FindID(id).Name())
+		if column.Nulls != nulls || !sameBound(root, id, column.Lower, lower[id]) || !sameBound(root, id, column.Upper, upper[id]) {
+			return damagedf(file, "the values of %s do not match their statistics", root.FindID(id).Name())
 		}
 	}
-	return err
+	return nil
+}
+
+// sameBound compares two bounds of a column by value, since a stored bound keeps its width when its column is promoted.
+func sameBound(root *schema.Field, id int, a, b []byte) bool {
+	if bytes.Equal(a, b) {
+		return true
+	}
+	if a == nil || b == nil {
+		return false
+	}
+	kind := root.FindID(id).Last().Kind
+	return bytes.Equal(datafile.BoundValue(kind, a), datafile.BoundValue(kind, b))
 }

@@ -43,7 +43,8 @@ func (p Place) Properties() map[string]string {
 	properties := map[string]string{"s3.region": p.Region, "client.region": p.Region}
 	// For AWS itself, clients find the region's endpoint.
 	if p.Endpoint != store.AWSEndpoint {
-		properties["s3.endpoint"], properties["s3.path-style-access"] = p.Endpoint, "true"
+		properties["s3.endpoint"] = p.Endpoint
+		properties["s3.path-style-access"] = "true"
 	}
 	return properties
 }

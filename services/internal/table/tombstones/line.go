@@ -19,7 +19,7 @@ type line struct {
 // traceLine follows the line back to a sequence number.
 func traceLine(ctx context.Context, head *catalog.Table, after int64) (line, error) {
 	type link struct {
-		parentID  *int64
+		parentID  int64
 		sequence  int64
 		truncated bool
 		// gapBefore is set if the history lacks any snapshot that is older than this one.
@@ -28,7 +28,8 @@ func traceLine(ctx context.Context, head *catalog.Table, after int64) (line, err
 	links := map[int64]link{}
 	err := head.History(ctx, after, func(snapshot *catalog.Snapshot, _ *catalog.Schema) (bool, error) {
 		links[snapshot.ID] = link{
-			parentID: snapshot.ParentID, sequence: snapshot.Sequence,
+			parentID:  snapshot.Parent(),
+			sequence:  snapshot.Sequence,
 			truncated: snapshot.Summary()[commit.SummaryTruncated] != "",
 			gapBefore: snapshot.Sequence != after+int64(len(links))+1,
 		}
@@ -37,6 +38,7 @@ func traceLine(ctx context.Context, head *catalog.Table, after int64) (line, err
 	if err != nil {
 		return line{}, err
 	}
+
 	traced := line{snapshots: map[int64]bool{}}
 	var oldest link
 	id := head.CurrentSnapshotID
@@ -51,10 +53,10 @@ func traceLine(ctx context.Context, head *catalog.Table, after int64) (line, err
 		}
 		oldest = next
 		traced.snapshots[id] = true
-		if oldest.truncated || oldest.parentID == nil {
+		if oldest.truncated || oldest.parentID == catalog.NoSnapshot {
 			break
 		}
-		id = *oldest.parentID
+		id = oldest.parentID
 	}
 	return traced, nil
 }

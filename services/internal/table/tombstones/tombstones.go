@@ -26,13 +26,13 @@ const existedID = math.MaxInt32 - 200
 
 // Key is one deleted key.
 type Key struct {
-	// Row has the key's and the ordering columns, as a row of the stub schema.
+	// Row has the key's and the ordering columns, as a row of the key tuple's schema.
 	Row []byte
 	// Existed is false if the table had no row for the key.
 	Existed bool
 }
 
-// File is the deleted keys of one write.
+// File is the tombstone file of one write. Its name is the write's, followed by <After>-<At in milliseconds>.avro.
 type File struct {
 	Name string
 	// After is the sequence number that the write followed, and At its time.
@@ -40,6 +40,7 @@ type File struct {
 	At    time.Time
 }
 
+// parse reads a file's name, and reports false if it is no tombstone file's.
 func parse(key string) (f File, ok bool) {
 	f.Name = path.Base(key)
 	var millis int64
@@ -48,32 +49,53 @@ func parse(key string) (f File, ok bool) {
 	return f, err == nil && strings.HasSuffix(key, ".avro")
 }
 
-func fileSchema(stub *schema.Field) *schema.Field {
+// fileSchema is that of a tombstone file: whether the key had a row, and then the key tuple as a struct.
+func fileSchema(keyTuple *schema.Field) *schema.Field {
 	root := schema.Empty()
-	root.Children = append([]*schema.Field{{ID: existedID, Name: "_lakemill_existed", Required: true, Type: schema.Type{Kind: schema.Boolean}}},
-		&schema.Field{ID: existedID - 1, Name: "key", Required: true, Type: stub.Type, Children: stub.Children})
+	root.Children = []*schema.Field{
+		{ID: existedID, Name: "_lakemill_existed", Required: true, Type: schema.Type{Kind: schema.Boolean}},
+		{ID: existedID - 1, Name: "key", Required: true, Type: keyTuple.Type, Children: keyTuple.Children},
+	}
 	return root
 }
 
-// Put stores a write's file, and returns its name for the commit.
-func Put(ctx context.Context, files store.Store, write *commit.Write, stub *schema.Field, keys []Key, at time.Time) (string, error) {
+// appendRow appends the key as a row of fileSchema.
+func (k Key) appendRow(r []byte) []byte {
+	var existed uint64
+	if k.Existed {
+		existed = 1
+	}
+	r = row.AppendTag(r, 0)
+	r = row.AppendWord(r, existed)
+	r = row.AppendTag(r, 1)
+	r = append(r, k.Row...)
+	return append(r, row.End)
+}
+
+// keyOf undoes appendRow. Both columns are required, and each has a tag of one byte.
+func keyOf(r []byte) Key {
+	existed, next := row.Word(r, 1)
+	return Key{Row: r[next+1 : len(r)-1], Existed: existed != 0}
+}
+
+// Put stores a write's tombstone file, and returns its name for the commit.
+func Put(ctx context.Context, files store.Store, write *commit.Write, keyTuple *schema.Field, keys []Key, at time.Time) (string, error) {
 	var data bytes.Buffer
-	writer, err := datafile.NewWriter(datafile.Avro, &data, fileSchema(stub))
-	var r []byte
-	for i := 0; i < len(keys) && err == nil; i++ {
-		existed := uint64(0)
-		if keys[i].Existed {
-			existed = 1
-		}
-		r = append(append(row.AppendTag(row.AppendWord(row.AppendTag(r[:0], 0), existed), 1), keys[i].Row...), row.End)
-		err = writer.Write(r)
-	}
-	if err == nil {
-		_, err = writer.Close()
-	}
+	writer, err := datafile.NewWriter(datafile.Avro, &data, fileSchema(keyTuple))
 	if err != nil {
 		return "", err
 	}
+	var r []byte
+	for _, key := range keys {
+		r = key.appendRow(r[:0])
+		if err := writer.Write(r); err != nil {
+			return "", err
+		}
+	}
+	if _, err := writer.Close(); err != nil {
+		return "", err
+	}
+
 	key := write.DeletedKey(fmt.Sprintf("%d-%d.avro", write.Sequence, at.UnixMilli()))
 	return path.Base(key), files.Put(ctx, key, store.Bytes(data.Bytes()))
 }
@@ -88,8 +110,7 @@ func Read(ctx context.Context, table *catalog.Table, file File, columns *schema.
 	}
 	var stopped error
 	err = datafile.Read(datafile.Avro, store.Bytes(data), fileSchema(columns), func(r []byte) error {
-		existed, at := row.Word(r, 1)
-		stopped = each(Key{r[at+1 : len(r)-1], existed != 0})
+		stopped = each(keyOf(r))
 		return stopped
 	})
 	if err != nil && stopped == nil {
@@ -121,6 +142,7 @@ func InForce(ctx context.Context, c *commit.Committer, head *catalog.Table, sinc
 		return nil, nil
 	}
 	slices.SortFunc(files, func(a, b File) int { return cmp.Compare(a.After, b.After) })
+
 	traced, err := traceLine(ctx, head, files[0].After)
 	if err != nil {
 		return nil, err
@@ -147,11 +169,21 @@ func InForce(ctx context.Context, c *commit.Committer, head *catalog.Table, sinc
 func Expire(ctx context.Context, files store.Store, head *catalog.Table, keep time.Duration) error {
 	own := commit.TombstoneFolder(head.Name, head.UUID)
 	objects, err := files.List(ctx, strings.TrimSuffix(own, head.UUID+"/"))
+	if err != nil {
+		return err
+	}
 	for _, object := range objects {
-		// A commit that the table does not have yet may still need its file.
-		if f, ok := parse(object.Key); ok && err == nil && time.Since(f.At) >= keep && (f.After < head.LastSequence || !strings.HasPrefix(object.Key, own)) {
-			err = files.Delete(ctx, object.Key)
+		f, ok := parse(object.Key)
+		if !ok || time.Since(f.At) < keep {
+			continue
+		}
+		if strings.HasPrefix(object.Key, own) && f.After >= head.LastSequence {
+			// A commit that the table does not have yet may still need its file.
+			continue
+		}
+		if err := files.Delete(ctx, object.Key); err != nil {
+			return err
 		}
 	}
-	return err
+	return nil
 }
