@@ -1,7 +1,6 @@
 package partition
 
 import (
-	"cmp"
 	"fmt"
 	"regexp"
 	"slices"
@@ -15,15 +14,14 @@ import (
 // Bind returns the spec for the terms: one of the known specs, or the next one. A term whose column
 // has not appeared yet is left out, since it is null in every row.
 func Bind(terms []Term, root *schema.Field, known []Spec) (Spec, error) {
-	spec, nextField := Spec{Fields: []Field{}}, FirstFieldID
+	spec := Spec{Fields: []Field{}}
 	var used []Field
-	var decimal schema.Type
 	for _, each := range known {
-		spec.ID, used = max(spec.ID, each.ID+1), append(used, each.Fields...)
+		spec.ID = max(spec.ID, each.ID+1)
+		used = append(used, each.Fields...)
 	}
-	for _, field := range used {
-		nextField = max(nextField, field.ID+1)
-	}
+
+	var decimal schema.Type
 	for _, term := range terms {
 		path := root.Find(term.Column)
 		if path == nil {
@@ -32,49 +30,73 @@ func Bind(terms []Term, root *schema.Field, known []Spec) (Spec, error) {
 		if err := check(term, path); err != nil {
 			return Spec{}, err
 		}
-		// iceberg-go gives every decimal in a manifest the same Avro name.
-		if t := (Field{Transform: term.Transform}).ResultType(path.Last().Type); t.Kind == schema.Decimal {
-			if decimal = cmp.Or(decimal, t); decimal != t {
-				return Spec{}, fault.Permanentf("change lakemill.partition-by", "cannot partition by both %s and %s values", decimal, t)
+		source := path.Last()
+
+		// iceberg-go gives every decimal in a manifest the same Avro name, so they must all be of one type.
+		if result := (Field{Transform: term.Transform}).ResultType(source.Type); result.Kind == schema.Decimal {
+			if decimal.Kind == schema.Decimal && decimal != result {
+				return Spec{}, fault.Permanentf("change lakemill.partition-by", "cannot partition by both %s and %s values", decimal, result)
 			}
+			decimal = result
 		}
-		at := slices.IndexFunc(used, func(f Field) bool { return f.SourceID == path.Last().ID && f.Transform == term.Transform })
+
+		// A field that an earlier spec had keeps its id and its name.
+		at := slices.IndexFunc(used, func(f Field) bool { return f.SourceID == source.ID && f.Transform == term.Transform })
 		if at < 0 {
-			at, used = len(used), append(used, Field{path.Last().ID, nextField, fieldName(term, path, root, used), term.Transform})
-			nextField++
+			field := Field{SourceID: source.ID, ID: nextFieldID(used), Name: fieldName(term, path, root, used), Transform: term.Transform}
+			at = len(used)
+			used = append(used, field)
 		}
 		spec.Fields = append(spec.Fields, used[at])
 	}
+
 	if at := slices.IndexFunc(known, func(s Spec) bool { return slices.Equal(s.Fields, spec.Fields) }); at >= 0 {
 		return known[at], nil
 	}
 	return spec, nil
 }
 
+func nextFieldID(used []Field) int {
+	next := FirstFieldID
+	for _, field := range used {
+		next = max(next, field.ID+1)
+	}
+	return next
+}
+
+// check refuses a term whose transform cannot take the column at a path.
 func check(term Term, path schema.Path) error {
-	source, hint := path.Last(), "change lakemill.partition-by"
-	fits := source.Kind.IsPrimitive() && !path.Repeated()
-	switch name, _, _ := strings.Cut(term.Transform, "["); {
-	case isTime(name):
-		fits = fits && (source.Kind == schema.Timestamp || source.Kind == schema.TimestampTz || source.Kind == schema.Date && name != "hour")
-		if source.Kind == schema.Long || source.Kind == schema.Double {
-			hint += ", or, before the column's first commit, say what its numbers mean, as in lakemill.column." + term.Column + "=epoch-ms"
-		}
-	case name == "bucket":
-		fits = fits && !slices.Contains([]schema.Kind{schema.Boolean, schema.Float, schema.Double}, source.Kind)
-	case name == "truncate":
-		fits = fits && slices.Contains([]schema.Kind{schema.Int, schema.Long, schema.Decimal, schema.String, schema.Binary}, source.Kind)
+	source := path.Last()
+	hint := "change lakemill.partition-by"
+	if isTime(term.Transform) && (source.Kind == schema.Long || source.Kind == schema.Double) {
+		hint += ", or, before the column's first commit, say what its numbers mean, as in lakemill.column." + term.Column + "=epoch-ms"
 	}
 	if path.Repeated() {
 		return fault.Permanentf(hint, "cannot partition by %s: the column is inside a list or a map", term)
 	}
-	if !fits {
+	if !takes(term.Transform, source.Kind) {
 		return fault.Permanentf(hint, "cannot partition by %s: the column is %s", term, source.TypeName())
 	}
 	return nil
 }
 
-// fieldName follows Iceberg's custom. The name must suit Avro, for the manifests, and may be a
+// takes reports whether Iceberg defines a transform for a kind of column.
+func takes(transform string, kind schema.Kind) bool {
+	name, _, _ := strings.Cut(transform, "[")
+	switch {
+	case !kind.IsPrimitive():
+		return false
+	case isTime(name):
+		return kind == schema.Timestamp || kind == schema.TimestampTz || (kind == schema.Date && name != "hour")
+	case name == "bucket":
+		return !slices.Contains([]schema.Kind{schema.Boolean, schema.Float, schema.Double}, kind)
+	case name == "truncate":
+		return slices.Contains([]schema.Kind{schema.Int, schema.Long, schema.Decimal, schema.String, schema.Binary}, kind)
+	}
+	return true
+}
+
+// fieldName names a new partition field by Iceberg's custom. The name must suit Avro, for the manifests, and may be a
 // column's name only if the field is that column itself.
 func fieldName(term Term, path schema.Path, root *schema.Field, used []Field) string {
 	name := datafile.AvroName(strings.ReplaceAll(path.Name(), ".", "_"))
@@ -83,8 +105,9 @@ func fieldName(term Term, path schema.Path, root *schema.Field, used []Field) st
 	}
 	for {
 		column := root.Find(name)
-		if (column == nil || column.Last() == path.Last() && term.Transform == "identity") &&
-			!slices.ContainsFunc(used, func(f Field) bool { return f.Name == name }) {
+		takenByColumn := column != nil && (column.Last() != path.Last() || term.Transform != "identity")
+		takenByField := slices.ContainsFunc(used, func(f Field) bool { return f.Name == name })
+		if !takenByColumn && !takenByField {
 			return name
 		}
 		name += "_"

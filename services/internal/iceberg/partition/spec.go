@@ -30,7 +30,7 @@ type Field struct {
 // FirstFieldID is where Iceberg starts the ids of partition fields.
 const FirstFieldID = 1000
 
-// Terms spells the spec as a user would.
+// Terms formats the spec's fields as a user would write them.
 func (s Spec) Terms(root *schema.Field) []string {
 	terms := []string{}
 	for _, field := range s.Fields {
@@ -49,7 +49,12 @@ func (s Spec) Iceberg() (iceberg.PartitionSpec, error) {
 		if err != nil {
 			return iceberg.PartitionSpec{}, err
 		}
-		fields[i] = iceberg.PartitionField{SourceIDs: []int{field.SourceID}, FieldID: field.ID, Name: datafile.AvroName(field.Name), Transform: transform}
+		fields[i] = iceberg.PartitionField{
+			SourceIDs: []int{field.SourceID},
+			FieldID:   field.ID,
+			Name:      datafile.AvroName(field.Name),
+			Transform: transform,
+		}
 	}
 	return iceberg.NewPartitionSpecID(s.ID, fields...), nil
 }
@@ -64,7 +69,7 @@ func (s Spec) Key(values Values) string {
 	})
 }
 
-// KeyOf is Key for values that are given as those of a row, or nil.
+// KeyOf is Key for values in the row encoding. value returns nil for a null.
 func (s Spec) KeyOf(value func(Field) []byte) string {
 	key := append([]byte(strconv.Itoa(s.ID)), '/')
 	for _, field := range s.Fields {
@@ -84,13 +89,15 @@ func (f Field) ResultType(source schema.Type) schema.Type {
 	return source
 }
 
-// Text spells a partition's values for people, by field name. Times go by Iceberg's custom, as in
+// Text formats a partition's values for people, by field name. Times go by Iceberg's custom, as in
 // 2026-03 for a month.
 func (s Spec) Text(values Values, root *schema.Field) map[string]*string {
 	texts := map[string]*string{}
 	for _, field := range s.Fields {
-		value, source := values[field.ID], root.FindID(field.SourceID)
-		if texts[field.Name] = nil; value == nil || source == nil {
+		value := values[field.ID]
+		source := root.FindID(field.SourceID)
+		if value == nil || source == nil {
+			texts[field.Name] = nil
 			continue
 		}
 		encoded := AppendValue(nil, value)

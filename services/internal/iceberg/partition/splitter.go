@@ -30,7 +30,8 @@ type splitField struct {
 	path      schema.Path
 	transform iceberg.Transform
 	// byHour is set when all times within an hour give the same result.
-	byHour     bool
+	byHour bool
+	// input is the last source value in the row encoding. key is its part of the partition's key, and value its result.
 	input, key []byte
 	value      any
 }
@@ -50,8 +51,8 @@ func NewSplitter(spec Spec, root *schema.Field) (*Splitter, error) {
 	return s, nil
 }
 
-// Key is equal for the rows of one partition, and valid until the next call. No key starts with
-// another.
+// Key is equal for the rows of one partition, and valid until the next call. No key is a prefix of another, so more
+// can be appended to it for sorting.
 func (s *Splitter) Key(r []byte) []byte {
 	s.key = s.key[:0]
 	var hour [8]byte
@@ -62,6 +63,7 @@ func (s *Splitter) Key(r []byte) []byte {
 			input = r[at:row.Skip(f.path.Last(), r, at)]
 		}
 		if f.byHour && input != nil {
+			// Round the time down to its hour, also before 1970.
 			const micros = 3600 * 1_000_000
 			n := int64(binary.LittleEndian.Uint64(input))
 			input = row.AppendWord(hour[:0], uint64(n-(n%micros+micros)%micros))
@@ -84,21 +86,27 @@ func (s *Splitter) Values() Values {
 	return values
 }
 
+// apply transforms the input. The key is a 0 for null, and otherwise a 1 followed by the value.
 func (f *splitField) apply() {
-	f.key, f.value = append(f.key[:0], 0), nil
+	f.key = append(f.key[:0], 0)
+	f.value = nil
 	if len(f.input) == 0 {
 		return
 	}
 	result := f.transform.Apply(iceberg.Optional[iceberg.Literal]{Valid: true, Val: literal(f.path.Last().Type, f.input)})
 	if result.Valid {
 		encoded, _ := result.Val.MarshalBinary() // it fails only for literals that no row holds
-		f.key, f.value = row.AppendBytes(append(f.key[:0], 1), encoded), result.Val.Any()
+		f.key = append(f.key[:0], 1)
+		f.key = row.AppendBytes(f.key, encoded)
+		f.value = result.Val.Any()
 	}
 }
 
+// literal gives a value of a row in the form that iceberg-go's transforms take.
 func literal(t schema.Type, input []byte) iceberg.Literal {
 	if t.Kind.IsWord() {
-		switch word, _ := row.Word(input, 0); t.Kind {
+		word, _ := row.Word(input, 0)
+		switch t.Kind {
 		case schema.Boolean:
 			return iceberg.BoolLiteral(word != 0)
 		case schema.Int:
@@ -117,13 +125,17 @@ func literal(t schema.Type, input []byte) iceberg.Literal {
 			return iceberg.TimestampLiteral(word)
 		}
 	}
-	switch value, _ := row.Bytes(input, 0); t.Kind {
+
+	value, _ := row.Bytes(input, 0)
+	switch t.Kind {
 	case schema.String:
 		return iceberg.StringLiteral(value)
 	case schema.UUID:
 		return iceberg.UUIDLiteral(value)
 	case schema.Decimal:
-		return iceberg.DecimalLiteral{Scale: t.Scale, Val: decimal128.New(int64(binary.BigEndian.Uint64(value)), binary.BigEndian.Uint64(value[8:]))}
+		high := int64(binary.BigEndian.Uint64(value))
+		low := binary.BigEndian.Uint64(value[8:])
+		return iceberg.DecimalLiteral{Scale: t.Scale, Val: decimal128.New(high, low)}
 	case schema.Fixed:
 		return iceberg.FixedLiteral(bytes.Clone(value))
 	default:
@@ -137,7 +149,9 @@ func AppendValue(dst []byte, value any) []byte {
 	case iceberg.DecimalLiteral:
 		return AppendValue(dst, iceberg.Decimal(v))
 	case iceberg.Decimal:
-		return row.AppendBytes(dst, binary.BigEndian.AppendUint64(binary.BigEndian.AppendUint64(nil, uint64(v.Val.HighBits())), v.Val.LowBits()))
+		digits := binary.BigEndian.AppendUint64(nil, uint64(v.Val.HighBits()))
+		digits = binary.BigEndian.AppendUint64(digits, v.Val.LowBits())
+		return row.AppendBytes(dst, digits)
 	case bool:
 		if v {
 			return row.AppendWord(dst, 1)

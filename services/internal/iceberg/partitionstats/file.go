@@ -28,6 +28,16 @@ type count struct {
 	value func(*Partition) *int64
 }
 
+// The places of a file's columns. The counts follow in their own order.
+const (
+	partitionColumn  = 0
+	specColumn       = 1
+	firstCountColumn = 2
+)
+
+// lastRequiredID is the highest id among the columns that Iceberg requires.
+const lastRequiredID = 5
+
 func counts() []count {
 	return []count{
 		{3, "data_record_count", schema.Long, func(p *Partition) *int64 { return &p.Rows }},
@@ -44,15 +54,16 @@ func counts() []count {
 	}
 }
 
-// fileSchema starts with the fields of all the table's specs, in the order of their ids. It is nil
-// for a table that has never had partitions, for which Iceberg defines no such file.
+// fileSchema is that of a statistics file. Its first column has the fields of all the table's specs, in the order of
+// their ids. It is nil for a table that has never had partitions, for which Iceberg defines no such file.
 func fileSchema(table *catalog.Table) *schema.Field {
 	unified := &schema.Field{ID: 1, Name: "partition", Required: true, Type: schema.Type{Kind: schema.Struct}}
 	for _, spec := range table.Specs {
 		for _, field := range spec.Fields {
 			source := table.Columns().FindID(field.SourceID)
 			if source != nil && unified.FindID(field.ID) == nil {
-				unified.Children = append(unified.Children, &schema.Field{ID: field.ID, Name: field.Name, Type: field.ResultType(source.Last().Type)})
+				column := &schema.Field{ID: field.ID, Name: field.Name, Type: field.ResultType(source.Last().Type)}
+				unified.Children = append(unified.Children, column)
 			}
 		}
 	}
@@ -60,10 +71,12 @@ func fileSchema(table *catalog.Table) *schema.Field {
 		return nil
 	}
 	slices.SortFunc(unified.Children, func(a, b *schema.Field) int { return cmp.Compare(a.ID, b.ID) })
+
 	root := schema.Empty()
 	root.Children = []*schema.Field{unified, {ID: 2, Name: "spec_id", Required: true, Type: schema.Type{Kind: schema.Int}}}
 	for _, c := range counts() {
-		root.Children = append(root.Children, &schema.Field{ID: c.id, Name: c.name, Required: c.id <= 5, Type: schema.Type{Kind: c.kind}})
+		column := &schema.Field{ID: c.id, Name: c.name, Required: c.id <= lastRequiredID, Type: schema.Type{Kind: c.kind}}
+		root.Children = append(root.Children, column)
 	}
 	return root
 }
@@ -74,28 +87,67 @@ func KeyPrefix(table events.Table) string { return catalog.Folder(table) + "meta
 // Kept reports whether the table can have a statistics file.
 func Kept(table *catalog.Table) bool { return fileSchema(table) != nil }
 
-// Encode gives the totals as a partition statistics file in Parquet.
+// encodeRow gives a partition's statistics as a row of root, which is a fileSchema.
+func encodeRow(root *schema.Field, p *Partition) []byte {
+	r := row.AppendTag(nil, partitionColumn)
+	for i, field := range root.Children[partitionColumn].Children {
+		if value := p.Values[field.ID]; value != nil {
+			r = row.AppendTag(r, i)
+			r = append(r, value...)
+		}
+	}
+	r = append(r, row.End)
+
+	r = row.AppendTag(r, specColumn)
+	r = row.AppendWord(r, uint64(p.SpecID))
+	for i, c := range counts() {
+		r = row.AppendTag(r, firstCountColumn+i)
+		r = row.AppendWord(r, uint64(*c.value(p)))
+	}
+	return append(r, row.End)
+}
+
+// decodeRow undoes encodeRow. It returns errUnusable for a row that lacks a count, as that of another writer does.
+func decodeRow(root *schema.Field, r []byte) (*Partition, error) {
+	numbers := make([]int64, len(root.Children))
+	for i := specColumn; i < len(numbers); i++ {
+		at := row.Seek(root, r, schema.Path{root.Children[i]})
+		if at < 0 {
+			return nil, errUnusable
+		}
+		word, _ := row.Word(r, at)
+		numbers[i] = int64(word)
+	}
+
+	p := &Partition{SpecID: int(numbers[specColumn]), Values: map[int][]byte{}}
+	for i, c := range counts() {
+		*c.value(p) = numbers[firstCountColumn+i]
+	}
+	values := root.Children[partitionColumn]
+	for _, field := range values.Children {
+		if at := row.Seek(root, r, schema.Path{values, field}); at >= 0 {
+			p.Values[field.ID] = slices.Clone(r[at:row.Skip(field, r, at)])
+		}
+	}
+	return p, nil
+}
+
+// Encode gives the totals as a partition statistics file in Parquet. Its rows are sorted by partition, as Iceberg asks.
 func (t Totals) Encode(table *catalog.Table) ([]byte, error) {
 	root := fileSchema(table)
+	values := root.Children[partitionColumn]
 	var order []schema.Path
-	for _, field := range root.Children[0].Children {
-		order = append(order, schema.Path{root.Children[0], field})
+	for _, field := range values.Children {
+		order = append(order, schema.Path{values, field})
 	}
 	rows := map[string][]byte{}
 	for key, p := range t {
-		r := row.AppendTag(nil, 0)
-		for i, field := range root.Children[0].Children {
-			if value := p.Values[field.ID]; value != nil {
-				r = append(row.AppendTag(r, i), value...)
-			}
-		}
-		r = row.AppendWord(row.AppendTag(append(r, row.End), 1), uint64(p.SpecID))
-		for i, c := range counts() {
-			r = row.AppendWord(row.AppendTag(r, 2+i), uint64(*c.value(p)))
-		}
-		r = append(r, row.End)
-		rows[string(row.AppendSortKey(nil, root, order, r))+key] = r
+		r := encodeRow(root, p)
+		// Partitions of two specs can have the same values, and their own keys tell them apart.
+		sortKey := string(row.AppendSortKey(nil, root, order, r)) + key
+		rows[sortKey] = r
 	}
+
 	var data bytes.Buffer
 	writer, err := datafile.NewWriter(datafile.Parquet, &data, root)
 	if err != nil {
@@ -122,32 +174,22 @@ func readFile(ctx context.Context, table *catalog.Table, stored catalog.Partitio
 	data, _, err := table.Files().Get(ctx, key)
 	if errors.Is(err, store.ErrNotFound) {
 		return nil, errUnusable
-	} else if err != nil {
+	}
+	if err != nil {
 		return nil, err
 	}
+
 	t := Totals{}
-	if err := datafile.Read(datafile.Parquet, store.Bytes(data), root, func(r []byte) error {
-		words := make([]int64, len(root.Children))
-		for i := 1; i < len(words); i++ {
-			at := row.Seek(root, r, root.Children[i:i+1])
-			if at < 0 {
-				return errUnusable
-			}
-			word, _ := row.Word(r, at)
-			words[i] = int64(word)
+	err = datafile.Read(datafile.Parquet, store.Bytes(data), root, func(r []byte) error {
+		p, err := decodeRow(root, r)
+		if err != nil {
+			return err
 		}
-		p := &Partition{SpecID: int(words[1]), Values: map[int][]byte{}}
-		for i, c := range counts() {
-			*c.value(p) = words[2+i]
-		}
-		for _, field := range root.Children[0].Children {
-			if at := row.Seek(root, r, schema.Path{root.Children[0], field}); at >= 0 {
-				p.Values[field.ID] = slices.Clone(r[at:row.Skip(field, r, at)])
-			}
-		}
-		t[table.Spec(p.SpecID).KeyOf(func(f partition.Field) []byte { return p.Values[f.ID] })] = p
+		partitionKey := table.Spec(p.SpecID).KeyOf(func(f partition.Field) []byte { return p.Values[f.ID] })
+		t[partitionKey] = p
 		return nil
-	}); err != nil {
+	})
+	if err != nil {
 		return nil, fmt.Errorf("%w: %w", errUnusable, err)
 	}
 	return t, nil

@@ -15,61 +15,79 @@ import (
 	"github.com/lakemill/lakemill/services/internal/iceberg/partition"
 )
 
-// Partition is the totals of one partition of one spec.
+// Partition is the statistics of one partition of one spec.
 type Partition struct {
 	SpecID int
-	// Values are the partition's values as those of a row, by field id. Nulls are absent.
+	// Values are the partition's values in the row encoding, by field id. Nulls are absent.
 	Values map[int][]byte
 
 	Rows, Files, Bytes             int64
 	PositionDeletes, PositionFiles int64
 	EqualityDeletes, EqualityFiles int64
 	AvroFiles, AvroBytes           int64
-	// Smallest and NextSmallest are no larger than the two smallest data files.
+	// Smallest and NextSmallest are no larger than the sizes of the two smallest data files. Removing a file does not raise them.
 	Smallest, NextSmallest int64
 }
 
-// Totals are by partition.Spec.Key.
+// Totals has the statistics of each partition that has files, by partition.Spec.Key.
 type Totals map[string]*Partition
 
 // Of sums up files.
 func Of(table *catalog.Table, files []catalog.File) Totals {
 	t := Totals{}
 	for _, file := range files {
-		t.add(table, file, 1)
+		t.add(table, file, +1)
 	}
 	return t
 }
 
+// add counts a file in, with the sign +1, or out, with -1.
 func (t Totals) add(table *catalog.Table, file catalog.File, sign int64) {
 	key := table.PartitionKey(file)
-	p := t[key]
-	if p == nil {
-		p = &Partition{SpecID: int(file.SpecID()), Values: map[int][]byte{}, Smallest: math.MaxInt64, NextSmallest: math.MaxInt64}
-		for id, value := range file.Partition() {
-			if value != nil {
-				p.Values[id] = partition.AppendValue(nil, value)
-			}
-		}
-		t[key] = p
+	if t[key] == nil {
+		t[key] = emptyPartitionOf(file)
 	}
-	rows, size := sign*file.Count(), file.FileSizeBytes()
+	p := t[key]
+
+	rows := sign * file.Count()
 	switch file.ContentType() {
 	case iceberg.EntryContentPosDeletes:
-		p.PositionDeletes, p.PositionFiles = p.PositionDeletes+rows, p.PositionFiles+sign
+		p.PositionDeletes += rows
+		p.PositionFiles += sign
 	case iceberg.EntryContentEqDeletes:
-		p.EqualityDeletes, p.EqualityFiles = p.EqualityDeletes+rows, p.EqualityFiles+sign
+		p.EqualityDeletes += rows
+		p.EqualityFiles += sign
 	default:
-		p.Rows, p.Files, p.Bytes = p.Rows+rows, p.Files+sign, p.Bytes+sign*size
-		if file.Format() == datafile.Avro {
-			p.AvroFiles, p.AvroBytes = p.AvroFiles+sign, p.AvroBytes+sign*size
-		}
-		if sign > 0 {
-			p.Smallest, p.NextSmallest = min(p.Smallest, size), min(p.NextSmallest, max(p.Smallest, size))
-		}
+		p.addData(file, sign)
 	}
 	if p.Files+p.PositionFiles+p.EqualityFiles == 0 {
 		delete(t, key)
+	}
+}
+
+func emptyPartitionOf(file catalog.File) *Partition {
+	p := &Partition{SpecID: int(file.SpecID()), Values: map[int][]byte{}, Smallest: math.MaxInt64, NextSmallest: math.MaxInt64}
+	for id, value := range file.Partition() {
+		if value != nil {
+			p.Values[id] = partition.AppendValue(nil, value)
+		}
+	}
+	return p
+}
+
+func (p *Partition) addData(file catalog.File, sign int64) {
+	size := file.FileSizeBytes()
+	p.Rows += sign * file.Count()
+	p.Files += sign
+	p.Bytes += sign * size
+	if file.Format() == datafile.Avro {
+		p.AvroFiles += sign
+		p.AvroBytes += sign * size
+	}
+	if sign > 0 {
+		// NextSmallest comes first, since it may take the old Smallest.
+		p.NextSmallest = min(p.NextSmallest, max(p.Smallest, size))
+		p.Smallest = min(p.Smallest, size)
 	}
 }
 
@@ -82,27 +100,38 @@ func Read(ctx context.Context, table *catalog.Table) (Totals, error) {
 	return Of(table, files), err
 }
 
-// FromStatistics returns nil if the table has no statistics that are recent enough to help.
+// FromStatistics gives the totals of the current snapshot from a statistics file and the commits since. It returns
+// nil if the table has no such file that is recent enough to help.
 func FromStatistics(ctx context.Context, table *catalog.Table) (Totals, error) {
-	const mostSince = 32
-	var since []*catalog.Snapshot
-	for snapshot := table.Current(); snapshot != nil && len(since) <= mostSince; {
-		at := slices.IndexFunc(table.PartitionStatistics, func(s catalog.PartitionStatistics) bool { return s.SnapshotID == snapshot.ID })
-		if at >= 0 {
-			t, err := readFile(ctx, table, table.PartitionStatistics[at])
-			if errors.Is(err, errUnusable) {
-				return nil, nil
-			} else if err != nil {
-				return nil, err
-			}
-			return t, t.follow(ctx, table, since)
-		}
-		if since = append(since, snapshot); snapshot.ParentID == nil {
-			break
-		}
-		snapshot = table.Snapshot(*snapshot.ParentID)
+	stored, since, found := newestStatistics(table)
+	if !found {
+		return nil, nil
 	}
-	return nil, nil
+	t, err := readFile(ctx, table, stored)
+	if errors.Is(err, errUnusable) {
+		return nil, nil
+	}
+	if err != nil {
+		return nil, err
+	}
+	return t, t.follow(ctx, table, since)
+}
+
+// newestStatistics looks for statistics of the current snapshot or of a near ancestor. since are the snapshots after
+// that one, newest first.
+func newestStatistics(table *catalog.Table) (stored catalog.PartitionStatistics, since []*catalog.Snapshot, found bool) {
+	const mostSince = 32
+	snapshot := table.Current()
+	for snapshot != nil && len(since) <= mostSince {
+		for _, each := range table.PartitionStatistics {
+			if each.SnapshotID == snapshot.ID {
+				return each, since, true
+			}
+		}
+		since = append(since, snapshot)
+		snapshot = table.Snapshot(snapshot.Parent())
+	}
+	return stored, nil, false
 }
 
 // follow takes in later snapshots, given newest first.
@@ -117,7 +146,7 @@ func (t Totals) follow(ctx context.Context, table *catalog.Table, snapshots []*c
 			return err
 		}
 		for _, file := range added {
-			t.add(table, file, 1)
+			t.add(table, file, +1)
 		}
 		for _, file := range removed {
 			t.add(table, file, -1)

@@ -30,6 +30,7 @@ func (s Stored) MarshalJSON() ([]byte, error) {
 	return json.Marshal(stored)
 }
 
+// typeJSON gives a field's type in Iceberg's form: a string for a primitive, and otherwise an object.
 func typeJSON(f *Field) any {
 	switch f.Kind {
 	case Struct:
@@ -42,7 +43,8 @@ func typeJSON(f *Field) any {
 		element := f.Children[0]
 		return map[string]any{"type": "list", "element-id": element.ID, "element": typeJSON(element), "element-required": element.Required}
 	case Map:
-		key, value := f.Children[0], f.Children[1]
+		key := f.Children[0]
+		value := f.Children[1]
 		return map[string]any{
 			"type": "map", "key-id": key.ID, "key": typeJSON(key),
 			"value-id": value.ID, "value": typeJSON(value), "value-required": value.Required,
@@ -59,7 +61,7 @@ func (s *Stored) UnmarshalJSON(data []byte) error {
 	if err := json.Unmarshal(data, &stored); err != nil {
 		return err
 	}
-	s.ID, s.Root, s.IdentifierIDs = number(stored["schema-id"]), &Field{}, nil
+	*s = Stored{ID: number(stored["schema-id"]), Root: &Field{}}
 	identifiers, _ := stored["identifier-field-ids"].([]any)
 	for _, id := range identifiers {
 		s.IdentifierIDs = append(s.IdentifierIDs, number(id))
@@ -72,37 +74,47 @@ func number(value any) int {
 	return int(n)
 }
 
+// readType undoes typeJSON. A member that is missing, or of another JSON type, reads as its zero value.
 func (f *Field) readType(stored any) (err error) {
 	if name, ok := stored.(string); ok {
 		f.Type, err = ParsePrimitive(name)
 		return err
 	}
-	add := func(id any, name any, required any, typ any) *Field {
-		child := &Field{ID: number(id), Required: required == true}
-		child.Name, _ = name.(string)
-		if err == nil {
-			err = child.readType(typ)
-		}
-		f.Children = append(f.Children, child)
-		return child
-	}
-	switch t, _ := stored.(map[string]any); t["type"] {
+
+	members, _ := stored.(map[string]any)
+	switch members["type"] {
 	case "struct":
 		f.Kind = Struct
-		fields, _ := t["fields"].([]any)
-		for _, each := range fields {
-			field, _ := each.(map[string]any)
-			add(field["id"], field["name"], field["required"], field["type"]).Doc, _ = field["doc"].(string)
-		}
+		fields, _ := members["fields"].([]any)
+		return f.readFields(fields)
 	case "list":
 		f.Kind = List
-		add(t["element-id"], "element", t["element-required"], t["element"])
+		element := &Field{ID: number(members["element-id"]), Name: "element", Required: members["element-required"] == true}
+		f.Children = []*Field{element}
+		return element.readType(members["element"])
 	case "map":
 		f.Kind = Map
-		add(t["key-id"], "key", true, t["key"])
-		add(t["value-id"], "value", t["value-required"], t["value"])
-	default:
-		return fmt.Errorf("%v is not a type", stored)
+		key := &Field{ID: number(members["key-id"]), Name: "key", Required: true}
+		value := &Field{ID: number(members["value-id"]), Name: "value", Required: members["value-required"] == true}
+		f.Children = []*Field{key, value}
+		if err := key.readType(members["key"]); err != nil {
+			return err
+		}
+		return value.readType(members["value"])
 	}
-	return err
+	return fmt.Errorf("%v is not a type", stored)
+}
+
+func (f *Field) readFields(fields []any) error {
+	for _, field := range fields {
+		members, _ := field.(map[string]any)
+		child := &Field{ID: number(members["id"]), Required: members["required"] == true}
+		child.Name, _ = members["name"].(string)
+		child.Doc, _ = members["doc"].(string)
+		if err := child.readType(members["type"]); err != nil {
+			return err
+		}
+		f.Children = append(f.Children, child)
+	}
+	return nil
 }

@@ -28,14 +28,19 @@ func ParsePin(text string) (Pin, error) {
 	var pin Pin
 	plain := strings.ToLower(strings.ReplaceAll(text, " ", ""))
 	if value, ok := strings.CutPrefix(plain, "map<string,"); ok && strings.HasSuffix(value, ">") {
-		pin.Map, plain = true, strings.TrimSuffix(value, ">")
+		pin.Map = true
+		plain = strings.TrimSuffix(value, ">")
 	}
+
 	if unit := slices.Index([]string{"epoch-s", "epoch-ms", "epoch-us", "epoch-ns"}, plain); unit >= 0 {
-		pin.Type.Kind, pin.Epoch, pin.EpochDigits = TimestampTz, true, 3*unit
+		pin.Type.Kind = TimestampTz
+		pin.Epoch = true
+		pin.EpochDigits = 3 * unit
 		return pin, nil
 	}
 	if plain == "json" {
-		pin.Type.Kind, pin.JSON = String, true
+		pin.Type.Kind = String
+		pin.JSON = true
 		return pin, nil
 	}
 	var err error
@@ -45,9 +50,16 @@ func ParsePin(text string) (Pin, error) {
 
 // Check refuses a pin that disagrees with a column that exists.
 func (p Pin) Check(path string, f *Field) error {
-	if p.Map && f.Kind == Map && f.Children[0].Kind == String && f.Children[1].Type == p.Type || !p.Map && f.Type == p.Type {
+	if p.matches(f) {
 		return nil
 	}
 	return fault.Permanentf("remove lakemill.column."+path+", or first change the column with `lakemill retype`",
 		"the column %s is %s, but is pinned as another type", path, f.TypeName())
+}
+
+func (p Pin) matches(f *Field) bool {
+	if !p.Map {
+		return f.Type == p.Type
+	}
+	return f.Kind == Map && f.Children[0].Kind == String && f.Children[1].Type == p.Type
 }

@@ -110,7 +110,8 @@ func (f *Field) All() iter.Seq[Path] {
 
 func (f *Field) walk(path Path, yield func(Path) bool) bool {
 	for _, child := range f.Children {
-		if below := append(path, child); !yield(below) || !child.walk(below, yield) {
+		below := append(path, child)
+		if !yield(below) || !child.walk(below, yield) {
 			return false
 		}
 	}
@@ -142,10 +143,12 @@ func (f *Field) Select(paths ...Path) *Field {
 	selected.Children = nil
 	for _, child := range f.Children {
 		var below []Path
+		// A map needs both its key and its value.
 		whole := f.Kind == Map
 		for _, path := range paths {
 			if path[0].ID == child.ID {
-				whole, below = whole || len(path) == 1, append(below, path[1:])
+				whole = whole || len(path) == 1
+				below = append(below, path[1:])
 			}
 		}
 		if whole {
@@ -166,7 +169,7 @@ func (f *Field) MaxID() int {
 	return highest
 }
 
-// TypeName spells the field's type for people, such as "list<long>".
+// TypeName formats the field's type for people, such as "list<long>".
 func (f *Field) TypeName() string {
 	switch f.Kind {
 	case List:

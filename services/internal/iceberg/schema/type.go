@@ -49,7 +49,7 @@ type Type struct {
 	Precision, Scale, Length int
 }
 
-// String spells a primitive type as Iceberg does.
+// String formats a primitive type as Iceberg does.
 func (t Type) String() string {
 	switch t.Kind {
 	case Decimal:
@@ -71,12 +71,13 @@ func (t Type) Width() int {
 	return t.Length
 }
 
-// ParsePrimitive reads a primitive type as Iceberg spells it.
+// ParsePrimitive reads a primitive type as Iceberg writes it.
 func ParsePrimitive(text string) (Type, error) {
 	plain := strings.ToLower(strings.ReplaceAll(text, " ", ""))
 	if i := slices.Index(kindNames[:Struct], plain); i >= 0 && Kind(i) != Fixed && Kind(i) != Decimal {
 		return Type{Kind: Kind(i)}, nil
 	}
+
 	t := Type{Kind: Decimal}
 	if _, err := fmt.Sscanf(plain, "decimal(%d,%d)", &t.Precision, &t.Scale); err == nil && t.String() == plain {
 		if t.Precision < 1 || t.Precision > 38 || t.Scale < 0 || t.Scale > t.Precision {
@@ -84,6 +85,7 @@ func ParsePrimitive(text string) (Type, error) {
 		}
 		return t, nil
 	}
+
 	t = Type{Kind: Fixed}
 	if _, err := fmt.Sscanf(plain, "fixed[%d]", &t.Length); err == nil && t.String() == plain && t.Length > 0 {
 		return t, nil
