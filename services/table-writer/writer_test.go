@@ -87,7 +87,8 @@ func requireIDs(t *testing.T, files store.Store, end int) {
 
 // Writers in different groups know nothing of each other's leases, so both write the table.
 func TestTwoWritersWithNoLease(t *testing.T) {
-	url, files := bustest.Server(t), storetest.Dir(t)
+	url := bustest.Server(t)
+	files := storetest.Dir(t)
 	var tried [2]atomic.Int32
 	for i := range tried {
 		startWriter(t, url, fmt.Sprint("group", i), storetest.Faulty{Store: files, Around: func(op, _ string, do func() error) error {
@@ -97,7 +98,8 @@ func TestTwoWritersWithNoLease(t *testing.T) {
 			return do()
 		}}, 64<<20, "lakemill.commit.interval=2ms hoodie.write.concurrency.mode=optimistic_concurrency_control")
 	}
-	c, sent := newClient(t, url), 0
+	c := newClient(t, url)
+	sent := 0
 	for ; tried[0].Load() < 10 || tried[1].Load() < 10; sent += 3 {
 		publishIDs(t, c, "a.b", sent, sent+3)
 	}
@@ -106,7 +108,9 @@ func TestTwoWritersWithNoLease(t *testing.T) {
 }
 
 func TestAStuckTableHoldsUpNoOther(t *testing.T) {
-	url, files, stuck := bustest.Server(t), storetest.Dir(t), make(chan struct{})
+	url := bustest.Server(t)
+	files := storetest.Dir(t)
+	stuck := make(chan struct{})
 	var blocking atomic.Bool
 	startWriter(t, url, "group", storetest.Faulty{Store: files, Around: func(_, key string, do func() error) error {
 		if strings.HasPrefix(key, "a/b/data/") && blocking.Load() {
@@ -131,7 +135,9 @@ func TestAStuckTableHoldsUpNoOther(t *testing.T) {
 }
 
 func TestALongRewriteHoldsUpNeitherIngestNorFlush(t *testing.T) {
-	url, files, rewriting := bustest.Server(t), storetest.Dir(t), make(chan struct{}, 100)
+	url := bustest.Server(t)
+	files := storetest.Dir(t)
+	rewriting := make(chan struct{}, 100)
 	startWriter(t, url, "group", storetest.Faulty{Store: files, Around: func(op, key string, do func() error) error {
 		if op == "put" && strings.Contains(key, "data/upkeep") {
 			rewriting <- struct{}{}
@@ -172,7 +178,8 @@ func TestAPanicFailsOnlyItsTable(t *testing.T) {
 }
 
 func TestTheLimitOfTables(t *testing.T) {
-	url, files := bustest.Server(t), storetest.Dir(t)
+	url := bustest.Server(t)
+	files := storetest.Dir(t)
 	metrics := startWriter(t, url, "group", files, 64<<20, "")
 	c := newClient(t, url)
 	heard, err := c.Subscribe(t.Context(), client.Filter{Table: "a.three", Kinds: []events.Kind{events.KindFailure, events.KindCommit}})
@@ -221,7 +228,9 @@ func TestTheWatchdogNamesTheStageThatHangs(t *testing.T) {
 		pipeline.StageCommit: "a/b/metadata/v1",
 	} {
 		t.Run(stage, func(t *testing.T) {
-			url, files, released := bustest.Server(t), storetest.Dir(t), make(chan struct{})
+			url := bustest.Server(t)
+			files := storetest.Dir(t)
+			released := make(chan struct{})
 			hanging := storetest.Faulty{Store: files, Around: func(op, key string, do func() error) error {
 				if strings.HasPrefix(key, hangsAt) && (stage == pipeline.StageOpen || op == "put" || op == "create") {
 					select {

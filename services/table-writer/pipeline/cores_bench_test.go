@@ -34,8 +34,8 @@ func packedMessages(b *testing.B, count int) (messages []source.Message) {
 		}
 	}
 	for i := 0; os.Getenv("FILE") == "" && i < 100_000; i++ {
-		text = fmt.Appendf(text, `{"id":%d,"user":"user-%d","price":%d.25,"paid":true,"at":"2026-03-01T10:%02d:00Z","tags":["a","b"]}`+"\n",
-			i, i*7919%5000, i%900, i%60)
+		const format = `{"id":%d,"user":"user-%d","price":%d.25,"paid":true,"at":"2026-03-01T10:%02d:00Z","tags":["a","b"]}` + "\n"
+		text = fmt.Appendf(text, format, i, i*7919%5000, i%900, i%60)
 	}
 	lines := slices.Collect(bytes.Lines(append(bytes.TrimSpace(text), '\n')))
 	lines = slices.Repeat(lines, 1000/len(lines)+1)

@@ -33,7 +33,9 @@ func (d *decodeStage) addRejects(ctx context.Context, sequenceNumber int64, file
 		d.open = &batch{retire: &commit.Retirement{From: d.planner.state.Retired}}
 	}
 	for _, r := range file {
-		message := decode.Message{Stream: r.Stream, Subject: r.Subject, Sequence: r.Sequence, Time: r.Time, Header: r.Headers, Body: r.Body}
+		message := decode.Message{
+			Stream: r.Stream, Subject: r.Subject, Sequence: r.Sequence, Time: r.Time, Header: r.Headers, Body: r.Body,
+		}
 		if err := d.decoder.Decode(&message); err != nil {
 			return fault.At(StageDecode, err)
 		}

@@ -17,12 +17,12 @@ const (
 	ceilingLife = time.Hour
 )
 
-// room tells the purger when committed messages must go before their time.
+// room tells the Purger when committed messages must go before their time.
 //
 // The limits of the stream and the account can be read. The server's own max_file_store cannot, so
 // room learns it by testing writes: the size of the stream when one is refused is its ceiling.
 type room struct {
-	// probedAt and probedSequence are the time of the last test, and where the stream ended then.
+	// probedAt and probedSequence are the time of the last test write, and where the stream ended then.
 	probedAt       time.Time
 	probedSequence uint64
 	// ceiling is the stream's bytes when the server was found full, at fullAt.

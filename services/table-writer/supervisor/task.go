@@ -51,7 +51,8 @@ func (s *supervisor) runTask(ctx context.Context, progress *task.Progress, curre
 		return fault.Guard(func() error { return s.tryTask(ctx, progress, current) })
 	})
 	if errors.Is(err, commit.ErrStale) {
-		err = fault.New(fault.Retryable, err, "other commits keep coming; set lakemill.shards=1 and self-optimizing.enabled=false for a while")
+		const hint = "other commits keep coming; set lakemill.shards=1 and self-optimizing.enabled=false for a while"
+		err = fault.New(fault.Retryable, err, hint)
 	}
 	s.tasks.Finish(ctx, progress, err)
 }

@@ -1,0 +1,60 @@
+package supervisor
+
+import (
+	"testing"
+	"time"
+
+	"github.com/apache/iceberg-go"
+	"github.com/stretchr/testify/require"
+
+	"github.com/lakemill/lakemill/services/internal/iceberg/datafile"
+	"github.com/lakemill/lakemill/services/internal/platform/fault"
+	"github.com/lakemill/lakemill/services/internal/platform/store/storetest"
+	"github.com/lakemill/lakemill/services/internal/table/commit/committest"
+)
+
+func TestThePauseAfterAFailureGrowsWithinTheRetryTimeout(t *testing.T) {
+	require.Equal(t, firstPause, pauseAfter(1, time.Hour))
+	require.Equal(t, 4*firstPause, pauseAfter(3, time.Hour))
+	require.Equal(t, longestPause, pauseAfter(1000, time.Hour))
+	require.Equal(t, time.Second, pauseAfter(1000, 4*time.Second))
+	require.Equal(t, firstPause, pauseAfter(1000, 0))
+}
+
+func TestADropMakesRoomForAnotherTable(t *testing.T) {
+	c := newCensus(2)
+	c.add("a.one")
+	c.add("a.one")
+	require.NoError(t, c.checkRoom())
+
+	c.add("a.two")
+	require.ErrorContains(t, c.checkRoom(), "limit of 2 tables")
+	require.Equal(t, fault.Permanent, fault.ClassOf(c.checkRoom()))
+
+	c.remove("a.one")
+	require.NoError(t, c.checkRoom())
+}
+
+func TestTheAvroBacklogHasNoParquetFile(t *testing.T) {
+	table := committest.Open(t, storetest.Dir(t))
+	table.Append(1)
+	require.NoError(t, table.Propose(table.Insert(datafile.Avro, committest.Columns(), committest.Row(2))))
+	require.NoError(t, table.Propose(table.Insert(datafile.Parquet, committest.Columns(), committest.Row(3))))
+	var want avroBacklog
+	for _, file := range table.Files() {
+		if file.FileFormat() == iceberg.AvroFile {
+			want.files++
+			want.bytes += file.FileSizeBytes()
+		}
+	}
+
+	var counter avroCounter
+	// The second round has each manifest from the first.
+	for range 2 {
+		counter.beginRound()
+		got, err := counter.count(t.Context(), table.Newest())
+		require.NoError(t, err)
+		require.Equal(t, want, got)
+		require.NotZero(t, got.files)
+	}
+}
