@@ -174,3 +174,13 @@ func TestEachKeyedBatchIsMergedWithTheCommitBeforeIt(t *testing.T) {
 		})
 	}
 }
+
+func TestAPanicWhileRejectsAreStoredFailsOnlyTheRun(t *testing.T) {
+	s := newStagesOnStore(t, storetest.Faulty{Store: storetest.Dir(t), Around: func(op, key string, do func() error) error {
+		if op == "put" && strings.Contains(key, "rejects") {
+			panic("a bug")
+		}
+		return do()
+	}}, "")
+	require.ErrorContains(t, s.write(`no JSON`), "panic: a bug")
+}

@@ -55,7 +55,9 @@ func (u *uploader) put(ctx context.Context, head *catalog.Table, b *batch) error
 	puts, ctx := errgroup.WithContext(ctx)
 	puts.SetLimit(parallelPuts)
 	if len(b.rejects) > 0 {
-		puts.Go(func() error { return rejects.Put(ctx, u.store, change.Write, b.rejects) })
+		puts.Go(func() error {
+			return fault.Guard(func() error { return rejects.Put(ctx, u.store, change.Write, b.rejects) })
+		})
 	}
 	for _, encoded := range b.files {
 		kind := encoded.kind
