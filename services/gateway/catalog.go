@@ -39,7 +39,8 @@ func (g *gateway) routeCatalog() {
 		endpoints = append(endpoints, route.method+" /v1/{prefix}"+route.path)
 	}
 	// The store's properties are defaults, so that they give way to a client that reaches the store by another address.
-	g.handle("GET /v1/config", answerWith(map[string]any{"defaults": g.place.Properties(), "overrides": struct{}{}, "endpoints": endpoints}))
+	configuration := map[string]any{"defaults": g.place.Properties(), "overrides": struct{}{}, "endpoints": endpoints}
+	g.handle("GET /v1/config", answerWith(configuration))
 	g.routeUnsupported()
 }
 
@@ -47,7 +48,8 @@ func (g *gateway) routeCatalog() {
 func (g *gateway) routeUnsupported() {
 	g.handle("POST /v1"+tableRoute+"/metrics", answerWith(nil))
 	g.handle("GET /v1"+namespaceRoute+"/views", answerWith(map[string]any{"identifiers": []identifier{}}))
-	g.handle("GET /v1"+namespaceRoute+"/views/{view}", failWith(refuse(http.StatusNotFound, "NoSuchViewException", "lakemill has no views")))
+	noView := refuse(http.StatusNotFound, "NoSuchViewException", "lakemill has no views")
+	g.handle("GET /v1"+namespaceRoute+"/views/{view}", failWith(noView))
 	g.handle("POST /v1/tables/rename", failWith(unsupported("a table's name is also its subject and its folder, so it cannot change")))
 	g.handle("/v1/", func(_ http.ResponseWriter, r *http.Request) (any, error) {
 		return nil, unsupported("lakemill does not serve %s %.200s; /v1/config lists its routes", r.Method, r.URL.Path)

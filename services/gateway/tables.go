@@ -218,7 +218,8 @@ func (g *gateway) propose(w http.ResponseWriter, r *http.Request, t *tableHandle
 	if err != nil {
 		return nil, err
 	}
-	head, err := t.Run(r.Context(), commit.Transaction{Policy: policy, Outbox: t.outbox, AnnounceTimeout: announceTimeout, Proposal: proposal})
+	tx := commit.Transaction{Policy: policy, Outbox: t.outbox, AnnounceTimeout: announceTimeout, Proposal: proposal}
+	head, err := t.Run(r.Context(), tx)
 	if head == nil {
 		return nil, err
 	}

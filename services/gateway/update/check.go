@@ -98,7 +98,8 @@ func checkEvolution(old, now *schema.Field) error {
 		}
 		was := old.Children[at]
 		if was.Type != f.Type && !isPromotion(was.Type, f.Type) {
-			return fmt.Errorf("%s cannot go from %s to %s without a rewrite, which `lakemill retype` does", f.Name, was.TypeName(), f.TypeName())
+			return fmt.Errorf("%s cannot go from %s to %s without a rewrite, which `lakemill retype` does",
+				f.Name, was.TypeName(), f.TypeName())
 		}
 		if err := checkEvolution(was, f); err != nil {
 			return err

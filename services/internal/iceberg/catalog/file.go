@@ -62,7 +62,9 @@ func (t *Table) WithBoundsOf(file File, ids []int) (File, error) {
 }
 
 // NewFile describes a file with this content that was written.
-func (c Content) NewFile(url string, format datafile.Format, spec partition.Spec, values partition.Values, summary datafile.Summary) (File, error) {
+func (c Content) NewFile(
+	url string, format datafile.Format, spec partition.Spec, values partition.Values, summary datafile.Summary,
+) (File, error) {
 	icebergSpec, err := spec.Iceberg()
 	if err != nil {
 		return File{}, err

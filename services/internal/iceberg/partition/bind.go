@@ -35,7 +35,8 @@ func Bind(terms []Term, root *schema.Field, known []Spec) (Spec, error) {
 		// iceberg-go gives every decimal in a manifest the same Avro name, so they must all be of one type.
 		if result := (Field{Transform: term.Transform}).ResultType(source.Type); result.Kind == schema.Decimal {
 			if decimal.Kind == schema.Decimal && decimal != result {
-				return Spec{}, fault.Permanentf("change lakemill.partition-by", "cannot partition by both %s and %s values", decimal, result)
+				return Spec{}, fault.Permanentf("change lakemill.partition-by",
+					"cannot partition by both %s and %s values", decimal, result)
 			}
 			decimal = result
 		}

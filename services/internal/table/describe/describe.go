@@ -29,7 +29,13 @@ func Summarize(ctx context.Context, table *catalog.Table) (Summary, error) {
 	if err != nil {
 		return Summary{}, err
 	}
-	summary := Summary{Table: table.Name, MetadataLocation: table.MetadataLocation, Rows: rows, Files: totals.DataFiles, Bytes: totals.Bytes}
+	summary := Summary{
+		Table:            table.Name,
+		MetadataLocation: table.MetadataLocation,
+		Rows:             rows,
+		Files:            totals.DataFiles,
+		Bytes:            totals.Bytes,
+	}
 	if current := table.Current(); current != nil {
 		summary.LastCommit = new(current.Time())
 	}

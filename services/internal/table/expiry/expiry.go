@@ -147,7 +147,9 @@ func (c *Cleaner) cleanSnapshots(
 
 // cleanSnapshot deletes the files that a snapshot has and the next one lacks, unless they are retained or lie outside
 // the table's folder.
-func (c *Cleaner) cleanSnapshot(ctx context.Context, head *catalog.Table, snapshot, next *catalog.Snapshot, retained map[string]bool) error {
+func (c *Cleaner) cleanSnapshot(
+	ctx context.Context, head *catalog.Table, snapshot, next *catalog.Snapshot, retained map[string]bool,
+) error {
 	if !follows(next, snapshot) {
 		return nil
 	}
