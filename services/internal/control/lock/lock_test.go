@@ -38,8 +38,11 @@ func TestEveryProvider(t *testing.T) {
 	here, there := open(t, url), open(t, url)
 	const hudi = "org.apache.hudi.client.transaction.lock."
 	for provider, other := range map[string]*Providers{
-		hudi + "InProcessLockProvider": here, "nats": there, hudi + "FileSystemBasedLockProvider": there, hudi + "StorageBasedLockProvider": here,
-		hudi + "ZookeeperBasedLockProvider": there, "org.apache.hudi.hive.transaction.lock.HiveMetastoreBasedLockProvider": there,
+		hudi + "InProcessLockProvider":       here,
+		"nats":                               there,
+		hudi + "FileSystemBasedLockProvider": there,
+		hudi + "StorageBasedLockProvider":    here,
+		hudi + "ZookeeperBasedLockProvider":  there, "org.apache.hudi.hive.transaction.lock.HiveMetastoreBasedLockProvider": there,
 		"org.apache.hudi.aws.transaction.lock.DynamoDBBasedLockProvider": there, hudi + "NoopLockProvider": nil, "": nil,
 	} {
 		t.Run(provider, func(t *testing.T) {

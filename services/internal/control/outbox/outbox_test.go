@@ -73,8 +73,8 @@ func TestAMissingManifestListOfALiveSnapshotIsAnError(t *testing.T) {
 	table.Append(1)
 	table.Append(2)
 	deleteManifestList(t, table, table.Newest().Snapshots[0])
-	announcer := &outbox.Outbox{Bus: bustest.Connect(t, bustest.Server(t))}
-	require.ErrorIs(t, announcer.Publish(t.Context(), table.Newest()), store.ErrNotFound)
+	box := &outbox.Outbox{Bus: bustest.Connect(t, bustest.Server(t))}
+	require.ErrorIs(t, box.Publish(t.Context(), table.Newest()), store.ErrNotFound)
 }
 
 func TestTheFilesOfASummaryWithNoCountsAreAnnounced(t *testing.T) {

@@ -23,7 +23,10 @@ import (
 )
 
 func moving(c *commit.Change, from, to uint64) *commit.Change {
-	c.Moves = []commit.Move{{From: commit.Checkpoint{Stream: "S", Filter: "f", Sequence: from}, To: commit.Checkpoint{Stream: "S", Filter: "f", Sequence: to}}}
+	c.Moves = []commit.Move{{
+		From: commit.Checkpoint{Stream: "S", Filter: "f", Sequence: from},
+		To:   commit.Checkpoint{Stream: "S", Filter: "f", Sequence: to},
+	}}
 	return c
 }
 
@@ -52,32 +55,48 @@ func TestAShardBesideAWriterThatTakesEverything(t *testing.T) {
 		c.Moves[0].Overlaps = func(other string) bool { return filter == "t.>" || other == "t.>" }
 		return c
 	}
-	mine, sibling, theirs := on(moving(shard.Stage(1), 0, 5), "t.1"), on(moving(shard.Stage(2), 0, 6), "t.2"), on(moving(whole.Stage(1, 2), 0, 6), "t.>")
+	mine := on(moving(shard.Stage(1), 0, 5), "t.1")
+	sibling := on(moving(shard.Stage(2), 0, 6), "t.2")
+	theirs := on(moving(whole.Stage(1, 2), 0, 6), "t.>")
 	require.NoError(t, shard.Finish(mine))
 	require.NoError(t, shard.Finish(sibling))
 	require.ErrorIs(t, whole.Finish(theirs), commit.ErrStale)
 }
 
 func TestChangesThatNoLongerFit(t *testing.T) {
-	withColumn := func(c *commit.Change, name string) {
-		c.Before, c.LastColumnIDBefore, c.LastColumnID = committest.Columns(), 1, 2
-		c.Columns.Children = append(c.Columns.Children, &schema.Field{ID: 2, Name: name, Type: schema.Type{Kind: schema.Long}})
+	// An edit gets the path of the table's one data file.
+	type edit func(c *commit.Change, path string)
+	addsColumn := func(name string) edit {
+		return func(c *commit.Change, _ string) {
+			c.Before = committest.Columns()
+			c.LastColumnIDBefore = 1
+			c.LastColumnID = 2
+			c.Columns = committest.With(c.Before, 2, name, schema.Long)
+		}
 	}
-	withSpec := func(c *commit.Change, transform string) {
-		c.SpecChosen, c.Spec = true, partition.Spec{ID: 1, Fields: []partition.Field{{SourceID: 1, ID: 1000, Name: "p", Transform: transform}}}
+	addsSpec := func(transform string) edit {
+		return func(c *commit.Change, _ string) {
+			c.SpecChosen = true
+			c.Spec = partition.Spec{ID: 1, Fields: []partition.Field{{SourceID: 1, ID: 1000, Name: "p", Transform: transform}}}
+		}
 	}
+	appends := func(*commit.Change, string) {}
+	removes := func(c *commit.Change, path string) { c.Remove = []string{path} }
+	needs := func(c *commit.Change, path string) { c.Needs = []string{path} }
+	isAlone := func(c *commit.Change, _ string) { c.Alone = true }
+
 	for name, c := range map[string]struct {
-		theirs, mine func(c *commit.Change, path string)
+		theirs, mine edit
 		stale        bool
 	}{
-		"one id for two columns":     {func(c *commit.Change, _ string) { withColumn(c, "x") }, func(c *commit.Change, _ string) { withColumn(c, "y") }, true},
-		"the same new column":        {func(c *commit.Change, _ string) { withColumn(c, "x") }, func(c *commit.Change, _ string) { withColumn(c, "x") }, false},
-		"a column that mine lacks":   {func(c *commit.Change, _ string) { withColumn(c, "x") }, func(*commit.Change, string) {}, false},
-		"one id for two specs":       {func(c *commit.Change, _ string) { withSpec(c, "identity") }, func(c *commit.Change, _ string) { withSpec(c, "void") }, true},
-		"a file removed twice":       {func(c *commit.Change, p string) { c.Remove = []string{p} }, func(c *commit.Change, p string) { c.Remove = []string{p} }, true},
-		"a delete of a removed file": {func(c *commit.Change, p string) { c.Remove = []string{p} }, func(c *commit.Change, p string) { c.Needs = []string{p} }, true},
-		"a rewrite beside an append": {func(*commit.Change, string) {}, func(c *commit.Change, p string) { c.Remove = []string{p} }, false},
-		"a retype beside an append":  {func(*commit.Change, string) {}, func(c *commit.Change, _ string) { c.Alone = true }, true},
+		"one id for two columns":     {addsColumn("x"), addsColumn("y"), true},
+		"the same new column":        {addsColumn("x"), addsColumn("x"), false},
+		"a column that mine lacks":   {addsColumn("x"), appends, false},
+		"one id for two specs":       {addsSpec("identity"), addsSpec("void"), true},
+		"a file removed twice":       {removes, removes, true},
+		"a delete of a removed file": {removes, needs, true},
+		"a rewrite beside an append": {appends, removes, false},
+		"a retype beside an append":  {appends, isAlone, true},
 	} {
 		t.Run(name, func(t *testing.T) {
 			files := storetest.Dir(t)
@@ -143,8 +162,9 @@ func TestConcurrencyModes(t *testing.T) {
 	ids := writer.IDs()
 	require.Len(t, ids, 44)
 	require.EqualValues(t, 43, ids[43])
-	require.Len(t, storetest.Keys(t, files, "a/b/metadata/writer1-"), strings.Count(strings.Join(storetest.Keys(t, files, "a/b/metadata/writer1-"), " "), "-merged")+2*21,
-		"lost attempts leave no manifest list")
+	written := storetest.Keys(t, files, "a/b/metadata/writer1-")
+	merged := strings.Count(strings.Join(written, " "), "-merged")
+	require.Len(t, written, merged+2*21, "lost attempts leave no manifest list")
 }
 
 // Every call of the store fails in turn, before or after it has had its effect, once or for good.
@@ -161,7 +181,8 @@ func TestAnyFailureLeavesTheCommitWholeOrAbsent(t *testing.T) {
 				if !armed {
 					return do()
 				}
-				if calls++; calls < failAt || calls > failAt && !mode.lasts {
+				calls++
+				if calls < failAt || (calls > failAt && !mode.lasts) {
 					return do()
 				}
 				if mode.after {
@@ -181,7 +202,11 @@ func TestAnyFailureLeavesTheCommitWholeOrAbsent(t *testing.T) {
 			state, _ := commit.StateOf(sound.Newest())
 			landed := state.Checkpoint("S", time.Time{}, "f").Sequence == 1
 			require.True(t, landed == (err == nil) || fault.ClassOf(err) == fault.Unknown, where)
-			require.Equal(t, map[bool][]int64{true: {1, 2, 3}, false: {1, 3}}[landed], sound.IDs(), where)
+			want := []int64{1, 3}
+			if landed {
+				want = []int64{1, 2, 3}
+			}
+			require.Equal(t, want, sound.IDs(), where)
 			require.Len(t, dataFiles(t, files), len(sound.IDs()), where)
 			require.Empty(t, storetest.Keys(t, files, "_lakemill/writes/"), where)
 		}
@@ -215,7 +240,7 @@ func TestFailedWritePolicies(t *testing.T) {
 		slow.Append(1)
 		return files, slow, other, slow.Stage(2)
 	}
-	t.Run("EAGER takes a slow writer's files, which is why it gives way to LAZY; the writer is fenced and writes again", func(t *testing.T) {
+	t.Run("EAGER takes a slow writer's files, and the writer is fenced and writes again", func(t *testing.T) {
 		files, slow, other, unfinished := setUp()
 		clean(other, commit.Eager, time.Now())
 		require.Len(t, dataFiles(t, files), 1)

@@ -128,7 +128,8 @@ func TestAnEngineCannotAddAFileFromBeforeAChangeOfType(t *testing.T) {
 		err := table.Propose(late)
 		require.ErrorIs(t, err, commit.ErrInvalid)
 		require.ErrorContains(t, err, "price")
-		require.ErrorIs(t, table.Propose(func(next *catalog.Metadata) { delete(next.Properties, "lakemill.replaced-fields") }), commit.ErrInvalid)
+		forgetReplacements := func(next *catalog.Metadata) { delete(next.Properties, "lakemill.replaced-fields") }
+		require.ErrorIs(t, table.Propose(forgetReplacements), commit.ErrInvalid)
 		require.NoError(t, table.Propose(table.Insert(format, fractionPrices, committest.Row(2, 20.0))))
 		require.NoError(t, table.Propose(table.Insert(format, committest.Columns(), committest.Row(3))))
 		table.RequireRows(`{"id":1,"price":10}`, `{"id":2,"price":20}`, `{"id":3}`)

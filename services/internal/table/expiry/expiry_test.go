@@ -19,7 +19,8 @@ func TestWhatIsArchived(t *testing.T) {
 	m := &catalog.Metadata{CurrentSnapshotID: 10, Refs: map[string]catalog.Ref{"v1": {SnapshotID: 2, Type: catalog.Tag}}}
 	for id := int64(1); id <= 10; id++ {
 		made := now.Add(time.Duration(id-10) * time.Hour)
-		m.Snapshots = append(m.Snapshots, catalog.NewSnapshot(catalog.SnapshotFields{ID: id, Sequence: id, TimestampMS: made.UnixMilli()}, nil))
+		fields := catalog.SnapshotFields{ID: id, Sequence: id, TimestampMS: made.UnixMilli()}
+		m.Snapshots = append(m.Snapshots, catalog.NewSnapshot(fields, nil))
 	}
 	const day = 24 * time.Hour
 	for _, c := range []struct {

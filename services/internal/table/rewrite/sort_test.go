@@ -29,7 +29,8 @@ func TestSortingIsStableInMemoryAndOnDisk(t *testing.T) {
 		var items []item
 		for order := range uint64(1000) {
 			it := item{strings.Repeat([]string{"a", "\x00", "b"}[r.IntN(3)], r.IntN(3)), float64(r.IntN(7)) - 3.5, order}
-			encoded := row.AppendWord(row.AppendTag(row.AppendBytes(row.AppendTag(nil, 0), []byte(it.text)), 1), math.Float64bits(it.number))
+			encoded := row.AppendBytes(row.AppendTag(nil, 0), []byte(it.text))
+			encoded = row.AppendWord(row.AppendTag(encoded, 1), math.Float64bits(it.number))
 			encoded, items = append(row.AppendWord(row.AppendTag(encoded, 2), order), row.End), append(items, it)
 			require.NoError(t, s.add(row.AppendSortKey(nil, root, []schema.Path{root.Children[:1], root.Children[1:2]}, encoded), encoded))
 		}

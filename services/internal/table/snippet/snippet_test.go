@@ -13,7 +13,7 @@ import (
 
 var place = snippet.Place{Catalog: "http://127.0.0.1:8181", Endpoint: "http://127.0.0.1:9000", Region: "local"}
 
-func recipeFor(t *testing.T, engine string, files partitionstats.Partition) snippet.Snippet {
+func snippetFor(t *testing.T, engine string, files partitionstats.Partition) snippet.Snippet {
 	table := catalog.NewTable(nil, catalog.Identity{Name: "shop.orders"}, catalog.NewMetadata("s3://lake/shop/orders"))
 	written, err := snippet.For(engine, place, table, partitionstats.Totals{"": &files})
 	require.NoError(t, err)
@@ -22,7 +22,7 @@ func recipeFor(t *testing.T, engine string, files partitionstats.Partition) snip
 
 func TestEveryEngineHasARecipeThatNamesTheTableAndItsStore(t *testing.T) {
 	for _, engine := range snippet.Engines() {
-		written := recipeFor(t, engine, partitionstats.Partition{Files: 1})
+		written := snippetFor(t, engine, partitionstats.Partition{Files: 1})
 		assert.Contains(t, written.Text, "orders", engine)
 		assert.Contains(t, written.Text, "127.0.0.1", engine)
 		assert.Empty(t, written.Warnings, engine)
@@ -32,7 +32,7 @@ func TestEveryEngineHasARecipeThatNamesTheTableAndItsStore(t *testing.T) {
 func TestOnlyEnginesThatCannotReadTheFilesAreWarned(t *testing.T) {
 	warned := func(files partitionstats.Partition) (engines []string) {
 		for _, engine := range snippet.Engines() {
-			for _, warning := range recipeFor(t, engine, files).Warnings {
+			for _, warning := range snippetFor(t, engine, files).Warnings {
 				assert.Contains(t, warning, "lakemill optimize shop.orders")
 				engines = append(engines, engine)
 			}

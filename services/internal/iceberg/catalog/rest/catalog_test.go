@@ -41,7 +41,8 @@ func TestARefusedCommitIsSettledByReadingTheTableBack(t *testing.T) {
 				refused.Store(true)
 				w.WriteHeader(http.StatusForbidden)
 			default:
-				assert.NoError(t, json.NewEncoder(w).Encode(map[string]any{"metadata-location": shown.MetadataLocation, "metadata": shown.Metadata}))
+				answer := map[string]any{"metadata-location": shown.MetadataLocation, "metadata": shown.Metadata}
+				assert.NoError(t, json.NewEncoder(w).Encode(answer))
 			}
 		}))
 		defer server.Close()
