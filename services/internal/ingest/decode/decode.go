@@ -83,11 +83,12 @@ func New(columns *schema.Field, lastID int, options Options) (*Decoder, error) {
 	}
 	table := envelope.Table{Key: options.Rows.Key, Ordering: options.Rows.Ordering, Scope: options.Rows.Scope, HasColumn: rows.HasColumn}
 
-	d := &Decoder{source: source, headerTypes: new(format.Types)}
+	d := &Decoder{source: source, headerTypes: noTypes}
 	d.sink = sink{
 		envelope:   source.newEnvelope(table),
 		transforms: transform.New(transform.Options{Routes: options.Routes, SourceColumns: options.SourceColumns}),
 		rows:       rows,
+		current:    current{types: noTypes},
 	}
 	d.renewReaders()
 	return d, nil
@@ -106,17 +107,18 @@ func (d *Decoder) Decode(m *Message) error {
 	if isDeleteMarker(m) {
 		return nil
 	}
-	if err := d.decode(m); err != nil {
+	d.sink.begin(m)
+	err := d.read(m)
+	d.sink.end()
+	if err != nil {
 		return fmt.Errorf("message %d of %s: %w", m.Sequence, m.Stream, err)
 	}
 	return nil
 }
 
-func (d *Decoder) decode(m *Message) error {
+// read gives the message that the sink has in hand to the reader of its format.
+func (d *Decoder) read(m *Message) error {
 	s := &d.sink
-	s.begin(m)
-	defer s.end()
-
 	encoded, err := unpack(&s.message)
 	if err != nil {
 		s.rejectMessage(err.Error())
@@ -130,7 +132,7 @@ func (d *Decoder) decode(m *Message) error {
 		s.rejectMessage(fmt.Sprintf("the header %s is wrong: %v", events.TypesHeader, err))
 		return nil
 	}
-	s.types = *d.headerTypes
+	s.types = d.headerTypes
 
 	if !encoded && d.takePredecoded(m.Predecoded) {
 		return nil
@@ -183,8 +185,10 @@ func EventCounter(format string) (func(*nats.Msg) uint64, error) {
 	d.sink.onlyCounts = true
 	return func(m *nats.Msg) uint64 {
 		// A decoder that refuses everything splits a message as ever, and makes a reject of each event.
+		refused := &Message{Header: m.Header, Body: m.Data, Refuse: "only counted"}
 		d.sink.counted = 0
-		if err := d.decode(&Message{Header: m.Header, Body: m.Data, Refuse: "only counted"}); err != nil {
+		d.sink.begin(refused)
+		if err := d.read(refused); err != nil {
 			return 1 // the message is rejected whole
 		}
 		return d.sink.counted

@@ -44,20 +44,26 @@ type current struct {
 	// refuse, if set, is the reason for which every event is rejected.
 	refuse string
 	// types are from the header, or from the body if typesFromBody is set.
-	types         format.Types
+	types         *format.Types
 	typesFromBody bool
 }
 
+// noTypes is never changed.
+var noTypes = new(format.Types)
+
 // begin takes a message in hand. It copies the fields, so that the caller's Message need not be on the heap.
 func (s *sink) begin(m *Message) {
-	s.current = current{
-		message: message.Message{
-			Stream: m.Stream, Subject: m.Subject, Sequence: m.Sequence, Time: m.Time, Header: m.Header, Body: m.Body,
-		},
-		storedHeader: m.Header,
-		storedBody:   m.Body,
-		refuse:       m.Refuse,
-	}
+	s.message.Stream = m.Stream
+	s.message.Subject = m.Subject
+	s.message.Sequence = m.Sequence
+	s.message.Time = m.Time
+	s.message.Header = m.Header
+	s.message.Body = m.Body
+	s.storedHeader = m.Header
+	s.storedBody = m.Body
+	s.refuse = m.Refuse
+	s.types = noTypes
+	s.typesFromBody = false
 }
 
 // end lets go of the message's body. The rest stays, for DecodeParallel to judge the next messages by.
@@ -67,7 +73,7 @@ func (s *sink) end() {
 }
 
 func (s *sink) Declare(types *format.Types) {
-	s.types = *types
+	s.types = types
 	s.typesFromBody = true
 }
 
@@ -123,22 +129,22 @@ func (s *sink) build(event tape.Value) (reason string, err error) {
 	case action.Unusable != "":
 		return action.Unusable, nil
 	}
-	reason, err = s.addRow(action.Change)
+	reason, err = s.addRow(&action.Change)
 	if reason != "" || err != nil || !action.OldKey.Row.Exists() {
 		return reason, err
 	}
 	// An old key that cannot be read names no row, so its reason is of no interest.
-	_, err = s.addRow(action.OldKey)
+	_, err = s.addRow(&action.OldKey)
 	return "", err
 }
 
-func (s *sink) addRow(change rowbuild.Change) (reason string, err error) {
+func (s *sink) addRow(change *rowbuild.Change) (reason string, err error) {
 	if change.Types == nil {
 		change.Types = s.types.Pins
 	}
 	if len(s.transforms) > 0 && change.Op != rowbuild.Truncate {
 		var refused error
-		change.Row, refused = s.transforms.Apply(&s.message, change)
+		change.Row, refused = s.transforms.Apply(&s.message, *change)
 		if refused != nil {
 			return refused.Error(), nil //nolint:nilerr // it is the event's fault, and does not fail the table
 		}

@@ -22,6 +22,9 @@ type Message struct {
 // FindHeader returns a header's key as the message has it, and its first value, or two empty strings. It ignores
 // the letter case of the name, as HTTP does and NATS does not.
 func FindHeader(all nats.Header, name string) (key, value string) {
+	if len(all) == 0 {
+		return "", "" // most messages have none, and starting a range over a map has a cost
+	}
 	for key, values := range all {
 		if strings.EqualFold(key, name) && len(values) > 0 {
 			return key, values[0]

@@ -138,7 +138,7 @@ func (b *Builder) Seal() Batch {
 }
 
 // Add makes a row, or returns the reason to reject its event. After an error the builder is of no more use.
-func (b *Builder) Add(change Change) (reason string, err error) {
+func (b *Builder) Add(change *Change) (reason string, err error) {
 	if change.Op == Truncate {
 		b.batch.Rows.Append([]byte{row.End})
 		b.batch.Ops = append(b.batch.Ops, Truncate)

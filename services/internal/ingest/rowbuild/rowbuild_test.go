@@ -49,7 +49,7 @@ func parsed(t testing.TB, text string) tape.Value {
 }
 
 func (tb *table) add(event tape.Value) *table {
-	reason, err := tb.builder.Add(Change{Row: event})
+	reason, err := tb.builder.Add(&Change{Row: event})
 	require.NoError(tb.t, err)
 	if reason != "" {
 		tb.rejects = append(tb.rejects, reason)
@@ -149,7 +149,7 @@ func TestMismatchModes(t *testing.T) {
 	require.Equal(t, []string{`{"n":1,"q":1}`, `{"n":2}`}, tb.rows)
 	require.Equal(t, `"q" cannot take "x": the column is long`, tb.rejects[0])
 
-	_, err := newTable(t, Options{OnMismatch: "fail"}).send(`{"q":1}`).builder.Add(Change{Row: parsed(t, `{"q":"x"}`)})
+	_, err := newTable(t, Options{OnMismatch: "fail"}).send(`{"q":1}`).builder.Add(&Change{Row: parsed(t, `{"q":"x"}`)})
 	require.ErrorContains(t, err, `"q" cannot take "x"`)
 
 	tb = newTable(t, Options{Fixed: []string{"p"}}).send(`{"p":1}`, `{"p":0.5}`).commit()

@@ -37,6 +37,8 @@ func (b *Builder) value(c *Column, token uint32) bool {
 	switch {
 	case c.pin.JSON && c.Kind == schema.String:
 		return b.bytes(v.JSON(), true)
+	case kind == tape.String:
+		return b.fromText(c, b.tape.Plain(&b.tape.Tokens[token]))
 	case kind == tape.Long && (c.Kind == schema.Long || c.Kind == schema.Int):
 		return b.long(c, v.Int())
 	case kind.IsTyped() && b.fromTyped(c, v):

@@ -13,7 +13,7 @@ import (
 // add makes a token of the data from start on.
 func (t *Tape) add(kind Kind, start int) Value {
 	at := uint32(len(t.Tokens))
-	t.Tokens = append(t.Tokens, Token{Start: uint32(start), End: uint32(len(t.data)), Next: at + 1, Kind: kind, appended: true})
+	t.Tokens = append(t.Tokens, Token{uint32(start), uint32(len(t.data)), at + 1, label{Kind: kind, appended: true}})
 	return Value{t, at}
 }
 

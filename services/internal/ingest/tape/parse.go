@@ -57,7 +57,7 @@ func SkipSpace(text []byte, i int) int {
 }
 
 func (t *Tape) addSpan(start, end int, kind Kind) {
-	t.Tokens = append(t.Tokens, Token{Start: uint32(start), End: uint32(end), Next: uint32(len(t.Tokens) + 1), Kind: kind})
+	t.Tokens = append(t.Tokens, Token{uint32(start), uint32(end), uint32(len(t.Tokens) + 1), label{Kind: kind}})
 }
 
 // value indexes the value at text[i]. Like the scanners, it returns the offset after what it read, or the
@@ -97,7 +97,7 @@ func (t *Tape) container(i, depth int, kind Kind, closer byte) int {
 	}
 	text := t.text
 	self := len(t.Tokens)
-	t.Tokens = append(t.Tokens, Token{Start: uint32(i), Kind: kind})
+	t.Tokens = append(t.Tokens, Token{Start: uint32(i), label: label{Kind: kind}})
 	i = SkipSpace(text, i+1)
 	for more := i >= len(text) || text[i] != closer; more; {
 		if kind == Object {

@@ -55,6 +55,11 @@ type Token struct {
 	Start, End uint32
 	// Next is the index of the first token after the value and all that it holds.
 	Next uint32
+	label
+}
+
+// label is a struct of its own because Go keeps a struct in registers only if it has at most four fields.
+type label struct {
 	Kind Kind
 	// appended is set if the token spans no JSON text.
 	appended bool

@@ -133,3 +133,22 @@ func (visitor) OnObjectKey(string) error             { return nil }
 func (visitor) OnObjectEnd() error                   { return nil }
 func (visitor) OnArrayBegin(int) error               { return nil }
 func (visitor) OnArrayEnd() error                    { return nil }
+
+func TestParsedAndTypedValuesMixInOneObject(t *testing.T) {
+	var tape Tape
+	_, err := tape.Parse([]byte(`{"a": [1, "\u00e9"], "b": 2}`), 0)
+	require.NoError(t, err)
+	mark := tape.Mark()
+
+	members := tape.Value(0).Members()
+	members[1].Value = tape.AppendDate(365)
+	object := tape.AppendObject(members)
+	require.Equal(t, `{"a":[1, "\u00e9"],"b":"1971-01-01"}`, string(object.JSON()))
+	require.Equal(t, "1971-01-01", object.Get("b").Content())
+	require.False(t, object.Get("c").Exists())
+
+	require.True(t, tape.AppendString("\xff").HasBadText())
+	require.False(t, object.HasBadText())
+	tape.Truncate(mark)
+	require.Len(t, tape.Tokens, tape.Value(0).Size())
+}

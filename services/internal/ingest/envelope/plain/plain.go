@@ -53,9 +53,10 @@ func (p *plain) Open(_ *message.Message, event tape.Value) (action envelope.Acti
 // findMark returns the value of the event's last mark. It looks at every key of a keyed table, so it unescapes none.
 func findMark(event tape.Value) (mark tape.Value) {
 	t := event.Tape
-	for key, value := range event.Pairs() {
-		if string(t.Plain(&t.Tokens[key.At])) == schema.DeletedColumn {
-			mark = value
+	tokens := t.Tokens
+	for key := event.At + 1; key < tokens[event.At].Next; key = tokens[key+1].Next {
+		if string(t.Plain(&tokens[key])) == schema.DeletedColumn {
+			mark = t.Value(key + 1)
 		}
 	}
 	return mark

@@ -71,7 +71,7 @@ func (tb *table) take(event tape.Value) {
 		tb.Reject("no object", event.JSON())
 		return
 	}
-	reason, err := tb.builder.Add(rowbuild.Change{Row: tb.withAdded(event.Tape, event.Members())})
+	reason, err := tb.builder.Add(&rowbuild.Change{Row: tb.withAdded(event.Tape, event.Members())})
 	require.NoError(tb.t, err)
 	if reason != "" {
 		tb.Reject(reason, event.JSON())
