@@ -3,179 +3,184 @@ package fileinput
 import (
 	"bufio"
 	"bytes"
-	"encoding/binary"
-	"unicode/utf16"
+	"io"
 	"unicode/utf8"
 
+	"golang.org/x/text/encoding"
 	"golang.org/x/text/encoding/charmap"
-)
-
-type encoding uint8
-
-const (
-	// undecided holds for as long as the text is ASCII.
-	undecided encoding = iota
-	utf8Text
-	utf16LE
-	utf16BE
-	windows1252
-	// guessed1252 leaves alone the lines that are UTF-8, as in a file joined from two.
-	guessed1252
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 )
 
 const (
 	byteOrderMark = "\xef\xbb\xbf"
-	// undecodable stands for what is not a character. It is never UTF-8, so its line is rejected,
-	// where U+FFFD would pass for data.
-	undecodable = 0xff
+	// replacement is U+FFFD, which x/text puts for what is not a character.
+	replacement = "\uFFFD"
 )
 
-// decoder turns text into UTF-8.
-type decoder struct {
-	in       *bufio.Reader
-	encoding encoding
-	options  Options
-	// opening is the first byte that is not white space, and started says that a line has ended.
-	opening    byte
-	started    bool
-	buf, ready []byte
-	err        error
+// charset is an encoding of text.
+type charset struct {
+	encoding.Encoding
+	// mark is its byte-order mark, and replacement its own U+FFFD. Either may be empty.
+	mark, replacement string
 }
 
-func newDecoder(in *bufio.Reader, options Options) *decoder {
-	d := &decoder{in: in, options: options}
-	d.encoding, _ = options.encoding()
-	for mark, marked := range map[string]encoding{byteOrderMark: utf8Text, "\xff\xfe": utf16LE, "\xfe\xff": utf16BE} {
-		if startsWith(in, mark) {
-			_, _ = in.Discard(len(mark)) // they were just peeked
-			d.encoding = marked
-			return d
+var (
+	utf8Text    = &charset{mark: byteOrderMark}
+	utf16LE     = &charset{unicode.UTF16(unicode.LittleEndian, unicode.IgnoreBOM), "\xff\xfe", "\xfd\xff"}
+	utf16BE     = &charset{unicode.UTF16(unicode.BigEndian, unicode.IgnoreBOM), "\xfe\xff", "\xff\xfd"}
+	windows1252 = &charset{Encoding: charmap.Windows1252}
+)
+
+// toUTF8 returns a file's text in UTF-8. What is not a character stays invalid, so that its line is rejected.
+func toUTF8(in *bufio.Reader, options Options) io.Reader {
+	switch c := findCharset(in, options); c {
+	case nil:
+		return &guesser{in: in, options: options}
+	case utf8Text:
+		return in
+	default:
+		return transform.NewReader(in, c.newDecoder())
+	}
+}
+
+// findCharset goes by a byte-order mark, which it takes, then by the flag, and then by a zero in the first two
+// bytes. It returns nil if none of them tells.
+func findCharset(in *bufio.Reader, options Options) *charset {
+	for _, c := range []*charset{utf8Text, utf16LE, utf16BE} {
+		if startsWith(in, c.mark) {
+			_, _ = in.Discard(len(c.mark)) // they were just peeked
+			return c
 		}
 	}
-	switch start := d.peek(2); {
-	case d.encoding != undecided || len(start) < 2:
+	given, _ := options.encoding()
+	start, _ := in.Peek(2) // an error comes again with the first read
+	switch {
+	case given != nil || len(start) < 2:
+		return given
 	case start[0] != 0 && start[1] == 0:
-		d.encoding = utf16LE
+		return utf16LE
 	case start[0] == 0 && start[1] != 0:
-		d.encoding = utf16BE
+		return utf16BE
 	}
-	return d
+	return nil
 }
 
-// peek returns what has arrived, which is at least n bytes unless the text ends.
-func (d *decoder) peek(n int) []byte {
-	if d.err == nil {
-		_, d.err = d.in.Peek(n)
-	}
-	text, _ := d.in.Peek(d.in.Buffered())
-	return text
+// strictDecoder is x/text's decoder, with bytes that are never UTF-8 in place of each U+FFFD that it makes up,
+// since that would pass for data. A piece of text that has a U+FFFD of its own is left as it is.
+type strictDecoder struct {
+	transform.Transformer
+	ownReplacement []byte
 }
 
-func (d *decoder) Read(p []byte) (int, error) {
-	for need := 1; len(d.ready) == 0; need++ {
-		text := d.peek(need)
-		if len(text) == 0 {
-			return 0, d.err
-		}
-		if d.encoding == utf8Text {
-			return d.in.Read(p)
-		}
-		d.buf = d.buf[:0]
-		_, _ = d.in.Discard(d.decode(text)) // they were just peeked
-		d.ready, d.started = d.buf, d.started || bytes.ContainsAny(d.buf, "\r\n")
-		if content := bytes.TrimSpace(d.buf); d.opening == 0 && len(content) > 0 {
-			d.opening = content[0]
-		}
-	}
-	n := copy(p, d.ready)
-	d.ready = d.ready[n:]
-	return n, nil
+func (c *charset) newDecoder() transform.Transformer {
+	return strictDecoder{c.NewDecoder(), []byte(c.replacement)}
 }
 
-// decode fills buf, and returns how much of text it used: none if it needs more.
-func (d *decoder) decode(text []byte) int {
-	switch d.encoding {
-	case utf16LE:
-		return d.fromUTF16(text, binary.LittleEndian)
-	case utf16BE:
-		return d.fromUTF16(text, binary.BigEndian)
-	case undecided:
-		ascii := 0
-		for ascii < len(text) && text[ascii] < utf8.RuneSelf {
-			ascii++
-		}
-		if d.buf = append(d.buf, text[:ascii]...); ascii == 0 {
-			d.decide()
-		}
-		return ascii
+func (d strictDecoder) Transform(dst, src []byte, atEOF bool) (written, read int, err error) {
+	written, read, err = d.Transformer.Transform(dst, src, atEOF)
+	hasOwn := len(d.ownReplacement) > 0 && bytes.Contains(src[:read], d.ownReplacement)
+	if !hasOwn && bytes.Contains(dst[:written], []byte(replacement)) {
+		written = copy(dst, bytes.ReplaceAll(dst[:written], []byte(replacement), []byte{0xff}))
 	}
-	text = d.wholeRunes(text)
-	for line := range bytes.Lines(text) {
-		if d.encoding == guessed1252 && utf8.Valid(line) {
-			d.buf = append(d.buf, line...)
-			continue
-		}
-		for _, c := range line {
-			if r := charmap.Windows1252.DecodeByte(c); r == utf8.RuneError {
-				d.buf = append(d.buf, c)
-			} else {
-				d.buf = utf8.AppendRune(d.buf, r)
-			}
-		}
-	}
-	return len(text)
+	return written, read, err
 }
 
-// wholeRunes holds back a character whose last bytes have not arrived.
-func (d *decoder) wholeRunes(text []byte) []byte {
-	for i := len(text) - 1; d.err == nil && i >= max(0, len(text)-utf8.UTFMax); i-- {
-		if utf8.RuneStart(text[i]) && !utf8.FullRune(text[i:]) {
-			return text[:i]
-		}
-	}
-	return text
+// guesser reads text that is UTF-8 or Windows-1252. It passes ASCII on, and decides at the first other byte, so
+// that the events of a slow pipe do not wait.
+type guesser struct {
+	in      *bufio.Reader
+	options Options
+	// opening is the first byte that is not white space, and pastFirstLine says that a line has ended.
+	opening       byte
+	pastFirstLine bool
+	// rest gives the text after the decision.
+	rest io.Reader
 }
 
-// decide settles the encoding at the first byte that is not ASCII.
-func (d *decoder) decide() {
-	d.encoding = utf8Text
-	if line, _, _ := bytes.Cut(d.wholeRunes(d.peek(utf8.UTFMax)), []byte("\n")); utf8.Valid(line) {
-		return
+func (g *guesser) Read(p []byte) (int, error) {
+	if g.rest != nil {
+		return g.rest.Read(p)
 	}
+	text, err := peekArrived(g.in, 1)
+	if err != nil {
+		return 0, err
+	}
+	n := 0
+	for n < min(len(p), len(text)) && text[n] < utf8.RuneSelf {
+		n++
+	}
+	if n == 0 {
+		g.rest = g.decide()
+		return g.rest.Read(p)
+	}
+
+	g.pastFirstLine = g.pastFirstLine || bytes.ContainsAny(text[:n], "\r\n")
+	if content := bytes.TrimSpace(text[:n]); g.opening == 0 && len(content) > 0 {
+		g.opening = content[0]
+	}
+	return g.in.Read(p[:n])
+}
+
+func (g *guesser) decide() io.Reader {
+	text, _ := peekArrived(g.in, utf8.UTFMax)
+	if line, _, _ := bytes.Cut(text, []byte("\n")); utf8.Valid(line) {
+		return g.in
+	}
+
+	// good counts the lines that are UTF-8 beyond ASCII, and bad those that are not UTF-8.
 	var lines, good, bad int
-	for line := range bytes.FieldsFuncSeq(d.wholeRunes(d.peek(lookAhead)), func(r rune) bool { return r == '\n' || r == '\r' }) {
-		if lines++; !utf8.Valid(line) {
+	text, _ = peekArrived(g.in, lookAhead)
+	for line := range bytes.FieldsFuncSeq(text, func(r rune) bool { return r == '\n' || r == '\r' }) {
+		lines++
+		if !utf8.Valid(line) {
 			bad++
 		} else if utf8.RuneCount(line) < len(line) {
 			good++
 		}
 	}
 	// Spreadsheets save Windows-1252 as a rule, so outside JSON one line is evidence enough.
-	spreadsheet, onlyLine := d.opening != '{' && d.opening != '[', lines == 1 && !d.started
+	spreadsheet := g.opening != '{' && g.opening != '['
+	onlyLine := lines == 1 && !g.pastFirstLine
 	if bad > 10*good && (bad > 1 || spreadsheet || onlyLine) {
-		d.encoding = guessed1252
-		d.options.notice("not UTF-8, so read as Windows-1252; if that is wrong, pass --encoding or convert the file")
+		g.options.notice("not UTF-8, so read as Windows-1252; if that is wrong, pass --encoding or convert the file")
+		return &mixedText{in: g.in}
 	}
+	return g.in
 }
 
-func (d *decoder) fromUTF16(text []byte, order binary.ByteOrder) (used int) {
-	for ; used+2 <= len(text); used += 2 {
-		r := rune(order.Uint16(text[used:]))
-		if utf16.IsSurrogate(r) {
-			if used+4 > len(text) {
-				break
-			}
-			if r = utf16.DecodeRune(r, rune(order.Uint16(text[used+2:]))); r == utf8.RuneError {
-				d.buf = append(d.buf, undecodable)
-				continue
-			}
-			used += 2
+// mixedText reads Windows-1252, and leaves alone the lines that are UTF-8, as in a file joined from two.
+type mixedText struct {
+	in    *bufio.Reader
+	ready bytes.Buffer
+}
+
+func (m *mixedText) Read(p []byte) (int, error) {
+	for need := 1; m.ready.Len() == 0; need++ {
+		text, err := peekArrived(m.in, need)
+		if len(text) == 0 && err != nil {
+			return 0, err
 		}
-		d.buf = utf8.AppendRune(d.buf, r)
+		for line := range bytes.Lines(text) {
+			if !utf8.Valid(line) {
+				line, _, _ = transform.Bytes(windows1252.newDecoder(), line) // any bytes decode
+			}
+			m.ready.Write(line)
+		}
+		_, _ = m.in.Discard(len(text)) // they were just peeked
 	}
-	if used == 0 && d.err != nil {
-		d.buf = append(d.buf, undecodable)
-		return len(text)
+	return m.ready.Read(p)
+}
+
+// peekArrived waits for n bytes or for the end of the text, and returns all that has arrived. Unless the text has
+// ended, it holds back a UTF-8 character whose last bytes are still to come.
+func peekArrived(in *bufio.Reader, n int) ([]byte, error) {
+	_, err := in.Peek(n)
+	text, _ := in.Peek(in.Buffered())
+	for i := len(text) - 1; err == nil && i >= max(0, len(text)-utf8.UTFMax); i-- {
+		if utf8.RuneStart(text[i]) && !utf8.FullRune(text[i:]) {
+			return text[:i], nil
+		}
 	}
-	return used
+	return text, err
 }

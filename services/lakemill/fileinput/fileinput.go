@@ -68,7 +68,7 @@ func Read(file io.Reader, options Options, each func(Event) error) error {
 	if err := refuseForeign(in); err != nil {
 		return err
 	}
-	text := &source{in: newDecoder(in, options), line: 1}
+	text := &source{in: toUTF8(in, options), line: 1}
 	if format == "" {
 		format = textFormat(text, options)
 	}

@@ -8,11 +8,12 @@ import (
 	"io"
 	"regexp"
 
-	"github.com/klauspost/compress/gzip"
-	"github.com/klauspost/compress/zstd"
+	"github.com/lakemill/lakemill/services/internal/ingest/format/avro"
+	"github.com/lakemill/lakemill/services/internal/platform/compress"
 )
 
-// startsWith asks for no byte past the first that differs, which a slow pipe may not have yet.
+// startsWith peeks at a file's first bytes. It asks for no byte past the first that differs, which a slow pipe
+// may not have yet.
 func startsWith(in *bufio.Reader, magic string) bool {
 	for i := range len(magic) {
 		if start, _ := in.Peek(i + 1); len(start) <= i || start[i] != magic[i] {
@@ -22,23 +23,28 @@ func startsWith(in *bufio.Reader, magic string) bool {
 	return true
 }
 
-func unpack(in *bufio.Reader) (_ *bufio.Reader, err error) {
-	var unpacked io.Reader
+// unpack decompresses a file that starts as gzip or zstd does.
+func unpack(in *bufio.Reader) (*bufio.Reader, error) {
+	decompressor := compress.Decompressor{MaxWindow: 128 << 20}
 	switch {
-	case startsWith(in, "\x1f\x8b"):
-		unpacked, err = gzip.NewReader(in)
-	case startsWith(in, "\x28\xb5\x2f\xfd"):
-		// With a concurrency of one the decoder starts no goroutine, and so needs no closing.
-		unpacked, err = zstd.NewReader(in, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxWindow(128<<20))
+	case startsWith(in, compress.GzipMagic):
+		decompressor.Codec = compress.Gzip
+	case startsWith(in, compress.ZstdMagic):
+		decompressor.Codec = compress.Zstd
 	default:
 		return in, nil
 	}
-	return bufio.NewReaderSize(unpacked, lookAhead), err
+	unpacked, err := decompressor.Stream(in)
+	if err != nil {
+		return nil, err
+	}
+	return bufio.NewReaderSize(unpacked, lookAhead), nil
 }
 
+// binaryFormat returns "" for text.
 func binaryFormat(in *bufio.Reader) string {
 	switch {
-	case startsWith(in, "Obj\x01"):
+	case startsWith(in, avro.Magic):
 		return "avro"
 	// A page or the footer follows the magic. Without that it may be a CSV header's first name.
 	case startsWith(in, "PAR1\x15"):
@@ -85,7 +91,8 @@ func textFormat(text *source, options Options) string {
 	if lineOfJSON.Match(text.rest()) {
 		return "json"
 	}
-	text.at(lookAhead)
+
+	text.load(lookAhead)
 	start := bytes.TrimSpace(text.rest())
 	first, _, several := bytes.Cut(start, []byte("\n"))
 	looksTabular := several && bytes.ContainsAny(first, ",;\t|") && !bytes.Contains(start, []byte("{"))

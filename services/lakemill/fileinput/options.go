@@ -26,8 +26,8 @@ type Options struct {
 var (
 	delimiterNames = map[string]byte{"tab": '\t', `\t`: '\t', "comma": ',', "semicolon": ';', "pipe": '|', "space": ' '}
 	decimalMarks   = map[string]byte{".": '.', "point": '.', ",": ',', "comma": ','}
-	encodingNames  = map[string]encoding{
-		"": undecided, "utf8": utf8Text, "utf16": utf16LE, "utf16le": utf16LE, "utf16be": utf16BE,
+	encodingNames  = map[string]*charset{
+		"": nil, "utf8": utf8Text, "utf16": utf16LE, "utf16le": utf16LE, "utf16be": utf16BE,
 		"windows1252": windows1252, "cp1252": windows1252, "latin1": windows1252,
 	}
 )
@@ -70,7 +70,8 @@ func (o Options) describesCSV() bool {
 	return o.Delimiter != "" || o.Decimal != "" || o.HeaderLine > 0 || o.NoHeader
 }
 
-func (o Options) encoding() (encoding, bool) {
+// encoding is nil unless the flags give one. It reports false for a name that it does not know.
+func (o Options) encoding() (*charset, bool) {
 	e, ok := encodingNames[strings.ReplaceAll(strings.ToLower(o.Encoding), "-", "")]
 	return e, ok
 }
@@ -88,7 +89,9 @@ func (o Options) delimiter() byte {
 
 // namedFormat is the text format that the file's name suggests, if any.
 func (o Options) namedFormat() string {
-	name := strings.TrimSuffix(strings.TrimSuffix(strings.ToLower(o.Name), ".gz"), ".zst")
+	name := strings.ToLower(o.Name)
+	name = strings.TrimSuffix(name, ".gz")
+	name = strings.TrimSuffix(name, ".zst")
 	switch filepath.Ext(name) {
 	case ".json", ".jsonl", ".ndjson":
 		return "json"

@@ -28,6 +28,9 @@ func (s *source) at(offset int) (byte, bool) {
 	return s.fill(offset)
 }
 
+// load reads up to a byte, or to the end of the text, so that rest has it.
+func (s *source) load(offset int) { s.at(offset) }
+
 func (s *source) fill(offset int) (byte, bool) {
 	const step = 64 << 10
 	for s.start+offset >= len(s.buf) {

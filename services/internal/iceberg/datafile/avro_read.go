@@ -20,7 +20,7 @@ const (
 // readAvro calls each with the rows of an Avro file, under the schema root.
 func readAvro(file *io.SectionReader, root *schema.Field, each func([]byte) error) (err error) {
 	inCallback := false
-	defer damaged(&err, &inCallback)
+	defer recoverDamage(&err, &inCallback)
 	blocks, plan, err := openAvro(file, root)
 	if err != nil {
 		return err

@@ -86,9 +86,9 @@ func matching[T any](byID map[int]T, f *schema.Field) (T, bool) {
 	return found, ok
 }
 
-// damaged turns the panic of a reader that ran off its input into an error. Checking every offset
-// instead would slow the reading of all sound files.
-func damaged(err *error, inCallback *bool) {
+// recoverDamage turns the panic of a reader that ran off its input into an error. Checking every offset
+// instead would slow the reading of all sound files. It leaves alone a panic of the caller's own callback.
+func recoverDamage(err *error, inCallback *bool) {
 	if *inCallback {
 		return
 	}

@@ -13,7 +13,7 @@ import (
 // FieldIDs returns the ids of the fields that a file was written with. It reads no rows.
 func FieldIDs(format Format, file *io.SectionReader) (ids map[int]bool, err error) {
 	inCallback := false
-	defer damaged(&err, &inCallback)
+	defer recoverDamage(&err, &inCallback)
 	switch format {
 	case Avro:
 		return avroFieldIDs(file)
