@@ -20,7 +20,8 @@ import (
 var landingFormats = []string{"avro", "parquet"}
 
 func BenchmarkBacklog(b *testing.B) {
-	l, f := load(benchJob(b), backlog(b, 2_000_000), 1, 1), figures{}
+	l := load(benchJob(b), backlog(b, 2_000_000), 1, 1)
+	f := figures{}
 	for range number("ROUNDS", 5) {
 		idle := idleRate(l)
 		f.add("idle", idle)
@@ -148,7 +149,9 @@ func BenchmarkCounting(b *testing.B) {
 // BenchmarkPacked also lands the events of SPARSE, if that names a file, in as many bytes as the others.
 func BenchmarkPacked(b *testing.B) {
 	lines := backlog(b, 2_000_000)
-	l, duck, f := load(benchJob(b), lines, 1000, 1), newDuckDB(b, lines), figures{}
+	l := load(benchJob(b), lines, 1000, 1)
+	duck := newDuckDB(b, lines)
+	f := figures{}
 	var sparse *loaded
 	if path := os.Getenv("SPARSE"); path != "" {
 		events := readLines(b, path)
@@ -159,7 +162,8 @@ func BenchmarkPacked(b *testing.B) {
 		runs := map[string]drained{}
 		for _, format := range landingFormats {
 			runs[format] = l.drain("lakemill.write.format=" + format)
-			if f.addRun(format, runs[format]); sparse != nil {
+			f.addRun(format, runs[format])
+			if sparse != nil {
 				d := sparse.drain("lakemill.write.format=" + format)
 				f.addRun("sparse "+format, d)
 				f.add("MB/s, sparse / plain, "+format, d.rate*sparse.eventBytes/runs[format].rate/l.eventBytes)
@@ -181,18 +185,25 @@ func BenchmarkPacked(b *testing.B) {
 	if duck != nil {
 		// Repeated events would show how far each writer looks back, and not how it does on real ones.
 		once := benchEvents(b)
-		own, other := load(benchJob(b), once, 1000, 1).drain().storedBytes, newDuckDB(b, once).convert().storedBytes
+		own := load(benchJob(b), once, 1000, 1).drain().storedBytes
+		other := newDuckDB(b, once).convert().storedBytes
 		fmt.Printf("%6.2f  size, parquet / DuckDB, with no event repeated (%.1f and %.1f bytes)\n", own/other, own, other)
 	}
-	f.printRatios("events a CPU second, parquet / DuckDB", "events a CPU second, avro / parquet", "MB/s, sparse / plain, avro", "MB/s, sparse / plain, parquet")
+	f.printRatios("events a CPU second, parquet / DuckDB", "events a CPU second, avro / parquet", "MB/s, sparse / plain, avro",
+		"MB/s, sparse / plain, parquet")
 }
 
 // BenchmarkSpread compares a backlog in one table with the same in TABLES tables, and with a tenth of it.
 func BenchmarkSpread(b *testing.B) {
-	lines, f := backlog(b, 3_000_000), figures{}
-	one, tenth, many := load(benchJob(b), lines, 1, 1), load(benchJob(b), lines[:len(lines)/10], 1, 1), load(benchJob(b), lines, 1, number("TABLES", 100))
+	lines := backlog(b, 3_000_000)
+	f := figures{}
+	one := load(benchJob(b), lines, 1, 1)
+	tenth := load(benchJob(b), lines[:len(lines)/10], 1, 1)
+	many := load(benchJob(b), lines, 1, number("TABLES", 100))
 	for range number("ROUNDS", 5) {
-		small, large, spread := tenth.drain(), one.drain(), many.drain()
+		small := tenth.drain()
+		large := one.drain()
+		spread := many.drain()
 		f.addRun("a tenth", small)
 		f.addRun("one table", large)
 		f.addRun("many tables", spread)

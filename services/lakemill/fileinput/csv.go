@@ -14,7 +14,7 @@ const typingRows = 10_000
 
 // sheet is what the start of a CSV file says about the rest.
 type sheet struct {
-	header  row
+	header  csvRow
 	columns []*column
 	// required counts the cells that a row must have: those up to the last name in the header.
 	required int
@@ -36,18 +36,21 @@ func readCSV(text *source, options Options, each func(Event) error) error {
 		return err
 	}
 	s := &sheet{types: map[string]string{}}
-	if found, err := s.readHeader(text, delimiter, options); !found {
+	found, err := s.readHeader(text, delimiter, options)
+	if !found {
 		return err
 	}
 	if err := s.typeColumns(text.sample(delimiter, typingRows), delimiter, options); err != nil {
 		return err
 	}
+
 	rows := 0
-	for r := new(row); text.readRow(r, delimiter); {
+	for r := new(csvRow); text.readRow(r, delimiter); {
 		if r.isEmpty() {
 			continue
 		}
-		if rows++; s.repeatsHeader(r, options) {
+		rows++
+		if s.repeatsHeader(r, options) {
 			options.notice("line %d repeats the header, and is skipped", r.line)
 		} else if err := each(s.event(r)); err != nil {
 			return err
@@ -64,23 +67,27 @@ func readCSV(text *source, options Options, each func(Event) error) error {
 func (s *sheet) readHeader(text *source, delimiter byte, options Options) (bool, error) {
 	rows := text.sample(delimiter, layoutRows)
 	if len(rows) == 0 {
-		for r := new(row); text.readRow(r, delimiter); {
+		for r := new(csvRow); text.readRow(r, delimiter); {
 			if !r.isEmpty() {
-				return false, fmt.Errorf("no header ends within the first %d MiB; check the file's format, or pass --header-line", lookAhead>>20)
+				return false, fmt.Errorf("no header ends within the first %d MiB; "+
+					"check the file's format, or pass --header-line", lookAhead>>20)
 			}
 		}
 		return false, text.failure(len(text.rest()))
 	}
+
 	s.header = *rows[0]
 	if options.HeaderLine == 0 && !options.NoHeader {
 		at, err := findHeader(rows)
 		if err != nil {
 			return false, err
 		}
-		if s.header = *rows[at]; at > 0 {
+		s.header = *rows[at]
+		if at > 0 {
 			options.notice("took line %d as the header and skipped the title above it; if that is wrong, pass --header-line", s.header.line)
 		}
 	}
+
 	switch {
 	case s.header.problem != "":
 		return false, fmt.Errorf("the header on line %d is broken: %s; mend it, or pass --header-line", s.header.line, s.header.problem)
@@ -96,14 +103,16 @@ func (s *sheet) readHeader(text *source, delimiter byte, options Options) (bool,
 		s.required = s.header.width()
 	}
 	for i, name := range columnNames(&s.header, options) {
-		s.columns = append(s.columns, &column{name: name, key: jsonfmt.Key(name), optional: !options.NoHeader && len(s.header.trimmed(i)) == 0})
+		optional := !options.NoHeader && len(s.header.trimmed(i)) == 0
+		s.columns = append(s.columns, &column{name: name, key: jsonfmt.Key(name), optional: optional})
 	}
 	return true, nil
 }
 
-func (s *sheet) typeColumns(rows []*row, delimiter byte, options Options) error {
+// typeColumns gives each column its kind, from a sample of the rows.
+func (s *sheet) typeColumns(rows []*csvRow, delimiter byte, options Options) error {
 	s.spaced = s.header.isSpaced() && bytes.Contains(s.header.raw, []byte{delimiter, ' '})
-	for _, r := range slices.DeleteFunc(rows, func(r *row) bool { return s.problem(r) != "" || s.repeatsHeader(r, options) }) {
+	for _, r := range slices.DeleteFunc(rows, func(r *csvRow) bool { return s.problem(r) != "" || s.repeatsHeader(r, options) }) {
 		s.spaced = s.spaced && r.isSpaced()
 		for i, c := range s.columns[:min(len(s.columns), len(r.ends))] {
 			c.observe(r.trimmed(i), r.line)
@@ -122,12 +131,16 @@ func (s *sheet) typeColumns(rows []*row, delimiter byte, options Options) error 
 }
 
 // repeatsHeader finds the seams of a file joined from several. In a single column, such a row may be data.
-func (s *sheet) repeatsHeader(r *row, options Options) bool {
-	return !options.NoHeader && s.required > 1 && len(r.ends) == len(s.header.ends) && len(r.text) >= len(s.header.text) &&
-		bytes.Equal(bytes.TrimSpace(bytes.TrimPrefix(r.raw, []byte(byteOrderMark))), bytes.TrimSpace(s.header.raw))
+func (s *sheet) repeatsHeader(r *csvRow, options Options) bool {
+	if options.NoHeader || s.required <= 1 || len(r.ends) != len(s.header.ends) || len(r.text) < len(s.header.text) {
+		return false
+	}
+	raw := bytes.TrimPrefix(r.raw, []byte(byteOrderMark))
+	return bytes.Equal(bytes.TrimSpace(raw), bytes.TrimSpace(s.header.raw))
 }
 
-func (s *sheet) problem(r *row) string {
+// problem says why a row makes no event, or is "".
+func (s *sheet) problem(r *csvRow) string {
 	switch {
 	case r.problem != "":
 		return r.problem
@@ -139,10 +152,11 @@ func (s *sheet) problem(r *row) string {
 	return ""
 }
 
-func (s *sheet) event(r *row) Event {
+func (s *sheet) event(r *csvRow) Event {
 	event := Event{Line: r.line, Problem: s.problem(r)}
 	if event.Problem == "" {
-		if event.JSON = s.object(r); len(event.JSON) > maxEvent {
+		event.JSON = s.object(r)
+		if len(event.JSON) > maxEvent {
 			event.Problem = tooLarge
 		}
 	}
@@ -153,7 +167,7 @@ func (s *sheet) event(r *row) Event {
 	return event
 }
 
-func (s *sheet) object(r *row) []byte {
+func (s *sheet) object(r *csvRow) []byte {
 	s.out = append(s.out[:0], '{')
 	for i, c := range s.columns[:min(len(s.columns), len(r.ends))] {
 		if c.optional && len(r.trimmed(i)) == 0 {
@@ -166,7 +180,8 @@ func (s *sheet) object(r *row) []byte {
 		if s.spaced && i > 0 && !r.quoted[i] {
 			cell = bytes.TrimPrefix(cell, []byte(" "))
 		}
-		s.out = c.appendValue(append(s.out, c.key...), cell)
+		s.out = append(s.out, c.key...)
+		s.out = c.appendValue(s.out, cell)
 	}
 	s.out = append(s.out, '}')
 	return s.out

@@ -121,7 +121,8 @@ func TestAmbiguityNamesItsFlag(t *testing.T) {
 }
 
 func FuzzCSV(f *testing.F) {
-	for _, seed := range []string{"a,b\n1,\"x\"\"\ny\"\n", "Title\n\na;b\r\n1.234,5;TRUE\r\n", "sep=|\na|a|\n\xe9|2024-01-01|-.5e+3", "\xff\xfea\x00\t\x00b\x00"} {
+	for _, seed := range []string{"a,b\n1,\"x\"\"\ny\"\n", "Title\n\na;b\r\n1.234,5;TRUE\r\n",
+		"sep=|\na|a|\n\xe9|2024-01-01|-.5e+3", "\xff\xfea\x00\t\x00b\x00"} {
 		f.Add([]byte(seed), false)
 	}
 	f.Fuzz(func(t *testing.T, file []byte, noHeader bool) {

@@ -41,7 +41,7 @@ type Event struct {
 	Line int
 	// Problem is set if JSON is only the text that could not be read.
 	Problem string
-	// Types are the file's declared column types, as schema.ParsePin spells them, by dotted path. A
+	// Types are the file's declared column types, as schema.ParsePin reads them, by dotted path. A
 	// list's element adds nothing to the path. JSON input has none.
 	Types map[string]string
 }
@@ -55,6 +55,7 @@ func Read(file io.Reader, options Options, each func(Event) error) error {
 	if err != nil {
 		return fmt.Errorf("cannot unpack it: %w", err)
 	}
+
 	format := options.Format
 	if format == "" {
 		format = binaryFormat(in)
@@ -65,6 +66,7 @@ func Read(file io.Reader, options Options, each func(Event) error) error {
 	case "parquet":
 		return readParquet(file, in, each)
 	}
+
 	if err := refuseForeign(in); err != nil {
 		return err
 	}
@@ -87,7 +89,8 @@ func readAvro(in io.Reader, each func(Event) error) error {
 		record, err := records.NextJSON()
 		if errors.Is(err, io.EOF) {
 			return nil
-		} else if err != nil {
+		}
+		if err != nil {
 			return err
 		}
 		if err := each(typedEvent(record, number, records.Types())); err != nil {
@@ -114,6 +117,7 @@ func broken(text []byte, line int, problem string) Event {
 	return Event{JSON: marked, Line: line, Problem: problem}
 }
 
+// mayHoldEvents reports whether the writer could make a row of a line of the whole text.
 func mayHoldEvents(line []byte, first bool, whole []byte) bool {
 	line = bytes.TrimSpace(line)
 	if len(line) == 0 || line[0] != '{' && line[0] != '[' {

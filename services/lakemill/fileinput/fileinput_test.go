@@ -137,7 +137,8 @@ func TestLimits(t *testing.T) {
 	require.Contains(t, o.problems[0], "1000 levels")
 
 	huge := strings.Repeat("x", maxEvent)
-	for _, around := range [][3]string{{"{}\n{\"a\":\"", "\"}\n{}", "{} !2 {}"}, {"a,b\nx,1\n", ",2\ny,3", `{"a":"x","b":1} !3 {"a":"y","b":3}`}} {
+	for _, around := range [][3]string{{"{}\n{\"a\":\"", "\"}\n{}", "{} !2 {}"},
+		{"a,b\nx,1\n", ",2\ny,3", `{"a":"x","b":1} !3 {"a":"y","b":3}`}} {
 		o = read(t, io.MultiReader(strings.NewReader(around[0]), strings.NewReader(huge), strings.NewReader(around[1])), "-", "")
 		require.Equal(t, around[2], strings.Join(o.events, " "))
 		require.Contains(t, o.problems[0], "64 MiB")
@@ -146,7 +147,8 @@ func TestLimits(t *testing.T) {
 
 func TestAvro(t *testing.T) {
 	var file bytes.Buffer
-	w, err := goavro.NewOCFWriter(goavro.OCFConfig{W: &file, Schema: `{"type":"record","name":"R","fields":[{"name":"n","type":"int"},{"name":"s","type":"string"}]}`})
+	w, err := goavro.NewOCFWriter(goavro.OCFConfig{W: &file,
+		Schema: `{"type":"record","name":"R","fields":[{"name":"n","type":"int"},{"name":"s","type":"string"}]}`})
 	require.NoError(t, err)
 	require.NoError(t, w.Append([]any{map[string]any{"n": 1, "s": "\xff"}, map[string]any{"n": 2, "s": "x"}}))
 	o := read(t, strings.NewReader(gzipped(file.String())), "misnamed.csv", "")

@@ -12,6 +12,7 @@ import (
 // and brackets, and where those fail it falls back on indentation to find the next event.
 type jsonReader struct {
 	*source
+	// stack has the closing brackets that are due.
 	stack   []byte
 	inArray bool
 	// seen says that there was a good event, oneLine that it took one line, and margin where it began.
@@ -33,12 +34,13 @@ func readJSON(text *source, each func(Event) error) error {
 			continue
 		}
 		event, err := r.next()
-		if err == nil {
-			err = each(event)
-		}
-		if lastBroken = event.Problem != ""; err != nil {
+		if err != nil {
 			return err
 		}
+		if err := each(event); err != nil {
+			return err
+		}
+		lastBroken = event.Problem != ""
 	}
 }
 
@@ -51,7 +53,8 @@ func (r *jsonReader) skipSeparator(c byte) bool {
 	case c == ']' && r.inArray:
 		r.inArray = false
 	case c == byteOrderMark[0]: // of a file that was appended
-		if r.at(len(byteOrderMark) - 1); !bytes.HasPrefix(r.rest(), []byte(byteOrderMark)) {
+		r.load(len(byteOrderMark) - 1)
+		if !bytes.HasPrefix(r.rest(), []byte(byteOrderMark)) {
 			return false
 		}
 		r.start += len(byteOrderMark)
@@ -70,8 +73,10 @@ func (r *jsonReader) opensArray() bool {
 	return c == '{' || c == ']' || !r.seen && strings.IndexByte(`"[-0123456789ntf`, c) >= 0
 }
 
+// next takes the event at offset zero, sound or broken.
 func (r *jsonReader) next() (Event, error) {
-	line, column := r.line, r.column
+	line := r.line
+	column := r.column
 	end, depth, closed := r.scan()
 	if err := r.failure(end); err != nil && !closed {
 		return Event{}, err
@@ -88,7 +93,9 @@ func (r *jsonReader) next() (Event, error) {
 		}
 		return broken(text, line, syntaxProblem(text, depth)), nil
 	}
-	switch text := r.take(end); {
+
+	text := r.take(end)
+	switch {
 	case depth > maxDepth:
 		return broken(text, line, tooDeep), nil
 	case invalid:
@@ -97,10 +104,11 @@ func (r *jsonReader) next() (Event, error) {
 		return broken(text, line, "not a JSON object"), nil
 	case !utf8.Valid(text):
 		return broken(text, line, notUTF8), nil
-	default:
-		r.seen, r.oneLine, r.margin = true, oneLine, column
-		return Event{JSON: text, Line: line}, nil
 	}
+	r.seen = true
+	r.oneLine = oneLine
+	r.margin = column
+	return Event{JSON: text, Line: line}, nil
 }
 
 func syntaxProblem(text []byte, depth int) string {
@@ -131,19 +139,22 @@ func (r *jsonReader) scan() (end, depth int, closed bool) {
 		case c <= ' ':
 			continue
 		case c == '"':
-			if end, ok = r.scanString(end + 1); !ok {
+			end, ok = r.scanString(end + 1)
+			if !ok {
 				return end, depth, false
 			}
 		case c == '{' || c == '[':
 			if end > 0 && (open == 0 || last != ':' && last != '[' && (last != ',' || r.stack[open-1] != ']')) {
 				return end, depth, false
 			}
-			r.stack, depth = append(r.stack, c+2), max(depth, open+1) // in ASCII, each closer is its opener plus two
+			r.stack = append(r.stack, c+2) // in ASCII, each closer is its opener plus two
+			depth = max(depth, open+1)
 		case c == '}' || c == ']':
 			if open == 0 || r.stack[open-1] != c {
 				return end, depth, false
 			}
-			if r.stack = r.stack[:open-1]; open == 1 {
+			r.stack = r.stack[:open-1]
+			if open == 1 {
 				return end + 1, depth, true
 			}
 		}
@@ -171,8 +182,10 @@ func (r *jsonReader) endsCleanly(end int) bool {
 	if c != ',' {
 		return !ok || isLineEnd(c) || c == '{' || c == '[' || c == ']' && r.inArray
 	}
+	// After a comma, a string with a colon is a key of the same event.
 	next := r.skipSpace(end + 1)
-	if c, _ = r.at(next); c != '"' {
+	c, _ = r.at(next)
+	if c != '"' {
 		return true
 	}
 	next, _ = r.scanString(next + 1)
@@ -207,7 +220,8 @@ func (r *jsonReader) takeBroken() []byte {
 		case c == ']' && r.inArray, strings.IndexByte(`"}],`, c) < 0:
 			return text
 		}
-		if previous = r.takeLine(nil); len(text) <= maxEvent {
+		previous = r.takeLine(nil)
+		if len(text) <= maxEvent {
 			text = append(text, previous...)
 		}
 	}

@@ -5,7 +5,7 @@ import (
 
 	"github.com/parquet-go/parquet-go"
 
-	rows "github.com/lakemill/lakemill/services/internal/iceberg/row"
+	"github.com/lakemill/lakemill/services/internal/iceberg/row"
 	"github.com/lakemill/lakemill/services/internal/ingest/jsonfmt"
 )
 
@@ -16,8 +16,8 @@ type rowPrinter struct {
 	out []byte
 }
 
-func (p *rowPrinter) print(root *field, row []byte) []byte {
-	p.row = row
+func (p *rowPrinter) print(root *field, r []byte) []byte {
+	p.row = r
 	p.out = p.out[:0]
 	p.printOne(root)
 	return p.out
@@ -63,7 +63,7 @@ func (p *rowPrinter) printChild(group *field, index int) {
 		return
 	}
 	f := group.children[index]
-	next, at := rows.Tag(p.row, 0)
+	next, at := row.Tag(p.row, 0)
 	present := next == index
 	if present {
 		p.row = p.row[at:]
@@ -87,7 +87,7 @@ func (p *rowPrinter) printRepeated(f *field, present bool) {
 	for first := true; present && !p.isFull(); first = false {
 		marker := p.row[0]
 		p.row = p.row[1:]
-		if marker == rows.End {
+		if marker == row.End {
 			break
 		}
 		if !first {
@@ -100,11 +100,11 @@ func (p *rowPrinter) printRepeated(f *field, present bool) {
 
 func (p *rowPrinter) takeValue(kind parquet.Kind) parquet.Value {
 	if kind == parquet.ByteArray || kind == parquet.FixedLenByteArray || kind == parquet.Int96 {
-		value, next := rows.Bytes(p.row, 0)
+		value, next := row.Bytes(p.row, 0)
 		p.row = p.row[next:]
 		return kind.Value(value)
 	}
-	word, next := rows.Word(p.row, 0)
+	word, next := row.Word(p.row, 0)
 	p.row = p.row[next:]
 	switch kind {
 	case parquet.Boolean:

@@ -52,7 +52,8 @@ func leafOf(t parquet.Type, element format.SchemaElement) leaf {
 	case *format.IntType:
 		if !logical.IsSigned && logical.BitWidth == 32 {
 			return leaf{"long", func(out []byte, v parquet.Value) []byte { return strconv.AppendUint(out, uint64(v.Uint32()), 10) }}
-		} else if !logical.IsSigned && logical.BitWidth == 64 {
+		}
+		if !logical.IsSigned && logical.BitWidth == 64 {
 			return leaf{"decimal(20,0)", func(out []byte, v parquet.Value) []byte { return strconv.AppendUint(out, v.Uint64(), 10) }}
 		}
 	}
@@ -122,7 +123,8 @@ func signed(v parquet.Value) int64 {
 
 // appendJSON keeps as a string what only claims to be JSON.
 func appendJSON(out []byte, v parquet.Value) []byte {
-	if compact := bytes.NewBuffer(out); json.Compact(compact, v.ByteArray()) == nil {
+	compact := bytes.NewBuffer(out)
+	if err := json.Compact(compact, v.ByteArray()); err == nil {
 		return compact.Bytes()
 	}
 	return jsonfmt.String(out, v.ByteArray())
@@ -138,7 +140,8 @@ func appendInt96(out []byte, v parquet.Value) []byte {
 
 func appendFloat16(out []byte, v parquet.Value) []byte {
 	bits := binary.LittleEndian.Uint16(v.ByteArray())
-	exponent, fraction := int(bits>>10&31), float64(bits&1023)
+	exponent := int(bits >> 10 & 31)
+	fraction := float64(bits & 1023)
 	value := math.Ldexp(1024+fraction, exponent-25)
 	switch {
 	case exponent == 0:

@@ -30,7 +30,8 @@ func TestParquetLogicalTypes(t *testing.T) {
 		Raw   []byte           `parquet:"raw"`
 		Doc   string           `parquet:"doc,json"`
 	}
-	file := parquetOf(t, order{-1, 1 << 63, 0.1, -1205, 1, -500, deprecated.Int96{1000, 0, 2_440_589}, [16]byte{15: 1}, []byte{255}, `{"a": 1}`})
+	file := parquetOf(t, order{-1, 1 << 63, 0.1, -1205, 1, -500, deprecated.Int96{1000, 0, 2_440_589}, [16]byte{15: 1}, []byte{255},
+		`{"a": 1}`})
 	o := read(t, bytes.NewReader(file), "-", "")
 	require.NoError(t, o.err)
 	require.Equal(t, []string{`{"n":-1,"big":9223372036854775808,"f":0.1,"price":-12.05,"day":"1970-01-02","at":"1969-12-31T23:59:59.5Z",` +
@@ -59,6 +60,7 @@ func TestParquetNesting(t *testing.T) {
 		o := read(t, in, "-", "")
 		require.NoError(t, o.err)
 		require.Equal(t, want, o.events)
-		require.Equal(t, map[string]string{"items.note": "string", "items.tags": "int", "gift.note": "string", "gift.tags": "int", "counts": "map<string,string>"}, o.types)
+		require.Equal(t, map[string]string{"items.note": "string", "items.tags": "int", "gift.note": "string", "gift.tags": "int",
+			"counts": "map<string,string>"}, o.types)
 	}
 }

@@ -38,7 +38,8 @@ func (s *source) fill(offset int) (byte, bool) {
 			return 0, false
 		}
 		if s.start > len(s.buf)/2 {
-			s.buf, s.start = s.buf[:copy(s.buf, s.rest())], 0
+			s.buf = append(s.buf[:0], s.rest()...)
+			s.start = 0
 		}
 		if cap(s.buf)-len(s.buf) < step {
 			s.buf = slices.Grow(s.buf, max(step, len(s.buf)))
@@ -56,14 +57,17 @@ func (s *source) rest() []byte { return s.buf[s.start:] }
 func (s *source) take(n int) []byte {
 	text := s.rest()[:n]
 	for _, c := range text {
-		if s.column++; isLineEnd(c) {
-			if s.column = 0; c == '\r' || !s.afterCR {
+		s.column++
+		if isLineEnd(c) {
+			s.column = 0
+			if c == '\r' || !s.afterCR {
 				s.line++
 			}
 		}
 		s.afterCR = c == '\r'
 	}
-	s.start, s.taken = s.start+n, s.taken+int64(n)
+	s.start += n
+	s.taken += int64(n)
 	return text
 }
 
@@ -74,14 +78,16 @@ func (s *source) takeLine(text []byte) []byte {
 			break
 		}
 		n := slices.IndexFunc(s.rest(), isLineEnd) + 1
-		if ended = n > 0; !ended {
+		ended = n > 0
+		if !ended {
 			n = len(s.rest())
 		} else if s.rest()[n-1] == '\r' {
 			if c, _ := s.at(n); c == '\n' {
 				n++
 			}
 		}
-		if part := s.take(n); len(text) <= maxEvent {
+		part := s.take(n)
+		if len(text) <= maxEvent {
 			text = append(text, part...)
 		}
 	}

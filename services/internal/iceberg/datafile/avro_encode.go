@@ -16,13 +16,14 @@ type avroField struct {
 	counted bool
 	stats   stats
 	seen    textRange
-	// quick is the kind as stride sees it: Long for all that Avro writes as one, and Struct if it is required.
+	// quick is the kind as innerLoop sees it: Long for a timestamp too. A required field has Struct, at which innerLoop stops.
 	quick schema.Kind
 }
 
 func newAvroField(f *schema.Field, counted bool) avroField {
 	field := avroField{Field: f, counted: counted, stats: newStats(f.Kind), seen: noTexts, children: make([]avroField, len(f.Children))}
-	switch field.quick = f.Kind; {
+	field.quick = f.Kind
+	switch {
 	case f.Required:
 		field.quick = schema.Struct
 	case f.Kind == schema.Timestamp, f.Kind == schema.TimestampTz:
@@ -42,7 +43,7 @@ func appendLong(dst []byte, n int64) []byte {
 	return append(dst, byte(zigzag))
 }
 
-// The branches of ["null", T], as Avro spells 0 and 1.
+// The branches of ["null", T], as Avro encodes 0 and 1.
 const avroNull, avroPresent = 0, 2
 
 // append encodes the value at r[at], and returns the offset after it.
@@ -82,23 +83,28 @@ func (f *avroField) append(dst, r []byte, at int) ([]byte, int) {
 func (f *avroField) appendStruct(dst, r []byte, at int) ([]byte, int) {
 	for written := 0; ; {
 		var size, index int
-		size, at, written = f.stride(dst[len(dst):cap(dst)], r[:cap(r)], at, written)
+		size, at, written = f.innerLoop(dst[len(dst):cap(dst)], r[:cap(r)], at, written)
 		dst = dst[:len(dst)+size]
-		if index, at = row.Tag(r, at); index < 0 {
+
+		// A field that the row lacks is a null, which is a zero byte.
+		index, at = row.Tag(r, at)
+		if index < 0 {
 			return append(dst, make([]byte, len(f.children)-written)...), at
 		}
-		dst, at = f.children[index].appendPresent(append(dst, make([]byte, index-written)...), r, at)
+		dst = append(dst, make([]byte, index-written)...)
+		dst, at = f.children[index].appendPresent(dst, r, at)
 		written = index + 1
 	}
 }
 
-// stride is a short cut for the commonest fields of a struct, which it writes in whole words and with no
+// innerLoop is a short cut for the commonest fields of a struct, which it writes in whole words and with no
 // call. written counts the fields that are done. It stops before any other field, and gives the size of
 // what it wrote.
-func (f *avroField) stride(dst, r []byte, at, written int) (size, next, fields int) {
+func (f *avroField) innerLoop(dst, r []byte, at, written int) (size, next, fields int) {
 	const room = 64
 	for size+room <= len(dst) && at+room <= len(r) {
-		from, to := (*[room]byte)(r[at:at+room]), (*[room]byte)(dst[size:size+room])
+		from := (*[room]byte)(r[at : at+room])
+		to := (*[room]byte)(dst[size : size+room])
 		index := int(from[0]) - 1
 		nulls := uint(index - written)
 		if uint(index) >= uint(len(f.children)) || index >= 0x7f || nulls > 7 {
@@ -106,7 +112,9 @@ func (f *avroField) stride(dst, r []byte, at, written int) (size, next, fields i
 		}
 		child := &f.children[index]
 		binary.LittleEndian.PutUint64(to[:], avroPresent<<(8*nulls))
-		word, value := binary.LittleEndian.Uint64(from[1:]), (*[room - 8]byte)(to[nulls+1:])
+		word := binary.LittleEndian.Uint64(from[1:])
+		value := (*[room - 8]byte)(to[nulls+1:])
+		// Each case adds to size what its value takes beyond one byte.
 		switch child.quick {
 		case schema.String:
 			length := int(from[1])
@@ -117,7 +125,8 @@ func (f *avroField) stride(dst, r []byte, at, written int) (size, next, fields i
 			value[0] = byte(length << 1)
 			*(*[16]byte)(value[1:]) = *(*[16]byte)(from[2:])
 			*(*[16]byte)(value[17:]) = *(*[16]byte)(from[18:])
-			size, at = size+length, at+2+length
+			size += length
+			at += 2 + length
 		case schema.Long:
 			zigzag := word<<1 ^ uint64(int64(word)>>63)
 			if zigzag < 0x80 {
@@ -134,18 +143,22 @@ func (f *avroField) stride(dst, r []byte, at, written int) (size, next, fields i
 		case schema.Double:
 			child.stats.addFloat(word)
 			binary.LittleEndian.PutUint64(value[:], word)
-			size, at = size+7, at+9
+			size += 7
+			at += 9
 		case schema.Boolean:
 			child.stats.addInt(int64(word))
-			value[0], at = byte(word), at+9
+			value[0] = byte(word)
+			at += 9
 		default:
 			return size, at, written
 		}
-		size, written = size+int(nulls)+2, index+1
+		size += int(nulls) + 2
+		written = index + 1
 	}
 	return size, at, written
 }
 
+// addText adds a value to the statistics. It skips the comparisons for a text that is within the bounds so far.
 func (f *avroField) addText(value []byte) {
 	if cap(value) < 16 || f.stats.kind != schema.String {
 		f.stats.addBytes(value)
@@ -176,10 +189,13 @@ func (f *avroField) appendPresent(dst, r []byte, at int) ([]byte, int) {
 func (f *avroField) appendEntries(dst, r []byte, at int) ([]byte, int) {
 	value := &f.children[len(f.children)-1]
 	for r[at] != row.End {
-		countAt, count := len(dst), byte(0)
-		for dst = append(dst, 0); r[at] != row.End && count < 63; count++ {
+		countAt := len(dst)
+		dst = append(dst, 0)
+		count := byte(0)
+		for ; r[at] != row.End && count < 63; count++ {
 			marker := r[at]
-			if at++; f.Kind == schema.Map {
+			at++
+			if f.Kind == schema.Map {
 				dst, at = f.children[0].append(dst, r, at)
 			}
 			if marker == row.Null {
@@ -195,7 +211,8 @@ func (f *avroField) appendEntries(dst, r []byte, at int) ([]byte, int) {
 				text, at = row.Bytes(r, at)
 				dst = append(appendLong(dst, int64(len(text))), text...)
 			case schema.Double:
-				dst, at = row.AppendWord(dst, binary.LittleEndian.Uint64(r[at:])), at+8
+				dst = row.AppendWord(dst, binary.LittleEndian.Uint64(r[at:]))
+				at += 8
 			default:
 				dst, at = value.append(dst, r, at)
 			}

@@ -10,7 +10,9 @@ import (
 // avroType is the field's Avro schema, by appendix A of the Iceberg specification.
 func avroType(f *schema.Field) any {
 	fixed := func(extra map[string]any) any {
-		extra["type"], extra["name"], extra["size"] = "fixed", fmt.Sprintf("f%d", f.ID), f.Width()
+		extra["type"] = "fixed"
+		extra["name"] = fmt.Sprintf("f%d", f.ID)
+		extra["size"] = f.Width()
 		return extra
 	}
 	switch f.Kind {
@@ -19,11 +21,13 @@ func avroType(f *schema.Field) any {
 	case schema.List:
 		return map[string]any{"type": "array", "items": avroOptional(f.Children[0]), "element-id": f.Children[0].ID}
 	case schema.Map:
-		key, value := f.Children[0], f.Children[1]
+		key := f.Children[0]
+		value := f.Children[1]
 		if key.Kind == schema.String {
 			return map[string]any{"type": "map", "values": avroOptional(value), "key-id": key.ID, "value-id": value.ID}
 		}
-		return map[string]any{"type": "array", "logicalType": "map", "items": avroRecord(fmt.Sprintf("k%d_v%d", key.ID, value.ID), f.Children)}
+		entry := avroRecord(fmt.Sprintf("k%d_v%d", key.ID, value.ID), f.Children)
+		return map[string]any{"type": "array", "logicalType": "map", "items": entry}
 	case schema.Date:
 		return map[string]any{"type": "int", "logicalType": "date"}
 	case schema.Time:
@@ -65,14 +69,15 @@ func avroRecord(name string, children []*schema.Field) any {
 				safe += "_"
 			}
 			taken[safe] = true
-			field["name"], field["iceberg-field-name"] = safe, child.Name
+			field["name"] = safe
+			field["iceberg-field-name"] = child.Name
 		}
 		fields[i] = field
 	}
 	return map[string]any{"type": "record", "name": name, "fields": fields}
 }
 
-// AvroName spells a name with only what Avro allows, the way Iceberg's own writers do.
+// AvroName writes a name with only what Avro allows, the way Iceberg's own writers do.
 func AvroName(name string) string {
 	var safe strings.Builder
 	for i, r := range name {

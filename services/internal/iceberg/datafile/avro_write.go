@@ -32,11 +32,14 @@ func newAvroWriter(out *countingWriter, root *schema.Field) (*avroWriter, error)
 	}
 	w := &avroWriter{out: out, blockSize: avroBlockSize, root: new(newAvroField(root, true))}
 	rand.Read(w.sync[:])
+
+	// The header is the magic, a map of two entries, and the marker that ends each block.
 	header := appendLong([]byte(avrofile.Magic), 2)
 	for _, text := range []string{"avro.schema", string(avroSchema), "avro.codec", "snappy"} {
 		header = append(appendLong(header, int64(len(text))), text...)
 	}
-	out.write(append(append(header, 0), w.sync[:]...))
+	header = append(header, 0)
+	out.write(append(header, w.sync[:]...))
 	return w, out.err
 }
 
@@ -55,11 +58,17 @@ func (w *avroWriter) flush() {
 	}
 	w.compressed = s2.EncodeSnappy(w.compressed[:cap(w.compressed)], w.block)
 	w.compressed = binary.BigEndian.AppendUint32(w.compressed, crc32.ChecksumIEEE(w.block))
-	w.out.write(appendLong(appendLong(w.block[:0], w.blockRows), int64(len(w.compressed))))
+
+	// The block is compressed, so its buffer is free for the two counts that come before it.
+	counts := appendLong(w.block[:0], w.blockRows)
+	counts = appendLong(counts, int64(len(w.compressed)))
+	w.out.write(counts)
 	w.out.write(w.compressed)
 	w.out.write(w.sync[:])
+
 	w.rows += w.blockRows
-	w.block, w.blockRows = w.block[:0], 0
+	w.block = w.block[:0]
+	w.blockRows = 0
 }
 
 func (w *avroWriter) Aim(size int64) { w.blockSize = int(min(avroBlockSize, max(size/4, 1<<10))) }

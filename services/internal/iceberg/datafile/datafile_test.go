@@ -146,7 +146,8 @@ func TestAvroIsEqualToGoavro(t *testing.T) {
 		theirs, err := goavro.NewOCFReader(bytes.NewReader(data))
 		require.NoError(t, err, "seed %d", seed)
 		var copied bytes.Buffer
-		again, err := goavro.NewOCFWriter(goavro.OCFConfig{W: &copied, Codec: theirs.Codec(), CompressionName: []string{"null", "deflate", "snappy"}[seed%3]})
+		again, err := goavro.NewOCFWriter(goavro.OCFConfig{W: &copied, Codec: theirs.Codec(),
+			CompressionName: []string{"null", "deflate", "snappy"}[seed%3]})
 		require.NoError(t, err)
 		var records []any
 		for theirs.Scan() {
@@ -173,7 +174,8 @@ func TestOldFilesUnderANewSchema(t *testing.T) {
 		field(3, "o", schema.Struct, field(5, "l", schema.List, field(6, "element", schema.Long))), field(4, "i", schema.Int))
 	widened := field(8, "n", schema.Double)
 	widened.Was = 1
-	now := field(0, "", schema.Struct, field(4, "renamed", schema.Long), field(7, "new", schema.String), field(3, "o", schema.Struct, field(9, "k", schema.Long)), widened)
+	now := field(0, "", schema.Struct, field(4, "renamed", schema.Long), field(7, "new", schema.String),
+		field(3, "o", schema.Struct, field(9, "k", schema.Long)), widened)
 	build := func(n int64) []byte {
 		r := row.AppendBytes(row.AppendTag(row.AppendWord(row.AppendTag(nil, 0), uint64(n)), 1), []byte("x"))
 		r = append(row.AppendWord(append(row.AppendTag(row.AppendTag(r, 2), 0), row.Present), 1), row.Null, row.End, row.End)

@@ -28,7 +28,11 @@ func PositionSchema() *schema.Field {
 
 // AppendDelete appends a row of PositionSchema.
 func AppendDelete(dst, path []byte, position int64) []byte {
-	return append(row.AppendWord(row.AppendTag(row.AppendBytes(row.AppendTag(dst, 0), path), 1), uint64(position)), row.End)
+	dst = row.AppendTag(dst, 0)
+	dst = row.AppendBytes(dst, path)
+	dst = row.AppendTag(dst, 1)
+	dst = row.AppendWord(dst, uint64(position))
+	return append(dst, row.End)
 }
 
 // ParseDelete undoes AppendDelete.

@@ -29,14 +29,18 @@ type parquetColumn struct {
 	outer *presence
 
 	// The chunk being filled: its finished pages, with their headers.
-	chunk               []byte
-	dictionary          dictionary
-	levels, uncompacted int64
-	stats, total        stats
+	chunk      []byte
+	dictionary dictionary
+	// levels counts the chunk's values and nulls, and uncompressed its bytes before compression.
+	levels, uncompressed int64
+	// stats are those of the chunk, and total those of the chunks before it.
+	stats, total stats
 }
 
 func newParquetColumn(f *schema.Field, path []string, maxDefined, maxRepeat byte, outer *presence) *parquetColumn {
-	c := &parquetColumn{field: f, path: path, maxDefined: maxDefined, maxRepeat: maxRepeat, outer: outer, stats: newStats(f.Kind), total: newStats(f.Kind)}
+	c := &parquetColumn{field: f, path: path, maxDefined: maxDefined, maxRepeat: maxRepeat, outer: outer}
+	c.stats = newStats(f.Kind)
+	c.total = newStats(f.Kind)
 	c.physical, c.width = physicalType(f.Type)
 	return c
 }
@@ -49,6 +53,7 @@ func (c *parquetColumn) startRow(number int) {
 	c.rows = number + 1
 }
 
+// addAbsent adds the levels of the rows that passed the column by, until the page has that many rows.
 func (c *parquetColumn) addAbsent(rows int) {
 	c.defined = append(c.defined, c.outer.upTo(rows)[c.rows:]...)
 	if c.maxRepeat > 0 {
@@ -63,6 +68,7 @@ func (c *parquetColumn) addLevels(defined, repeat byte) {
 	}
 }
 
+// add takes the value at r[at], and returns the offset after it.
 func (c *parquetColumn) add(r []byte, at int, repeat byte) int {
 	c.addLevels(c.maxDefined, repeat)
 	kind := c.stats.kind
@@ -78,7 +84,8 @@ func (c *parquetColumn) add(r []byte, at int, repeat byte) int {
 	}
 	word, next := row.Word(r, at)
 	if kind == schema.Double || kind == schema.Float {
-		if c.stats.addFloat(word); kind == schema.Float {
+		c.stats.addFloat(word)
+		if kind == schema.Float {
 			word = uint64(narrow(word))
 		}
 	} else {
@@ -98,30 +105,19 @@ func (c *parquetColumn) appendFixed(dst, value []byte) []byte {
 
 func (c *parquetColumn) endPage(e *pageEncoder, rows int) error {
 	c.addAbsent(rows)
-	c.rows, e.body = 0, e.body[:0]
+	c.rows = 0
+	e.body = e.body[:0]
 	if err := e.appendLevels(c.repeats, c.maxRepeat); err != nil {
 		return err
 	}
 	if err := e.appendLevels(c.defined, c.maxDefined); err != nil {
 		return err
 	}
-	encoding, known := format.Plain, len(c.dictionary.plain)
-	if c.physical == format.Boolean {
-		e.body = appendBits(e.body, c.plain)
-	} else if indexes, ok := c.dictionary.encode(e.indexes[:0], c.plain, c.width); ok {
-		var err error
-		if e.scratch, err = new(rle.DictionaryEncoding).EncodeInt32(e.scratch, indexes); err != nil {
-			return err
-		}
-		e.body, e.indexes, encoding = append(e.body, e.scratch...), indexes, format.RLEDictionary
-	} else {
-		e.body = append(e.body, c.plain...)
+	encoding, err := c.encodeValues(e)
+	if err != nil {
+		return err
 	}
-	if c.width == 0 && encoding == format.RLEDictionary {
-		c.boundTexts(c.dictionary.plain[known:])
-	} else if c.width == 0 {
-		c.boundTexts(c.plain)
-	}
+
 	page, size, err := e.appendPage(c.chunk, e.body, format.PageHeader{
 		Type: format.DataPage,
 		DataPageHeader: thrift.New(format.DataPageHeader{
@@ -130,14 +126,42 @@ func (c *parquetColumn) endPage(e *pageEncoder, rows int) error {
 			Statistics: format.Statistics{NullCount: c.nulls()},
 		}),
 	})
-	c.chunk, c.uncompacted, c.levels = page, c.uncompacted+size, c.levels+int64(len(c.defined))
-	c.defined, c.repeats, c.plain = c.defined[:0], c.repeats[:0], c.plain[:0]
+	c.chunk = page
+	c.uncompressed += size
+	c.levels += int64(len(c.defined))
+
+	c.defined = c.defined[:0]
+	c.repeats = c.repeats[:0]
+	c.plain = c.plain[:0]
 	return err
+}
+
+// encodeValues adds the page's values to its body, by the dictionary for as long as that pays.
+func (c *parquetColumn) encodeValues(e *pageEncoder) (_ format.Encoding, err error) {
+	if c.physical == format.Boolean {
+		e.body = appendBits(e.body, c.plain)
+		return format.Plain, nil
+	}
+	known := len(c.dictionary.plain)
+	indexes, pays := c.dictionary.encode(e.indexes[:0], c.plain, c.width)
+	if !pays {
+		e.body = append(e.body, c.plain...)
+		c.boundTexts(c.plain)
+		return format.Plain, nil
+	}
+	e.indexes = indexes
+	e.scratch, err = new(rle.DictionaryEncoding).EncodeInt32(e.scratch, indexes)
+	e.body = append(e.body, e.scratch...)
+	c.boundTexts(c.dictionary.plain[known:])
+	return format.RLEDictionary, err
 }
 
 // boundTexts adds the page to the statistics of a column of any length, by those of its values that
 // may be new to the chunk.
 func (c *parquetColumn) boundTexts(plain []byte) {
+	if c.width != 0 {
+		return // add has seen to a value of fixed width
+	}
 	values := c.stats.values + int64(len(c.defined)) - c.nulls()
 	for len(plain) > 0 {
 		end := 4 + binary.LittleEndian.Uint32(plain)
@@ -152,7 +176,8 @@ func (c *parquetColumn) dictionarySize(e *pageEncoder) int64 {
 	d := &c.dictionary
 	if len(d.plain) > 2*d.measured {
 		e.scratch, _ = pageCodec.Encode(e.scratch, d.plain) // an error shows when the page is written
-		d.measured, d.ratio = len(d.plain), float64(len(e.scratch))/float64(len(d.plain))
+		d.measured = len(d.plain)
+		d.ratio = float64(len(e.scratch)) / float64(len(d.plain))
 	}
 	return int64(d.ratio * float64(len(d.plain)))
 }
@@ -162,6 +187,7 @@ func (c *parquetColumn) nulls() int64 {
 	return int64(len(c.defined) - bytes.Count(c.defined, []byte{c.maxDefined}))
 }
 
+// appendBits packs booleans, which come as a byte each.
 func appendBits(dst, values []byte) []byte {
 	for ; len(values) > 0; values = values[min(8, len(values)):] {
 		var eight [8]byte
@@ -172,6 +198,7 @@ func appendBits(dst, values []byte) []byte {
 	return dst
 }
 
+// endChunk writes the chunk, and returns what the footer says of it.
 func (c *parquetColumn) endChunk(e *pageEncoder, out *countingWriter) (format.ColumnMetaData, error) {
 	start := out.count
 	chunk := format.ColumnMetaData{
@@ -187,14 +214,21 @@ func (c *parquetColumn) endChunk(e *pageEncoder, out *countingWriter) (format.Co
 			return chunk, err
 		}
 		out.write(page)
-		c.uncompacted += size
-		chunk.DictionaryPageOffset, chunk.Encoding = start, append(chunk.Encoding, format.RLEDictionary)
+		c.uncompressed += size
+		chunk.DictionaryPageOffset = start
+		chunk.Encoding = append(chunk.Encoding, format.RLEDictionary)
 	}
 	chunk.DataPageOffset = out.count
 	out.write(c.chunk)
-	chunk.TotalCompressedSize, chunk.TotalUncompressedSize = out.count-start, c.uncompacted
+	chunk.TotalCompressedSize = out.count - start
+	chunk.TotalUncompressedSize = c.uncompressed
+
 	c.total.merge(&c.stats)
-	c.chunk, c.dictionary, c.levels, c.uncompacted, c.stats = c.chunk[:0], dictionary{plain: c.dictionary.plain[:0]}, 0, 0, newStats(c.stats.kind)
+	c.stats = newStats(c.stats.kind)
+	c.chunk = c.chunk[:0]
+	c.dictionary = dictionary{plain: c.dictionary.plain[:0]}
+	c.levels = 0
+	c.uncompressed = 0
 	return chunk, nil
 }
 
@@ -217,11 +251,14 @@ func (c *parquetColumn) statistics() format.Statistics {
 				s.high = 0
 			}
 		}
-		statistics.MinValue, statistics.MaxValue = wordBound(s.kind, s.low), wordBound(s.kind, s.high)
+		statistics.MinValue = wordBound(s.kind, s.low)
+		statistics.MaxValue = wordBound(s.kind, s.high)
 	case c.width > 0:
-		statistics.MinValue, statistics.MaxValue = c.appendFixed(nil, s.least), c.appendFixed(nil, s.most)
+		statistics.MinValue = c.appendFixed(nil, s.least)
+		statistics.MaxValue = c.appendFixed(nil, s.most)
 	default:
-		statistics.MinValue, statistics.MaxValue = append([]byte{}, s.least...), append([]byte{}, s.most...)
+		statistics.MinValue = append([]byte{}, s.least...)
+		statistics.MaxValue = append([]byte{}, s.most...)
 	}
 	return statistics
 }

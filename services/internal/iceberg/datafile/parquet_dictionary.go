@@ -16,9 +16,11 @@ type dictionary struct {
 	// plain holds the entries in plain encoding, and ends the offset after each.
 	plain []byte
 	ends  []uint32
+	// count is how many entries the finished pages use.
 	count int
 	// slots is an open-addressed table: the high half of a hash, and the entry's number plus one.
-	slots  []uint64
+	slots []uint64
+	// closed is set once the chunk has given up its dictionary.
 	closed bool
 	// ratio is how well plain compressed when it had the measured size.
 	measured int
@@ -33,14 +35,14 @@ type shortValue struct {
 
 func (d *dictionary) size() int { return len(d.plain) + 4*len(d.ends) + 8*len(d.slots) }
 
-// encode appends the number of each value of a page. It reports false, now and for the rest of the
+// encode appends the number of each value of a page. It reports false, for this page and the rest of the
 // chunk, once the values repeat too little for a dictionary to pay.
 func (d *dictionary) encode(indexes []int32, page []byte, width int) ([]int32, bool) {
 	if d.closed || len(page) == 0 {
 		return indexes, false
 	}
-	before, size := len(d.plain), len(page)
-	limit := min(dictionaryBytes, before+size*3/4)
+	before := len(d.plain)
+	limit := min(dictionaryBytes, before+len(page)*3/4)
 	// Most values are short and were seen a moment ago, which two words show with no hashing of bytes.
 	var recent [256]shortValue
 	for len(page) > 0 {
@@ -64,17 +66,20 @@ func (d *dictionary) encode(indexes []int32, page []byte, width int) ([]int32, b
 			*d = dictionary{plain: d.plain[:before], count: d.count, closed: true}
 			return indexes, false
 		}
-		indexes, page = append(indexes, index), page[end:]
+		indexes = append(indexes, index)
+		page = page[end:]
 	}
 	d.count = len(d.ends)
 	return indexes, true
 }
 
+// find returns a value's number, and adds the value if it is new.
 func (d *dictionary) find(value []byte) int32 {
 	if 2*len(d.ends) >= len(d.slots) {
 		d.grow()
 	}
-	hash, mask := xxh3.Hash(value)>>32, uint64(len(d.slots)-1)
+	hash := xxh3.Hash(value) >> 32
+	mask := uint64(len(d.slots) - 1)
 	for at := hash & mask; ; at = (at + 1) & mask {
 		slot := d.slots[at]
 		if slot == 0 {
@@ -86,7 +91,8 @@ func (d *dictionary) find(value []byte) int32 {
 		if slot>>32 != hash {
 			continue
 		}
-		index, start := int32(uint32(slot))-1, uint32(0)
+		index := int32(uint32(slot)) - 1
+		var start uint32
 		if index > 0 {
 			start = d.ends[index-1]
 		}

@@ -20,13 +20,14 @@ type pageEncoder struct {
 	spare [][]byte
 }
 
-// lend gives the columns the spare buffers. Files of one schema get each the one that they had.
+// lend gives the columns the spare buffers. With the same schema, each column gets those that it had.
 func (e *pageEncoder) lend(columns []*parquetColumn) {
 	rest := e.spare
 	for _, c := range columns {
 		for _, buffer := range c.buffers() {
 			if len(rest) > 0 {
-				*buffer, rest = rest[0], rest[1:]
+				*buffer = rest[0]
+				rest = rest[1:]
 			}
 		}
 	}
@@ -39,7 +40,8 @@ func (e *pageEncoder) release(columns []*parquetColumn) {
 	size := 0
 	for _, c := range columns {
 		for _, buffer := range c.buffers() {
-			if size += cap(*buffer); size <= 2*pageBytes {
+			size += cap(*buffer)
+			if size <= 2*pageBytes {
 				e.spare = append(e.spare, (*buffer)[:0])
 			}
 			*buffer = nil
@@ -57,24 +59,29 @@ var (
 	pageCodec    = &zstd.Codec{Level: zstd.SpeedFastest}
 )
 
+// appendLevels adds definition or repetition levels to the page's body. A column whose highest is zero has none.
 func (e *pageEncoder) appendLevels(levels []byte, highest byte) (err error) {
 	if highest == 0 {
 		return nil
 	}
 	encoding := rle.Encoding{BitWidth: bits.Len8(highest)}
 	e.scratch, err = encoding.EncodeLevels(e.scratch, levels)
-	e.body = append(binary.LittleEndian.AppendUint32(e.body, uint32(len(e.scratch))), e.scratch...)
+	e.body = binary.LittleEndian.AppendUint32(e.body, uint32(len(e.scratch)))
+	e.body = append(e.body, e.scratch...)
 	return err
 }
 
 // appendPage compresses body and appends it with its header. It also returns the size that the
 // two would have without compression.
 func (e *pageEncoder) appendPage(dst, body []byte, header format.PageHeader) (_ []byte, size int64, err error) {
-	if e.scratch, err = pageCodec.Encode(e.scratch, body); err != nil {
+	e.scratch, err = pageCodec.Encode(e.scratch, body)
+	if err != nil {
 		return dst, 0, err
 	}
-	header.UncompressedPageSize, header.CompressedPageSize = int32(len(body)), int32(len(e.scratch))
+	header.UncompressedPageSize = int32(len(body))
+	header.CompressedPageSize = int32(len(e.scratch))
 	header.CRC = int32(crc32.ChecksumIEEE(e.scratch))
 	encoded, err := thrift.Marshal(new(thrift.CompactProtocol), &header)
-	return append(append(dst, encoded...), e.scratch...), int64(len(encoded) + len(body)), err
+	dst = append(dst, encoded...)
+	return append(dst, e.scratch...), int64(len(encoded) + len(body)), err
 }

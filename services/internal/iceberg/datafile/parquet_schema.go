@@ -18,7 +18,8 @@ func appendElements(elements []format.SchemaElement, f *schema.Field) []format.S
 	annotate(&element, f)
 	if f.Kind.IsPrimitive() {
 		physical, width := physicalType(f.Type)
-		if element.Type = thrift.New(physical); physical == format.FixedLenByteArray {
+		element.Type = thrift.New(physical)
+		if physical == format.FixedLenByteArray {
 			element.TypeLength = thrift.New(int32(width))
 		}
 		return append(elements, element)
@@ -27,7 +28,8 @@ func appendElements(elements []format.SchemaElement, f *schema.Field) []format.S
 	if f.Kind != schema.Struct {
 		entries := format.SchemaElement{Name: entriesName(f), RepetitionType: thrift.New(format.Repeated), NumChildren: element.NumChildren}
 		element.NumChildren = thrift.New(int32(1))
-		elements, element = append(elements, element), entries
+		elements = append(elements, element)
+		element = entries
 	}
 	elements = append(elements, element)
 	for _, child := range f.Children {
@@ -44,7 +46,7 @@ func entriesName(f *schema.Field) string {
 	return "list"
 }
 
-// physicalType also gives the size of a plain value, or 0 if that varies.
+// physicalType returns how a type is stored, and the size of a plain value, or 0 if that varies.
 func physicalType(t schema.Type) (format.Type, int) {
 	switch {
 	case t.Kind == schema.Boolean:
@@ -63,9 +65,11 @@ func physicalType(t schema.Type) (format.Type, int) {
 	return format.FixedLenByteArray, t.Width()
 }
 
+// annotate gives an element its logical type, and the converted type that older readers go by.
 func annotate(element *format.SchemaElement, f *schema.Field) {
 	both := func(logical format.LogicalTypeValue, converted deprecated.ConvertedType) {
-		element.LogicalType.Value, element.ConvertedType = logical, thrift.New(converted)
+		element.LogicalType.Value = logical
+		element.ConvertedType = thrift.New(converted)
 	}
 	micros := format.TimeUnit{Value: &format.MicroSeconds{}}
 	switch f.Kind {
@@ -81,7 +85,8 @@ func annotate(element *format.SchemaElement, f *schema.Field) {
 		element.LogicalType.Value = &format.UUIDType{}
 	case schema.Decimal:
 		both(&format.DecimalType{Precision: int32(f.Precision), Scale: int32(f.Scale)}, deprecated.Decimal)
-		element.Precision, element.Scale = thrift.New(int32(f.Precision)), thrift.New(int32(f.Scale))
+		element.Precision = thrift.New(int32(f.Precision))
+		element.Scale = thrift.New(int32(f.Scale))
 	case schema.List:
 		both(&format.ListType{}, deprecated.List)
 	case schema.Map:

@@ -29,24 +29,32 @@ type presence struct {
 
 // upTo gives the levels of the page's first rows.
 func (p *presence) upTo(rows int) []byte {
-	if known := len(p.levels); known < rows && p.outer == nil {
+	known := len(p.levels)
+	switch {
+	case known >= rows:
+	case p.outer == nil:
 		p.levels = append(p.levels, make([]byte, rows-known)...)
-	} else if known < rows {
+	default:
 		p.levels = append(p.levels, p.outer.upTo(rows)[known:]...)
 	}
 	return p.levels[:rows]
 }
 
+// plan makes the columns for the field at path, whose value has these levels and is in the struct outer.
 func (w *parquetWriter) plan(f *schema.Field, path []string, defined, repeat byte, outer *presence) parquetField {
-	field, first := parquetField{kind: f.Kind, defined: defined}, len(w.columns)
+	field := parquetField{kind: f.Kind, defined: defined}
+	first := len(w.columns)
 	switch f.Kind {
 	case schema.Struct:
 		if repeat == 0 {
 			outer = &presence{outer: outer}
-			field.presence, w.structs = outer, append(w.structs, outer)
+			field.presence = outer
+			w.structs = append(w.structs, outer)
 		}
 	case schema.List, schema.Map:
-		path, defined, repeat = append(path, entriesName(f)), defined+1, repeat+1
+		path = append(path, entriesName(f))
+		defined++
+		repeat++
 		field.repeat = repeat
 	default:
 		field.leaf = newParquetColumn(f, slices.Clone(path), defined, repeat, outer)
@@ -70,7 +78,8 @@ func (f *parquetField) addStruct(r []byte, at, number int) int {
 	}
 	for {
 		var index int
-		if index, at = row.Tag(r, at); index < 0 {
+		index, at = row.Tag(r, at)
+		if index < 0 {
 			return at
 		}
 		switch child := &f.children[index]; {
@@ -110,7 +119,8 @@ func (f *parquetField) add(r []byte, at int, repeat byte) int {
 		value := &f.children[len(f.children)-1]
 		for ; r[at] != row.End; repeat = f.repeat {
 			marker := r[at]
-			if at++; f.kind == schema.Map {
+			at++
+			if f.kind == schema.Map {
 				at = f.children[0].add(r, at, repeat)
 			}
 			if marker == row.Null {

@@ -28,10 +28,12 @@ type parquetWriter struct {
 	pages   *pageEncoder
 	footer  format.FileMetaData
 
+	// pageRows and pageBytes measure the pages being filled, which end at pageLimit bytes.
 	pageRows, pageBytes int
 	pageLimit           int
-	aiming              bool
-	groupRows           int64
+	// aiming is set once Aim has been called, so that Size counts the dictionaries too.
+	aiming    bool
+	groupRows int64
 	// groupSize is the compressed size of the row group's finished pages.
 	groupSize int64
 }
@@ -74,7 +76,8 @@ func (w *parquetWriter) endPages() error {
 			return err
 		}
 		held += len(column.chunk) + column.dictionary.size()
-		if w.groupSize += int64(len(column.chunk)); w.aiming {
+		w.groupSize += int64(len(column.chunk))
+		if w.aiming {
 			w.groupSize += column.dictionarySize(w.pages)
 		}
 	}
@@ -82,7 +85,8 @@ func (w *parquetWriter) endPages() error {
 		p.levels = p.levels[:0]
 	}
 	w.groupRows += int64(w.pageRows)
-	w.pageRows, w.pageBytes = 0, 0
+	w.pageRows = 0
+	w.pageBytes = 0
 	if held >= rowGroupBytes {
 		return w.endRowGroup()
 	}
@@ -105,12 +109,14 @@ func (w *parquetWriter) endRowGroup() error {
 	}
 	w.footer.RowGroups = append(w.footer.RowGroups, group)
 	w.footer.NumRows += w.groupRows
-	w.groupRows, w.groupSize = 0, 0
+	w.groupRows = 0
+	w.groupSize = 0
 	return w.out.err
 }
 
 func (w *parquetWriter) Aim(size int64) {
-	w.pageLimit, w.aiming = int(min(pageBytes, max(size/3, 4<<10))), true
+	w.pageLimit = int(min(pageBytes, max(size/3, 4<<10)))
+	w.aiming = true
 }
 
 func (w *parquetWriter) Size() int64 { return w.out.count + w.groupSize }
@@ -123,11 +129,14 @@ func (w *parquetWriter) Close() (Summary, error) {
 	if err := w.endRowGroup(); err != nil {
 		return Summary{}, err
 	}
+
 	footer, err := thrift.Marshal(new(thrift.CompactProtocol), &w.footer)
 	if err != nil {
 		return Summary{}, err
 	}
-	w.out.write(append(binary.LittleEndian.AppendUint32(footer, uint32(len(footer))), parquetMagic...))
+	footer = binary.LittleEndian.AppendUint32(footer, uint32(len(footer)))
+	w.out.write(append(footer, parquetMagic...))
+
 	summary := Summary{Rows: w.footer.NumRows, Bytes: w.out.count, Columns: map[int]Column{}}
 	for _, column := range w.columns {
 		if column.maxRepeat == 0 {

@@ -57,15 +57,17 @@ func orderFloat(bits int64) int64 { return bits ^ int64(uint64(bits>>63)>>1) }
 func (s *stats) addBytes(value []byte) {
 	head := head(value)
 	if s.kind == schema.Decimal {
-		head ^= 1 << 63
+		head ^= 1 << 63 // so that negative numbers sort first
 	}
 	first := s.values == 0
 	s.values++
 	if first || head < s.leastHead || head == s.leastHead && tailBefore(value, s.least) {
-		s.least, s.leastHead = append(s.least[:0], value...), head
+		s.least = append(s.least[:0], value...)
+		s.leastHead = head
 	}
 	if first || head > s.mostHead || head == s.mostHead && tailBefore(s.most, value) {
-		s.most, s.mostHead = append(s.most[:0], value...), head
+		s.most = append(s.most[:0], value...)
+		s.mostHead = head
 	}
 }
 
@@ -93,8 +95,10 @@ func (s *stats) merge(other *stats) {
 		s.addBytes(other.least)
 		s.addBytes(other.most)
 	}
-	s.values, s.nans = values, s.nans+other.nans
-	s.low, s.high = min(s.low, other.low), max(s.high, other.high)
+	s.values = values
+	s.nans += other.nans
+	s.low = min(s.low, other.low)
+	s.high = max(s.high, other.high)
 }
 
 // column gives the statistics of a column that has at most one value in each of the rows.
@@ -108,20 +112,25 @@ func (s *stats) column(rows int64) Column {
 	}
 	switch s.kind {
 	case schema.String:
-		column.Lower, column.Upper = cutText(s.least), upperText(s.most)
+		column.Lower = cutText(s.least)
+		column.Upper = upperText(s.most)
 	case schema.Binary:
-		column.Lower, column.Upper = append([]byte{}, s.least[:min(len(s.least), boundLength)]...), upperBytes(s.most)
+		column.Lower = append([]byte{}, s.least[:min(len(s.least), boundLength)]...)
+		column.Upper = upperBytes(s.most)
 	case schema.Decimal:
-		column.Lower, column.Upper = shortDecimal(s.least), shortDecimal(s.most)
+		column.Lower = shortDecimal(s.least)
+		column.Upper = shortDecimal(s.most)
 	case schema.Fixed, schema.UUID:
-		column.Lower, column.Upper = slices.Clone(s.least), slices.Clone(s.most)
+		column.Lower = slices.Clone(s.least)
+		column.Upper = slices.Clone(s.most)
 	default:
-		column.Lower, column.Upper = wordBound(s.kind, s.low), wordBound(s.kind, s.high)
+		column.Lower = wordBound(s.kind, s.low)
+		column.Upper = wordBound(s.kind, s.high)
 	}
 	return column
 }
 
-// wordBound is little-endian, which Iceberg and Parquet agree on.
+// wordBound encodes the bound of a word column. It is little-endian, which Iceberg and Parquet agree on.
 func wordBound(kind schema.Kind, n int64) []byte {
 	switch kind {
 	case schema.Boolean:
@@ -141,7 +150,8 @@ func BoundValue(kind schema.Kind, bound []byte) []byte {
 	if kind == schema.Decimal {
 		wide := wideDecimal(bound)
 		return row.AppendBytes(nil, wide[:])
-	} else if !kind.IsWord() {
+	}
+	if !kind.IsWord() {
 		return row.AppendBytes(nil, bound)
 	}
 	var padded [8]byte
@@ -158,6 +168,7 @@ func BoundValue(kind schema.Kind, bound []byte) []byte {
 // narrow turns the bits of a float64 into those of a float32.
 func narrow(bits uint64) uint32 { return math.Float32bits(float32(math.Float64frombits(bits))) }
 
+// cutText copies the first boundLength characters.
 func cutText(text []byte) []byte {
 	end := 0
 	for range boundLength {
@@ -186,6 +197,7 @@ func upperText(text []byte) []byte {
 	return nil
 }
 
+// upperBytes is upperText for binary data.
 func upperBytes(value []byte) []byte {
 	if len(value) <= boundLength {
 		return append([]byte{}, value...)
@@ -198,6 +210,7 @@ func upperBytes(value []byte) []byte {
 	return nil
 }
 
+// shortDecimal copies an unscaled value in the fewest bytes that hold it.
 func shortDecimal(value []byte) []byte {
 	for len(value) > 1 && (value[0] == 0 && value[1] < 0x80 || value[0] == 0xff && value[1] >= 0x80) {
 		value = value[1:]

@@ -21,10 +21,14 @@ var textMasks = func() (masks [boundLength + 2][2]uint64) {
 // keyOfText takes the text's first bytes, with whatever follows a short one.
 func keyOfText(head *[16]byte, length int) textKey {
 	length = min(length, boundLength+1)
-	return textKey{binary.BigEndian.Uint64(head[:]) & textMasks[length][0], binary.BigEndian.Uint64(head[8:]) & textMasks[length][1], uint64(length)}
+	return textKey{
+		binary.BigEndian.Uint64(head[:]) & textMasks[length][0],
+		binary.BigEndian.Uint64(head[8:]) & textMasks[length][1],
+		uint64(length),
+	}
 }
 
-// before is 1 or 0.
+// before is 1 if k sorts before other, and else 0. It is a number so that covers needs no branch.
 func (k textKey) before(other textKey) uint64 {
 	_, borrow := bits.Sub64(k.length, other.length, 0)
 	_, borrow = bits.Sub64(k.low, other.low, borrow)
@@ -39,7 +43,8 @@ var noTexts = textRange{least: textKey{high: math.MaxUint64}}
 
 func (r *textRange) covers(k textKey) bool { return k.before(r.least)|r.most.before(k) == 0 }
 
-// add passes over a long text that is not ASCII, since its bound has more than its key.
+// add widens the range to a key. It passes over a long text that is not ASCII, since its bound
+// has more than its key.
 func (r *textRange) add(k textKey) {
 	if k.length > boundLength && (k.high|k.low)&0x8080808080808080 != 0 {
 		return

@@ -31,7 +31,8 @@ func (b *Buffer) Append(row []byte) {
 		} else {
 			block = make([]byte, 0, size)
 		}
-		b.blocks, b.size = append(b.blocks, block), b.size+cap(block)
+		b.blocks = append(b.blocks, block)
+		b.size += cap(block)
 	}
 	last := &b.blocks[len(b.blocks)-1]
 	*last = append(binary.LittleEndian.AppendUint32(*last, uint32(len(row))), row...)

@@ -22,7 +22,8 @@ func AppendJSON(dst []byte, f *schema.Field, row []byte, at int) ([]byte, int) {
 		dst = append(dst, '{')
 		for {
 			var index int
-			if index, at = Tag(row, at); index < 0 {
+			index, at = Tag(row, at)
+			if index < 0 {
 				return closeJSON(dst, '}'), at
 			}
 			dst = append(AppendQuoted(dst, []byte(f.Children[index].Name)), ':')
@@ -56,9 +57,11 @@ func appendEntries(dst []byte, f *schema.Field, row []byte, at int) ([]byte, int
 	dst = append(dst, brackets[0])
 	for row[at] != End {
 		marker := row[at]
-		if at++; f.Kind == schema.Map {
+		at++
+		if f.Kind == schema.Map {
 			var key []byte
-			if key, at = AppendJSON(nil, f.Children[0], row, at); key[0] != '"' {
+			key, at = AppendJSON(nil, f.Children[0], row, at)
+			if key[0] != '"' {
 				key = AppendQuoted(nil, key)
 			}
 			dst = append(append(dst, key...), ':')
@@ -73,6 +76,7 @@ func appendEntries(dst []byte, f *schema.Field, row []byte, at int) ([]byte, int
 	return closeJSON(dst, brackets[1]), at + 1
 }
 
+// closeJSON puts the bracket in place of the comma after the last member.
 func closeJSON(dst []byte, bracket byte) []byte {
 	if dst[len(dst)-1] == ',' {
 		dst = dst[:len(dst)-1]

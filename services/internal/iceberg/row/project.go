@@ -20,10 +20,12 @@ type Projection struct {
 func Project(from, to *schema.Field) *Projection {
 	p := &Projection{from: from, to: make([]int, len(from.Children)), below: make([]*Projection, len(from.Children)), last: -1}
 	for i, child := range from.Children {
-		if p.to[i] = slices.IndexFunc(to.Children, func(f *schema.Field) bool { return f.ID == child.ID }); p.to[i] < 0 {
+		p.to[i] = slices.IndexFunc(to.Children, func(f *schema.Field) bool { return f.ID == child.ID })
+		if p.to[i] < 0 {
 			continue
 		}
-		if p.last = i; child.Kind == schema.Struct {
+		p.last = i
+		if child.Kind == schema.Struct {
 			p.below[i] = Project(child, to.Children[p.to[i]])
 		}
 	}

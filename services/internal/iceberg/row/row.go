@@ -49,7 +49,7 @@ func Tag(row []byte, at int) (index, next int) {
 	return index - 1, next
 }
 
-// count calls nothing, so that the readers can be inlined.
+// count reads a uvarint. It calls nothing, so that the readers can be inlined.
 func count(row []byte, at int) (n, next int) {
 	n = int(row[at])
 	for shift := uint(7); row[at] >= 0x80; shift += 7 {
@@ -85,7 +85,8 @@ func Visit(f *schema.Field, row []byte, at int, target *schema.Field, found func
 	case f.Kind == schema.Struct:
 		for {
 			var index int
-			if index, at = Tag(row, at); index < 0 {
+			index, at = Tag(row, at)
+			if index < 0 {
 				return at
 			}
 			at = Visit(f.Children[index], row, at, target, found)
@@ -93,7 +94,8 @@ func Visit(f *schema.Field, row []byte, at int, target *schema.Field, found func
 	}
 	for row[at] != End {
 		marker := row[at]
-		if at++; f.Kind == schema.Map {
+		at++
+		if f.Kind == schema.Map {
 			at = Visit(f.Children[0], row, at, target, found)
 		}
 		if marker == Present {
@@ -105,11 +107,13 @@ func Visit(f *schema.Field, row []byte, at int, target *schema.Field, found func
 
 // Seek returns the offset of the value at path, which leads through structs only, or -1 for null.
 func Seek(root *schema.Field, row []byte, path schema.Path) int {
-	at, parent := 0, root
+	at := 0
+	parent := root
 	for _, wanted := range path {
 		for {
 			var index int
-			if index, at = Tag(row, at); index < 0 {
+			index, at = Tag(row, at)
+			if index < 0 {
 				return -1
 			}
 			if parent.Children[index] == wanted {
@@ -125,11 +129,13 @@ func Seek(root *schema.Field, row []byte, path schema.Path) int {
 // Replace appends the struct at row[at] with another value at path, which leads through structs. A
 // nil value is null. It also returns the offset after the struct.
 func Replace(dst []byte, parent *schema.Field, row []byte, at int, path schema.Path, value []byte) ([]byte, int) {
-	wanted, placed := slices.Index(parent.Children, path[0]), false
+	wanted := slices.Index(parent.Children, path[0])
+	placed := false
 	for {
 		index, next := Tag(row, at)
 		if !placed && (index < 0 || index >= wanted) {
-			switch placed = true; {
+			placed = true
+			switch {
 			case len(path) > 1 && index == wanted:
 				dst, at = Replace(AppendTag(dst, wanted), path[0], row, next, path[1:], value)
 				continue

@@ -19,7 +19,7 @@ func AppendSortKey(key []byte, root *schema.Field, columns []schema.Path, r []by
 	return key
 }
 
-// AppendSortValue does the same for the one value at the start of r.
+// AppendSortValue is AppendSortKey for the one value at the start of r.
 func AppendSortValue(key []byte, kind schema.Kind, r []byte) []byte {
 	key = append(key, 1)
 	if kind.IsWord() {
@@ -33,9 +33,10 @@ func AppendSortValue(key []byte, kind schema.Kind, r []byte) []byte {
 	if kind == schema.Decimal {
 		return append(append(key, value[0]^0x80), value[1:]...)
 	}
-	// The end mark must sort below any content, so a zero byte is spelled as two.
+	// The end mark must sort below any content, so a zero byte is written as two.
 	for _, b := range value {
-		if key = append(key, b); b == 0 {
+		key = append(key, b)
+		if b == 0 {
 			key = append(key, 1)
 		}
 	}

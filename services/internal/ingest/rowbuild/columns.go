@@ -249,7 +249,8 @@ func (s *columns) rollBack(keep int) {
 // rescuedColumn returns _rescued, and adds it if the table has none.
 func (s *columns) rescuedColumn() *Column {
 	if s.rescuedTo == nil {
-		field := &schema.Field{Type: schema.Type{Kind: schema.String}, Name: schema.RescuedColumn, Doc: "values that fit no column, as JSON"}
+		const doc = "values that fit no column, as JSON"
+		field := &schema.Field{Type: schema.Type{Kind: schema.String}, Name: schema.RescuedColumn, Doc: doc}
 		s.root.Children = append(s.root.Children, field)
 		s.changed = true
 		s.link(s.root, field, field.Name)

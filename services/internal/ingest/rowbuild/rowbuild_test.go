@@ -85,16 +85,21 @@ func (tb *table) types() string {
 func TestValues(t *testing.T) {
 	const rescued = ""
 	for pin, values := range map[string]map[string]string{
-		"long":         {"10.0": "10", "1e3": "1000", "-0": "0", `"-4"`: "-4", `"4.0"`: rescued, `" 4"`: rescued, "9223372036854775808": rescued, "true": rescued, "0.5": rescued},
-		"int":          {"2147483647": "2147483647", "2147483648": rescued},
-		"double":       {"9007199254740992": "9007199254740992", "9007199254740993": rescued, "1e400": rescued, "1e-400": rescued, "-0.0": "-0", `"1.5"`: "1.5", `"1.10"`: rescued, `"NaN"`: `"NaN"`, "0e-400": "0"},
-		"float":        {"0.1": "0.1", "16777217": rescued, "1e39": rescued},
-		"boolean":      {`"true"`: "true", `"TRUE"`: rescued, "1": rescued},
-		"decimal(5,2)": {"1.5": `"1.50"`, `"-0.01"`: `"-0.01"`, "999.990": `"999.99"`, "1000": rescued, "12e-3": rescued, "0.12e1": `"1.20"`, "1e999999999999": rescued, "0e99": `"0.00"`},
-		"epoch-s":      {"1.5": `"1970-01-01T00:00:01.5Z"`, `"2026-03-01T10:00:00Z"`: `"2026-03-01T10:00:00Z"`, "1772359200000": rescued, `"60"`: `"1970-01-01T00:01:00Z"`},
-		"epoch-ns":     {"-1": `"1969-12-31T23:59:59.999999Z"`, "1772359200123456789": `"2026-03-01T10:00:00.123456Z"`},
+		"long": {"10.0": "10", "1e3": "1000", "-0": "0", `"-4"`: "-4", `"4.0"`: rescued, `" 4"`: rescued,
+			"9223372036854775808": rescued, "true": rescued, "0.5": rescued},
+		"int": {"2147483647": "2147483647", "2147483648": rescued},
+		"double": {"9007199254740992": "9007199254740992", "9007199254740993": rescued, "1e400": rescued, "1e-400": rescued,
+			"-0.0": "-0", `"1.5"`: "1.5", `"1.10"`: rescued, `"NaN"`: `"NaN"`, "0e-400": "0"},
+		"float":   {"0.1": "0.1", "16777217": rescued, "1e39": rescued},
+		"boolean": {`"true"`: "true", `"TRUE"`: rescued, "1": rescued},
+		"decimal(5,2)": {"1.5": `"1.50"`, `"-0.01"`: `"-0.01"`, "999.990": `"999.99"`, "1000": rescued, "12e-3": rescued,
+			"0.12e1": `"1.20"`, "1e999999999999": rescued, "0e99": `"0.00"`},
+		"epoch-s": {"1.5": `"1970-01-01T00:00:01.5Z"`, `"2026-03-01T10:00:00Z"`: `"2026-03-01T10:00:00Z"`,
+			"1772359200000": rescued, `"60"`: `"1970-01-01T00:01:00Z"`},
+		"epoch-ns": {"-1": `"1969-12-31T23:59:59.999999Z"`, "1772359200123456789": `"2026-03-01T10:00:00.123456Z"`},
 		"timestamptz": {
-			`"2026-03-01t10:00:00-0130"`: `"2026-03-01T11:30:00Z"`, `"2026-03-01T10:00:00"`: rescued, `"2026-03-01"`: rescued, `"2026-03-01T24:00:00Z"`: rescued,
+			`"2026-03-01t10:00:00-0130"`: `"2026-03-01T11:30:00Z"`, `"2026-03-01T10:00:00"`: rescued, `"2026-03-01"`: rescued,
+			`"2026-03-01T24:00:00Z"`: rescued,
 			`"2026-06-30T23:59:60Z"`: rescued, `"0001-01-01T00:00:00+01:00"`: rescued, `"1900-02-29T00:00:00Z"`: rescued, "5": rescued,
 		},
 		"date":             {`"2000-02-29"`: `"2000-02-29"`, `"2026-3-1"`: rescued},
@@ -124,18 +129,21 @@ func TestShapes(t *testing.T) {
 		types, rows string
 	}{
 		"whole and fractional in one list": {[]string{`{"v":[[1],[2,0.5]]}`}, "v double", `{"v":[[1],[2,0.5]]}`},
-		"a rescued list widens nothing":    {[]string{`{"v":[1]}`, `{"v":[0.5,"x"]}`}, "v long, _rescued string", `{"v":[1]} {"_rescued":"{\"v\":[0.5,\"x\"]}"}`},
+		"a rescued list widens nothing": {[]string{`{"v":[1]}`, `{"v":[0.5,"x"]}`}, "v long, _rescued string",
+			`{"v":[1]} {"_rescued":"{\"v\":[0.5,\"x\"]}"}`},
 		"a rescued list adds no column": {
 			[]string{`{"v":[{"a":1}]}`, `{"v":[{"b":1},{"b":2},{"a":"x"}]}`, `{"v":[{"b":"y"}]}`}, "v.a long, v.b string, _rescued string",
 			`{"v":[{"a":1}]} {"_rescued":"{\"v\":[{\"b\":1},{\"b\":2},{\"a\":\"x\"}]}"} {"v":[{"b":"y"}]}`,
 		},
 		"a struct with nothing to hold": {[]string{`{"o":{"":1}}`}, "_rescued string", `{"_rescued":"{\"o.\":1}"}`},
 		"a key three times":             {[]string{`{"a":1,"a":2,"a":null}`}, "_rescued string", `{"_rescued":"{\"a\":1,\"a_1\":2}"}`},
-		"columns after _rescued":        {[]string{`{"":1}`, `{"a":1,"":2}`}, "_rescued string, a long", `{"_rescued":"{\"\":1}"} {"_rescued":"{\"\":2}","a":1}`},
-		"the exact key wins":            {[]string{`{"id":1}`, `{"ID":2,"id":3}`, `{"ID":4}`, `{"Id":5}`}, "id long, ID_1 long", `{"id":1} {"id":3,"ID_1":2} {"ID_1":4} {"id":5}`},
-		"nested after dotted":           {[]string{`{"a.b":1}`, `{"a":{"b":2}}`}, "a.b long, a.b_1 long", `{"a.b":1} {"a":{"b_1":2}}`},
-		"an escaped key":                {[]string{`{"a":1}`, `{"\u0061":2}`}, "a long", `{"a":1} {"a":2}`},
-		"no columns":                    {[]string{`{}`, `{"a":[null]}`}, "_rescued string", `{} {}`},
+		"columns after _rescued": {[]string{`{"":1}`, `{"a":1,"":2}`}, "_rescued string, a long",
+			`{"_rescued":"{\"\":1}"} {"_rescued":"{\"\":2}","a":1}`},
+		"the exact key wins": {[]string{`{"id":1}`, `{"ID":2,"id":3}`, `{"ID":4}`, `{"Id":5}`}, "id long, ID_1 long",
+			`{"id":1} {"id":3,"ID_1":2} {"ID_1":4} {"id":5}`},
+		"nested after dotted": {[]string{`{"a.b":1}`, `{"a":{"b":2}}`}, "a.b long, a.b_1 long", `{"a.b":1} {"a":{"b_1":2}}`},
+		"an escaped key":      {[]string{`{"a":1}`, `{"\u0061":2}`}, "a long", `{"a":1} {"a":2}`},
+		"no columns":          {[]string{`{}`, `{"a":[null]}`}, "_rescued string", `{} {}`},
 	} {
 		tb := newTable(t, Options{}).send(c.events...).commit()
 		require.Equal(t, c.types, tb.types(), name)
@@ -174,7 +182,8 @@ func randomJSON(r *rand.Rand, depth int, object bool) string {
 	switch kind := r.IntN(9); {
 	case object || kind == 0 && depth > 0:
 		for range r.IntN(5) {
-			parts = append(parts, fmt.Sprintf("%q:%s", []string{"a", "b", "c", "A", "a.b", "", "_rescued", "element"}[r.IntN(8)], randomJSON(r, depth-1, false)))
+			parts = append(parts, fmt.Sprintf("%q:%s", []string{"a", "b", "c", "A", "a.b", "", "_rescued", "element"}[r.IntN(8)],
+				randomJSON(r, depth-1, false)))
 		}
 		return "{" + strings.Join(parts, ",") + "}"
 	case kind == 1 && depth > 0:

@@ -18,7 +18,8 @@ func TestShortDoublesAgreeWithStrconv(t *testing.T) {
 	r, taken := rand.New(rand.NewPCG(1, 2)), 0
 	const rounds = 300_000
 	for i := range rounds {
-		text := strconv.FormatUint(r.Uint64()>>r.IntN(65), 10) + "." + strings.Repeat("0", r.IntN(12)) + strconv.FormatUint(r.Uint64()>>r.IntN(65), 10)
+		text := strconv.FormatUint(r.Uint64()>>r.IntN(65), 10) + "." + strings.Repeat("0", r.IntN(12)) +
+			strconv.FormatUint(r.Uint64()>>r.IntN(65), 10)
 		switch i % 3 {
 		case 1:
 			text = strconv.FormatFloat(r.Float64()*math.Pow10(r.IntN(20)-8), 'f', -1, 64)

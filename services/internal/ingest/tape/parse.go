@@ -77,11 +77,14 @@ func (t *Tape) value(i, depth int) int {
 	case '[':
 		return t.container(i, depth, Array, ']')
 	case 't':
-		end, kind = ScanWord(text, i, "true"), True
+		end = ScanWord(text, i, "true")
+		kind = True
 	case 'f':
-		end, kind = ScanWord(text, i, "false"), False
+		end = ScanWord(text, i, "false")
+		kind = False
 	case 'n':
-		end, kind = ScanWord(text, i, "null"), Null
+		end = ScanWord(text, i, "null")
+		kind = Null
 	default:
 		end, kind = ScanNumber(text, i)
 	}

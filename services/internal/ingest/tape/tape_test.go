@@ -44,7 +44,8 @@ func agree(t *testing.T, text []byte) {
 
 func seeds() []string {
 	return []string{
-		`{"a":[1,-0,2.5e+3,true,false,null],"long text, past eight":"é漢😀\n\u00e9\ud83d\ude00\/","":{}}`, ` [ [ ] , { "k" : 0E0 } ] `, `"\ud800x"`, `-1`,
+		`{"a":[1,-0,2.5e+3,true,false,null],"long text, past eight":"é漢😀\n\u00e9\ud83d\ude00\/","":{}}`,
+		` [ [ ] , { "k" : 0E0 } ] `, `"\ud800x"`, `-1`,
 	}
 }
 

@@ -151,7 +151,8 @@ func (p *parser) parseObject(spec map[string]any, namespace string) (*Type, erro
 func (p *parser) parseNamed(t *Type, namespace string) (*Type, error) {
 	name, _ := t.Attributes["name"].(string)
 	if dot := strings.LastIndexByte(name, '.'); dot >= 0 {
-		namespace, name = name[:dot], name[dot+1:]
+		namespace = name[:dot]
+		name = name[dot+1:]
 	} else if own, ok := t.Attributes["namespace"].(string); ok {
 		namespace = own
 	}

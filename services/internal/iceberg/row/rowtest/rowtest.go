@@ -38,12 +38,14 @@ func (s *Source) field(name string, depth int) *schema.Field {
 	if name == "" {
 		f.Name = fmt.Sprintf("%s%d", []string{"c", "a-b", "é", "9"}[s.IntN(4)], f.ID)
 	}
-	if f.Kind = schema.Kind(s.IntN(int(schema.Struct))); depth > 0 && s.IntN(5) < 2 {
+	f.Kind = schema.Kind(s.IntN(int(schema.Struct)))
+	if depth > 0 && s.IntN(5) < 2 {
 		f.Kind = schema.Struct + schema.Kind(s.IntN(3))
 	}
 	switch f.Kind {
 	case schema.Decimal:
-		f.Precision, f.Scale = []int{5, 9, 18, 19, 38}[s.IntN(5)], s.IntN(4)
+		f.Precision = []int{5, 9, 18, 19, 38}[s.IntN(5)]
+		f.Scale = s.IntN(4)
 	case schema.Fixed:
 		f.Length = 1 + s.IntN(20)
 	case schema.Struct:
@@ -54,7 +56,8 @@ func (s *Source) field(name string, depth int) *schema.Field {
 		f.Children = []*schema.Field{s.field("element", depth-1)}
 	case schema.Map:
 		key := s.field("key", 0)
-		key.Type, key.Required = schema.Type{Kind: []schema.Kind{schema.String, schema.Long}[s.IntN(2)]}, true
+		key.Type = schema.Type{Kind: []schema.Kind{schema.String, schema.Long}[s.IntN(2)]}
+		key.Required = true
 		f.Children = []*schema.Field{key, s.field("value", depth-1)}
 	}
 	return f
@@ -75,7 +78,8 @@ func (s *Source) Value(dst []byte, f *schema.Field) []byte {
 	case schema.Boolean:
 		return row.AppendWord(dst, s.Uint64N(2))
 	case schema.Float, schema.Double:
-		special := []float64{0, math.Copysign(0, -1), math.NaN(), math.Inf(1), math.Inf(-1), s.NormFloat64(), s.NormFloat64() * 1e9, 1.5}[s.IntN(8)]
+		special := []float64{0, math.Copysign(0, -1), math.NaN(), math.Inf(1), math.Inf(-1), s.NormFloat64(), s.NormFloat64() * 1e9,
+			1.5}[s.IntN(8)]
 		if f.Kind == schema.Float {
 			special = float64(float32(special))
 		}
@@ -106,7 +110,8 @@ func (s *Source) Value(dst []byte, f *schema.Field) []byte {
 }
 
 func (s *Source) entries(dst []byte, f *schema.Field) []byte {
-	value, count := f.Children[len(f.Children)-1], s.IntN(4)
+	value := f.Children[len(f.Children)-1]
+	count := s.IntN(4)
 	if value.Kind.IsPrimitive() && s.IntN(20) == 0 {
 		count = 130
 	}
@@ -115,7 +120,8 @@ func (s *Source) entries(dst []byte, f *schema.Field) []byte {
 		if !value.Required && s.IntN(4) == 0 {
 			marker = row.Null
 		}
-		if dst = append(dst, marker); f.Kind == schema.Map && f.Children[0].Kind == schema.String {
+		dst = append(dst, marker)
+		if f.Kind == schema.Map && f.Children[0].Kind == schema.String {
 			dst = row.AppendBytes(dst, fmt.Append(nil, "key", i))
 		} else if f.Kind == schema.Map {
 			dst = row.AppendWord(dst, uint64(i))
@@ -127,7 +133,7 @@ func (s *Source) entries(dst []byte, f *schema.Field) []byte {
 	return append(dst, row.End)
 }
 
-// JSON spells a row.
+// JSON prints a row.
 func JSON(root *schema.Field, r []byte) string {
 	text, _ := row.AppendJSON(nil, root, r, 0)
 	return string(text)

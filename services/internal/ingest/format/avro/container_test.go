@@ -88,7 +88,8 @@ func TestValuesAndTypes(t *testing.T) {
 		{`{"type":"int","logicalType":"time-millis"}`, 3_723_500 * time.Millisecond, `"01:02:03.5"`, "v:time"},
 		{`{"type":"long","logicalType":"timestamp-micros"}`, at, `"1969-12-31T23:59:58.123456Z"`, "v:timestamptz"},
 		{`{"type":"long","logicalType":"local-timestamp-millis"}`, 1500, `"1970-01-01T00:00:01.5"`, "v:timestamp"},
-		{`{"type":"fixed","name":"U","size":16,"logicalType":"uuid"}`, []byte("0123456789abcdef"), `"30313233-3435-3637-3839-616263646566"`, "v:uuid"},
+		{`{"type":"fixed","name":"U","size":16,"logicalType":"uuid"}`, []byte("0123456789abcdef"),
+			`"30313233-3435-3637-3839-616263646566"`, "v:uuid"},
 		{`["null","int"]`, nil, `null`, "v:int"},
 		{`["int","null"]`, goavro.Union("int", 1), `1`, "v:int"},
 		{`["int","string"]`, goavro.Union("string", "1"), `"1"`, "v:json"},
@@ -132,7 +133,8 @@ func TestCodecs(t *testing.T) {
 func TestDamageIsRefusedCheaply(t *testing.T) {
 	doubling := `{"type":"record","name":"T0","fields":[]}`
 	for i := 1; i < 60; i++ {
-		doubling = fmt.Sprintf(`{"type":"record","name":"T%d","fields":[{"name":"a","type":%s},{"name":"b","type":"T%d"}]}`, i, doubling, i-1)
+		doubling = fmt.Sprintf(`{"type":"record","name":"T%d","fields":[{"name":"a","type":%s},{"name":"b","type":"T%d"}]}`, i,
+			doubling, i-1)
 	}
 	nulls, text := recordOf(`{"type":"array","items":"null"}`), recordOf(`"string"`)
 	for name, c := range map[string]struct {
@@ -177,7 +179,8 @@ func TestBadTextSpoilsOnlyItsRecord(t *testing.T) {
 func FuzzAvro(f *testing.F) {
 	f.Add(written(f, recordOf(`"string"`), "deflate", map[string]any{"v": "x"}))
 	f.Add(written(f, recordOf(`"double"`), "snappy", map[string]any{"v": 1.5}))
-	f.Add(framed(recordOf(`["null","R",{"type":"map","values":{"type":"array","items":"long"}}]`), "null", 1, "\x02\x04\x02\x02k\x02\x02\x00\x00"))
+	f.Add(framed(recordOf(`["null","R",{"type":"map","values":{"type":"array","items":"long"}}]`), "null", 1,
+		"\x02\x04\x02\x02k\x02\x02\x00\x00"))
 	f.Add(framed(recordOf(`{"type":"bytes","logicalType":"decimal","precision":9,"scale":2}`), "null", 1, sized("\xff\x01")))
 	f.Fuzz(func(t *testing.T, file []byte) {
 		records, types, _ := readAll(file, 1<<16)

@@ -18,11 +18,13 @@ import (
 // mostlyFitting makes events whose keys tend to keep their types, in any order and spacing.
 func mostlyFitting(r *rand.Rand, depth int) string {
 	values := map[string][]string{
-		"n": {"1", "-0", "9007199254740992", "2147483648"}, "a key of more than two words": {"1"}, "of two words": {"2"}, "f": {"0.5", "3", "1e3", "-0.0", "0.30000000000000004"}, "b": {"true", "false"},
+		"n": {"1", "-0", "9007199254740992", "2147483648"}, "a key of more than two words": {"1"}, "of two words": {"2"},
+		"f": {"0.5", "3", "1e3", "-0.0", "0.30000000000000004"}, "b": {"true", "false"},
 		"s": {`""`, `"é\n"`, `"a longer text than eight"`}, "t": {`"2026-03-01T10:00:00Z"`, `"2026-03-01 10:00:00.5+01:00"`},
 		"l": {"[]", "[1,null, 2]", "[ ]"}, "e": {"[]", "{}", "null"}, "E": {"null", "[]"}, "": {"null"},
 	}
-	odd := []string{"null", "[]", "{}", "1.5", "9007199254740993", "1e999", `"\ud800"`, `"2026-03-01"`, "[0.5]", "nul", "01", "\"\xff\"", "[1,]", "tru"}
+	odd := []string{"null", "[]", "{}", "1.5", "9007199254740993", "1e999", `"\ud800"`, `"2026-03-01"`, "[0.5]", "nul", "01",
+		"\"\xff\"", "[1,]", "tru"}
 	var members []string
 	for _, i := range r.Perm(13)[:r.IntN(8)] {
 		key := []string{"n", "f", "b", "s", "t", "l", "e", "E", "", "o", "os", "a key of more than two words", "of two words"}[i]
@@ -51,7 +53,8 @@ func TestTheFastPathGivesWhatTheRowBuilderDoesOnAnyNumberOfCores(t *testing.T) {
 		r := rand.New(rand.NewPCG(seed, 1))
 		options := rowbuild.Options{OnMismatch: []string{"rescue", "reject"}[seed%2]}
 		if seed%5 == 0 {
-			options.Pins = map[string]schema.Pin{"e": {Type: schema.Type{Kind: schema.String}, JSON: true}, "n": {Type: schema.Type{Kind: schema.Int}}}
+			options.Pins = map[string]schema.Pin{"e": {Type: schema.Type{Kind: schema.String}, JSON: true},
+				"n": {Type: schema.Type{Kind: schema.Int}}}
 		}
 		full, quick, parallel := newTable(t, options), newTable(t, options), newTable(t, options)
 		full.slow = true
@@ -90,7 +93,8 @@ func TestTheFastPathGivesWhatTheRowBuilderDoesOnAnyNumberOfCores(t *testing.T) {
 				tb.commit()
 				if tb != full {
 					require.Equal(t, full.batch.Events, tb.batch.Events, "seed %d", seed)
-					require.Equal(t, slices.Collect(full.batch.Rows.All()), slices.Collect(tb.batch.Rows.All()), "seed %d: %s", seed, bodies)
+					require.Equal(t, slices.Collect(full.batch.Rows.All()), slices.Collect(tb.batch.Rows.All()), "seed %d: %s",
+						seed, bodies)
 					require.Equal(t, full.types(), tb.types(), "seed %d", seed)
 				}
 				if fields := tb.batch.Schema.Children; round == 10 && seed%7 == 0 && len(fields) > 0 {
@@ -117,9 +121,12 @@ func shaped(r *rand.Rand, comma, colon string, wide int) string {
 	}
 	members := [][2]string{
 		{"s", `"` + strings.Repeat("x", r.IntN(1<<r.IntN(9))) + []string{"", "", "", "é", `\"`}[r.IntN(5)] + `"`},
-		{"n", strconv.FormatInt(r.Int64N(1<<53)>>r.IntN(54)-3, 10)}, {"never", "null"}, {"f", "-"[:r.IntN(2)] + strconv.Itoa(r.IntN(20)) + "." + digits(22)},
-		{"b", strconv.FormatBool(r.IntN(2) == 0)}, {"zoned", clock + []string{"Z", "Z", "Z", "+01:00"}[r.IntN(4)] + `"`}, {"local", clock + `"`},
-		{"a key that fills 3 words", "[" + strings.Repeat("1.5"+comma, r.IntN(3)) + "2.5]"}, {"a key that is longer than a literal's words", `{"in"` + colon + "[[1]]}"},
+		{"n", strconv.FormatInt(r.Int64N(1<<53)>>r.IntN(54)-3, 10)}, {"never", "null"},
+		{"f", "-"[:r.IntN(2)] + strconv.Itoa(r.IntN(20)) + "." + digits(22)},
+		{"b", strconv.FormatBool(r.IntN(2) == 0)}, {"zoned", clock + []string{"Z", "Z", "Z", "+01:00"}[r.IntN(4)] + `"`},
+		{"local", clock + `"`},
+		{"a key that fills 3 words", "[" + strings.Repeat("1.5"+comma, r.IntN(3)) + "2.5]"},
+		{"a key that is longer than a literal's words", `{"in"` + colon + "[[1]]}"},
 	}
 	for i := range wide {
 		members = append(members, [2]string{fmt.Sprint("w", i), "1"})

@@ -29,14 +29,15 @@ func (k kind) isNumber() bool { return k >= whole }
 
 // with is the kind that holds the values of both without changing any.
 func (k kind) with(other kind) kind {
-	low, high := min(k, other), max(k, other)
+	low := min(k, other)
+	high := max(k, other)
 	if low == empty || low == high || low == whole || low == long && high == huge {
 		return high
 	}
 	return textual
 }
 
-// nonFinite maps the spellings of common programs to the writer's.
+// nonFinite maps the ways in which common programs write NaN and the infinities to those that the writer reads.
 var nonFinite = map[string]string{
 	"NaN": "NaN", "nan": "NaN", "Infinity": "Infinity", "Inf": "Infinity", "inf": "Infinity",
 	"-Infinity": "-Infinity", "-Inf": "-Infinity", "-inf": "-Infinity",
@@ -44,7 +45,7 @@ var nonFinite = map[string]string{
 
 var isoTime = regexp.MustCompile(`\A\d{4}-\d\d-\d\d([Tt ](?:[01]\d|2[0-3]):[0-5]\d:[0-5]\d(?:\.\d+)?([Zz]|[+-]\d\d(?::?\d\d)?)?)?\z`)
 
-// kindOf takes a cell without the spaces around it.
+// kindOf is the kind of a cell that has no spaces around it, under a decimal mark.
 func kindOf(cell []byte, mark byte) kind {
 	var scratch [40]byte
 	if _, k := appendNumber(scratch[:0], cell, mark); k != textual {
@@ -84,10 +85,13 @@ func appendNumber(out, cell []byte, mark byte) ([]byte, kind) {
 	}
 	number := out
 	if n := prefixLength(cell, "-", "\u2212"); n > 0 {
-		number, cell = append(number, '-'), cell[n:]
+		number = append(number, '-')
+		cell = cell[n:]
 	}
+
 	start := len(number)
-	number, cell = appendWhole(number, cell, '.'+','-mark)
+	separator := '.' + ',' - mark // whichever of the two is not the mark
+	number, cell = appendWhole(number, cell, separator)
 	digits := len(number) - start
 	if digits > 1 && number[start] == '0' || digits > 38 {
 		return out, textual
@@ -95,15 +99,20 @@ func appendNumber(out, cell []byte, mark byte) ([]byte, kind) {
 	if digits > 0 && len(cell) == 0 {
 		return number, wholeKind(number[len(out):])
 	}
+
+	// With no fraction, only an exponent that has a sign makes a number.
 	if len(cell) > 1 && cell[0] == mark && countDigits(cell[1:]) > 0 {
 		if digits == 0 {
 			number = append(number, '0')
 		}
 		end := 1 + countDigits(cell[1:])
-		number, cell = append(append(number, '.'), cell[1:end]...), cell[end:]
+		number = append(number, '.')
+		number = append(number, cell[1:end]...)
+		cell = cell[end:]
 	} else if digits == 0 || len(cell) < 2 || cell[1] != '+' && cell[1] != '-' {
 		return out, textual
 	}
+
 	significant := bytes.Trim(number[start:], "0.")
 	if len(cell) > 0 && !isExponent(cell) || len(significant)-bytes.Count(significant, []byte(".")) > 17 {
 		return out, textual
@@ -118,7 +127,8 @@ func appendNumber(out, cell []byte, mark byte) ([]byte, kind) {
 // appendWhole appends the leading digits, which may come in groups of three.
 func appendWhole(out, cell []byte, separator byte) (number, rest []byte) {
 	n := countDigits(cell)
-	number, rest = append(out, cell[:n]...), cell[n:]
+	number = append(out, cell[:n]...)
+	rest = cell[n:]
 	if n == 0 || n > 3 || cell[0] == '0' {
 		return number, rest
 	}
@@ -132,7 +142,8 @@ func appendWhole(out, cell []byte, separator byte) (number, rest []byte) {
 		if n == 0 || countDigits(rest[n:]) != 3 {
 			break
 		}
-		number, rest = append(number, rest[n:n+3]...), rest[n+3:]
+		number = append(number, rest[n:n+3]...)
+		rest = rest[n+3:]
 	}
 	if separator == '.' && groups == 4 && len(rest) == 0 && cell[n] == '.' { // an IP address
 		return out, cell
@@ -155,12 +166,14 @@ func isExponent(text []byte) bool {
 	if len(text) < 2 || text[0] != 'e' && text[0] != 'E' {
 		return false
 	}
-	if text = text[1:]; text[0] == '+' || text[0] == '-' {
+	text = text[1:]
+	if text[0] == '+' || text[0] == '-' {
 		text = text[1:]
 	}
 	return len(text) > 0 && countDigits(text) == len(text)
 }
 
+// prefixLength is that of the first of the prefixes that the text starts with, or 0.
 func prefixLength(text []byte, prefixes ...string) int {
 	for _, prefix := range prefixes {
 		if len(text) >= len(prefix) && string(text[:len(prefix)]) == prefix {

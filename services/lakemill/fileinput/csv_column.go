@@ -23,30 +23,42 @@ type column struct {
 	// marked is the first cell with a point or a comma, and word the first that is only text.
 	marked, word         []byte
 	markedLine, wordLine int
-	numbers, words       int
-	hasNonFinite         bool
+	// numbers and words count the cells that are numbers under either mark, and the others.
+	numbers, words int
+	hasNonFinite   bool
 }
 
+// observe takes in a cell of the look-ahead.
 func (c *column) observe(cell []byte, line int) {
 	if len(cell) == 0 {
 		return
 	}
 	if nonFinite[string(cell)] != "" {
-		c.hasNonFinite, c.first = true, cmp.Or(c.first, textual)
+		c.hasNonFinite = true
+		c.first = cmp.Or(c.first, textual)
 		return
 	}
 	point := kindOf(cell, '.')
 	comma := point
 	if bytes.ContainsAny(cell, ".,") {
-		if comma = kindOf(cell, ','); c.marked == nil {
-			c.marked, c.markedLine = cell, line
+		comma = kindOf(cell, ',')
+		if c.marked == nil {
+			c.marked = cell
+			c.markedLine = line
 		}
 	}
-	c.point, c.comma, c.first = c.point.with(point), c.comma.with(comma), cmp.Or(c.first, max(point, comma))
+	c.point = c.point.with(point)
+	c.comma = c.comma.with(comma)
+	c.first = cmp.Or(c.first, max(point, comma))
+
 	if point.isNumber() || comma.isNumber() {
 		c.numbers++
-	} else if c.words++; c.word == nil {
-		c.word, c.wordLine = cell, line
+		return
+	}
+	c.words++
+	if c.word == nil {
+		c.word = cell
+		c.wordLine = line
 	}
 }
 
@@ -77,19 +89,24 @@ func fileMark(columns []*column, delimiter byte) (mark byte) {
 
 // settle picks the column's decimal mark, and with it its kind.
 func (c *column) settle(file, delimiter byte, options Options) error {
-	given, shown := decimalMarks[options.Decimal], c.shownMark()
-	switch c.mark = cmp.Or(given, shown, file); {
+	given := decimalMarks[options.Decimal]
+	shown := c.shownMark()
+	c.mark = cmp.Or(given, shown, file)
+	switch {
 	case given != 0:
 	case shown == delimiter:
 		c.mark = '.'
 		options.notice("%s stays text; if %q on line %d is a number, pass --decimal comma", c.name, c.marked, c.markedLine)
 	case c.mark != 0:
 	case c.marked != nil && c.point.isNumber() && c.comma.isNumber() && (delimiter == ';' || bytes.Contains(c.marked, []byte(","))):
-		return ambiguous("line %d: %s in the column %s may have a decimal mark or a thousands separator; pass --decimal point or --decimal comma", c.markedLine, c.marked, c.name)
+		return ambiguous("line %d: %s in the column %s may have a decimal mark or a thousands separator; "+
+			"pass --decimal point or --decimal comma", c.markedLine, c.marked, c.name)
 	case delimiter == ',' || c.marked != nil:
 		c.mark = '.'
 	}
-	if c.kind = c.point; c.mark == ',' {
+
+	c.kind = c.point
+	if c.mark == ',' {
 		c.kind = c.comma
 	}
 	if c.hasNonFinite && c.kind == empty {
@@ -117,7 +134,7 @@ func (c *column) declared() string {
 	return ""
 }
 
-// appendValue sends as text what does not fit the column, which leaves it to the writer to rescue.
+// appendValue appends a cell as JSON. What does not fit the column goes as text, which leaves it to the writer to rescue.
 func (c *column) appendValue(out, cell []byte) []byte {
 	trimmed := bytes.TrimSpace(cell)
 	switch {

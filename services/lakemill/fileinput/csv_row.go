@@ -2,20 +2,21 @@ package fileinput
 
 import "bytes"
 
-// row is one CSV record, cut into cells. encoding/csv would lose a broken record's text, turn CRLF
+// csvRow is one CSV record, cut into cells. encoding/csv would lose a broken record's text, turn CRLF
 // within a cell into LF, and let an open quote take the following rows with it.
-type row struct {
+type csvRow struct {
 	// text holds the cells without their quoting, and ends says where each stops.
 	text   []byte
 	ends   []int
 	quoted []bool
 	// raw is the record as it was written.
-	raw     []byte
-	line    int
+	raw  []byte
+	line int
+	// problem is set if the record cannot be cut into cells.
 	problem string
 }
 
-func (r *row) cell(i int) []byte {
+func (r *csvRow) cell(i int) []byte {
 	switch {
 	case i >= len(r.ends):
 		return nil
@@ -25,10 +26,10 @@ func (r *row) cell(i int) []byte {
 	return r.text[r.ends[i-1]:r.ends[i]]
 }
 
-func (r *row) trimmed(i int) []byte { return bytes.TrimSpace(r.cell(i)) }
+func (r *csvRow) trimmed(i int) []byte { return bytes.TrimSpace(r.cell(i)) }
 
 // width counts the cells up to the last that holds something.
-func (r *row) width() int {
+func (r *csvRow) width() int {
 	n := len(r.ends)
 	for n > 0 && len(r.trimmed(n-1)) == 0 {
 		n--
@@ -37,7 +38,7 @@ func (r *row) width() int {
 }
 
 // isSpaced reports whether a space follows each delimiter that bare text follows.
-func (r *row) isSpaced() bool {
+func (r *csvRow) isSpaced() bool {
 	for i := 1; i < len(r.ends); i++ {
 		if cell := r.cell(i); len(cell) > 0 && !r.quoted[i] && cell[0] != ' ' {
 			return false
@@ -46,10 +47,10 @@ func (r *row) isSpaced() bool {
 	return true
 }
 
-func (r *row) isEmpty() bool { return r.problem == "" && r.width() == 0 }
+func (r *csvRow) isEmpty() bool { return r.problem == "" && r.width() == 0 }
 
 // readRow reads the next record into r, and reports false at the end of the text.
-func (s *source) readRow(r *row, delimiter byte) bool {
+func (s *source) readRow(r *csvRow, delimiter byte) bool {
 	if _, ok := s.at(0); !ok {
 		return false
 	}
@@ -63,9 +64,13 @@ func (s *source) readRow(r *row, delimiter byte) bool {
 	if s.failure(end) != nil {
 		return false
 	}
-	if r.problem = problem; problem != "" {
+
+	r.problem = problem
+	if problem != "" {
 		s.wasted += int64(end)
-		r.text, r.ends, r.raw = r.text[:0], r.ends[:0], s.takeLine(r.raw[:0])
+		r.text = r.text[:0]
+		r.ends = r.ends[:0]
+		r.raw = s.takeLine(r.raw[:0])
 		if len(r.raw) > maxEvent {
 			r.problem = tooLarge
 		} else if problem == tooLarge {
@@ -73,19 +78,25 @@ func (s *source) readRow(r *row, delimiter byte) bool {
 		}
 		return true
 	}
-	r.raw = s.takeLine(append(r.raw[:0], s.take(end)...))
+	r.raw = append(r.raw[:0], s.take(end)...)
+	r.raw = s.takeLine(r.raw)
 	return true
 }
 
 // scanRow returns the offset of the record's line end, or of its problem.
-func (s *source) scanRow(r *row, delimiter byte, quoting bool) (at int, problem string) {
+func (s *source) scanRow(r *csvRow, delimiter byte, quoting bool) (at int, problem string) {
 	const mostCells = 1 << 20
-	for r.text, r.ends, r.quoted = r.text[:0], r.ends[:0], r.quoted[:0]; len(r.ends) < mostCells; at++ {
+	r.text = r.text[:0]
+	r.ends = r.ends[:0]
+	r.quoted = r.quoted[:0]
+	for ; len(r.ends) < mostCells; at++ {
 		first := s.skipPadding(at, delimiter)
 		opening, _ := s.at(first)
 		quoted := opening == '"' && quoting
-		if r.quoted = append(r.quoted, quoted); quoted {
-			if at, problem = s.scanQuoted(r, first+1); problem != "" {
+		r.quoted = append(r.quoted, quoted)
+		if quoted {
+			at, problem = s.scanQuoted(r, first+1)
+			if problem != "" {
 				return at, problem
 			}
 			at = s.skipPadding(at, delimiter)
@@ -93,13 +104,17 @@ func (s *source) scanRow(r *row, delimiter byte, quoting bool) (at int, problem 
 				return at, "a quote is not closed, or text follows it"
 			}
 		}
+
 		c, ok := s.at(at)
 		for ; ok && c != delimiter && !isLineEnd(c) && at <= maxEvent; c, ok = s.at(at) {
-			r.text, at = append(r.text, c), at+1
+			r.text = append(r.text, c)
+			at++
 		}
-		if r.ends = append(r.ends, len(r.text)); at > maxEvent {
+		r.ends = append(r.ends, len(r.text))
+		if at > maxEvent {
 			return at, tooLarge
-		} else if c != delimiter {
+		}
+		if c != delimiter {
 			return at, ""
 		}
 	}
@@ -113,7 +128,8 @@ func (s *source) skipPadding(at int, delimiter byte) int {
 	return at
 }
 
-func (s *source) scanQuoted(r *row, at int) (end int, problem string) {
+// scanQuoted adds the content of a quoted cell to r, and returns the offset after its closing quote.
+func (s *source) scanQuoted(r *csvRow, at int) (end int, problem string) {
 	for ; at <= maxEvent; at++ {
 		c, ok := s.at(at)
 		if !ok || isLineEnd(c) && !s.maySpanLines() {

@@ -13,37 +13,42 @@ import (
 const layoutRows = 200
 
 // sample parses up to most rows from the look-ahead, without taking them, and leaves out empty ones.
-func (s *source) sample(delimiter byte, most int) (rows []*row) {
+func (s *source) sample(delimiter byte, most int) (rows []*csvRow) {
 	_, more := s.at(lookAhead)
 	ahead := source{buf: s.rest()[:min(lookAhead, len(s.rest()))], err: io.EOF, line: s.line}
 	if more {
 		ahead.err = io.ErrUnexpectedEOF // which keeps out the row that the look-ahead cuts
 	}
-	for r := new(row); len(rows) < most && ahead.readRow(r, delimiter); {
+	for r := new(csvRow); len(rows) < most && ahead.readRow(r, delimiter); {
 		if !r.isEmpty() {
-			rows, r = append(rows, r), new(row)
+			rows = append(rows, r)
+			r = new(csvRow)
 		}
 	}
 	return rows
 }
 
 // usualCells is the commonest number of cells in a row, and how many rows have it.
-func usualCells(rows []*row) (cells, count int) {
+func usualCells(rows []*csvRow) (cells, count int) {
 	counts := map[int]int{}
 	for _, r := range rows {
 		n := len(r.ends)
-		if counts[n]++; n > 0 && (counts[n] > count || counts[n] == count && cells == 1) {
-			cells, count = n, counts[n]
+		counts[n]++
+		if n > 0 && (counts[n] > count || counts[n] == count && cells == 1) {
+			cells = n
+			count = counts[n]
 		}
 	}
 	return cells, count
 }
 
+// excelHint is the first line by which a file tells Excel its delimiter.
 var excelHint = regexp.MustCompile(`\A"?sep=([[:punct:]\t])"?[\r\n]`)
 
+// findDelimiter goes by the flag, then by a hint, and then by which delimiter cuts the most rows evenly.
 func findDelimiter(text *source, options Options) (byte, error) {
 	given := options.delimiter()
-	text.at(len(`"sep=;"`))
+	text.load(len(`"sep=;"`))
 	if hint := excelHint.FindSubmatch(text.rest()); hint != nil {
 		given = cmp.Or(given, hint[1][0])
 		text.takeLine(nil)
@@ -51,24 +56,30 @@ func findDelimiter(text *source, options Options) (byte, error) {
 	if given != 0 {
 		return given, nil
 	}
+
 	var best []byte
 	var bestScore int
 	for _, delimiter := range []byte("\t,;|") {
 		rows := text.sample(delimiter, layoutRows)
 		cells, count := usualCells(rows)
 		if cells < 2 && len(rows) > 0 && len(rows[0].ends) > 1 {
-			cells, count = len(rows[0].ends), 1 // a header over rows that are mostly broken
+			// This may be a header over rows that are mostly broken.
+			cells = len(rows[0].ends)
+			count = 1
 		}
 		if cells > 1 && count > bestScore {
-			best, bestScore = nil, count
+			best = nil
+			bestScore = count
 		}
 		if cells > 1 && count == bestScore {
 			best = append(best, delimiter)
 		}
 	}
+
 	switch named := options.namedFormat(); {
 	case len(best) == 0 && named == "" && options.Format == "" && !options.describesCSV():
-		return 0, ambiguous("it is not JSON, and has no commas, semicolons or tabs between cells; pass --format csv for a single column, --delimiter, or --format json")
+		return 0, ambiguous("it is not JSON, and has no commas, semicolons or tabs between cells; " +
+			"pass --format csv for a single column, --delimiter, or --format json")
 	case len(best) == 0 && (named == "tsv" || options.Decimal != ""):
 		return '\t', nil
 	case len(best) == 0:
@@ -80,7 +91,7 @@ func findDelimiter(text *source, options Options) (byte, error) {
 }
 
 // findHeader returns the index of the header in rows. What lies above it is a title.
-func findHeader(rows []*row) (int, error) {
+func findHeader(rows []*csvRow) (int, error) {
 	const tallestTitle = 20
 	cells, _ := usualCells(rows)
 	width := 0
@@ -89,13 +100,15 @@ func findHeader(rows []*row) (int, error) {
 			width = max(width, r.width())
 		}
 	}
-	first := max(0, slices.IndexFunc(rows, func(r *row) bool { return r.width() >= min(2, width) }))
-	full := slices.IndexFunc(rows, func(r *row) bool { return r.width() >= width })
+	// first is the first row that could be a header, and full the first that is as wide as the data.
+	first := max(0, slices.IndexFunc(rows, func(r *csvRow) bool { return r.width() >= min(2, width) }))
+	full := slices.IndexFunc(rows, func(r *csvRow) bool { return r.width() >= width })
 	header := first
 	if full > first && full < min(tallestTitle, len(rows)-1) && !hasValues(rows[full]) {
 		// A title with a comma in it and a header that lacks a name look alike.
 		apart := rows[full].line > rows[full-1].line+1
-		if header = full; !apart && !slices.ContainsFunc(rows[full+1:], hasValues) {
+		header = full
+		if !apart && !slices.ContainsFunc(rows[full+1:], hasValues) {
 			return 0, ambiguous("line %d or line %d may be the header; pass --header-line", rows[first].line, rows[full].line)
 		}
 	}
@@ -103,7 +116,8 @@ func findHeader(rows []*row) (int, error) {
 	case header > tallestTitle || header > 0 && header == len(rows)-1:
 		return 0, ambiguous("line %d or line %d may be the header; pass --header-line", rows[0].line, rows[header].line)
 	case header+1 < len(rows) && hasValues(rows[header]) && sameShape(rows[header], rows[header+1]):
-		return 0, ambiguous("line %d looks like data and not like column names; pass --no-header, or --header-line with the line that has the names", rows[header].line)
+		return 0, ambiguous("line %d looks like data and not like column names; "+
+			"pass --no-header, or --header-line with the line that has the names", rows[header].line)
 	}
 	return header, nil
 }
@@ -111,7 +125,7 @@ func findHeader(rows []*row) (int, error) {
 func isValue(cell []byte) bool { return kindOf(cell, '.') > textual || kindOf(cell, ',') > textual }
 
 // hasValues reports whether a row has a number, a time or a truth value.
-func hasValues(r *row) bool {
+func hasValues(r *csvRow) bool {
 	for i := range r.ends {
 		if isValue(r.trimmed(i)) {
 			return true
@@ -120,7 +134,8 @@ func hasValues(r *row) bool {
 	return false
 }
 
-func sameShape(a, b *row) bool {
+// sameShape reports whether two rows have their numbers, times and truth values in the same cells.
+func sameShape(a, b *csvRow) bool {
 	for i := range a.ends {
 		if x, y := a.trimmed(i), b.trimmed(i); len(y) > 0 && isValue(x) != isValue(y) {
 			return false
@@ -130,25 +145,29 @@ func sameShape(a, b *row) bool {
 }
 
 // columnNames makes up a name where the header has none, or has one twice.
-func columnNames(header *row, options Options) []string {
-	names, uses := make([]string, len(header.ends)), map[string]int{}
+func columnNames(header *csvRow, options Options) []string {
+	names := make([]string, len(header.ends))
+	uses := map[string]int{}
 	for i := range names {
 		if !options.NoHeader {
 			names[i] = string(bytes.TrimSpace(bytes.TrimPrefix(header.cell(i), []byte(byteOrderMark))))
 			uses[names[i]] = 1
 		}
 	}
+
 	given := map[string]bool{}
 	for i, name := range names {
 		base := name
 		if name == "" {
 			base = fmt.Sprintf("column_%d", i+1)
 		}
-		for names[i] = base; given[names[i]] || names[i] != name && uses[names[i]] > 0; {
+		names[i] = base
+		for given[names[i]] || names[i] != name && uses[names[i]] > 0 {
 			uses[base]++
 			names[i] = fmt.Sprintf("%s_%d", base, uses[base])
 		}
-		if given[names[i]] = true; name != "" && names[i] != name {
+		given[names[i]] = true
+		if name != "" && names[i] != name {
 			options.notice("the header has %q twice, so column %d is named %q", name, i+1, names[i])
 		}
 	}
