@@ -103,6 +103,10 @@ func (s *Start) addBeginning(ctx context.Context, stream bus.Stream, b beginning
 	if changed != unchanged {
 		found.Grace = Grace{}
 	}
+	found.Grace, err = s.locateGrace(ctx, stream, found.Grace)
+	if err != nil {
+		return err
+	}
 	if !b.NotBefore.IsZero() {
 		found.notBefore = b.NotBefore.UnixNano()
 	}

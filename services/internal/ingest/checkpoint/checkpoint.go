@@ -43,6 +43,8 @@ type Start struct {
 
 	// committed and scanned have, by filter, the sequence that the stored checkpoints and the stored scan reach.
 	committed, scanned map[string]uint64
+	// checkpoints are the stored ones, as they were made.
+	checkpoints []Point
 	// beginnings are in the order in which they were decided.
 	beginnings []located
 	// base is what After would be with no scan and no grace.
@@ -108,6 +110,7 @@ func (s *Start) addCheckpoint(ctx context.Context, stream bus.Stream, stored com
 			"reading starts at its first message", s.Stream)
 	}
 	s.committed[stored.Filter] = max(s.committed[stored.Filter], through)
+	s.checkpoints = append(s.checkpoints, identity.Point)
 	s.noteSince(stored.Time)
 	return nil
 }
@@ -152,7 +155,11 @@ func Resume(
 	if err := start.skipEarly(ctx, stream); err != nil {
 		return nil, err
 	}
-	start.applyGraces(scanned.Grace)
+	ofScan, err := start.locateGrace(ctx, stream, scanned.Grace)
+	if err != nil {
+		return nil, err
+	}
+	start.applyGraces(ofScan)
 	start.settle()
 	return start, nil
 }

@@ -35,7 +35,7 @@ func newWorld(t *testing.T) *world {
 	return w
 }
 
-// publish returns the mark of the last message.
+// publish returns the point of the last message.
 func (w *world) publish(subject string, count int) Point {
 	var sequence uint64
 	for range count {
@@ -165,6 +165,26 @@ func TestGrace(t *testing.T) {
 
 	w.trimBelow(15)
 	require.ErrorContains(t, gapOf(w.resume(s)), "from sequence 11 to 14", "it covers nothing that came after the decision")
+}
+
+func TestAGraceCoversNoMessageThatGotTheSequenceOfALostOne(t *testing.T) {
+	w := newWorld(t)
+	s := reading(false)
+	w.publish("s.a", 5)
+	accepted := w.resume(s)
+	w.trimBelow(3)
+	// The gap was accepted when the stream ended at 8. It has since lost 6 to 8.
+	accepted.Grace = Grace{Through: 8, Until: time.Now().Add(graceTime)}
+	require.NoError(t, accepted.SaveScan(t.Context(), w.files, table, 0, Point{2, time.Now()}))
+	require.EqualValues(t, 5, w.resume(s).Grace.Through)
+
+	reused := w.publish("s.a", 1)
+	w.publish("s.a", 3)
+	require.EqualValues(t, 5, w.resume(s).Grace.Through, "other messages have the sequences 6 to 8")
+
+	w.commit(">", reused)
+	w.trimBelow(9)
+	require.ErrorContains(t, gapOf(w.resume(s)), "from sequence 7 to 8", "only the checkpoint shows that they were other messages")
 }
 
 // The first release stored positions, scans and the moment of start=new, and no beginnings.

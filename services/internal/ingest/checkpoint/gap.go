@@ -10,6 +10,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/lakemill/lakemill/events"
+	"github.com/lakemill/lakemill/services/internal/platform/bus"
 	"github.com/lakemill/lakemill/services/internal/platform/fault"
 	"github.com/lakemill/lakemill/services/internal/platform/store"
 )
@@ -30,10 +31,27 @@ type Grace struct {
 const graceTime = 10 * time.Second
 
 func graceFrom(info *jetstream.StreamInfo) Grace {
-	return Grace{Through: info.State.LastSeq, Until: info.TimeStamp.Add(graceTime)}
+	return Grace{Through: info.State.LastSeq, Until: End(info).Time.Add(graceTime)}
 }
 
 func (g Grace) holds(info *jetstream.StreamInfo) bool { return info.TimeStamp.Before(g.Until) }
+
+// locateGrace returns what is left of a stored grace on today's stream. A stream that has lost its tail gives the
+// grace's sequences to later messages, and to drop those is a gap.
+func (s *Start) locateGrace(ctx context.Context, stream bus.Stream, g Grace) (Grace, error) {
+	if !g.holds(s.Info) {
+		return Grace{}, nil
+	}
+	end := Point{Sequence: g.Through, Time: g.Until.Add(-graceTime)}
+	// The stream may have dropped the later messages already. A checkpoint at one of them still shows that it had them.
+	for _, checkpoint := range s.checkpoints {
+		if checkpoint.Sequence <= end.Sequence && checkpoint.Time.After(end.Time) {
+			return Grace{}, nil
+		}
+	}
+	through, _, err := end.locate(ctx, stream, s.Info.State, ">")
+	return Grace{Through: through, Until: g.Until}, err
+}
 
 // Dropped is the last sequence that the stream has dropped and the grace covers.
 func (g Grace) Dropped(info *jetstream.StreamInfo) uint64 {
