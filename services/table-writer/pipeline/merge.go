@@ -48,7 +48,7 @@ func (m *merger) merge(ctx context.Context, head *catalog.Table, b *batch) error
 
 	change.Keyed = &commit.Keyed{Key: table.KeyIDs, Rows: outcome.LiveRows, Truncated: outcome.Truncated}
 	if len(outcome.Deleted) > 0 {
-		change.Keyed.DeletedFile, err = tombstones.Put(ctx, m.store, change.Write, table.TupleSchema, outcome.Deleted, outcome.At)
+		change.Keyed.TombstoneFile, err = tombstones.Put(ctx, m.store, change.Write, table.TupleSchema, outcome.Deleted, outcome.At)
 		if err != nil {
 			return err
 		}

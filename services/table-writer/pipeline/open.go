@@ -148,7 +148,8 @@ func (r *run) findStarts(ctx context.Context, inputs []checkpoint.Input, state c
 func (r *run) findStart(ctx context.Context, in checkpoint.Input, state commit.State) (*checkpoint.Start, error) {
 	shared := r.pipeline.shared
 	name := r.pipeline.table.Name
-	start, err := checkpoint.Resume(ctx, shared.Bus, shared.Store, name, r.settings.Source(), in, state)
+	locator := checkpoint.Locator{Bus: shared.Bus, Files: shared.Store, Table: name, Source: r.settings.Source()}
+	start, err := locator.Resume(ctx, in, state)
 	if err != nil {
 		return nil, err
 	}

@@ -59,6 +59,7 @@ func (p *Pool) startOnUsersStream(ctx context.Context, name events.Table, curren
 	if err != nil {
 		return nil, err
 	}
+	locator := checkpoint.Locator{Bus: p.env.Bus, Files: p.env.Store, Table: name, Source: current.Source()}
 	// The first input is the ingest stream.
-	return checkpoint.Resume(ctx, p.env.Bus, p.env.Store, name, current.Source(), inputs[1], state)
+	return locator.Resume(ctx, inputs[1], state)
 }

@@ -66,7 +66,7 @@ func newGauges(env service.Env) *gauges {
 		env:       env,
 		lag:       byTable("lakemill_lag_messages", "Messages that wait for a commit by this replica."),
 		freshness: byTable("lakemill_freshness_seconds", "How long the oldest of those has waited, and 0 if there is none."),
-		avroFiles: byTable("lakemill_avro_files", "Avro data files of a table that lands as Avro and lasts as Parquet."),
+		avroFiles: byTable("lakemill_avro_files", "Avro data files of a table that lands as Avro and is rewritten to Parquet."),
 		avroBytes: byTable("lakemill_avro_bytes", "The size of those files."),
 	}
 }
@@ -103,7 +103,8 @@ func (g *gauges) measureLag(
 	if head != nil {
 		state, _ = commit.StateOf(head) // a table that cannot be read has taken nothing
 	}
-	messages, waited, err := checkpoint.Lag(ctx, g.env.Bus, g.env.Store, name, progress.Settings.Source(), progress.Inputs, state)
+	locator := checkpoint.Locator{Bus: g.env.Bus, Files: g.env.Store, Table: name, Source: progress.Settings.Source()}
+	messages, waited, err := locator.Lag(ctx, progress.Inputs, state)
 	if err != nil {
 		return
 	}

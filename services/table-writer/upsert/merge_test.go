@@ -117,7 +117,7 @@ func (w *writer) commit(events ...event) {
 	if len(outcome.Deleted) > 0 {
 		file, err := tombstones.Put(w.t.Context(), w.table.Store, change.Write, table.TupleSchema, outcome.Deleted, outcome.At)
 		require.NoError(w.t, err)
-		change.Keyed.DeletedFile = file
+		change.Keyed.TombstoneFile = file
 	}
 	require.NoError(w.t, w.table.Finish(change))
 	require.NoError(w.t, outcome.Committed(w.table.Newest().Current()))

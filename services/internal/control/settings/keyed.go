@@ -12,14 +12,7 @@ import (
 
 func keyedKeys() []*Key {
 	columns := func(field func(*Table) *[]string) kind {
-		return list("columns, separated by commas", field, func(names []string) error {
-			for i, name := range names {
-				if strings.EqualFold(name, schema.RescuedColumn) || slices.ContainsFunc(names[:i], func(other string) bool { return strings.EqualFold(name, other) }) {
-					return fmt.Errorf("%s comes twice, or is lakemill's own column", name)
-				}
-			}
-			return nil
-		})
+		return list("columns, separated by commas", field, checkKeyColumns)
 	}
 	return []*Key{{
 		Name: keyRecordKey, Doc: "Makes the table keyed: one row per key. It cannot change on a table that has rows.",
@@ -30,17 +23,31 @@ func keyedKeys() []*Key {
 		kind: columns(func(t *Table) *[]string { return &t.Ordering }),
 	}, {
 		Name: keyIndexType, Default: "SIMPLE",
-		Doc: "Under `" + keyPartitionPath + "` a key is unique within its partition, and in the whole table with `GLOBAL_…` or `RECORD_INDEX`. " +
+		Doc: "Under `" + keyPartitionPath + "` a key is unique within its partition, " +
+			"and in the whole table with `GLOBAL_…` or `RECORD_INDEX`. " +
 			"Under `" + keyPartitionBy + "` it is always unique in the whole table.",
 		kind: oneOf(func(t *Table) *string { return &t.hudi.index },
-			"SIMPLE", "BLOOM", "BUCKET", "INMEMORY", "GLOBAL_SIMPLE", "GLOBAL_BLOOM", "GLOBAL_RECORD_LEVEL_INDEX", "RECORD_LEVEL_INDEX", "RECORD_INDEX"),
+			"SIMPLE", "BLOOM", "BUCKET", "INMEMORY",
+			"GLOBAL_SIMPLE", "GLOBAL_BLOOM", "GLOBAL_RECORD_LEVEL_INDEX", "RECORD_LEVEL_INDEX", "RECORD_INDEX"),
 	}, {
 		Name: "lakemill.delete.keep", Default: "7d", Doc: "How long a delete is remembered, so that a late, older event loses to it.",
 		kind: duration(func(t *Table) *time.Duration { return &t.DeleteKeep }, 0),
 	}, {
-		Name: "lakemill.source.format", Default: "json", Doc: "`debezium` reads each event as a change to a row of a database. It needs a record key.",
+		Name: "lakemill.source.format", Default: "json",
+		Doc:  "`debezium` reads each event as a change to a row of a database. It needs a record key.",
 		kind: oneOf(func(t *Table) *string { return &t.SourceFormat }, decode.Formats()...),
 	}}
+}
+
+// checkKeyColumns refuses a list that cannot make a record key or an ordering.
+func checkKeyColumns(names []string) error {
+	for i, name := range names {
+		repeated := slices.ContainsFunc(names[:i], func(earlier string) bool { return strings.EqualFold(name, earlier) })
+		if repeated || strings.EqualFold(name, schema.RescuedColumn) {
+			return fmt.Errorf("%s comes twice, or is lakemill's own column", name)
+		}
+	}
+	return nil
 }
 
 // Debezium reports whether the table's events are Debezium's change events.

@@ -99,6 +99,7 @@ func (g *gatherer) lag(ctx context.Context, name events.Table, s *settings.Table
 	if g.bus == nil {
 		return nil, 0
 	}
+	locator := checkpoint.Locator{Bus: g.bus, Files: g.catalog.Files(), Table: name, Source: s.Source()}
 	var total uint64
 	var longest time.Duration
 	for shard := range max(s.Shards, 1) {
@@ -106,7 +107,7 @@ func (g *gatherer) lag(ctx context.Context, name events.Table, s *settings.Table
 		if err != nil {
 			return nil, longest
 		}
-		lag, waited, err := checkpoint.Lag(ctx, g.bus, g.catalog.Files(), name, s.Source(), inputs, state)
+		lag, waited, err := locator.Lag(ctx, inputs, state)
 		total += lag
 		longest = max(longest, waited)
 		if err != nil {

@@ -99,7 +99,8 @@ func (a Auditor) auditStream(ctx context.Context, input checkpoint.Input, state 
 	if _, err := stream.Info(ctx); err != nil {
 		return err
 	}
-	start, err := checkpoint.Resume(ctx, a.Bus, a.Table.Files(), a.Table.Name, checkpoint.Source{Stream: input.Stream}, input, state)
+	locator := checkpoint.Locator{Bus: a.Bus, Files: a.Table.Files(), Table: a.Table.Name, Source: checkpoint.Source{Stream: input.Stream}}
+	start, err := locator.Resume(ctx, input, state)
 	if err != nil {
 		return err
 	}

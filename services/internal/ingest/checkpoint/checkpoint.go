@@ -121,23 +121,29 @@ func (s *Start) noteSince(at time.Time) {
 	}
 }
 
+// Locator finds where one table stands on its inputs.
+type Locator struct {
+	Bus    *bus.Bus
+	Files  store.Reader
+	Table  events.Table
+	Source Source
+}
+
 // Resume is Find for any input. For a stream of the user's it also reads the table's beginnings and its scan.
-func Resume(
-	ctx context.Context, b *bus.Bus, files store.Reader, table events.Table, s Source, input Input, state commit.State,
-) (*Start, error) {
+func (l Locator) Resume(ctx context.Context, input Input, state commit.State) (*Start, error) {
 	if input.Stream == events.IngestStream {
-		return Find(ctx, b, input, state)
+		return Find(ctx, l.Bus, input, state)
 	}
-	beginnings, err := loadBeginnings(ctx, files, table, s)
+	beginnings, err := loadBeginnings(ctx, l.Files, l.Table, l.Source)
 	if err != nil {
 		return nil, err
 	}
-	input.Filters = withKnownSpellings(input.Filters, beginnings, s.Routes, table)
-	start, err := Find(ctx, b, input, state)
+	input.Filters = withKnownSpellings(input.Filters, beginnings, l.Source.Routes, l.Table)
+	start, err := Find(ctx, l.Bus, input, state)
 	if err != nil {
 		return nil, err
 	}
-	stream := b.Stream(input.Stream)
+	stream := l.Bus.Stream(input.Stream)
 	for _, beginning := range beginnings {
 		if err := start.addBeginning(ctx, stream, beginning); err != nil {
 			return nil, err
@@ -145,7 +151,7 @@ func Resume(
 	}
 	start.settle()
 	start.base = start.After
-	scanned, err := readScan(ctx, files, table, input.Stream)
+	scanned, err := readScan(ctx, l.Files, l.Table, input.Stream)
 	if err != nil {
 		return nil, err
 	}

@@ -66,7 +66,8 @@ func (w *world) resume(s Source) *Start {
 	input := Input{"S", namedFilters(s)}
 	decider := Decider{Bus: w.bus, Store: w.files}
 	require.NoError(w, decider.Table(w.Context(), table, s, input, w.state, 0))
-	start, err := Resume(w.Context(), w.bus, w.files, table, s, input, w.state)
+	locator := Locator{Bus: w.bus, Files: w.files, Table: table, Source: s}
+	start, err := locator.Resume(w.Context(), input, w.state)
 	require.NoError(w, err)
 	return start
 }

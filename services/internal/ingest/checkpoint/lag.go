@@ -4,9 +4,7 @@ import (
 	"context"
 	"time"
 
-	"github.com/lakemill/lakemill/events"
 	"github.com/lakemill/lakemill/services/internal/platform/bus"
-	"github.com/lakemill/lakemill/services/internal/platform/store"
 	"github.com/lakemill/lakemill/services/internal/table/commit"
 )
 
@@ -21,15 +19,13 @@ func (s *Start) Waited(ctx context.Context, b *bus.Bus) (waited time.Duration, w
 
 // Lag counts the messages of some inputs that wait for a commit, and says how long the oldest has. If only the
 // counting fails, it returns that time with the error.
-func Lag(
-	ctx context.Context, b *bus.Bus, files store.Reader, table events.Table, s Source, inputs []Input, state commit.State,
-) (lag uint64, longest time.Duration, err error) {
+func (l Locator) Lag(ctx context.Context, inputs []Input, state commit.State) (lag uint64, longest time.Duration, err error) {
 	for _, input := range inputs {
-		start, err := Resume(ctx, b, files, table, s, input, state)
+		start, err := l.Resume(ctx, input, state)
 		if err != nil {
 			return 0, longest, err
 		}
-		waited, waiting, err := start.Waited(ctx, b)
+		waited, waiting, err := start.Waited(ctx, l.Bus)
 		if err != nil {
 			return 0, longest, err
 		}
@@ -38,7 +34,7 @@ func Lag(
 			continue
 		}
 		longest = max(longest, waited)
-		count, err := b.Stream(input.Stream).Count(ctx, start.After, start.Filters)
+		count, err := l.Bus.Stream(input.Stream).Count(ctx, start.After, start.Filters)
 		if err != nil {
 			return 0, longest, err
 		}

@@ -15,8 +15,8 @@ type Keyed struct {
 	Key []int
 	// Rows counts the table's rows afterwards, which Iceberg's totals do not while there are delete files.
 	Rows int64
-	// DeletedFile is the name of the commit's tombstone file, or "".
-	DeletedFile string
+	// TombstoneFile is the name of the commit's tombstone file, or "".
+	TombstoneFile string
 	// Truncated is set if the batch has a truncate.
 	Truncated bool
 	// Scoped is set if the equality deletes reach only the partitions of the change's spec.

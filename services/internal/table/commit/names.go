@@ -67,7 +67,7 @@ func TombstoneFolder(table events.Table, tableID string) string {
 	return "_lakemill/deleted/" + catalog.Folder(table) + tableID + "/"
 }
 
-// DeletedKey names the write's tombstone file.
-func (w *Write) DeletedKey(suffix string) string {
+// TombstoneKey names the write's tombstone file.
+func (w *Write) TombstoneKey(suffix string) string {
 	return TombstoneFolder(w.table, w.uuid) + w.name() + suffix
 }

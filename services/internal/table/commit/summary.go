@@ -36,9 +36,9 @@ const (
 	TagPrefix        = "qbeast"
 
 	// The keys of a keyed table, as in Keyed.
-	SummaryLiveRows    = "lakemill.live-rows"
-	SummaryDeletedFile = "lakemill.deleted-keys"
-	SummaryTruncated   = "lakemill.truncated"
+	SummaryLiveRows      = "lakemill.live-rows"
+	SummaryTombstoneFile = "lakemill.deleted-keys"
+	SummaryTruncated     = "lakemill.truncated"
 
 	// SummaryOutside is on a snapshot that came through the gateway, and SummaryBranch on one not for main.
 	SummaryOutside = "lakemill.outside"
@@ -111,7 +111,7 @@ func KeepsRows(summary catalog.Summary) bool {
 	if origin := events.Origin(summary[SummaryOrigin]); origin == "" || origin == events.OriginOutside {
 		return false
 	}
-	changesKeys := summary[SummaryDeletedFile] != "" || summary[SummaryTruncated] != ""
+	changesKeys := summary[SummaryTombstoneFile] != "" || summary[SummaryTruncated] != ""
 	return AddedFiles(summary)+RemovedFiles(summary) == 0 && !changesKeys
 }
 
@@ -125,8 +125,8 @@ func summarizeKeys(summary, parent catalog.Summary, c *Change) {
 		return
 	}
 	summary.Add(SummaryLiveRows, k.Rows)
-	if k.DeletedFile != "" {
-		summary[SummaryDeletedFile] = k.DeletedFile
+	if k.TombstoneFile != "" {
+		summary[SummaryTombstoneFile] = k.TombstoneFile
 	}
 	if k.Truncated {
 		summary[SummaryTruncated] = "true"

@@ -96,7 +96,7 @@ func Put(ctx context.Context, files store.Store, write *commit.Write, keyTuple *
 		return "", err
 	}
 
-	key := write.DeletedKey(fmt.Sprintf("%d-%d.avro", write.Sequence, at.UnixMilli()))
+	key := write.TombstoneKey(fmt.Sprintf("%d-%d.avro", write.Sequence, at.UnixMilli()))
 	return path.Base(key), files.Put(ctx, key, store.Bytes(data.Bytes()))
 }
 
@@ -121,7 +121,7 @@ func Read(ctx context.Context, table *catalog.Table, file File, columns *schema.
 
 // Of returns a snapshot's file, if it has one.
 func Of(snapshot *catalog.Snapshot) (File, bool) {
-	return parse(snapshot.Summary()[commit.SummaryDeletedFile])
+	return parse(snapshot.Summary()[commit.SummaryTombstoneFile])
 }
 
 // InForce returns the files, written after a time, whose deletes hold in head's current snapshot, oldest

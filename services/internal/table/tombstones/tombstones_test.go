@@ -19,7 +19,7 @@ func stageDelete(t *testing.T, table *committest.Table, id int) *commit.Change {
 	keys := []tombstones.Key{{Row: committest.Row(id)}}
 	name, err := tombstones.Put(t.Context(), table.Store, change.Write, committest.Columns(), keys, time.Now())
 	require.NoError(t, err)
-	change.Keyed = &commit.Keyed{Key: []int{1}, DeletedFile: name}
+	change.Keyed = &commit.Keyed{Key: []int{1}, TombstoneFile: name}
 	return change
 }
 
@@ -37,7 +37,7 @@ func TestWhichDeletesAreInForce(t *testing.T) {
 		require.NoError(t, err)
 		require.Len(t, files, len(changes), why)
 		for i, change := range changes {
-			require.Equal(t, change.Keyed.DeletedFile, files[i].Name, why)
+			require.Equal(t, change.Keyed.TombstoneFile, files[i].Name, why)
 		}
 	}
 	expire := func(change *commit.Change) committest.Edit {
@@ -65,6 +65,6 @@ func TestWhichDeletesAreInForce(t *testing.T) {
 	table.Impose(expire(last))
 	files, err := tombstones.InForce(t.Context(), table.Committer, table.Newest(), time.Time{})
 	require.NoError(t, err)
-	require.Equal(t, last.Keyed.DeletedFile, files[len(files)-1].Name, "an expiry that leaves a gap loses no delete")
-	require.Equal(t, first.Keyed.DeletedFile, files[0].Name)
+	require.Equal(t, last.Keyed.TombstoneFile, files[len(files)-1].Name, "an expiry that leaves a gap loses no delete")
+	require.Equal(t, first.Keyed.TombstoneFile, files[0].Name)
 }
