@@ -19,7 +19,8 @@ import (
 func explainCommand(a *access.Flags) *cobra.Command {
 	var path string
 	cmd := &cobra.Command{
-		Use: "explain TABLE", Short: "Shows each of a table's settings, where it came from, and what it replaced.", Args: command.Arguments(1, 1),
+		Use: "explain TABLE", Short: "Shows each of a table's settings, where it came from, and what it replaced.",
+		Args:    command.Arguments(1, 1),
 		Example: "  lakemill config explain shop.orders\n  lakemill config explain shop.orders --config lakemill.properties",
 		RunE: command.OnTable(func(ctx context.Context, table events.Table, _ []string) error {
 			explanation, err := explain(ctx, a, table, path)

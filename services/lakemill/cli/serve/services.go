@@ -68,7 +68,8 @@ func gatewayDefinition() definition {
 		func() (s service.Service, err error) {
 			for _, address := range []string{options.PublicURL, options.S3Endpoint} {
 				if address != "" && !isPublicURL(address) {
-					return s, command.Usagef("--public-url and --public-s3-url take a URL such as https://lake.example.com, with no password in it")
+					return s, command.Usagef("--public-url and --public-s3-url take a URL such as https://lake.example.com, " +
+						"with no password in it")
 				}
 			}
 			return gateway.New(options), nil
