@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"sync"
 
 	"github.com/lakemill/lakemill/services/internal/ingest/format"
 	"github.com/lakemill/lakemill/services/internal/ingest/message"
@@ -17,21 +18,29 @@ import (
 // Magic is how a container begins.
 const Magic = avrofile.Magic
 
+// maxHeld bounds the records that are decoded in one go, as their tape's MaxJSONSize. Larger containers are read twice,
+// since a tape takes many times the bytes of sparse records.
+const maxHeld = 2 << 20
+
+// tapes lends a tape for one message, so that a table holds none between its messages.
+var tapes = sync.Pool{New: func() any { return new(tape.Tape) }}
+
 // reader rejects a message whole if any of its container is damaged, or if its records are past the limit as JSON.
 // So it reads a container to its end before it hands on the first record.
 type reader struct {
 	limit int64
 	// layout is that of the last container, whose schema most messages repeat.
 	layout *layout
-	// records has those of the container in hand, one after the other.
-	records tape.Tape
 }
 
 // New returns a reader for one table.
 func New() format.Reader { return &reader{limit: format.MaxBody} }
 
 func (r *reader) Read(m *message.Message, sink format.Sink) error {
-	held, err := r.hold(m.Body)
+	records := tapes.Get().(*tape.Tape)
+	defer tapes.Put(records)
+
+	held, err := r.hold(m.Body, records)
 	if !held && err == nil {
 		err = r.measure(m.Body)
 	}
@@ -45,10 +54,10 @@ func (r *reader) Read(m *message.Message, sink format.Sink) error {
 
 	sink.Declare(r.layout.types)
 	if !held {
-		return r.stream(m.Body, sink)
+		return r.stream(m.Body, records, sink)
 	}
-	for at := 0; at < len(r.records.Tokens); {
-		record := r.records.Value(uint32(at))
+	for at := 0; at < len(records.Tokens); {
+		record := records.Value(uint32(at))
 		if err := sink.Event(record, nil); err != nil {
 			return err
 		}
@@ -66,16 +75,15 @@ func (r *reader) open(body []byte) (*Container, error) {
 	return c, nil
 }
 
-// hold decodes all records onto the tape. It reports false as soon as they might be past the limit, which also
-// bounds the tape.
-func (r *reader) hold(body []byte) (bool, error) {
+// hold decodes all records onto the tape. It reports false as soon as they might be past the limit or maxHeld.
+func (r *reader) hold(body []byte, records *tape.Tape) (bool, error) {
 	c, err := r.open(body)
 	if err != nil {
 		return false, err
 	}
-	r.records.Reset()
-	for int64(r.records.MaxJSONSize()) <= r.limit {
-		_, err := c.next(&r.records)
+	records.Reset()
+	for int64(records.MaxJSONSize()) <= min(r.limit, maxHeld) {
+		_, err := c.next(records)
 		if errors.Is(err, io.EOF) {
 			return true, nil
 		}
@@ -83,7 +91,6 @@ func (r *reader) hold(body []byte) (bool, error) {
 			return false, err
 		}
 	}
-	r.records = tape.Tape{}
 	return false, nil
 }
 
@@ -100,14 +107,14 @@ func (r *reader) measure(body []byte) error {
 }
 
 // stream hands on the records of a container that measure has passed, one at a time.
-func (r *reader) stream(body []byte, sink format.Sink) error {
+func (r *reader) stream(body []byte, records *tape.Tape, sink format.Sink) error {
 	c, err := r.open(body)
 	if err != nil {
 		return err
 	}
 	for {
-		r.records.Reset()
-		record, err := c.next(&r.records)
+		records.Reset()
+		record, err := c.next(records)
 		if errors.Is(err, io.EOF) {
 			return nil
 		}

@@ -49,6 +49,35 @@ func TestAContainerIsTakenWholeOrNotAtAll(t *testing.T) {
 	require.Contains(t, strings.Join(read(file, asJSON-1), " "), "unpacks to more than 15 bytes")
 }
 
+// tapeSizes is a sink that counts the events, and notes the largest tape that one came on.
+type tapeSizes struct {
+	format.Sink
+	events, mostTokens int
+}
+
+func (*tapeSizes) Declare(*format.Types) {}
+
+func (s *tapeSizes) Event(event tape.Value, _ []byte) error {
+	s.events++
+	s.mostTokens = max(s.mostTokens, len(event.Tape.Tokens))
+	return nil
+}
+
+func TestALargeContainerOfSparseRecordsIsNotHeldWhole(t *testing.T) {
+	const columns, records = 100, 5000
+	var fields []string
+	for i := range columns {
+		fields = append(fields, fmt.Sprintf(`{"name":"optional_%d","type":["null","long"]}`, i))
+	}
+	schema := `{"type":"record","name":"r","fields":[` + strings.Join(fields, ",") + `]}`
+	allNull := strings.Repeat(long(0), columns*records)
+
+	var sink tapeSizes
+	require.NoError(t, New().Read(&message.Message{Body: framed(schema, "null", records, allNull)}, &sink))
+	require.Equal(t, records, sink.events)
+	require.LessOrEqual(t, sink.mostTokens, 1+2*columns, "the tape has one record at a time")
+}
+
 // BenchmarkRecords decodes a container of 1,000 records with this package, and with goavro alone.
 func BenchmarkRecords(b *testing.B) {
 	const schema = `{"type":"record","name":"Order","fields":[
