@@ -67,7 +67,7 @@ func findCharset(in *bufio.Reader, options Options) *charset {
 }
 
 // strictDecoder is x/text's decoder, with bytes that are never UTF-8 in place of each U+FFFD that it makes up,
-// since that would pass for data. A piece of text that has a U+FFFD of its own is left as it is.
+// since that would pass for data. A U+FFFD that the text itself has stays.
 type strictDecoder struct {
 	transform.Transformer
 	ownReplacement []byte
@@ -78,12 +78,36 @@ func (c *charset) newDecoder() transform.Transformer {
 }
 
 func (d strictDecoder) Transform(dst, src []byte, atEOF bool) (written, read int, err error) {
-	written, read, err = d.Transformer.Transform(dst, src, atEOF)
-	hasOwn := len(d.ownReplacement) > 0 && bytes.Contains(src[:read], d.ownReplacement)
-	if !hasOwn && bytes.Contains(dst[:written], []byte(replacement)) {
-		written = copy(dst, bytes.ReplaceAll(dst[:written], []byte(replacement), []byte{0xff}))
+	for err == nil && read < len(src) {
+		piece, own := d.firstPiece(src[read:])
+		// No character goes on past a U+FFFD, so each piece before the last is complete.
+		complete := atEOF || read+len(piece) < len(src)
+		var out, in int
+		out, in, err = d.Transformer.Transform(dst[written:], piece, complete)
+		if text := dst[written : written+out]; !own && bytes.Contains(text, []byte(replacement)) {
+			out = copy(text, bytes.ReplaceAll(text, []byte(replacement), []byte{0xff}))
+		}
+		written += out
+		read += in
 	}
 	return written, read, err
+}
+
+// firstPiece returns the U+FFFD of the text's own that src begins with, or else all before the first such.
+func (d strictDecoder) firstPiece(src []byte) (piece []byte, own bool) {
+	width := len(d.ownReplacement)
+	if width == 0 {
+		return src, false
+	}
+	if bytes.HasPrefix(src, d.ownReplacement) {
+		return src[:width], true
+	}
+	for at := width; at < len(src); at += width {
+		if bytes.HasPrefix(src[at:], d.ownReplacement) {
+			return src[:at], false
+		}
+	}
+	return src, false
 }
 
 // guesser reads text that is UTF-8 or Windows-1252. It passes ASCII on, and decides at the first other byte, so

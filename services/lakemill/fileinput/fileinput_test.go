@@ -87,6 +87,9 @@ func TestPackingAndEncodings(t *testing.T) {
 		{"UTF-16", gzipped(inUTF16(file, unicode.LittleEndian, unicode.UseBOM)), "", want},
 		{"UTF-16 without a mark", inUTF16(`{"a":"😀"}`, unicode.BigEndian, unicode.IgnoreBOM), "", `{"a":"😀"}`},
 		{"lone surrogate", "\xff\xfe{\x00\"\x00\x00\xd8\"\x00:\x001\x00}\x00\n\x00{\x00}\x00", "", "!1 {}"},
+		{"lone surrogate after U+FFFD", inUTF16("{\"a\":\"\uFFFD\"}\n{\"a\":\"", unicode.LittleEndian, unicode.UseBOM) +
+			"\x00\xd8\"\x00}\x00", "", "{\"a\":\"\uFFFD\"} !2"},
+		{"lone surrogate just before U+FFFD", "\xff\xfe{\x00\"\x00\x00\xd8\xfd\xff\"\x00:\x001\x00}\x00\n\x00{\x00}\x00", "", "!1 {}"},
 		{"Windows-1252", "{\"a\":\"\xe9\"}\n{\"a\":\"\x80\"}\n", "", want},
 		{"one bad line in UTF-8", "{\"a\":\"\xe9\"}\n" + file, "", "!1 " + want},
 		{"one bad line in ASCII", "{}\n{\"a\":\"\xe9\"}\n", "", "{} !2"},
