@@ -43,7 +43,7 @@ type Start struct {
 
 	// committed and scanned have, by filter, the sequence that the stored checkpoints and the stored scan reach.
 	committed, scanned map[string]uint64
-	// checkpoints are the stored ones, as they were made.
+	// checkpoints are the stored ones of this stream, as they were made.
 	checkpoints []Point
 	// beginnings are in the order in which they were decided.
 	beginnings []located
@@ -110,7 +110,9 @@ func (s *Start) addCheckpoint(ctx context.Context, stream bus.Stream, stored com
 			"reading starts at its first message", s.Stream)
 	}
 	s.committed[stored.Filter] = max(s.committed[stored.Filter], through)
-	s.checkpoints = append(s.checkpoints, identity.Point)
+	if changed != replaced {
+		s.checkpoints = append(s.checkpoints, identity.Point)
+	}
 	s.noteSince(stored.Time)
 	return nil
 }

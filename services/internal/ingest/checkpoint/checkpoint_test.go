@@ -188,6 +188,21 @@ func TestAGraceCoversNoMessageThatGotTheSequenceOfALostOne(t *testing.T) {
 	require.ErrorContains(t, gapOf(w.resume(s)), "from sequence 7 to 8", "only the checkpoint shows that they were other messages")
 }
 
+func TestTheCheckpointOfAnotherJobEndsNoGrace(t *testing.T) {
+	w := newWorld(t)
+	s := reading(false)
+	w.publish("s.a", 10)
+	w.resume(s)
+	w.trimBelow(3)
+	_, err := w.resume(s).AcceptGap(t.Context(), w.files, table)
+	require.NoError(t, err)
+
+	foreign := commit.Checkpoint{Stream: "S", Created: time.Now().Add(-time.Hour), Filter: ">", Sequence: 2, Time: time.Now()}
+	w.state = w.state.Moved([]commit.Move{{To: foreign}})
+	w.trimBelow(6)
+	require.NoError(t, gapOf(w.resume(s)))
+}
+
 // The first release stored positions, scans and the moment of start=new, and no beginnings.
 func TestWhatWasReadBeforeBeginningsWereStored(t *testing.T) {
 	for name, leave := range map[string]func(w *world, at Point){
