@@ -18,7 +18,7 @@ const (
 	// OptimizeSubjects matches the requests that a table's maintainer answers.
 	OptimizeSubjects = optimizePrefix + "*.*"
 	// WriterSubjects matches the requests that a table's writer answers.
-	WriterSubjects = writerPrefix + ">"
+	WriterSubjects = writerPrefix + "*.>"
 )
 
 // Request asks for a task, and is answered with a Report. Its body is the task's JSON object with the member "id"
@@ -97,6 +97,7 @@ func ParseRequest(subject string, body []byte) (Request, error) {
 	if err != nil {
 		return malformed(err)
 	}
+	dropUnusedArguments(arguments)
 	_, kind := splitSubject(subject)
 	if kind == "" {
 		kind = Replay{}.Kind()
@@ -113,7 +114,21 @@ func ParseRequest(subject string, body []byte) (Request, error) {
 	if err != nil {
 		return malformed(err)
 	}
+	if _, forWriter := task.(WriterTask); !forWriter && strings.HasPrefix(subject, writerPrefix) {
+		return Request{}, fault.Permanentf("", "table-writer does not run the task %q", kind)
+	}
 	return Request{ID: id, Task: task}, nil
+}
+
+// dropUnusedArguments removes the arguments of optimize and retype that are false or empty. A request of any kind
+// may have those, since the first release had one body for all.
+func dropUnusedArguments(arguments map[string]json.RawMessage) {
+	for _, name := range []string{"full", "dryRun", "column", "type"} {
+		switch string(arguments[name]) {
+		case "false", `""`, "null":
+			delete(arguments, name)
+		}
+	}
 }
 
 // splitBody parts a body's id from the task's arguments. An empty body has neither.

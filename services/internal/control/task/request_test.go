@@ -1,6 +1,7 @@
 package task
 
 import (
+	"context"
 	"encoding/json"
 	"testing"
 
@@ -42,6 +43,8 @@ type trial struct {
 
 func (trial) Kind() string { return "trial" }
 
+func (trial) Run(context.Context, Table, *Progress) error { return nil }
+
 func TestANewKindIsRefusedUntilItIsRegistered(t *testing.T) {
 	request := Request{ID: "1", Task: trial{Where: "id = 1"}}
 	body, err := json.Marshal(request)
@@ -71,4 +74,19 @@ func TestANewKindDoesNotReachAWriterThatWouldTakeItForAReplay(t *testing.T) {
 func TestABodyWithUnknownArgumentsIsNoReplay(t *testing.T) {
 	_, err := ParseRequest("lakemill.request.order.a.b", []byte(`{"id":"1","where":"id = 1"}`))
 	require.ErrorContains(t, err, `unknown field "where"`)
+}
+
+func TestABodyMaySpellOutTheArgumentsThatItDoesNotUse(t *testing.T) {
+	body := []byte(`{"id": "1", "full": false, "dryRun": false, "column": "", "type": ""}`)
+	for to, want := range map[string]Task{"lakemill.request.order.a.b": Replay{}, "lakemill.request.optimize.a.b": Optimize{}} {
+		request, err := ParseRequest(to, body)
+		require.NoError(t, err)
+		require.Equal(t, want, request.Task)
+	}
+}
+
+func TestAWriterTakesOnlyItsOwnTasks(t *testing.T) {
+	_, err := ParseRequest("lakemill.request.order.a.b.optimize", nil)
+	require.ErrorContains(t, err, `table-writer does not run the task "optimize"`)
+	require.False(t, subject.Matches(WriterSubjects, "lakemill.request.order.a"), "a subject with no namespace names no table")
 }
