@@ -161,11 +161,12 @@ func (s *supervisor) afterRun(ctx context.Context, current *settings.Table, err 
 	case errors.Is(err, pipeline.ErrRestart), errors.Is(err, pipeline.ErrVetoed), errors.Is(err, pipeline.ErrShed):
 		// The run ended on purpose.
 	case ctx.Err() != nil:
-		if err != nil && !errors.Is(err, context.Canceled) {
+		// A table that had failed has said so already, and the stop may just have met one of its retries.
+		if err != nil && !errors.Is(err, context.Canceled) && !s.health.Current().Final {
 			log.Warn("stopped before all was committed; the rest waits on the stream", "table", s.name, "error", fault.Describe(err))
 		}
 	case errors.Is(err, pipeline.ErrReread):
-		log.Warn("reading again from the position", "table", s.name, "cause", err)
+		log.Warn("reading again from the checkpoint", "table", s.name, "cause", err)
 	case lostRace && restarts < maxLostRaces:
 		// A lost race is no failure: someone else has made progress.
 		log.Debug("starting again", "table", s.name, "cause", err)

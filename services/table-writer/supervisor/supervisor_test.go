@@ -1,13 +1,21 @@
 package supervisor
 
 import (
+	"context"
+	"log/slog"
+	"strings"
 	"testing"
 	"time"
 
 	"github.com/apache/iceberg-go"
+	"github.com/prometheus/client_golang/prometheus"
 	"github.com/stretchr/testify/require"
 
+	"github.com/lakemill/lakemill/services/internal/control/health"
+	"github.com/lakemill/lakemill/services/internal/control/job"
+	"github.com/lakemill/lakemill/services/internal/control/service"
 	"github.com/lakemill/lakemill/services/internal/iceberg/datafile"
+	"github.com/lakemill/lakemill/services/internal/platform/bus/bustest"
 	"github.com/lakemill/lakemill/services/internal/platform/fault"
 	"github.com/lakemill/lakemill/services/internal/platform/store/storetest"
 	"github.com/lakemill/lakemill/services/internal/table/commit/committest"
@@ -19,6 +27,26 @@ func TestThePauseAfterAFailureGrowsWithinTheRetryTimeout(t *testing.T) {
 	require.Equal(t, longestPause, pauseAfter(1000, time.Hour))
 	require.Equal(t, time.Second, pauseAfter(1000, 4*time.Second))
 	require.Equal(t, firstPause, pauseAfter(1000, 0))
+}
+
+func TestAStopWarnsOfAnErrorUnlessTheTableHasFailedAlready(t *testing.T) {
+	var logged strings.Builder
+	s := &supervisor{name: "a.b", env: service.Env{Log: slog.New(slog.NewTextHandler(&logged, nil))}}
+	s.health = &health.Reporter{
+		Bus: bustest.Connect(t, bustest.Server(t)), Log: slog.New(slog.DiscardHandler), Gate: &job.Gate{},
+		Gauge: health.NewGauge(prometheus.NewRegistry()), Table: s.name,
+	}
+	stopped, stop := context.WithCancel(t.Context())
+	stop()
+	refusal := fault.Permanentf("", "a hook refused the commit")
+
+	s.afterRun(stopped, nil, refusal, 1)
+	require.Contains(t, logged.String(), "stopped before all was committed")
+
+	logged.Reset()
+	s.health.Fail(t.Context(), refusal, time.Hour)
+	s.afterRun(stopped, nil, refusal, 1)
+	require.Empty(t, logged.String())
 }
 
 func TestADropMakesRoomForAnotherTable(t *testing.T) {
