@@ -107,7 +107,7 @@ func adjust(t *Table) []adjustment {
 	if t.hudi.autoAdjust && t.Metadata && len(causes) > 0 && t.Values[keyLockProvider] == "" {
 		why := "rule 1: hoodie.metadata.enable is on, " + strings.Join(causes, " and ") + " runs async, and no lock provider is set, so "
 		wanted = append(wanted,
-			adjustment{keyMode, optimistic, why + "the writer and upkeep must be able to commit side by side"},
+			adjustment{keyMode, optimistic, why + "the writer and maintenance must be able to commit side by side"},
 			adjustment{keyLockProvider, inProcessProvider, why + "commits within a process take turns"})
 		isOptimistic = true
 	}

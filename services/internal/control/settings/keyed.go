@@ -32,10 +32,6 @@ func keyedKeys() []*Key {
 	}, {
 		Name: "lakemill.delete.keep", Default: "7d", Doc: "How long a delete is remembered, so that a late, older event loses to it.",
 		kind: duration(func(t *Table) *time.Duration { return &t.DeleteKeep }, 0),
-	}, {
-		Name: "lakemill.source.format", Default: "json",
-		Doc:  "`debezium` reads each event as a change to a row of a database. It needs a record key.",
-		kind: oneOf(func(t *Table) *string { return &t.SourceFormat }, decode.Formats()...),
 	}}
 }
 

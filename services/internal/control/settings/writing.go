@@ -10,6 +10,7 @@ import (
 	"github.com/lakemill/lakemill/services/internal/iceberg/datafile"
 	"github.com/lakemill/lakemill/services/internal/iceberg/partition"
 	"github.com/lakemill/lakemill/services/internal/iceberg/schema"
+	"github.com/lakemill/lakemill/services/internal/ingest/decode"
 	"github.com/lakemill/lakemill/services/internal/platform/subject"
 )
 
@@ -41,6 +42,11 @@ func writingKeys() []*Key {
 		Name: "lakemill.commit.interval", Default: "5s",
 		Doc:  "The longest that an event waits in the writer. A full buffer commits sooner, and an idle table commits nothing.",
 		kind: duration(func(t *Table) *time.Duration { return &t.CommitInterval }, time.Millisecond),
+	}, {
+		Name: "lakemill.source.format", Default: "json",
+		Doc: "How a message is read. `debezium` reads each event as a change to a row of a database, and needs a record key. " +
+			"An Avro container is known by its first bytes under any value.",
+		kind: oneOf(func(t *Table) *string { return &t.SourceFormat }, decode.Formats()...),
 	}, {
 		Name: keySourceStream,
 		Doc:  "A stream of your own to read. Set for one table, it creates and feeds that table. Set for all tables, it needs a route.",

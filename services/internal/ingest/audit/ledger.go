@@ -187,7 +187,7 @@ func (l *ledger) judgeUnclaimed(d doubts, report *Report) {
 		return
 	}
 	span.Missing = l.unclaimed.messages
-	span.Reason = "the table's position is past them, and no commit read them"
+	span.Reason = "the table's checkpoint is past them, and no commit read them"
 	report.Missing += span.Missing
 	report.Differences = append(report.Differences, span)
 }

@@ -59,7 +59,7 @@ func checkCheckpoints(_ *catalog.Table, state State, c *Change) error {
 func checkMove(state State, move Move, plannedOn []Checkpoint) error {
 	from := move.From
 	if stored := state.Checkpoint(from.Stream, from.Created, from.Filter); !stored.equal(from) {
-		return stale("the position of %s is %d, and this batch follows %d", stored.Filter, stored.Sequence, from.Sequence)
+		return stale("the checkpoint of %s is %d, and this batch follows %d", stored.Filter, stored.Sequence, from.Sequence)
 	}
 	for _, other := range state.Checkpoints {
 		if other.Stream != from.Stream || !other.Created.Equal(from.Created) || other.Filter == from.Filter {
@@ -67,7 +67,7 @@ func checkMove(state State, move Move, plannedOn []Checkpoint) error {
 		}
 		overlaps := move.Overlaps == nil || move.Overlaps(other.Filter)
 		if overlaps && !slices.ContainsFunc(plannedOn, other.equal) {
-			return stale("the position of %s has moved over messages of this batch", other.Filter)
+			return stale("the checkpoint of %s has moved over messages of this batch", other.Filter)
 		}
 	}
 	return nil

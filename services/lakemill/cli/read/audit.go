@@ -82,7 +82,7 @@ func printAudit(report *audit.Report) {
 		terminal.Say("not judged: %s; %s", describeRange(r), r.Reason)
 	}
 	held := terminal.Counted(int64(report.Messages), "message")
-	summary := fmt.Sprintf("%s: its position is past %s that its streams still hold; %d missing", report.Table, held, report.Missing)
+	summary := fmt.Sprintf("%s: its checkpoint is past %s that its streams still hold; %d missing", report.Table, held, report.Missing)
 	if len(report.Unjudged) > 0 {
 		summary += ", " + terminal.Counted(int64(len(report.Unjudged)), "range") + " not judged"
 	}
