@@ -53,16 +53,16 @@ func run(ctx context.Context, env service.Env, groupName string, limits supervis
 	if err := tables.Serve(); err != nil {
 		return err
 	}
-	return shared.Gate.Guard(ctx, env.Ready, func(ctx context.Context) error { return write(ctx, shared, group, tables) })
+	return shared.Gate.Guard(ctx, env.Ready, func(ctx context.Context) error { return write(ctx, shared, group, tables, limits) })
 }
 
 // write runs the parts side by side, until the context ends or one of them fails.
-func write(ctx context.Context, shared *pipeline.Shared, group *bus.Group, tables *supervisor.Pool) error {
+func write(ctx context.Context, shared *pipeline.Shared, group *bus.Group, tables *supervisor.Pool, limits supervisor.Limits) error {
 	shared.Reader = source.NewReader(ctx, shared.Bus, &shared.Memory.Budget)
 	defer shared.Reader.Close()
 	finder := &discovery.Finder{
 		Bus: shared.Bus, Store: shared.Store, Catalog: shared.Catalog, Log: shared.Log,
-		Settings: shared.Settings, Routes: shared.Routes, Tables: tables,
+		Settings: shared.Settings, Routes: shared.Routes, Tables: tables, ReviewInterval: limits.ReviewInterval,
 	}
 	purger := &retention.Purger{
 		Bus: shared.Bus, Catalog: shared.Catalog, Log: shared.Log, Settings: shared.Settings, KnownHead: tables.KnownHead,

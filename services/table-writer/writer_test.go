@@ -34,9 +34,10 @@ import (
 
 // quick allows two tables, and sees a stall soon.
 var quick = supervisor.Limits{
-	MaxTables:     2,
-	WatchInterval: 50 * time.Millisecond,
-	StallAfter:    func(interval time.Duration) time.Duration { return 100*interval + 200*time.Millisecond },
+	MaxTables:      2,
+	ReviewInterval: 50 * time.Millisecond,
+	WatchInterval:  50 * time.Millisecond,
+	StallAfter:     func(interval time.Duration) time.Duration { return 100*interval + 200*time.Millisecond },
 }
 
 // startWriter runs a writer in the named group, beside a stand-in for config-resolver.

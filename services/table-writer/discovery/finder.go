@@ -62,6 +62,8 @@ type Finder struct {
 	Settings Settings
 	Routes   *checkpoint.RouteWatch
 	Tables   Tables
+	// ReviewInterval is how often the tables past the limit are looked at again.
+	ReviewInterval time.Duration
 
 	// job is the settings that were last looked through, or nil.
 	job *config.Job

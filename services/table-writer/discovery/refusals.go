@@ -11,12 +11,8 @@ import (
 	"github.com/lakemill/lakemill/services/internal/iceberg/catalog/file"
 )
 
-const (
-	// reviewInterval is how often the tables past the limit are looked at again.
-	reviewInterval = 5 * time.Second
-	// maxRefusals bounds the refused tables that get a failure event each, since a publisher can make up any number of names.
-	maxRefusals = 1000
-)
+// maxRefusals bounds the refused tables that get a failure event each, since a publisher can make up any number of names.
+const maxRefusals = 1000
 
 // refusals are the tables that were found past the job's limit. The zero value has none.
 type refusals struct {
@@ -59,7 +55,7 @@ func (f *Finder) reviewRefused(ctx context.Context) error {
 		return nil
 	}
 	err := f.discountDropped(ctx, counted)
-	f.refused.nextReview = time.Now().Add(max(reviewInterval, restFactor*time.Since(began)))
+	f.refused.nextReview = time.Now().Add(max(f.ReviewInterval, restFactor*time.Since(began)))
 
 	for _, name := range slices.Sorted(maps.Keys(f.refused.reporters)) {
 		f.review(ctx, name)

@@ -31,6 +31,8 @@ import (
 type Limits struct {
 	// MaxTables is how many tables a job may have.
 	MaxTables int
+	// ReviewInterval is how often the tables past MaxTables are looked at again.
+	ReviewInterval time.Duration
 	// WatchInterval is the time between two looks of a watchdog.
 	WatchInterval time.Duration
 	// StallAfter is how long messages may wait with no commit before their table counts as stalled.
@@ -39,7 +41,12 @@ type Limits struct {
 
 // DefaultLimits returns the limits that users get.
 func DefaultLimits() Limits {
-	return Limits{MaxTables: events.MaxTables, WatchInterval: 5 * time.Second, StallAfter: checkpoint.StallAfter}
+	return Limits{
+		MaxTables:      events.MaxTables,
+		ReviewInterval: 5 * time.Second,
+		WatchInterval:  5 * time.Second,
+		StallAfter:     checkpoint.StallAfter,
+	}
 }
 
 // Pool is the supervisors of one replica. It is safe for concurrent use.
