@@ -19,7 +19,7 @@ func TestMain(m *testing.M) {
 	dir, err := os.MkdirTemp("", "lakemill-examples-")
 	check(err)
 	binary := filepath.Join(dir, "lakemill")
-	check(exec.Command("go", "build", "-o", binary, "../../services/lakemill").Run())
+	check(exec.Command("go", "build", "-ldflags=-s -w", "-o", binary, "../../services/lakemill").Run())
 	up := exec.Command(binary, "up", "--json", "--data", dir, "--nats-port", "0", "--http-port", "0")
 	up.Env = []string{}
 	out, err := up.StdoutPipe()

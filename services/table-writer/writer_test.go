@@ -181,7 +181,7 @@ func TestAPanicFailsOnlyItsTable(t *testing.T) {
 func TestTheLimitOfTables(t *testing.T) {
 	url := bustest.Server(t)
 	files := storetest.Dir(t)
-	metrics := startWriter(t, url, "group", files, 64<<20, "")
+	metrics := startWriter(t, url, "group", files, 64<<20, "lakemill.commit.interval=1ms")
 	c := newClient(t, url)
 	heard, err := c.Subscribe(t.Context(), client.Filter{Table: "a.three", Kinds: []events.Kind{events.KindFailure, events.KindCommit}})
 	require.NoError(t, err)
