@@ -43,7 +43,7 @@ bench:
 
 bench-commits:
 	scripts/install-tools $(TOOLS) nats minio clickhouse
-	$(BENCH) 'Convert|TableAge|Hooks|Partitions|CommitCost'
+	$(BENCH) 'Convert|Amplification|TableAge|Hooks|Partitions|CommitCost'
 
 bench-keyed:
 	scripts/install-tools $(TOOLS) nats minio

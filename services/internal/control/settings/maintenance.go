@@ -41,7 +41,8 @@ func maintenanceKeys() []*Key {
 			kind: ratio(func(t *Table) *float64 { return &t.Maintenance.MinTargetRatio }),
 		},
 		{
-			Name: "self-optimizing.minor.trigger.file-count", Default: "12", Doc: "A partition's fragments merge at this count.",
+			Name: "self-optimizing.minor.trigger.file-count", Default: "12",
+			Doc:  "A partition's fragments merge at this count. One that is [much larger](avro-optimizer.md#fragments) than the rest waits.",
 			kind: whole(func(t *Table) *int { return &t.Maintenance.MinorCount }, 1),
 		},
 		millis("self-optimizing.minor.trigger.interval", "3600000",

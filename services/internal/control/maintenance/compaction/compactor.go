@@ -1,8 +1,9 @@
 // Package compaction rewrites a table's Avro files, small files and files with many deleted rows, folds its delete
 // files, and keeps its partition statistics. It never changes what a query returns.
 //
-// Compactor.Compact does that once. It makes a plan (planner.go) by the rules in rules.go, carries it out in one or more
-// commits (execute.go), and writes the statistics (statistics.go). When to call it is the package maintenance's job.
+// Compactor.Compact does that once. It makes a plan (planner.go) by the rules in rules.go and fragments.go, carries it
+// out in one or more commits (execute.go), and writes the statistics (statistics.go). When to call it is the package
+// maintenance's job.
 package compaction
 
 import (

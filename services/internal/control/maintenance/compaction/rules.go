@@ -24,6 +24,11 @@ type Candidate struct {
 	OldSpec bool
 }
 
+// sameRewrite reports whether one rewrite made both files.
+func (c Candidate) sameRewrite(other Candidate) bool {
+	return c.Rewrite != "" && c.Rewrite == other.Rewrite
+}
+
 // Occasion is why a plan is made.
 type Occasion struct {
 	// Asked is set for `lakemill optimize`, and Full for its --full.
@@ -55,9 +60,6 @@ type Choice struct {
 	Minor bool
 }
 
-// fragmentLimit is the size up to which a file is a fragment. Fragments are merged once there are enough of them.
-func fragmentLimit(m settings.Maintenance) int64 { return m.TargetSize / m.FragmentRatio }
-
 // undersizedLimit is the size up to which a larger file is undersized. Such files are merged once they fill a whole one.
 func undersizedLimit(m settings.Maintenance) int64 {
 	return max(int64(float64(m.TargetSize)*m.MinTargetRatio), fragmentLimit(m))
@@ -70,18 +72,16 @@ func Choose(files []Candidate, s *settings.Table, o Occasion) []Choice {
 	}
 	m := s.Maintenance
 	isSmall := func(f Candidate) bool { return f.Bytes <= undersizedLimit(m) }
-	isFragment := func(f Candidate) bool { return f.Bytes <= fragmentLimit(m) }
-	isUndersized := func(f Candidate) bool { return isSmall(f) && !isFragment(f) }
+	isUndersized := func(f Candidate) bool { return isSmall(f) && f.Bytes > fragmentLimit(m) }
 	small, _ := measure(files, isSmall)
-	fragments, _ := measure(files, isFragment)
 	undersized, undersizedBytes := measure(files, isUndersized)
 
 	full := o.periodicFull(s)
-	minor := fragments >= 2 && (fragments >= m.MinorCount || o.Asked || passed(m.MinorInterval, o.SinceMinor))
+	fragments := fragmentsToMerge(files, m, o)
 
 	var choices []Choice
 	for i, f := range files {
-		choice := Choice{Index: i, Minor: minor && isFragment(f)}
+		choice := Choice{Index: i, Minor: fragments[i]}
 		switch {
 		case o.Full:
 			choice.Why = "a full rewrite was asked for"
@@ -94,7 +94,7 @@ func Choose(files []Candidate, s *settings.Table, o Occasion) []Choice {
 		case f.Deleted > 0 && (o.Asked || full || float64(f.Deleted) > m.DeletedRatio*float64(f.Rows)):
 			choice.Why = fmt.Sprintf("%d of its %d rows are deleted", f.Deleted, f.Rows)
 		case choice.Minor:
-			choice.Why = fmt.Sprintf("it is one of %d fragments", fragments)
+			choice.Why = fmt.Sprintf("it is one of %d fragments", len(fragments))
 		case isUndersized(f) && undersized >= 2 && undersizedBytes >= m.TargetSize:
 			choice.Why = fmt.Sprintf("it is one of %d undersized files that together reach the target size", undersized)
 		case full && (f.OldSpec || (isSmall(f) && small >= 2)):
@@ -125,7 +125,7 @@ func measure(files []Candidate, match func(Candidate) bool) (count int, bytes in
 	for _, f := range matching {
 		bytes += f.Bytes
 	}
-	ofOtherOrigin := func(f Candidate) bool { return f.Rewrite == "" || f.Rewrite != matching[0].Rewrite }
+	ofOtherOrigin := func(f Candidate) bool { return !f.sameRewrite(matching[0]) }
 	if len(matching) > 0 && !slices.ContainsFunc(matching, ofOtherOrigin) {
 		return 1, bytes
 	}
