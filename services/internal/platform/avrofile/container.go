@@ -29,7 +29,9 @@ var (
 type Header struct {
 	// Schema is the JSON for ParseSchema.
 	Schema string
-	codec  string
+	// Metadata has all that the header says, by key.
+	Metadata map[string]string
+	codec    string
 	// marker ends each block.
 	marker [16]byte
 }
@@ -49,7 +51,7 @@ func ReadHeader(in *bufio.Reader, limit int) (Header, error) {
 	if err != nil {
 		return Header{}, notAtEnd(err)
 	}
-	header := Header{Schema: metadata["avro.schema"], codec: metadata["avro.codec"]}
+	header := Header{Schema: metadata["avro.schema"], Metadata: metadata, codec: metadata["avro.codec"]}
 	_, err = io.ReadFull(in, header.marker[:])
 	return header, notAtEnd(err)
 }
