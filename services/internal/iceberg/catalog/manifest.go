@@ -9,6 +9,8 @@ import (
 	"slices"
 
 	"github.com/apache/iceberg-go"
+
+	"github.com/lakemill/lakemill/services/internal/iceberg/manifestfile"
 )
 
 // Manifests reads a snapshot's manifest list. The caller must not change the result. A nil
@@ -24,17 +26,41 @@ func (t *Table) Manifests(ctx context.Context, snapshot *Snapshot) ([]iceberg.Ma
 	if err != nil {
 		return nil, err
 	}
-	return t.RememberList(snapshot.ManifestList, data)
-}
-
-// RememberList parses a manifest list, and saves the next call of Manifests from fetching it.
-func (t *Table) RememberList(url string, data []byte) ([]iceberg.ManifestFile, error) {
 	manifests, err := iceberg.ReadManifestList(bytes.NewReader(data))
 	if err != nil {
-		return nil, Damaged(url, err)
+		return nil, Damaged(snapshot.ManifestList, err)
 	}
-	t.lastList.byURL.Add(url, manifests)
+	t.lastList.byURL.Add(snapshot.ManifestList, manifests)
 	return manifests, nil
+}
+
+// EncodeList returns the manifest list of a new snapshot, and saves the next call of Manifests from fetching it.
+func (t *Table) EncodeList(snapshot SnapshotFields, manifests []iceberg.ManifestFile) ([]byte, error) {
+	of := manifestfile.Snapshot{ID: snapshot.ID, ParentID: snapshot.ParentID, Sequence: snapshot.Sequence}
+	data, listed, err := manifestfile.EncodeList(of, manifests)
+	if err != nil {
+		return nil, err
+	}
+	t.lastList.byURL.Add(snapshot.ManifestList, listed)
+	return data, nil
+}
+
+// ManifestShape is what a new manifest of a partition spec says of the table.
+func (m *Metadata) ManifestShape(specID int32) (shape manifestfile.Shape, err error) {
+	current := m.SchemaByID(m.CurrentSchemaID)
+	if current == nil {
+		return shape, errors.New("the table has no schema")
+	}
+	shape.Spec, err = m.Spec(int(specID)).Iceberg()
+	if err != nil {
+		return shape, err
+	}
+	shape.Schema, err = current.Iceberg()
+	if err != nil {
+		return shape, err
+	}
+	shape.SchemaJSON, err = current.MarshalJSON()
+	return shape, err
 }
 
 // Entries calls each with every entry of a manifest, deleted ones too.
@@ -43,6 +69,29 @@ func (t *Table) Entries(ctx context.Context, manifest iceberg.ManifestFile, each
 	if err != nil {
 		return err
 	}
+	entries, decoded := t.decodeSmall(manifest, data)
+	if !decoded {
+		return streamEntries(manifest, data, each)
+	}
+	for _, entry := range entries {
+		if err := each(entry); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// decodeSmall is manifestfile.DecodeSmall for a manifest of the table.
+func (t *Table) decodeSmall(manifest iceberg.ManifestFile, data []byte) ([]iceberg.ManifestEntry, bool) {
+	shape, err := t.ManifestShape(manifest.PartitionSpecID())
+	if err != nil {
+		return nil, false
+	}
+	return manifestfile.DecodeSmall(shape, manifest, data)
+}
+
+// streamEntries reads any manifest, by the schema in its header.
+func streamEntries(manifest iceberg.ManifestFile, data []byte, each func(iceberg.ManifestEntry) error) error {
 	reader, err := iceberg.NewManifestReader(manifest, bytes.NewReader(data))
 	if err != nil {
 		return Damaged(manifest.FilePath(), err)

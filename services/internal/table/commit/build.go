@@ -1,7 +1,6 @@
 package commit
 
 import (
-	"bytes"
 	"context"
 	"fmt"
 	"time"
@@ -110,14 +109,11 @@ func (b *builder) writeSnapshot(ctx context.Context, head *catalog.Table, next *
 		return nil, err
 	}
 
-	var list bytes.Buffer
-	if err := iceberg.WriteManifestList(2, &list, fields.ID, fields.ParentID, &fields.Sequence, 0, manifests); err != nil {
+	list, err := head.EncodeList(fields, manifests)
+	if err != nil {
 		return nil, err
 	}
-	b.uploadForAttempt(ctx, listKey, list.Bytes())
-	if _, err := head.RememberList(b.listURL, list.Bytes()); err != nil {
-		return nil, err
-	}
+	b.uploadForAttempt(ctx, listKey, list)
 	return catalog.NewSnapshot(fields, summarize(head, c, counts)), nil
 }
 

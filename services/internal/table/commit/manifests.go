@@ -1,7 +1,6 @@
 package commit
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"fmt"
@@ -12,6 +11,7 @@ import (
 	"github.com/apache/iceberg-go"
 
 	"github.com/lakemill/lakemill/services/internal/iceberg/catalog"
+	"github.com/lakemill/lakemill/services/internal/iceberg/manifestfile"
 )
 
 const (
@@ -61,7 +61,7 @@ func (b *builder) manifests(
 			continue
 		}
 		key := c.Write.metadataKey(fmt.Sprintf("merged%d-%d", b.attempts, i))
-		merged, data, err := b.encodeManifest(head.URL(key), next, kindOf(first), func(w *iceberg.ManifestWriter) error {
+		merged, data, err := b.encodeManifest(head.URL(key), next, kindOf(first), func(w *manifestfile.Writer) error {
 			return copyEntries(ctx, head, w, group, removal.paths)
 		})
 		if err != nil {
@@ -141,7 +141,7 @@ func groupForMerge(manifests []iceberg.ManifestFile, losesFile map[string]bool) 
 
 // copyEntries writes the live entries of some manifests, oldest first, and marks those of the removed paths as deleted.
 func copyEntries(
-	ctx context.Context, head *catalog.Table, w *iceberg.ManifestWriter, from []iceberg.ManifestFile, removed map[string]bool,
+	ctx context.Context, head *catalog.Table, w *manifestfile.Writer, from []iceberg.ManifestFile, removed map[string]bool,
 ) error {
 	for _, source := range slices.Backward(from) {
 		err := head.Entries(ctx, source, func(entry iceberg.ManifestEntry) error {
@@ -176,7 +176,7 @@ func (b *builder) writeAdded(ctx context.Context, head *catalog.Table, next *cat
 	added := []iceberg.ManifestFile{}
 	for i, kind := range kinds {
 		key := write.metadataKey(fmt.Sprintf("added%d", i))
-		manifest, data, err := b.encodeManifest(head.URL(key), next, kind, func(w *iceberg.ManifestWriter) error {
+		manifest, data, err := b.encodeManifest(head.URL(key), next, kind, func(w *manifestfile.Writer) error {
 			return addEntries(w, write.ID, byKind[kind])
 		})
 		if err != nil {
@@ -188,7 +188,7 @@ func (b *builder) writeAdded(ctx context.Context, head *catalog.Table, next *cat
 	return added, nil
 }
 
-func addEntries(w *iceberg.ManifestWriter, snapshotID int64, files []catalog.File) error {
+func addEntries(w *manifestfile.Writer, snapshotID int64, files []catalog.File) error {
 	for _, file := range files {
 		// An entry with no sequence number inherits that of its commit, so the manifest serves every attempt.
 		var sequence *int64
@@ -204,32 +204,22 @@ func addEntries(w *iceberg.ManifestWriter, snapshotID int64, files []catalog.Fil
 
 // encodeManifest makes a manifest of the entries that fill writes. It returns the manifest's line in the list, and its bytes.
 func (b *builder) encodeManifest(
-	url string, next *catalog.Metadata, kind manifestKind, fill func(*iceberg.ManifestWriter) error,
+	url string, next *catalog.Metadata, kind manifestKind, fill func(*manifestfile.Writer) error,
 ) (iceberg.ManifestFile, []byte, error) {
-	spec, err := next.Spec(int(kind.specID)).Iceberg()
+	shape, err := next.ManifestShape(kind.specID)
 	if err != nil {
 		return nil, nil, err
 	}
-	columns, err := next.SchemaByID(next.CurrentSchemaID).Iceberg()
-	if err != nil {
-		return nil, nil, err
-	}
-
-	var data bytes.Buffer
-	w, err := iceberg.NewManifestWriter(2, &data, spec, columns, b.change.Write.ID, iceberg.WithManifestWriterContent(kind.content))
+	w, err := manifestfile.NewWriter(shape, kind.content, b.change.Write.ID)
 	if err != nil {
 		return nil, nil, err
 	}
 	if err := fill(w); err != nil {
 		return nil, nil, err
 	}
-	if err := w.Close(); err != nil {
-		return nil, nil, err
+	manifest, data, err := w.Close(url)
+	if err == nil && b.cacheManifests {
+		catalog.RememberManifest(url, data)
 	}
-
-	if b.cacheManifests {
-		catalog.RememberManifest(url, data.Bytes())
-	}
-	manifest, err := w.ToManifestFile(url, int64(data.Len()))
-	return manifest, data.Bytes(), err
+	return manifest, data, err
 }
