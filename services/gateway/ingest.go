@@ -46,10 +46,7 @@ func (g *gateway) ingest(_ http.ResponseWriter, r *http.Request) (any, error) {
 	// An id also makes the gateway's own retries safe.
 	id := cmp.Or(r.Header.Get("Idempotency-Key"), r.Header.Get(nats.MsgIdHdr), rand.Text())
 	m.Header.Set(nats.MsgIdHdr, events.MessageID(name, id))
-	m.Data, err = readBody(r)
-	if err != nil {
-		return nil, err
-	}
+	m.Data = readBody(r)
 	return g.publishEvents(r.Context(), name, m)
 }
 

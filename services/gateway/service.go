@@ -6,10 +6,10 @@ import (
 	"cmp"
 	"context"
 	"strings"
+	"sync"
 	"time"
 
 	lru "github.com/hashicorp/golang-lru/v2"
-	"golang.org/x/sync/semaphore"
 
 	"github.com/lakemill/lakemill/events"
 	"github.com/lakemill/lakemill/services/internal/control/config"
@@ -50,9 +50,10 @@ type gateway struct {
 	// fileCatalog is the catalog that the REST routes serve. It is nil if the tables are in another's REST catalog.
 	fileCatalog *file.Catalog
 	tables      *lru.Cache[events.Table, *tableHandle]
-	// slots bounds the requests under way. Holding them all shuts the gateway.
-	slots    *semaphore.Weighted
-	overview overviewCache
+	// ingestLane bounds the posts of events, and catalogLane all other requests.
+	ingestLane  *lane
+	catalogLane *lane
+	overview    overviewCache
 }
 
 // tableHandle is what requests about one table share.
@@ -69,7 +70,7 @@ func run(ctx context.Context, env service.Env, options Options) error {
 	}
 	g.routeCatalog()
 	g.routePage()
-	g.handle("POST /ingest/{table}", g.ingest)
+	g.handleIn(g.ingestLane, "POST /ingest/{table}", g.ingest)
 	env.Ready()
 
 	err := g.config.Run(ctx)
@@ -77,7 +78,10 @@ func run(ctx context.Context, env service.Env, options Options) error {
 	// Commits under way get to finish, and later requests find no slot.
 	finishing, cancel := context.WithTimeout(context.WithoutCancel(ctx), shutdownGrace)
 	defer cancel()
-	_ = g.slots.Acquire(finishing, mostRequests)
+	var shutting sync.WaitGroup
+	shutting.Go(func() { g.ingestLane.shut(finishing) })
+	g.catalogLane.shut(finishing)
+	shutting.Wait()
 	return err
 }
 
@@ -89,7 +93,9 @@ func newGateway(env service.Env, options Options) *gateway {
 		place:  snippet.PlaceOf(env.Catalog),
 		config: config.NewFollower(env.Bus, env.Log),
 		tables: tables,
-		slots:  semaphore.NewWeighted(mostRequests),
+
+		ingestLane:  newLane(ingestBodyBytes),
+		catalogLane: newLane(catalogBodyBytes),
 	}
 	if fileCatalog, ok := env.Catalog.(file.Catalog); ok {
 		// Engines reach the file catalog through this gateway.
