@@ -23,10 +23,8 @@ type parquetColumn struct {
 	maxDefined, maxRepeat byte
 
 	// The page being filled. plain is in plain encoding, but for booleans, which take a byte each.
-	defined, repeats, plain []byte
-	// rows is how many have their levels in it. outer has the levels of those that pass the column by.
-	rows  int
-	outer *presence
+	page  levels
+	plain []byte
 
 	// The chunk being filled: its finished pages, with their headers.
 	chunk      []byte
@@ -37,40 +35,18 @@ type parquetColumn struct {
 	stats, total stats
 }
 
-func newParquetColumn(f *schema.Field, path []string, maxDefined, maxRepeat byte, outer *presence) *parquetColumn {
-	c := &parquetColumn{field: f, path: path, maxDefined: maxDefined, maxRepeat: maxRepeat, outer: outer}
+func newParquetColumn(f *schema.Field, path []string, maxDefined, maxRepeat byte) *parquetColumn {
+	c := &parquetColumn{field: f, path: path, maxDefined: maxDefined, maxRepeat: maxRepeat}
+	c.page.repeated = maxRepeat > 0
 	c.stats = newStats(f.Kind)
 	c.total = newStats(f.Kind)
 	c.physical, c.width = physicalType(f.Type)
 	return c
 }
 
-// startRow comes before the levels of the page's row with this number.
-func (c *parquetColumn) startRow(number int) {
-	if c.rows < number {
-		c.addAbsent(number)
-	}
-	c.rows = number + 1
-}
-
-// addAbsent adds the levels of the rows that passed the column by, until the page has that many rows.
-func (c *parquetColumn) addAbsent(rows int) {
-	c.defined = append(c.defined, c.outer.upTo(rows)[c.rows:]...)
-	if c.maxRepeat > 0 {
-		c.repeats = append(c.repeats, make([]byte, rows-c.rows)...)
-	}
-}
-
-func (c *parquetColumn) addLevels(defined, repeat byte) {
-	c.defined = append(c.defined, defined)
-	if c.maxRepeat > 0 {
-		c.repeats = append(c.repeats, repeat)
-	}
-}
-
 // add takes the value at r[at], and returns the offset after it.
 func (c *parquetColumn) add(r []byte, at int, repeat byte) int {
-	c.addLevels(c.maxDefined, repeat)
+	c.page.add(c.maxDefined, repeat)
 	kind := c.stats.kind
 	if !kind.IsWord() {
 		value, next := row.Bytes(r, at)
@@ -103,17 +79,17 @@ func (c *parquetColumn) appendFixed(dst, value []byte) []byte {
 	return binary.LittleEndian.AppendUint64(dst, binary.BigEndian.Uint64(value[8:]))[:len(dst)+c.width]
 }
 
-func (c *parquetColumn) endPage(e *pageEncoder, rows int) error {
-	c.addAbsent(rows)
-	c.rows = 0
+func (c *parquetColumn) endPage(e *pageEncoder, filled pageLevels) error {
+	values := int64(bytes.Count(filled.defined, []byte{c.maxDefined}))
+	places := int64(len(filled.defined))
 	e.body = e.body[:0]
-	if err := e.appendLevels(c.repeats, c.maxRepeat); err != nil {
+	if err := e.appendLevels(filled.repeats, c.maxRepeat); err != nil {
 		return err
 	}
-	if err := e.appendLevels(c.defined, c.maxDefined); err != nil {
+	if err := e.appendLevels(filled.defined, c.maxDefined); err != nil {
 		return err
 	}
-	encoding, err := c.encodeValues(e)
+	encoding, err := c.encodeValues(e, values)
 	if err != nil {
 		return err
 	}
@@ -121,23 +97,20 @@ func (c *parquetColumn) endPage(e *pageEncoder, rows int) error {
 	page, size, err := e.appendPage(c.chunk, e.body, format.PageHeader{
 		Type: format.DataPage,
 		DataPageHeader: thrift.New(format.DataPageHeader{
-			NumValues: int32(len(c.defined)), Encoding: encoding,
+			NumValues: int32(places), Encoding: encoding,
 			DefinitionLevelEncoding: format.RLE, RepetitionLevelEncoding: format.RLE,
-			Statistics: format.Statistics{NullCount: c.nulls()},
+			Statistics: format.Statistics{NullCount: places - values},
 		}),
 	})
 	c.chunk = page
 	c.uncompressed += size
-	c.levels += int64(len(c.defined))
-
-	c.defined = c.defined[:0]
-	c.repeats = c.repeats[:0]
+	c.levels += places
 	c.plain = c.plain[:0]
 	return err
 }
 
-// encodeValues adds the page's values to its body, by the dictionary for as long as that pays.
-func (c *parquetColumn) encodeValues(e *pageEncoder) (_ format.Encoding, err error) {
+// encodeValues adds the page's values, which are so many, to its body, by the dictionary for as long as that pays.
+func (c *parquetColumn) encodeValues(e *pageEncoder, count int64) (_ format.Encoding, err error) {
 	if c.physical == format.Boolean {
 		e.body = appendBits(e.body, c.plain)
 		return format.Plain, nil
@@ -146,23 +119,23 @@ func (c *parquetColumn) encodeValues(e *pageEncoder) (_ format.Encoding, err err
 	indexes, pays := c.dictionary.encode(e.indexes[:0], c.plain, c.width)
 	if !pays {
 		e.body = append(e.body, c.plain...)
-		c.boundTexts(c.plain)
+		c.boundTexts(c.plain, count)
 		return format.Plain, nil
 	}
 	e.indexes = indexes
 	e.scratch, err = new(rle.DictionaryEncoding).EncodeInt32(e.scratch, indexes)
 	e.body = append(e.body, e.scratch...)
-	c.boundTexts(c.dictionary.plain[known:])
+	c.boundTexts(c.dictionary.plain[known:], count)
 	return format.RLEDictionary, err
 }
 
-// boundTexts adds the page to the statistics of a column of any length, by those of its values that
+// boundTexts adds a page of count values to the statistics of a column of any length, by those of its values that
 // may be new to the chunk.
-func (c *parquetColumn) boundTexts(plain []byte) {
+func (c *parquetColumn) boundTexts(plain []byte, count int64) {
 	if c.width != 0 {
 		return // add has seen to a value of fixed width
 	}
-	values := c.stats.values + int64(len(c.defined)) - c.nulls()
+	values := c.stats.values + count
 	for len(plain) > 0 {
 		end := 4 + binary.LittleEndian.Uint32(plain)
 		c.stats.addBytes(plain[4:end])
@@ -180,11 +153,6 @@ func (c *parquetColumn) dictionarySize(e *pageEncoder) int64 {
 		d.ratio = float64(len(e.scratch)) / float64(len(d.plain))
 	}
 	return int64(d.ratio * float64(len(d.plain)))
-}
-
-// nulls counts those of the page being filled.
-func (c *parquetColumn) nulls() int64 {
-	return int64(len(c.defined) - bytes.Count(c.defined, []byte{c.maxDefined}))
 }
 
 // appendBits packs booleans, which come as a byte each.
@@ -235,7 +203,6 @@ func (c *parquetColumn) endChunk(e *pageEncoder, out *countingWriter) (format.Co
 // statistics gives a chunk exact bounds or none. With a NaN in it there are none, since engines
 // disagree on where NaN sorts.
 func (c *parquetColumn) statistics() format.Statistics {
-	const longestBound = 256
 	s := c.stats
 	statistics := format.Statistics{NullCount: c.levels - s.values}
 	switch {

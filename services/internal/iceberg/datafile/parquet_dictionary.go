@@ -50,6 +50,10 @@ func (d *dictionary) encode(indexes []int32, page []byte, width int) ([]int32, b
 		if width == 0 {
 			end = 4 + int(binary.LittleEndian.Uint32(page))
 		}
+		if end > dictionaryBytes {
+			d.close(before)
+			return indexes, false
+		}
 		var index int32
 		if end > 16 || len(page) < 16 {
 			index = d.find(page[:end])
@@ -63,7 +67,7 @@ func (d *dictionary) encode(indexes []int32, page []byte, width int) ([]int32, b
 			index = seen.number - 1
 		}
 		if len(d.plain) > limit {
-			*d = dictionary{plain: d.plain[:before], count: d.count, closed: true}
+			d.close(before)
 			return indexes, false
 		}
 		indexes = append(indexes, index)
@@ -71,6 +75,11 @@ func (d *dictionary) encode(indexes []int32, page []byte, width int) ([]int32, b
 	}
 	d.count = len(d.ends)
 	return indexes, true
+}
+
+// close gives up the dictionary, and keeps so many bytes of its entries for the finished pages.
+func (d *dictionary) close(kept int) {
+	*d = dictionary{plain: d.plain[:kept], count: d.count, closed: true}
 }
 
 // find returns a value's number, and adds the value if it is new.

@@ -16,8 +16,17 @@ import (
 type pageEncoder struct {
 	body, scratch []byte
 	indexes       []int32
+	// filled has a buffer for each depth of structs, in which levels get their gaps filled.
+	filled []*pageLevels
 	// spare are the buffers of the last file's columns, so that those of the next need not grow again.
 	spare [][]byte
+}
+
+func (e *pageEncoder) levelsAt(depth int) *pageLevels {
+	for len(e.filled) <= depth {
+		e.filled = append(e.filled, new(pageLevels))
+	}
+	return e.filled[depth]
 }
 
 // lend gives the columns the spare buffers. With the same schema, each column gets those that it had.
@@ -51,7 +60,7 @@ func (e *pageEncoder) release(columns []*parquetColumn) {
 }
 
 func (c *parquetColumn) buffers() [4]*[]byte {
-	return [...]*[]byte{&c.defined, &c.plain, &c.chunk, &c.dictionary.plain}
+	return [...]*[]byte{&c.page.defined, &c.plain, &c.chunk, &c.dictionary.plain}
 }
 
 var (

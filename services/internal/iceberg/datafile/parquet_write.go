@@ -24,7 +24,6 @@ type parquetWriter struct {
 	out     *countingWriter
 	root    parquetField
 	columns []*parquetColumn
-	structs []*presence
 	pages   *pageEncoder
 	footer  format.FileMetaData
 
@@ -40,7 +39,7 @@ type parquetWriter struct {
 
 func newParquetWriter(out *countingWriter, root *schema.Field) (*parquetWriter, error) {
 	w := &parquetWriter{out: out, pageLimit: pageBytes, pages: pageEncoders.Get().(*pageEncoder)}
-	w.root = w.plan(root, nil, 0, 0, nil)
+	w.root = w.plan(root, nil, 0, 0)
 	w.pages.lend(w.columns)
 	w.footer = format.FileMetaData{Version: 1, CreatedBy: "lakemill version 1.0.0 (build parquet-go)"}
 	w.footer.Schema = []format.SchemaElement{{Name: "table", NumChildren: thrift.New(int32(len(root.Children)))}}
@@ -55,7 +54,7 @@ func newParquetWriter(out *countingWriter, root *schema.Field) (*parquetWriter, 
 }
 
 func (w *parquetWriter) Write(r []byte) error {
-	w.root.addStruct(r, 0, w.pageRows)
+	w.root.addStruct(r, 0, 0)
 	w.pageRows++
 	// Every column takes a level or two for the row, however sparse the row is.
 	w.pageBytes += len(r) + len(w.columns)
@@ -69,20 +68,17 @@ func (w *parquetWriter) endPages() error {
 	if w.pageRows == 0 {
 		return nil
 	}
+	if err := w.root.endPages(w.pages, pageLevels{}, 0); err != nil {
+		return err
+	}
 	held := 0
 	w.groupSize = 0
 	for _, column := range w.columns {
-		if err := column.endPage(w.pages, w.pageRows); err != nil {
-			return err
-		}
 		held += len(column.chunk) + column.dictionary.size()
 		w.groupSize += int64(len(column.chunk))
 		if w.aiming {
 			w.groupSize += column.dictionarySize(w.pages)
 		}
-	}
-	for _, p := range w.structs {
-		p.levels = p.levels[:0]
 	}
 	w.groupRows += int64(w.pageRows)
 	w.pageRows = 0

@@ -14,6 +14,9 @@ import (
 // boundLength is how many characters or bytes of a bound go into a manifest: Iceberg's default.
 const boundLength = 16
 
+// longestBound is the most bytes of a bound in a Parquet footer. A chunk with a longer one has none.
+const longestBound = 256
+
 // stats gathers one column's counts and bounds.
 type stats struct {
 	kind         schema.Kind
@@ -55,6 +58,9 @@ func (s *stats) addFloat(bits uint64) {
 func orderFloat(bits int64) int64 { return bits ^ int64(uint64(bits>>63)>>1) }
 
 func (s *stats) addBytes(value []byte) {
+	if len(value) > longestBound && s.kind != schema.Fixed {
+		value = value[:longestBound+1] // no bound shows more of it
+	}
 	head := head(value)
 	if s.kind == schema.Decimal {
 		head ^= 1 << 63 // so that negative numbers sort first
