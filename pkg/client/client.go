@@ -45,7 +45,7 @@ func Connect(url string, options ...nats.Option) (*Client, error) {
 
 // New uses a connection that is open.
 func New(conn *nats.Conn) (*Client, error) {
-	js, err := jetstream.New(conn)
+	js, err := jetstream.New(conn, jetstream.WithPublishAsyncTimeout(ackTimeout))
 	return &Client{conn: conn, js: js}, err
 }
 
@@ -55,7 +55,7 @@ func NewInDomain(conn *nats.Conn, domain string) (*Client, error) {
 	if domain == "" {
 		return New(conn)
 	}
-	js, err := jetstream.NewWithDomain(conn, domain)
+	js, err := jetstream.NewWithDomain(conn, domain, jetstream.WithPublishAsyncTimeout(ackTimeout))
 	return &Client{conn: conn, js: js}, err
 }
 

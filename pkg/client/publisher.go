@@ -1,6 +1,7 @@
 package client
 
 import (
+	"bytes"
 	"context"
 	"crypto/rand"
 	"encoding/json"
@@ -18,6 +19,10 @@ import (
 const (
 	// packBytes is how much goes into one message. The bus does far more per message than per byte.
 	packBytes = 512 << 10
+	// mostBroken is how many messages of text that is not JSON are sent before their acknowledgements are awaited.
+	mostBroken = 1024
+	// ackTimeout is how long one try waits for its acknowledgement.
+	ackTimeout = 5 * time.Second
 	// retryFor stays well inside the two minutes in which JetStream knows a repeated message by its id.
 	retryFor = 30 * time.Second
 	// headerRoom is what a message's headers need of the server's limit.
@@ -34,6 +39,9 @@ var (
 // Publisher packs one table's events into messages, and sends them in order. A message whose
 // acknowledgement is lost is sent again under the same id, so no event is stored twice. A Publisher
 // is for one goroutine.
+//
+// Text that is not JSON gets a message of its own, so that it cannot be read together with its neighbours. It is sent
+// after the events that were taken around it, since the place of a reject among the rows makes no difference.
 type Publisher struct {
 	client *Client
 	table  events.Table
@@ -42,8 +50,9 @@ type Publisher struct {
 	id     string
 	packed int64
 	stored int64
-	// alone is set when the pack may take no more.
-	alone bool
+	// broken are the messages of text that is not JSON, and brokenBytes is the size of their bodies.
+	broken      []*nats.Msg
+	brokenBytes int
 	// types is the header that the next messages get, or "".
 	types string
 	// once, if set, gives the messages ids that are the same in every process. messages counts them.
@@ -115,44 +124,98 @@ func (p *Publisher) Add(ctx context.Context, event []byte) error {
 	if len(event) >= limit {
 		return fmt.Errorf("%w: it has %d bytes, and the server takes %d", ErrTooLarge, len(event), p.client.conn.MaxPayload())
 	}
-	// Text that is not JSON goes alone, so that it cannot be read together with its neighbours.
-	valid := json.Valid(event) && utf8.Valid(event)
-	if p.id != "" || p.alone || !valid || len(p.pack)+len(event) >= min(packBytes, limit) {
+	full := len(p.broken) >= mostBroken || len(p.pack)+p.brokenBytes+len(event) >= min(packBytes, limit)
+	if p.id != "" || full {
 		if err := p.Sync(ctx); err != nil {
 			return err
 		}
 	}
-	p.pack = append(p.pack, event...)
-	p.packed++
-	p.alone = !valid
-	if !valid {
+	if !json.Valid(event) || !utf8.Valid(event) {
+		p.broken = append(p.broken, p.newMessage(p.nextID(), bytes.Clone(event)))
+		p.brokenBytes += len(event)
 		return ErrNotJSON
 	}
+	p.pack = append(p.pack, event...)
 	p.pack = append(p.pack, '\n')
+	p.packed++
 	return nil
 }
 
 // Sync returns once JetStream has every event that was taken. After an error it can be repeated.
 func (p *Publisher) Sync(ctx context.Context) error {
+	if err := p.sendPack(ctx); err != nil {
+		return err
+	}
+	return p.sendBroken(ctx)
+}
+
+func (p *Publisher) sendPack(ctx context.Context) error {
 	if p.packed == 0 {
 		return nil
 	}
 	if p.id == "" {
 		p.id = p.nextID()
 	}
-	message := &nats.Msg{Subject: events.KindIngest.Subject(p.table), Data: p.pack, Header: nats.Header{}}
-	if p.types != "" {
-		message.Header.Set(events.TypesHeader, p.types)
-	}
-	if err := p.send(ctx, message); err != nil {
+	if err := p.send(ctx, p.newMessage(p.id, p.pack)); err != nil {
 		return err
 	}
 	p.stored += p.packed
 	p.pack = p.pack[:0]
 	p.packed = 0
 	p.id = ""
-	p.alone = false
 	return nil
+}
+
+// sendBroken sends all the broken messages before it waits for the first acknowledgement. One that gets none is then
+// sent again, which also finds out what is wrong.
+func (p *Publisher) sendBroken(ctx context.Context) error {
+	if len(p.broken) == 0 {
+		return nil
+	}
+	futures := make([]jetstream.PubAckFuture, len(p.broken))
+	for i, message := range p.broken {
+		var err error
+		futures[i], err = p.client.js.PublishMsgAsync(message, jetstream.WithRetryAttempts(0))
+		if err != nil {
+			break
+		}
+	}
+
+	waiting, cancel := context.WithTimeout(ctx, ackTimeout)
+	defer cancel()
+	for _, future := range futures {
+		message := p.broken[0]
+		if future == nil || !acknowledged(waiting, future) {
+			if err := p.send(ctx, message); err != nil {
+				return err
+			}
+		}
+		p.stored++
+		p.broken = p.broken[1:]
+		p.brokenBytes -= len(message.Data)
+	}
+	p.broken = nil
+	return nil
+}
+
+func acknowledged(ctx context.Context, future jetstream.PubAckFuture) bool {
+	select {
+	case <-future.Ok():
+		return true
+	case <-future.Err():
+		return false
+	case <-ctx.Done():
+		return false
+	}
+}
+
+func (p *Publisher) newMessage(id string, body []byte) *nats.Msg {
+	message := &nats.Msg{Subject: events.KindIngest.Subject(p.table), Data: body, Header: nats.Header{}}
+	message.Header.Set(jetstream.MsgIDHeader, id)
+	if p.types != "" {
+		message.Header.Set(events.TypesHeader, p.types)
+	}
+	return message
 }
 
 func (p *Publisher) nextID() string {
@@ -168,8 +231,8 @@ func (p *Publisher) nextID() string {
 func (p *Publisher) send(ctx context.Context, message *nats.Msg) error {
 	began := time.Now()
 	for {
-		attempt, cancel := context.WithTimeout(ctx, 5*time.Second)
-		_, err := p.client.js.PublishMsg(attempt, message, jetstream.WithMsgID(p.id), jetstream.WithRetryAttempts(0))
+		attempt, cancel := context.WithTimeout(ctx, ackTimeout)
+		_, err := p.client.js.PublishMsg(attempt, message, jetstream.WithRetryAttempts(0))
 		cancel()
 		if err == nil {
 			return nil
