@@ -20,7 +20,7 @@ test:
 
 test-interop:
 	scripts/install-tools $(TOOLS) minio nats nats-old natscli natsjs pyiceberg clickhouse trino seaweedfs compose kustomize prometheus chromium
-	LAKEMILL_TOOLS=$(TOOLS) go test -tags interop -count=1 -timeout 45m -run Interop ./...
+	LAKEMILL_TOOLS=$(TOOLS) go test -tags interop -count=1 -timeout 45m -run 'Interop|PeakMemory' ./...
 
 lint:
 	scripts/install-tools $(TOOLS) lint typescript

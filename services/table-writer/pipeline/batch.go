@@ -25,12 +25,16 @@ type batch struct {
 	due time.Time
 	// held is what the batch has of the memory budget.
 	held int64
+	// heavy is held from when the batch takes a heavy message until its files are stored.
+	heavy turn
 
 	// These are set when the batch is sealed. rejectBytes is the memory that the rejects take.
 	rows        rowbuild.Batch
 	rejects     []rejects.Reject
 	rejectBytes int64
 	change      commit.Change
+	// mostPartitions is how many the rows may fall into.
+	mostPartitions int
 
 	// files are made by the encode stage, or for a keyed table by the merge.
 	files []encodedFile

@@ -23,6 +23,8 @@ type decodeStage struct {
 	// cores tells how many cores are free for parallel decoding.
 	cores Cores
 	watch *settingsWatch
+	// large is held while a message that may be large is decoded.
+	large *turn
 	// veto is a batch of an earlier run whose messages must be rejected, or nil.
 	veto *veto
 
@@ -54,6 +56,7 @@ func newDecodeStage(decoder *decode.Decoder, planner *planner, memory *Memory, i
 		inFlight:       inFlight,
 		sealed:         sealed,
 		watch:          &settingsWatch{},
+		large:          &turn{places: memory.large},
 		due:            time.NewTimer(time.Hour),
 		memoryPressure: notify.NewSignal(),
 	}
@@ -72,12 +75,10 @@ func (d *decodeStage) add(ctx context.Context, in *input, messages []source.Mess
 	}
 
 	start := in.start
-	full := d.memory.fullBatch()
 	for i, m := range messages {
 		if d.open == nil {
 			d.openBatch(in, m)
 		}
-		b := d.open
 		point := m.Point()
 		vetoed := d.veto.covers(start.Stream, m)
 
@@ -89,18 +90,19 @@ func (d *decodeStage) add(ctx context.Context, in *input, messages []source.Mess
 			if vetoed {
 				message.Refuse = d.veto.reason
 			}
-			if err := d.decoder.Decode(&message); err != nil {
+			if err := d.decodeMessage(ctx, &message, func() { d.openBatch(in, m) }); err != nil {
 				return fault.At(StageDecode, err)
 			}
-			b.tally.taken++
+			d.open.tally.taken++
 		}
+		b := d.open
 		b.tally.delivered++
 		b.tally.lastHole = m.LastHole
 		b.last = point
 		in.position = m.Sequence
 
 		endsVeto := vetoed && m.Sequence == d.veto.last.Sequence
-		if d.decoder.Size() >= full || endsVeto {
+		if d.isFull() || endsVeto {
 			if err := d.seal(ctx); err != nil {
 				return err
 			}
@@ -142,6 +144,7 @@ func (d *decodeStage) reportSize() {
 func (d *decodeStage) dropOpen() {
 	if d.open != nil {
 		d.inFlight.resize(d.open, 0)
+		d.open.heavy.end()
 	}
 	d.memory.resizeOpen(d.memoryPressure, 0)
 	d.open = nil
@@ -174,6 +177,9 @@ func (d *decodeStage) seal(ctx context.Context) error {
 	newSpec, err := d.planner.plan(b)
 	if err != nil {
 		return fault.At(StageEncode, err)
+	}
+	if len(b.change.Spec.Fields) > 0 {
+		b.mostPartitions = d.memory.mostPartitions(b.rows.Schema)
 	}
 	if newSpec {
 		reservePartitionNames(d.decoder, d.planner)

@@ -7,6 +7,7 @@ import (
 
 	"github.com/lakemill/lakemill/events"
 	"github.com/lakemill/lakemill/services/internal/control/settings"
+	"github.com/lakemill/lakemill/services/internal/iceberg/partition"
 	"github.com/lakemill/lakemill/services/internal/ingest/decode"
 	"github.com/lakemill/lakemill/services/internal/ingest/rowbuild"
 	"github.com/lakemill/lakemill/services/internal/platform/fault"
@@ -21,6 +22,8 @@ func newDecoder(
 	}
 	options := decode.Options{Format: s.SourceFormat, Routes: s.Routes, SourceColumns: s.SourceColumns, Rows: rowOptions(s)}
 	options.Rows.CanWiden = canWiden
+	hasFields := func(spec partition.Spec) bool { return len(spec.Fields) > 0 }
+	options.Rows.Partitioned = len(s.PartitionBy) > 0 || slices.ContainsFunc(table.specs, hasFields)
 	decoder, err := decode.New(table.columns, table.lastColumnID, options)
 	if err != nil {
 		return nil, err

@@ -43,7 +43,7 @@ func (b *batch) encodeRows(kind fileKind, rows iter.Seq[[]byte]) error {
 	if len(kind.spec.Fields) == 0 {
 		return b.encodeFile(kind, nil, rows)
 	}
-	groups, err := groupByPartition(kind, rows)
+	groups, err := groupByPartition(kind, rows, b.mostPartitions)
 	if err != nil {
 		return err
 	}
@@ -61,8 +61,8 @@ type partitionRows struct {
 	rows   [][]byte
 }
 
-// groupByPartition returns the partitions in the order of their first rows.
-func groupByPartition(kind fileKind, rows iter.Seq[[]byte]) ([]*partitionRows, error) {
+// groupByPartition returns the partitions in the order of their first rows, or an error as soon as there are more than most.
+func groupByPartition(kind fileKind, rows iter.Seq[[]byte], most int) ([]*partitionRows, error) {
 	splitter, err := partition.NewSplitter(kind.spec, kind.columns)
 	if err != nil {
 		return nil, err
@@ -73,6 +73,9 @@ func groupByPartition(kind fileKind, rows iter.Seq[[]byte]) ([]*partitionRows, e
 		key := splitter.Key(r)
 		group := byKey[string(key)]
 		if group == nil {
+			if len(groups) == most {
+				return nil, tooManyPartitions(most)
+			}
 			group = &partitionRows{values: splitter.Values()}
 			byKey[string(key)] = group
 			groups = append(groups, group)

@@ -67,6 +67,8 @@ func (f *inFlight) releaseData(b *batch) {
 		file.data.release()
 	}
 	f.resize(b, max(b.held-freed, 0))
+	b.rejects = nil
+	b.heavy.end()
 }
 
 // drain waits until every sealed batch has ended. Only the goroutine of the source stage may call it.

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"maps"
+	"runtime"
 	"slices"
 	"sync"
 	"time"
@@ -24,6 +25,11 @@ const (
 type Memory struct {
 	Budget source.Budget
 
+	// heavyRoom is the most that one message may take. heavy has the one place of a batch with a heavy message, and
+	// large the places of the tables that are decoding a message which may be large.
+	heavyRoom    int64
+	heavy, large chan struct{}
+
 	mu sync.Mutex
 	// open has the size of each open batch, by the signal that has it sealed. openBytes is their sum.
 	open      map[notify.Signal]int64
@@ -33,7 +39,13 @@ type Memory struct {
 // NewMemory gives messages and rows a third of the process's limit. The rest is for encoders, maintenance, table
 // metadata and the garbage collector's slack.
 func NewMemory(limit int64) *Memory {
-	return &Memory{Budget: source.Budget{Limit: limit / 3}, open: map[notify.Signal]int64{}}
+	return &Memory{
+		Budget:    source.Budget{Limit: limit / 3},
+		heavyRoom: max(limit, leastHeavyRoom),
+		heavy:     make(chan struct{}, 1),
+		large:     make(chan struct{}, runtime.GOMAXPROCS(0)),
+		open:      map[notify.Signal]int64{},
+	}
 }
 
 // fullBatch is the size at which a batch is sealed.

@@ -57,7 +57,10 @@ func (r *run) open(ctx, reading context.Context) (*openedTable, error) {
 
 	opened := &openedTable{planner: newPlanner(r.settings, p.table.Shard, head, state)}
 	widener := &widener{committer: p.table.Committer, inFlight: r.inFlight, setbacks: &p.setbacks}
-	canWiden := func(fieldID int) (bool, error) { return widener.canWiden(reading, fieldID) }
+	canWiden := func(fieldID int) (bool, error) {
+		r.large.end() // the answer may wait for a commit, and other tables must not
+		return widener.canWiden(reading, fieldID)
+	}
 	opened.decoder, err = newDecoder(p.table.Name, r.settings, opened.planner, canWiden)
 	if err != nil {
 		return nil, fault.At(StageDecode, err)

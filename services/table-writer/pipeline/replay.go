@@ -2,7 +2,9 @@ package pipeline
 
 import (
 	"context"
+	"errors"
 
+	"github.com/lakemill/lakemill/services/internal/control/task"
 	"github.com/lakemill/lakemill/services/internal/iceberg/catalog"
 	"github.com/lakemill/lakemill/services/internal/ingest/decode"
 	"github.com/lakemill/lakemill/services/internal/platform/fault"
@@ -10,14 +12,28 @@ import (
 	"github.com/lakemill/lakemill/services/internal/table/rejects"
 )
 
+// replayFull is the reason to keep a reject for which the others of its file have left no room.
+const replayFull = "the replay had no memory left for it; replay again"
+
+// errMends ends the search for a reject that a replay would change.
+var errMends = errors.New("the replay changes a reject")
+
 // replayRejects takes the place of the source stage. It sends the table's rejects through the decode stage, a whole
 // reject file at a time.
 //
 // The commit that adds their rows also retires their files, and what is refused again goes into that commit's own
-// reject file. So however a replay ends, each reject lands once.
-func replayRejects(ctx context.Context, head *catalog.Table, decoding *decodeStage) error {
+// reject file. So however a replay ends, each reject lands once. A replay that would change nothing commits nothing.
+func replayRejects(ctx context.Context, head *catalog.Table, decoding *decodeStage, progress *task.Progress) error {
 	defer decoding.dropOpen()
-	err := rejects.Files(ctx, head, func(snapshot *catalog.Snapshot, file []rejects.Reject) error {
+	unchanged, err := decoding.countUnchanged(ctx, head)
+	if err == nil {
+		progress.Update(func(r *task.Report) { r.Rejected += unchanged })
+	}
+	if !errors.Is(err, errMends) {
+		return err
+	}
+
+	err = rejects.Files(ctx, head, func(snapshot *catalog.Snapshot, file rejects.File) error {
 		return decoding.addRejects(ctx, snapshot.Sequence, file)
 	})
 	if err != nil {
@@ -26,25 +42,89 @@ func replayRejects(ctx context.Context, head *catalog.Table, decoding *decodeSta
 	return decoding.seal(ctx)
 }
 
+// countUnchanged counts the table's rejects, if each would be refused again for the same reason. Otherwise it returns
+// errMends. It leaves the decoder as it was.
+func (d *decodeStage) countUnchanged(ctx context.Context, head *catalog.Table) (count int64, err error) {
+	d.open = &batch{}
+	defer d.dropOpen()
+	err = rejects.List(ctx, head, func(r rejects.Reject) error {
+		var reason string
+		err := d.readReject(ctx, messageOf(r), d.memory.heavyRoom, func(m *decode.Message) (err error) {
+			reason, err = d.decoder.Refusal(m)
+			return err
+		})
+		d.open.heavy.end()
+		switch {
+		case errors.Is(err, decode.ErrNoRoom):
+			reason = d.memory.tooHeavy()
+		case err != nil:
+			return fault.At(StageDecode, err)
+		}
+		if reason != r.Reason {
+			return errMends
+		}
+		count++
+		return ctx.Err()
+	})
+	return count, err
+}
+
 // addRejects decodes the reject file of the snapshot with a sequence number into the open batch, and seals that if it
-// is full.
-func (d *decodeStage) addRejects(ctx context.Context, sequenceNumber int64, file []rejects.Reject) error {
+// is full. The file's rejects must commit together, so they share the room of one heavy message.
+func (d *decodeStage) addRejects(ctx context.Context, sequenceNumber int64, file rejects.File) error {
 	if d.open == nil {
 		d.open = &batch{retire: &commit.Retirement{From: d.planner.state.Retired}}
 	}
-	for _, r := range file {
-		message := decode.Message{
-			Stream: r.Stream, Subject: r.Subject, Sequence: r.Sequence, Time: r.Time, Header: r.Headers, Body: r.Body,
+	weightBefore := d.decoder.Weight()
+	eventsBefore := d.decoder.Events()
+	err := file.Each(func(r rejects.Reject) error {
+		d.open.retire.Count++
+		m := messageOf(r)
+		left := d.memory.heavyRoom - (d.decoder.Weight() - weightBefore)
+		// Until a reject of the file has landed, the next one gets all the room. So each replay gets further.
+		if d.decoder.Events() == eventsBefore {
+			left = d.memory.heavyRoom
 		}
-		if err := d.decoder.Decode(&message); err != nil {
+
+		err := d.readReject(ctx, m, left, d.decoder.Decode)
+		switch {
+		case !errors.Is(err, decode.ErrNoRoom):
 			return fault.At(StageDecode, err)
+		case left < d.memory.heavyRoom:
+			d.decoder.Reject(m, replayFull)
+		default:
+			d.decoder.Reject(m, d.memory.tooHeavy())
 		}
+		return nil
+	})
+	if err != nil {
+		return err
 	}
 	d.open.retire.Through = sequenceNumber
-	d.open.retire.Count += int64(len(file))
 
-	if d.decoder.Size() >= d.memory.fullBatch() {
+	if d.isFull() {
 		return d.seal(ctx)
 	}
 	return nil
+}
+
+// readReject reads a reject with the usual room, or else with heavyRoom as a part of a heavy batch.
+func (d *decodeStage) readReject(ctx context.Context, m *decode.Message, heavyRoom int64, read func(*decode.Message) error) error {
+	if !d.isFull() {
+		m.Room = d.memory.usualRoom(len(m.Body))
+		if err := read(m); !errors.Is(err, decode.ErrNoRoom) {
+			return err
+		}
+	}
+	if !d.open.heavy.held {
+		if err := d.becomeHeavy(ctx); err != nil {
+			return err
+		}
+	}
+	m.Room = max(heavyRoom, smallRoom(len(m.Body)))
+	return read(m)
+}
+
+func messageOf(r rejects.Reject) *decode.Message {
+	return &decode.Message{Stream: r.Stream, Subject: r.Subject, Sequence: r.Sequence, Time: r.Time, Header: r.Headers, Body: r.Body}
 }

@@ -21,6 +21,8 @@ type run struct {
 	replay *task.Progress
 
 	inFlight *inFlight
+	// large is the decode stage's turn at a message that may be large.
+	large *turn
 	// shed drops all that waits behind the commit in hand, and ends the run after that commit.
 	shed func()
 	// commits is known once the stages have ended.
@@ -34,6 +36,7 @@ func newRun(p *Pipeline, s *settings.Table, policy commit.Policy) *run {
 		policy:   policy,
 		watch:    &settingsWatch{follower: p.shared.Settings, table: p.table.Name, current: s},
 		inFlight: newInFlight(&p.shared.Memory.Budget, keyed(s)),
+		large:    &turn{places: p.shared.Memory.large},
 	}
 }
 
@@ -76,7 +79,7 @@ func (r *run) execute(ctx context.Context) error {
 	stages.Go(func() { committing.run(working, abort, encoded) })
 	err = fault.Guard(func() error {
 		if r.replay != nil {
-			return replayRejects(reading, p.table.Committer.Head(), decoding)
+			return replayRejects(reading, p.table.Committer.Head(), decoding, r.replay)
 		}
 		return fetching.run(ctx, reading)
 	})
@@ -123,6 +126,7 @@ func (r *run) newDecodeStage(decoder *decode.Decoder, planner *planner, sealed c
 	d := newDecodeStage(decoder, planner, p.shared.Memory, r.inFlight, sealed)
 	d.cores = p.shared.Cores
 	d.watch = r.watch
+	d.large = r.large
 	d.veto = p.setbacks.veto
 	return d
 }

@@ -19,6 +19,8 @@ type Buffer struct {
 	blocks [][]byte
 	rows   int
 	size   int
+	// largest is the size of the largest row.
+	largest int
 }
 
 // Append copies a row in.
@@ -37,6 +39,7 @@ func (b *Buffer) Append(row []byte) {
 	last := &b.blocks[len(b.blocks)-1]
 	*last = append(binary.LittleEndian.AppendUint32(*last, uint32(len(row))), row...)
 	b.rows++
+	b.largest = max(b.largest, len(row))
 }
 
 // AppendAll copies in rows that each come after their length, as four bytes little-endian. It counts them.
@@ -55,10 +58,49 @@ func (b *Buffer) Len() int { return b.rows }
 // Size is the memory that the buffer holds.
 func (b *Buffer) Size() int { return b.size }
 
+// Largest is the size of the largest row.
+func (b *Buffer) Largest() int { return b.largest }
+
+// Mark is the end of a buffer at some moment. The zero Mark is its start.
+type Mark struct {
+	// blocks counts the buffer's blocks, and filled is the length of the last.
+	blocks, filled      int
+	rows, size, largest int
+}
+
+// Mark returns the end of the buffer.
+func (b *Buffer) Mark() Mark {
+	m := Mark{blocks: len(b.blocks), rows: b.rows, size: b.size, largest: b.largest}
+	if m.blocks > 0 {
+		m.filled = len(b.blocks[m.blocks-1])
+	}
+	return m
+}
+
+// Truncate drops the rows after a mark, and lets others use their memory.
+func (b *Buffer) Truncate(m Mark) {
+	for _, block := range b.blocks[m.blocks:] {
+		if cap(block) == fullBlock {
+			blocks.Put((*[fullBlock]byte)(block[:fullBlock]))
+		}
+	}
+	clear(b.blocks[m.blocks:])
+	*b = Buffer{blocks: b.blocks[:m.blocks], rows: m.rows, size: m.size, largest: m.largest}
+	if m.blocks > 0 {
+		b.blocks[m.blocks-1] = b.blocks[m.blocks-1][:m.filled]
+	}
+}
+
 // All yields each row. The bytes belong to the buffer.
-func (b *Buffer) All() iter.Seq[[]byte] {
+func (b *Buffer) All() iter.Seq[[]byte] { return b.Since(Mark{}) }
+
+// Since is All for the rows after a mark.
+func (b *Buffer) Since(m Mark) iter.Seq[[]byte] {
 	return func(yield func([]byte) bool) {
-		for _, block := range b.blocks {
+		for i, block := range b.blocks[max(m.blocks-1, 0):] {
+			if i == 0 {
+				block = block[m.filled:]
+			}
 			for len(block) > 0 {
 				end := 4 + int(binary.LittleEndian.Uint32(block))
 				if !yield(block[4:end]) {
@@ -71,11 +113,4 @@ func (b *Buffer) All() iter.Seq[[]byte] {
 }
 
 // Release empties the buffer, and lets others use its memory.
-func (b *Buffer) Release() {
-	for _, block := range b.blocks {
-		if cap(block) == fullBlock {
-			blocks.Put((*[fullBlock]byte)(block[:fullBlock]))
-		}
-	}
-	*b = Buffer{}
-}
+func (b *Buffer) Release() { b.Truncate(Mark{}) }

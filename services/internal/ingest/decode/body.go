@@ -21,22 +21,33 @@ func isDeleteMarker(m *Message) bool {
 	return len(m.Body) == 0 && m.Header.Get(jetstream.MarkerReasonHeader) != ""
 }
 
+// MayBeLarge reports whether a message can become many rows: it is long, compressed, or in a format that may be.
+func (m *Message) MayBeLarge() bool {
+	const long = 32 << 10
+	if len(m.Body) > long || findMarkedFormat(m.Body) >= 0 {
+		return true
+	}
+	key, _ := message.FindHeader(m.Header, events.EncodingHeader)
+	return key != ""
+}
+
 // unpack undoes a message's Content-Encoding, and takes that header away. It reports whether there was one.
-func unpack(m *message.Message) (encoded bool, err error) {
+// It returns ErrNoRoom for a body that may be within the limit, but is past spare.
+func unpack(m *message.Message, spare int64) (encoded bool, err error) {
 	key, encoding := message.FindHeader(m.Header, events.EncodingHeader)
 	if key == "" {
 		return false, nil
 	}
 	m.Header = maps.Clone(m.Header)
 	delete(m.Header, key)
-	m.Body, err = decompress(strings.ToLower(strings.TrimSpace(encoding)), m.Body)
+	m.Body, err = decompress(strings.ToLower(strings.TrimSpace(encoding)), m.Body, spare)
 	if err != nil {
 		return true, fmt.Errorf("cannot unpack the message: %w", err)
 	}
 	return true, nil
 }
 
-func decompress(encoding string, body []byte) ([]byte, error) {
+func decompress(encoding string, body []byte, spare int64) ([]byte, error) {
 	decompressor := compress.Decompressor{MaxWindow: format.MaxBody}
 	switch encoding {
 	case "", "identity":
@@ -48,7 +59,10 @@ func decompress(encoding string, body []byte) ([]byte, error) {
 	default:
 		return nil, fmt.Errorf("%s is %.40q, and can be gzip or zstd", events.EncodingHeader, encoding)
 	}
-	body, err := decompressor.Block(body, format.MaxBody)
+	body, err := decompressor.Block(body, int(min(spare, format.MaxBody)))
+	if errors.Is(err, compress.ErrTooLarge) && spare < format.MaxBody {
+		return nil, ErrNoRoom
+	}
 	if errors.Is(err, compress.ErrTooLarge) || compress.IsWindowTooLarge(err) {
 		return nil, errTooLarge
 	}

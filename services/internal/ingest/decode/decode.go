@@ -8,6 +8,7 @@
 package decode
 
 import (
+	"errors"
 	"fmt"
 	"time"
 
@@ -23,6 +24,9 @@ import (
 	"github.com/lakemill/lakemill/services/internal/platform/subject"
 	"github.com/lakemill/lakemill/services/internal/table/rejects"
 )
+
+// ErrNoRoom means that a message needs more than its Room. It has left no trace, and may be decoded again.
+var ErrNoRoom = format.ErrNoRoom
 
 // Options are the settings of a table that bear on decoding.
 type Options struct {
@@ -48,6 +52,8 @@ type Message struct {
 
 	// Refuse, if set, is the reason for which every event of the message is rejected.
 	Refuse string
+	// Room is the most that the message may add to Decoder.Weight, or 0 for no limit.
+	Room int64
 	// Predecoded is what DecodeParallel made of the body. It may be left zero.
 	Predecoded Predecoded
 }
@@ -101,28 +107,73 @@ func (d *Decoder) renewReaders() {
 	d.markedReaders = make([]format.Reader, len(markedFormats))
 }
 
-// Decode adds a message's rows and rejects to the open batch. After an error the batch may hold a part of the
-// message, so it must not be committed, and the decoder is of no more use.
+// Decode adds a message's rows and rejects to the open batch. After any error but ErrNoRoom the batch must not be
+// committed, and the decoder is of no more use.
 func (d *Decoder) Decode(m *Message) error {
 	if isDeleteMarker(m) {
 		return nil
 	}
-	d.sink.begin(m)
-	err := d.read(m)
-	d.sink.end()
-	if err != nil {
-		return fmt.Errorf("message %d of %s: %w", m.Sequence, m.Stream, err)
+	if err := d.readWithinRoom(m); err != nil {
+		return err
 	}
+	d.sink.rows.Keep()
 	return nil
+}
+
+// Refusal returns the reason for which Decode would make one reject of a message and nothing else, or "" if it would not.
+// It leaves the open batch as it is. Its errors are those of Decode.
+func (d *Decoder) Refusal(m *Message) (reason string, err error) {
+	s := &d.sink
+	eventsBefore := s.rows.Events()
+	if err := d.readWithinRoom(m); err != nil {
+		return "", err
+	}
+	if made := s.rejects[s.rejectsBefore:]; len(made) == 1 && s.rows.Events() == eventsBefore {
+		reason = made[0].Reason
+	}
+	s.discard()
+	return reason, nil
+}
+
+// Reject adds a message to the open batch as one reject, whatever its Room.
+func (d *Decoder) Reject(m *Message, reason string) {
+	s := &d.sink
+	s.begin(m)
+	s.rows.Allow(0)
+	s.rejectMessage(reason)
+	s.end()
+	s.rows.Keep()
+}
+
+// readWithinRoom reads a message, and takes all of it back if it needs more than its Room.
+func (d *Decoder) readWithinRoom(m *Message) error {
+	s := &d.sink
+	s.begin(m)
+	s.rows.Allow(m.Room)
+	err := d.read(m)
+	s.end()
+	switch {
+	case err == nil && s.rows.Fits():
+		return nil
+	case err == nil || errors.Is(err, ErrNoRoom):
+		s.discard()
+		return ErrNoRoom
+	}
+	return fmt.Errorf("message %d of %s: %w", m.Sequence, m.Stream, err)
 }
 
 // read gives the message that the sink has in hand to the reader of its format.
 func (d *Decoder) read(m *Message) error {
 	s := &d.sink
-	encoded, err := unpack(&s.message)
-	if err != nil {
+	encoded, err := unpack(&s.message, s.Spare())
+	switch {
+	case errors.Is(err, ErrNoRoom):
+		return ErrNoRoom
+	case err != nil:
 		s.rejectMessage(err.Error())
 		return nil
+	case encoded:
+		s.rows.Borrow(int64(len(s.message.Body)))
 	}
 	// A marked format describes itself, so the header's types do not apply to it.
 	if marked := findMarkedFormat(s.message.Body); marked >= 0 {
@@ -162,6 +213,12 @@ func (d *Decoder) readHeaderTypes(header nats.Header) error {
 
 // Size is the memory that the open batch holds, in rows and rejects.
 func (d *Decoder) Size() int64 { return int64(d.sink.rows.Size()) + d.sink.rejectBytes }
+
+// Weight is Size with what it will take to encode the open batch, and with the work that went into it.
+func (d *Decoder) Weight() int64 { return d.sink.rows.Weight() }
+
+// Events counts those that the open batch has taken in.
+func (d *Decoder) Events() int64 { return d.sink.rows.Events() }
 
 // Reserve keeps new columns from taking a name.
 func (d *Decoder) Reserve(name string) { d.sink.rows.Reserve(name) }

@@ -3,6 +3,7 @@ package decode
 import (
 	"fmt"
 	"maps"
+	"slices"
 
 	"github.com/nats-io/nats.go"
 
@@ -46,6 +47,11 @@ type current struct {
 	// types are from the header, or from the body if typesFromBody is set.
 	types         *format.Types
 	typesFromBody bool
+	// typedHeader is the message's header with the types from its body. The first reject that needs it makes it.
+	typedHeader nats.Header
+	// rejectsBefore and rejectBytesBefore are those of the batch before the message.
+	rejectsBefore     int
+	rejectBytesBefore int64
 }
 
 // noTypes is never changed.
@@ -64,6 +70,8 @@ func (s *sink) begin(m *Message) {
 	s.refuse = m.Refuse
 	s.types = noTypes
 	s.typesFromBody = false
+	s.rejectsBefore = len(s.rejects)
+	s.rejectBytesBefore = s.rejectBytes
 }
 
 // end lets go of the message's body. The rest stays, for DecodeParallel to judge the next messages by.
@@ -72,9 +80,24 @@ func (s *sink) end() {
 	s.storedBody = nil
 }
 
+// discard takes back the rows and the rejects of the last message.
+func (s *sink) discard() {
+	s.rows.Discard()
+	s.rejects = slices.Delete(s.rejects, s.rejectsBefore, len(s.rejects))
+	if cap(s.rejects) > 4*len(s.rejects) {
+		s.rejects = append([]rejects.Reject(nil), s.rejects...)
+	}
+	s.rejectBytes = s.rejectBytesBefore
+}
+
+func (s *sink) Spare() int64 { return s.rows.Spare() }
+
+func (s *sink) Spend(bytes int64) { s.rows.Spend(bytes) }
+
 func (s *sink) Declare(types *format.Types) {
 	s.types = types
 	s.typesFromBody = true
+	s.typedHeader = nil
 }
 
 func (s *sink) Empty() {
@@ -107,6 +130,9 @@ func explainBadText(event tape.Value) string {
 
 // take makes the rows of one event, or its reject.
 func (s *sink) take(event tape.Value, original []byte) error {
+	if !s.rows.HasRoomFor(event) {
+		return ErrNoRoom
+	}
 	mark := event.Tape.Mark()
 	reason, err := s.build(event)
 	event.Tape.Truncate(mark)
@@ -120,6 +146,8 @@ func (s *sink) take(event tape.Value, original []byte) error {
 func (s *sink) build(event tape.Value) (reason string, err error) {
 	action, malformed := s.envelope.Open(&s.message, event)
 	switch {
+	case event.Tape.IsFull():
+		return "", ErrNoRoom
 	case malformed != nil:
 		return malformed.Error(), nil //nolint:nilerr // it is the event's fault, and does not fail the table
 	case action.Skip:
@@ -148,6 +176,10 @@ func (s *sink) addRow(change *rowbuild.Change) (reason string, err error) {
 		if refused != nil {
 			return refused.Error(), nil //nolint:nilerr // it is the event's fault, and does not fail the table
 		}
+	}
+	// The envelope and the transforms may have added to the tape.
+	if change.Row.Exists() && change.Row.At > 0 && !s.rows.HasRoomFor(change.Row) {
+		return "", ErrNoRoom
 	}
 	return s.rows.Add(change)
 }
@@ -189,15 +221,18 @@ func (s *sink) rejectMessage(reason string) { s.keep(reason, s.storedHeader, s.s
 
 // rejectPart keeps a part of the message, under the headers that a replay needs to read it the same way.
 func (s *sink) rejectPart(reason string, part []byte) {
-	header := s.message.Header
-	if s.typesFromBody {
-		header = nats.Header{}
-		maps.Copy(header, s.message.Header)
-		key, _ := message.FindHeader(header, events.TypesHeader)
-		delete(header, key)
-		header.Set(events.TypesHeader, s.types.Header)
+	if !s.typesFromBody {
+		s.keep(reason, s.message.Header, part)
+		return
 	}
-	s.keep(reason, header, part)
+	if s.typedHeader == nil {
+		s.typedHeader = nats.Header{}
+		maps.Copy(s.typedHeader, s.message.Header)
+		key, _ := message.FindHeader(s.typedHeader, events.TypesHeader)
+		delete(s.typedHeader, key)
+		s.typedHeader.Set(events.TypesHeader, s.types.Header)
+	}
+	s.keep(reason, s.typedHeader, part)
 }
 
 func (s *sink) keep(reason string, header nats.Header, body []byte) {
@@ -206,12 +241,17 @@ func (s *sink) keep(reason string, header nats.Header, body []byte) {
 		return
 	}
 	m := &s.message
-	s.rejects = append(s.rejects, rejects.Reject{
-		Stream: m.Stream, Sequence: m.Sequence, Subject: m.Subject, Time: m.Time.UTC(),
-		Headers: header, Reason: reason, Body: append([]byte{}, body...),
-	})
-	// A reject is held once as it is, and once more as JSON, which may be twice as long.
-	const copies, otherFields = 3, 200
-	_, types := message.FindHeader(header, events.TypesHeader)
-	s.rejectBytes += copies * int64(len(body)+len(reason)+len(types)+otherFields)
+	reject := rejects.Reject{Stream: m.Stream, Sequence: m.Sequence, Subject: m.Subject, Time: m.Time.UTC(), Headers: header, Reason: reason}
+
+	// A body is held once as it is, and then as JSON. The other fields are shared with the message's other rejects,
+	// and cost only the work of printing them.
+	const bodyCopies, otherMemory, printedPerWork = 3, 200, 4
+	memory := int64(bodyCopies*len(body) + len(reason) + otherMemory)
+	s.rows.Spend(memory + int64(reject.DescriptionSize()/printedPerWork))
+	if s.Spare() < 0 {
+		return // the message will be discarded
+	}
+	reject.Body = append([]byte{}, body...)
+	s.rejects = append(s.rejects, reject)
+	s.rejectBytes += memory
 }

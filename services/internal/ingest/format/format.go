@@ -7,6 +7,7 @@ package format
 
 import (
 	"github.com/lakemill/lakemill/services/internal/ingest/message"
+	"github.com/lakemill/lakemill/services/internal/ingest/rowbuild"
 	"github.com/lakemill/lakemill/services/internal/ingest/tape"
 )
 
@@ -14,13 +15,19 @@ import (
 // hold them to it too.
 const MaxBody = 64 << 20
 
+// ErrNoRoom is what Read returns for a message that needs more memory than Sink.Spare. The message then leaves no trace.
+var ErrNoRoom = rowbuild.ErrNoRoom
+
+// MaxTokens is the most tokens that a reader may put on a tape, which is copied as it grows.
+func MaxTokens(sink Sink) int { return int(max(sink.Spare()/(3*tape.TokenBytes), 1)) }
+
 // Reader reads one table's messages in one format, one after the other. It may keep buffers and caches, but its
 // results must not depend on earlier messages, since it is replaced by a new Reader at any time between two.
 type Reader interface {
 	// Read gives the sink the events of a message, in order.
 	//
 	// What is wrong with the message is no error: it goes to Sink.Reject. Read returns an error of the sink as it
-	// is. Any error fails the table, and leaves the message on its stream.
+	// is. Any error but ErrNoRoom fails the table, and leaves the message on its stream.
 	Read(m *message.Message, sink Sink) error
 }
 
@@ -43,6 +50,13 @@ type Sink interface {
 
 	// Empty says that the body holds nothing at all. The table's envelope decides whether that is a reject.
 	Empty()
+
+	// Spare is the memory that the message may still take. A reader must keep its own buffers within it, and
+	// return ErrNoRoom soon after it has turned negative.
+	Spare() int64
+
+	// Spend takes from Spare: for a large buffer its bytes, and for work that gave no event a byte for each 10 ns.
+	Spend(bytes int64)
 
 	// Shortcut is for a format with a fast path. It reports false if the events must go through Event.
 	Shortcut() (Shortcut, bool)

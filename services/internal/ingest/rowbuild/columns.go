@@ -12,6 +12,8 @@ import (
 const (
 	// maxDepth is how deep columns nest. What lies deeper is kept as JSON text.
 	maxDepth = 16
+	// maxNameBytes bounds the dotted names of all columns together. Each repeats the names of the structs around it.
+	maxNameBytes = 1 << 20
 	// keyDoc starts the doc of a column that could not take its key as its name. The key follows.
 	keyDoc = "from the key "
 	// addedDoc does the same for a column that comes from the message.
@@ -46,6 +48,8 @@ type Column struct {
 	pin      schema.Pin
 	// required counts the fields of a struct that every value must have.
 	required int
+	// leavesBelow counts the columns of single values that it holds.
+	leavesBelow int
 	// final is set on a long that will never be a double.
 	final bool
 
@@ -65,6 +69,10 @@ type columns struct {
 	// fullNames has the names that are taken, and leaves counts the columns of single values.
 	fullNames map[string]bool
 	leaves    int
+	// nameBytes is the size of all full names, and widestList the highest leavesBelow of a list or a map.
+	nameBytes, widestList int
+	// spent is the weight of the open batch's work, and of what Builder.Spend has added.
+	spent int64
 	// visits counts the objects that were matched: see Column.visit.
 	visits uint64
 	// changed is set if the schema differs from that of the last Seal.
@@ -142,12 +150,13 @@ func (s *columns) link(parent *Column, field *schema.Field, key string) *Column 
 	s.slots++
 	parent.children = append(parent.children, c)
 	s.fullNames[c.fullName] = true
+	s.nameBytes += len(c.fullName)
 	switch {
 	case parent == s.root && field.Name == schema.RescuedColumn && field.Kind == schema.String:
 		s.rescuedTo = c
 		return c
 	case field.Kind.IsPrimitive():
-		s.leaves++
+		s.countLeaf(c, 1)
 	}
 	if parent.byKey == nil {
 		parent.byKey = map[string]*Column{}
@@ -158,6 +167,17 @@ func (s *columns) link(parent *Column, field *schema.Field, key string) *Column 
 		parent.byFoldedKey[folded] = c
 	}
 	return c
+}
+
+// countLeaf adds a column of single values to the counts, or with -1 takes it away.
+func (s *columns) countLeaf(leaf *Column, change int) {
+	s.leaves += change
+	for outer := leaf.parent; outer != nil; outer = outer.parent {
+		outer.leavesBelow += change
+		if outer.Kind != schema.Struct {
+			s.widestList = max(s.widestList, outer.leavesBelow)
+		}
+	}
 }
 
 // top is the column of the root that c is, or is in.
@@ -192,17 +212,21 @@ func (s *columns) add(parent *Column, key string, t schema.Type) *Column {
 	for n := 1; parent.Kind == schema.Struct && s.taken(parent.childFullName(field.Name), t.Kind); n++ {
 		field.Name = fmt.Sprintf("%s_%d", nameOf(key), n)
 		field.Doc = keyDoc + strconv.Quote(key)
+		s.spent += int64(workPerName + len(parent.fullName) + len(key))
 	}
 	if nameOf(key) != key {
 		field.Doc = addedDoc + strconv.Quote(nameOf(key))
 	}
 	parent.Children = append(parent.Children, field)
+	widestList := s.widestList
 	c := s.link(parent, field, key)
+	s.spent += int64(workPerName + len(c.fullName))
 
 	changed := s.changed
 	s.changed = true
 	s.undo = append(s.undo, func() {
 		s.unlink(c)
+		s.widestList = widestList
 		s.changed = changed
 	})
 	return c
@@ -222,12 +246,13 @@ func (s *columns) unlink(c *Column) {
 	parent.children = parent.children[:c.index]
 	parent.Children = parent.Children[:c.index]
 	delete(s.fullNames, c.fullName)
+	s.nameBytes -= len(c.fullName)
 	delete(parent.byKey, c.key)
 	if folded := strings.ToLower(c.key); parent.byFoldedKey[folded] == c {
 		delete(parent.byFoldedKey, folded)
 	}
 	if c.Kind.IsPrimitive() {
-		s.leaves--
+		s.countLeaf(c, -1)
 	}
 	if c.slot == s.slots-1 {
 		s.slots--
@@ -248,14 +273,24 @@ func (s *columns) rollBack(keep int) {
 
 // rescuedColumn returns _rescued, and adds it if the table has none.
 func (s *columns) rescuedColumn() *Column {
-	if s.rescuedTo == nil {
-		const doc = "values that fit no column, as JSON"
-		field := &schema.Field{Type: schema.Type{Kind: schema.String}, Name: schema.RescuedColumn, Doc: doc}
-		s.root.Children = append(s.root.Children, field)
-		s.changed = true
-		s.link(s.root, field, field.Name)
+	if s.rescuedTo != nil {
+		return s.rescuedTo
 	}
-	return s.rescuedTo
+	const doc = "values that fit no column, as JSON"
+	field := &schema.Field{Type: schema.Type{Kind: schema.String}, Name: schema.RescuedColumn, Doc: doc}
+	s.root.Children = append(s.root.Children, field)
+	c := s.link(s.root, field, field.Name)
+
+	changed := s.changed
+	s.changed = true
+	s.undo = append(s.undo, func() {
+		s.root.children = s.root.children[:c.index]
+		s.root.Children = s.root.Children[:c.index]
+		s.nameBytes -= len(c.fullName)
+		s.rescuedTo = nil
+		s.changed = changed
+	})
+	return c
 }
 
 // hollow reports whether the column has no leaf, which no file could store.

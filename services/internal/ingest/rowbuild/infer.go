@@ -16,9 +16,17 @@ func (b *Builder) newMember(c *Column, keyToken uint32) bool {
 	key := b.keyOf(keyToken)
 	value := keyToken + 1
 	path := c.childPath(nameOf(key))
+	if !b.spendOnRow(len(path) / rowBytesPerWork) {
+		return false
+	}
 	pin, pinned := b.pinFor(path, value)
 	if b.tape.Tokens[value].Kind == tape.Null || !pinned && b.firstScalar(value) == 0 {
 		return true
+	}
+
+	if b.nameBytes+len(path) > maxNameBytes {
+		why := fmt.Sprintf("the names of the table's columns have reached the limit of %d MiB", maxNameBytes>>20)
+		return b.rescue(c, rescued{path: path, value: value, why: why})
 	}
 
 	start := len(b.out)

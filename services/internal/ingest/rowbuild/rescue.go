@@ -22,10 +22,11 @@ type rescued struct {
 // rescue keeps a value that has no place in the struct c. Inside a list it reports false instead,
 // and the whole list is rescued.
 func (b *Builder) rescue(c *Column, r rescued) bool {
-	if !c.repeated {
-		b.rescued = append(b.rescued, r)
+	if c.repeated {
+		return false
 	}
-	return !c.repeated
+	b.rescued = append(b.rescued, r)
+	return b.spendOnRow(workPerRescue + len(r.path))
 }
 
 func (b *Builder) explain(r rescued) string {
@@ -62,10 +63,10 @@ func (b *Builder) addRescued() {
 	uses := make(map[string]int, len(b.rescued))
 	for _, r := range b.rescued {
 		if r.column != nil {
-			if b.batch.Misfits == nil {
-				b.batch.Misfits = map[string]int64{}
+			if b.pending.misfits == nil {
+				b.pending.misfits = map[string]int64{}
 			}
-			b.batch.Misfits[r.path]++
+			b.pending.misfits[r.path]++
 		}
 
 		// A path that comes again gets a number.

@@ -25,6 +25,8 @@ type Options struct {
 	// Key makes the table keyed. Ordering are its ordering columns, and Scope those that a key is unique
 	// within. All are dotted names.
 	Key, Ordering, Scope []string
+	// Partitioned is set if the rows will be split by partition.
+	Partitioned bool
 	// CanWiden says whether the committed values of the long column with this id can be rewritten
 	// as doubles.
 	CanWiden func(id int) (bool, error)
@@ -73,6 +75,11 @@ type Builder struct {
 	// keyPaths leads to the key and ordering columns, once all of them are part of the table.
 	keyPaths []schema.Path
 
+	// limit is the weight that the batch may reach, and borrowed what Borrow has counted against it.
+	limit, borrowed int64
+	lists           listCells
+	pending         pending
+
 	draft
 	scratch []byte
 }
@@ -91,27 +98,25 @@ type draft struct {
 	widened []*Column
 	// lacking is a required column that the row has no value for.
 	lacking *Column
-	// err is a failure of Options.CanWiden.
+	// err is a failure of Options.CanWiden, or ErrNoRoom.
 	err error
 }
 
 // New starts from a table's schema and the highest field id that it has used.
 func New(root *schema.Field, lastID int, options Options) (*Builder, error) {
-	b := &Builder{options: options, batch: Batch{Rows: new(row.Buffer), Schema: root, LastID: lastID}}
+	b := &Builder{options: options, limit: noLimit, batch: Batch{Rows: new(row.Buffer), Schema: root, LastID: lastID}}
 	if err := b.adopt(root.Clone(), options); err != nil {
 		return nil, err
 	}
 	return b, nil
 }
 
-// Size is the memory that the unsealed rows hold, with what it will take to merge them by key.
-func (b *Builder) Size() int {
-	const bytesToMergeRow = 200
-	return b.batch.Rows.Size() + len(b.batch.Ops)*bytesToMergeRow
-}
+// Events counts those that the unsealed rows have taken in.
+func (b *Builder) Events() int64 { return b.batch.Events }
 
 // Seal hands over the rows so far, with the schema that they need.
 func (b *Builder) Seal() Batch {
+	b.Keep()
 	if len(b.root.children) == 0 {
 		// Neither file format can hold rows of no columns.
 		b.rescuedColumn()
@@ -131,13 +136,16 @@ func (b *Builder) Seal() Batch {
 		b.batch.Schema = b.root.Clone()
 	}
 
-	// A quiet table must not hold the buffers of its largest event.
-	b.draft = draft{err: b.err}
-	b.scratch = nil
+	b.spent = 0
+	b.lists = listCells{}
+	b.markBatch()
+	// A quiet table must hold no buffers.
+	b.freeBuffers()
 	return sealed
 }
 
-// Add makes a row, or returns the reason to reject its event. After an error the builder is of no more use.
+// Add makes a row, or returns the reason to reject its event. After any error but ErrNoRoom the builder is of
+// no more use.
 func (b *Builder) Add(change *Change) (reason string, err error) {
 	if change.Op == Truncate {
 		b.batch.Rows.Append([]byte{row.End})
@@ -150,7 +158,9 @@ func (b *Builder) Add(change *Change) (reason string, err error) {
 	unchanged := b.indexesOf(change.Unchanged)
 	b.begin(change.Row.Tape, change.Types)
 	b.object(b.root, change.Row.At)
+	b.spendOnRow(len(b.widened) * b.batch.Rows.Size() / rowBytesPerWork)
 	if b.err != nil {
+		b.rollBack(0)
 		return "", b.err
 	}
 	reason, err = b.check(change.Op, unchanged)
@@ -207,11 +217,11 @@ func (b *Builder) accept(op Op, unchanged []int) {
 	}
 	if len(b.undo) > 0 {
 		b.version++
+		b.pending.undo = append(b.pending.undo, b.undo...)
 	}
 	for _, c := range b.widened {
-		for r := range b.batch.Rows.All() {
-			row.Visit(b.root.Field, r, 0, c.Field, func(at int) { toDouble(r[at:]) })
-		}
+		b.convertRows(c, toDouble)
+		b.pending.widened = append(b.pending.widened, c)
 	}
 
 	if len(unchanged) > 0 {

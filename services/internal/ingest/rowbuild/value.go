@@ -4,6 +4,7 @@ import (
 	"encoding/base64"
 	"encoding/binary"
 	"math"
+	"slices"
 	"strconv"
 
 	"github.com/google/uuid"
@@ -161,7 +162,7 @@ func (b *Builder) long(c *Column, n int64) bool {
 		c.final = true
 		b.undo = append(b.undo, func() { c.final = false })
 	}
-	if c.repeated {
+	if c.repeated && !c.final {
 		b.longs = append(b.longs, placed{c, len(b.out)})
 	}
 	return b.word(uint64(n), true)
@@ -170,7 +171,7 @@ func (b *Builder) long(c *Column, n int64) bool {
 // widen makes a long column a double, if no value that it has would be rounded. The batch's earlier
 // rows are converted once the event is accepted.
 func (b *Builder) widen(c *Column) bool {
-	if c.final || c.Kind != schema.Long {
+	if c.final || c.Kind != schema.Long || !b.spendOnRow(len(b.longs)/rowBytesPerWork) {
 		return false
 	}
 	if c.ID != 0 {
@@ -190,7 +191,9 @@ func (b *Builder) widen(c *Column) bool {
 		}
 	}
 	b.widened = append(b.widened, c)
-	b.undo = append(b.undo, func() { b.widened = b.widened[:len(b.widened)-1] })
+	b.undo = append(b.undo, func() {
+		b.widened = slices.DeleteFunc(b.widened, func(each *Column) bool { return each == c })
+	})
 	return true
 }
 
@@ -198,4 +201,10 @@ func (b *Builder) widen(c *Column) bool {
 func toDouble(word []byte) {
 	n := int64(binary.LittleEndian.Uint64(word))
 	binary.LittleEndian.PutUint64(word, math.Float64bits(float64(n)))
+}
+
+// toLong undoes toDouble.
+func toLong(word []byte) {
+	value := math.Float64frombits(binary.LittleEndian.Uint64(word))
+	binary.LittleEndian.PutUint64(word, uint64(int64(value)))
 }

@@ -114,8 +114,11 @@ func (t *Tape) AppendBytes(value []byte) Value { return t.addBytes(Bytes, value)
 // AppendUUID adds a UUID.
 func (t *Tape) AppendUUID(id [16]byte) Value { return t.addBytes(UUID, id[:]) }
 
-// AppendCopy adds a value that is already on this tape. It copies only tokens.
+// AppendCopy adds a value that is already on this tape. It copies only tokens, and to a full tape it adds a null instead.
 func (t *Tape) AppendCopy(v Value) Value {
+	if v.Size() > 1 && !t.Reserve(v.Size()) {
+		return t.AppendNull()
+	}
 	at := uint32(len(t.Tokens))
 	t.Tokens = append(t.Tokens, t.Tokens[v.At:t.Tokens[v.At].Next]...)
 	copied := t.Tokens[at:]

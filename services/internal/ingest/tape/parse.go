@@ -14,11 +14,14 @@ type SyntaxError struct {
 func (e *SyntaxError) Error() string { return fmt.Sprintf("%s at byte %d", e.Problem, e.Offset) }
 
 // Parse empties the tape, indexes the JSON value that starts at text[at] as token 0, and returns the offset after it.
-// It accepts exactly RFC 8259 in valid UTF-8, and copies and converts nothing.
+// It accepts exactly RFC 8259 in valid UTF-8, and copies and converts nothing. With ErrFull the offset is right too.
 func (t *Tape) Parse(text []byte, at int) (int, error) {
 	t.Reset()
 	t.text = text
 	end := t.value(SkipSpace(text, at), 0)
+	if end >= 0 && t.full {
+		return end, ErrFull
+	}
 	if end >= 0 {
 		return end, nil
 	}
@@ -121,6 +124,11 @@ func (t *Tape) container(i, depth int, kind Kind, closer byte) int {
 		i = t.value(i, depth+1)
 		if i < 0 {
 			return i
+		}
+		if t.exceeds(len(t.Tokens)) {
+			// The rest is parsed only to find its end, or what is wrong with it.
+			t.Tokens = t.Tokens[:self+1]
+			t.full = true
 		}
 		i = SkipSpace(text, i)
 		switch {

@@ -68,6 +68,9 @@ type label struct {
 // Tape holds values. Its zero value is empty, and it can be used again and again.
 type Tape struct {
 	Tokens []Token
+	// MaxTokens, unless it is zero, is about the most that Parse and AppendCopy put on the tape. Past it they set full.
+	MaxTokens int
+	full      bool
 	// text is the JSON that Parse was given, and data holds the content of the appended values.
 	text, data []byte
 	// badText is set once a Text that is not UTF-8 has been appended.
@@ -85,6 +88,7 @@ func (t *Tape) Reset() {
 	t.data = t.data[:0]
 	t.badText = false
 	t.zeros = 0
+	t.full = false
 }
 
 // Mark is the end of a tape at some moment.

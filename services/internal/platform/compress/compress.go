@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 
 	"github.com/klauspost/compress/flate"
 	"github.com/klauspost/compress/gzip"
@@ -92,16 +93,39 @@ func (d *Decompressor) Block(packed []byte, limit int) ([]byte, error) {
 	case d.Codec == None:
 		return packed, nil
 	}
+	return d.streamBlock(packed, limit)
+}
+
+// streamBlock reads large data twice, the first time only for its size. A buffer that grew would take three times
+// the memory, and would take it for data past the limit too.
+func (d *Decompressor) streamBlock(packed []byte, limit int) ([]byte, error) {
+	const largestGrown = 8 << 20
 	stream, err := d.Stream(bytes.NewReader(packed))
 	if err != nil {
 		return nil, err
 	}
+	stream = io.LimitReader(stream, int64(limit)+1)
 	out := bytes.NewBuffer(d.out[:0])
-	_, err = out.ReadFrom(io.LimitReader(stream, int64(limit)+1))
+	size, err := out.ReadFrom(io.LimitReader(stream, largestGrown))
 	d.out = out.Bytes()
-	if len(d.out) > limit {
+	if err == nil && size == largestGrown {
+		var rest int64
+		rest, err = io.Copy(io.Discard, stream)
+		size += rest
+	}
+	if size > int64(limit) {
 		return nil, ErrTooLarge
 	}
+	if err != nil || size == int64(len(d.out)) {
+		return d.out, err
+	}
+
+	stream, err = d.Stream(bytes.NewReader(packed))
+	if err != nil {
+		return nil, err
+	}
+	d.out = slices.Grow(d.out[:0], int(size))[:size]
+	_, err = io.ReadFull(stream, d.out)
 	return d.out, err
 }
 

@@ -24,9 +24,22 @@ type Reject struct {
 	Body     []byte              `json:"body"`
 }
 
+// DescriptionSize is about the bytes that all but the body takes as JSON.
+func (r *Reject) DescriptionSize() int {
+	const namesAndNumbers = 120
+	size := namesAndNumbers + len(r.Stream) + len(r.Subject) + len(r.Reason)
+	for name, values := range r.Headers {
+		size += len(name)
+		for _, value := range values {
+			size += len(`"",`) + len(value)
+		}
+	}
+	return size
+}
+
 // Put stores a write's reject file.
 func Put(ctx context.Context, files store.Store, write *commit.Write, rejects []Reject) error {
-	data, err := store.EncodeRecord(rejects)
+	data, err := encodeFile(rejects)
 	if err != nil {
 		return err
 	}
@@ -34,13 +47,13 @@ func Put(ctx context.Context, files store.Store, write *commit.Write, rejects []
 }
 
 // Files calls each with every reject file of a table that is neither replayed nor expired, oldest first.
-func Files(ctx context.Context, table *catalog.Table, each func(*catalog.Snapshot, []Reject) error) error {
+func Files(ctx context.Context, table *catalog.Table, each func(*catalog.Snapshot, File) error) error {
 	return rejecting(ctx, table, 0, func(snapshot *catalog.Snapshot) error {
-		rejects, err := read(ctx, table, snapshot)
-		if rejects == nil {
+		file, found, err := read(ctx, table, snapshot)
+		if !found {
 			return err
 		}
-		return each(snapshot, rejects)
+		return each(snapshot, file)
 	})
 }
 
@@ -58,14 +71,14 @@ func rejecting(ctx context.Context, table *catalog.Table, after int64, each func
 	})
 }
 
-// read returns a snapshot's rejects, or none if their file has expired.
-func read(ctx context.Context, table *catalog.Table, snapshot *catalog.Snapshot) (rejects []Reject, err error) {
+// read fetches a snapshot's reject file. One that has expired is not found, which is no error.
+func read(ctx context.Context, table *catalog.Table, snapshot *catalog.Snapshot) (file File, found bool, err error) {
 	key := commit.RejectFolder(table.Name) + snapshot.Summary()[commit.SummaryRejectFile]
-	err = store.ReadRecord(ctx, table.Files(), key, &rejects)
-	if err != nil && !errors.Is(err, store.ErrNotFound) {
-		return nil, err
+	data, _, err := table.Files().Get(ctx, key)
+	if errors.Is(err, store.ErrNotFound) {
+		return File{}, false, nil
 	}
-	return rejects, nil
+	return File{url: table.Files().URL(key), data: data}, err == nil, err
 }
 
 // Latest returns at most a number of rejects of the table's last thousand commits, newest first. Beside an error it
@@ -87,14 +100,18 @@ func Latest(ctx context.Context, table *catalog.Table, most int) (latest []Rejec
 	// A file has at least one reject unless it has expired, and then so have those before it.
 	snapshots = snapshots[max(len(snapshots)-most, 0):]
 	for _, snapshot := range slices.Backward(snapshots) {
-		rejects, err := read(ctx, table, snapshot)
+		file, found, err := read(ctx, table, snapshot)
+		if !found {
+			return latest, err
+		}
+		rejects, err := file.last(most - len(latest))
 		if err != nil {
 			return latest, err
 		}
 		slices.Reverse(rejects)
 		latest = append(latest, rejects...)
 		if len(latest) >= most {
-			return latest[:most], nil
+			break
 		}
 	}
 	return latest, nil
@@ -102,14 +119,7 @@ func Latest(ctx context.Context, table *catalog.Table, most int) (latest []Rejec
 
 // List calls each with every reject that is neither replayed nor expired, oldest first.
 func List(ctx context.Context, table *catalog.Table, each func(Reject) error) error {
-	return Files(ctx, table, func(_ *catalog.Snapshot, rejects []Reject) error {
-		for _, reject := range rejects {
-			if err := each(reject); err != nil {
-				return err
-			}
-		}
-		return nil
-	})
+	return Files(ctx, table, func(_ *catalog.Snapshot, file File) error { return file.Each(each) })
 }
 
 // Expire deletes the reject files that are older than keep, but for those of writes under way.

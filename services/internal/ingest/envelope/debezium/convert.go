@@ -32,6 +32,8 @@ func (f *field) value(v tape.Value) tape.Value {
 	switch {
 	case f == nil || v.Kind() == tape.Null:
 		return v
+	case !v.Tape.Reserve(2 * v.Size()): // for the converted values, and for their copy in an array or an object
+		return v
 	case f.convert != nil:
 		if typed := f.convert(v); typed.Exists() {
 			return typed

@@ -56,7 +56,7 @@ func (d *debezium) Open(m *message.Message, event tape.Value) (envelope.Action, 
 	var wrapper connectSchema
 	if inner := event.Get("payload"); inner.Exists() && !event.Get("op").Exists() {
 		if text := event.Get("schema"); text.Exists() {
-			if err := d.schema.learn(text.JSON()); err != nil {
+			if err := d.schema.learn(text); err != nil {
 				return envelope.Action{}, fmt.Errorf("the change event's schema cannot be read: %w", err)
 			}
 			wrapper = d.schema

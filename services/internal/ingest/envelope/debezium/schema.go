@@ -14,6 +14,16 @@ import (
 	"github.com/lakemill/lakemill/services/internal/ingest/tape"
 )
 
+// These bound a schema's values and keys, and the bytes of its fields' dotted names. Both leave room for several times
+// the columns that a table can have.
+const (
+	maxSchemaTokens = 200_000
+	maxSchemaNames  = 4 << 20
+)
+
+var errLargeSchema = fmt.Errorf("it is past the limit of %d keys and values, or of %d MiB of dotted names",
+	maxSchemaTokens, maxSchemaNames>>20)
+
 // connectSchema is what Kafka Connect's schema of a change event says of the row. Its zero value says nothing.
 type connectSchema struct {
 	text []byte
@@ -35,13 +45,20 @@ type field struct {
 }
 
 // learn reads a schema, unless it is the same as the last.
-func (s *connectSchema) learn(text []byte) error {
+func (s *connectSchema) learn(value tape.Value) error {
+	if value.Size() > maxSchemaTokens {
+		return errLargeSchema
+	}
+	text := value.JSON()
 	if bytes.Equal(text, s.text) {
 		return nil
 	}
 	var event field
 	if err := json.Unmarshal(text, &event); err != nil {
 		return err
+	}
+	if event.nameBytes(0) > maxSchemaNames {
+		return errLargeSchema
 	}
 	*s = connectSchema{text: slices.Clone(text), types: map[string]schema.Pin{}}
 	for _, f := range event.Fields {
@@ -51,6 +68,21 @@ func (s *connectSchema) learn(text []byte) error {
 	}
 	s.row.prepare("", s.types)
 	return nil
+}
+
+// nameBytes adds up the dotted names of the fields in a field whose own has so many bytes.
+func (f *field) nameBytes(own int) int {
+	if f == nil {
+		return 0
+	}
+	sum := f.Items.nameBytes(own)
+	for _, child := range f.Fields {
+		if child != nil {
+			length := own + len(".") + len(child.Field)
+			sum += length + child.nameBytes(length)
+		}
+	}
+	return sum
 }
 
 // primitiveKinds makes all whole numbers longs, so that the source can widen a column.

@@ -29,6 +29,8 @@ var tapes = sync.Pool{New: func() any { return new(tape.Tape) }}
 // So it reads a container to its end before it hands on the first record.
 type reader struct {
 	limit int64
+	// memory is what the message in hand may take.
+	memory int64
 	// layout is that of the last container, whose schema most messages repeat.
 	layout *layout
 }
@@ -39,10 +41,16 @@ func New() format.Reader { return &reader{limit: format.MaxBody} }
 func (r *reader) Read(m *message.Message, sink format.Sink) error {
 	records := tapes.Get().(*tape.Tape)
 	defer tapes.Put(records)
+	defer records.Shrink()
+	r.memory = sink.Spare()
 
 	held, err := r.hold(m.Body, records)
 	if !held && err == nil {
-		err = r.measure(m.Body)
+		records.Shrink()
+		err = r.measure(m.Body, sink)
+	}
+	if errors.Is(err, format.ErrNoRoom) {
+		return format.ErrNoRoom
 	}
 	if err == nil && r.layout.types == nil {
 		r.layout.types, err = format.NewTypes(r.layout.columns)
@@ -53,6 +61,7 @@ func (r *reader) Read(m *message.Message, sink format.Sink) error {
 	}
 
 	sink.Declare(r.layout.types)
+	records.MaxTokens = format.MaxTokens(sink)
 	if !held {
 		return r.stream(m.Body, records, sink)
 	}
@@ -72,6 +81,7 @@ func (r *reader) open(body []byte) (*Container, error) {
 		return nil, err
 	}
 	r.layout = c.layout
+	c.keepWithin(r.memory)
 	return c, nil
 }
 
@@ -94,13 +104,20 @@ func (r *reader) hold(body []byte, records *tape.Tape) (bool, error) {
 	return false, nil
 }
 
-// measure checks a container that is too large to hold, by printing one record at a time.
-func (r *reader) measure(body []byte) error {
+// measure checks a container that is too large to hold, by printing one record at a time. It tells the sink of that
+// work, and of the memory that the largest block takes.
+func (r *reader) measure(body []byte, sink format.Sink) error {
+	const workPerRecord = 8
 	c, err := r.open(body)
 	for err == nil {
+		sink.Spend(workPerRecord)
+		if sink.Spare() < 0 {
+			return format.ErrNoRoom
+		}
 		_, err = c.NextJSON()
 	}
 	if errors.Is(err, io.EOF) {
+		sink.Spend(int64(c.largestBlock))
 		return nil
 	}
 	return err

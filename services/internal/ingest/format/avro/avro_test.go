@@ -16,9 +16,16 @@ import (
 	"github.com/lakemill/lakemill/services/internal/ingest/tape"
 )
 
+// roomy is a sink with memory to spare.
+type roomy struct{ format.Sink }
+
+func (roomy) Spare() int64 { return 1 << 30 }
+
+func (roomy) Spend(int64) {}
+
 // calls is a sink that writes down what it is given.
 type calls struct {
-	format.Sink
+	roomy
 	all []string
 }
 
@@ -51,7 +58,7 @@ func TestAContainerIsTakenWholeOrNotAtAll(t *testing.T) {
 
 // tapeSizes is a sink that counts the events, and notes the largest tape that one came on.
 type tapeSizes struct {
-	format.Sink
+	roomy
 	events, mostTokens int
 }
 

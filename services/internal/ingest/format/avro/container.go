@@ -7,6 +7,7 @@ import (
 	"io"
 	"math"
 
+	"github.com/lakemill/lakemill/services/internal/ingest/format"
 	"github.com/lakemill/lakemill/services/internal/ingest/tape"
 	"github.com/lakemill/lakemill/services/internal/platform/avrofile"
 	"github.com/lakemill/lakemill/services/internal/platform/compress"
@@ -41,6 +42,9 @@ type Container struct {
 	limit, unpacked, produced int64
 	pastLimit                 error
 
+	// blockMemory is the most that a block may take in the writer, and largestBlock the most that one has taken.
+	blockMemory, largestBlock int
+
 	// printed holds the record for NextJSON.
 	printed tape.Tape
 }
@@ -50,7 +54,8 @@ func OpenContainer(in io.Reader) (*Container, error) { return openContainer(in, 
 
 // openContainer takes a limit of zero as none. It uses the known layout, which may be nil, if the schema is the same.
 func openContainer(in io.Reader, limit int64, known *layout) (*Container, error) {
-	c := &Container{layout: known, limit: math.MaxInt64}
+	c := &Container{layout: known, limit: math.MaxInt64, blockMemory: math.MaxInt}
+	c.decoder.tapeMemory = math.MaxInt
 	if limit > 0 {
 		c.limit = limit
 		c.pastLimit = fmt.Errorf("%w: the container unpacks to more than %s", ErrTooLarge, formatSize(limit))
@@ -80,6 +85,13 @@ func openContainer(in io.Reader, limit int64, known *layout) (*Container, error)
 	}
 	c.decoder.primitives, err = loadPrimitives()
 	return c, err
+}
+
+// keepWithin makes a block or a record that needs more than its share of so much memory end the container with
+// format.ErrNoRoom. A record is on the tape, which is copied as it grows, and may be printed too.
+func (c *Container) keepWithin(memory int64) {
+	c.blockMemory = int(max(memory/3, 0))
+	c.decoder.tapeMemory = int(memory / 5)
 }
 
 // Types gives each column's type as schema.ParsePin reads it, by dotted path. A list's element
@@ -126,6 +138,7 @@ func (c *Container) decodeRecord(t *tape.Tape) (tape.Value, error) {
 	d := &c.decoder
 	d.tape = t
 	d.size = 0
+	d.tapeBefore = t.Size()
 	d.room, d.full = c.room(c.produced)
 	record := t.Value(uint32(len(t.Tokens)))
 	if err := d.value(c.layout.root, 0); err != nil {
@@ -149,6 +162,10 @@ func (c *Container) nextBlock() error {
 	}
 
 	room, full := c.room(c.unpacked)
+	if c.blockMemory < room {
+		room = c.blockMemory
+		full = format.ErrNoRoom
+	}
 	block, err := c.blocks.Next(room)
 	switch {
 	case errors.Is(err, avrofile.ErrStoredTooLarge):
@@ -158,6 +175,7 @@ func (c *Container) nextBlock() error {
 	case err != nil:
 		return c.fail(err)
 	}
+	c.largestBlock = max(c.largestBlock, len(block.Data))
 	c.left = block.Records
 	c.decoder.in = block.Data
 	c.unpacked += int64(len(block.Data))

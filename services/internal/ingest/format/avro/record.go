@@ -11,6 +11,7 @@ import (
 
 	"github.com/linkedin/goavro/v2"
 
+	"github.com/lakemill/lakemill/services/internal/ingest/format"
 	"github.com/lakemill/lakemill/services/internal/ingest/jsonfmt"
 	"github.com/lakemill/lakemill/services/internal/ingest/tape"
 	"github.com/lakemill/lakemill/services/internal/platform/avrofile"
@@ -42,6 +43,8 @@ type decoder struct {
 	// size is at most that of the record's JSON form so far. It may not pass room, and full is the error if it does.
 	size, room int
 	full       error
+	// tapeMemory is the most that the record may add to the size of the tape, which was tapeBefore.
+	tapeMemory, tapeBefore int
 }
 
 func decode[T any](d *decoder, codec *goavro.Codec) (value T, err error) {
@@ -75,6 +78,9 @@ func (d *decoder) spend(bytes int) error {
 	d.size += bytes
 	if d.size > d.room {
 		return d.full
+	}
+	if d.tape.Size()-d.tapeBefore > d.tapeMemory {
+		return format.ErrNoRoom
 	}
 	return nil
 }

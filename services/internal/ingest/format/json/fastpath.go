@@ -19,8 +19,11 @@ import (
 type fastPath struct {
 	plan *plan
 	root *node
-	// text is a copy of the message, with a window of zeros after it.
+	// text is a copy of the message, or of a piece of a large one, with a window of zeros after it.
 	text []byte
+	// offset is where text begins in the message, and cut is set if the message goes on after it.
+	offset int
+	cut    bool
 	// added is the start of each row: the fields that the message gives to all its events. addedFields says where
 	// each of them lies in it.
 	added       []byte

@@ -5,10 +5,20 @@ import (
 
 	"github.com/lakemill/lakemill/services/internal/iceberg/row"
 	"github.com/lakemill/lakemill/services/internal/ingest/format"
+	"github.com/lakemill/lakemill/services/internal/ingest/rowbuild"
 	"github.com/lakemill/lakemill/services/internal/ingest/tape"
 )
 
 // This file has how the fast path goes through a message, and when the reader lets it.
+
+const (
+	// pieceBytes is the most of a body that is copied at once. A further piece is loaded once less than
+	// leastAhead of it is left, so only an event that is larger than that can be cut. It then takes the tape.
+	pieceBytes = 8 << 20
+	leastAhead = 1 << 20
+	// mostArrayBytes bounds the rows of an array, which are held until its end is found sound.
+	mostArrayBytes = 16 << 20
+)
 
 // fastPaths shares the buffers between tables, so that a quiet table holds none.
 var fastPaths = sync.Pool{New: func() any { return new(fastPath) }}
@@ -50,6 +60,24 @@ func (f *fastPath) load(body []byte) {
 	var after window
 	f.text = append(f.text[:0], body...)
 	f.text = append(f.text, after[:]...)
+	f.offset = 0
+	f.cut = false
+}
+
+// loadPiece loads a body from an offset on.
+func (f *fastPath) loadPiece(body []byte, at int) {
+	end := min(at+pieceBytes, len(body))
+	f.load(body[at:end])
+	f.offset = at
+	f.cut = end < len(body)
+}
+
+// reach makes sure that the text at an offset of the body is loaded, and returns its offset in f.text.
+func (f *fastPath) reach(body []byte, at int) int {
+	if f.cut && at-f.offset > pieceBytes-leastAhead {
+		f.loadPiece(body, at)
+	}
+	return at - f.offset
 }
 
 // events appends the rows of the event, or the array of events, at this offset of the loaded body. It
@@ -64,7 +92,9 @@ func (f *fastPath) events(at int) int {
 		end = f.event(at)
 	}
 	if end >= 0 {
-		if next := tape.SkipSpace(body, end); mayFollow(body, end, next) {
+		next := tape.SkipSpace(body, end)
+		seesNext := next < len(body) || !f.cut
+		if seesNext && mayFollow(body, end, next) {
 			return next
 		}
 	}
@@ -73,9 +103,10 @@ func (f *fastPath) events(at int) int {
 }
 
 func (f *fastPath) array(at int) int {
+	begin := len(f.out)
 	for {
 		at = f.event(tape.SkipSpace(f.text, at+1))
-		if at < 0 {
+		if at < 0 || len(f.out)-begin > mostArrayBytes {
 			return giveUp
 		}
 		at = tape.SkipSpace(f.text, at)
@@ -103,37 +134,72 @@ func (f *fastPath) message(body []byte) []byte {
 	return f.out[begin:]
 }
 
-// tryFastPath takes events from body[at] on, for as long as they fit. It returns the offset of the first that
-// it did not take. After several failures in a row it lets some events pass, so that a table whose events never
-// fit is not decoded twice.
+// tryFastPath takes events from body[at] on, for as long as they fit and the message has room. It returns the offset
+// of the first that it did not take.
 func (r *reader) tryFastPath(body []byte, at int, sink format.Sink) int {
-	const failuresPerPass, mostPasses = 4, 64
-	if r.passes > 0 {
-		r.passes--
+	rows := r.readyFastPath(body, at, sink)
+	if rows == nil {
 		return at
 	}
-	shortcut, allowed := sink.Shortcut()
-	if !allowed {
-		return at
-	}
-	if r.fast == nil {
-		r.fast = r.newFastPath(0, shortcut)
-		r.fast.load(body)
-	} else {
-		r.fast.follow(shortcut)
-	}
-
-	for f := r.fast; at < len(body); {
+	for f := r.fast; at < len(body) && rows.Spare() >= 0; {
 		f.out = f.out[:0]
-		next := f.events(at)
+		next := f.events(f.reach(body, at))
 		if next < 0 {
-			r.failures++
-			r.passes = min(r.failures/failuresPerPass, mostPasses)
+			r.countFailure()
 			break
 		}
 		r.failures = 0
-		shortcut.Rows.AddRows(f.out)
-		at = next
+		rows.AddRows(f.out)
+		at = f.offset + next
 	}
 	return at
+}
+
+// tryFastPathOnElements is tryFastPath inside an array that is sound JSON. Both at and the result are offsets of
+// a bracket or a comma.
+func (r *reader) tryFastPathOnElements(body []byte, at int, sink format.Sink) int {
+	rows := r.readyFastPath(body, at, sink)
+	if rows == nil {
+		return at
+	}
+	for f := r.fast; body[at] != ']' && rows.Spare() >= 0; {
+		f.out = f.out[:0]
+		end := f.event(f.reach(body, tape.SkipSpace(body, at+1)))
+		if end < 0 {
+			r.countFailure()
+			break
+		}
+		r.failures = 0
+		rows.AddRows(f.out)
+		at = tape.SkipSpace(body, f.offset+end)
+	}
+	return at
+}
+
+// readyFastPath sets r.fast up for the event at body[at], and returns the builder that takes its rows. It returns nil
+// if that event must take the tape.
+func (r *reader) readyFastPath(body []byte, at int, sink format.Sink) *rowbuild.Builder {
+	if r.passes > 0 {
+		r.passes--
+		return nil
+	}
+	shortcut, allowed := sink.Shortcut()
+	if !allowed {
+		return nil
+	}
+	if r.fast == nil {
+		r.fast = r.newFastPath(0, shortcut)
+		r.fast.loadPiece(body, at)
+	} else {
+		r.fast.follow(shortcut)
+	}
+	return shortcut.Rows
+}
+
+// countFailure lets some events pass after several failures in a row, so that a table whose events never fit is not
+// decoded twice.
+func (r *reader) countFailure() {
+	const failuresPerPass, mostPasses = 4, 64
+	r.failures++
+	r.passes = min(r.failures/failuresPerPass, mostPasses)
 }

@@ -57,11 +57,27 @@ func (r *reader) Read(m *message.Message, sink format.Sink) error {
 		if start == len(body) {
 			break
 		}
-		end, err := r.parse(body, start)
-		if err != nil {
+		if sink.Spare() < 0 {
+			return format.ErrNoRoom
+		}
+
+		end, err := r.parse(body, start, format.MaxTokens(sink))
+		switch {
+		case err == nil:
+			err = sink.Event(r.tape.Value(0), part(start, end))
+		case errors.Is(err, tape.ErrFull) && body[start] == '[':
+			err = r.readLongArray(body, start, sink)
+		case errors.Is(err, tape.ErrFull):
+			err = format.ErrNoRoom
+		default:
+			parsed := end
 			end = brokenEnd(body, start)
+			// What was parsed beyond the broken text will be parsed again.
+			sink.Spend(int64(max(parsed-end, 0)))
 			sink.Reject(notJSON(err, start, end), part(start, end))
-		} else if err := sink.Event(r.tape.Value(0), part(start, end)); err != nil {
+			err = nil
+		}
+		if err != nil {
 			return err
 		}
 		start = tape.SkipSpace(body, end)
@@ -70,23 +86,29 @@ func (r *reader) Read(m *message.Message, sink format.Sink) error {
 }
 
 func (r *reader) endMessage() {
-	r.tape.Reset()
+	r.tape.Shrink()
 	if r.fast != nil {
 		r.fast.release()
 		r.fast = nil
 	}
 }
 
-// parse puts the value at body[start] on the tape, and returns the offset after it.
-func (r *reader) parse(body []byte, start int) (int, error) {
+// parse puts the value at body[start] on the tape, and returns the offset after it. It returns tape.ErrFull for
+// a sound value that has too many tokens.
+func (r *reader) parse(body []byte, start, maxTokens int) (int, error) {
+	r.tape.MaxTokens = maxTokens
+	if body[start] == '[' {
+		r.tape.MaxTokens = min(maxTokens, mostArrayTokens)
+	}
 	end, err := r.tape.Parse(body, start)
-	if err != nil {
+	r.tape.MaxTokens = maxTokens
+	if err != nil && !errors.Is(err, tape.ErrFull) {
 		return end, err
 	}
 	if next := tape.SkipSpace(body, end); !mayFollow(body, end, next) {
 		return end, &tape.SyntaxError{Offset: next, Problem: "more text after the value"}
 	}
-	return end, nil
+	return end, err
 }
 
 // mayFollow reports whether what is at next may come after a value that ends at end.
@@ -109,16 +131,20 @@ func notJSON(err error, start, end int) string {
 // like the inside of a pretty-printed value. An object in there must not pass for an event.
 func brokenEnd(body []byte, start int) int {
 	inArray := body[start] == '['
+	// textEnd is the offset after the last byte so far that is not white space.
+	textEnd := start
 	for end := start; ; {
-		line := bytes.IndexByte(body[end:], '\n')
-		if line < 0 {
+		length := bytes.IndexByte(body[end:], '\n')
+		if length < 0 {
 			return len(body)
 		}
-		end += line + 1
-		text := bytes.TrimRight(body[:end], whiteSpace)
-		if end == len(body) || !inArray && !bytes.ContainsAny(body[end:end+1], whiteSpace+`"}],`) {
-			return len(text)
+		if text := bytes.TrimRight(body[end:end+length], whiteSpace); len(text) > 0 {
+			textEnd = end + len(text)
 		}
-		inArray = inArray && !bytes.HasSuffix(text, []byte("]"))
+		end += length + 1
+		if end == len(body) || !inArray && !bytes.ContainsAny(body[end:end+1], whiteSpace+`"}],`) {
+			return textEnd
+		}
+		inArray = inArray && body[textEnd-1] != ']'
 	}
 }

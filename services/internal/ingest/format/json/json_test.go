@@ -50,6 +50,10 @@ func (tb *table) restart() {
 
 func (tb *table) Declare(*format.Types) {}
 
+func (tb *table) Spare() int64 { return tb.builder.Spare() }
+
+func (tb *table) Spend(bytes int64) { tb.builder.Spend(bytes) }
+
 func (tb *table) Empty() { tb.Reject("empty", nil) }
 
 func (tb *table) Reject(reason string, part []byte) {

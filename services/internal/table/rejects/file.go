@@ -1,0 +1,175 @@
+package rejects
+
+import (
+	"bufio"
+	"bytes"
+	"encoding/json"
+	"errors"
+	"io"
+	"iter"
+
+	"github.com/klauspost/compress/zstd"
+
+	"github.com/lakemill/lakemill/services/internal/platform/compress"
+	"github.com/lakemill/lakemill/services/internal/platform/fault"
+	"github.com/lakemill/lakemill/services/internal/platform/store"
+)
+
+// A reject file has one of two forms, which its first bytes tell apart:
+//
+//   - A plain file is a record whose content is the list of rejects. Every release reads it.
+//   - A packed file is JSON Lines in zstd: an empty record, for its version, and then a line for each reject. What
+//     rejects have in common takes next to no space in it.
+const (
+	// largestPlain is about the size up to which a file is written plain.
+	largestPlain = 16 << 10
+	// packedWindow is the most that zstd looks back.
+	packedWindow = 4 << 20
+)
+
+// File is a reject file in memory, whose rejects are decoded one at a time.
+type File struct {
+	url  string
+	data []byte
+}
+
+func encodeFile(rejects []Reject) ([]byte, error) {
+	size := 0
+	for i := range rejects {
+		size += rejects[i].DescriptionSize() + len(rejects[i].Body)
+		if size > largestPlain {
+			return encodePacked(rejects)
+		}
+	}
+	return store.EncodeRecord(rejects)
+}
+
+func encodePacked(rejects []Reject) ([]byte, error) {
+	version, err := store.EncodeRecord(struct{}{})
+	if err != nil {
+		return nil, err
+	}
+	var packed bytes.Buffer
+	packer, err := zstd.NewWriter(&packed, zstd.WithEncoderConcurrency(1), zstd.WithWindowSize(packedWindow))
+	if err != nil {
+		return nil, err
+	}
+
+	lines := json.NewEncoder(packer)
+	if err := lines.Encode(json.RawMessage(version)); err != nil {
+		return nil, err
+	}
+	for i := range rejects {
+		if err := lines.Encode(&rejects[i]); err != nil {
+			return nil, err
+		}
+	}
+	err = packer.Close()
+	return packed.Bytes(), err
+}
+
+// Each calls each with the file's rejects in their order, and returns its first error.
+func (f File) Each(each func(Reject) error) error {
+	if !f.isPacked() {
+		rejects, err := f.plain()
+		for i := 0; i < len(rejects) && err == nil; i++ {
+			err = each(rejects[i])
+		}
+		return err
+	}
+	for line, err := range f.lines() {
+		if err != nil {
+			return err
+		}
+		reject, err := f.parseLine(line)
+		if err != nil {
+			return err
+		}
+		if err := each(reject); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// last returns at most so many rejects from the end of the file. Of a packed file it decodes only those.
+func (f File) last(most int) ([]Reject, error) {
+	if !f.isPacked() {
+		rejects, err := f.plain()
+		return rejects[max(len(rejects)-most, 0):], err
+	}
+	var lastLines [][]byte
+	for line, err := range f.lines() {
+		if err != nil {
+			return nil, err
+		}
+		lastLines = append(lastLines, line)
+		lastLines = lastLines[max(len(lastLines)-most, 0):]
+	}
+
+	var rejects []Reject
+	for _, line := range lastLines {
+		reject, err := f.parseLine(line)
+		if err != nil {
+			return nil, err
+		}
+		rejects = append(rejects, reject)
+	}
+	return rejects, nil
+}
+
+func (f File) isPacked() bool { return bytes.HasPrefix(f.data, []byte(compress.ZstdMagic)) }
+
+func (f File) plain() (rejects []Reject, err error) {
+	err = store.DecodeRecord(f.data, f.url, &rejects)
+	return rejects, err
+}
+
+// lines yields the line of each reject of a packed file. An error is the last that it yields.
+func (f File) lines() iter.Seq2[[]byte, error] {
+	return func(yield func([]byte, error) bool) {
+		in, err := f.unpack()
+		if err != nil {
+			yield(nil, err)
+			return
+		}
+		for {
+			line, err := in.ReadBytes('\n')
+			switch {
+			case errors.Is(err, io.EOF) && len(line) == 0:
+				return
+			case err != nil:
+				yield(nil, f.damaged(err))
+				return
+			case !yield(line, nil):
+				return
+			}
+		}
+	}
+}
+
+// unpack checks a packed file's version, and returns what follows it.
+func (f File) unpack() (*bufio.Reader, error) {
+	decompressor := compress.Decompressor{Codec: compress.Zstd, MaxWindow: packedWindow}
+	stream, err := decompressor.Stream(bytes.NewReader(f.data))
+	if err != nil {
+		return nil, f.damaged(err)
+	}
+	in := bufio.NewReader(stream)
+	version, err := in.ReadBytes('\n')
+	if err != nil {
+		return nil, f.damaged(err)
+	}
+	return in, store.DecodeRecord(version, f.url, &struct{}{})
+}
+
+func (f File) parseLine(line []byte) (reject Reject, err error) {
+	if err := json.Unmarshal(line, &reject); err != nil {
+		return reject, f.damaged(err)
+	}
+	return reject, nil
+}
+
+func (f File) damaged(cause error) error {
+	return fault.Permanentf("restore it from a backup", "%s is damaged: %w", f.url, cause)
+}

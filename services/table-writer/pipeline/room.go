@@ -1,0 +1,126 @@
+package pipeline
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/lakemill/lakemill/services/internal/ingest/decode"
+)
+
+// This file has how much memory a message may take, which its size does not tell: 200 kB of gzip can be 20 million rows.
+//
+// A message is first decoded with the usual room, which is that of a batch. If that is too little, the decoder takes it
+// back. The message is then heavy: it is decoded again with room as large as --memory, and rejected whole if that is
+// too little as well. A replica has one batch with a heavy message at a time, from its decoding until its files are
+// stored.
+
+// leastHeavyRoom keeps a small --memory from rejecting messages of ordinary size.
+const leastHeavyRoom = 256 << 20
+
+// smallRoom is enough for most messages of this size that are not compressed.
+func smallRoom(bodyBytes int) int64 { return 512<<10 + 8*int64(bodyBytes) }
+
+// usualRoom is the room of a message's first try. It is small while the budget is far overdrawn, so that messages of
+// many tables that all unpack to much are taken one at a time.
+func (m *Memory) usualRoom(bodyBytes int) int64 {
+	if m.Budget.Used() > m.Budget.Limit*5/4 {
+		return smallRoom(bodyBytes)
+	}
+	return max(m.fullBatch(), smallRoom(0))
+}
+
+// tooHeavy is the reason to reject a message for which heavyRoom is too little.
+func (m *Memory) tooHeavy() string {
+	return fmt.Sprintf("it is past the limit of %d MiB for decoding one message; "+
+		"send smaller messages, or raise --memory and replay", m.heavyRoom>>20)
+}
+
+// turn is one holder's place among the few who may do something at once. It is for one goroutine at a time.
+type turn struct {
+	// places has an element for each turn that is held.
+	places chan struct{}
+	held   bool
+}
+
+// take waits for a place, unless the turn has one.
+func (t *turn) take(ctx context.Context) error {
+	if t.held {
+		return nil
+	}
+	select {
+	case t.places <- struct{}{}:
+		t.held = true
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+// end frees the turn's place, if it has one.
+func (t *turn) end() {
+	if t.held {
+		t.held = false
+		<-t.places
+	}
+}
+
+// decodeMessage adds a message of a stream to the open batch. If it is heavy, it gets a batch of its own: reopen must
+// then open a batch that begins with it.
+func (d *decodeStage) decodeMessage(ctx context.Context, m *decode.Message, reopen func()) error {
+	err := d.decodeUsual(ctx, m)
+	if !errors.Is(err, decode.ErrNoRoom) {
+		return err
+	}
+	if d.open.tally.delivered > 0 {
+		if err := d.seal(ctx); err != nil {
+			return err
+		}
+		reopen()
+	}
+
+	if err := d.becomeHeavy(ctx); err != nil {
+		return err
+	}
+	m.Room = d.memory.heavyRoom
+	err = d.decoder.Decode(m)
+	if errors.Is(err, decode.ErrNoRoom) {
+		d.decoder.Reject(m, d.memory.tooHeavy())
+		d.open.heavy.end()
+		return nil
+	}
+	return err
+}
+
+// decodeUsual gives a message the usual room. Only as many tables as there are cores do that at once with messages that
+// may fill it, since the budget learns of the rows only afterwards.
+func (d *decodeStage) decodeUsual(ctx context.Context, m *decode.Message) error {
+	if !m.MayBeLarge() {
+		m.Room = d.memory.usualRoom(len(m.Body))
+		return d.decoder.Decode(m)
+	}
+	if err := d.large.take(ctx); err != nil {
+		return err
+	}
+	defer d.large.end()
+	m.Room = d.memory.usualRoom(len(m.Body))
+	err := d.decoder.Decode(m)
+	d.reportSize()
+	return err
+}
+
+// becomeHeavy waits until the open batch is the replica's one heavy batch. It first lets the table's own batches commit,
+// since a commit that hangs would otherwise keep the heavy messages of all other tables waiting.
+func (d *decodeStage) becomeHeavy(ctx context.Context) error {
+	if err := d.inFlight.drain(ctx); err != nil {
+		return err
+	}
+	d.open.heavy.places = d.memory.heavy
+	return d.open.heavy.take(ctx)
+}
+
+// isFull reports whether the open batch must take no further message.
+func (d *decodeStage) isFull() bool {
+	full := d.memory.fullBatch()
+	return d.decoder.Size() >= full || d.decoder.Weight() >= 2*full || d.open.heavy.held
+}
