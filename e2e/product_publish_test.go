@@ -3,12 +3,15 @@ package e2e
 // The model test's events, and the steps that publish them.
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"fmt"
 	"strings"
 	"time"
 
+	"github.com/klauspost/compress/gzip"
+	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 	"github.com/stretchr/testify/require"
 
@@ -141,11 +144,14 @@ func (r *productRun) publish(target productTarget, batch ...*productEvent) {
 		lines = append(lines, event.text)
 	}
 	message := &productMessage{subject: target.subject, sentAt: time.Now(), events: batch, ingest: target.ingest()}
-	body := []byte(strings.Join(lines, "\n"))
+	sent := &nats.Msg{Subject: target.subject, Data: []byte(strings.Join(lines, "\n")), Header: nats.Header{}}
+	if len(batch) > 1 && r.lastID%32 == 0 {
+		r.makeHeavy(sent)
+	}
 	eventually(r.t, "an acknowledgement on "+target.subject, func() bool {
 		ctx, cancel := context.WithTimeout(r.t.Context(), 5*time.Second)
 		defer cancel()
-		ack, err := r.js.Publish(ctx, target.subject, body, jetstream.WithMsgID(fmt.Sprint(message.sentAt.UnixNano())))
+		ack, err := r.js.PublishMsg(ctx, sent, jetstream.WithMsgID(fmt.Sprint(message.sentAt.UnixNano())))
 		if err == nil {
 			message.sequence = ack.Sequence
 		}
@@ -156,6 +162,19 @@ func (r *productRun) publish(target productTarget, batch ...*productEvent) {
 	if !message.ingest {
 		r.source.messages = append(r.source.messages, message)
 	}
+}
+
+// makeHeavy gives a message so many spaces that it needs more memory than a batch has, and packs it.
+func (r *productRun) makeHeavy(m *nats.Msg) {
+	r.note("the next message is heavy")
+	r.outcome("a message was heavy")
+	var packed bytes.Buffer
+	w := gzip.NewWriter(&packed)
+	_, err := w.Write(append(m.Data, bytes.Repeat([]byte(" "), 11<<20)...))
+	require.NoError(r.t, err)
+	require.NoError(r.t, w.Close())
+	m.Data = packed.Bytes()
+	m.Header.Set(events.EncodingHeader, "gzip")
 }
 
 // publishTo sends messages of good events.

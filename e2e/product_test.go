@@ -191,7 +191,7 @@ func (r *productRun) begin() {
 
 func (r *productRun) startLakemill(flags ...string) {
 	r.note("lakemill starts")
-	r.lakemill = r.start("up", append(flags, fmt.Sprint("--ingest-max-per-subject=", ingestCap))...)
+	r.lakemill = r.start("up", append(flags, "--memory=128MiB", fmt.Sprint("--ingest-max-per-subject=", ingestCap))...)
 }
 
 func (r *productRun) gateway() api { return api{t: r.t, url: r.lakemill.httpURL()} }
