@@ -3,6 +3,7 @@ package pipeline
 import (
 	"context"
 	"log/slog"
+	"math/rand/v2"
 	"time"
 
 	"github.com/lakemill/lakemill/services/internal/iceberg/catalog"
@@ -11,9 +12,16 @@ import (
 )
 
 const (
-	// idleInterval is how often a table with nothing to commit looks for commits that nobody announced.
-	idleInterval = 30 * time.Second
-	// shortestIdle keeps a cleaning that is overdue from making the commit stage spin.
+	// hintInterval is the least time between two version hints, unless a flush asks for one.
+	hintInterval = time.Second
+	// markerLinger is how long a table's marker waits for a further commit, unless a heartbeat is due sooner.
+	markerLinger = 20 * time.Second
+	// patrolInterval is the least time between two looks, by a table with nothing to commit, for commits that nobody
+	// announced. Each table of the replica adds patrolPerTable on average, so that all of them together make 30
+	// requests a minute at most.
+	patrolInterval = 30 * time.Second
+	patrolPerTable = 2 * time.Second
+	// shortestIdle keeps a chore that is overdue from making the commit stage spin.
 	shortestIdle = 10 * time.Millisecond
 )
 
@@ -25,50 +33,129 @@ type chores struct {
 	policy   commit.Policy
 	activity *Activity
 	log      *slog.Logger
+	// tableCount is how many tables the replica knows of.
+	tableCount func() int
 
-	// nextCleaning is when to look for failed writes again.
+	// series has the marker of the run's commits.
+	series commit.Series
+
+	// Each of these says when a chore is due, and is zero if it is not to be done.
 	nextCleaning time.Time
+	nextHint     time.Time
+	seriesEnd    time.Time
+	nextPatrol   time.Time
 }
 
-// untilNext is how long the commit stage may wait for a batch before it does its chores again.
+// begin plans the chores of a new run.
+func (c *chores) begin() {
+	c.nextCleaning = time.Now()
+	c.planPatrol()
+}
+
+// afterCommit plans the chores that follow a commit.
+func (c *chores) afterCommit() {
+	now := time.Now()
+	sinceHint := now.Sub(c.table.Committer.HintedAt())
+	c.nextHint = now.Add(max(hintInterval-sinceHint, 0))
+	c.seriesEnd = now.Add(min(markerLinger, c.policy.Heartbeat))
+	c.planPatrol()
+	// Under lazy cleaning the table may have other writers, and one of them may die.
+	if c.nextCleaning.IsZero() && c.policy.Cleaning == commit.Lazy {
+		c.nextCleaning = now.Add(c.policy.Heartbeat)
+	}
+}
+
+// untilNext is how long the commit stage may wait for a batch before a chore is due.
 func (c *chores) untilNext() time.Duration {
-	return min(idleInterval, max(time.Until(c.nextCleaning), shortestIdle))
+	wait := time.Until(c.nextPatrol)
+	for _, at := range []time.Time{c.nextHint, c.seriesEnd} {
+		if !at.IsZero() {
+			wait = min(wait, time.Until(at))
+		}
+	}
+	if c.canClean() {
+		wait = min(wait, time.Until(c.nextCleaning))
+	}
+	return max(wait, shortestIdle)
 }
 
-// cleanFailedWrites removes the files of failed writes, when it is time. In this replica only the commit stage writes
-// under the shard's owner, so between two batches each unfinished write of that owner is somebody else's.
-func (c *chores) cleanFailedWrites(ctx context.Context) {
-	c.do(ctx, func() error {
-		if time.Now().Before(c.nextCleaning) {
+func isDue(at time.Time) bool { return !at.IsZero() && !time.Now().Before(at) }
+
+// doDue does the chores whose time has come. Once ctx has ended it only drops them.
+func (c *chores) doDue(ctx context.Context) {
+	if isDue(c.nextHint) {
+		c.nextHint = time.Time{}
+		c.do(ctx, func() error {
+			c.table.Committer.WriteHint(ctx)
 			return nil
-		}
-		left, err := c.table.Committer.CleanFailed(ctx, commit.OwnerOfShard(c.table.Shard), c.policy, time.Now())
-		switch {
-		case c.policy.Cleaning == commit.Eager && (left > 0 || err != nil):
-			c.nextCleaning = time.Now().Add(min(time.Second, c.policy.Heartbeat))
-		case c.policy.Cleaning == commit.Lazy:
-			c.nextCleaning = time.Now().Add(c.policy.Heartbeat)
-		default:
-			// Only a failure of this run can leave more, and the next run then cleans.
-			c.nextCleaning = time.Now().AddDate(1, 0, 0)
-		}
-		return err
-	})
+		})
+	}
+	if isDue(c.seriesEnd) {
+		c.seriesEnd = time.Time{}
+		c.do(ctx, func() error {
+			c.series.End(ctx)
+			return nil
+		})
+	}
+	if c.canClean() && isDue(c.nextCleaning) {
+		c.nextCleaning = time.Time{}
+		c.do(ctx, func() error { return c.cleanFailedWrites(ctx) })
+	}
+	if isDue(c.nextPatrol) {
+		c.planPatrol()
+		c.do(ctx, func() error { return c.announceMissed(ctx) })
+	}
+}
+
+// end leaves no marker and no old hint behind.
+func (c *chores) end(ctx context.Context) {
+	c.table.Committer.WriteHint(ctx)
+	c.series.End(ctx)
+}
+
+// canClean is false for a table that does not exist, since that has nowhere to put a higher epoch.
+func (c *chores) canClean() bool {
+	head := c.table.Committer.Head()
+	return !c.nextCleaning.IsZero() && head != nil && head.Exists()
+}
+
+// cleanFailedWrites removes the files of failed writes, and plans another look if it had to leave some. In this replica
+// only the commit stage writes under the shard's owner, so each other marker of that owner is somebody else's.
+func (c *chores) cleanFailedWrites(ctx context.Context) error {
+	pause := c.policy.Heartbeat
+	if c.policy.Cleaning == commit.Eager {
+		pause = min(time.Second, pause)
+	}
+	left, err := c.table.Committer.CleanFailedBeside(ctx, &c.series, commit.OwnerOfShard(c.table.Shard), c.policy, time.Now())
+	if left > 0 || err != nil {
+		c.nextCleaning = time.Now().Add(pause)
+	}
+	return err
+}
+
+// planPatrol spreads the looks of the replica's tables over time. Engines commit to an outside catalog with no event as
+// a rule, so there the looks do not become rarer with the number of tables.
+func (c *chores) planPatrol() {
+	wait := patrolInterval
+	if head := c.table.Committer.Head(); head != nil && !head.Outside {
+		wait += rand.N(2*patrolPerTable*time.Duration(c.tableCount()) + 1)
+	}
+	c.nextPatrol = time.Now().Add(wait)
 }
 
 // announceMissed announces the commits that another committer made and could not announce.
-func (c *chores) announceMissed(ctx context.Context) {
-	c.do(ctx, func() error {
-		known := c.table.Committer.Head()
-		head, err := c.table.Committer.Load(ctx)
-		if err != nil {
-			return err
-		}
-		if head.Identity == known.Identity && c.table.Outbox.PublishedThrough(head) >= head.LastSequence {
-			return nil
-		}
-		return completeLastCommit(ctx, c.catalog, c.table.Outbox, head)
-	})
+func (c *chores) announceMissed(ctx context.Context) error {
+	committer := c.table.Committer
+	known := committer.Head()
+	head, err := committer.Peek(ctx)
+	isAnnounced := func() bool { return c.table.Outbox.PublishedThrough(head) >= head.LastSequence }
+	if err == nil && (head.Identity != known.Identity || !isAnnounced()) {
+		err = completeLastCommit(ctx, c.catalog, c.table.Outbox, head)
+	}
+	if err != nil || !isAnnounced() {
+		c.nextPatrol = time.Now().Add(patrolInterval)
+	}
+	return err
 }
 
 func (c *chores) do(ctx context.Context, chore func() error) {

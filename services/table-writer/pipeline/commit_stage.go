@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"sync"
 	"time"
 
 	"github.com/google/uuid"
@@ -15,6 +16,9 @@ import (
 	"github.com/lakemill/lakemill/services/internal/platform/fault"
 	"github.com/lakemill/lakemill/services/internal/table/commit"
 )
+
+// largestOverlap is the size up to which a batch's files are uploaded beside its manifests.
+const largestOverlap = 4 << 20
 
 // commitStage stores and commits each batch in turn, and does the chores between two batches.
 type commitStage struct {
@@ -44,8 +48,10 @@ type commitStage struct {
 // run works until encoded is closed. It gives an error to abort, which must end ctx. Once ctx has ended it drops every
 // batch.
 func (c *commitStage) run(ctx context.Context, abort func(error), encoded <-chan *batch) {
+	c.chores.begin()
+	defer c.chores.end(ctx)
 	for {
-		c.chores.cleanFailedWrites(ctx)
+		c.chores.doDue(ctx)
 		select {
 		case b, ok := <-encoded:
 			if !ok {
@@ -58,7 +64,6 @@ func (c *commitStage) run(ctx context.Context, abort func(error), encoded <-chan
 			}
 			c.inFlight.end(b)
 		case <-time.After(c.chores.untilNext()):
-			c.chores.announceMissed(ctx)
 		}
 	}
 }
@@ -80,8 +85,7 @@ func (c *commitStage) commit(ctx context.Context, b *batch) error {
 		defer committer.Rewriting.Unlock()
 	}
 	c.activity.Enter(StageUpload)
-	// A merge and a widening read the table's rows, so they need its newest version.
-	if b.rows.Widened || keyed(c.settings) {
+	if c.needsNewest(b) {
 		var err error
 		head, err = committer.Load(ctx)
 		if err != nil {
@@ -100,6 +104,8 @@ func (c *commitStage) commit(ctx context.Context, b *batch) error {
 		Change:     &b.change,
 		Base:       head,
 		Owner:      commit.OwnerOfShard(c.table.Shard),
+		Series:     &c.chores.series,
+		HintLater:  true,
 		WriteFiles: func(ctx context.Context, base *catalog.Table) error { return c.writeFiles(ctx, base, b) },
 		Committed:  func(head *catalog.Table) { c.afterCommit(b, head, began) },
 		Announced:  func() { c.afterAnnouncement(b) },
@@ -108,6 +114,21 @@ func (c *commitStage) commit(ctx context.Context, b *batch) error {
 		return c.afterFailure(b, err)
 	}
 	return nil
+}
+
+// needsNewest reports whether a batch must be planned on the table's newest version, since it reads the table's rows.
+//
+// A merge that only adds files can build on a commit that this writer has just made. A compaction since then does it no
+// harm, and after any other commit the check refuses it.
+func (c *commitStage) needsNewest(b *batch) bool {
+	switch {
+	case b.rows.Widened:
+		return true
+	case !keyed(c.settings):
+		return false
+	}
+	followsOwnCommit := c.chores.series.Active() && c.settings.Shards <= 1
+	return c.settings.NamesFiles() || !followsOwnCommit
 }
 
 // watchedPolicy is the policy with hooks that show in the pipeline's activity.
@@ -124,8 +145,28 @@ func (c *commitStage) watchedPolicy() commit.Policy {
 	return policy
 }
 
+// writeFiles returns while small files are still on their way, so that the manifests are uploaded beside them. Large
+// ones are stored first, since they would keep the table's lock from others.
 func (c *commitStage) writeFiles(ctx context.Context, base *catalog.Table, b *batch) error {
-	if err := c.uploader.upload(ctx, base, b); err != nil {
+	puts, err := c.uploader.prepare(ctx, base, b)
+	if err != nil {
+		return err
+	}
+	large := b.storedBytes() > largestOverlap
+
+	stored := make(chan error, 1)
+	go func() {
+		stored <- fault.Guard(func() error { return c.storeFiles(ctx, b, puts) })
+	}()
+	b.change.Stored = sync.OnceValue(func() error { return <-stored })
+	if large {
+		return b.change.Stored()
+	}
+	return nil
+}
+
+func (c *commitStage) storeFiles(ctx context.Context, b *batch, puts []put) error {
+	if err := putAll(ctx, puts); err != nil {
 		return err
 	}
 	c.inFlight.releaseData(b)
@@ -142,6 +183,7 @@ func (c *commitStage) afterCommit(b *batch, head *catalog.Table, began time.Time
 		}
 	}
 	c.commits++
+	c.chores.afterCommit()
 	c.setbacks.commitID = ""
 	c.metrics.countCommit(c.table.Name, &b.change, time.Since(began))
 	c.activity.Enter(StageAnnounce)

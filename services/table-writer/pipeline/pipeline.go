@@ -52,6 +52,9 @@ type Shared struct {
 	Memory   *Memory
 	Cores    Cores
 	Metrics  *Metrics
+
+	// pipelines counts those that were made.
+	pipelines atomic.Int64
 }
 
 // Table is the table, or the shard of one, that a pipeline writes.
@@ -110,6 +113,7 @@ type setbacks struct {
 
 // New returns a pipeline that does nothing until Run.
 func New(shared *Shared, table Table) *Pipeline {
+	shared.pipelines.Add(1)
 	return &Pipeline{
 		Progress: NewProgress(),
 		Activity: &Activity{},

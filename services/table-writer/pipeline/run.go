@@ -146,7 +146,7 @@ func (r *run) newCommitStage() *commitStage {
 		jobRun:   func() int64 { return shared.Gate.Phase().Run },
 		counter:  &counter{bus: shared.Bus, table: p.table.Name, metrics: shared.Metrics, setbacks: &p.setbacks},
 		uploader: newUploader(shared, p.table.Committer, r.settings),
-		chores:   &chores{table: p.table, catalog: shared.Catalog, policy: r.policy, activity: p.Activity, log: shared.Log},
+		chores:   r.newChores(),
 		inFlight: r.inFlight,
 		setbacks: &p.setbacks,
 		activity: p.Activity,
@@ -154,6 +154,18 @@ func (r *run) newCommitStage() *commitStage {
 		replay:   r.replay,
 		metrics:  shared.Metrics,
 		log:      shared.Log,
+	}
+}
+
+func (r *run) newChores() *chores {
+	p := r.pipeline
+	return &chores{
+		table:      p.table,
+		catalog:    p.shared.Catalog,
+		policy:     r.policy,
+		activity:   p.Activity,
+		log:        p.shared.Log,
+		tableCount: func() int { return int(p.shared.pipelines.Load()) },
 	}
 }
 

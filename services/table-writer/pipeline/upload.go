@@ -15,7 +15,7 @@ import (
 )
 
 // parallelPuts is how many files of one batch are stored at once.
-const parallelPuts = 8
+const parallelPuts = 64
 
 // uploader stores all the files of a batch's commit, and lists them in its change.
 type uploader struct {
@@ -34,47 +34,64 @@ func newUploader(shared *Shared, committer *commit.Committer, s *settings.Table)
 	return u
 }
 
-// upload needs a change whose write has begun. head is the version that the write is based on.
-func (u *uploader) upload(ctx context.Context, head *catalog.Table, b *batch) error {
+// put stores one file.
+type put func(ctx context.Context) error
+
+// prepare lists all of the batch's files in its change, and returns the puts of those that are not stored yet. The
+// change's write must have begun, and head is the version that it is based on.
+func (u *uploader) prepare(ctx context.Context, head *catalog.Table, b *batch) ([]put, error) {
 	switch {
 	case u.merger != nil:
 		if err := u.merger.merge(ctx, head, b); err != nil {
-			return fault.At(StageMerge, err)
+			return nil, fault.At(StageMerge, err)
 		}
 	case b.rows.Widened:
 		if err := u.rewriter.rewriteAll(ctx, head, &b.change, nil); err != nil {
-			return err
+			return nil, err
 		}
 	}
-	return u.put(ctx, head, b)
+	return u.nameFiles(head, b)
 }
 
-// put stores the batch's rejects and its encoded files.
-func (u *uploader) put(ctx context.Context, head *catalog.Table, b *batch) error {
+// nameFiles returns the puts of the batch's rejects and of its encoded files.
+func (u *uploader) nameFiles(head *catalog.Table, b *batch) (puts []put, err error) {
 	change := &b.change
-	puts, ctx := errgroup.WithContext(ctx)
-	puts.SetLimit(parallelPuts)
 	if len(b.rejects) > 0 {
-		puts.Go(func() error {
-			return fault.Guard(func() error { return rejects.Put(ctx, u.store, change.Write, b.rejects) })
-		})
+		puts = append(puts, func(ctx context.Context) error { return rejects.Put(ctx, u.store, change.Write, b.rejects) })
 	}
 	for _, encoded := range b.files {
 		kind := encoded.kind
 		key := change.Write.DataKey(kind.format)
 		file, err := kind.content.NewFile(head.URL(key), kind.format, kind.spec, encoded.partition, encoded.summary)
 		if err != nil {
-			// The group cancels the puts that are under way.
-			puts.Go(func() error { return err })
-			break
+			return nil, err
 		}
 		change.Add = append(change.Add, file)
-		puts.Go(func() error {
+		puts = append(puts, func(ctx context.Context) error { return u.store.Put(ctx, key, encoded.data.reader()) })
+	}
+	return puts, nil
+}
+
+// putAll stops at the first error, and returns once no put is under way.
+func putAll(ctx context.Context, puts []put) error {
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(parallelPuts)
+	for _, put := range puts {
+		group.Go(func() error {
 			if err := ctx.Err(); err != nil {
 				return err
 			}
-			return fault.Guard(func() error { return u.store.Put(ctx, key, encoded.data.reader()) })
+			return fault.Guard(func() error { return put(ctx) })
 		})
 	}
-	return puts.Wait()
+	return group.Wait()
+}
+
+// storedBytes is about the size of the batch's encoded files and its rejects.
+func (b *batch) storedBytes() int64 {
+	bytes := b.rejectBytes
+	for _, file := range b.files {
+		bytes += file.data.reader().Size()
+	}
+	return bytes
 }

@@ -167,6 +167,10 @@ func (s *supervisor) awaitFlush(ctx context.Context, inputs []checkpoint.Input, 
 		progressed := progress.Changed.Next()
 		phaseChanged := s.gate.Changed.Next()
 		reply := s.checkFlush(ctx, inputs, through)
+		if reply.State == events.FlushDone {
+			// Whoever flushes may read the table next, by its version hint.
+			s.committer.WriteHint(ctx)
+		}
 		if reply.State != events.FlushPending {
 			return reply
 		}

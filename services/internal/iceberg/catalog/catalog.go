@@ -40,12 +40,17 @@ type Reader interface {
 // Catalog is all that the commit loop needs of the place that knows a table's newest metadata.
 type Catalog interface {
 	Reader
+	// Peek is Load for a caller that can bear an old version, and may be cheaper. It finds the commits that have just
+	// followed known, but may return known if those have been cleaned since, or if the table was dropped.
+	Peek(ctx context.Context, name events.Table, known *Table) (*Table, error)
 	// Prepare comes before a writer's files, and returns a version that knows where they go. If the
 	// catalog must create the table for that, first says what it is to be like.
 	Prepare(ctx context.Context, head *Table, first *Metadata) (*Table, error)
 	// Commit makes next the version after base. It returns ErrConflict, an error of class
 	// fault.Unknown if it cannot tell whether it did, or any other error if it did not.
 	Commit(ctx context.Context, base *Table, next *Metadata) (*Table, error)
+	// Hint tells the readers that do not ask the catalog of a version that Commit has made.
+	Hint(ctx context.Context, table *Table) error
 }
 
 // Read returns the newest version of a table, or ErrNoTable.

@@ -1,6 +1,7 @@
 package commit
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"time"
@@ -40,7 +41,9 @@ func (b *builder) next(ctx context.Context, head *catalog.Table) (*catalog.Metad
 	defer func() { _ = b.uploads.Wait() }()
 
 	next, err := b.build(ctx, head)
-	if uploadErr := b.uploads.Wait(); uploadErr != nil {
+	filesErr := b.change.awaitFiles()
+	manifestsErr := b.uploads.Wait()
+	if uploadErr := cmp.Or(filesErr, manifestsErr); uploadErr != nil {
 		b.added = nil
 		return nil, uploadErr
 	}

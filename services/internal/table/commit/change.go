@@ -5,6 +5,7 @@ import (
 	"github.com/lakemill/lakemill/services/internal/iceberg/catalog"
 	"github.com/lakemill/lakemill/services/internal/iceberg/partition"
 	"github.com/lakemill/lakemill/services/internal/iceberg/schema"
+	"github.com/lakemill/lakemill/services/internal/platform/fault"
 )
 
 // Iceberg's snapshot operations.
@@ -49,8 +50,11 @@ type Change struct {
 
 // Files says what a change does to the table's files.
 type Files struct {
-	// Add are the new data and delete files. They are in the store before the commit begins.
+	// Add are the new data and delete files.
 	Add []catalog.File
+	// Stored, if set, waits for the files that are still on their way to the store, so that the manifests can be
+	// uploaded beside them. It gives the same result each time. No hook runs and no version is made before it returns.
+	Stored func() error
 	// Remove are the paths of the files that leave the table. They must be live.
 	Remove []string
 	// Needs are the paths of the data files that added position deletes name. They must be live too.
@@ -121,6 +125,14 @@ type CompactionRun struct{ Minor, Full bool }
 
 // alone reports whether the change allows no other snapshot between its write's beginning and its commit.
 func (c *Change) alone() bool { return c.Alone || c.Kind == Retype }
+
+// awaitFiles returns once all of the change's files are in the store.
+func (c *Change) awaitFiles() error {
+	if c.Stored == nil {
+		return nil
+	}
+	return fault.At(rulesOf[c.Kind].fileStage, c.Stored())
+}
 
 // touchesFiles reports whether the change adds or removes any file.
 func (c *Change) touchesFiles() bool { return len(c.Add)+len(c.Remove) > 0 }

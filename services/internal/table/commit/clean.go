@@ -1,12 +1,14 @@
 package commit
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"strings"
 	"time"
 
 	"github.com/lakemill/lakemill/services/internal/iceberg/catalog"
+	"github.com/lakemill/lakemill/services/internal/iceberg/catalog/file"
 	"github.com/lakemill/lakemill/services/internal/platform/store"
 )
 
@@ -16,10 +18,17 @@ import (
 // The policy and the clock only choose which writes to give up. What makes it safe is the order:
 // first commit a higher epoch, after which none of them can commit; then look which of them did.
 func (c *Committer) CleanFailed(ctx context.Context, owner string, policy Policy, now time.Time) (left int, err error) {
+	return c.CleanFailedBeside(ctx, &Series{}, owner, policy, now)
+}
+
+// CleanFailedBeside is CleanFailed for a caller that has a series of its own, which it passes over.
+func (c *Committer) CleanFailedBeside(
+	ctx context.Context, own *Series, owner string, policy Policy, now time.Time,
+) (left int, err error) {
 	if policy.Cleaning == Never {
 		return 0, nil
 	}
-	abandoned, left, err := c.findAbandoned(ctx, owner, policy, now)
+	abandoned, left, err := c.findAbandoned(ctx, own, owner, policy, now)
 	if err != nil || len(abandoned) == 0 {
 		return left, err
 	}
@@ -41,7 +50,7 @@ func (c *Committer) CleanFailed(ctx context.Context, owner string, policy Policy
 	return left, nil
 }
 
-// abandonedWrite is a write that has a marker, and that the policy gives up.
+// abandonedWrite is the first write under a marker that the policy gives up.
 type abandonedWrite struct {
 	*Write
 	// foundAt is the key of the marker. It is not Write.markerKey if a crash cut the marker's own writing off.
@@ -50,7 +59,7 @@ type abandonedWrite struct {
 
 // findAbandoned reads an owner's markers. It also counts the writes whose heartbeat has not expired.
 func (c *Committer) findAbandoned(
-	ctx context.Context, owner string, policy Policy, now time.Time,
+	ctx context.Context, own *Series, owner string, policy Policy, now time.Time,
 ) (abandoned []abandonedWrite, alive int, err error) {
 	prefix := owner + "-"
 	if owner == OwnerWriter {
@@ -64,7 +73,7 @@ func (c *Committer) findAbandoned(
 
 	for _, object := range markers {
 		w, ok := parseWrite(object.Key)
-		if !ok {
+		if !ok || own.hasMarker(object.Key) {
 			continue
 		}
 		if policy.Cleaning == Lazy && now.Sub(object.Modified) <= policy.Heartbeat*time.Duration(policy.Misses) {
@@ -72,7 +81,7 @@ func (c *Committer) findAbandoned(
 			continue
 		}
 		// A marker that a crash cut off says nothing, so the whole history is searched for its write.
-		var stored marker
+		var stored markerRecord
 		if strings.HasSuffix(object.Key, ".json") {
 			err := store.ReadRecord(ctx, c.Store, object.Key, &stored)
 			if errors.Is(err, store.ErrNotFound) {
@@ -85,14 +94,29 @@ func (c *Committer) findAbandoned(
 		w.table = c.Table
 		w.store = c.Store
 		w.Sequence = stored.Sequence
+		w.uuid = stored.TableID
 		abandoned = append(abandoned, abandonedWrite{Write: w, foundAt: object.Key})
 	}
 	return abandoned, alive, nil
 }
 
-// cleanUp deletes the write's marker, and its files unless it committed. In head the write must be fenced.
+// cleanUp deletes the marker, and the files of the one write under it that may not have committed. In head the writes
+// must be fenced.
 func (w abandonedWrite) cleanUp(ctx context.Context, head *catalog.Table) error {
-	landed, err := head.Landed(ctx, w.ID, w.Sequence)
+	ofDropped, err := w.mayBeOfDroppedTable(ctx, head)
+	if err != nil {
+		return err
+	}
+	if ofDropped {
+		// The history of head does not tell what committed, and a drop may have been meant to keep the files.
+		return w.store.Delete(ctx, w.foundAt)
+	}
+
+	last, err := w.afterLastCommitted(ctx, head)
+	if err != nil {
+		return err
+	}
+	landed, err := head.Landed(ctx, last.ID, last.Sequence)
 	if landed || errors.Is(err, catalog.ErrGap) {
 		// Files that may be live stay. If they are not, they are orphans.
 		return w.store.Delete(ctx, w.foundAt)
@@ -100,8 +124,32 @@ func (w abandonedWrite) cleanUp(ctx context.Context, head *catalog.Table) error 
 	if err != nil {
 		return err
 	}
-	w.uuid = head.UUID
-	return w.deleteFiles(ctx)
+	return last.deleteFiles(ctx, w.foundAt)
+}
+
+// mayBeOfDroppedTable is false if the write is for head's table, or for one that it failed to create.
+func (w abandonedWrite) mayBeOfDroppedTable(ctx context.Context, head *catalog.Table) (bool, error) {
+	switch {
+	case w.uuid == "" || w.uuid == head.UUID:
+		return false, nil
+	case head.Outside:
+		return true, nil
+	}
+	return file.FollowsDropped(ctx, head)
+}
+
+// afterLastCommitted returns the write of the series that follows all those in the table's history.
+func (w abandonedWrite) afterLastCommitted(ctx context.Context, head *catalog.Table) (*Write, error) {
+	next := &Write{Owner: w.Owner, Epoch: w.Epoch, ID: w.ID, Sequence: w.Sequence, table: w.table, store: w.store}
+	next.uuid = cmp.Or(w.uuid, head.UUID)
+	err := head.History(ctx, w.Sequence, func(snapshot *catalog.Snapshot, _ *catalog.Schema) (bool, error) {
+		if inSeries(w.ID, snapshot.ID) {
+			next.ID = snapshot.ID + 1
+			next.Sequence = snapshot.Sequence
+		}
+		return true, nil
+	})
+	return next, err
 }
 
 // fence returns a version after which none of the writes can commit.
@@ -114,7 +162,7 @@ func (c *Committer) fence(ctx context.Context, owner string, policy Policy, writ
 		}
 		epochs = map[string]int64{}
 		for _, w := range writes {
-			if state.Epochs[w.Owner] <= w.Epoch && head.Snapshot(w.ID) == nil {
+			if state.Epochs[w.Owner] <= w.Epoch {
 				epochs[w.Owner] = max(epochs[w.Owner], w.Epoch+1)
 			}
 		}
@@ -129,14 +177,4 @@ func (c *Committer) fence(ctx context.Context, owner string, policy Policy, writ
 	shape := Shape{Columns: head.Columns(), Spec: head.Spec(head.DefaultSpecID)}
 	change := &Change{Kind: Fence, Shape: shape, epochs: epochs}
 	return c.Run(ctx, Transaction{Policy: policy, Change: change, Base: head, Owner: owner})
-}
-
-// Unsettled returns the names of the table's writes that have a marker, as WriteOf gives them.
-func (c *Committer) Unsettled(ctx context.Context) (map[string]bool, error) {
-	markers, err := c.Store.List(ctx, markerFolder(c.Table))
-	names := map[string]bool{}
-	for _, object := range markers {
-		names[WriteOf(object.Key)] = true
-	}
-	return names, err
 }

@@ -22,7 +22,8 @@ type Committer struct {
 	Store   store.Store
 	Catalog catalog.Catalog
 	Table   events.Table
-	// Frequent caches the manifests that a commit writes. It is for a committer that soon commits again.
+	// Frequent is for a committer that soon commits again. It caches the manifests that it writes, and builds on the
+	// version that it remembers unless a Peek finds a newer one.
 	Frequent bool
 	// OnConflict, if set, is told of each lost race.
 	OnConflict func()
@@ -35,6 +36,7 @@ type Committer struct {
 	head    atomic.Pointer[catalog.Table]
 	// proposals counts the engines' commits that are under way or waiting.
 	proposals atomic.Int32
+	hint      hintState
 }
 
 // Head is the newest version known, or nil before the first Load.
@@ -44,6 +46,16 @@ func (c *Committer) Head() *catalog.Table { return c.head.Load() }
 func (c *Committer) Load(ctx context.Context) (*catalog.Table, error) {
 	known := c.Head()
 	head, err := c.Catalog.Load(ctx, c.Table, known)
+	if err == nil {
+		c.head.CompareAndSwap(known, head)
+	}
+	return head, err
+}
+
+// Peek is a cheaper Load, which may miss that the table was dropped, or has changed long ago.
+func (c *Committer) Peek(ctx context.Context) (*catalog.Table, error) {
+	known := c.Head()
+	head, err := c.Catalog.Peek(ctx, c.Table, known)
 	if err == nil {
 		c.head.CompareAndSwap(known, head)
 	}
@@ -75,6 +87,9 @@ func (c *Committer) Commit(ctx context.Context, change *Change) (*catalog.Table,
 
 	// The hooks run once, and outside the lock: a conflict changes none of the files.
 	if hooks := write.policy.Hooks; hooks != nil && change.touchesFiles() {
+		if err := change.awaitFiles(); err != nil {
+			return nil, err
+		}
 		var err error
 		change.tags, err = hooks(ctx, c.Head(), change)
 		if err != nil {
@@ -116,6 +131,7 @@ type Amendment func(head *catalog.Table, next *catalog.Metadata) (changed bool, 
 
 // Amend commits a change of the metadata that makes no snapshot.
 func (c *Committer) Amend(ctx context.Context, lock Lock, edit Amendment) (*catalog.Table, error) {
+	defer c.WriteHint(ctx)
 	return c.loop(ctx, lock, func(head *catalog.Table) (*catalog.Metadata, error) {
 		if !head.Exists() {
 			return nil, fmt.Errorf("%w: %s", catalog.ErrNoTable, head.Name)

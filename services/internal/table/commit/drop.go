@@ -29,7 +29,7 @@ func (c *Committer) Drop(ctx context.Context, own file.Catalog, lock Lock, purge
 		}
 	}
 
-	dropped, err := c.commitDrop(ctx, lock, head.UUID)
+	last, dropped, err := c.commitDrop(ctx, lock, head)
 	if err != nil {
 		return err
 	}
@@ -39,37 +39,39 @@ func (c *Committer) Drop(ctx context.Context, own file.Catalog, lock Lock, purge
 	if !purge {
 		return nil
 	}
-	if err := c.deleteAll(ctx, listedBefore, nil); err != nil {
+	if err := c.deleteAll(ctx, listedBefore, Unsettled{}); err != nil {
 		return err
 	}
-	return c.purgeLateFiles(ctx, head, dropped)
+	return c.purgeLateFiles(ctx, last, dropped)
 }
 
-// commitDrop commits the last version of the table with a UUID.
-func (c *Committer) commitDrop(ctx context.Context, lock Lock, tableID string) (*catalog.Table, error) {
-	return c.Amend(ctx, lock, func(newest *catalog.Table, next *catalog.Metadata) (bool, error) {
+// commitDrop commits the version that drops head's table. It also returns the version before that one.
+func (c *Committer) commitDrop(ctx context.Context, lock Lock, head *catalog.Table) (last, dropped *catalog.Table, err error) {
+	dropped, err = c.Amend(ctx, lock, func(newest *catalog.Table, next *catalog.Metadata) (bool, error) {
 		state, err := StateOf(newest)
 		if err != nil {
 			return false, err
 		}
-		if newest.UUID != tableID {
+		if newest.UUID != head.UUID {
 			return false, stale("it was dropped and made again")
 		}
+		last = newest
 		next.Properties = map[string]string{file.DroppedProperty: "true"}
 		return true, State{Checkpoints: state.Checkpoints, Epochs: state.Epochs}.Store(next)
 	})
+	return last, dropped, err
 }
 
 // purgeLateFiles deletes the files of the commits that came just before a drop.
 //
 // As in orphan removal, the order makes it safe: list the files, then the markers, then load the table. If no table
-// of the name has been made by then, a listed file whose write has no marker will never be part of one.
+// of the name has been made by then, a listed file whose write is settled will never be part of one.
 func (c *Committer) purgeLateFiles(ctx context.Context, head, dropped *catalog.Table) error {
 	files, err := c.listFiles(ctx, head)
 	if err != nil {
 		return err
 	}
-	unsettled, err := c.Unsettled(ctx)
+	unsettled, err := c.Unsettled(ctx, head)
 	if err != nil {
 		return err
 	}
@@ -94,11 +96,11 @@ func (c *Committer) listFiles(ctx context.Context, head *catalog.Table) (all []s
 }
 
 // deleteAll deletes the objects, but for those of the retained writes.
-func (c *Committer) deleteAll(ctx context.Context, objects []store.Object, retainedWrites map[string]bool) error {
+func (c *Committer) deleteAll(ctx context.Context, objects []store.Object, retained Unsettled) error {
 	deletes, ctx := errgroup.WithContext(ctx)
 	deletes.SetLimit(16)
 	for _, object := range objects {
-		if !retainedWrites[WriteOf(object.Key)] {
+		if !retained.Has(object.Key) {
 			deletes.Go(func() error { return c.Store.Delete(ctx, object.Key) })
 		}
 	}

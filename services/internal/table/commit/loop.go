@@ -30,15 +30,9 @@ func (c *Committer) loop(ctx context.Context, lock Lock, build buildFunc) (*cata
 		defer release()
 	}
 
-	// A table with no lock has no other committer as a rule, so the first attempt builds on the remembered version.
-	head := c.Head()
-	remembered := head != nil && lock == nil
-	if !remembered {
-		var err error
-		head, err = c.Load(ctx)
-		if err != nil {
-			return nil, err
-		}
+	head, remembered, err := c.firstBase(ctx, lock)
+	if err != nil {
+		return nil, err
 	}
 
 	for attempt := 1; ; attempt++ {
@@ -51,6 +45,7 @@ func (c *Committer) loop(ctx context.Context, lock Lock, build buildFunc) (*cata
 			table, err = c.Catalog.Commit(ctx, head, next)
 			if err == nil {
 				c.head.Store(table)
+				c.hint.owe(table)
 				return table, nil
 			}
 		}
@@ -76,6 +71,21 @@ func (c *Committer) loop(ctx context.Context, lock Lock, build buildFunc) (*cata
 		}
 		remembered = false
 	}
+}
+
+// firstBase returns the version that the first attempt builds on. remembered is set if that may not be the newest.
+func (c *Committer) firstBase(ctx context.Context, lock Lock) (head *catalog.Table, remembered bool, err error) {
+	head = c.Head()
+	switch {
+	case head == nil, lock != nil && !c.Frequent:
+		head, err = c.Load(ctx)
+		return head, false, err
+	case lock == nil:
+		// A table with no lock has no other committer as a rule.
+		return head, true, nil
+	}
+	head, err = c.Peek(ctx)
+	return head, true, err
 }
 
 // loadAfterConflict returns the version to try again on. Its errors are of class fault.Unknown, since only the next

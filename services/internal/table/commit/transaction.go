@@ -1,6 +1,7 @@
 package commit
 
 import (
+	"cmp"
 	"context"
 	"time"
 
@@ -38,6 +39,8 @@ type Transaction struct {
 	Base *catalog.Table
 	// Owner is whose epoch the write runs under.
 	Owner string
+	// Series, if set, lets the write share its marker with those before and after it.
+	Series *Series
 	// WriteFiles stores the files under names from Change.Write, and lists them in the change. Its argument is Base,
 	// or the new table if a REST catalog had to create it first. After an error nothing is committed.
 	WriteFiles func(ctx context.Context, base *catalog.Table) error
@@ -45,10 +48,13 @@ type Transaction struct {
 	// Proposal is an engine's commit, whose files are in the store already.
 	Proposal Proposal
 
+	// HintLater leaves it to the caller to call Committer.WriteHint.
+	HintLater bool
+
 	// Committed, if set, is called with the version that has the commit, before the commit is announced.
 	Committed func(head *catalog.Table)
-	// Announced, if set, is called after that, and before the write's marker is deleted. Whoever waits for the
-	// commit can be told here, and so does not wait for that request too.
+	// Announced, if set, is called after that, and before the hint is written and the write ends. Whoever waits for
+	// the commit can be told here, and so does not wait for those requests too.
 	Announced func()
 }
 
@@ -63,6 +69,8 @@ func (c *Committer) Run(ctx context.Context, tx Transaction) (*catalog.Table, er
 			return nil, fault.At(StageCommit, err)
 		}
 		defer tx.Change.Write.End(ctx)
+		// No upload may outlast the write, also after a panic.
+		defer func() { _ = tx.Change.awaitFiles() }()
 		if err := tx.writeFiles(ctx); err != nil {
 			return nil, fault.At(rulesOf[tx.Change.Kind].fileStage, err)
 		}
@@ -70,6 +78,9 @@ func (c *Committer) Run(ctx context.Context, tx Transaction) (*catalog.Table, er
 	head, err := c.commitTransaction(ctx, &tx)
 	if err != nil {
 		return nil, fault.At(StageCommit, err)
+	}
+	if !tx.HintLater {
+		defer c.WriteHint(ctx)
 	}
 	if tx.Committed != nil {
 		tx.Committed(head)
@@ -92,10 +103,13 @@ func (c *Committer) open(ctx context.Context, tx *Transaction) (err error) {
 		}
 	}
 	tx.Change.Write, err = c.NewWrite(tx.Base, tx.Owner, tx.Policy)
+	if err == nil && tx.Series != nil {
+		tx.Series.add(ctx, tx.Change.Write)
+	}
 	return err
 }
 
-// writeFiles stores the write's marker, and then its files.
+// writeFiles begins the write, and then stores its files.
 func (tx *Transaction) writeFiles(ctx context.Context) error {
 	if err := tx.Change.Write.Begin(ctx); err != nil {
 		return err
@@ -113,7 +127,9 @@ func (c *Committer) commitTransaction(ctx context.Context, tx *Transaction) (*ca
 	if tx.Outbox != nil {
 		tx.Change.announced = tx.Outbox.PublishedThrough(tx.Base)
 	}
-	return c.Commit(ctx, tx.Change)
+	head, err := c.Commit(ctx, tx.Change)
+	// If a file could not be stored, no version was tried, and that is the cause of whatever else went wrong.
+	return head, cmp.Or(tx.Change.awaitFiles(), err)
 }
 
 func (tx *Transaction) announce(ctx context.Context, head *catalog.Table) error {

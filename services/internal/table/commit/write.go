@@ -5,14 +5,12 @@ import (
 	"math"
 	"math/rand/v2"
 	"strconv"
-	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/lakemill/lakemill/events"
 	"github.com/lakemill/lakemill/services/internal/iceberg/catalog"
 	"github.com/lakemill/lakemill/services/internal/iceberg/schema"
-	"github.com/lakemill/lakemill/services/internal/platform/notify"
 	"github.com/lakemill/lakemill/services/internal/platform/store"
 )
 
@@ -27,7 +25,7 @@ func OwnerOfShard(shard int) string { return "writer" + strconv.Itoa(shard) }
 
 // Write is the files of one attempt to commit. All their names start with the write's own, which no
 // other attempt can have. From before the first file until the outcome is dealt with, a marker in
-// the warehouse names the write, and is written again as its heartbeat.
+// the warehouse covers the write.
 type Write struct {
 	Owner string
 	Epoch int64
@@ -51,9 +49,11 @@ type Write struct {
 	policy Policy
 	// dataFiles counts the names that DataKey has given out.
 	dataFiles atomic.Int64
-	// stopHeartbeat ends the heartbeat and waits for it.
-	stopHeartbeat func()
-	outcome       outcome
+	// marker is nil until Begin, unless the write goes on under that of an earlier one.
+	marker *marker
+	// series, if set, keeps the marker after the write has committed.
+	series  *Series
+	outcome outcome
 }
 
 // outcome is what is known of a write's commit.
@@ -65,28 +65,24 @@ const (
 	committed
 )
 
-// marker is the stored content of a write's marker.
-type marker struct {
-	// Sequence is Write.Sequence. It tells a cleaner how far back to search the history for the write's snapshot.
-	Sequence int64 `json:"sequence"`
-}
+// maxID is the highest id that a snapshot can have.
+const maxID = math.MaxInt64
 
 // NewWrite names a write that is planned on head. It touches nothing until Begin.
 func (c *Committer) NewWrite(head *catalog.Table, owner string, policy Policy) (*Write, error) {
 	state, err := StateOf(head)
 	w := &Write{
-		Owner:         owner,
-		Epoch:         state.Epochs[owner],
-		ID:            1 + rand.Int64N(math.MaxInt64),
-		Sequence:      head.LastSequence,
-		table:         c.Table,
-		uuid:          head.UUID,
-		snapshotID:    head.CurrentSnapshotID,
-		columns:       head.Columns(),
-		lastColumnID:  head.LastColumnID,
-		store:         c.Store,
-		policy:        policy,
-		stopHeartbeat: func() {},
+		Owner:        owner,
+		Epoch:        state.Epochs[owner],
+		ID:           1 + rand.Int64N(maxID-seriesLength),
+		Sequence:     head.LastSequence,
+		table:        c.Table,
+		uuid:         head.UUID,
+		snapshotID:   head.CurrentSnapshotID,
+		columns:      head.Columns(),
+		lastColumnID: head.LastColumnID,
+		store:        c.Store,
+		policy:       policy,
 	}
 	if head.Exists() {
 		w.tableID = head.UUID
@@ -97,45 +93,39 @@ func (c *Committer) NewWrite(head *catalog.Table, owner string, policy Policy) (
 	return w, err
 }
 
-// Begin stores the marker and starts the heartbeat. It must come before the write's first file, and be followed by
+// Begin makes sure that a marker covers the write. It must come before the write's first file, and be followed by
 // End, also if it fails.
 func (w *Write) Begin(ctx context.Context) error {
-	data, err := store.EncodeRecord(marker{w.Sequence})
-	if err != nil {
-		return err
+	if w.marker != nil {
+		return nil
 	}
-	if err := w.store.Put(ctx, w.markerKey(), store.Bytes(data)); err != nil {
-		return err
-	}
-
-	// Stopping does not cancel a beat that is under way, but waits for it. A cancelled request could still arrive,
-	// and bring the marker back after End has deleted it.
-	beating, stop := context.WithCancel(context.WithoutCancel(ctx))
-	var heartbeat sync.WaitGroup
-	heartbeat.Go(func() {
-		for notify.Sleep(beating, w.policy.Heartbeat) {
-			// A beat that is missed can only get the write fenced, and done again.
-			_ = w.store.Put(ctx, w.markerKey(), store.Bytes(data))
-		}
-	})
-	w.stopHeartbeat = func() {
-		stop()
-		heartbeat.Wait()
-	}
-	return nil
+	w.marker = newMarker(w)
+	return w.marker.start(ctx, w)
 }
 
-// End deletes the marker of a write that committed, and all files of one that surely did not. Whatever cannot be
-// settled here keeps its marker, and is left to CleanFailed.
+// End leaves the marker of a write that committed to its series, if it has one. Otherwise it settles the write.
 func (w *Write) End(ctx context.Context) {
-	w.stopHeartbeat()
+	switch {
+	case w.marker == nil:
+		// The write never began.
+	case w.outcome == committed && w.series != nil:
+		w.series.last = w
+	default:
+		w.settle(ctx)
+	}
+}
+
+// settle deletes the marker of a write that committed, and also the files of one that surely did not. Whatever cannot
+// be settled here keeps its marker, and is left to CleanFailed.
+func (w *Write) settle(ctx context.Context) {
+	w.marker.stopHeartbeat()
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 5*time.Second)
 	defer cancel()
 	switch {
 	case w.outcome == committed:
-		_ = w.store.Delete(ctx, w.markerKey())
+		_ = w.store.Delete(ctx, w.marker.key)
 	case w.outcome == notCommitted && w.policy.Cleaning != Never:
-		_ = w.deleteFiles(ctx)
+		_ = w.deleteFiles(ctx, w.marker.key)
 	}
 }
 
@@ -153,11 +143,9 @@ func (w *Write) Withdraw(ctx context.Context, keys []string) error {
 }
 
 // deleteFiles deletes every file of the write. The marker goes last, so that a cleaner finds what a crash leaves.
-func (w *Write) deleteFiles(ctx context.Context) error {
+func (w *Write) deleteFiles(ctx context.Context, markerKey string) error {
 	folder := catalog.Folder(w.table)
-	prefixes := []string{
-		folder + "data/", folder + "metadata/", RejectFolder(w.table), TombstoneFolder(w.table, w.uuid), markerFolder(w.table),
-	}
+	prefixes := []string{folder + "data/", folder + "metadata/", RejectFolder(w.table), TombstoneFolder(w.table, w.uuid)}
 	for _, prefix := range prefixes {
 		objects, err := w.store.List(ctx, prefix+w.name())
 		if err != nil {
@@ -169,5 +157,5 @@ func (w *Write) deleteFiles(ctx context.Context) error {
 			}
 		}
 	}
-	return nil
+	return w.store.Delete(ctx, markerKey)
 }

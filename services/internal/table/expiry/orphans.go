@@ -8,19 +8,18 @@ import (
 	"github.com/lakemill/lakemill/services/internal/iceberg/catalog"
 	"github.com/lakemill/lakemill/services/internal/iceberg/catalog/file"
 	"github.com/lakemill/lakemill/services/internal/iceberg/partitionstats"
-	"github.com/lakemill/lakemill/services/internal/table/commit"
 )
 
 // RemoveOrphans deletes the files under the table's folder that nothing knows, and that have at least a given age.
 //
-// The order makes it safe at any age. A file that was listed, and whose write had no marker after
+// The order makes it safe at any age. A file that was listed, and whose write was settled after
 // that, has committed or never will; and the table is loaded after both.
 func (c *Cleaner) RemoveOrphans(ctx context.Context, age time.Duration) error {
 	objects, err := c.Committer.Store.List(ctx, catalog.Folder(c.Committer.Table))
 	if err != nil {
 		return err
 	}
-	unsettled, err := c.Committer.Unsettled(ctx)
+	unsettled, err := c.Committer.Unsettled(ctx, c.Committer.Head())
 	if err != nil {
 		return err
 	}
@@ -34,7 +33,7 @@ func (c *Cleaner) RemoveOrphans(ctx context.Context, age time.Duration) error {
 	}
 
 	for _, object := range objects {
-		inUse := known[object.Key] || unsettled[commit.WriteOf(object.Key)]
+		inUse := known[object.Key] || unsettled.Has(object.Key)
 		if inUse || neverOrphan(head, object.Key) || time.Since(object.Modified) < age {
 			continue
 		}

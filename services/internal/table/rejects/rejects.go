@@ -133,12 +133,12 @@ func Expire(ctx context.Context, committer *commit.Committer, keep time.Duration
 		return nil
 	}
 
-	unsettled, err := committer.Unsettled(ctx)
+	unsettled, err := committer.Unsettled(ctx, committer.Head())
 	if err != nil {
 		return err
 	}
 	for _, object := range old {
-		if unsettled[commit.WriteOf(object.Key)] {
+		if unsettled.Has(object.Key) {
 			continue
 		}
 		if err := committer.Store.Delete(ctx, object.Key); err != nil {

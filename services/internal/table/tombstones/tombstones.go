@@ -151,7 +151,7 @@ func InForce(ctx context.Context, c *commit.Committer, head *catalog.Table, sinc
 	if err != nil {
 		return nil, err
 	}
-	unsettled, err := c.Unsettled(ctx)
+	unsettled, err := c.Unsettled(ctx, head)
 	if err != nil {
 		return nil, err
 	}
@@ -159,8 +159,8 @@ func InForce(ctx context.Context, c *commit.Committer, head *catalog.Table, sinc
 		if traced.snapshots[commit.SnapshotOf(f.Name)] {
 			return false
 		}
-		// Where the history cannot tell, a write with no marker counts: one that failed deletes its files before its marker.
-		presumed := f.After < traced.unknownBefore && f.After >= state.Truncated && !unsettled[commit.WriteOf(f.Name)]
+		// Where the history cannot tell, a settled write counts: one that failed deletes its files before its marker.
+		presumed := f.After < traced.unknownBefore && f.After >= state.Truncated && !unsettled.Has(f.Name)
 		return !presumed
 	}), nil
 }

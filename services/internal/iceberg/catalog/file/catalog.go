@@ -31,6 +31,21 @@ func (c Catalog) Prepare(_ context.Context, head *catalog.Table, _ *catalog.Meta
 	return head, nil
 }
 
+// Peek implements catalog.Catalog. If no version follows the known one, that takes one request.
+func (c Catalog) Peek(ctx context.Context, name events.Table, known *catalog.Table) (*catalog.Table, error) {
+	if known == nil || !known.Exists() {
+		return c.Load(ctx, name, known)
+	}
+	_, err := c.store.Stat(ctx, VersionKey(name, known.Version+1))
+	if errors.Is(err, store.ErrNotFound) {
+		return known, nil
+	}
+	if err != nil {
+		return nil, err
+	}
+	return c.follow(ctx, known, known.Version+1)
+}
+
 // Commit implements catalog.Catalog.
 func (c Catalog) Commit(ctx context.Context, base *catalog.Table, next *catalog.Metadata) (*catalog.Table, error) {
 	if base.Exists() {
@@ -56,8 +71,6 @@ func (c Catalog) Commit(ctx context.Context, base *catalog.Table, next *catalog.
 	if err != nil {
 		return nil, fault.New(fault.Unknown, err, fault.Hint(err))
 	}
-	// The hint is only for other readers, and the next commit or RepairHint writes it again.
-	_ = c.writeHint(ctx, table)
 	return table, nil
 }
 
@@ -100,7 +113,11 @@ func (c Catalog) confirm(ctx context.Context, base, created *catalog.Table) erro
 
 func hintKey(name events.Table) string { return catalog.Folder(name) + "metadata/version-hint.text" }
 
-func (c Catalog) writeHint(ctx context.Context, table *catalog.Table) error {
+// Hint implements catalog.Catalog. It writes version-hint.text.
+func (c Catalog) Hint(ctx context.Context, table *catalog.Table) error {
+	if !table.Exists() {
+		return nil
+	}
 	return c.store.Put(ctx, hintKey(table.Name), store.Bytes(strconv.AppendInt(nil, table.Version, 10)))
 }
 
@@ -113,5 +130,5 @@ func (c Catalog) RepairHint(ctx context.Context, table *catalog.Table) error {
 	if hinted, _ := strconv.ParseInt(string(data), 10, 64); hinted >= table.Version {
 		return nil
 	}
-	return c.writeHint(ctx, table)
+	return c.Hint(ctx, table)
 }

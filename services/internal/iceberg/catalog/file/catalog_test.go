@@ -68,6 +68,7 @@ func TestLoadFindsTheNewestVersionWhateverWasKnown(t *testing.T) {
 	for _, known := range []*catalog.Table{nil, absent, first, recent, head} {
 		assert.EqualValues(t, 170, w.load(known).CurrentSnapshotID)
 	}
+	require.NoError(t, w.Hint(t.Context(), head))
 	hint, _, err := w.files.Get(t.Context(), "shop/orders/metadata/version-hint.text")
 	require.NoError(t, err)
 	assert.Equal(t, "70", string(hint))

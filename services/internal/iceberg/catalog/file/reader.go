@@ -93,10 +93,12 @@ func (r Reader) TablesIn(ctx context.Context, namespace string) (tables []events
 // Load implements catalog.Reader.
 func (r Reader) Load(ctx context.Context, name events.Table, known *catalog.Table) (*catalog.Table, error) {
 	if known != nil && known.Exists() {
-		if table, err := r.follow(ctx, known); table != nil || err != nil {
-			return table, err
-		}
+		return r.follow(ctx, known, known.Version)
 	}
+	return r.loadByListing(ctx, name)
+}
+
+func (r Reader) loadByListing(ctx context.Context, name events.Table) (*catalog.Table, error) {
 	table, err := r.Newest(ctx, name)
 	if err == nil && !table.Exists() {
 		err = catalog.RefuseIfClaimed(ctx, r.files, name)
@@ -170,11 +172,19 @@ func (r Reader) readVersion(ctx context.Context, name events.Table, version int6
 	return table, nil
 }
 
-// follow steps forward from a known version, which costs less than a listing of all versions. It
-// returns nil if that does not settle the matter.
-func (r Reader) follow(ctx context.Context, known *catalog.Table) (*catalog.Table, error) {
+// follow finds the head from a known version, and from a later or the same one that was seen to exist.
+func (r Reader) follow(ctx context.Context, known *catalog.Table, seen int64) (*catalog.Table, error) {
+	table, err := r.stepForward(ctx, known, seen)
+	if table != nil || err != nil {
+		return table, err
+	}
+	return r.loadByListing(ctx, known.Name)
+}
+
+// stepForward asks for one version after another, which as a rule costs less than a listing of them all. It returns nil
+// if that does not settle the matter.
+func (r Reader) stepForward(ctx context.Context, known *catalog.Table, version int64) (*catalog.Table, error) {
 	const farthest = 64
-	version := known.Version
 	for version < known.Version+farthest {
 		_, err := r.files.Stat(ctx, VersionKey(known.Name, version+1))
 		if errors.Is(err, store.ErrNotFound) {

@@ -98,6 +98,14 @@ func (c *Catalog) Load(ctx context.Context, name events.Table, known *catalog.Ta
 	return c.parse(name, answer)
 }
 
+// Peek implements catalog.Catalog. There is no cheaper way than Load.
+func (c *Catalog) Peek(ctx context.Context, name events.Table, known *catalog.Table) (*catalog.Table, error) {
+	return c.Load(ctx, name, known)
+}
+
+// Hint implements catalog.Catalog. Every reader asks the catalog, so there is nobody to tell.
+func (c *Catalog) Hint(context.Context, *catalog.Table) error { return nil }
+
 // parse reads an answer that has a table, and tells the location resolver where the table lies.
 func (c *Catalog) parse(name events.Table, answer reply) (*catalog.Table, error) {
 	var result struct {
