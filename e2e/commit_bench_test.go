@@ -117,7 +117,9 @@ func BenchmarkPartitions(b *testing.B) {
 }
 
 // BenchmarkCommitCost makes small commits to 20 tables in turn, and reads the CPU time that they take.
-func BenchmarkCommitCost(b *testing.B) {
+func BenchmarkCommitCost(b *testing.B) { builds(b, commitCost) }
+
+func commitCost(b *testing.B) {
 	j, store := realJob(b)
 	up, body := j.up("lakemill.commit.interval=1h", "self-optimizing.enabled=false"), strings.Join(backlog(b, 100), "\n")
 	const tables, commits = 20, 600
@@ -129,7 +131,7 @@ func BenchmarkCommitCost(b *testing.B) {
 	commit(tables)
 	_, ownBefore := up.usage()
 	_, storeBefore := store.usage()
-	defer profile(up, b.Name())()
+	defer profile(up, "commit-cost")()
 	commit(commits)
 	_, own := up.usage()
 	_, stores := store.usage()

@@ -92,6 +92,10 @@ func failureAtEachStep(t *testing.T, j *job, choose func(*job)) {
 		for _, failure := range []string{"refused", "lost", "killed-before", "killed-after"} {
 			table := strings.ReplaceAll(failure, "-", "_") + "." + s.name
 			j.commit(table, numbered(0, 5)...)
+			if s.name == "marker" {
+				// The first commit's marker would serve the next too.
+				j.run("config", "set", "table."+table+".lakemill.commit.interval=2h")
+			}
 			// The S3 client tries three times by itself, so a failure must outlast that.
 			var hits atomic.Int32
 			g := g
@@ -119,6 +123,11 @@ func failureAtEachStep(t *testing.T, j *job, choose func(*job)) {
 				}
 			})
 			j.send(table, append(numbered(5, 10), "not json")...)
+			if s.name == "end" {
+				// New settings end the series of commits, and so its marker.
+				j.flush(table)
+				j.try("config", "set", "table."+table+".lakemill.commit.interval=2h")
+			}
 			if strings.HasPrefix(failure, "killed") {
 				require.NoError(t, j.conn.Publish(events.FlushSubject(events.Table(table)), nil))
 				up.Load().wait()

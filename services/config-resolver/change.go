@@ -91,6 +91,6 @@ func (r *resolver) tryUpdate(ctx context.Context, dryRun bool, edit func(*docume
 	}
 	outcome.Revision++
 	r.use(next, outcome.Revision)
-	_ = r.Bus.Conn.Publish(reloadedSubject, nil) // the other replicas also poll
+	r.tellRevision()
 	return outcome, nil
 }

@@ -8,7 +8,9 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"strconv"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -24,8 +26,12 @@ import (
 	"github.com/lakemill/lakemill/services/internal/platform/store"
 )
 
-// reloadedSubject tells the other replicas of a new revision. They also look for one by themselves.
-const reloadedSubject = "lakemill.member.config-resolver"
+const (
+	// revisionSubject is where each replica tells the others the number of its revision: at a change, and every few seconds.
+	revisionSubject = "lakemill.member.config-resolver"
+	// reloadInterval is how often a replica looks for a revision that no other has told it of.
+	reloadInterval = 2 * time.Minute
+)
 
 // stored is where the revisions lie in the warehouse.
 var stored = store.Series[document]{Folder: "_lakemill/settings/", Keep: 100}
@@ -46,6 +52,10 @@ type resolver struct {
 	listedAt string
 	// changing is held while the revision is read from the warehouse or written to it.
 	changing sync.Mutex
+	// loadedAt is when the warehouse was last read, and is guarded by changing.
+	loadedAt time.Time
+	// outdated is set when another replica has told of a later revision.
+	outdated atomic.Bool
 
 	mu      sync.Mutex
 	current revision
@@ -67,7 +77,14 @@ func run(ctx context.Context, env service.Env, file *settings.File) error {
 		return err
 	}
 	heard := notify.NewSignal()
-	peers, err := env.Bus.Conn.Subscribe(reloadedSubject, func(*nats.Msg) { heard.Raise() })
+	peers, err := env.Bus.Conn.Subscribe(revisionSubject, func(m *nats.Msg) {
+		// A message with no number also means that there is a new revision.
+		number, err := strconv.ParseInt(string(m.Data), 10, 64)
+		if err != nil || number > r.revision().number {
+			r.outdated.Store(true)
+			heard.Raise()
+		}
+	})
 	if err != nil {
 		return err
 	}
@@ -82,7 +99,7 @@ func run(ctx context.Context, env service.Env, file *settings.File) error {
 	env.Ready()
 
 	tasks, ctx := errgroup.WithContext(ctx)
-	tasks.Go(func() error { return repeat(ctx, heard, r.reload) })
+	tasks.Go(func() error { return repeat(ctx, heard, r.keepCurrent) })
 	tasks.Go(func() error { return repeat(ctx, r.unannounced, r.announce) })
 	return tasks.Wait()
 }
@@ -154,6 +171,29 @@ func (r *resolver) use(d *document, number int64) {
 	r.unannounced.Raise()
 }
 
+// keepCurrent tells the other replicas of this one's revision, and reloads if there is a reason to.
+func (r *resolver) keepCurrent(ctx context.Context) error {
+	r.changing.Lock()
+	defer r.changing.Unlock()
+	outdated := r.outdated.Swap(false)
+	if !outdated {
+		r.tellRevision()
+	}
+	if !outdated && time.Since(r.loadedAt) < reloadInterval {
+		return nil
+	}
+	err := r.load(ctx)
+	if err != nil {
+		r.outdated.Store(true)
+	}
+	return err
+}
+
+// tellRevision has no error to give, since the next call makes up for a message that is lost.
+func (r *resolver) tellRevision() {
+	_ = r.Bus.Conn.Publish(revisionSubject, strconv.AppendInt(nil, r.revision().number, 10))
+}
+
 func (r *resolver) reload(ctx context.Context) error {
 	r.changing.Lock()
 	defer r.changing.Unlock()
@@ -164,6 +204,9 @@ func (r *resolver) reload(ctx context.Context) error {
 func (r *resolver) load(ctx context.Context) error {
 	known := r.revision().number
 	d, number, err := stored.Load(ctx, r.Store, known)
+	if err == nil {
+		r.loadedAt = time.Now()
+	}
 	// A warehouse that has lost the settings, or is not mounted, is no reason to fall back to defaults.
 	if d != nil && number > known {
 		r.use(d, number)

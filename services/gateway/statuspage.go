@@ -11,6 +11,7 @@ import (
 
 	"github.com/lakemill/lakemill/events"
 	"github.com/lakemill/lakemill/services/internal/control/config"
+	"github.com/lakemill/lakemill/services/internal/control/digest"
 	"github.com/lakemill/lakemill/services/internal/control/outbox"
 	"github.com/lakemill/lakemill/services/internal/control/service"
 	"github.com/lakemill/lakemill/services/internal/control/settings"
@@ -54,7 +55,7 @@ type overviewCache struct {
 // jobView is the data of the page's overview.
 type jobView struct {
 	*status.Report
-	Rates map[events.Table]status.Rate `json:"rates"`
+	Rates map[events.Table]digest.Rate `json:"rates"`
 	// URL is the gateway's, and Token is set if it asks for one.
 	URL   string `json:"url"`
 	Token bool   `json:"token"`
@@ -87,7 +88,7 @@ func (g *gateway) showJob(_ http.ResponseWriter, r *http.Request) (any, error) {
 		return nil, err
 	}
 
-	o.view = jobView{Report: report, Rates: map[events.Table]status.Rate{}, URL: g.url, Token: g.HTTP.Guarded}
+	o.view = jobView{Report: report, Rates: map[events.Table]digest.Rate{}, URL: g.url, Token: g.HTTP.Guarded}
 	for _, t := range report.Tables {
 		o.view.Rates[t.Table] = t.Rate
 	}

@@ -97,8 +97,9 @@ func (w *postCommitWorker) serveHook(ctx context.Context, hook settings.Hook, re
 	longestPause := min(max(retryTimeout/4, 100*time.Millisecond), 6400*time.Millisecond)
 	pauses := retry.Policy{Pause: min(200*time.Millisecond, longestPause), MaxPause: longestPause}.Backoff()
 	var head *catalog.Table
-	for {
+	for ctx.Err() == nil {
 		committed := w.committed.Next()
+		before, _ := outbox.LastCommit(ctx, w.runner.Bus, w.table) // an empty event only brings the next round sooner
 		err := fault.Guard(func() error {
 			newest, err := w.runner.Catalog.Load(ctx, w.table, head)
 			if err != nil || !newest.Exists() {
@@ -111,24 +112,39 @@ func (w *postCommitWorker) serveHook(ctx context.Context, hook settings.Hook, re
 			return
 		}
 
-		pause := pollInterval
 		if err == nil {
 			pauses.Reset()
 			w.reportSuccess(ctx, hook)
-		} else {
-			// A new commit does not cut a failed hook's pause short.
-			committed = nil
-			failure := w.reportFailure(ctx, hook, err, retryTimeout)
-			if !failure.Final {
-				pause = pauses.NextBackOff()
-			}
+			w.awaitCommit(ctx, hook, committed, before)
+			continue
 		}
-		select {
-		case <-committed:
-		case <-time.After(pause):
-		case <-ctx.Done():
+		// A new commit does not cut a failed hook's pause short.
+		pause := pollInterval
+		if failure := w.reportFailure(ctx, hook, err, retryTimeout); !failure.Final {
+			pause = pauses.NextBackOff()
+		}
+		if !notify.Sleep(ctx, pause) {
 			return
 		}
+	}
+}
+
+// awaitCommit returns once the table may have had a commit after an event, or the context has ended. In case committed
+// misses one, it also asks the bus now and then.
+func (w *postCommitWorker) awaitCommit(ctx context.Context, hook settings.Hook, committed <-chan struct{}, after events.Commit) {
+	for {
+		select {
+		case <-committed:
+			return
+		case <-ctx.Done():
+			return
+		case <-time.After(pollInterval):
+		}
+		last, err := outbox.LastCommit(ctx, w.runner.Bus, w.table)
+		if err != nil || last.SnapshotID != after.SnapshotID {
+			return
+		}
+		w.reportSuccess(ctx, hook)
 	}
 }
 

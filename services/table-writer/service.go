@@ -13,6 +13,7 @@ import (
 	"context"
 	"runtime"
 	"sync"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 
@@ -91,7 +92,7 @@ func newShared(env service.Env) *pipeline.Shared {
 		Log:      env.Log,
 		Scratch:  env.Scratch,
 		Settings: config.NewFollower(env.Bus, env.Log),
-		Gate:     &job.Gate{Bus: env.Bus, Store: env.Store, Log: env.Log},
+		Gate:     &job.Gate{Bus: env.Bus, Store: env.Store, Log: env.Log, StoreInterval: 30 * time.Second},
 		Decider:  decider,
 		Routes:   &checkpoint.RouteWatch{Decider: decider},
 		Indexes:  index.NewStore(env.Scratch, env.Memory/8, env.Log),

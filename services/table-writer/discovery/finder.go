@@ -12,6 +12,7 @@ import (
 	"github.com/lakemill/lakemill/events"
 	"github.com/lakemill/lakemill/services/internal/control/config"
 	"github.com/lakemill/lakemill/services/internal/control/health"
+	"github.com/lakemill/lakemill/services/internal/control/outbox"
 	"github.com/lakemill/lakemill/services/internal/control/settings"
 	"github.com/lakemill/lakemill/services/internal/iceberg/catalog"
 	"github.com/lakemill/lakemill/services/internal/ingest/checkpoint"
@@ -25,8 +26,10 @@ const (
 	// lookInterval is short, since most looks only ask for the streams' state, which is cheap.
 	lookInterval = 100 * time.Millisecond
 	// warehouseInterval is long, since a table with no messages needs only its announcements and maintenance.
-	warehouseInterval = time.Minute
-	warehouseRetry    = 5 * time.Second
+	warehouseInterval = 15 * time.Minute
+	// eventsInterval is how often to look for tables that others have made and announced.
+	eventsInterval = time.Minute
+	warehouseRetry = 5 * time.Second
 	// warnInterval is the least time between two warnings of failed looks.
 	warnInterval = time.Minute
 	// restFactor makes slow work rare: it is followed by a rest so many times as long.
@@ -36,6 +39,7 @@ const (
 // Tables is the replica's supervisors, to which a Finder gives the tables. supervisor.Pool documents the methods.
 type Tables interface {
 	Supervise(name events.Table, shard int)
+	Wake(name events.Table)
 	Reads(name events.Table, inputs []checkpoint.Input) bool
 	RecheckInputs(name events.Table)
 	Owns(name events.Table) bool
@@ -70,9 +74,14 @@ type Finder struct {
 	// ingest and routed say when to list the subjects of the ingest stream and of the routes' stream.
 	ingest listing
 	routed listing
-	// nextInWarehouse is when to list the warehouse again.
+	// ingestCounts has the messages on each ingest subject at the last listing, and is nil before the first.
+	ingestCounts map[string]uint64
+	// nextInWarehouse and nextByEvents are when to list the warehouse and the commit events again.
 	nextInWarehouse time.Time
-	refused         refusals
+	nextByEvents    time.Time
+	// announced are the tables that had a commit event at the last such listing.
+	announced []events.Table
+	refused   refusals
 }
 
 // Run looks for tables until the context ends.
@@ -92,7 +101,8 @@ func (f *Finder) Run(ctx context.Context) error {
 // look tries every place, even if an earlier one fails.
 func (f *Finder) look(ctx context.Context) error {
 	var errs []error
-	for _, step := range []func(context.Context) error{f.inWarehouse, f.inSettings, f.onIngest, f.byRoutes, f.reviewRefused} {
+	steps := []func(context.Context) error{f.inWarehouse, f.byEvents, f.inSettings, f.onIngest, f.byRoutes, f.reviewRefused}
+	for _, step := range steps {
 		errs = append(errs, step(ctx))
 	}
 	return errors.Join(errs...)
@@ -119,6 +129,29 @@ func (f *Finder) inWarehouse(ctx context.Context) error {
 		return err
 	}
 	f.nextInWarehouse = time.Now().Add(warehouseInterval)
+	return nil
+}
+
+// byEvents finds the tables that an engine has made through the gateway. An event may be of a table that was dropped
+// since, so a name that is new there only brings the next listing of the warehouse forward.
+func (f *Finder) byEvents(ctx context.Context) error {
+	if time.Now().Before(f.nextByEvents) {
+		return nil
+	}
+	f.nextByEvents = time.Now().Add(eventsInterval)
+	names, err := outbox.Tables(ctx, f.Bus)
+	if err != nil {
+		return err
+	}
+	counted, _ := f.Tables.Counted()
+	known := map[events.Table]bool{}
+	for _, name := range slices.Concat(counted, f.announced) {
+		known[name] = true
+	}
+	if slices.ContainsFunc(names, func(name events.Table) bool { return !known[name] }) {
+		f.nextInWarehouse = time.Time{}
+	}
+	f.announced = names
 	return nil
 }
 

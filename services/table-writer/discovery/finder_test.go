@@ -15,6 +15,7 @@ import (
 	"github.com/lakemill/lakemill/services/internal/control/config"
 	"github.com/lakemill/lakemill/services/internal/control/settings"
 	"github.com/lakemill/lakemill/services/internal/iceberg/catalog/file"
+	"github.com/lakemill/lakemill/services/internal/platform/bus/bustest"
 	"github.com/lakemill/lakemill/services/internal/platform/store/storetest"
 	"github.com/lakemill/lakemill/services/internal/table/commit/committest"
 )
@@ -26,6 +27,7 @@ type fakeTables struct {
 	counted    []events.Table
 	supervised []string
 	rechecked  []events.Table
+	woken      []events.Table
 }
 
 func (f *fakeTables) Supervise(name events.Table, shard int) {
@@ -46,6 +48,8 @@ func (f *fakeTables) Counted() ([]events.Table, bool) { return f.counted, len(f.
 func (f *fakeTables) Discount(events.Table)           { f.counted = nil }
 func (f *fakeTables) Vanished(events.Table) bool      { return true }
 func (f *fakeTables) Owns(events.Table) bool          { return false }
+func (f *fakeTables) Wake(name events.Table)          { f.woken = append(f.woken, name) }
+
 func (f *fakeTables) RecheckInputs(name events.Table) { f.rechecked = append(f.rechecked, name) }
 
 type fakeSettings struct {
@@ -84,6 +88,37 @@ func TestTablesOfTheWarehouseAndWithAStreamOfTheirOwnNeedNoAdmission(t *testing.
 		require.NoError(t, finder.inSettings(t.Context()))
 	}
 	require.Equal(t, []string{"a.b/0", "a.own/0"}, tables.supervised)
+}
+
+func TestOnlyATableWithNewMessagesIsWoken(t *testing.T) {
+	finder, tables := newFinder(t, 10)
+	finder.Bus = bustest.Connect(t, bustest.Server(t))
+	sendAndList := func(names ...events.Table) {
+		for _, name := range names {
+			_, err := finder.Bus.JS.Publish(t.Context(), events.KindIngest.Subject(name), []byte("{}"))
+			require.NoError(t, err)
+		}
+		require.NoError(t, finder.listIngest(t.Context(), finder.Bus.Stream(events.IngestStream)))
+	}
+	sendAndList("a.idle", "a.busy")
+	sendAndList("a.busy")
+	require.Equal(t, []events.Table{"a.busy"}, tables.woken)
+}
+
+func TestTheFirstEventOfAnEnginesTableBringsTheNextListingForward(t *testing.T) {
+	finder, tables := newFinder(t, 10)
+	finder.Bus = bustest.Connect(t, bustest.Server(t))
+	require.NoError(t, finder.inWarehouse(t.Context()))
+	committest.Open(t, finder.Store).Append(1)
+	_, err := finder.Bus.JS.Publish(t.Context(), events.KindCommit.Subject(committest.Name), []byte("{}"))
+	require.NoError(t, err)
+
+	for range 2 {
+		finder.nextByEvents = time.Time{}
+		require.NoError(t, finder.byEvents(t.Context()))
+		require.NoError(t, finder.inWarehouse(t.Context()))
+	}
+	require.Equal(t, []string{"a.b/0"}, tables.supervised)
 }
 
 func TestRefusedTablesStartOnlyAsFarAsADropMakesRoom(t *testing.T) {

@@ -3,6 +3,7 @@ package discovery
 import (
 	"context"
 	"errors"
+	"maps"
 	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
@@ -58,7 +59,7 @@ func (f *Finder) listIngest(ctx context.Context, stream bus.Stream) (firstErr er
 	if err != nil {
 		return err
 	}
-	for subject := range listed.State.Subjects {
+	for subject, count := range listed.State.Subjects {
 		_, name := events.ParseSubject(subject)
 		if name == "" {
 			continue
@@ -67,7 +68,12 @@ func (f *Finder) listIngest(ctx context.Context, stream bus.Stream) (firstErr er
 		if firstErr == nil {
 			firstErr = err
 		}
+		if f.ingestCounts != nil && count != f.ingestCounts[subject] {
+			f.Tables.Wake(name)
+		}
 	}
+	f.ingestCounts = map[string]uint64{}
+	maps.Copy(f.ingestCounts, listed.State.Subjects)
 	return firstErr
 }
 

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -83,7 +84,8 @@ func message(sequence uint64, body string) source.Message {
 
 // fakeSubscription delivers what a test gives it.
 type fakeSubscription struct {
-	ready notify.Signal
+	behind atomic.Bool
+	ready  notify.Signal
 
 	mu      sync.Mutex
 	waiting []source.Message
@@ -112,6 +114,8 @@ func (f *fakeSubscription) fail(err error) {
 	f.err = err
 	f.ready.Raise()
 }
+
+func (f *fakeSubscription) Behind() bool { return f.behind.Load() }
 
 func (f *fakeSubscription) Take([]source.Message) ([]source.Message, int64, error) {
 	f.mu.Lock()

@@ -14,6 +14,7 @@ import (
 type subscription interface {
 	Take(spent []source.Message) (messages []source.Message, cost int64, err error)
 	Scanned() checkpoint.Point
+	Behind() bool
 	Close()
 }
 

@@ -89,6 +89,28 @@ func TestAnyNumberOfInputsTakeTurnsAndNeverShareABatch(t *testing.T) {
 	})
 }
 
+func TestABacklogKeepsADueBatchOpenForALimitedTime(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		f := startSourceStage(t, "", "A")
+		interval := f.decoding.planner.settings.CommitInterval
+		stream := f.streams["A"]
+		stream.behind.Store(true)
+		f.deliver("A", event)
+		time.Sleep(interval + longestBacklogGrace/2)
+		f.deliver("A", event)
+		require.Empty(t, f.commitSealed())
+		time.Sleep(longestBacklogGrace / 2)
+		require.Equal(t, []string{"A 1-2"}, f.commitSealed())
+
+		f.deliver("A", event)
+		time.Sleep(interval)
+		synctest.Wait()
+		stream.behind.Store(false)
+		time.Sleep(longestBacklogGrace / 10)
+		require.Equal(t, []string{"A 3-3"}, f.commitSealed(), "the backlog has ended")
+	})
+}
+
 func TestAStopSealsWhatEachInputHasFetched(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		f := startSourceStage(t, "", "A", "B", "C")

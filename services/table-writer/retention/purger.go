@@ -128,7 +128,7 @@ func (p *Purger) tableOf(ctx context.Context, subject string, streamCreated time
 	if err != nil {
 		return tableState{}, false
 	}
-	committed := p.committed(ctx, name, subject, streamCreated)
+	committed := func() uint64 { return p.committed(ctx, name, subject, streamCreated) }
 	return tableState{committed: committed, keep: s.IngestKeep, commitInterval: s.CommitInterval}, true
 }
 

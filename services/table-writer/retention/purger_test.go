@@ -56,11 +56,11 @@ func TestOnlyCommittedMessagesCanGo(t *testing.T) {
 		keepFrom uint64
 		stuck    bool
 	}{
-		"committed and old":         {table: tableState{committed: 3}, keepFrom: 4},
-		"all committed":             {table: tableState{committed: 5}, keepFrom: 6},
-		"committed and young":       {table: tableState{committed: 3, keep: time.Hour}, keepFrom: 1},
-		"young, when room is short": {table: tableState{committed: 3, keep: time.Hour}, early: true, keepFrom: 4, stuck: true},
-		"of no table":               {unknown: true, early: true, keepFrom: 1, stuck: true},
+		"committed and old":                {table: tableState{committed: through(3)}, keepFrom: 4},
+		"all committed":                    {table: tableState{committed: through(5)}, keepFrom: 6},
+		"young, with no look at the table": {table: tableState{keep: time.Hour}, keepFrom: 1},
+		"young, when room is short":        {table: tableState{committed: through(3), keep: time.Hour}, early: true, keepFrom: 4, stuck: true},
+		"of no table":                      {unknown: true, early: true, keepFrom: 1, stuck: true},
 	} {
 		lookup := func(context.Context, string, time.Time) (tableState, bool) { return c.table, !c.unknown }
 		got, err := newSurvey(stream, info, lookup).inspect(t.Context(), backlog{subject: subject}, c.early)
@@ -68,3 +68,5 @@ func TestOnlyCommittedMessagesCanGo(t *testing.T) {
 		require.Equal(t, backlog{subject: subject, first: 1, keepFrom: c.keepFrom, stuck: c.stuck}, got, name)
 	}
 }
+
+func through(sequence uint64) func() uint64 { return func() uint64 { return sequence } }

@@ -2,6 +2,7 @@ package retention
 
 import (
 	"context"
+	"math"
 	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
@@ -14,8 +15,8 @@ const stuckAfter = 5 * time.Second
 
 // tableState is what a table says about one of its subjects.
 type tableState struct {
-	// committed is the sequence up to which the table has the subject's messages.
-	committed      uint64
+	// committed returns the sequence up to which the table has the subject's messages. It asks the store.
+	committed      func() uint64
 	keep           time.Duration
 	commitInterval time.Duration
 }
@@ -50,14 +51,23 @@ func (s *survey) inspect(ctx context.Context, b backlog, early bool) (backlog, e
 	}
 
 	table, known := s.tableOf(ctx, b.subject, s.info.Created)
-	removable := table.committed
+	oldEnough := uint64(math.MaxUint64)
 	if known && !early {
-		cutoff, err := s.cutoff(ctx, table.keep)
+		oldEnough, err = s.cutoff(ctx, table.keep)
 		if err != nil {
 			return b, err
 		}
-		removable = min(removable, cutoff)
 	}
+	if oldest.Sequence > oldEnough {
+		// All of the subject's messages stay, committed or not.
+		b.keepFrom = oldest.Sequence
+		return b, nil
+	}
+	var committed uint64
+	if known {
+		committed = table.committed()
+	}
+	removable := min(committed, oldEnough)
 
 	oldestKept := oldest
 	if oldest.Sequence > removable {
@@ -73,7 +83,7 @@ func (s *survey) inspect(ctx context.Context, b backlog, early bool) (backlog, e
 		b.keepFrom = min(b.keepFrom, oldestKept.Sequence)
 	}
 
-	uncommitted := b.keepFrom == oldestKept.Sequence && b.keepFrom > table.committed
+	uncommitted := b.keepFrom == oldestKept.Sequence && b.keepFrom > committed
 	overdue := s.info.TimeStamp.Sub(oldestKept.Time) > table.keep+table.commitInterval+stuckAfter
 	b.stuck = uncommitted && (early || overdue)
 	return b, nil

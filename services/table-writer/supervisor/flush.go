@@ -157,6 +157,7 @@ func describe(failure events.Failure) string { return failure.Error + "; " + fai
 // awaitFlush waits a while for the shard to commit through the sequences. fresh is set for a flush's first request.
 func (s *supervisor) awaitFlush(ctx context.Context, inputs []checkpoint.Input, through map[string]uint64, fresh bool) events.FlushReply {
 	progress := s.pipeline.Progress
+	s.wanted.Raise()
 	tryAgain := progress.RequestFlush(through, fresh)
 	if tryAgain {
 		s.retryNow.Raise()

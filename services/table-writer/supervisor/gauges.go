@@ -8,6 +8,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promauto"
 
 	"github.com/lakemill/lakemill/events"
+	"github.com/lakemill/lakemill/services/internal/control/outbox"
 	"github.com/lakemill/lakemill/services/internal/control/service"
 	"github.com/lakemill/lakemill/services/internal/iceberg/catalog"
 	"github.com/lakemill/lakemill/services/internal/iceberg/datafile"
@@ -86,7 +87,7 @@ func (g *gauges) round(ctx context.Context, supervisors []*supervisor) {
 		// The writer tells of the Avro backlog, so that it shows also while no optimizer runs.
 		landing := progress.Settings.LandingFormat
 		if head != nil && s.shard == 0 && landing == datafile.Avro && landing != progress.Settings.TargetFormat {
-			g.measureAvro(ctx, s.name, head, values)
+			g.measureAvro(ctx, s, values)
 		}
 		if !notify.Sleep(ctx, min(restFactor*time.Since(began), longestRest)) {
 			return
@@ -99,12 +100,7 @@ func (g *gauges) round(ctx context.Context, supervisors []*supervisor) {
 func (g *gauges) measureLag(
 	ctx context.Context, name events.Table, head *catalog.Table, progress pipeline.ProgressReading, values readings,
 ) {
-	var state commit.State
-	if head != nil {
-		state, _ = commit.StateOf(head) // a table that cannot be read has taken nothing
-	}
-	locator := checkpoint.Locator{Bus: g.env.Bus, Files: g.env.Store, Table: name, Source: progress.Settings.Source()}
-	messages, waited, err := locator.Lag(ctx, progress.Inputs, state)
+	messages, waited, err := g.lagOf(ctx, name, head, progress)
 	if err != nil {
 		return
 	}
@@ -120,8 +116,48 @@ func (g *gauges) measureLag(
 	}
 }
 
-func (g *gauges) measureAvro(ctx context.Context, name events.Table, known *catalog.Table, values readings) {
-	head, err := g.env.Catalog.Load(ctx, name, known)
+// lagOf goes by the pipeline's own position, which takes no request to the store. A pipeline that has found none goes
+// by what is stored.
+func (g *gauges) lagOf(
+	ctx context.Context, name events.Table, head *catalog.Table, progress pipeline.ProgressReading,
+) (messages uint64, longest time.Duration, err error) {
+	if len(progress.Committed) == 0 {
+		var state commit.State
+		if head != nil {
+			state, _ = commit.StateOf(head) // a table that cannot be read has taken nothing
+		}
+		locator := checkpoint.Locator{Bus: g.env.Bus, Files: g.env.Store, Table: name, Source: progress.Settings.Source()}
+		return locator.Lag(ctx, progress.Inputs, state)
+	}
+
+	for _, input := range progress.Inputs {
+		stream := g.env.Bus.Stream(input.Stream)
+		after := progress.Committed[input.Stream].Sequence
+		age, waiting, err := oldestAge(ctx, stream, input.Filters, after)
+		if err != nil {
+			return 0, 0, err
+		}
+		if !waiting {
+			continue
+		}
+		count, err := stream.Count(ctx, after, input.Filters)
+		if err != nil {
+			return 0, 0, err
+		}
+		messages += count
+		longest = max(longest, age)
+	}
+	return messages, longest, nil
+}
+
+// measureAvro loads the table only if the bus has a commit that the writer does not know, such as a rewrite.
+func (g *gauges) measureAvro(ctx context.Context, s *supervisor, values readings) {
+	name := s.name
+	event, err := outbox.LastCommit(ctx, g.env.Bus, name)
+	head := s.committer.Head()
+	if err == nil && event.TableID == head.UUID && event.SequenceNumber > head.LastSequence {
+		head, err = s.committer.Load(ctx)
+	}
 	if err != nil {
 		return
 	}

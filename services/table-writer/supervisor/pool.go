@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
+	"golang.org/x/time/rate"
 
 	"github.com/lakemill/lakemill/events"
 	"github.com/lakemill/lakemill/services/internal/control/health"
@@ -59,6 +60,7 @@ type Pool struct {
 	stateGauge  *prometheus.GaugeVec
 	gauges      *gauges
 	census      *census
+	pace        *rate.Limiter
 	supervisors *workerpool.Pool[*supervisor]
 }
 
@@ -72,6 +74,7 @@ func NewPool(env service.Env, shared *pipeline.Shared, group *bus.Group, limits 
 		maintenance: maintenance.NewScheduler(env, shared.Settings, shared.Gate, maintenance.Inline),
 		stateGauge:  health.NewGauge(env.Metrics),
 		gauges:      newGauges(env),
+		pace:        workerpool.NewPace(),
 		census:      newCensus(limits.MaxTables),
 	}
 	p.supervisors = workerpool.New(group, p.newSupervisor)
@@ -120,6 +123,13 @@ func shardKey(name events.Table, shard int) events.Table {
 
 // Supervise gives a shard a supervisor, unless it has one. It does not ask Admit.
 func (p *Pool) Supervise(name events.Table, shard int) { p.supervisors.Get(shardKey(name, shard)) }
+
+// Wake tells a table that it has new messages. If it still waits for its turn to be opened, it waits no longer.
+func (p *Pool) Wake(name events.Table) {
+	if s, known := p.supervisors.Known(name); known {
+		s.wanted.Raise()
+	}
+}
 
 // Owns reports whether a table is dealt to this replica.
 func (p *Pool) Owns(name events.Table) bool { return p.group.Mine(string(name)) }

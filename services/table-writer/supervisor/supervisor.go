@@ -8,6 +8,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"golang.org/x/time/rate"
+
 	"github.com/lakemill/lakemill/events"
 	"github.com/lakemill/lakemill/services/internal/control/config"
 	"github.com/lakemill/lakemill/services/internal/control/health"
@@ -54,6 +56,9 @@ type supervisor struct {
 	// notifyMaintainer tells shard 0's maintainer of a commit.
 	notifyMaintainer func()
 
+	// pace is shared by the pool's supervisors, and wanted tells one that waits for its turn to open the table now.
+	pace   *rate.Limiter
+	wanted notify.Signal
 	// retryNow cuts short the pause after a failure.
 	retryNow notify.Signal
 	// existed is set once the table is known to have had a commit.
@@ -78,6 +83,8 @@ func (p *Pool) newSupervisor(key events.Table) *supervisor {
 		health:   p.NewReporter(name, shard),
 		tasks:    &task.Queue{Waiting: notify.NewSignal()},
 		census:   p.census,
+		pace:     p.pace,
+		wanted:   notify.NewSignal(),
 		retryNow: notify.NewSignal(),
 	}
 	s.committer = &commit.Committer{
@@ -117,6 +124,8 @@ func (s *supervisor) Run(ctx context.Context) {
 	s.pipeline.ForgetScans()
 	background.Go(func() { s.watchdog.run(ctx) })
 	defer s.pipeline.Progress.Leave()
+
+	s.awaitTurn(ctx)
 
 	// restarts counts the runs that have ended since the last commit.
 	restarts := 0
@@ -177,7 +186,10 @@ func (s *supervisor) afterRun(ctx context.Context, current *settings.Table, err 
 }
 
 // TableExists implements pipeline.Listener.
-func (s *supervisor) TableExists() { s.existed.Store(true) }
+func (s *supervisor) TableExists() {
+	s.existed.Store(true)
+	s.notifyMaintainer()
+}
 
 // NothingWaits implements pipeline.Listener. It withdraws a failure, since no commit will come to do so.
 func (s *supervisor) NothingWaits(ctx context.Context) error { return s.health.Fine(ctx) }

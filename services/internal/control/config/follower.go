@@ -3,6 +3,7 @@ package config
 import (
 	"context"
 	"log/slog"
+	"slices"
 	"sync"
 	"time"
 
@@ -46,6 +47,9 @@ type Job struct {
 	Named  []events.Table
 	digest string
 }
+
+// Names reports whether a table has settings of its own.
+func (j *Job) Names(table events.Table) bool { return slices.Contains(j.Named, table) }
 
 // cached is a table's settings, which are current while their digest is the job's.
 type cached struct {
@@ -128,6 +132,21 @@ func (f *Follower) Job() *Job {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	return f.job
+}
+
+// AwaitJob is Job, but waits for config-resolver. It returns nil only when the context ends.
+func (f *Follower) AwaitJob(ctx context.Context) *Job {
+	for {
+		changed := f.Changed.Next()
+		if job := f.Job(); job != nil {
+			return job
+		}
+		select {
+		case <-changed:
+		case <-ctx.Done():
+			return nil
+		}
+	}
 }
 
 // Table returns a table's settings. It fails only if the table has never had any.

@@ -1,6 +1,7 @@
 package job
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"log/slog"
@@ -14,17 +15,20 @@ import (
 	"github.com/lakemill/lakemill/services/internal/platform/store"
 )
 
-// Gate tells a service whether it may commit. It hears of a halt on the bus, and finds one that it
-// missed in the warehouse.
+// Gate tells a service whether it may commit. It hears of a halt on the bus, and asks the bus every second for
+// one whose event it missed. A halt that was stored and could not be announced it finds in the warehouse.
 type Gate struct {
 	Bus   *bus.Bus
 	Store store.Reader
 	Log   *slog.Logger
+	// StoreInterval is the time between two looks into the warehouse while the bus answers. Zero means three minutes.
+	StoreInterval time.Duration
 	// Changed is raised when the phase moves.
 	Changed notify.Broadcast
 
-	// revision is that of the stored state at the last poll.
-	revision int64
+	// revision is that of the stored state when it was last read, at storeReadAt.
+	revision    int64
+	storeReadAt time.Time
 
 	mu    sync.Mutex
 	phase Phase
@@ -59,15 +63,24 @@ func (g *Gate) learn(phase Phase) {
 	}
 }
 
-// poll reads the phase from the warehouse, and from the bus, which may know of a halt that could not be stored yet.
+// poll reads the phase from the bus. It also reads the warehouse if it is time for that, or if the bus does not answer.
 func (g *Gate) poll(ctx context.Context) error {
-	g.learn(Announced(ctx, g.Bus))
+	phase, busErr := lastAnnounced(ctx, g.Bus)
+	g.learn(phase)
+	if busErr == nil && time.Since(g.storeReadAt) < cmp.Or(g.StoreInterval, 3*time.Minute) {
+		return nil
+	}
+
 	state, revision, err := Stored.Load(ctx, g.Store, g.revision)
+	if err != nil {
+		return err
+	}
 	g.revision = revision
+	g.storeReadAt = time.Now()
 	if state != nil {
 		g.learn(state.Phase)
 	}
-	return err
+	return nil
 }
 
 // Follow keeps the phase current until the context ends.

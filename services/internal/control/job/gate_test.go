@@ -73,3 +73,18 @@ func TestARequestJustAfterAResumeIsNotRefused(t *testing.T) {
 	require.True(t, gate.Phase().Halted)
 	require.False(t, gate.Confirmed(t.Context()).Halted)
 }
+
+func TestAHaltThatWasOnlyStoredEndsTheWork(t *testing.T) {
+	files := storetest.Dir(t)
+	gate := newGate(t)
+	gate.Store = files
+	gate.StoreInterval = time.Millisecond
+	ctx, cancel := context.WithTimeout(t.Context(), 20*time.Second)
+	defer cancel()
+	err := gate.Guard(ctx, func() {}, func(ctx context.Context) error {
+		require.NoError(t, job.Stored.Save(ctx, files, 0, &job.State{Phase: job.Phase{Halted: true}}))
+		<-ctx.Done()
+		return nil
+	})
+	assert.ErrorIs(t, err, job.ErrHalted)
+}

@@ -47,12 +47,18 @@ func PhaseOf(subject string, event events.Job) Phase {
 
 // Announced is the phase in the bus's last job event, or the first phase if there is none to be had.
 func Announced(ctx context.Context, b *bus.Bus) Phase {
+	phase, _ := lastAnnounced(ctx, b)
+	return phase
+}
+
+// lastAnnounced is Announced, with an error if the bus did not answer.
+func lastAnnounced(ctx context.Context, b *bus.Bus) (Phase, error) {
 	var event events.Job
 	last, err := b.Stream(events.EventStream).Last(ctx, events.KindJob.All())
 	if err != nil || last.Decode(&event) != nil {
-		return Phase{}
+		return Phase{}, err
 	}
-	return PhaseOf(last.Subject, event)
+	return PhaseOf(last.Subject, event), nil
 }
 
 // State is the job's phase and its tables' health.

@@ -2,38 +2,55 @@ package maintenance
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	"github.com/lakemill/lakemill/services/internal/control/maintenance/compaction"
 	"github.com/lakemill/lakemill/services/internal/control/settings"
+	"github.com/lakemill/lakemill/services/internal/iceberg/catalog"
 	"github.com/lakemill/lakemill/services/internal/platform/fault"
+	"github.com/lakemill/lakemill/services/internal/table/commit"
 )
 
-// filesLoop compacts the table: when a user asks, and otherwise at most once in each plan interval.
+// filesLoop compacts the table: when a user asks, and otherwise at most once in each plan interval, if a commit or the
+// passing of time may have made something due.
 type filesLoop struct {
 	*Maintainer
 	compactor *compaction.Compactor
 	// plannedAt is when the last periodic compaction began, and plannedUnder its settings.
 	plannedAt    time.Time
 	plannedUnder *settings.Table
+	// loaded is the version that the compactor has loaded last in this round, or nil.
+	loaded *catalog.Table
+	// settled is the look of the last round, if that left nothing to try again. Otherwise it is nil.
+	settled *look
+	// nextTrigger is when the next of the triggers that go by time fires, or zero if none will.
+	nextTrigger time.Time
 }
 
 func newFilesLoop(m *Maintainer) *filesLoop {
-	compactor := compaction.New(compaction.Options{
+	f := &filesLoop{Maintainer: m}
+	f.compactor = compaction.New(compaction.Options{
 		Env:       m.Env,
 		Committer: m.committer,
 		Outbox:    m.outbox,
 		Gate:      m.gate,
 		Slots:     m.slots,
-		Load:      m.load,
+		Load:      f.loadAndKeep,
 		Committed: m.wakeHistory.Raise,
 	})
-	return &filesLoop{Maintainer: m, compactor: compactor}
+	return f
+}
+
+func (f *filesLoop) loadAndKeep(ctx context.Context) (head *catalog.Table, err error) {
+	f.loaded, err = f.load(ctx)
+	return f.loaded, err
 }
 
 func (f *filesLoop) round(ctx context.Context, s *settings.Table) (time.Duration, error) {
+	defer func() { f.loaded = nil }()
 	f.runTasks(ctx)
-	if !f.compacts(s) || !s.Maintenance.Enabled {
+	if !f.compacts(s) || !s.Maintenance.Enabled || f.awaitsWriter() {
 		return checkInterval, errNotNow
 	}
 	// New settings need not wait for the interval.
@@ -41,15 +58,41 @@ func (f *filesLoop) round(ctx context.Context, s *settings.Table) (time.Duration
 	if wait > 0 && s.Equal(f.plannedUnder) {
 		return wait, errNotNow
 	}
-
 	began := time.Now()
+	before := f.news(ctx)
+	triggered := !f.nextTrigger.IsZero() && !began.Before(f.nextTrigger)
+	if !triggered && f.settled.commitsSince(s, before) == 0 {
+		return idlePause(s.Maintenance), errNotNow
+	}
+
+	f.settled = nil
+	f.loaded = nil
 	err := f.compactor.Compact(ctx, s, nil)
 	// After an error that may pass, the retry does not wait for the interval either.
 	if err == nil || fault.ClassOf(err) == fault.Permanent {
 		f.plannedAt = began
 		f.plannedUnder = s
 	}
+	nothingLeft := errors.Is(err, errNotNow) || err == nil && !f.compactor.Unfinished()
+	if nothingLeft && f.loaded != nil {
+		f.settled = newLook(began, s, before, f.loaded)
+		f.nextTrigger = nextTrigger(f.loaded, s.Maintenance, began)
+	}
 	return idlePause(s.Maintenance), err
+}
+
+// nextTrigger is the first time after now at which the interval of the minor or of the full compaction is over, or zero.
+func nextTrigger(head *catalog.Table, m settings.Maintenance, now time.Time) (first time.Time) {
+	state, _ := commit.StateOf(head) // the plan has read it already
+	consider := func(last time.Time, interval time.Duration) {
+		at := last.Add(interval)
+		if interval >= 0 && at.After(now) && (first.IsZero() || at.Before(first)) {
+			first = at
+		}
+	}
+	consider(state.LastMinor, m.MinorInterval)
+	consider(state.LastFull, m.FullInterval)
+	return first
 }
 
 // runTasks runs the compactions that users have asked for. Their errors go to those users, and not to the table's health.

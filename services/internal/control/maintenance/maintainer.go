@@ -19,7 +19,7 @@ import (
 	"github.com/lakemill/lakemill/services/internal/table/commit"
 )
 
-// checkInterval is the longest that a table goes without a look, which bounds the cost of a missed event.
+// checkInterval is the longest that a loop goes without asking the bus for news, which bounds the cost of a missed event.
 const checkInterval = time.Minute
 
 // Maintainer does one side's jobs for one table.
@@ -141,7 +141,14 @@ func (m *Maintainer) report(ctx context.Context, l loop, s *settings.Table, err 
 	}
 }
 
-// load returns the newest version, once all its commits are announced. It returns errNotNow if there is no table to maintain.
+// awaitsWriter reports whether the writer beside this maintainer has yet to open or to create the table.
+func (m *Maintainer) awaitsWriter() bool {
+	head := m.committer.Head()
+	return m.side == Inline && (head == nil || !head.Exists())
+}
+
+// load returns the newest version, once all its commits are announced. It returns errNotNow if there is no table to maintain,
+// and beside that the version if it could be loaded.
 func (m *Maintainer) load(ctx context.Context) (*catalog.Table, error) {
 	head, err := m.committer.Load(ctx)
 	switch {
@@ -151,9 +158,9 @@ func (m *Maintainer) load(ctx context.Context) (*catalog.Table, error) {
 	case err != nil:
 		return nil, fault.At("open", err)
 	case !head.Exists():
-		return nil, notNow{fmt.Errorf("%w: %s", catalog.ErrNoTable, m.table)}
+		return head, notNow{fmt.Errorf("%w: %s", catalog.ErrNoTable, m.table)}
 	case commit.Foreign(head):
-		return nil, notNow{fmt.Errorf("lakemill has not written to %s, and leaves it alone", m.table)}
+		return head, notNow{fmt.Errorf("lakemill has not written to %s, and leaves it alone", m.table)}
 	}
 	return head, fault.At("announce", m.outbox.Publish(ctx, head))
 }

@@ -40,7 +40,14 @@ func (r *rig) compact(words string, o *task.Progress) error {
 	return newFilesLoop(r.maintainer).compactor.Compact(r.T.Context(), settingstest.Resolve(r.T, words).Table, o)
 }
 
+// open does what the writer does before its maintainer begins.
+func (r *rig) open() {
+	_, err := r.maintainer.committer.Load(r.T.Context())
+	require.NoError(r.T, err)
+}
+
 func (r *rig) tidy(words string) {
+	r.open()
 	_, err := newHistoryLoop(r.maintainer).round(r.T.Context(), settingstest.Resolve(r.T, words).Table)
 	require.NoError(r.T, err)
 }
@@ -64,6 +71,7 @@ func TestThePlanIntervalHoldsUntilTheSettingsChange(t *testing.T) {
 	const hourly = "self-optimizing.min-plan-interval=3600000"
 	r := newRig(t)
 	r.Append(1)
+	r.open()
 	files := newFilesLoop(r.maintainer)
 	round := func(words string) error {
 		_, err := files.round(t.Context(), settingstest.Resolve(t, words).Table)

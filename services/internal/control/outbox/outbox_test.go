@@ -56,7 +56,8 @@ func TestABusThatIsBehindCleaningCatchesUp(t *testing.T) {
 	require.NoError(t, table.Propose(func(next *catalog.Metadata) { next.DropSnapshots(map[int64]bool{cleaned.ID: true}) }))
 	deleteManifestList(t, table, cleaned)
 
-	require.NoError(t, (&outbox.Outbox{Bus: b}).Publish(t.Context(), table.Newest()))
+	uncached := committest.Open(t, table.Store).Newest()
+	require.NoError(t, (&outbox.Outbox{Bus: b}).Publish(t.Context(), uncached))
 	var commits, files []int64
 	for _, event := range published[events.Commit](t, b, events.KindCommit) {
 		commits = append(commits, event.SequenceNumber)
@@ -74,7 +75,8 @@ func TestAMissingManifestListOfALiveSnapshotIsAnError(t *testing.T) {
 	table.Append(2)
 	deleteManifestList(t, table, table.Newest().Snapshots[0])
 	box := &outbox.Outbox{Bus: bustest.Connect(t, bustest.Server(t))}
-	require.ErrorIs(t, box.Publish(t.Context(), table.Newest()), store.ErrNotFound)
+	uncached := committest.Open(t, table.Store).Newest()
+	require.ErrorIs(t, box.Publish(t.Context(), uncached), store.ErrNotFound)
 }
 
 func TestTheFilesOfASummaryWithNoCountsAreAnnounced(t *testing.T) {

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/lakemill/lakemill/events"
+	"github.com/lakemill/lakemill/services/internal/control/digest"
 	"github.com/lakemill/lakemill/services/internal/iceberg/catalog"
 	"github.com/lakemill/lakemill/services/internal/platform/bus"
 	"github.com/lakemill/lakemill/services/internal/platform/fault"
@@ -65,6 +66,12 @@ func (w *remoteWarehouse) Load(ctx context.Context, name events.Table, _ *catalo
 		return nil, err
 	}
 	return catalog.NewTable(w, reply.Table.Identity, reply.Table.Metadata), nil
+}
+
+// Digest implements digest.Source.
+func (w *remoteWarehouse) Digest(ctx context.Context, name events.Table) (*digest.Digest, error) {
+	reply, _, err := w.ask(ctx, warehouseRequest{Op: "load", Key: string(name), Digest: true})
+	return reply.Digest, err
 }
 
 func (w *remoteWarehouse) URL(key string) string {

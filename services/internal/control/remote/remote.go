@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/lakemill/lakemill/events"
+	"github.com/lakemill/lakemill/services/internal/control/digest"
 	"github.com/lakemill/lakemill/services/internal/iceberg/catalog"
 	"github.com/lakemill/lakemill/services/internal/platform/bus"
 	"github.com/lakemill/lakemill/services/internal/platform/fault"
@@ -23,6 +24,8 @@ type warehouseRequest struct {
 	Key    string `json:"key"`
 	Offset int64  `json:"offset,omitempty"`
 	Length int    `json:"length,omitempty"`
+	// Digest asks "load" for the table's digest in place of the table. A service that does not know it sends the table.
+	Digest bool `json:"digest,omitempty"`
 }
 
 // warehouseReply is followed by a line break and the bytes that were read.
@@ -33,6 +36,7 @@ type warehouseReply struct {
 	Names   []string       `json:"names,omitempty"`
 	Tables  []events.Table `json:"tables,omitempty"`
 	Table   *catalog.Table `json:"table,omitempty"`
+	Digest  *digest.Digest `json:"digest,omitempty"`
 }
 
 // largestRead is the most bytes that one "read" returns.
@@ -75,7 +79,9 @@ func answerWarehouse(ctx context.Context, tables catalog.Reader, request warehou
 	case "load":
 		var name events.Table
 		name, err = events.ParseTable(request.Key)
-		if err == nil {
+		if err == nil && request.Digest {
+			reply.Digest, err = digest.Read(ctx, tables, name)
+		} else if err == nil {
 			reply.Table, err = tables.Load(ctx, name, nil)
 		}
 	case "url":

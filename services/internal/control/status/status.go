@@ -13,6 +13,7 @@ import (
 
 	"github.com/lakemill/lakemill/events"
 	"github.com/lakemill/lakemill/services/internal/control/config"
+	"github.com/lakemill/lakemill/services/internal/control/digest"
 	"github.com/lakemill/lakemill/services/internal/control/job"
 	"github.com/lakemill/lakemill/services/internal/control/service"
 	"github.com/lakemill/lakemill/services/internal/control/settings"
@@ -56,7 +57,7 @@ type Table struct {
 	// Upkeep is the failure of the table's maintenance, which does not count against the table.
 	Upkeep string `json:"upkeep,omitempty"`
 	// Rate is the table's recent commits over time.
-	Rate Rate `json:"-"`
+	Rate digest.Rate `json:"-"`
 	// Notices are things worth doing that stop nothing.
 	Notices []string `json:"notices,omitempty"`
 }
@@ -101,7 +102,7 @@ func (g *gatherer) readTables(ctx context.Context) {
 	names := slices.Sorted(maps.Keys(g.tables))
 	found := make([]*Table, len(names))
 	var tasks errgroup.Group
-	tasks.SetLimit(16)
+	tasks.SetLimit(64)
 	for i, name := range names {
 		tasks.Go(func() error {
 			found[i] = g.table(ctx, name)

@@ -10,6 +10,7 @@ import (
 
 	"github.com/lakemill/lakemill/events"
 	"github.com/lakemill/lakemill/services/internal/control/config"
+	"github.com/lakemill/lakemill/services/internal/control/digest"
 	"github.com/lakemill/lakemill/services/internal/control/service"
 	"github.com/lakemill/lakemill/services/internal/control/settings"
 	"github.com/lakemill/lakemill/services/internal/iceberg/catalog"
@@ -73,25 +74,19 @@ func (g *gatherer) table(ctx context.Context, name events.Table) *Table {
 }
 
 func (g *gatherer) readTable(ctx context.Context, t *Table) (commit.State, error) {
-	head, err := g.catalog.Load(ctx, t.Table, nil)
-	if err != nil {
+	d, err := digest.Read(ctx, g.catalog, t.Table)
+	if d == nil {
 		return commit.State{}, err
 	}
-	if current := head.Current(); current != nil {
-		t.LastCommit = new(current.Time())
-		t.Rejects = commit.AllRejected(head.Metadata)
-		_, t.Rows, err = commit.CurrentTotals(ctx, head)
-		if err != nil {
-			return commit.State{}, err
-		}
-	}
-	t.Notices = append(t.Notices, advice(head)...)
-	t.Rate = rateOf(head.Metadata, time.Now())
-	state, err := commit.StateOf(head)
-	if err == nil && !head.Exists() {
+	t.LastCommit = d.LastCommit
+	t.Rows = d.Rows
+	t.Rejects = d.Rejects
+	t.Rate = d.Rate
+	t.Notices = append(t.Notices, d.Advice...)
+	if err == nil && !d.Exists {
 		err = catalog.ErrNoTable
 	}
-	return state, err
+	return d.State, err
 }
 
 // lag counts the messages that wait for a commit, or returns nil, and says how long the oldest has waited at least.

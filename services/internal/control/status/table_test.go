@@ -38,8 +38,3 @@ func TestMessagesThatWaitLongWithNoCommitAreNotOK(t *testing.T) {
 	g.markStalled(t.Context(), workingOffABacklog, s, time.Hour)
 	assert.Equal(t, OK, workingOffABacklog.State)
 }
-
-func TestAColumnsNameStaysOneWordInAdvice(t *testing.T) {
-	assert.Equal(t, "customer.zip", shellWord("customer.zip"))
-	assert.Equal(t, `'it'\''s $(x)'`, shellWord("it's $(x)"))
-}

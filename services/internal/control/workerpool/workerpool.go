@@ -9,7 +9,10 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/time/rate"
+
 	"github.com/lakemill/lakemill/events"
+	"github.com/lakemill/lakemill/services/internal/control/outbox"
 	"github.com/lakemill/lakemill/services/internal/iceberg/catalog"
 	"github.com/lakemill/lakemill/services/internal/platform/bus"
 	"github.com/lakemill/lakemill/services/internal/platform/notify"
@@ -83,11 +86,21 @@ func (p *Pool[W]) All() []W {
 }
 
 const (
-	// The first listings of the catalog come close together, to cover the moment before events are followed.
-	firstListPause   = time.Second
-	listPauseGrowth  = 4
-	longestListPause = 30 * time.Second
+	// surveyInterval is how often the bus is asked for tables whose events were missed. The first survey comes sooner, to
+	// cover the moment before events are followed.
+	firstSurveyPause = time.Second
+	surveyInterval   = 30 * time.Second
+	// catalogInterval is how often the catalog is listed, for the tables that have had no event.
+	catalogInterval = 15 * time.Minute
+	catalogRetry    = time.Second
 )
+
+// NewPace returns a limiter for starting on tables that have no work, so that a job with very many of them first gets
+// to those that have.
+func NewPace() *rate.Limiter {
+	const atOnce, perSecond = 16, 25
+	return rate.NewLimiter(perSecond, atOnce)
+}
 
 // Follow is Work on the tables that have commits. It finds them in the catalog, and by events of the given kinds. For
 // each such event it calls heard with the table's worker.
@@ -109,26 +122,45 @@ func (p *Pool[W]) Follow(ctx context.Context, b *bus.Bus, from catalog.Reader, h
 	return p.Work(ctx, func(ctx context.Context) error {
 		var following sync.WaitGroup
 		following.Go(func() { b.Follow(ctx, handlers...) })
-		p.listCatalog(ctx, from)
+		pace := NewPace()
+		following.Go(func() { p.surveyEvents(ctx, b, pace) })
+		p.listCatalog(ctx, from, pace)
 		following.Wait()
 		return nil
 	})
 }
 
 // listCatalog gives each of the catalog's tables a worker, again and again until the context ends.
-func (p *Pool[W]) listCatalog(ctx context.Context, from catalog.Reader) {
-	pause := firstListPause
+func (p *Pool[W]) listCatalog(ctx context.Context, from catalog.Reader, pace *rate.Limiter) {
 	for {
 		tables, err := from.Tables(ctx)
+		p.startInTurn(ctx, tables, pace)
+		pause := catalogInterval
 		if err != nil {
-			pause = firstListPause
-		}
-		for _, table := range tables {
-			p.Get(table)
+			pause = catalogRetry
 		}
 		if !notify.Sleep(ctx, pause) {
 			return
 		}
-		pause = min(listPauseGrowth*pause, longestListPause)
+	}
+}
+
+// surveyEvents gives a worker to each table that has a commit event, again and again until the context ends.
+func (p *Pool[W]) surveyEvents(ctx context.Context, b *bus.Bus, pace *rate.Limiter) {
+	for pause := firstSurveyPause; notify.Sleep(ctx, pause); pause = surveyInterval {
+		tables, _ := outbox.Tables(ctx, b) // the next survey tries again
+		p.startInTurn(ctx, tables, pace)
+	}
+}
+
+func (p *Pool[W]) startInTurn(ctx context.Context, tables []events.Table, pace *rate.Limiter) {
+	for _, table := range tables {
+		if _, known := p.Known(table); known {
+			continue
+		}
+		if pace.Wait(ctx) != nil {
+			return
+		}
+		p.Get(table)
 	}
 }

@@ -31,13 +31,13 @@ type Table struct {
 	Tag string `json:"-"`
 
 	files store.Reader
-	// lastList has the manifest list that was read or written last.
+	// lastList has the two manifest lists that were read or written last: as a rule the head's, and that of a commit under way.
 	lastList *ManifestCache[[]iceberg.ManifestFile]
 }
 
 // NewTable joins a version's parts.
 func NewTable(files store.Reader, identity Identity, metadata *Metadata) *Table {
-	return &Table{Metadata: metadata, Identity: identity, files: files, lastList: NewManifestCache[[]iceberg.ManifestFile](1)}
+	return &Table{Metadata: metadata, Identity: identity, files: files, lastList: NewManifestCache[[]iceberg.ManifestFile](2)}
 }
 
 // With is the table as it would be with other metadata.

@@ -122,6 +122,9 @@ func (c *consumer) regroup() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	c.joined.Lower()
+	for _, sub := range c.joining {
+		sub.consumer.Store(c)
+	}
 	c.subs = append(c.subs, c.joining...)
 	c.joining = nil
 	c.subs = slices.DeleteFunc(c.subs, (*Subscription).ended)

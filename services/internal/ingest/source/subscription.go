@@ -2,6 +2,7 @@ package source
 
 import (
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/lakemill/lakemill/events"
@@ -27,6 +28,8 @@ type Subscription struct {
 	budget *Budget
 	// room is raised when the queue has been taken.
 	room notify.Signal
+	// consumer is the one that the subscription is in, or nil before it has joined one.
+	consumer atomic.Pointer[consumer]
 
 	// mu guards the five fields below it.
 	mu     sync.Mutex
@@ -77,6 +80,12 @@ func (s *Subscription) Take(spent []Message) (messages []Message, cost int64, er
 	s.bytes = 0
 	s.room.Raise()
 	return messages, cost, s.err
+}
+
+// Behind reports whether the subscription's consumer is working through a backlog.
+func (s *Subscription) Behind() bool {
+	c := s.consumer.Load()
+	return c != nil && !c.caughtUp.Load()
 }
 
 // Close drops what is waiting, and takes the subscription out of its consumer.

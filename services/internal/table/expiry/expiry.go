@@ -53,7 +53,11 @@ func isTruncate(snapshot *catalog.Snapshot) bool {
 type Cleaner struct {
 	Committer *commit.Committer
 	forks     forks
+	behind    bool
 }
+
+// Behind reports whether the last DeleteExpired stopped at its bound, so that more may have expired already.
+func (c *Cleaner) Behind() bool { return c.behind }
 
 // progress is the stored record of how far cleaning has come. Every step can be done twice, so the record may lag.
 type progress struct {
@@ -90,6 +94,7 @@ func (c *Cleaner) DeleteExpired(ctx context.Context, head *catalog.Table, retent
 	}
 	expired := func(snapshot, next *catalog.Snapshot) bool { return retention.expired(snapshot, next, now) }
 	reached, err := c.cleanSnapshots(ctx, head, done.Sequence, expired)
+	c.behind = reached.sequence >= done.Sequence+snapshotsPerCall
 	if reached.sequence == done.Sequence {
 		return err
 	}

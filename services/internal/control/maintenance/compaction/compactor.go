@@ -50,6 +50,9 @@ type Compactor struct {
 	// statisticsRefused is set once a REST catalog has refused partition statistics.
 	statisticsRefused bool
 
+	// unfinished is what Unfinished returns.
+	unfinished bool
+
 	// hasSlot is set while the compactor holds one of the Slots.
 	hasSlot bool
 	// writerPaused is set while the compactor keeps the table's writer from committing.
@@ -60,6 +63,10 @@ type Compactor struct {
 func New(options Options) *Compactor {
 	return &Compactor{Options: options, manifests: catalog.NewManifestCache[[]catalog.File](1), damaged: damagedFiles{}}
 }
+
+// Unfinished reports whether the last Compact has left something to try again, even if the table does not change: a
+// rewrite that a hook refused, or a failed write that it is too early to clean.
+func (c *Compactor) Unfinished() bool { return c.unfinished }
 
 // run is one call of Compact.
 type run struct {
@@ -85,6 +92,7 @@ func (c *Compactor) Compact(ctx context.Context, s *settings.Table, progress *ta
 
 	err := r.rewriteUntilCommitted(ctx)
 	veto, refused := errors.AsType[*hooks.Veto](err)
+	c.unfinished = c.unfinished || refused
 	switch {
 	case refused && progress != nil:
 		return veto
@@ -134,9 +142,11 @@ func (r *run) planAndExecute(ctx context.Context, pausesWriter bool) error {
 	if err != nil {
 		return err
 	}
-	if _, err := r.Committer.CleanFailed(ctx, commit.OwnerMaintenance, r.policy, time.Now()); err != nil {
+	left, err := r.Committer.CleanFailed(ctx, commit.OwnerMaintenance, r.policy, time.Now())
+	if err != nil {
 		return fault.At("clean", err)
 	}
+	r.unfinished = left > 0
 
 	if pausesWriter {
 		if err := r.pauseWriter(ctx); err != nil {

@@ -24,7 +24,7 @@ type Catalog struct {
 }
 
 // New returns the catalog of a store.
-func New(files store.Store) Catalog { return Catalog{Reader{files}, files} }
+func New(files store.Store) Catalog { return Catalog{NewReader(files), files} }
 
 // Prepare implements catalog.Catalog. A table's place follows from its name, so its first commit creates it.
 func (c Catalog) Prepare(_ context.Context, head *catalog.Table, _ *catalog.Metadata) (*catalog.Table, error) {
@@ -33,6 +33,7 @@ func (c Catalog) Prepare(_ context.Context, head *catalog.Table, _ *catalog.Meta
 
 // Peek implements catalog.Catalog. If no version follows the known one, that takes one request.
 func (c Catalog) Peek(ctx context.Context, name events.Table, known *catalog.Table) (*catalog.Table, error) {
+	known = c.recent.newerOf(name, known)
 	if known == nil || !known.Exists() {
 		return c.Load(ctx, name, known)
 	}
@@ -71,6 +72,7 @@ func (c Catalog) Commit(ctx context.Context, base *catalog.Table, next *catalog.
 	if err != nil {
 		return nil, fault.New(fault.Unknown, err, fault.Hint(err))
 	}
+	c.recent.remember(table)
 	return table, nil
 }
 

@@ -18,10 +18,13 @@ import (
 
 // Reader reads the tables of the file catalog. A table's head is its metadata/v<N>.metadata.json
 // with the highest N.
-type Reader struct{ files store.Reader }
+type Reader struct {
+	files  store.Reader
+	recent *recentVersions
+}
 
 // NewReader returns the half of the catalog that changes nothing.
-func NewReader(files store.Reader) Reader { return Reader{files} }
+func NewReader(files store.Reader) Reader { return Reader{files: files, recent: newRecentVersions()} }
 
 // Files implements catalog.Reader.
 func (r Reader) Files() store.Reader { return r.files }
@@ -91,11 +94,17 @@ func (r Reader) TablesIn(ctx context.Context, namespace string) (tables []events
 }
 
 // Load implements catalog.Reader.
-func (r Reader) Load(ctx context.Context, name events.Table, known *catalog.Table) (*catalog.Table, error) {
+func (r Reader) Load(ctx context.Context, name events.Table, known *catalog.Table) (head *catalog.Table, err error) {
+	known = r.recent.newerOf(name, known)
 	if known != nil && known.Exists() {
-		return r.follow(ctx, known, known.Version)
+		head, err = r.follow(ctx, known, known.Version)
+	} else {
+		head, err = r.loadByListing(ctx, name)
 	}
-	return r.loadByListing(ctx, name)
+	if err == nil {
+		r.recent.remember(head)
+	}
+	return head, err
 }
 
 func (r Reader) loadByListing(ctx context.Context, name events.Table) (*catalog.Table, error) {

@@ -69,8 +69,12 @@ func (t *Table) Begin() *commit.Change {
 		Kind:      commit.Batch,
 		Operation: commit.Append,
 		Write:     write,
-		Shape:     commit.Shape{Columns: Columns(), Before: schema.Empty(), LastColumnID: 1, Spec: t.Spec},
+		Shape:     t.shape(),
 	}
+}
+
+func (t *Table) shape() commit.Shape {
+	return commit.Shape{Columns: Columns(), Before: schema.Empty(), LastColumnID: 1, Spec: t.Spec}
 }
 
 func (t *Table) put(c *commit.Change, content catalog.Content, root *schema.Field, rows [][]byte) catalog.File {
@@ -121,6 +125,26 @@ func (t *Table) Append(ids ...int64) string {
 	c := t.Stage(ids...)
 	require.NoError(t.T, t.Finish(c))
 	return c.Add[0].FilePath()
+}
+
+// AppendInSeries commits one data file through Committer.Run. beforeCommit, if set, is called once the file is stored.
+func (t *Table) AppendInSeries(series *commit.Series, id int64, beforeCommit func(*commit.Change)) error {
+	c := &commit.Change{Kind: commit.Batch, Shape: t.shape()}
+	_, err := t.Run(t.T.Context(), commit.Transaction{
+		Policy: t.Policy,
+		Change: c,
+		Base:   t.Newest(),
+		Owner:  t.Owner,
+		Series: series,
+		WriteFiles: func(context.Context, *catalog.Table) error {
+			t.put(c, catalog.Content{Kind: iceberg.EntryContentData}, Columns(), idRows([]int64{id}))
+			if beforeCommit != nil {
+				beforeCommit(c)
+			}
+			return nil
+		},
+	})
+	return err
 }
 
 // StageDeleteAt starts a change that deletes rows of a file by position.

@@ -1,0 +1,57 @@
+// Package digest is what `status` shows of a table's metadata. That is a small part of it, so the service that has the
+// metadata makes the digest, and sends only that.
+package digest
+
+import (
+	"context"
+	"time"
+
+	"github.com/lakemill/lakemill/events"
+	"github.com/lakemill/lakemill/services/internal/iceberg/catalog"
+	"github.com/lakemill/lakemill/services/internal/table/commit"
+)
+
+// Digest is of one version of a table.
+type Digest struct {
+	Exists bool `json:"exists"`
+	// LastCommit is nil if the table has no snapshot.
+	LastCommit *time.Time `json:"lastCommit"`
+	Rows       int64      `json:"rows"`
+	Rejects    int64      `json:"rejects"`
+	// Advice says what to do about rescued values.
+	Advice []string `json:"advice"`
+	Rate   Rate     `json:"rate"`
+	// State is also there for a table that was dropped.
+	State commit.State `json:"state"`
+}
+
+// Source is a catalog that may be able to give a digest without its table.
+type Source interface {
+	// Digest returns nil, and no error, if the table must be loaded after all.
+	Digest(ctx context.Context, name events.Table) (*Digest, error)
+}
+
+// Read returns the digest of a table's newest version. Beside an error it returns what it had found out, or nil.
+func Read(ctx context.Context, tables catalog.Reader, name events.Table) (*Digest, error) {
+	if source, ok := tables.(Source); ok {
+		if d, err := source.Digest(ctx, name); d != nil || err != nil {
+			return d, err
+		}
+	}
+	head, err := tables.Load(ctx, name, nil)
+	if err != nil {
+		return nil, err
+	}
+
+	d := &Digest{Exists: head.Exists(), Advice: advice(head), Rate: rateOf(head.Metadata, time.Now())}
+	if current := head.Current(); current != nil {
+		d.LastCommit = new(current.Time())
+		d.Rejects = commit.AllRejected(head.Metadata)
+		_, d.Rows, err = commit.CurrentTotals(ctx, head)
+		if err != nil {
+			return d, err
+		}
+	}
+	d.State, err = commit.StateOf(head)
+	return d, err
+}

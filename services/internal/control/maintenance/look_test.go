@@ -1,0 +1,102 @@
+package maintenance
+
+import (
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/lakemill/lakemill/events"
+	"github.com/lakemill/lakemill/services/internal/control/outbox"
+	"github.com/lakemill/lakemill/services/internal/control/settings/settingstest"
+	"github.com/lakemill/lakemill/services/internal/platform/store/storetest"
+	"github.com/lakemill/lakemill/services/internal/table/commit/committest"
+)
+
+// counted gives the rig a maintainer whose requests are counted, and returns a function that tells whether a loop's
+// round makes any.
+func (r *rig) counted() (asksStore func(l loop, words string) bool) {
+	var requests atomic.Int64
+	files := storetest.Faulty{Store: r.Store, Around: func(_, _ string, do func() error) error {
+		requests.Add(1)
+		return do()
+	}}
+	r.maintainer.Store = files
+	r.maintainer.committer = committest.Open(r.T, files).Committer
+	r.open()
+	return func(l loop, words string) bool {
+		before := requests.Load()
+		_, err := l.round(r.T.Context(), settingstest.Resolve(r.T, words).Table)
+		if err != nil {
+			require.ErrorIs(r.T, err, errNotNow)
+		}
+		return requests.Load() > before
+	}
+}
+
+// appendAndAnnounce commits as a process of which the maintainer knows only by the bus.
+func (r *rig) appendAndAnnounce(id int64) {
+	r.Append(id)
+	require.NoError(r.T, (&outbox.Outbox{Bus: r.maintainer.Bus}).Publish(r.T.Context(), r.Newest()))
+}
+
+func TestCompactionGoesToTheStoreOnlyForACommitOrATrigger(t *testing.T) {
+	const words = "self-optimizing.min-plan-interval=0"
+	r := newRig(t)
+	r.Append(1)
+	asksStore := r.counted()
+	files := newFilesLoop(r.maintainer)
+	require.True(t, asksStore(files, words))
+	require.False(t, asksStore(files, words))
+
+	r.appendAndAnnounce(2)
+	require.True(t, asksStore(files, words), "the bus tells of a commit whose event was missed")
+	require.False(t, asksStore(files, words))
+	require.WithinDuration(t, time.Now().Add(time.Hour), files.nextTrigger, 10*time.Minute)
+
+	files.nextTrigger = time.Now()
+	require.True(t, asksStore(files, words))
+	require.True(t, asksStore(files, words+" self-optimizing.target-size=1000000"))
+}
+
+func TestCleaningRestsForAQuarterOfTheRetentionOrOfTheTimeSinceTheLastCommit(t *testing.T) {
+	const words = "snapshot.keep.duration=4h lakemill.snapshot.max-count=3"
+	r := newRig(t)
+	r.Append(1)
+	asksStore := r.counted()
+	history := newHistoryLoop(r.maintainer)
+	asksAfter := func(d time.Duration) bool {
+		history.expiredAt = history.expiredAt.Add(-d)
+		history.expired.at = history.expired.at.Add(-d)
+		history.expired.lastCommit = history.expired.lastCommit.Add(-d)
+		return asksStore(history, words)
+	}
+	require.True(t, asksStore(history, words))
+	require.False(t, asksAfter(50*time.Minute))
+	require.True(t, asksAfter(20*time.Minute))
+
+	r.age(40 * time.Hour)
+	require.True(t, asksAfter(2*time.Hour))
+	require.False(t, asksAfter(9*time.Hour))
+	require.True(t, asksAfter(2*time.Hour))
+
+	r.appendAndAnnounce(2)
+	require.False(t, asksAfter(2*time.Minute), "the metadata has room")
+	r.appendAndAnnounce(3)
+	require.True(t, asksAfter(2*time.Minute), "the metadata is full")
+}
+
+func TestTheCommitsSinceALook(t *testing.T) {
+	s := settingstest.Resolve(t, "").Table
+	l := &look{settings: s, tableID: "this", sequence: 5, eventTableID: "dropped"}
+	announced := func(tableID string, sequence int64) news {
+		return news{event: events.Commit{TableID: tableID, SequenceNumber: sequence}}
+	}
+	require.EqualValues(t, 2, l.commitsSince(s, announced("this", 7)))
+	require.Zero(t, l.commitsSince(s, announced("this", 4)))
+	require.Zero(t, l.commitsSince(s, announced("dropped", 9)))
+	require.Zero(t, l.commitsSince(s, news{}))
+	require.EqualValues(t, manyCommits, l.commitsSince(s, announced("made again", 1)))
+	require.EqualValues(t, manyCommits, l.commitsSince(s, news{unknown: true}))
+}
