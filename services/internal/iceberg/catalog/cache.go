@@ -60,7 +60,7 @@ func foldManifest[T any](ctx context.Context, table *Table, manifest iceberg.Man
 
 // writtenManifests has the last small manifests that this process wrote, since it soon reads them again to announce,
 // merge and compact. All tables share it, so that its memory does not grow with their number.
-var writtenManifests = NewManifestCache[[]byte](256)
+var writtenManifests = NewManifestCache[[]byte](1024)
 
 // RememberManifest may save Entries from fetching a manifest that was just written.
 func RememberManifest(url string, data []byte) {

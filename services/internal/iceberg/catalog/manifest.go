@@ -9,8 +9,10 @@ import (
 	"slices"
 
 	"github.com/apache/iceberg-go"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/lakemill/lakemill/services/internal/iceberg/manifestfile"
+	"github.com/lakemill/lakemill/services/internal/platform/fault"
 )
 
 // Manifests reads a snapshot's manifest list. The caller must not change the result. A nil
@@ -69,6 +71,35 @@ func (t *Table) Entries(ctx context.Context, manifest iceberg.ManifestFile, each
 	if err != nil {
 		return err
 	}
+	return t.decodeEntries(manifest, data, each)
+}
+
+// EntriesOfAll is Entries for one manifest after another. It fetches several at once.
+func (t *Table) EntriesOfAll(ctx context.Context, manifests []iceberg.ManifestFile, each func(iceberg.ManifestEntry) error) error {
+	const atOnce = 16
+	for chunk := range slices.Chunk(manifests, atOnce) {
+		contents := make([][]byte, len(chunk))
+		var reads errgroup.Group
+		for i, manifest := range chunk {
+			read := func() (err error) {
+				contents[i], err = t.readManifest(ctx, manifest.FilePath())
+				return err
+			}
+			reads.Go(func() error { return fault.Guard(read) })
+		}
+		if err := reads.Wait(); err != nil {
+			return err
+		}
+		for i, manifest := range chunk {
+			if err := t.decodeEntries(manifest, contents[i], each); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (t *Table) decodeEntries(manifest iceberg.ManifestFile, data []byte, each func(iceberg.ManifestEntry) error) error {
 	entries, decoded := t.decodeSmall(manifest, data)
 	if !decoded {
 		return streamEntries(manifest, data, each)

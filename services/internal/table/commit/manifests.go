@@ -143,21 +143,17 @@ func groupForMerge(manifests []iceberg.ManifestFile, losesFile map[string]bool) 
 func copyEntries(
 	ctx context.Context, head *catalog.Table, w *manifestfile.Writer, from []iceberg.ManifestFile, removed map[string]bool,
 ) error {
-	for _, source := range slices.Backward(from) {
-		err := head.Entries(ctx, source, func(entry iceberg.ManifestEntry) error {
-			switch {
-			case entry.Status() == iceberg.EntryStatusDELETED:
-				return nil
-			case removed[entry.DataFile().FilePath()]:
-				return w.Delete(entry)
-			}
-			return w.Existing(entry)
-		})
-		if err != nil {
-			return err
+	oldestFirst := slices.Clone(from)
+	slices.Reverse(oldestFirst)
+	return head.EntriesOfAll(ctx, oldestFirst, func(entry iceberg.ManifestEntry) error {
+		switch {
+		case entry.Status() == iceberg.EntryStatusDELETED:
+			return nil
+		case removed[entry.DataFile().FilePath()]:
+			return w.Delete(entry)
 		}
-	}
-	return nil
+		return w.Existing(entry)
+	})
 }
 
 // writeAdded writes one manifest for each kind of the added files, those of data files first. Its result is not nil.
