@@ -32,6 +32,7 @@ type batch struct {
 	rows        rowbuild.Batch
 	rejects     []rejects.Reject
 	rejectBytes int64
+	fold        *checkpoint.Fold
 	change      commit.Change
 	// mostPartitions is how many the rows may fall into.
 	mostPartitions int

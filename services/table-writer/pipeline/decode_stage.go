@@ -94,6 +94,7 @@ func (d *decodeStage) add(ctx context.Context, in *input, messages []source.Mess
 				return fault.At(StageDecode, err)
 			}
 			d.open.tally.taken++
+			in.folder.Took(m.Subject)
 		}
 		b := d.open
 		b.tally.delivered++
@@ -167,6 +168,14 @@ func (d *decodeStage) seal(ctx context.Context) error {
 	}
 	if err := d.watch.check(ctx); err != nil {
 		return err
+	}
+
+	if b.input != nil {
+		var err error
+		b.fold, err = b.input.folder.Seal(ctx, d.planner.state, b.last)
+		if err != nil {
+			return fault.At(StageSource, err)
+		}
 	}
 
 	d.inFlight.resize(b, d.decoder.Size())

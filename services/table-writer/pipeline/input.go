@@ -22,6 +22,8 @@ type subscription interface {
 type input struct {
 	start        *checkpoint.Start
 	subscription subscription
+	// folder is nil unless the input is the ingest stream of shard 0 of several.
+	folder *checkpoint.Folder
 	// ready is raised when the subscription has something to take.
 	ready notify.Signal
 	// spent is the slice of the last Take, which the next one uses again.

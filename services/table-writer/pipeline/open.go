@@ -137,7 +137,9 @@ func (r *run) findStarts(ctx context.Context, inputs []checkpoint.Input, state c
 		}
 		anyWaiting = anyWaiting || waiting
 		positions[in.Stream] = Position{Sequence: start.Unread(), Identity: start.StreamIdentity()}
-		started = append(started, newInput(start))
+		opened := newInput(start)
+		opened.folder = checkpoint.NewFolder(p.shared.Bus, start, r.settings.Shards, p.newestState)
+		started = append(started, opened)
 	}
 	p.Progress.StartAt(positions)
 
@@ -145,6 +147,11 @@ func (r *run) findStarts(ctx context.Context, inputs []checkpoint.Input, state c
 		return started, nil
 	}
 	return started, p.table.Listener.NothingWaits(ctx)
+}
+
+// newestState is the state in the newest version of the table that the pipeline has seen.
+func (p *Pipeline) newestState() (commit.State, error) {
+	return commit.StateOf(p.table.Committer.Head())
 }
 
 // findStart returns an error if a user's stream has dropped messages that the table had not read.

@@ -79,7 +79,10 @@ func (p *planner) plan(b *batch) (newSpec bool, err error) {
 // planSource makes a batch's change move the checkpoint over its messages, and say which those are.
 func (p *planner) planSource(b *batch) {
 	start := b.input.start
-	b.change.Moves = start.Moves(p.state, b.last)
+	b.change.Moves = b.fold.Apply(start.Moves(p.state, b.last))
+	for i := range b.change.Moves {
+		b.change.Moves[i].First = b.first
+	}
 	b.change.Source = &events.Source{
 		Stream:        start.Stream,
 		FirstSequence: b.first,

@@ -81,6 +81,13 @@ func Find(ctx context.Context, b *bus.Bus, input Input, state commit.State) (*St
 		}
 	}
 	start.settle()
+	if input.tokenWildcard() != "" {
+		// A token that has been quiet has no checkpoint as far on as the others: see Folder.
+		start.After, err = start.emptyUpTo(ctx, stream, start.LastCommitted())
+		if err != nil {
+			return nil, err
+		}
+	}
 	start.base = start.After
 	return start, nil
 }
@@ -284,13 +291,21 @@ func (s *Start) Moves(state commit.State, to Point) []commit.Move {
 		if covering(s.committed, filter) >= to.Sequence {
 			continue
 		}
-		moves = append(moves, commit.Move{
-			From: state.Checkpoint(s.Stream, s.Info.Created, filter),
-			To: commit.Checkpoint{
-				Stream: s.Stream, Created: s.Info.Created.UTC(), Filter: filter, Sequence: to.Sequence, Time: to.Time.UTC(),
-			},
+		move := commit.Move{
+			From:     state.Checkpoint(s.Stream, s.Info.Created, filter),
+			To:       s.checkpointAt(filter, to),
 			Overlaps: func(other string) bool { return subject.Overlap(filter, other) },
-		})
+		}
+		// A table that has one shard again drops the shards' checkpoints. On a stream of the user's all stay, as the
+		// record of what the table has ever read.
+		if s.Stream == events.IngestStream {
+			move.Replaces = func(other string) bool { return subject.Covers(filter, other) }
+		}
+		moves = append(moves, move)
 	}
 	return moves
+}
+
+func (s *Start) checkpointAt(filter string, at Point) commit.Checkpoint {
+	return commit.Checkpoint{Stream: s.Stream, Created: s.Info.Created.UTC(), Filter: filter, Sequence: at.Sequence, Time: at.Time.UTC()}
 }

@@ -102,6 +102,11 @@ type Move struct {
 	// Overlaps reports whether another filter can match a message that this checkpoint's filter does.
 	// If it is nil, any filter can.
 	Overlaps func(filter string) bool
+	// Replaces, if set, reports whether another filter's checkpoint is to be dropped once To reaches it. To's filter
+	// must match all that the other one does.
+	Replaces func(filter string) bool
+	// First is the sequence of the batch's first message, or 0. No checkpoint below it conflicts with the batch.
+	First uint64
 }
 
 // Retirement names the rejects that a replay has sent through again: those of the snapshots after the

@@ -65,6 +65,9 @@ func checkMove(state State, move Move, plannedOn []Checkpoint) error {
 		if other.Stream != from.Stream || !other.Created.Equal(from.Created) || other.Filter == from.Filter {
 			continue
 		}
+		if other.Sequence < move.First {
+			continue
+		}
 		overlaps := move.Overlaps == nil || move.Overlaps(other.Filter)
 		if overlaps && !slices.ContainsFunc(plannedOn, other.equal) {
 			return stale("the checkpoint of %s has moved over messages of this batch", other.Filter)

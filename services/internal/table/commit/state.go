@@ -53,6 +53,12 @@ func (p Checkpoint) equal(other Checkpoint) bool {
 		p.Created.Equal(other.Created) && p.Time.Equal(other.Time)
 }
 
+// Reaches reports whether a checkpoint is on the same stream as another, and at or past it by both sequence and time.
+func (p Checkpoint) Reaches(other Checkpoint) bool {
+	sameStream := p.Stream == other.Stream && p.Created.Equal(other.Created)
+	return sameStream && p.Sequence >= other.Sequence && !p.Time.Before(other.Time)
+}
+
 // StateOf reads a table's state.
 func StateOf(table *catalog.Table) (State, error) {
 	var state State
@@ -139,7 +145,7 @@ func (s State) Moved(moves []Move) State {
 	const keptNamesakes = 4
 	s.Checkpoints = slices.Clone(s.Checkpoints)
 	for _, move := range moves {
-		s.Checkpoints = slices.DeleteFunc(s.Checkpoints, move.To.samePlace)
+		s.Checkpoints = slices.DeleteFunc(s.Checkpoints, move.supersedes)
 		var namesakes []int
 		for i, other := range s.Checkpoints {
 			if other.Stream == move.To.Stream && other.Filter == move.To.Filter {
@@ -153,4 +159,9 @@ func (s State) Moved(moves []Move) State {
 		s.Checkpoints = append(s.Checkpoints, move.To)
 	}
 	return s
+}
+
+// supersedes reports whether a stored checkpoint goes when the move is made.
+func (m Move) supersedes(stored Checkpoint) bool {
+	return m.To.samePlace(stored) || (m.Replaces != nil && m.To.Reaches(stored) && m.Replaces(stored.Filter))
 }
