@@ -3,7 +3,6 @@ package file
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"strconv"
 
@@ -52,7 +51,7 @@ func (c Catalog) Commit(ctx context.Context, base *catalog.Table, next *catalog.
 	if base.Exists() {
 		logVersion(next, base)
 	}
-	data, err := json.Marshal(next)
+	data, err := next.Encode()
 	if err != nil {
 		return nil, err
 	}
