@@ -203,7 +203,8 @@ func (h *history) commit(shape Shape, fill func(entryWriter)) {
 	require.NoError(t, err)
 
 	var theirManifest, theirList bytes.Buffer
-	theirs, err := iceberg.NewManifestWriter(2, &theirManifest, shape.Spec, shape.Schema, snapshot.ID, iceberg.WithManifestWriterContent(h.content))
+	ofContent := iceberg.WithManifestWriterContent(h.content)
+	theirs, err := iceberg.NewManifestWriter(2, &theirManifest, shape.Spec, shape.Schema, snapshot.ID, ofContent)
 	require.NoError(t, err)
 	fill(theirs)
 	theirLine, err := theirs.ToManifestFile(url, int64(len(ourManifest)))
@@ -300,7 +301,8 @@ func TestAListKeepsTheManifestsOfOthersAsTheyAre(t *testing.T) {
 func TestTheEmptyStringIsABound(t *testing.T) {
 	byText := iceberg.PartitionField{SourceIDs: []int{1}, FieldID: 1000, Name: "p", Transform: iceberg.IdentityTransform{}}
 	shape := shapeOf(t, iceberg.NewPartitionSpecID(0, byText), []iceberg.NestedField{{ID: 1, Name: "text", Type: types.String}})
-	file, err := iceberg.NewDataFileBuilder(shape.Spec, iceberg.EntryContentData, "s3://b/d", iceberg.AvroFile, map[int]any{1000: ""}, nil, nil, 1, 1)
+	values := map[int]any{1000: ""}
+	file, err := iceberg.NewDataFileBuilder(shape.Spec, iceberg.EntryContentData, "s3://b/d", iceberg.AvroFile, values, nil, nil, 1, 1)
 	require.NoError(t, err)
 	w, err := NewWriter(shape, iceberg.ManifestContentData, 1)
 	require.NoError(t, err)

@@ -81,7 +81,8 @@ func (w *Writer) Add(entry iceberg.ManifestEntry) error {
 
 // Existing carries an entry over from an earlier manifest.
 func (w *Writer) Existing(entry iceberg.ManifestEntry) error {
-	return w.write(entryHead{iceberg.EntryStatusEXISTING, new(entry.SnapshotID()), sequenceOf(entry), entry.FileSequenceNum()}, entry.DataFile())
+	head := entryHead{iceberg.EntryStatusEXISTING, new(entry.SnapshotID()), sequenceOf(entry), entry.FileSequenceNum()}
+	return w.write(head, entry.DataFile())
 }
 
 // Delete writes an entry of an earlier manifest as removed by the snapshot.
