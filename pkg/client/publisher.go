@@ -1,7 +1,6 @@
 package client
 
 import (
-	"bytes"
 	"context"
 	"crypto/rand"
 	"encoding/json"
@@ -19,8 +18,6 @@ import (
 const (
 	// packBytes is how much goes into one message. The bus does far more per message than per byte.
 	packBytes = 512 << 10
-	// mostBroken is how many messages of text that is not JSON are sent before their acknowledgements are awaited.
-	mostBroken = 1024
 	// ackTimeout is how long one try waits for its acknowledgement.
 	ackTimeout = 5 * time.Second
 	// retryFor stays well inside the two minutes in which JetStream knows a repeated message by its id.
@@ -40,7 +37,7 @@ var (
 // acknowledgement is lost is sent again under the same id, so no event is stored twice. A Publisher
 // is for one goroutine.
 //
-// Text that is not JSON gets a message of its own, so that it cannot be read together with its neighbours. It is sent
+// Text that is not JSON goes into other messages, so that it cannot be read together with its neighbours. It is sent
 // after the events that were taken around it, since the place of a reject among the rows makes no difference.
 type Publisher struct {
 	client *Client
@@ -50,9 +47,8 @@ type Publisher struct {
 	id     string
 	packed int64
 	stored int64
-	// broken are the messages of text that is not JSON, and brokenBytes is the size of their bodies.
-	broken      []*nats.Msg
-	brokenBytes int
+	// broken is the text that is not JSON, which goes into other messages.
+	broken brokenTexts
 	// types is the header that the next messages get, or "".
 	types string
 	// once, if set, gives the messages ids that are the same in every process. messages counts them.
@@ -124,15 +120,14 @@ func (p *Publisher) Add(ctx context.Context, event []byte) error {
 	if len(event) >= limit {
 		return fmt.Errorf("%w: it has %d bytes, and the server takes %d", ErrTooLarge, len(event), p.client.conn.MaxPayload())
 	}
-	full := len(p.broken) >= mostBroken || len(p.pack)+p.brokenBytes+len(event) >= min(packBytes, limit)
+	full := p.broken.count >= mostBroken || len(p.pack)+p.broken.bytes+len(event) >= min(packBytes, limit)
 	if p.id != "" || full {
 		if err := p.Sync(ctx); err != nil {
 			return err
 		}
 	}
 	if !json.Valid(event) || !utf8.Valid(event) {
-		p.broken = append(p.broken, p.newMessage(p.nextID(), bytes.Clone(event)))
-		p.brokenBytes += len(event)
+		p.addBroken(event)
 		return ErrNotJSON
 	}
 	p.pack = append(p.pack, event...)
@@ -164,49 +159,6 @@ func (p *Publisher) sendPack(ctx context.Context) error {
 	p.packed = 0
 	p.id = ""
 	return nil
-}
-
-// sendBroken sends all the broken messages before it waits for the first acknowledgement. One that gets none is then
-// sent again, which also finds out what is wrong.
-func (p *Publisher) sendBroken(ctx context.Context) error {
-	if len(p.broken) == 0 {
-		return nil
-	}
-	futures := make([]jetstream.PubAckFuture, len(p.broken))
-	for i, message := range p.broken {
-		var err error
-		futures[i], err = p.client.js.PublishMsgAsync(message, jetstream.WithRetryAttempts(0))
-		if err != nil {
-			break
-		}
-	}
-
-	waiting, cancel := context.WithTimeout(ctx, ackTimeout)
-	defer cancel()
-	for _, future := range futures {
-		message := p.broken[0]
-		if future == nil || !acknowledged(waiting, future) {
-			if err := p.send(ctx, message); err != nil {
-				return err
-			}
-		}
-		p.stored++
-		p.broken = p.broken[1:]
-		p.brokenBytes -= len(message.Data)
-	}
-	p.broken = nil
-	return nil
-}
-
-func acknowledged(ctx context.Context, future jetstream.PubAckFuture) bool {
-	select {
-	case <-future.Ok():
-		return true
-	case <-future.Err():
-		return false
-	case <-ctx.Done():
-		return false
-	}
 }
 
 func (p *Publisher) newMessage(id string, body []byte) *nats.Msg {
