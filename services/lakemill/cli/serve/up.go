@@ -127,7 +127,7 @@ func (u *up) embed() (stop func(), err error) {
 	}
 	u.NATS = server.URL()
 	// The server caches the blocks of the stream that are being read and written.
-	u.extraMemory = 256 << 20
+	u.extraMemory = min(int64(u.memory)/3, 256<<20)
 	return func() {
 		server.Stop()
 		_ = claim.Close()
