@@ -127,7 +127,8 @@ func sealAsText(t *testing.T, d *Decoder) string {
 	batch := d.Seal()
 	rows := batch.Rows
 	var out strings.Builder
-	fmt.Fprintln(&out, weight, batch.Rejects, batch.RejectBytes, rows.LastID, rows.Widened, rows.Events, rows.Ops, rows.Rescued, rows.Misfits)
+	fmt.Fprintln(&out, weight, batch.Rejects, batch.RejectBytes, rows.LastID, rows.Widened, rows.Events, rows.Rescued, rows.Misfits)
+	fmt.Fprintf(&out, "%d\n", rows.Ops)
 	for path := range rows.Schema.All() {
 		field := path.Last()
 		fmt.Fprintln(&out, field.Name, field.ID, field.Was, field.Kind)

@@ -45,7 +45,16 @@ func (b *Builder) keepMisfits() {
 
 // markBatch makes the batch as it is the one that Discard goes back to, and frees the buffers of a large event.
 func (b *Builder) markBatch() {
-	b.pending = pending{rows: b.batch.Rows.Mark(), ops: len(b.batch.Ops), events: b.batch.Events, rescued: b.batch.Rescued, spent: b.spent}
+	p := &b.pending
+	// Most messages change no column and rescue nothing, and are spared the writes of pointers.
+	if p.undo != nil || p.misfits != nil {
+		*p = pending{}
+	}
+	p.rows = b.batch.Rows.Mark()
+	p.ops = len(b.batch.Ops)
+	p.events = b.batch.Events
+	p.rescued = b.batch.Rescued
+	p.spent = b.spent
 
 	const bytesPerEntry = 32
 	entries := cap(b.members) + cap(b.rescued) + cap(b.longs)
