@@ -8,7 +8,6 @@ import (
 	"slices"
 
 	"github.com/lakemill/lakemill/events"
-	"github.com/lakemill/lakemill/services/internal/control/settings"
 	"github.com/lakemill/lakemill/services/internal/platform/bus"
 )
 
@@ -39,7 +38,7 @@ func (r *resolver) announce(ctx context.Context) error {
 		if listErr == nil {
 			r.listedAt = current.digest
 		}
-		for _, table := range slices.Concat(tables, settings.NamedTables(current.Entries)) {
+		for _, table := range slices.Concat(tables, current.named) {
 			r.inUse(table)
 		}
 	}
@@ -63,7 +62,7 @@ func (r *resolver) announce(ctx context.Context) error {
 }
 
 func (r *resolver) announceTable(ctx context.Context, current revision, table events.Table) error {
-	resolved, err := settings.Resolve(current.Entries, table)
+	resolved, err := current.resolve(table)
 	if err != nil {
 		return err
 	}

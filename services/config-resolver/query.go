@@ -23,13 +23,13 @@ func (r *resolver) get(_ context.Context, _ string, query config.Query) (config.
 		return config.Effective{}, err
 	}
 	current := r.revision()
-	resolved, err := settings.Resolve(current.Entries, query.Table)
+	resolved, err := current.resolve(query.Table)
 	if err != nil {
 		return config.Effective{}, err
 	}
 	effective := config.Effective{Revision: current.number, Digest: current.digest, Values: resolved.Values}
 	if query.Table == "" {
-		effective.Tables = settings.NamedTables(current.Entries)
+		effective.Tables = current.named
 	} else {
 		r.inUse(query.Table)
 	}
@@ -57,6 +57,6 @@ func (r *resolver) explain(ctx context.Context, _ string, query config.Query) (c
 		Revision: current.number,
 		Lines:    resolved.Lines,
 		Notices:  resolved.Notices,
-		Tables:   settings.NamedTables(current.Entries),
+		Tables:   current.named,
 	}, nil
 }

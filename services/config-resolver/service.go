@@ -63,13 +63,6 @@ type resolver struct {
 	announced map[events.Table]string
 }
 
-// revision is a stored document. Number 0 is the empty one, before any is stored.
-type revision struct {
-	*document
-	number int64
-	digest string
-}
-
 func run(ctx context.Context, env service.Env, file *settings.File) error {
 	r := &resolver{Env: env, unannounced: notify.NewSignal(), announced: map[events.Table]string{}}
 	r.use(&document{}, 0)
@@ -167,7 +160,7 @@ func (r *resolver) revision() revision {
 func (r *resolver) use(d *document, number int64) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.current = revision{d, number, d.digest()}
+	r.current = newRevision(d, number)
 	r.unannounced.Raise()
 }
 

@@ -107,6 +107,7 @@ func (p *Pool) maintainerOf(name events.Table) (*maintenance.Maintainer, bool) {
 	if !ok {
 		return nil, false
 	}
+	s.wanted.Raise()
 	return s.maintainer, true
 }
 

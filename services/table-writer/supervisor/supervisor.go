@@ -117,15 +117,15 @@ func (s *supervisor) Run(ctx context.Context) {
 	defer s.health.Forget()
 	var background sync.WaitGroup
 	defer background.Wait()
-	if s.shard == 0 {
-		background.Go(func() { s.maintainer.Run(ctx) })
-	}
 	s.pipeline.Activity.ResetQuiet()
 	s.pipeline.ForgetScans()
 	background.Go(func() { s.watchdog.run(ctx) })
 	defer s.pipeline.Progress.Leave()
 
 	s.awaitTurn(ctx)
+	if s.shard == 0 {
+		background.Go(func() { s.maintainer.Run(ctx) })
+	}
 
 	// restarts counts the runs that have ended since the last commit.
 	restarts := 0

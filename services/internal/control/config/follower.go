@@ -3,6 +3,7 @@ package config
 import (
 	"context"
 	"log/slog"
+	"maps"
 	"slices"
 	"sync"
 	"time"
@@ -50,6 +51,15 @@ type Job struct {
 
 // Names reports whether a table has settings of its own.
 func (j *Job) Names(table events.Table) bool { return slices.Contains(j.Named, table) }
+
+// parse returns the job's common settings if the values are those, so that thousands of tables share one copy.
+// The job may be nil.
+func (j *Job) parse(values map[string]string) (*settings.Table, error) {
+	if j != nil && maps.Equal(values, j.Common.Values) {
+		return j.Common, nil
+	}
+	return settings.Parse(values)
+}
 
 // cached is a table's settings, which are current while their digest is the job's.
 type cached struct {
@@ -160,7 +170,7 @@ func (f *Follower) Table(ctx context.Context, table events.Table) (*settings.Tab
 	effective, err := f.ask(ctx, table)
 	var parsed *settings.Table
 	if err == nil {
-		parsed, err = settings.Parse(effective.Values)
+		parsed, err = job.parse(effective.Values)
 	}
 	f.mu.Lock()
 	defer f.mu.Unlock()
@@ -173,8 +183,6 @@ func (f *Follower) Table(ctx context.Context, table events.Table) (*settings.Tab
 			f.job = &Job{Common: f.job.Common, Named: f.job.Named, digest: "outdated"}
 		}
 		return known.settings, nil
-	case job != nil && parsed.Equal(job.Common):
-		parsed = job.Common // thousands of tables share one copy
 	}
 	f.tables[table] = cached{parsed, effective.Digest}
 	return parsed, nil
