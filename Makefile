@@ -3,7 +3,7 @@ TOOLS ?= $(HOME)/.cache/lakemill-tools
 # RACE=1 runs the tests, and the binary that they start, under the race detector. It needs a C compiler.
 RACE_FLAG = $(if $(RACE),-race)
 
-.PHONY: build dist run test test-interop lint bench bench-commits bench-keyed soak soak-model soak-chaos docs
+.PHONY: build dist run test test-interop lint bench bench-commits bench-cost bench-keyed soak soak-model soak-chaos docs
 
 build:
 	CGO_ENABLED=0 go build -trimpath -o bin/lakemill ./services/lakemill
@@ -44,6 +44,11 @@ bench:
 bench-commits:
 	scripts/install-tools $(TOOLS) nats minio clickhouse
 	$(BENCH) 'Convert|Amplification|TableAge|Hooks|Partitions|CommitCost'
+
+# BASELINE names the binary of another build, which is then measured first. MINUTES is how long the rest lasts.
+bench-cost:
+	scripts/install-tools $(TOOLS) nats minio
+	$(BENCH) '$(or $(ONLY),Rest$$|Trips|Requests|Restart|CommitCost)'
 
 bench-keyed:
 	scripts/install-tools $(TOOLS) nats minio

@@ -1,7 +1,9 @@
 package e2e
 
 import (
+	"context"
 	"fmt"
+	"maps"
 	"net/http"
 	"os"
 	"slices"
@@ -15,34 +17,49 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/lakemill/lakemill/events"
+	"github.com/lakemill/lakemill/pkg/hook"
 )
 
-// The loops that go by the settings are made fast here, so that each of them has many turns while the test counts.
+// The count lasts longer than a minute, which is the longest pause of the loops that ask only the bus.
 func TestAJobAtRestLeavesTheStoreAlone(t *testing.T) {
 	t.Parallel()
 	j := newJob(t)
 	m := newMeter(j.fakeS3())
 	_, err := j.js.CreateStream(j.ctx(), jetstream.StreamConfig{Name: "OWN", Subjects: []string{"own.>"}, MaxAge: time.Hour})
 	require.NoError(t, err)
+	j.serveHook("after", func(context.Context, hook.Request) (map[string]string, error) { return map[string]string{}, nil })
 	j.up("self-optimizing.min-plan-interval=100", "self-optimizing.minor.trigger.interval=400",
-		"hoodie.client.heartbeat.interval_in_ms=500",
+		"hoodie.client.heartbeat.interval_in_ms=500", "table.a.hooked.qbeast.postCommitHook.p=after",
 		"table.a.avro.hoodie.table.type=MERGE_ON_READ", "table.a.avro.self-optimizing.rewrite-all-avro=true",
 		"table.a.own.lakemill.source.stream=OWN", "table.a.sharded.lakemill.shards=2", "table.a.sharded."+optimistic)
 	j.sendTo("own.x", numbered(0, 3)...)
-	tables := []string{"a.plain", "a.avro", "a.own", "a.sharded"}
+	tables := []string{"a.hooked", "a.avro", "a.own", "a.sharded"}
 	for _, table := range tables {
 		j.commit(table, numbered(3, 6)...)
 	}
-
-	var counted []storeRequest
-	defer func() { t.Log(counted) }()
-	// Each table's writer may look once for commits that nobody announced, and the job once for a halt.
 	eventually(t, "the job to come to rest", func() bool {
 		m.take()
-		time.Sleep(5 * time.Second)
-		counted = m.take()
-		return len(counted) <= 1
+		time.Sleep(3 * time.Second)
+		return len(m.take()) == 0
 	})
+
+	time.Sleep(65 * time.Second)
+	requests := m.take()
+	const pipelines = 5
+	allowed := map[string]int{
+		// Each pipeline looks for commits that nobody announced. Its first look may find another service's commit.
+		"HEAD .metadata.json": 4 * pipelines, "GET version-hint.text": pipelines, "GET .metadata.json": pipelines,
+		"LIST _lakemill/writes/a/sharded/": 1,
+		// The writer looks for a halt, failure-monitor stores its cursor once, and a table its scan.
+		"LIST _lakemill/job/": 4, "PUT _lakemill/job/": 1, "PUT _lakemill/scanned/": 1,
+	}
+	for _, r := range requests {
+		kinds := slices.Collect(maps.Keys(allowed))
+		at := slices.IndexFunc(kinds, r.is)
+		require.GreaterOrEqual(t, at, 0, "%s is among %s", r, requests)
+		allowed[kinds[at]]--
+		require.GreaterOrEqual(t, allowed[kinds[at]], 0, "%s is too often among %s", r, requests)
+	}
 }
 
 // trips lets the requests for a table through in groups, each once it is complete. So a commit gets through only if it
@@ -79,10 +96,7 @@ func (trip *trips) arrive(r storeRequest) <-chan struct{} {
 	defer trip.mu.Unlock()
 	at := -1
 	if len(trip.waiting) > 0 {
-		at = slices.IndexFunc(trip.waiting[0], func(expected string) bool {
-			method, part, _ := strings.Cut(expected, " ")
-			return r.method == method && strings.Contains(r.key, part)
-		})
+		at = slices.IndexFunc(trip.waiting[0], r.is)
 	}
 	if at < 0 {
 		trip.others = append(trip.others, r.String())
@@ -127,11 +141,8 @@ func TestTheRequestsBeforeACommitsEvent(t *testing.T) {
 			j.send(table, numbered(0, 50)...)
 			require.NoError(t, j.conn.Publish(events.FlushSubject(events.Table(table)), nil))
 			eventually(t, "the event", func() bool { return len(announced[events.Commit](j, events.KindCommit, table)) == 3 })
-			eventually(t, "the hint", func() bool {
-				waiting, others := trip.left()
-				require.Empty(t, waiting)
-				return strings.Contains(strings.Join(others, " "), "version-hint.text")
-			})
+			waiting, _ := trip.left()
+			require.Empty(t, waiting)
 		})
 	}
 }
@@ -162,8 +173,9 @@ func TestCommitsThatFollowEachOtherShareAMarkerAndAHint(t *testing.T) {
 	require.LessOrEqual(t, count["PUT marker.json"], 1+seconds/60)
 	require.Equal(t, 1, count["DELETE marker.json"])
 	require.LessOrEqual(t, count["PUT version-hint"], 3+seconds)
-	// Opening the table and its first maintenance take a few more, and so do the merges of manifests.
-	require.LessOrEqual(t, len(requests)-count["PUT version-hint"], 5*commits+commits/10+25, requests)
+	// A hint that is late follows a load. Opening the table and its first maintenance take a few more, and so do the merges of manifests.
+	ofHints := 3 * count["PUT version-hint"]
+	require.LessOrEqual(t, len(requests)-ofHints, 5*commits+commits/10+25, requests)
 	j.requireIDs("a.b", sent)
 }
 
@@ -185,10 +197,10 @@ func TestTheHintIsCurrentAfterAFlushAndSoonAfterAnyCommit(t *testing.T) {
 	eventually(t, "the hint", isCurrent)
 }
 
-// The store answers for none of the idle tables, so the test passes only if nothing waits for them.
+// The store answers for none of the idle tables at first, so their first turn does not end.
 func TestAfterARestartTablesWithWorkComeFirstAndTheRestFollow(t *testing.T) {
 	t.Parallel()
-	const tables = 40
+	const tables = 80
 	j := newJob(t)
 	g := j.fakeS3()
 	up := j.up("lakemill.commit.interval=50ms")
@@ -218,6 +230,24 @@ func TestAfterARestartTablesWithWorkComeFirstAndTheRestFollow(t *testing.T) {
 	defer releaseOnce()
 	j.start("up")
 	eventually(t, "the busy table's commit", func() bool { return len(announced[events.Commit](j, events.KindCommit, "z.busy")) == 2 })
+	require.Less(t, int(openedCount.Load()), tables)
 	releaseOnce()
 	eventually(t, "every table to be opened", func() bool { return openedCount.Load() == tables })
+}
+
+func TestTwoJobsDoNotFenceEachOtherInTurn(t *testing.T) {
+	t.Parallel()
+	first, second := newJob(t), newJob(t)
+	second.warehouse = first.warehouse
+	const commits = 12
+	for id := range commits {
+		j := []*job{first, second}[id%2]
+		if id < 2 {
+			j.up("self-optimizing.enabled=false")
+		}
+		j.commit("a.b", numbered(id, id+1)...)
+	}
+	first.requireIDs("a.b", commits)
+	// The second job's start may fence the first job once.
+	require.NoFileExists(t, fmt.Sprintf("%s/a/b/metadata/v%d.metadata.json", first.warehouse, commits+2))
 }

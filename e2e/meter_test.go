@@ -30,6 +30,12 @@ type storeRequest struct {
 
 func (r storeRequest) String() string { return r.method + " " + r.key }
 
+// is compares the request with a method and a part of a key, such as "PUT /data/".
+func (r storeRequest) is(kind string) bool {
+	method, part, _ := strings.Cut(kind, " ")
+	return r.method == method && strings.Contains(r.key, part)
+}
+
 func describeRequest(r *http.Request) storeRequest {
 	request := storeRequest{method: r.Method, key: strings.TrimPrefix(r.URL.Path, "/lake/warehouse/"), began: time.Now()}
 	if query := r.URL.Query(); query.Has("list-type") {

@@ -30,7 +30,7 @@ const (
 	// revisionSubject is where each replica tells the others the number of its revision: at a change, and every few seconds.
 	revisionSubject = "lakemill.member.config-resolver"
 	// reloadInterval is how often a replica looks for a revision that no other has told it of.
-	reloadInterval = 2 * time.Minute
+	reloadInterval = 3 * time.Minute
 )
 
 // stored is where the revisions lie in the warehouse.

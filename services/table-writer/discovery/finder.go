@@ -26,7 +26,7 @@ const (
 	// lookInterval is short, since most looks only ask for the streams' state, which is cheap.
 	lookInterval = 100 * time.Millisecond
 	// warehouseInterval is long, since a table with no messages needs only its announcements and maintenance.
-	warehouseInterval = 15 * time.Minute
+	warehouseInterval = 20 * time.Minute
 	// eventsInterval is how often to look for tables that others have made and announced.
 	eventsInterval = time.Minute
 	warehouseRetry = 5 * time.Second

@@ -14,13 +14,18 @@ import (
 const (
 	// hintInterval is the least time between two version hints, unless a flush asks for one.
 	hintInterval = time.Second
+	// hintRetry follows a hint that failed, and lastHintTimeout bounds the one at the end of a run.
+	hintRetry       = 5 * time.Second
+	lastHintTimeout = 2 * time.Second
 	// markerLinger is how long a table's marker waits for a further commit, unless a heartbeat is due sooner.
 	markerLinger = 20 * time.Second
 	// patrolInterval is the least time between two looks, by a table with nothing to commit, for commits that nobody
-	// announced. Each table of the replica adds patrolPerTable on average, so that all of them together make 30
+	// announced. Each table of the replica adds patrolPerTable on average, so that all of them together make 40
 	// requests a minute at most.
 	patrolInterval = 30 * time.Second
 	patrolPerTable = 2 * time.Second
+	// patrolsPerLoad says how many of those looks are one that costs a second request, and also notices a drop.
+	patrolsPerLoad = 3
 	// shortestIdle keeps a chore that is overdue from making the commit stage spin.
 	shortestIdle = 10 * time.Millisecond
 )
@@ -44,11 +49,16 @@ type chores struct {
 	nextHint     time.Time
 	seriesEnd    time.Time
 	nextPatrol   time.Time
+	// patrols counts those that were done.
+	patrols int
 }
 
-// begin plans the chores of a new run.
-func (c *chores) begin() {
-	c.nextCleaning = time.Now()
+// begin plans the chores of a new run. One that follows a fence does not begin by cleaning: whoever fenced it has just
+// done that, and is alive, so the two would only fence each other in turn.
+func (c *chores) begin(afterFence bool) {
+	if !afterFence {
+		c.nextCleaning = time.Now()
+	}
 	c.planPatrol()
 }
 
@@ -85,15 +95,14 @@ func isDue(at time.Time) bool { return !at.IsZero() && !time.Now().Before(at) }
 func (c *chores) doDue(ctx context.Context) {
 	if isDue(c.nextHint) {
 		c.nextHint = time.Time{}
-		c.do(ctx, func() error {
-			c.table.Committer.WriteHint(ctx)
-			return nil
-		})
+		c.do(ctx, func() error { return c.writeHint(ctx) })
 	}
 	if isDue(c.seriesEnd) {
 		c.seriesEnd = time.Time{}
 		c.do(ctx, func() error {
-			c.series.End(ctx)
+			if settled := c.series.End(ctx); !settled {
+				c.nextCleaning = time.Now().Add(c.policy.Heartbeat)
+			}
 			return nil
 		})
 	}
@@ -107,9 +116,19 @@ func (c *chores) doDue(ctx context.Context) {
 	}
 }
 
-// end leaves no marker and no old hint behind.
+func (c *chores) writeHint(ctx context.Context) error {
+	err := c.table.Committer.WriteHint(ctx)
+	if err != nil {
+		c.nextHint = time.Now().Add(hintRetry)
+	}
+	return err
+}
+
+// end leaves no marker and no old hint behind, also after a halt or an error. The next run makes up for a failure.
 func (c *chores) end(ctx context.Context) {
-	c.table.Committer.WriteHint(ctx)
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), lastHintTimeout)
+	defer cancel()
+	_ = c.table.Committer.WriteHint(ctx)
 	c.series.End(ctx)
 }
 
@@ -147,7 +166,12 @@ func (c *chores) planPatrol() {
 func (c *chores) announceMissed(ctx context.Context) error {
 	committer := c.table.Committer
 	known := committer.Head()
-	head, err := committer.Peek(ctx)
+	look := committer.Peek
+	c.patrols++
+	if c.patrols%patrolsPerLoad == 0 {
+		look = committer.Load
+	}
+	head, err := look(ctx)
 	isAnnounced := func() bool { return c.table.Outbox.PublishedThrough(head) >= head.LastSequence }
 	if err == nil && (head.Identity != known.Identity || !isAnnounced()) {
 		err = completeLastCommit(ctx, c.catalog, c.table.Outbox, head)

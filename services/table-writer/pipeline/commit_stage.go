@@ -48,7 +48,7 @@ type commitStage struct {
 // run works until encoded is closed. It gives an error to abort, which must end ctx. Once ctx has ended it drops every
 // batch.
 func (c *commitStage) run(ctx context.Context, abort func(error), encoded <-chan *batch) {
-	c.chores.begin()
+	c.chores.begin(c.setbacks.fenced)
 	defer c.chores.end(ctx)
 	for {
 		c.chores.doDue(ctx)

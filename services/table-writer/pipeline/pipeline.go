@@ -107,6 +107,8 @@ type setbacks struct {
 	miscounts int
 	// lostWidenings counts the rewrites in a row, for widening a column, that lost to another commit.
 	lostWidenings int
+	// fenced is set if the last run ended because another writer's cleaning fenced it.
+	fenced bool
 	// veto is the last batch that a hook sent to the rejects, or nil.
 	veto *veto
 }
@@ -140,6 +142,7 @@ func (p *Pipeline) Run(
 	if !errors.Is(err, commit.ErrStale) {
 		p.setbacks.commitID = ""
 	}
+	p.setbacks.fenced = errors.Is(err, commit.ErrFenced)
 	if errors.Is(err, ErrRestart) {
 		p.setbacks.veto = nil
 	}

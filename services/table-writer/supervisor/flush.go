@@ -169,8 +169,8 @@ func (s *supervisor) awaitFlush(ctx context.Context, inputs []checkpoint.Input, 
 		phaseChanged := s.gate.Changed.Next()
 		reply := s.checkFlush(ctx, inputs, through)
 		if reply.State == events.FlushDone {
-			// Whoever flushes may read the table next, by its version hint.
-			s.committer.WriteHint(ctx)
+			// Whoever flushes may read the table next, by its version hint. A failure of that undoes no commit.
+			_ = s.committer.WriteHint(ctx)
 		}
 		if reply.State != events.FlushPending {
 			return reply

@@ -14,7 +14,6 @@ import (
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
-	"golang.org/x/time/rate"
 
 	"github.com/lakemill/lakemill/events"
 	"github.com/lakemill/lakemill/services/internal/control/health"
@@ -60,7 +59,7 @@ type Pool struct {
 	stateGauge  *prometheus.GaugeVec
 	gauges      *gauges
 	census      *census
-	pace        *rate.Limiter
+	turns       *turns
 	supervisors *workerpool.Pool[*supervisor]
 }
 
@@ -74,7 +73,7 @@ func NewPool(env service.Env, shared *pipeline.Shared, group *bus.Group, limits 
 		maintenance: maintenance.NewScheduler(env, shared.Settings, shared.Gate, maintenance.Inline),
 		stateGauge:  health.NewGauge(env.Metrics),
 		gauges:      newGauges(env),
-		pace:        workerpool.NewPace(),
+		turns:       newTurns(),
 		census:      newCensus(limits.MaxTables),
 	}
 	p.supervisors = workerpool.New(group, p.newSupervisor)

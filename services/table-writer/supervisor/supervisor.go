@@ -8,8 +8,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"golang.org/x/time/rate"
-
 	"github.com/lakemill/lakemill/events"
 	"github.com/lakemill/lakemill/services/internal/control/config"
 	"github.com/lakemill/lakemill/services/internal/control/health"
@@ -56,9 +54,11 @@ type supervisor struct {
 	// notifyMaintainer tells shard 0's maintainer of a commit.
 	notifyMaintainer func()
 
-	// pace is shared by the pool's supervisors, and wanted tells one that waits for its turn to open the table now.
-	pace   *rate.Limiter
+	// turns is shared by the pool's supervisors, and wanted tells one that waits for its turn to open the table now.
+	turns  *turns
 	wanted notify.Signal
+	// endTurn is called once the table has been opened, or has failed to.
+	endTurn func()
 	// retryNow cuts short the pause after a failure.
 	retryNow notify.Signal
 	// existed is set once the table is known to have had a commit.
@@ -83,7 +83,8 @@ func (p *Pool) newSupervisor(key events.Table) *supervisor {
 		health:   p.NewReporter(name, shard),
 		tasks:    &task.Queue{Waiting: notify.NewSignal()},
 		census:   p.census,
-		pace:     p.pace,
+		turns:    p.turns,
+		endTurn:  func() {},
 		wanted:   notify.NewSignal(),
 		retryNow: notify.NewSignal(),
 	}
@@ -122,7 +123,8 @@ func (s *supervisor) Run(ctx context.Context) {
 	background.Go(func() { s.watchdog.run(ctx) })
 	defer s.pipeline.Progress.Leave()
 
-	s.awaitTurn(ctx)
+	s.endTurn = s.awaitTurn(ctx)
+	defer s.endTurn()
 	if s.shard == 0 {
 		background.Go(func() { s.maintainer.Run(ctx) })
 	}
@@ -146,6 +148,7 @@ func (s *supervisor) Run(ctx context.Context) {
 		}
 
 		commits, err := s.pipeline.Run(ctx, current, hooks.Policy(s.env, current), settingsChanged)
+		s.endTurn()
 		if commits > 0 {
 			restarts = 0
 		}
@@ -192,7 +195,10 @@ func (s *supervisor) TableExists() {
 }
 
 // NothingWaits implements pipeline.Listener. It withdraws a failure, since no commit will come to do so.
-func (s *supervisor) NothingWaits(ctx context.Context) error { return s.health.Fine(ctx) }
+func (s *supervisor) NothingWaits(ctx context.Context) error {
+	s.endTurn()
+	return s.health.Fine(ctx)
+}
 
 // Committed implements pipeline.Listener.
 func (s *supervisor) Committed() {

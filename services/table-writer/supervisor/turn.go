@@ -2,7 +2,10 @@ package supervisor
 
 import (
 	"context"
+	"sync"
 	"time"
+
+	"golang.org/x/time/rate"
 
 	"github.com/lakemill/lakemill/events"
 	"github.com/lakemill/lakemill/services/internal/control/outbox"
@@ -11,38 +14,68 @@ import (
 	"github.com/lakemill/lakemill/services/table-writer/pipeline"
 )
 
-// turnLength groups the tables that wait. Those of one turn join the stream's consumer together, which restarts it once.
-const turnLength = 2 * time.Second
+const (
+	// So many tables are opened at once, with no question. One more may be each second.
+	opensAtOnce = 16
+	// Of the other tables, those that have no work are opened in turns, of tablesPerTurn at most. A turn begins at a
+	// multiple of turnLength, so that its tables join the stream's consumer together, which restarts it only once.
+	tablesPerTurn = 50
+	turnLength    = 2 * time.Second
+	// longestTurn keeps tables that cannot be opened from holding up the rest.
+	longestTurn = 30 * time.Second
+)
 
-// awaitTurn returns when the table is to be opened. When many tables start together, those that seem to have work go
-// first, and the others follow at the pool's pace. Each is opened in the end, so a wrong guess costs only delay.
-func (s *supervisor) awaitTurn(ctx context.Context) {
-	if s.shard > 0 || s.pace.Allow() {
-		return
+// turns keeps the tables of a replica that have no work from crowding out those that have, when many start together.
+type turns struct {
+	atOnce *rate.Limiter
+	// places has an element for each table of the turn that is under way, or next.
+	places chan struct{}
+}
+
+func newTurns() *turns {
+	return &turns{atOnce: rate.NewLimiter(1, opensAtOnce), places: make(chan struct{}, tablesPerTurn)}
+}
+
+// awaitTurn returns when the table is to be opened. Its result must be called once that is over, and may be called
+// again. Each table is opened in the end, so a wrong guess that it has no work costs only delay.
+func (s *supervisor) awaitTurn(ctx context.Context) (opened func()) {
+	opened = func() {}
+	if s.shard > 0 || s.turns.atOnce.Allow() {
+		return opened
 	}
-	var turn <-chan time.Time
-	for !s.mayHaveWork(ctx) {
+
+	// Only one of these two is not nil: the table first waits for a place, and then for its turn to begin.
+	places := s.turns.places
+	var begins <-chan time.Time
+	s.pipeline.Activity.Enter(pipeline.StageSettings)
+	s.settings.AwaitJob(ctx)
+	settingsChanged := s.settings.Changed.Next()
+	for hasWork := s.mayHaveWork(ctx); !hasWork; {
 		s.pipeline.Activity.Idle()
-		if turn == nil {
-			earliest := time.Now().Add(s.pace.Reserve().Delay())
-			turn = time.After(time.Until(earliest.Truncate(turnLength).Add(turnLength)))
-		}
 		select {
-		case <-s.settings.Changed.Next():
+		case places <- struct{}{}:
+			opened = sync.OnceFunc(func() { <-s.turns.places })
+			time.AfterFunc(longestTurn, opened)
+			places = nil
+			begins = time.After(time.Until(time.Now().Add(turnLength * 3 / 2).Truncate(turnLength)))
 			continue
-		case <-turn:
+		case <-settingsChanged:
+			settingsChanged = s.settings.Changed.Next()
+			hasWork = s.mayHaveWork(ctx)
+			continue
+		case <-begins:
 		case <-s.wanted:
 		case <-s.tasks.Waiting:
 		case <-ctx.Done():
 		}
-		return
+		break
 	}
+	return opened
 }
 
 // mayHaveWork asks only the bus. It is true for a table that reads more than its subjects of the ingest stream.
 func (s *supervisor) mayHaveWork(ctx context.Context) bool {
-	s.pipeline.Activity.Enter(pipeline.StageSettings)
-	job := s.settings.AwaitJob(ctx)
+	job := s.settings.Job()
 	if job == nil {
 		return true
 	}

@@ -21,7 +21,7 @@ type Gate struct {
 	Bus   *bus.Bus
 	Store store.Reader
 	Log   *slog.Logger
-	// StoreInterval is the time between two looks into the warehouse while the bus answers. Zero means three minutes.
+	// StoreInterval is the time between two looks into the warehouse while the bus answers. Zero means five minutes.
 	StoreInterval time.Duration
 	// Changed is raised when the phase moves.
 	Changed notify.Broadcast
@@ -67,7 +67,7 @@ func (g *Gate) learn(phase Phase) {
 func (g *Gate) poll(ctx context.Context) error {
 	phase, busErr := lastAnnounced(ctx, g.Bus)
 	g.learn(phase)
-	if busErr == nil && time.Since(g.storeReadAt) < cmp.Or(g.StoreInterval, 3*time.Minute) {
+	if busErr == nil && time.Since(g.storeReadAt) < cmp.Or(g.StoreInterval, 5*time.Minute) {
 		return nil
 	}
 

@@ -82,7 +82,7 @@ func (h *historyLoop) tidy(ctx context.Context, s *settings.Table, byAge bool) (
 		return head, err
 	}
 	if !byAge && hasRoom(head, s) {
-		return head, errNotNow
+		return head, nil
 	}
 	if h.archives(s) {
 		archiver := expiry.Archiver{Committer: h.committer, Lock: h.Locks.Policy(s).Lock, Retention: retentionOf(s)}

@@ -87,6 +87,22 @@ func TestCleaningRestsForAQuarterOfTheRetentionOrOfTheTimeSinceTheLastCommit(t *
 	require.True(t, asksAfter(2*time.Minute), "the metadata is full")
 }
 
+func TestTheRoundAfterAFailedArchivingWithdrawsTheFailure(t *testing.T) {
+	s := settingstest.Resolve(t, "lakemill.snapshot.max-count=4").Table
+	r := newRig(t)
+	r.Append(1)
+	r.open()
+	history := newHistoryLoop(r.maintainer)
+	_, err := history.round(t.Context(), s)
+	require.NoError(t, err)
+
+	// A failed round leaves no look. Its version has landed all the same, so the metadata has room.
+	history.loaded = nil
+	history.expiredAt = history.expiredAt.Add(-2 * time.Minute)
+	_, err = history.round(t.Context(), s)
+	require.NoError(t, err)
+}
+
 func TestTheCommitsSinceALook(t *testing.T) {
 	s := settingstest.Resolve(t, "").Table
 	l := &look{settings: s, tableID: "this", sequence: 5, eventTableID: "dropped"}

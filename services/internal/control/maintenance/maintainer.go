@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/lakemill/lakemill/events"
@@ -37,6 +38,8 @@ type Maintainer struct {
 	// mu guards failing, which has the loops whose last round failed.
 	mu      sync.Mutex
 	failing map[loop]bool
+	// recoveryOwed is set if the maintenance is healthy, and that could not be published.
+	recoveryOwed atomic.Bool
 }
 
 // loop is one of a maintainer's two recurring jobs.
@@ -111,6 +114,8 @@ func (m *Maintainer) repeat(ctx context.Context, l loop, woken notify.Signal) {
 			} else if fault.ClassOf(err) != fault.Permanent {
 				pause = min(retryPauses.NextBackOff(), checkInterval)
 			}
+		} else if m.recoveryOwed.Load() {
+			m.reportRecovery(ctx)
 		}
 
 		select {
@@ -135,10 +140,16 @@ func (m *Maintainer) report(ctx context.Context, l loop, s *settings.Table, err 
 	m.mu.Unlock()
 
 	if err != nil {
+		m.recoveryOwed.Store(false)
 		m.health.Fail(ctx, err, s.Failure.RetryTimeout)
 	} else if healthy {
-		_ = m.health.Fine(ctx) // the next round tries again
+		m.reportRecovery(ctx)
 	}
+}
+
+func (m *Maintainer) reportRecovery(ctx context.Context) {
+	err := m.health.Fine(ctx)
+	m.recoveryOwed.Store(err != nil)
 }
 
 // awaitsWriter reports whether the writer beside this maintainer has yet to open or to create the table.

@@ -40,7 +40,8 @@ func writingKeys() []*Key {
 		kind: format(func(t *Table) *datafile.Format { return &t.LandingFormat }),
 	}, {
 		Name: "lakemill.commit.interval", Default: "5s",
-		Doc:  "The longest that an event waits in the writer. A full buffer commits sooner, and an idle table commits nothing.",
+		Doc: "How long an event waits in the writer. A full buffer commits sooner, and an idle table commits nothing. " +
+			"While its stream has a backlog, a table waits for up to two further intervals, and 10 s at most.",
 		kind: duration(func(t *Table) *time.Duration { return &t.CommitInterval }, time.Millisecond),
 	}, {
 		Name: "lakemill.source.format", Default: "json",

@@ -91,16 +91,12 @@ const (
 	firstSurveyPause = time.Second
 	surveyInterval   = 30 * time.Second
 	// catalogInterval is how often the catalog is listed, for the tables that have had no event.
-	catalogInterval = 15 * time.Minute
+	catalogInterval = 20 * time.Minute
 	catalogRetry    = time.Second
+	// Tables that no event has named are started at this pace, so that those with work come first.
+	startsAtOnce    = 16
+	startsPerSecond = 25
 )
-
-// NewPace returns a limiter for starting on tables that have no work, so that a job with very many of them first gets
-// to those that have.
-func NewPace() *rate.Limiter {
-	const atOnce, perSecond = 16, 25
-	return rate.NewLimiter(perSecond, atOnce)
-}
 
 // Follow is Work on the tables that have commits. It finds them in the catalog, and by events of the given kinds. For
 // each such event it calls heard with the table's worker.
@@ -122,7 +118,7 @@ func (p *Pool[W]) Follow(ctx context.Context, b *bus.Bus, from catalog.Reader, h
 	return p.Work(ctx, func(ctx context.Context) error {
 		var following sync.WaitGroup
 		following.Go(func() { b.Follow(ctx, handlers...) })
-		pace := NewPace()
+		pace := rate.NewLimiter(startsPerSecond, startsAtOnce)
 		following.Go(func() { p.surveyEvents(ctx, b, pace) })
 		p.listCatalog(ctx, from, pace)
 		following.Wait()

@@ -39,7 +39,7 @@ func checkWrite(head *catalog.Table, state State, w *Write) error {
 		return stale("it was removed")
 	}
 	if epoch := state.Epochs[w.Owner]; epoch != w.Epoch {
-		return stale("this write of epoch %d was fenced by epoch %d, and its files may be gone", w.Epoch, epoch)
+		return fmt.Errorf("%w, since epoch %d has followed its epoch %d, and its files may be gone", ErrFenced, epoch, w.Epoch)
 	}
 	return nil
 }

@@ -131,7 +131,7 @@ type Amendment func(head *catalog.Table, next *catalog.Metadata) (changed bool, 
 
 // Amend commits a change of the metadata that makes no snapshot.
 func (c *Committer) Amend(ctx context.Context, lock Lock, edit Amendment) (*catalog.Table, error) {
-	defer c.WriteHint(ctx)
+	defer func() { _ = c.WriteHint(ctx) }()
 	return c.loop(ctx, lock, func(head *catalog.Table) (*catalog.Metadata, error) {
 		if !head.Exists() {
 			return nil, fmt.Errorf("%w: %s", catalog.ErrNoTable, head.Name)

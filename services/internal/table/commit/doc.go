@@ -3,7 +3,7 @@
 // Committer.Run takes a Transaction through its steps:
 //
 //  1. Open. A Write gets a name that no other attempt can have, and a marker in the warehouse, which the writes of a
-//     Series share (write.go, names.go, marker.go).
+//     Series share (write.go, names.go, marker.go, series.go).
 //  2. Write the files. The caller does that, and lists them in a Change (change.go).
 //  3. Commit. The pre-commit hooks run once. Then the loop (loop.go) checks the change against the newest
 //     metadata (check.go) and its files (livefiles.go), builds the next version (build.go, manifests.go) and asks the

@@ -16,6 +16,9 @@ func stale(format string, args ...any) error {
 	return fmt.Errorf("%w: %s", ErrStale, fmt.Sprintf(format, args...))
 }
 
+// ErrFenced is an ErrStale for a write that a cleaner has given up.
+var ErrFenced = fmt.Errorf("%w: this write was fenced", ErrStale)
+
 // ErrInvalid is in the chain of the error for a proposal that no state of the table would make right.
 var ErrInvalid = errors.New("the commit is not valid")
 

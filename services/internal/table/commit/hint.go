@@ -8,8 +8,8 @@ import (
 	"github.com/lakemill/lakemill/services/internal/iceberg/catalog"
 )
 
-// freshCommit is the age up to which a commit is taken to be the table's last, with no request to make sure.
-const freshCommit = 200 * time.Millisecond
+// freshCommit is the age up to which a commit's table is taken to be still there, with no request to make sure.
+const freshCommit = 50 * time.Millisecond
 
 // hintState is what a committer knows of the hint by which outside readers find the table's newest version.
 type hintState struct {
@@ -20,6 +20,8 @@ type hintState struct {
 	// owed is the last version that the committer made, until a hint to it is stored.
 	owed   *catalog.Table
 	owedAt time.Time
+	// shared is set if others commit to the table too, and write hints of their own.
+	shared bool
 	// triedAt is when the last hint was sent.
 	triedAt time.Time
 }
@@ -31,16 +33,29 @@ func (h *hintState) owe(table *catalog.Table) {
 	h.owedAt = time.Now()
 }
 
-// take returns the version that is owed a hint, or nil, and since when.
-func (h *hintState) take() (*catalog.Table, time.Time) {
+func (h *hintState) setShared(shared bool) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	table := h.owed
-	if table != nil {
-		h.owed = nil
+	h.shared = shared
+}
+
+// begin returns the version that is owed a hint, or nil, since when it is, and whether the table is shared.
+func (h *hintState) begin() (owed *catalog.Table, since time.Time, shared bool) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if h.owed != nil {
 		h.triedAt = time.Now()
 	}
-	return table, h.owedAt
+	return h.owed, h.owedAt, h.shared
+}
+
+// settle records that a version has had its hint. A later commit is still owed one.
+func (h *hintState) settle(table *catalog.Table) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if h.owed == table {
+		h.owed = nil
+	}
 }
 
 // HintedAt is when the committer last sent a hint.
@@ -50,21 +65,45 @@ func (c *Committer) HintedAt() time.Time {
 	return c.hint.triedAt
 }
 
-// WriteHint returns once the committer's last commit has had its hint. A failure is no error, since the hint is only
-// for outside readers, and the next commit or the next start writes it again.
-func (c *Committer) WriteHint(ctx context.Context) {
+// WriteHint returns once the committer's last commit, or a later version, has had its hint. After an error the hint is
+// still owed. A caller need not mind that, since the next commit or the next start writes it too.
+func (c *Committer) WriteHint(ctx context.Context) error {
 	c.hint.writing.Lock()
 	defer c.hint.writing.Unlock()
-	table, since := c.hint.take()
-	if table == nil {
-		return
+	owed, since, shared := c.hint.begin()
+	if owed == nil {
+		return nil
 	}
-	// Someone else may have committed since, and the hint must not go back behind theirs.
-	if time.Since(since) > freshCommit {
-		_, _ = c.Peek(ctx)
+	if !owed.Outside {
+		if err := c.hintAtHead(ctx, time.Since(since) > freshCommit, shared); err != nil {
+			return err
+		}
 	}
-	if head := c.Head(); head.Version > table.Version {
-		table = head
+	c.hint.settle(owed)
+	return nil
+}
+
+func (c *Committer) hintAtHead(ctx context.Context, late, shared bool) (err error) {
+	head := c.Head()
+	if late {
+		// A hint must neither go back behind another's commit, nor come back into the folder of a dropped table.
+		head, err = c.Load(ctx)
+		if err != nil {
+			return err
+		}
 	}
-	_ = c.Catalog.Hint(ctx, table)
+
+	// The hint may overwrite that of a commit which has just overtaken it. Whoever writes last sees that commit.
+	const mostRewrites = 3
+	for range mostRewrites {
+		if err := c.Catalog.Hint(ctx, head); err != nil || !shared {
+			return err
+		}
+		newest, err := c.Peek(ctx)
+		if err != nil || newest.Version == head.Version {
+			return err
+		}
+		head = newest
+	}
+	return nil
 }

@@ -64,45 +64,6 @@ func (m *marker) start(ctx context.Context, first *Write) error {
 	return nil
 }
 
-// Series lets the writes of one owner share a marker, which saves each of them two requests.
-//
-// The writes of a series have consecutive ids, and one begins only after the one before it has committed. The first
-// that does not commit ends the series. So after a crash there is one write at most whose files must go: the one after
-// the last that is in the table.
-//
-// The zero value is ready. Only one goroutine may use a Series, and must call End when it has no more writes.
-type Series struct {
-	// last is the write that committed last. It is nil while a write is under way, and if there is no marker.
-	last *Write
-}
-
-// Active reports whether the series has a marker, which its next write can use.
-func (s *Series) Active() bool { return s.last != nil }
-
-func (s *Series) hasMarker(key string) bool { return s.last != nil && s.last.marker.key == key }
-
-// add makes a write that has not begun the next of the series, or else the first under a new marker.
-func (s *Series) add(ctx context.Context, w *Write) {
-	if last := s.last; last != nil {
-		sameOwner := w.Owner == last.Owner && w.Epoch == last.Epoch && w.uuid == last.uuid
-		if sameOwner && inSeries(last.marker.firstID, last.ID+1) {
-			w.ID = last.ID + 1
-			w.marker = last.marker
-			s.last = nil
-		}
-	}
-	s.End(ctx)
-	w.series = s
-}
-
-// End deletes the marker. A further write gets a new one.
-func (s *Series) End(ctx context.Context) {
-	if last := s.last; last != nil {
-		s.last = nil
-		last.settle(ctx)
-	}
-}
-
 // Unsettled is the writes that had a marker at one moment, and were not known to have committed.
 type Unsettled struct{ spans []writeSpan }
 
@@ -163,8 +124,5 @@ func committedWrites(table *catalog.Table) (ids []int64) {
 		ids = append(ids, snapshot.ID)
 	}
 	state, _ := StateOf(table) // with no state, fewer writes count as settled
-	for _, id := range state.LastWrites {
-		ids = append(ids, id)
-	}
-	return ids
+	return append(ids, state.SeriesEnds...)
 }

@@ -161,6 +161,32 @@ func TestOnlyTheWriteUnderWayOfASeriesIsUnsettled(t *testing.T) {
 	}))
 }
 
+func TestTheWritesOfASeriesThatLeftItsMarkerStaySettledAfterLaterSeries(t *testing.T) {
+	files := storetest.Dir(t)
+	seriesOf(t, files, 1, 2)
+	committed := dataFiles(t, files)
+	restarted, series := seriesOf(t, files)
+	for id := range int64(40) {
+		require.NoError(t, restarted.AppendInSeries(series, 3+id, nil))
+		series.End(t.Context())
+	}
+	archiveAllButLast(t, restarted, false)
+
+	require.Len(t, markers(t, files), 1)
+	unsettled, err := restarted.Unsettled(t.Context(), restarted.Newest())
+	require.NoError(t, err)
+	require.False(t, unsettled.Has(committed[0]))
+	require.False(t, unsettled.Has(committed[1]))
+}
+
+func TestWhereNothingIsCleanedEachWriteHasItsOwnMarker(t *testing.T) {
+	files := storetest.Dir(t)
+	writer, series := seriesOf(t, files)
+	writer.Policy.Cleaning = commit.Never
+	require.NoError(t, writer.AppendInSeries(series, 1, nil))
+	require.Empty(t, markers(t, files))
+}
+
 func TestAFileThatIsNotStoredStopsTheCommitBeforeItsHooksAndItsVersion(t *testing.T) {
 	files := storetest.Dir(t)
 	writer, series := seriesOf(t, files, 1)

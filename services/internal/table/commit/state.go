@@ -18,9 +18,9 @@ type State struct {
 	Checkpoints []Checkpoint `json:"positions"`
 	// Epochs fence writes, by owner. A write can commit only under its owner's current epoch.
 	Epochs map[string]int64 `json:"epochs,omitempty"`
-	// LastWrites has the id of each owner's last write of a series. It tells that the writes before it have committed,
-	// also once their snapshots are gone.
-	LastWrites map[string]int64 `json:"lastWrites,omitempty"`
+	// SeriesEnds has the id of the last write of each recent series that may still have a marker. It tells that the
+	// writes before it have committed, also once their snapshots are gone.
+	SeriesEnds []int64 `json:"seriesEnds,omitempty"`
 	// Announced is a sequence number up to which every commit is known to have been announced.
 	Announced int64 `json:"announced"`
 	// Retired is the sequence number up to which the snapshots' rejects have been replayed.
@@ -80,10 +80,7 @@ func (s State) after(c *Change, sequence int64, now time.Time) State {
 	s = s.Fenced(c.epochs).Moved(c.Moves)
 	s.Announced = max(s.Announced, c.announced)
 	if w := c.Write; w.series != nil {
-		lastWrites := map[string]int64{}
-		maps.Copy(lastWrites, s.LastWrites)
-		lastWrites[w.Owner] = w.ID
-		s.LastWrites = lastWrites
+		s.SeriesEnds = w.series.endsAfter(s.SeriesEnds, w)
 	}
 	if c.Retire != nil {
 		s.Retired = c.Retire.Through

@@ -79,8 +79,9 @@ func (c *Committer) Run(ctx context.Context, tx Transaction) (*catalog.Table, er
 	if err != nil {
 		return nil, fault.At(StageCommit, err)
 	}
+	c.hint.setShared(tx.Policy.Optimistic)
 	if !tx.HintLater {
-		defer c.WriteHint(ctx)
+		defer func() { _ = c.WriteHint(ctx) }()
 	}
 	if tx.Committed != nil {
 		tx.Committed(head)

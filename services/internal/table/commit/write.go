@@ -108,8 +108,8 @@ func (w *Write) End(ctx context.Context) {
 	switch {
 	case w.marker == nil:
 		// The write never began.
-	case w.outcome == committed && w.series != nil:
-		w.series.last = w
+	case w.series != nil:
+		w.series.afterWrite(ctx, w)
 	default:
 		w.settle(ctx)
 	}
@@ -117,16 +117,17 @@ func (w *Write) End(ctx context.Context) {
 
 // settle deletes the marker of a write that committed, and also the files of one that surely did not. Whatever cannot
 // be settled here keeps its marker, and is left to CleanFailed.
-func (w *Write) settle(ctx context.Context) {
+func (w *Write) settle(ctx context.Context) (settled bool) {
 	w.marker.stopHeartbeat()
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 5*time.Second)
 	defer cancel()
 	switch {
 	case w.outcome == committed:
-		_ = w.store.Delete(ctx, w.marker.key)
+		return w.store.Delete(ctx, w.marker.key) == nil
 	case w.outcome == notCommitted && w.policy.Cleaning != Never:
-		_ = w.deleteFiles(ctx, w.marker.key)
+		return w.deleteFiles(ctx, w.marker.key) == nil
 	}
+	return false
 }
 
 // Withdraw deletes files of the write that its commit will not name.

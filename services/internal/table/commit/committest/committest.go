@@ -115,7 +115,7 @@ func (t *Table) Stage(ids ...int64) *commit.Change {
 // Finish commits a change, and ends its write.
 func (t *Table) Finish(c *commit.Change) error {
 	defer c.Write.End(t.T.Context())
-	defer t.WriteHint(t.T.Context())
+	defer func() { _ = t.WriteHint(t.T.Context()) }()
 	_, err := t.Commit(t.T.Context(), c)
 	return err
 }
