@@ -87,7 +87,7 @@ func (r *Reader) gather(c *consumer) {
 		checkEvery = 15 * time.Millisecond
 		// maxSilence ends the wait when tables are still expected, but none has joined for so long.
 		maxSilence = 250 * time.Millisecond
-		maxWait    = 2 * time.Second
+		maxWait    = 10 * time.Second
 	)
 	began := time.Now()
 	lastJoin := began
