@@ -80,6 +80,7 @@ func writeWarehouse(j *job) {
 	j.commit("a.keyed", `{"id":1,"rev":5}`, `{"id":2,"rev":5}`)
 	j.commit("a.keyed", `{"id":1,"rev":6}`, `{"id":2,"rev":7,"_hoodie_is_deleted":true}`)
 	j.commit("a.dropped", "{}")
+	j.commit("a.keyed", strings.Repeat("so long that its reject file is packed ", 500))
 	a := api{t: j.t, url: up.httpURL()}
 	a.ok("DELETE "+tableRoute("a.dropped")+"?purgeRequested=true", "")
 	a.ok("POST /v1/namespaces", `{"namespace":["empty"],"properties":{"owner":"shop"}}`)
@@ -100,6 +101,7 @@ func requireOpensWholeAndWritesOn(j *job) {
 	require.Equal(t, "true", log[0].CommitInfo.Tags["qbeast.preCommitHook.h.passed"])
 	require.Len(t, read[object](j, "scan", "a.parquet", "--added", log[0].SnapshotID), 1)
 	require.Len(t, j.rejectReasons("a.avro"), 1)
+	require.Len(t, j.rejectReasons("a.keyed"), j.awaitState("a.keyed", "ok").Rejects)
 	require.Contains(t, api{t: t, url: up.httpURL()}.do("GET /v1/namespaces/empty", "").text, `"owner":"shop"`)
 
 	j.run("config", "set", "table.a.avro.lakemill.on-mismatch=rescue", "table.a.vital.lakemill.on-mismatch=rescue")
@@ -142,8 +144,10 @@ func TestWhatEachReleaseWroteOpensWhole(t *testing.T) {
 	for _, folder := range folders {
 		t.Run(filepath.Base(folder), func(t *testing.T) {
 			j := newJob(t)
-			j.newBucket().load(folder)
+			b := j.newBucket()
+			b.load(folder)
 			requireOpensWholeAndWritesOn(j)
+			require.Contains(t, string(b.objects()["_lakemill/format.json"]), `"formatVersion":2`, "so that an earlier release refuses it")
 		})
 	}
 }

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
@@ -10,7 +11,7 @@ import (
 
 // FormatVersion is the version of everything that lakemill stores beside Iceberg's own files.
 // docs/storage.md describes it.
-const FormatVersion = 1
+const FormatVersion = 2
 
 type record[T any] struct {
 	FormatVersion int `json:"formatVersion"`
@@ -57,16 +58,26 @@ func CheckFormat(ctx context.Context, s Reader) error {
 	return ReadRecord(ctx, s, formatKey, &struct{}{})
 }
 
+// markFormat gives a warehouse this version, unless it has that or a later one. Each version opens what those before it
+// stored as it is, so nothing else changes.
 func markFormat(ctx context.Context, s Store) error {
-	if err := CheckFormat(ctx, s); !errors.Is(err, ErrNotFound) {
+	own, err := EncodeRecord(struct{}{})
+	if err != nil {
 		return err
 	}
-	data, err := EncodeRecord(struct{}{})
-	if err == nil {
-		_, err = CreateOnce(ctx, s, formatKey, data)
+	stored, _, err := s.Get(ctx, formatKey)
+	if errors.Is(err, ErrNotFound) {
+		_, err = CreateOnce(ctx, s, formatKey, own)
+		if !errors.Is(err, ErrExists) {
+			return err
+		}
+		stored, _, err = s.Get(ctx, formatKey)
 	}
-	if errors.Is(err, ErrExists) {
-		return CheckFormat(ctx, s)
+	if err != nil || bytes.Equal(stored, own) {
+		return err
 	}
-	return err
+	if err := DecodeRecord(stored, s.URL(formatKey), &struct{}{}); err != nil {
+		return err
+	}
+	return s.Put(ctx, formatKey, Bytes(own))
 }

@@ -322,9 +322,9 @@ func TestALaterFormatVersionIsRefused(t *testing.T) {
 	table.Append(1)
 	change := table.Stage(2)
 	_, err := table.Amend(t.Context(), nil, func(_ *catalog.Table, next *catalog.Metadata) (bool, error) {
-		next.Properties[commit.StateProperty] = `{"formatVersion":2}`
+		next.Properties[commit.StateProperty] = `{"formatVersion":99}`
 		return true, nil
 	})
 	require.NoError(t, err)
-	require.ErrorContains(t, table.Finish(change), "format version 2")
+	require.ErrorContains(t, table.Finish(change), "format version 99")
 }

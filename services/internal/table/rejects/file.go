@@ -17,7 +17,7 @@ import (
 
 // A reject file has one of two forms, which its first bytes tell apart:
 //
-//   - A plain file is a record whose content is the list of rejects. Every release reads it.
+//   - A plain file is a record whose content is the list of rejects.
 //   - A packed file is JSON Lines in zstd: an empty record, for its version, and then a line for each reject. What
 //     rejects have in common takes next to no space in it.
 const (
