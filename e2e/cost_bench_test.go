@@ -136,8 +136,8 @@ func BenchmarkTrips(b *testing.B) {
 	})
 }
 
-// BenchmarkRequests counts all that a job with one table asks of the store, with its maintenance, over 300 commits of
-// one event that follow each other. It then takes the bytes of 100 more, and counts 24 commits that are 5 s apart.
+// BenchmarkRequests counts all that a job with one table asks of the store, with its maintenance: over 36 commits of one
+// event that are 5 s apart, and then over 300 that follow each other. It takes the bytes of 100 more.
 func BenchmarkRequests(b *testing.B) {
 	builds(b, func(b *testing.B) {
 		j, m := meteredJob(b)
@@ -159,13 +159,14 @@ func BenchmarkRequests(b *testing.B) {
 			}
 			return m.take()
 		}
+		commit(1, 5*time.Second)
+		fmt.Printf("a commit, every 5 s: %s\n", byMethod(commit(36, 5*time.Second), 36))
 		fmt.Printf("a commit, one after another: %s\n", byMethod(commit(300, 0), 300))
 		var bytes int64
 		for _, r := range commit(100, 0) {
 			bytes += r.bytes
 		}
 		fmt.Printf("written for each of the next hundred: %.0f kB\n", float64(bytes)/100/1000)
-		fmt.Printf("a commit, every 5 s: %s\n", byMethod(commit(24, 5*time.Second), 24))
 		j.requireIDs("a.b", sent)
 	})
 }
