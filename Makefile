@@ -16,7 +16,7 @@ run: build
 	bin/lakemill up --demo
 
 test:
-	go test $(RACE_FLAG) -timeout 30m ./...
+	go test $(RACE_FLAG) -timeout 45m ./...
 
 test-interop:
 	scripts/install-tools $(TOOLS) minio nats nats-old natscli natsjs pyiceberg clickhouse trino seaweedfs compose kustomize prometheus chromium
