@@ -50,8 +50,8 @@ func TestAJobAtRestLeavesTheStoreAlone(t *testing.T) {
 		// Each pipeline looks for commits that nobody announced. Its first look may find another service's commit.
 		"HEAD .metadata.json": 4 * pipelines, "GET version-hint.text": pipelines, "GET .metadata.json": pipelines,
 		"LIST _lakemill/writes/a/sharded/": 1,
-		// The writer looks for a halt, failure-monitor stores its cursor once, and a table its scan.
-		"LIST _lakemill/job/": 4, "PUT _lakemill/job/": 1, "PUT _lakemill/scanned/": 1,
+		// The writer looks for a halt, failure-monitor stores its cursor once, which the writer reads, and a table its scan.
+		"LIST _lakemill/job/": 4, "PUT _lakemill/job/": 1, "GET _lakemill/job/": 1, "PUT _lakemill/scanned/": 1,
 	}
 	for _, r := range requests {
 		kinds := slices.Collect(maps.Keys(allowed))

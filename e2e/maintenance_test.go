@@ -102,7 +102,7 @@ func TestOptimizeCommand(t *testing.T) {
 	j := newJob(t)
 	const target = 100_000
 	j.up("hoodie.table.type=MERGE_ON_READ", "self-optimizing.enabled=false", fmt.Sprint("self-optimizing.target-size=", target),
-		"hoodie.clustering.plan.strategy.sort.columns=_hoodie_record_key,customer.id")
+		"hoodie.clustering.plan.strategy.sort.columns=_hoodie_record_key,customer.id", "lakemill.commit.interval=1h")
 	orders := generated(12_000)
 	for part := range slices.Chunk(orders, 4000) {
 		j.tryWith(strings.Join(part, "\n"), "publish", "a.b", "--wait")
