@@ -246,7 +246,8 @@ func TestInteropTheCheckerCanFail(t *testing.T) {
 	built, err := exec.Command("go", "build", "-overlay", j.file("overlay.json", string(overlay)), "-o", broken, "../services/lakemill").CombinedOutput()
 	require.NoError(t, err, string(built))
 
-	j.start("config-resolver", j.config("lakemill.commit.interval=1h"))
+	// Eager cleaning would fence the frozen writer by its marker, and so stop it without that check.
+	j.start("config-resolver", j.config("lakemill.commit.interval=1h", "hoodie.cleaner.policy.failed.writes=LAZY"))
 	port := freePort(t)
 	cmd := j.command("table-writer", "--warehouse", j.warehouse, "--http-port", port)
 	cmd.Path = broken
