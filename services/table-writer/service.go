@@ -98,6 +98,7 @@ func newShared(env service.Env) *pipeline.Shared {
 		Indexes:  index.NewStore(env.Scratch, env.Memory/8, env.Log),
 		Memory:   memory,
 		Cores:    pipeline.NewCores(runtime.GOMAXPROCS(0)),
+		Queue:    pipeline.NewCommitQueue(runtime.GOMAXPROCS(0)),
 		Metrics:  pipeline.NewMetrics(env.Metrics, memory),
 	}
 }

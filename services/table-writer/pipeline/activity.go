@@ -12,6 +12,7 @@ const (
 	StageSource   = "source"
 	StageMemory   = "memory"
 	StageDecode   = "decode"
+	StageQueue    = "queue"
 	StageMerge    = "merge"
 	StageEncode   = "encode"
 	StageCount    = "count"

@@ -23,6 +23,8 @@ type batch struct {
 	tally tally
 	// due is when the commit interval has passed.
 	due time.Time
+	// place is the batch's in the commit queue, or nil if it has asked for none.
+	place *place
 	// held is what the batch has of the memory budget.
 	held int64
 	// heavy is held from when the batch takes a heavy message until its files are stored.

@@ -99,7 +99,7 @@ func (c *commitStage) commit(ctx context.Context, b *batch) error {
 	b.change.ID = c.setbacks.commitID
 	b.change.Run = c.jobRun()
 	_, err := committer.Run(ctx, commit.Transaction{
-		Policy:     c.watchedPolicy(),
+		Policy:     c.watchedPolicy(b),
 		Outbox:     c.table.Outbox,
 		Change:     &b.change,
 		Base:       head,
@@ -131,13 +131,14 @@ func (c *commitStage) needsNewest(b *batch) bool {
 	return c.settings.NamesFiles() || !followsOwnCommit
 }
 
-// watchedPolicy is the policy with hooks that show in the pipeline's activity.
-func (c *commitStage) watchedPolicy() commit.Policy {
+// watchedPolicy is the policy with hooks that show in the pipeline's activity, and that keep no place in the commit queue.
+func (c *commitStage) watchedPolicy(b *batch) commit.Policy {
 	policy := c.policy
 	if policy.Hooks == nil {
 		return policy
 	}
 	policy.Hooks = func(ctx context.Context, head *catalog.Table, change *commit.Change) (map[string]string, error) {
+		b.place.leave()
 		c.activity.Enter(StageHooks)
 		defer c.activity.Enter(StageCommit)
 		return c.policy.Hooks(ctx, head, change)

@@ -30,7 +30,7 @@ type decodeStage struct {
 
 	// open is the batch that is being filled, or nil.
 	open *batch
-	// due fires at the open batch's deadline, and memoryPressure is raised when that batch must be sealed early.
+	// due fires at the open batch's deadline, and memoryPressure is raised when that batch must give memory back.
 	due            *time.Timer
 	memoryPressure notify.Signal
 }
@@ -137,8 +137,24 @@ func (d *decodeStage) reportSize() {
 	if d.open == nil {
 		return
 	}
-	d.inFlight.resize(d.open, d.decoder.Size())
+	d.inFlight.resize(d.open, d.decoder.Held())
 	d.memory.resizeOpen(d.memoryPressure, d.open.held)
+}
+
+// relieve answers memoryPressure. It packs the open batch if that frees a quarter of it, and otherwise seals it. Packing
+// costs far less than a commit, and so many busy tables make several times fewer commits.
+func (d *decodeStage) relieve(ctx context.Context) error {
+	// A keyed batch is unpacked for its whole commit, and nothing bounds how many of those there are at once.
+	if d.open == nil || keyed(d.planner.settings) || d.decoder.Size() > d.memory.largestPacked {
+		return d.seal(ctx)
+	}
+	before := d.decoder.Held()
+	d.decoder.Pack()
+	if d.decoder.Held() > before*3/4 {
+		return d.seal(ctx)
+	}
+	d.reportSize()
+	return nil
 }
 
 // dropOpen gives back the open batch's memory. The stage is of no use afterwards, since the decoder still has the rows.
@@ -146,18 +162,11 @@ func (d *decodeStage) dropOpen() {
 	if d.open != nil {
 		d.inFlight.resize(d.open, 0)
 		d.open.heavy.end()
+		d.open.place.leave()
 	}
+	d.inFlight.queued.Store(false)
 	d.memory.resizeOpen(d.memoryPressure, 0)
 	d.open = nil
-}
-
-// sealIfDue leaves a batch that is due open for as long as it could only wait for the commit before it. So a writer
-// that cannot keep the interval makes larger commits, and not a queue of small ones.
-func (d *decodeStage) sealIfDue(ctx context.Context) error {
-	if d.open == nil || time.Now().Before(d.open.due) || d.inFlight.any() {
-		return nil
-	}
-	return d.seal(ctx)
 }
 
 // seal plans the commit of the open batch, if there is one, and waits until the encode stage takes it.
@@ -178,7 +187,7 @@ func (d *decodeStage) seal(ctx context.Context) error {
 		}
 	}
 
-	d.inFlight.resize(b, d.decoder.Size())
+	d.inFlight.resize(b, d.decoder.Held())
 	decoded := d.decoder.Seal()
 	b.rows = decoded.Rows
 	b.rejects = decoded.Rejects
@@ -197,6 +206,7 @@ func (d *decodeStage) seal(ctx context.Context) error {
 	d.open = nil
 	d.memory.resizeOpen(d.memoryPressure, 0)
 	d.inFlight.begin()
+	d.inFlight.queued.Store(false)
 	d.sealed <- b
 	return ctx.Err()
 }

@@ -16,9 +16,11 @@ func TestABatchGrowsWhileTheCommitBeforeItLasts(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		stages := newBareStages(t, bareOptions{buffer: 3})
 		in := ingestInput()
+		in.subscription = &fakeSubscription{}
+		pacer := newPacer(stages.decoding, NewCommitQueue(1))
 		sealed := func(after time.Duration) int {
 			time.Sleep(after)
-			require.NoError(t, stages.decoding.sealIfDue(t.Context()))
+			require.NoError(t, pacer.sealIfDue(t.Context()))
 			return len(stages.sealed)
 		}
 		stages.add(t, in, 1)

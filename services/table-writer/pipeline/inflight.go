@@ -21,6 +21,8 @@ type inFlight struct {
 	// batches counts the sealed batches that have not ended, and ended is raised when one does.
 	batches atomic.Int32
 	ended   notify.Signal
+	// queued is set while the open batch is due, and waits for its turn to commit.
+	queued atomic.Bool
 }
 
 func newInFlight(budget *source.Budget, keyed bool) *inFlight {
@@ -52,13 +54,14 @@ func (f *inFlight) begin() { f.batches.Add(1) }
 func (f *inFlight) end(b *batch) {
 	f.releaseData(b)
 	f.resize(b, 0)
+	b.place.leave()
 	f.batches.Add(-1)
 	f.ended.Raise()
 }
 
 // releaseData gives back the memory of a batch's rows and files. A commit that then waits for a hook or a lock holds little.
 func (f *inFlight) releaseData(b *batch) {
-	freed := int64(b.rows.Rows.Size())
+	freed := int64(b.rows.Rows.Held())
 	b.rows.Rows.Release()
 	for _, file := range b.files {
 		if !f.keyed {

@@ -29,9 +29,11 @@ type Memory struct {
 	// large the places of the tables that are decoding a message which may be large.
 	heavyRoom    int64
 	heavy, large chan struct{}
+	// largestPacked is the size up to which a batch may be packed. Each core may unpack one, to encode it.
+	largestPacked int64
 
 	mu sync.Mutex
-	// open has the size of each open batch, by the signal that has it sealed. openBytes is their sum.
+	// open has the size of each open batch, by the signal that has it give memory back. openBytes is their sum.
 	open      map[notify.Signal]int64
 	openBytes int64
 }
@@ -39,13 +41,15 @@ type Memory struct {
 // NewMemory gives messages and rows a third of the process's limit. The rest is for encoders, maintenance, table
 // metadata and the garbage collector's slack.
 func NewMemory(limit int64) *Memory {
-	return &Memory{
+	m := &Memory{
 		Budget:    source.Budget{Limit: limit / 3},
 		heavyRoom: max(limit, leastHeavyRoom),
 		heavy:     make(chan struct{}, 1),
 		large:     make(chan struct{}, runtime.GOMAXPROCS(0)),
 		open:      map[notify.Signal]int64{},
 	}
+	m.largestPacked = m.fullBatch() / int64(runtime.GOMAXPROCS(0))
+	return m
 }
 
 // fullBatch is the size at which a batch is sealed.
@@ -55,8 +59,8 @@ func (m *Memory) fullBatch() int64 { return min(m.Budget.Limit/4, largestBatch) 
 // commits then hang, the other tables must still have room.
 func (m *Memory) spares(held int64) bool { return held+2*m.fullBatch() <= m.Budget.Limit*7/8 }
 
-// resizeOpen records the size of the open batch that a signal seals, or with 0 that there is none. If the open batches
-// together are too large, the largest are told to seal.
+// resizeOpen records the size of a signal's open batch, or with 0 that there is none. If the open batches together
+// are too large, the signals of the largest are raised.
 func (m *Memory) resizeOpen(pressure notify.Signal, size int64) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
@@ -74,6 +78,13 @@ func (m *Memory) resizeOpen(pressure notify.Signal, size int64) {
 		largest.Raise()
 		m.setOpen(largest, 0)
 	}
+}
+
+// openBatches counts those of all the replica's tables.
+func (m *Memory) openBatches() int {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return len(m.open)
 }
 
 // setOpen needs the mutex.

@@ -51,6 +51,7 @@ type Shared struct {
 	Indexes  *index.Store
 	Memory   *Memory
 	Cores    Cores
+	Queue    *CommitQueue
 	Metrics  *Metrics
 
 	// pipelines counts those that were made.
@@ -166,6 +167,15 @@ func (p *Pipeline) RecheckInputs() { p.recheck.Raise() }
 // Reread ends a run that has nothing in hand with ErrReread.
 func (p *Pipeline) Reread() { p.reread.Raise() }
 
+// ExpectStart lets the tables that start now wait a little for this one, until done is called.
+func (p *Pipeline) ExpectStart() (done func()) { return p.shared.Reader.Expect() }
+
+// Queued reports whether the table has a batch that is due, and waits for its turn to commit.
+func (p *Pipeline) Queued() bool {
+	r := p.running.Load()
+	return r != nil && r.inFlight.queued.Load()
+}
+
 // WaitingIn names the last stage that has work of the table's in hand.
 func (p *Pipeline) WaitingIn() string {
 	if stage := p.Activity.Read().Stage; stage != "" {
@@ -177,6 +187,8 @@ func (p *Pipeline) WaitingIn() string {
 		return StageOpen
 	case r.inFlight.any():
 		return StageEncode
+	case r.inFlight.queued.Load():
+		return StageQueue
 	case r.inFlight.bytes.Load() > 0:
 		return StageDecode
 	case p.shared.Memory.Budget.Spent():

@@ -110,6 +110,7 @@ func (r *run) newSourceStage(inputs []*input, decoding *decodeStage) *sourceStag
 		inputs:      inputs,
 		subscribe:   p.subscribe,
 		decoding:    decoding,
+		pacer:       newPacer(decoding, p.shared.Queue),
 		inFlight:    r.inFlight,
 		progress:    p.Progress,
 		scans:       p.scans,

@@ -11,9 +11,6 @@ import (
 	"github.com/lakemill/lakemill/services/internal/platform/notify"
 )
 
-// longestBacklogGrace is the most that a backlog may add to the commit interval.
-const longestBacklogGrace = 10 * time.Second
-
 // sourceStage feeds the decode stage from the run's inputs, and tells it when to seal. The two share a goroutine.
 //
 // A batch is of one stream. So while a batch is open only its own input is read, and the others wait for their turn.
@@ -21,6 +18,7 @@ type sourceStage struct {
 	inputs    []*input
 	subscribe func(*checkpoint.Start) (subscription, notify.Signal)
 	decoding  *decodeStage
+	pacer     *pacer
 	inFlight  *inFlight
 	progress  *Progress
 	scans     *scanStore
@@ -67,11 +65,13 @@ func (s *sourceStage) run(ctx, reading context.Context) error {
 		case <-s.progress.flushRequested:
 			err = s.sealIfFlushed(reading)
 		case <-s.decoding.due.C:
-			err = s.sealIfDue(reading)
+			err = s.pacer.sealIfDue(reading)
 		case <-s.inFlight.ended:
-			err = s.sealIfDue(reading)
+			err = s.pacer.sealIfDue(reading)
+		case <-s.pacer.admitted:
+			err = s.pacer.sealIfDue(reading)
 		case <-s.decoding.memoryPressure:
-			err = s.decoding.seal(reading)
+			err = s.decoding.relieve(reading)
 		case <-s.watch.changed:
 			err = s.watch.check(ctx)
 		case <-s.recheck:
@@ -160,22 +160,6 @@ func (s *sourceStage) sealAndEnd(ctx context.Context, reason error) error {
 		return err
 	}
 	return reason
-}
-
-// sealIfDue leaves a batch that is due open for a while longer if its stream has a backlog. Many tables that each commit
-// on time would spend the cores on commits, and fall further behind.
-func (s *sourceStage) sealIfDue(ctx context.Context) error {
-	open := s.decoding.open
-	if open == nil || time.Now().Before(open.due) {
-		return nil
-	}
-	// The watchdog allows a second interval and 15 s.
-	grace := min(2*s.decoding.planner.settings.CommitInterval, longestBacklogGrace)
-	if time.Since(open.due) < grace && open.input.subscription.Behind() {
-		s.decoding.due.Reset(grace / 10)
-		return nil
-	}
-	return s.decoding.sealIfDue(ctx)
 }
 
 // sealIfFlushed seals the open batch if a flush is waiting for that.

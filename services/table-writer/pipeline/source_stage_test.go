@@ -31,6 +31,7 @@ func startSourceStage(t *testing.T, onMismatch string, streams ...string) *fedSt
 	}
 	f.stage = &sourceStage{
 		decoding:    f.decoding,
+		pacer:       newPacer(f.decoding, NewCommitQueue(1)),
 		inFlight:    f.inFlight,
 		progress:    NewProgress(),
 		watch:       &settingsWatch{},
@@ -96,17 +97,17 @@ func TestABacklogKeepsADueBatchOpenForALimitedTime(t *testing.T) {
 		stream := f.streams["A"]
 		stream.behind.Store(true)
 		f.deliver("A", event)
-		time.Sleep(interval + longestBacklogGrace/2)
+		time.Sleep(interval + usualBacklogGrace/2)
 		f.deliver("A", event)
 		require.Empty(t, f.commitSealed())
-		time.Sleep(longestBacklogGrace / 2)
+		time.Sleep(usualBacklogGrace / 2)
 		require.Equal(t, []string{"A 1-2"}, f.commitSealed())
 
 		f.deliver("A", event)
 		time.Sleep(interval)
 		synctest.Wait()
 		stream.behind.Store(false)
-		time.Sleep(longestBacklogGrace / 10)
+		time.Sleep(usualBacklogGrace / 10)
 		require.Equal(t, []string{"A 3-3"}, f.commitSealed(), "the backlog has ended")
 	})
 }

@@ -28,6 +28,9 @@ func (s *spool) Write(p []byte) (int, error) {
 		}
 		last := &s.blocks[len(s.blocks)-1]
 		n := min(len(rest), spoolBlock-len(*last))
+		if needed := len(*last) + n; needed > cap(*last) {
+			*last = append(make([]byte, 0, min(2*needed, spoolBlock)), *last...)
+		}
 		*last = append(*last, rest[:n]...)
 		rest = rest[n:]
 		s.size += int64(n)

@@ -133,8 +133,7 @@ func (s *supervisor) Run(ctx context.Context) {
 	restarts := 0
 	for ctx.Err() == nil {
 		settingsChanged := s.settings.Changed.Next()
-		s.pipeline.Activity.Enter(pipeline.StageSettings)
-		current, err := s.settings.Await(ctx, s.name)
+		current, err := s.awaitSettings(ctx)
 		if err != nil {
 			return
 		}
@@ -155,6 +154,14 @@ func (s *supervisor) Run(ctx context.Context) {
 		restarts++
 		s.afterRun(ctx, current, err, restarts)
 	}
+}
+
+// awaitSettings fails only when the context ends.
+func (s *supervisor) awaitSettings(ctx context.Context) (*settings.Table, error) {
+	s.pipeline.Activity.Enter(pipeline.StageSettings)
+	done := s.pipeline.ExpectStart()
+	defer done()
+	return s.settings.Await(ctx, s.name)
 }
 
 // standBy waits for other settings, as a shard that the table no longer has. Shard 0 takes its messages meanwhile.

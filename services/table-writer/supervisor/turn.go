@@ -75,6 +75,8 @@ func (s *supervisor) awaitTurn(ctx context.Context) (opened func()) {
 
 // mayHaveWork asks only the bus. It is true for a table that reads more than its subjects of the ingest stream.
 func (s *supervisor) mayHaveWork(ctx context.Context) bool {
+	done := s.pipeline.ExpectStart()
+	defer done()
 	job := s.settings.Job()
 	if job == nil {
 		return true

@@ -20,6 +20,7 @@ var stallHints = map[string]string{
 	pipeline.StageSource:   "NATS does not deliver them; check the server's log and its limits on consumers",
 	pipeline.StageMemory:   "other tables hold the memory; mend those that are slow, or raise --memory",
 	pipeline.StageDecode:   "its messages are slow to decode; check the writer's CPU",
+	pipeline.StageQueue:    "the writer has more work than it keeps up with, so its tables commit in turn; add a table-writer",
 	pipeline.StageEncode:   "its files are slow to encode; check the writer's CPU, and the number of partitions",
 	pipeline.StageCount:    "NATS is slow to count its messages; check the server",
 	pipeline.StageLock:     "a compaction of the table holds its files; it goes on after that",
@@ -103,6 +104,15 @@ func (w *watchdog) stalledFor(ctx context.Context) (time.Duration, error) {
 	opening := len(progress.Committed) == 0
 	if opening && (activity.Stage == "" || activity.Busy < limit) {
 		return 0, nil
+	}
+
+	// A table in the commit queue is known to have messages. Asking for each of them would add to the writer's load.
+	if w.pipeline.Queued() {
+		waited := min(activity.Quiet, time.Since(w.emptyAt))
+		if waited < limit {
+			return 0, nil
+		}
+		return waited, nil
 	}
 
 	inputs := progress.Inputs

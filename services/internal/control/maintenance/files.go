@@ -20,6 +20,8 @@ type filesLoop struct {
 	// plannedAt is when the last periodic compaction began, and plannedUnder its settings.
 	plannedAt    time.Time
 	plannedUnder *settings.Table
+	// hasCompacted is set once the compactor has been called for a periodic compaction.
+	hasCompacted bool
 	// loaded is the version that the compactor has loaded last in this round, or nil.
 	loaded *catalog.Table
 	// settled is the look of the last round, if that left nothing to try again. Otherwise it is nil.
@@ -65,6 +67,14 @@ func (f *filesLoop) round(ctx context.Context, s *settings.Table) (time.Duration
 		return idlePause(s.Maintenance), errNotNow
 	}
 
+	if head := f.headWithNothingDue(s, before); head != nil {
+		f.plannedAt = began
+		f.plannedUnder = s
+		f.settle(began, s, before, head)
+		return idlePause(s.Maintenance), nil
+	}
+
+	f.hasCompacted = true
 	f.settled = nil
 	f.loaded = nil
 	err := f.compactor.Compact(ctx, s, nil)
@@ -75,10 +85,29 @@ func (f *filesLoop) round(ctx context.Context, s *settings.Table) (time.Duration
 	}
 	nothingLeft := errors.Is(err, errNotNow) || err == nil && !f.compactor.Unfinished()
 	if nothingLeft && f.loaded != nil {
-		f.settled = newLook(began, s, before, f.loaded)
-		f.nextTrigger = nextTrigger(f.loaded, s.Maintenance, began)
+		f.settle(began, s, before, f.loaded)
 	}
 	return idlePause(s.Maintenance), err
+}
+
+// settle records a round that has left nothing to try again.
+func (f *filesLoop) settle(began time.Time, s *settings.Table, before news, head *catalog.Table) {
+	f.settled = newLook(began, s, before, head)
+	f.nextTrigger = nextTrigger(head, s.Maintenance, began)
+}
+
+// headWithNothingDue returns the table's newest version if that is at hand, and shows that a plan would be in vain.
+// Otherwise it returns nil. This spares a table with few files every request.
+func (f *filesLoop) headWithNothingDue(s *settings.Table, now news) *catalog.Table {
+	last := f.settled
+	if last == nil && !f.hasCompacted {
+		last = f.lookAtBirth(s, now)
+	}
+	head := now.newestHead()
+	if head == nil || last.commitsSince(s, now) == manyCommits || !compaction.SummaryShowsNothingDue(head, s) {
+		return nil
+	}
+	return head
 }
 
 // nextTrigger is the first time after now at which the interval of the minor or of the full compaction is over, or zero.

@@ -24,6 +24,8 @@ const (
 type historyLoop struct {
 	*Maintainer
 	cleaner expiry.Cleaner
+	// hasBegun is set once a round has asked for news.
+	hasBegun bool
 	// loaded is the last look that ended well, and expired the last of them that also acted on age. Each may be nil.
 	loaded, expired *look
 	// expiredAt is when the loop last tried to act on age, and orphansAt when it last looked for orphans.
@@ -57,6 +59,11 @@ func (h *historyLoop) round(ctx context.Context, s *settings.Table) (time.Durati
 
 	began := time.Now()
 	before := h.news(ctx)
+	if !h.hasBegun {
+		h.hasBegun = true
+		h.loaded = h.lookAtBirth(s, before)
+		h.expired = h.loaded
+	}
 	byAge := !early && h.ageIsDue(s, before)
 	if !byAge && !h.mayBeCrowded(s, before) {
 		return wait, errNotNow

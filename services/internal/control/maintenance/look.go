@@ -26,6 +26,33 @@ func (m *Maintainer) news(ctx context.Context) news {
 	return news{head: m.committer.Head(), event: event, unknown: err != nil}
 }
 
+// newestHead returns the version that the process has seen, if the bus knows of no later commit. Otherwise it is nil.
+func (n news) newestHead() *catalog.Table {
+	if n.unknown || n.head == nil || !n.head.Exists() {
+		return nil
+	}
+	// A commit is known to its writer a moment before it is announced.
+	announcesOther := n.event.TableID != "" && n.event.TableID != n.head.UUID
+	if announcesOther || n.event.SequenceNumber > n.head.LastSequence {
+		return nil
+	}
+	return n.head
+}
+
+// lookAtBirth stands in for a first look at a table that was made while the maintainer ran. Such a table has nothing
+// left over to clean. For any other table it returns nil.
+func (m *Maintainer) lookAtBirth(s *settings.Table, now news) *look {
+	head := now.newestHead()
+	if head == nil || len(head.Snapshots) == 0 {
+		return nil
+	}
+	first := head.Snapshots[0]
+	if first.Sequence != 1 || first.Time().Before(m.since) {
+		return nil
+	}
+	return &look{at: first.Time(), settings: s, tableID: head.UUID, sequence: 1, snapshots: 1, lastCommit: first.Time()}
+}
+
 // look is what a round found when it loaded the table. A loop goes to the store again only once the news says that
 // the table has moved on from there, or once something has had the time to become due.
 type look struct {

@@ -30,6 +30,8 @@ type Maintainer struct {
 	committer *commit.Committer
 	outbox    *outbox.Outbox
 	health    *health.Reporter
+	// since is when Run began.
+	since time.Time
 	// tasks are the requests of `lakemill optimize`.
 	tasks *task.Queue
 	// wakeFiles and wakeHistory each wake one loop. The loops are apart so that the metadata does not grow during a long rewrite.
@@ -64,6 +66,7 @@ func (s *Scheduler) NewMaintainer(committer *commit.Committer, tableOutbox *outb
 		table:     committer.Table,
 		committer: committer,
 		outbox:    tableOutbox,
+		since:     time.Now(),
 		health: &health.Reporter{
 			Bus: s.Bus, Log: s.Log, Gate: s.gate, Gauge: s.healthGauge, Table: committer.Table, Origin: events.OriginUpkeep,
 		},
@@ -83,6 +86,7 @@ func (m *Maintainer) Notify() {
 // Run works until the context ends. A rewrite under way is then dropped.
 func (m *Maintainer) Run(ctx context.Context) {
 	defer m.health.Forget()
+	m.since = time.Now()
 	var loops sync.WaitGroup
 	loops.Go(func() { m.repeat(ctx, newFilesLoop(m), m.wakeFiles) })
 	loops.Go(func() { m.repeat(ctx, newHistoryLoop(m), m.wakeHistory) })

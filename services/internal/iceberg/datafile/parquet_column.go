@@ -194,7 +194,7 @@ func (c *parquetColumn) endChunk(e *pageEncoder, out *countingWriter) (format.Co
 	c.total.merge(&c.stats)
 	c.stats = newStats(c.stats.kind)
 	c.chunk = c.chunk[:0]
-	c.dictionary = dictionary{plain: c.dictionary.plain[:0]}
+	c.dictionary.reset()
 	c.levels = 0
 	c.uncompressed = 0
 	return chunk, nil

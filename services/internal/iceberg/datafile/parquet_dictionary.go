@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"encoding/binary"
 	"math"
+	"math/bits"
+	"sync"
 
 	"github.com/zeebo/xxh3"
 )
@@ -79,7 +81,14 @@ func (d *dictionary) encode(indexes []int32, page []byte, width int) ([]int32, b
 
 // close gives up the dictionary, and keeps so many bytes of its entries for the finished pages.
 func (d *dictionary) close(kept int) {
+	freeSlots(d.slots)
 	*d = dictionary{plain: d.plain[:kept], count: d.count, closed: true}
+}
+
+// reset empties the dictionary for the next chunk.
+func (d *dictionary) reset() {
+	freeSlots(d.slots)
+	*d = dictionary{plain: d.plain[:0]}
 }
 
 // find returns a value's number, and adds the value if it is new.
@@ -113,7 +122,8 @@ func (d *dictionary) find(value []byte) int32 {
 
 func (d *dictionary) grow() {
 	old := d.slots
-	d.slots = make([]uint64, max(16, 4*len(old)))
+	defer freeSlots(old)
+	d.slots = newSlots(max(16, 4*len(old)))
 	mask := uint64(len(d.slots) - 1)
 	for _, slot := range old {
 		if slot == 0 {
@@ -124,5 +134,25 @@ func (d *dictionary) grow() {
 			at = (at + 1) & mask
 		}
 		d.slots[at] = slot
+	}
+}
+
+// spareSlots has tables that are not in use, by the bit length of their size. They would be most of what a small file
+// allocates.
+var spareSlots [bits.UintSize]sync.Pool
+
+// newSlots returns an empty table. Its size is a power of two.
+func newSlots(size int) []uint64 {
+	spare, found := spareSlots[bits.Len(uint(size))].Get().(*[]uint64)
+	if !found {
+		return make([]uint64, size)
+	}
+	clear(*spare)
+	return *spare
+}
+
+func freeSlots(slots []uint64) {
+	if slots != nil {
+		spareSlots[bits.Len(uint(len(slots)))].Put(&slots)
 	}
 }

@@ -214,6 +214,12 @@ func (d *Decoder) readHeaderTypes(header nats.Header) error {
 // Size is the memory that the open batch holds, in rows and rejects.
 func (d *Decoder) Size() int64 { return int64(d.sink.rows.Size()) + d.sink.rejectBytes }
 
+// Pack compresses the rows of the open batch.
+func (d *Decoder) Pack() { d.sink.rows.Pack() }
+
+// Held is Size, less what Pack has saved.
+func (d *Decoder) Held() int64 { return int64(d.sink.rows.Held()) + d.sink.rejectBytes }
+
 // Weight is Size with what it will take to encode the open batch, and with the work that went into it.
 func (d *Decoder) Weight() int64 { return d.sink.rows.Weight() }
 

@@ -44,6 +44,12 @@ var ErrNoRoom = errors.New("the message needs more memory than it may take")
 // Size is the memory that the unsealed rows hold, with what it will take to merge them by key.
 func (b *Builder) Size() int { return b.batch.Rows.Size() + len(b.batch.Ops)*bytesToMergeRow }
 
+// Pack compresses the unsealed rows. It changes Held, and hardly changes Size.
+func (b *Builder) Pack() { b.batch.Rows.Pack() }
+
+// Held is Size, less what Pack has saved.
+func (b *Builder) Held() int { return b.Size() - b.batch.Rows.Size() + b.batch.Rows.Held() }
+
 // Weight is what it takes to hold the unsealed rows and to encode them, with the work that went into them.
 func (b *Builder) Weight() int64 {
 	rows := b.batch.Rows

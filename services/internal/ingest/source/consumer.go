@@ -164,7 +164,11 @@ func (c *consumer) consume() error {
 	if err := c.verifyStream(); err != nil {
 		return err
 	}
-	puller, err := newPuller(c.reader.bus, info)
+	factor := 1
+	if c.filters.wholeStream {
+		factor = wholeStreamFactor(len(c.subs), c.reader.budget.Limit)
+	}
+	puller, err := newPuller(c.reader.bus, info, factor)
 	if err != nil {
 		return err
 	}

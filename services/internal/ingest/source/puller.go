@@ -17,9 +17,9 @@ import (
 const (
 	pullMessages = 4096
 	pullBytes    = 2 << 20
-	// wholeStreamFactor enlarges the pulls of a consumer with no filter. The server rests between two pulls, and
-	// few consumers can have most of the stream, so theirs can take more memory.
-	wholeStreamFactor = 2
+	// A consumer with no filter makes pulls that are from leastFactor to mostFactor times as large.
+	leastFactor = 2
+	mostFactor  = 8
 	// pullWait is how long the server holds a pull open for messages.
 	pullWait = time.Second
 	// lateStatuses is room in the inbox for the statuses of earlier pulls.
@@ -36,6 +36,8 @@ type puller struct {
 	consumer string
 	// limits has the bounds that the server puts on one pull.
 	limits jetstream.ConsumerConfig
+	// factor multiplies the messages and the bytes of a pull.
+	factor int
 	// reconnects is the connection's count when the consumer was made. A reconnect can swallow deliveries.
 	reconnects uint64
 
@@ -52,16 +54,27 @@ type puller struct {
 	pending uint64
 }
 
-func newPuller(b *bus.Bus, consumer *jetstream.ConsumerInfo) (*puller, error) {
+// wholeStreamFactor enlarges the pulls of a consumer with no filter. The server rests between two pulls, and few
+// consumers can have most of the stream, so theirs can take more memory. Waking a table costs as much as decoding
+// several messages, so the pulls also grow with the number of subscriptions, up to a sixteenth of the budget.
+func wholeStreamFactor(subscriptions int, budget int64) int {
+	const messagesPerWake = 128
+	wanted := subscriptions * messagesPerWake / pullMessages
+	affordable := int(budget / 16 / pullBytes)
+	return max(min(wanted, affordable, mostFactor), leastFactor)
+}
+
+func newPuller(b *bus.Bus, consumer *jetstream.ConsumerInfo, factor int) (*puller, error) {
 	p := &puller{
 		conn:       b.Conn,
 		stream:     consumer.Stream,
 		api:        b.API("CONSUMER.MSG.NEXT." + consumer.Stream),
 		consumer:   consumer.Name,
 		limits:     consumer.Config,
+		factor:     factor,
 		reconnects: b.Conn.Stats().Reconnects,
 		inbox:      b.Conn.NewInbox(),
-		replies:    make(chan *nats.Msg, wholeStreamFactor*pullMessages+lateStatuses),
+		replies:    make(chan *nats.Msg, factor*pullMessages+lateStatuses),
 	}
 	var err error
 	p.sub, err = b.Conn.ChanSubscribe(p.inbox+".*", p.replies)
@@ -78,12 +91,8 @@ type pullRequest struct {
 }
 
 // nextRequest returns the largest request that the server allows.
-func (p *puller) nextRequest(wholeStream bool) pullRequest {
-	request := pullRequest{Batch: pullMessages, Bytes: pullBytes, Expires: pullWait}
-	if wholeStream {
-		request.Batch *= wholeStreamFactor
-		request.Bytes *= wholeStreamFactor
-	}
+func (p *puller) nextRequest() pullRequest {
+	request := pullRequest{Batch: p.factor * pullMessages, Bytes: p.factor * pullBytes, Expires: pullWait}
 	if limit := p.limits.MaxRequestBatch; limit > 0 {
 		request.Batch = min(request.Batch, limit)
 	}
@@ -103,7 +112,7 @@ func (p *puller) nextRequest(wholeStream bool) pullRequest {
 
 // pull makes one request, and stages what comes of it. However it ends, what was staged is then delivered.
 func (p *puller) pull(ctx context.Context, c *consumer) error {
-	request := p.nextRequest(c.filters.wholeStream)
+	request := p.nextRequest()
 	body, err := json.Marshal(request)
 	if err != nil {
 		return err

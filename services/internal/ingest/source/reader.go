@@ -66,7 +66,8 @@ func (r *Reader) Subscribe(table events.Table, start *checkpoint.Start) *Subscri
 	c := r.newConsumer(sub)
 	r.gathering[start.Stream] = c
 	r.consumers.Go(func() {
-		r.gather(c)
+		last := start.Info.State.LastSeq
+		r.gather(c, last-min(start.Unread(), last))
 		c.run()
 	})
 	return sub
@@ -81,29 +82,42 @@ func (r *Reader) newConsumer(first *Subscription) *consumer {
 	}
 }
 
-// gather lets a new consumer wait for the other tables that start at about the same time.
-func (r *Reader) gather(c *consumer) {
-	const (
-		checkEvery = 15 * time.Millisecond
-		// maxSilence ends the wait when tables are still expected, but none has joined for so long.
-		maxSilence = 250 * time.Millisecond
-		maxWait    = 10 * time.Second
-	)
+// gather lets a new consumer wait for the other tables that start at about the same time. unread is how many of the
+// stream's sequences lie before its first table.
+func (r *Reader) gather(c *consumer, unread uint64) {
+	const checkEvery = 15 * time.Millisecond
 	began := time.Now()
 	lastJoin := began
-	for time.Since(began) < maxWait {
-		if !notify.Sleep(r.ctx, checkEvery) {
-			break
-		}
+	for notify.Sleep(r.ctx, checkEvery) {
 		if c.joined.Lower() {
 			lastJoin = time.Now()
-			continue
 		}
-		if r.expected.Load() == 0 || time.Since(lastJoin) > maxSilence {
+		silence, total := gatherLimits(unread, r.expected.Load())
+		if time.Since(lastJoin) > silence || time.Since(began) > total {
 			break
 		}
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	delete(r.gathering, c.stream.Name)
+}
+
+// gatherLimits says how long a new consumer may wait for so many expected tables: with none joining, and in all.
+//
+// Tables that miss the consumer read the backlog again. So the wait grows with the time that this would take, as long as
+// there are enough tables to explain it.
+func gatherLimits(unread uint64, expected int64) (silence, total time.Duration) {
+	const (
+		readPerMessage = 10 * time.Microsecond
+		openPerTable   = 20 * time.Millisecond
+		usualSilence   = 250 * time.Millisecond
+		usualTotal     = 10 * time.Second
+		longestTotal   = 30 * time.Second
+	)
+	if expected == 0 {
+		return 10 * time.Millisecond, usualTotal
+	}
+	secondReading := time.Duration(min(unread, uint64(longestTotal/readPerMessage))) * readPerMessage
+	opening := time.Duration(expected) * openPerTable
+	return max(usualSilence, min(secondReading, opening)), max(usualTotal, secondReading)
 }

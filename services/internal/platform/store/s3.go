@@ -185,6 +185,11 @@ func (s *S3) put(ctx context.Context, key string, body *io.SectionReader, option
 	}
 	ctx, cancel := limit(ctx, body.Size())
 	defer cancel()
+	if s.client.EndpointURL().Scheme == "http" {
+		// With no TLS to guard the body, a signed MD5 does. Signing each chunk costs both sides far more.
+		options.DisableContentSha256 = true
+		options.SendContentMd5 = true
+	}
 	info, err := s.client.PutObject(ctx, s.bucket, s.prefix+key, io.NewSectionReader(body, 0, body.Size()), body.Size(), options)
 	return strings.Trim(info.ETag, `"`), s.classify("write", key, err)
 }

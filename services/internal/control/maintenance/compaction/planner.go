@@ -21,13 +21,9 @@ func (r *run) plan(ctx context.Context, head *catalog.Table) (*plan, error) {
 	if err != nil {
 		return nil, err
 	}
-	occasion := Occasion{
-		Asked:      r.progress != nil,
-		Full:       r.progress.Optimize().Full,
-		SinceMinor: time.Since(state.LastMinor),
-		SinceFull:  time.Since(state.LastFull),
-		Untouched:  state.FullSequence == head.LastSequence,
-	}
+	occasion := periodicOccasion(head, state)
+	occasion.Asked = r.progress != nil
+	occasion.Full = r.progress.Optimize().Full
 	p := &plan{head: head, full: occasion.Full || occasion.periodicFull(r.settings), targets: map[string]map[string]bool{}}
 	if !occasion.allowed(r.settings) {
 		return p, nil
@@ -53,6 +49,15 @@ func (r *run) plan(ctx context.Context, head *catalog.Table) (*plan, error) {
 	r.damaged.prune(files)
 	planner := planner{run: r, result: p, occasion: occasion}
 	return p, planner.planFiles(ctx, files)
+}
+
+// periodicOccasion is that of a plan which nobody has asked for.
+func periodicOccasion(head *catalog.Table, state commit.State) Occasion {
+	return Occasion{
+		SinceMinor: time.Since(state.LastMinor),
+		SinceFull:  time.Since(state.LastFull),
+		Untouched:  state.FullSequence == head.LastSequence,
+	}
 }
 
 // liveFiles returns the table's files in the order of their commits, with no statistics but the bounds of the record key.

@@ -12,6 +12,7 @@ import (
 	"github.com/lakemill/lakemill/services/internal/iceberg/partitionstats"
 	"github.com/lakemill/lakemill/services/internal/platform/fault"
 	"github.com/lakemill/lakemill/services/internal/platform/store"
+	"github.com/lakemill/lakemill/services/internal/table/commit"
 )
 
 // statisticsShowNothingDue reports whether the table has partition statistics, and they rule out any rewrite.
@@ -26,6 +27,24 @@ func statisticsShowNothingDue(ctx context.Context, head *catalog.Table, s *setti
 		}
 	}
 	return true, nil
+}
+
+// SummaryShowsNothingDue reports whether a periodic Compact is sure to have nothing to write, by the totals in the
+// summary of the table's current snapshot. It makes no request.
+func SummaryShowsNothingDue(head *catalog.Table, s *settings.Table) bool {
+	summary := head.Current().Summary()
+	totals, stated := summary.Totals()
+	// An engine may state any totals.
+	isOwn := summary[commit.SummaryOrigin] != "" && summary[commit.SummaryOutside] == ""
+	state, err := commit.StateOf(head)
+	if !stated || !isOwn || err != nil || s.Metadata && partitionstats.Kept(head) {
+		return false
+	}
+	// No partition is worse off than one that has all the files, each of them tiny and Avro.
+	worst := &partitionstats.Partition{
+		Files: totals.DataFiles, AvroFiles: totals.DataFiles, Bytes: totals.Bytes, EqualityFiles: totals.DeleteFiles,
+	}
+	return !mayBeDue(worst, s, periodicOccasion(head, state))
 }
 
 // writeStatistics gives the current snapshot its partition statistics, in place of any older ones.
