@@ -16,6 +16,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/lakemill/lakemill/events"
+	"github.com/lakemill/lakemill/services/internal/control/digest"
 	"github.com/lakemill/lakemill/services/internal/control/health"
 	"github.com/lakemill/lakemill/services/internal/control/maintenance"
 	"github.com/lakemill/lakemill/services/internal/control/service"
@@ -98,7 +99,21 @@ func (p *Pool) Serve() error {
 	if err := bus.Serve(endpoints, everyone("order", task.WriterSubjects), p.takeTask); err != nil {
 		return err
 	}
+	if err := bus.Serve(endpoints, bus.Endpoint{Name: "quiet-tables", Subject: digest.QuietSubject}, p.quietTables); err != nil {
+		return err
+	}
 	return p.maintenance.Serve(p.group, p.maintainerOf)
+}
+
+// quietTables answers only for the tables that this replica has, since it looks after no other's unannounced commits.
+func (p *Pool) quietTables(ctx context.Context, _ string, _ struct{}) (digest.Quiet, error) {
+	var heads []*catalog.Table
+	for _, s := range p.supervisors.All() {
+		if head := s.committer.Head(); head != nil && s.shard == 0 && p.Owns(s.name) {
+			heads = append(heads, head)
+		}
+	}
+	return digest.FindQuiet(ctx, p.env.Bus, p.env.Store, heads)
 }
 
 func (p *Pool) maintainerOf(name events.Table) (*maintenance.Maintainer, bool) {

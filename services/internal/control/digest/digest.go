@@ -22,7 +22,7 @@ type Digest struct {
 	Advice []string `json:"advice"`
 	Rate   Rate     `json:"rate"`
 	// State is also there for a table that was dropped.
-	State commit.State `json:"state"`
+	State commit.State `json:"state,omitzero"`
 }
 
 // Source is a catalog that may be able to give a digest without its table.
@@ -42,8 +42,12 @@ func Read(ctx context.Context, tables catalog.Reader, name events.Table) (*Diges
 	if err != nil {
 		return nil, err
 	}
+	return of(ctx, head)
+}
 
-	d := &Digest{Exists: head.Exists(), Advice: advice(head), Rate: rateOf(head.Metadata, time.Now())}
+// of returns the digest of a version, and beside an error what it had found out.
+func of(ctx context.Context, head *catalog.Table) (d *Digest, err error) {
+	d = &Digest{Exists: head.Exists(), Advice: advice(head), Rate: rateOf(head.Metadata, time.Now())}
 	if current := head.Current(); current != nil {
 		d.LastCommit = new(current.Time())
 		d.Rejects = commit.AllRejected(head.Metadata)

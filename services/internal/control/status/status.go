@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"sync"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -15,6 +16,7 @@ import (
 	"github.com/lakemill/lakemill/services/internal/control/config"
 	"github.com/lakemill/lakemill/services/internal/control/digest"
 	"github.com/lakemill/lakemill/services/internal/control/job"
+	"github.com/lakemill/lakemill/services/internal/control/outbox"
 	"github.com/lakemill/lakemill/services/internal/control/service"
 	"github.com/lakemill/lakemill/services/internal/control/settings"
 	"github.com/lakemill/lakemill/services/internal/iceberg/catalog"
@@ -22,6 +24,9 @@ import (
 	"github.com/lakemill/lakemill/services/internal/platform/bus"
 	"github.com/lakemill/lakemill/services/internal/platform/fault"
 )
+
+// fewTables is how many tables a job may have for each of them to be loaded from the catalog.
+const fewTables = 50
 
 // Report is the whole job.
 type Report struct {
@@ -93,9 +98,13 @@ func (g *gatherer) listCatalog(ctx context.Context) {
 		g.warn(err)
 		g.catalog = nil
 	}
+	// A table whose folder is gone is not quiet, whatever its writer remembers.
+	listed := digest.Quiet{}
 	for _, table := range stored {
 		g.note(table)
+		listed[table] = g.quiet[table]
 	}
+	g.quiet = listed
 }
 
 func (g *gatherer) readTables(ctx context.Context) {
@@ -148,6 +157,8 @@ type gatherer struct {
 	state   job.State
 	// common are the settings of a table that has none of its own, or nil if they are not known.
 	common *settings.Table
+	// quiet has the tables that need not be loaded.
+	quiet digest.Quiet
 	// named are the tables that the settings name.
 	named []events.Table
 	// tables has each name that may be a table. It is true for those that are shown even before their first commit.
@@ -168,16 +179,35 @@ func (g *gatherer) warn(err error) {
 	}
 }
 
-// readBus finds the services that run, the settings, and the tables that messages wait for.
+// readBus finds the services that run, the settings, the tables that messages wait for, and those that are quiet.
 func (g *gatherer) readBus(ctx context.Context) {
-	g.countReplicas(ctx)
+	// Counting the replicas is a wait for their answers.
+	var replicas map[string]int
+	var replicasErr error
+	var counting sync.WaitGroup
+	counting.Go(func() { replicas, replicasErr = g.bus.Replicas(ctx) })
+
 	g.readIngestStream(ctx)
 	g.readSettings(ctx)
+	if g.catalog != nil && g.hasManyTables(ctx) {
+		g.quiet = digest.AskQuiet(ctx, g.bus)
+	}
+
+	counting.Wait()
+	g.warn(replicasErr)
+	g.noteReplicas(replicas)
 }
 
-func (g *gatherer) countReplicas(ctx context.Context) {
-	replicas, err := g.bus.Replicas(ctx)
-	g.warn(err)
+// hasManyTables is true if so many tables have had a commit that loading each would be slow.
+func (g *gatherer) hasManyTables(ctx context.Context) bool {
+	if len(g.tables) > fewTables {
+		return true
+	}
+	announced, _ := outbox.Tables(ctx, g.bus) // after an error each table is loaded
+	return len(announced) > fewTables
+}
+
+func (g *gatherer) noteReplicas(replicas map[string]int) {
 	for _, name := range service.Names() {
 		g.Services[name] = replicas[name]
 		if replicas[name] == 0 {

@@ -36,6 +36,14 @@ func (t *Table) addFailure(f events.Failure) {
 	}
 }
 
+func (t *Table) show(d *digest.Digest) {
+	t.LastCommit = d.LastCommit
+	t.Rows = d.Rows
+	t.Rejects = d.Rejects
+	t.Rate = d.Rate
+	t.Notices = append(t.Notices, d.Advice...)
+}
+
 // table reports on one table. It returns nil for a name that has neither a commit nor anything that could make one.
 func (g *gatherer) table(ctx context.Context, name events.Table) *Table {
 	t := &Table{Table: name, State: OK}
@@ -51,6 +59,11 @@ func (g *gatherer) table(ctx context.Context, name events.Table) *Table {
 		}
 	}
 	if g.catalog == nil {
+		return t
+	}
+	if d := g.quiet[name]; d != nil && t.State == OK && g.common != nil && !s.Source().Feeds(name) {
+		t.show(d)
+		t.Lag = new(uint64(0))
 		return t
 	}
 	state, err := g.readTable(ctx, t)
@@ -78,11 +91,7 @@ func (g *gatherer) readTable(ctx context.Context, t *Table) (commit.State, error
 	if d == nil {
 		return commit.State{}, err
 	}
-	t.LastCommit = d.LastCommit
-	t.Rows = d.Rows
-	t.Rejects = d.Rejects
-	t.Rate = d.Rate
-	t.Notices = append(t.Notices, d.Advice...)
+	t.show(d)
 	if err == nil && !d.Exists {
 		err = catalog.ErrNoTable
 	}
