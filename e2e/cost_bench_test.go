@@ -10,6 +10,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/johannesboyne/gofakes3"
+	"github.com/johannesboyne/gofakes3/backend/s3mem"
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sync/errgroup"
 
@@ -109,31 +111,39 @@ func commitUntilEvent(j *job, m *meter, table, body string) ([]storeRequest, tim
 	return requests, took
 }
 
-// BenchmarkTrips makes every request take 40 ms longer.
+// BenchmarkTrips makes every request take 40 ms longer. MinIO shares the cores with lakemill, as a distant store does
+// not, so the same is measured on a store in memory.
 func BenchmarkTrips(b *testing.B) {
 	builds(b, func(b *testing.B) {
-		j, m := meteredJob(b)
-		j.up("lakemill.commit.interval=1h", "self-optimizing.enabled=false", "table.a.partitions.lakemill.partition-by=id",
-			"table.a.update.hoodie.table.type=MERGE_ON_READ", "table.a.update.hoodie.datasource.write.recordkey.field=id")
-		tables := []string{"a.append", "a.update", "a.partitions"}
-		body := strings.Join(numbered(0, 200), "\n")
-		for _, table := range tables {
-			j.commit(table, body)
-		}
-		m.delay.Store(int64(40 * time.Millisecond))
-		f := figures{}
-		for range 7 {
-			for _, table := range tables {
-				requests, took := commitUntilEvent(j, m, table, body)
-				f.add(table+" trips", float64(inSequence(requests)))
-				f.add(table, took.Seconds()*1000)
-			}
-		}
-		for _, table := range tables {
-			fmt.Printf("%-13s %2.0f requests in sequence before the event, %4.0f ms, %.1f times an append\n",
-				table, f.of(table+" trips"), f.of(table), f.of(table)/f.of("a.append"))
-		}
+		b.Run("MinIO", func(b *testing.B) { timeTrips(meteredJob(b)) })
+		b.Run("memory", func(b *testing.B) {
+			j := realBus(b)
+			timeTrips(j, newMeter(j.gateTo(gofakes3.New(s3mem.New()).Server())))
+		})
 	})
+}
+
+func timeTrips(j *job, m *meter) {
+	j.up("lakemill.commit.interval=1h", "self-optimizing.enabled=false", "table.a.partitions.lakemill.partition-by=id",
+		"table.a.update.hoodie.table.type=MERGE_ON_READ", "table.a.update.hoodie.datasource.write.recordkey.field=id")
+	tables := []string{"a.append", "a.update", "a.partitions"}
+	body := strings.Join(numbered(0, 200), "\n")
+	for _, table := range tables {
+		j.commit(table, body)
+	}
+	m.delay.Store(int64(40 * time.Millisecond))
+	f := figures{}
+	for range 7 {
+		for _, table := range tables {
+			requests, took := commitUntilEvent(j, m, table, body)
+			f.add(table+" trips", float64(inSequence(requests)))
+			f.add(table, took.Seconds()*1000)
+		}
+	}
+	for _, table := range tables {
+		fmt.Printf("%-13s %2.0f requests in sequence before the event, %4.0f ms, %.1f times an append\n",
+			table, f.of(table+" trips"), f.of(table), f.of(table)/f.of("a.append"))
+	}
 }
 
 // BenchmarkRequests counts all that a job with one table asks of the store, with its maintenance: over 36 commits of one

@@ -154,10 +154,14 @@ func (c *commitStage) writeFiles(ctx context.Context, base *catalog.Table, b *ba
 		return err
 	}
 	large := b.storedBytes() > largestOverlap
+	atOnce := smallPutsAtOnce
+	if large {
+		atOnce = largePutsAtOnce
+	}
 
 	stored := make(chan error, 1)
 	go func() {
-		stored <- fault.Guard(func() error { return c.storeFiles(ctx, b, puts) })
+		stored <- fault.Guard(func() error { return c.storeFiles(ctx, b, puts, atOnce) })
 	}()
 	b.change.Stored = sync.OnceValue(func() error { return <-stored })
 	if large {
@@ -166,8 +170,8 @@ func (c *commitStage) writeFiles(ctx context.Context, base *catalog.Table, b *ba
 	return nil
 }
 
-func (c *commitStage) storeFiles(ctx context.Context, b *batch, puts []put) error {
-	if err := putAll(ctx, puts); err != nil {
+func (c *commitStage) storeFiles(ctx context.Context, b *batch, puts []put, atOnce int) error {
+	if err := putAll(ctx, puts, atOnce); err != nil {
 		return err
 	}
 	c.inFlight.releaseData(b)

@@ -14,8 +14,11 @@ import (
 	"github.com/lakemill/lakemill/services/table-writer/upsert"
 )
 
-// parallelPuts is how many files of one batch are stored at once.
-const parallelPuts = 64
+// So many files of one batch are stored at once. Large ones would only share the bandwidth, and time out.
+const (
+	largePutsAtOnce = 64
+	smallPutsAtOnce = 256
+)
 
 // uploader stores all the files of a batch's commit, and lists them in its change.
 type uploader struct {
@@ -73,9 +76,9 @@ func (u *uploader) nameFiles(head *catalog.Table, b *batch) (puts []put, err err
 }
 
 // putAll stops at the first error, and returns once no put is under way.
-func putAll(ctx context.Context, puts []put) error {
+func putAll(ctx context.Context, puts []put, atOnce int) error {
 	group, ctx := errgroup.WithContext(ctx)
-	group.SetLimit(parallelPuts)
+	group.SetLimit(atOnce)
 	for _, put := range puts {
 		group.Go(func() error {
 			if err := ctx.Err(); err != nil {

@@ -89,7 +89,8 @@ func (s Stream) createWithSeveral(ctx context.Context, config jetstream.Consumer
 func (s Stream) create(ctx context.Context, config jetstream.ConsumerConfig) (jetstream.Consumer, error) {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
-	config.Name = "lakemill-" + rand.Text()
+	// The name is short, since it comes with every message.
+	config.Name = "lakemill-" + rand.Text()[:10]
 	consumer, err := s.bus.JS.CreateConsumer(ctx, s.Name, config)
 	if errorCode(err) == codeInactiveThreshold {
 		// A consumer that names no threshold gets that of the stream's consumer_limits.

@@ -76,6 +76,9 @@ func decodeAnswer(text []byte, reply any) (encoded []byte, err error) {
 	if err := json.Unmarshal(text, reply); err != nil {
 		return nil, err
 	}
+	if !bytes.Contains(text, []byte(`"error"`)) {
+		return encoded, nil
+	}
 	var failure struct {
 		Error *jetstream.APIError `json:"error"`
 	}
