@@ -236,7 +236,7 @@ func (j *job) describe(table string) description {
 type tableStatus struct {
 	Table, State, Error, Hint, Upkeep string
 	Lag                               *int
-	Rejects                           int
+	Rows, Rejects                     int
 	Notices                           []string
 }
 

@@ -1,6 +1,7 @@
 package pipeline
 
 import (
+	"slices"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -75,4 +76,27 @@ func TestAVetoSparesNewMessagesWithTheSameSequences(t *testing.T) {
 	require.True(t, v.covers("S", source.Message{Sequence: 5, Nanos: at.UnixNano()}))
 	require.False(t, v.covers("S", source.Message{Sequence: 1, Nanos: at.UnixNano() + 1}))
 	require.False(t, v.covers("OTHER", source.Message{Sequence: 1}))
+}
+
+func TestABatchThatIsShortOfMemoryIsPackedAndSealedOnlyIfThatGainsLittle(t *testing.T) {
+	stages := newBareStages(t, bareOptions{buffer: 1})
+	stages.memory.largestPacked = 1 << 20
+	in := ingestInput()
+	stages.add(t, in, 20_000)
+	stages.decoding.reportSize()
+	before := stages.memory.Budget.Used()
+
+	require.NoError(t, stages.decoding.relieve(t.Context()))
+	require.Empty(t, stages.sealed)
+	require.Less(t, stages.memory.Budget.Used(), before/2)
+
+	require.NoError(t, stages.decoding.relieve(t.Context()))
+	b := <-stages.sealed
+	require.Len(t, slices.Collect(b.rows.Rows.All()), 20_000)
+	stages.inFlight.end(b)
+	require.Zero(t, stages.memory.Budget.Used())
+
+	stages.add(t, in, 500_000)
+	require.NoError(t, stages.decoding.relieve(t.Context()))
+	require.Len(t, stages.sealed, 1, "it would be too large to unpack")
 }

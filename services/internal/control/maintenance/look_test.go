@@ -116,3 +116,23 @@ func TestTheCommitsSinceALook(t *testing.T) {
 	require.EqualValues(t, manyCommits, l.commitsSince(s, announced("made again", 1)))
 	require.EqualValues(t, manyCommits, l.commitsSince(s, news{unknown: true}))
 }
+
+func TestANewTableCostsNoRequestUntilSomethingMayBeDue(t *testing.T) {
+	const words = "self-optimizing.min-plan-interval=0 self-optimizing.minor.trigger.file-count=3"
+	r := newRig(t)
+	r.maintainer.since = time.Now().Add(-time.Minute)
+	r.Append(1)
+	asksStore := r.counted()
+	files := newFilesLoop(r.maintainer)
+	require.False(t, asksStore(newHistoryLoop(r.maintainer), words))
+	require.False(t, asksStore(files, words))
+	require.False(t, files.nextTrigger.IsZero())
+
+	r.appendAndAnnounce(2)
+	r.open()
+	require.False(t, asksStore(files, words))
+	r.appendAndAnnounce(3)
+	r.open()
+	require.True(t, asksStore(files, words))
+	require.Len(t, r.Files(), 1)
+}

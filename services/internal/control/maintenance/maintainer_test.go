@@ -3,6 +3,7 @@ package maintenance
 import (
 	"log/slog"
 	"testing"
+	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/stretchr/testify/require"
@@ -33,6 +34,8 @@ func newRig(t *testing.T) *rig {
 		Log: slog.New(slog.DiscardHandler), Metrics: prometheus.NewRegistry(), Scratch: t.TempDir(),
 	}
 	maintainer := NewScheduler(env, nil, &job.Gate{}, Inline).NewMaintainer(committest.Open(t, files).Committer, &outbox.Outbox{Bus: b})
+	// The table counts as one that was there before the maintainer.
+	maintainer.since = time.Now().Add(time.Hour)
 	return &rig{Table: committest.Open(t, files), maintainer: maintainer}
 }
 

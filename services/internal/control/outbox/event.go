@@ -18,7 +18,7 @@ func Event(table *catalog.Table, snapshot *catalog.Snapshot) events.Commit {
 		TableID:                table.UUID,
 		SnapshotID:             strconv.FormatInt(snapshot.ID, 10),
 		SequenceNumber:         snapshot.Sequence,
-		PreviousSequenceNumber: summary.Int(commit.SummaryPrevious),
+		PreviousSequenceNumber: commit.Previous(snapshot, summary),
 		Operation:              summary["operation"],
 		Origin:                 events.Origin(summary[commit.SummaryOrigin]),
 		Branch:                 summary[commit.SummaryBranch],
@@ -40,7 +40,6 @@ func Event(table *catalog.Table, snapshot *catalog.Snapshot) events.Commit {
 	case event.Origin == "":
 		// An engine committed the snapshot straight to a REST catalog, so it has none of lakemill's keys.
 		event.Origin = events.OriginOutside
-		event.PreviousSequenceNumber = snapshot.Sequence - 1
 		event.AddedRows = commit.OutsideRows(summary)
 	case summary[commit.SummaryOutside] != "" && !table.Outside:
 		// The snapshot came through this warehouse's gateway, even if another lakemill made it.

@@ -41,7 +41,7 @@ func writingKeys() []*Key {
 	}, {
 		Name: "lakemill.commit.interval", Default: "5s",
 		Doc: "How long an event waits in the writer. A full buffer commits sooner, and an idle table commits nothing. " +
-			"While its stream has a backlog, a table waits for up to two further intervals, and 10 s at most.",
+			"A writer that cannot keep up lets events wait longer, and makes larger commits.",
 		kind: duration(func(t *Table) *time.Duration { return &t.CommitInterval }, time.Millisecond),
 	}, {
 		Name: "lakemill.source.format", Default: "json",

@@ -161,21 +161,47 @@ func (b *Buffer) shortenLast(length int) {
 	last.data = last.data[:length-last.start]
 }
 
-// All yields each row. The bytes must not be changed, and last until the next Truncate, Pack or Release.
+// All yields each row. The bytes last until the buffer next changes but by Append, and only Edit may change them.
 func (b *Buffer) All() iter.Seq[[]byte] { return b.Since(Mark{}) }
 
 // Since is All for the rows after a mark.
 func (b *Buffer) Since(m Mark) iter.Seq[[]byte] {
 	return func(yield func([]byte) bool) {
 		for _, k := range b.blocks[b.firstAfter(m):] {
-			rows := k.rows()[max(m.length-k.start, 0):]
-			for len(rows) > 0 {
-				end := 4 + int(binary.LittleEndian.Uint32(rows))
-				if !yield(rows[4:end]) {
+			for row := range rowsIn(k.rows()[max(m.length-k.start, 0):]) {
+				if !yield(row) {
 					return
 				}
-				rows = rows[end:]
 			}
+		}
+	}
+}
+
+// rowsIn yields rows that each come after their length.
+func rowsIn(rows []byte) iter.Seq[[]byte] {
+	return func(yield func([]byte) bool) {
+		for len(rows) > 0 {
+			end := 4 + int(binary.LittleEndian.Uint32(rows))
+			if !yield(rows[4:end]) {
+				return
+			}
+			rows = rows[end:]
+		}
+	}
+}
+
+// Edit lets a function change the bytes of each row.
+func (b *Buffer) Edit(edit func(row []byte)) {
+	for i := range b.blocks {
+		k := &b.blocks[i]
+		rows := k.rows()
+		for row := range rowsIn(rows) {
+			edit(row)
+		}
+		if k.isPacked() {
+			b.held -= cap(k.data)
+			k.data = compress(rows)
+			b.held += cap(k.data)
 		}
 	}
 }

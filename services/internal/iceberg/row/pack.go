@@ -7,11 +7,6 @@ import (
 	"github.com/klauspost/compress/s2"
 )
 
-// packer has the scratch space of one Pack.
-type packer struct{ joined, compressed []byte }
-
-var packers = sync.Pool{New: func() any { return new(packer) }}
-
 // Pack compresses the rows that were added since the last Pack. The buffer and its marks work as before, but each
 // reading of those rows unpacks them into new memory.
 func (b *Buffer) Pack() {
@@ -20,16 +15,11 @@ func (b *Buffer) Pack() {
 		first--
 	}
 
-	p := packers.Get().(*packer)
 	var packed []block
 	for rest := b.blocks[first:]; len(rest) > 0; {
 		count := countToJoin(rest)
-		packed = append(packed, p.pack(rest[:count]))
+		packed = append(packed, pack(rest[:count]))
 		rest = rest[count:]
-	}
-	// A row may be larger than a block, and its scratch space is not worth keeping.
-	if cap(p.joined) <= 2*fullBlock {
-		packers.Put(p)
 	}
 
 	b.dropFrom(first)
@@ -47,14 +37,27 @@ func countToJoin(blocks []block) int {
 	return count
 }
 
-func (p *packer) pack(blocks []block) block {
-	p.joined = p.joined[:0]
-	for _, k := range blocks {
-		p.joined = append(p.joined, k.data...)
+func pack(blocks []block) block {
+	rows := blocks[0].data
+	if len(blocks) > 1 {
+		joined := fullBlocks.Get().(*[fullBlock]byte)
+		defer fullBlocks.Put(joined)
+		rows = joined[:0]
+		for _, k := range blocks {
+			rows = append(rows, k.data...)
+		}
 	}
-	p.compressed = s2.Encode(p.compressed[:cap(p.compressed)], p.joined)
-	return block{start: blocks[0].start, data: slices.Clone(p.compressed), packedFrom: len(p.joined)}
+	return block{start: blocks[0].start, data: compress(rows), packedFrom: len(rows)}
 }
+
+// compress returns memory of its own, and no more than it needs.
+func compress(rows []byte) []byte {
+	scratch := scratchBlocks.Get().(*[2 * fullBlock]byte)
+	defer scratchBlocks.Put(scratch)
+	return slices.Clone(s2.Encode(scratch[:], rows))
+}
+
+var scratchBlocks = sync.Pool{New: func() any { return new([2 * fullBlock]byte) }}
 
 // rows returns the block's rows, each after its length.
 func (k *block) rows() []byte {

@@ -64,11 +64,7 @@ func readLog(ctx context.Context, table *catalog.Table) (*commitLog, error) {
 	var previous int64
 	err = table.History(ctx, 0, func(snapshot *catalog.Snapshot, _ *catalog.Schema) (bool, error) {
 		summary := snapshot.Summary()
-		follows := snapshot.Sequence - 1
-		if summary[commit.SummaryOrigin] != "" {
-			follows = summary.Int(commit.SummaryPrevious)
-		}
-		if follows > previous {
+		if commit.Previous(snapshot, summary) > previous {
 			log.claims = nil
 			log.whole = false
 		}

@@ -101,7 +101,7 @@ func (b *Builder) Discard() {
 
 // convertRows changes each value that the batch has of a column in place.
 func (b *Builder) convertRows(c *Column, convert func(word []byte)) {
-	for r := range b.batch.Rows.All() {
+	b.batch.Rows.Edit(func(r []byte) {
 		row.Visit(b.root.Field, r, 0, c.Field, func(at int) { convert(r[at:]) })
-	}
+	})
 }

@@ -17,8 +17,8 @@ const (
 	SummaryShard  = "lakemill.shard"
 	SummaryRun    = "lakemill.run"
 
-	// SummaryPrevious is the table's last sequence number before the commit, and SummaryVersion the number of the
-	// commit's metadata file in the file catalog.
+	// SummaryPrevious is what Previous reads, and SummaryVersion the number of the commit's metadata file in the file
+	// catalog.
 	SummaryPrevious = "lakemill.previous"
 	SummaryVersion  = "lakemill.version"
 
@@ -55,7 +55,6 @@ func summarize(head *catalog.Table, c *Change, counts catalog.Summary) catalog.S
 		SummaryRescued:     c.Rescued,
 		SummaryRun:         c.Run,
 		SummaryShard:       int64(c.Shard),
-		SummaryPrevious:    head.LastSequence,
 		SummaryAllRejected: AllRejected(head.Metadata) + c.Rejected,
 	})
 	if !head.Outside {
@@ -90,6 +89,14 @@ func addUnlessZero(summary catalog.Summary, counts map[string]int64) {
 			summary.Add(key, n)
 		}
 	}
+}
+
+// Previous is the table's last sequence number before a commit. Only an engine can skip some, and then the gateway states it.
+func Previous(snapshot *catalog.Snapshot, summary catalog.Summary) int64 {
+	if _, stated := summary[SummaryPrevious]; stated {
+		return summary.Int(SummaryPrevious)
+	}
+	return snapshot.Sequence - 1
 }
 
 // AllRejected counts the table's rejects that have not been replayed. A rollback takes none back.
