@@ -55,9 +55,21 @@ func TestCompactionGoesToTheStoreOnlyForACommitOrATrigger(t *testing.T) {
 	require.False(t, asksStore(files, words))
 	require.WithinDuration(t, time.Now().Add(time.Hour), files.nextTrigger, 10*time.Minute)
 
-	files.nextTrigger = time.Now()
-	require.True(t, asksStore(files, words))
 	require.True(t, asksStore(files, words+" self-optimizing.target-size=1000000"))
+}
+
+func TestATriggersIntervalCompactsATableThatHasNoFurtherCommit(t *testing.T) {
+	s := settingstest.Resolve(t, "self-optimizing.min-plan-interval=0 self-optimizing.minor.trigger.interval=500").Table
+	r := newRig(t)
+	r.maintainer.since = time.Now().Add(-time.Minute)
+	r.Append(1)
+	r.appendAndAnnounce(2)
+	r.open()
+	files := newFilesLoop(r.maintainer)
+	require.Eventually(t, func() bool {
+		_, _ = files.round(t.Context(), s) // most rounds end in errNotNow
+		return len(r.Files()) == 1
+	}, 20*time.Second, 50*time.Millisecond)
 }
 
 func TestCleaningRestsForAQuarterOfTheRetentionOrOfTheTimeSinceTheLastCommit(t *testing.T) {
