@@ -46,7 +46,8 @@ func maintenanceKeys() []*Key {
 			kind: whole(func(t *Table) *int { return &t.Maintenance.MinorCount }, 1),
 		},
 		millis("self-optimizing.minor.trigger.interval", "3600000",
-			"Two fragments are enough this long after the last minor run, or the table's creation.", -1,
+			"Two fragments are enough this long after the last minor run, or the table's creation, "+
+				"and in a partition that has had no new file for as long.", -1,
 			func(m *Maintenance) *time.Duration { return &m.MinorInterval }),
 		{
 			Name: "self-optimizing.major.trigger.duplicate-ratio", Default: "0.1",

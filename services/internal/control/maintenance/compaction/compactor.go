@@ -47,6 +47,7 @@ type Compactor struct {
 	manifests       *catalog.ManifestCache[[]catalog.File]
 	manifestsCached bool
 	damaged         damagedFiles
+	quiet           quietClock
 	// statisticsRefused is set once a REST catalog has refused partition statistics.
 	statisticsRefused bool
 

@@ -28,6 +28,7 @@ func (r *run) plan(ctx context.Context, head *catalog.Table) (*plan, error) {
 	if !occasion.allowed(r.settings) {
 		return p, nil
 	}
+	r.quiet.note(head.UUID, sighting{sequence: head.LastSequence, at: time.Now()}, r.settings.Maintenance.MinorInterval)
 
 	// The writer binds the same terms, so a changed partitioning needs no new event to take effect.
 	p.spec, err = commit.SpecFor(head.Metadata, r.settings.PartitionBy, head.Columns(), head.Specs)
@@ -94,6 +95,8 @@ type partitionFiles struct {
 	positionFiles []int
 	// equalityFiles are the paths of the equality delete files that may apply to any of the files.
 	equalityFiles map[string]bool
+	// occasion is the plan's, as it applies to this partition.
+	occasion Occasion
 	// fold is set if the partition's deletes are to be folded.
 	fold bool
 }
@@ -157,7 +160,7 @@ func (pl *planner) surveyAll(ctx context.Context, files []catalog.File) ([]*part
 		if err != nil {
 			return nil, err
 		}
-		part.fold = FoldDue(part.candidates, part.surplusDeleteFiles(), pl.settings, pl.occasion)
+		part.fold = FoldDue(part.candidates, part.surplusDeleteFiles(), pl.settings, part.occasion)
 		partitions = append(partitions, part)
 	}
 	return partitions, nil
@@ -178,8 +181,10 @@ func (pl *planner) survey(ctx context.Context, files []catalog.File) (*partition
 		}
 	}
 
-	part := &partitionFiles{equalityFiles: map[string]bool{}}
+	part := &partitionFiles{equalityFiles: map[string]bool{}, occasion: pl.occasion}
+	var newest int64
 	for i, file := range files {
+		newest = max(newest, file.Sequence)
 		positions, deleted, err := p.deletes.Positions(ctx, file)
 		if err != nil {
 			return nil, err
@@ -190,6 +195,7 @@ func (pl *planner) survey(ctx context.Context, files []catalog.File) (*partition
 		}
 		for _, deletes := range slices.Concat(positions, equalitiesOf[i]) {
 			p.targets[deletes.FilePath()][file.FilePath()] = true
+			newest = max(newest, deletes.Sequence)
 		}
 		if pl.damaged.has(file) {
 			continue
@@ -198,6 +204,7 @@ func (pl *planner) survey(ctx context.Context, files []catalog.File) (*partition
 		part.candidates = append(part.candidates, candidateOf(file, deleted, p.spec.ID))
 		part.positionFiles = append(part.positionFiles, len(positions))
 	}
+	part.occasion.SinceMinor = max(pl.occasion.SinceMinor, pl.quiet.quietFor(newest, time.Now()))
 	return part, nil
 }
 
@@ -251,7 +258,7 @@ func (pl *planner) addWork(ctx context.Context, group *fileGroup, part *partitio
 		}
 	}
 
-	for _, choice := range Choose(part.candidates, pl.settings, pl.occasion) {
+	for _, choice := range Choose(part.candidates, pl.settings, part.occasion) {
 		group.files = append(group.files, part.files[choice.Index])
 		group.why = append(group.why, choice.Why)
 		group.minor = group.minor || choice.Minor

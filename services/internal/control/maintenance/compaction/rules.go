@@ -33,7 +33,8 @@ func (c Candidate) sameRewrite(other Candidate) bool {
 type Occasion struct {
 	// Asked is set for `lakemill optimize`, and Full for its --full.
 	Asked, Full bool
-	// SinceMinor and SinceFull are the times since such a run, or since the table's creation.
+	// SinceMinor and SinceFull are the times since such a run, or since the table's creation. For one partition,
+	// SinceMinor is the time for which it has had no new file, if that is longer.
 	SinceMinor, SinceFull time.Duration
 	// Untouched is set if nothing was committed since the last full rewrite.
 	Untouched bool
