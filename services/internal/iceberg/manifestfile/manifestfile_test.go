@@ -324,6 +324,27 @@ func TestTheEmptyStringIsABound(t *testing.T) {
 	}
 }
 
+// Here too the two differ: iceberg-go's writer takes the first zero for both bounds, and a reader then skips the other.
+func TestBoundsIncludeBothZeros(t *testing.T) {
+	byNumber := iceberg.PartitionField{SourceIDs: []int{1}, FieldID: 1000, Name: "p", Transform: iceberg.IdentityTransform{}}
+	shape := shapeOf(t, iceberg.NewPartitionSpecID(0, byNumber), []iceberg.NestedField{{ID: 1, Name: "number", Type: types.Float64}})
+	negativeZero := math.Copysign(0, -1)
+	for _, zeros := range [][]float64{{0, negativeZero}, {negativeZero, 0}} {
+		w, err := NewWriter(shape, iceberg.ManifestContentData, 1)
+		require.NoError(t, err)
+		for _, zero := range zeros {
+			values := map[int]any{1000: zero}
+			file, err := iceberg.NewDataFileBuilder(shape.Spec, iceberg.EntryContentData, "s3://b/d", iceberg.AvroFile, values, nil, nil, 1, 1)
+			require.NoError(t, err)
+			require.NoError(t, w.Add(iceberg.NewManifestEntry(iceberg.EntryStatusADDED, nil, nil, nil, file.Build())))
+		}
+		line, _, err := w.Close("s3://b/m")
+		require.NoError(t, err)
+		require.Equal(t, []byte{0, 0, 0, 0, 0, 0, 0, 0x80}, *line.Partitions()[0].LowerBound)
+		require.Equal(t, make([]byte, 8), *line.Partitions()[0].UpperBound)
+	}
+}
+
 func TestDecodeSmallLeavesWhatIsUnusualToIcebergGo(t *testing.T) {
 	d := dice{rand.New(rand.NewPCG(1, 0)), t}
 	byInt := iceberg.PartitionField{SourceIDs: []int{2}, FieldID: 1000, Name: "p", Transform: iceberg.IdentityTransform{}}

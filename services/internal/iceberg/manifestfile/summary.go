@@ -103,13 +103,25 @@ func addConverted[T iceberg.LiteralType](s *fieldSummary, value any) (fits bool)
 // widen makes the bounds include a value.
 func widen[T iceberg.LiteralType](s *fieldSummary, value T) {
 	literal := iceberg.NewLiteral(value).(iceberg.TypedLiteral[T])
-	compare := literal.Comparator()
-	if s.lower == nil || compare(value, s.lower.(iceberg.TypedLiteral[T]).Value()) < 0 {
+	if s.lower == nil || precedes(literal, s.lower.(iceberg.TypedLiteral[T])) {
 		s.lower = literal
 	}
-	if s.upper == nil || compare(value, s.upper.(iceberg.TypedLiteral[T]).Value()) > 0 {
+	if s.upper == nil || precedes(s.upper.(iceberg.TypedLiteral[T]), literal) {
 		s.upper = literal
 	}
+}
+
+// precedes is the specification's order of bounds. It has -0 before 0, which iceberg-go takes to be equal.
+func precedes[T iceberg.LiteralType](a, b iceberg.TypedLiteral[T]) bool {
+	if order := a.Comparator()(a.Value(), b.Value()); order != 0 {
+		return order < 0
+	}
+	return hasSignBit(a.Value()) && !hasSignBit(b.Value())
+}
+
+func hasSignBit(value any) bool {
+	number := reflect.ValueOf(value)
+	return number.CanFloat() && math.Signbit(number.Float())
 }
 
 func (s *fieldSummary) result() (summary iceberg.FieldSummary, err error) {
