@@ -72,8 +72,7 @@ func Find(ctx context.Context, b *bus.Bus, input Input, state commit.State) (*St
 		if stored.Stream != input.Stream || !input.overlaps(stored.Filter) {
 			continue
 		}
-		// A checkpoint on another life of the stream counts only for a filter that has none on this one.
-		if !stored.Created.Equal(info.Created) && state.Checkpoint(input.Stream, info.Created, stored.Filter).Sequence != 0 {
+		if !stored.Created.Equal(info.Created) && hasSuccessor(state, stored, info.Created) {
 			continue
 		}
 		if err := start.addCheckpoint(ctx, stream, stored); err != nil {
@@ -90,6 +89,17 @@ func Find(ctx context.Context, b *bus.Bus, input Input, state commit.State) (*St
 	}
 	start.base = start.After
 	return start, nil
+}
+
+// hasSuccessor reports whether a checkpoint on another life of the stream no longer counts, on the life that was created
+// at a time. That is so if its filter has a checkpoint on this life, or a wider filter has a later one, as the floor may.
+func hasSuccessor(state commit.State, old commit.Checkpoint, created time.Time) bool {
+	return slices.ContainsFunc(state.Checkpoints, func(other commit.Checkpoint) bool {
+		if other.Stream != old.Stream || !other.Created.Equal(created) || other.Sequence == 0 {
+			return false
+		}
+		return other.Filter == old.Filter || (other.Time.After(old.Time) && subject.Covers(other.Filter, old.Filter))
+	})
 }
 
 // wrongRetention refuses a stream that removes messages once they are read. A copy made with `--source` is no

@@ -156,6 +156,20 @@ func TestOneShardDropsTheCheckpointsOfSeveral(t *testing.T) {
 	require.Len(t, s.state.Checkpoints, 2)
 }
 
+func TestAStreamThatWasMadeAgainIsWarnedOfOnlyUntilItIsRead(t *testing.T) {
+	s := newShardedTable(t, 2)
+	s.publishTokens(0, 1)
+	s.drain()
+
+	remade := newShardedTable(t, 2)
+	remade.state = s.state
+	remade.publishTokens(0, 2*fewTokens)
+	require.Contains(t, remade.run(0).start.Warning, "made again")
+	remade.drain()
+	clear(remade.runs)
+	require.Empty(t, remade.run(0).start.Warning, "the floor stands for the token that has a checkpoint on the old stream")
+}
+
 func TestEachMessageLandsOnceUnderAFloor(t *testing.T) {
 	for seed := range uint64(4) {
 		random := rand.New(rand.NewPCG(seed, 0))
