@@ -20,8 +20,9 @@ type hintState struct {
 	// owed is the last version that the committer made, until a hint to it is stored.
 	owed   *catalog.Table
 	owedAt time.Time
-	// shared is set if others commit to the table too, and write hints of their own.
-	shared bool
+	// soleWriter is set if the committer is that of the table's only writer. Any other must expect to be overtaken by a
+	// commit whose hint is not written again. The only writer repairs the hint when it finds a version that it did not make.
+	soleWriter bool
 	// triedAt is when the last hint was sent.
 	triedAt time.Time
 }
@@ -33,20 +34,26 @@ func (h *hintState) owe(table *catalog.Table) {
 	h.owedAt = time.Now()
 }
 
-func (h *hintState) setShared(shared bool) {
+// noteRole learns from a transaction whose committer this is. Maintenance may share the writer's, so it tells nothing.
+func (h *hintState) noteRole(tx *Transaction) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	h.shared = shared
+	switch {
+	case tx.Policy.Optimistic:
+		h.soleWriter = false
+	case tx.Owner == OwnerWriter:
+		h.soleWriter = true
+	}
 }
 
-// begin returns the version that is owed a hint, or nil, since when it is, and whether the table is shared.
+// begin returns the version that is owed a hint, or nil, since when it is, and whether to expect others' hints.
 func (h *hintState) begin() (owed *catalog.Table, since time.Time, shared bool) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if h.owed != nil {
 		h.triedAt = time.Now()
 	}
-	return h.owed, h.owedAt, h.shared
+	return h.owed, h.owedAt, !h.soleWriter
 }
 
 // settle records that a version has had its hint. A later commit is still owed one.

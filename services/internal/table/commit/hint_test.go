@@ -8,6 +8,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/lakemill/lakemill/services/internal/iceberg/catalog"
 	"github.com/lakemill/lakemill/services/internal/iceberg/catalog/file"
 	"github.com/lakemill/lakemill/services/internal/iceberg/schema"
 	"github.com/lakemill/lakemill/services/internal/platform/store"
@@ -50,6 +51,23 @@ func TestAHintThatOverwritesALaterOneIsWrittenAgain(t *testing.T) {
 	require.Equal(t, "1", hint(t, files))
 	overtake = true
 	require.NoError(t, table.WriteHint(t.Context()))
+	require.Equal(t, "3", hint(t, files))
+}
+
+func TestTheHintOfMaintenanceDoesNotStayBehindTheWriters(t *testing.T) {
+	files := storetest.Dir(t)
+	writer := committest.Open(t, files)
+	writer.Append(1)
+	overtake := true
+	optimizer := committest.Open(t, storetest.Faulty{Store: files, Around: func(_, key string, do func() error) error {
+		if overtake && key == hintKey {
+			overtake = false
+			writer.Append(2)
+		}
+		return do()
+	}})
+	_, err := optimizer.Amend(t.Context(), nil, func(*catalog.Table, *catalog.Metadata) (bool, error) { return true, nil })
+	require.NoError(t, err)
 	require.Equal(t, "3", hint(t, files))
 }
 

@@ -79,7 +79,7 @@ func (c *Committer) Run(ctx context.Context, tx Transaction) (*catalog.Table, er
 	if err != nil {
 		return nil, fault.At(StageCommit, err)
 	}
-	c.hint.setShared(tx.Policy.Optimistic)
+	c.hint.noteRole(&tx)
 	if !tx.HintLater {
 		defer func() { _ = c.WriteHint(ctx) }()
 	}
