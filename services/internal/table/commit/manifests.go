@@ -53,10 +53,17 @@ func (b *builder) manifests(
 		return nil, nil, err
 	}
 
+	outdated := maps.Clone(removal.manifests)
+	for _, manifest := range inherited {
+		if lacksBound(manifest) {
+			outdated[manifest.FilePath()] = true
+		}
+	}
+
 	list = slices.Clone(b.added)
-	for i, group := range groupForMerge(inherited, removal.manifests) {
+	for i, group := range groupForMerge(inherited, outdated) {
 		first := group[0]
-		if len(group) == 1 && !removal.manifests[first.FilePath()] {
+		if len(group) == 1 && !outdated[first.FilePath()] {
 			list = append(list, first)
 			continue
 		}
@@ -71,6 +78,16 @@ func (b *builder) manifests(
 		list = append(list, merged)
 	}
 	return list, removal.files, nil
+}
+
+// lacksBound reports whether a manifest of lakemill's has a partition value and no lower bound for it. Releases of format
+// version 1 stored the empty string so. A reader takes that to mean that all values are null, and skips the manifest.
+func lacksBound(m iceberg.ManifestFile) bool {
+	lacks := func(field iceberg.FieldSummary) bool {
+		mayHaveNoValue := field.ContainsNull || field.ContainsNaN == nil || *field.ContainsNaN
+		return field.LowerBound == nil && (field.UpperBound != nil || !mayHaveNoValue)
+	}
+	return slices.ContainsFunc(m.Partitions(), lacks) && WriteOf(m.FilePath()) != ""
 }
 
 func liveEntries(m iceberg.ManifestFile) int { return int(m.AddedDataFiles() + m.ExistingDataFiles()) }
@@ -93,17 +110,17 @@ type mergeClass struct {
 }
 
 const (
-	// sizeRewritten is for a manifest that loses a file, and so must be written again anyway.
+	// sizeRewritten is for an outdated manifest, which must be written again anyway: it loses a file, or lacks a bound.
 	sizeRewritten = -1
 	// sizeFull is for a manifest of fullManifest bytes or more.
 	sizeFull = -2
 )
 
-func classOf(m iceberg.ManifestFile, losesFile bool) mergeClass {
+func classOf(m iceberg.ManifestFile, outdated bool) mergeClass {
 	switch {
 	case m.Length() >= fullManifest:
 		return mergeClass{kindOf(m), sizeFull}
-	case losesFile:
+	case outdated:
 		return mergeClass{kindOf(m), sizeRewritten}
 	}
 	log2 := bits.Len(uint(liveEntries(m))) - 1
@@ -111,11 +128,11 @@ func classOf(m iceberg.ManifestFile, losesFile bool) mergeClass {
 }
 
 // groupForMerge puts the manifests into groups that each become one manifest. Those of a size class that has mergeAt
-// members go together, and so do the small ones that lose a file. Each other manifest is a group of its own.
-func groupForMerge(manifests []iceberg.ManifestFile, losesFile map[string]bool) [][]iceberg.ManifestFile {
+// members go together, and so do the small ones that are outdated. Each other manifest is a group of its own.
+func groupForMerge(manifests []iceberg.ManifestFile, outdated map[string]bool) [][]iceberg.ManifestFile {
 	members := map[mergeClass]int{}
 	for _, m := range manifests {
-		members[classOf(m, losesFile[m.FilePath()])]++
+		members[classOf(m, outdated[m.FilePath()])]++
 	}
 
 	type openGroup struct {
@@ -125,7 +142,7 @@ func groupForMerge(manifests []iceberg.ManifestFile, losesFile map[string]bool) 
 	var groups [][]iceberg.ManifestFile
 	lastOf := map[mergeClass]openGroup{}
 	for _, m := range manifests {
-		class := classOf(m, losesFile[m.FilePath()])
+		class := classOf(m, outdated[m.FilePath()])
 		merges := class.size == sizeRewritten || (class.size != sizeFull && members[class] >= mergeAt)
 		group, exists := lastOf[class]
 		if !exists || !merges || group.bytes >= largestMerge {

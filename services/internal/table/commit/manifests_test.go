@@ -16,8 +16,8 @@ func TestWhichManifestsMerge(t *testing.T) {
 			manifests = append(manifests, iceberg.NewManifestFile(2, path, bytes, specID, 1).AddedFiles(entries).Build())
 		}
 	}
-	groupSizes := func(losesFile map[string]bool) (sizes []int) {
-		for _, group := range groupForMerge(manifests, losesFile) {
+	groupSizes := func(outdated map[string]bool) (sizes []int) {
+		for _, group := range groupForMerge(manifests, outdated) {
 			sizes = append(sizes, len(group))
 		}
 		return sizes
