@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"unsafe"
 
 	"github.com/lakemill/lakemill/services/internal/iceberg/catalog"
 	"github.com/lakemill/lakemill/services/internal/iceberg/row"
@@ -79,14 +80,19 @@ func (o *Outcome) Keeps() func(r []byte) bool {
 	}
 }
 
+// searchReplaced returns the search for the replaced rows. It is made once, since it is as large as the batch.
 func (o *Outcome) searchReplaced() *search {
+	if o.replacedSearch != nil {
+		return o.replacedSearch
+	}
 	slots := make([]*slot, 0, len(o.Replaced))
 	for i := range o.slots {
 		if s := &o.slots[i]; s.changed && s.stored != nil {
 			slots = append(slots, s)
 		}
 	}
-	return newSearch(o.table, slots)
+	o.replacedSearch = newSearch(o.table, slots)
+	return o.replacedSearch
 }
 
 // search looks in data files for the stored rows of some keys.
@@ -102,7 +108,8 @@ type search struct {
 func newSearch(t *Table, slots []*slot) *search {
 	byKey := make(map[string]*slot, len(slots))
 	for _, s := range slots {
-		byKey[string(s.key)] = s
+		// A slot's key never changes, so the map needs no copy of it.
+		byKey[unsafe.String(unsafe.SliceData(s.key), len(s.key))] = s
 	}
 	return &search{table: t, slots: slots, byKey: byKey, partitions: partitionsOf(t, slots)}
 }

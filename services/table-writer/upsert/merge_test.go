@@ -5,6 +5,7 @@ import (
 	"log/slog"
 	"maps"
 	"math/rand/v2"
+	"runtime"
 	"slices"
 	"testing"
 	"time"
@@ -223,4 +224,35 @@ func TestReplacedRowsAreFoundInTheirFileAndAtTheirPosition(t *testing.T) {
 		return nil
 	}))
 	require.Equal(t, map[string][]int64{path: {1, 2}}, found)
+}
+
+// heapInUse is the memory that is still referred to.
+func heapInUse() int64 {
+	var stats runtime.MemStats
+	// The second collection empties the pools.
+	runtime.GC()
+	runtime.GC()
+	runtime.ReadMemStats(&stats)
+	return int64(stats.HeapAlloc)
+}
+
+// The row builder weighs a keyed row with 200 bytes for its merge.
+func TestAnOutcomeHoldsNoMoreForAnUpdateThanItsRowWeighs(t *testing.T) {
+	const count = 20_000
+	var events []event
+	for id := range count {
+		events = append(events, upserted(id, 1, "a"))
+	}
+	w := newWriter(t)
+	w.commit(events...)
+	table, _, _ := w.merge(events...)
+	batch := batchOf(events)
+
+	before := heapInUse()
+	outcome, err := table.Merge(t.Context(), batch)
+	require.NoError(t, err)
+	require.Len(t, outcome.Replaced, count)
+	require.Less(t, (heapInUse()-before)/count, int64(200))
+	runtime.KeepAlive(outcome)
+	runtime.KeepAlive(batch)
 }

@@ -2,6 +2,7 @@ package upsert
 
 import (
 	"bytes"
+	"slices"
 	"time"
 
 	"github.com/lakemill/lakemill/services/internal/iceberg/catalog"
@@ -26,11 +27,14 @@ type Outcome struct {
 	table *Table
 	// slots has the batch's keys, in order.
 	slots []slot
+	// replacedSearch is nil until searchReplaced has made it.
+	replacedSearch *search
 }
 
 // collect fills the lists from the slots, once every event has been applied.
 func (o *Outcome) collect() {
 	ordered := len(o.table.ordering) > 0
+	o.sizeLists()
 	for i := range o.slots {
 		s := &o.slots[i]
 		if !s.changed {
@@ -47,7 +51,25 @@ func (o *Outcome) collect() {
 		} else if existed || ordered {
 			o.Deleted = append(o.Deleted, tombstones.Key{Row: s.tuple, Existed: existed})
 		}
+		// A version is a part of the slice of all events, which would otherwise stay in memory until the commit.
+		s.version = nil
 	}
+}
+
+// sizeLists makes room for Rows and Replaced at once. A list that grew would be in memory twice, at the merge's peak.
+func (o *Outcome) sizeLists() {
+	var rows, replaced int
+	for i := range o.slots {
+		s := &o.slots[i]
+		if s.changed && s.live {
+			rows++
+		}
+		if s.changed && s.stored != nil {
+			replaced++
+		}
+	}
+	o.Rows = slices.Grow(o.Rows, rows)
+	o.Replaced = slices.Grow(o.Replaced, replaced)
 }
 
 // Committed takes the outcome into the index. snapshot is its commit, or nil if that is archived already. The index then
