@@ -26,12 +26,11 @@ type slot struct {
 	changed bool
 }
 
-// version is a row that may still lack values of a stored one.
+// version is a row that may still lack the values of its unchanged columns.
 type version struct {
 	row []byte
-	// lacks are the indexes of the columns without a value, and from is the key of the stored row that has them.
-	lacks []int
-	from  *slot
+	// lacks says where those values are. They are filled in only if the row is the last of its key.
+	lacks []source
 }
 
 // event is a row of the batch.
@@ -59,7 +58,7 @@ func (t *Table) Merge(ctx context.Context, batch rowbuild.Batch) (*Outcome, erro
 		return nil, err
 	}
 	o.apply(events, batch, skipped)
-	if err := o.fetchUnchanged(ctx); err != nil {
+	if err := o.fillUnchanged(ctx); err != nil {
 		return nil, err
 	}
 	o.refreshTuples(events, batch, skipped)
@@ -167,7 +166,7 @@ func (o *Outcome) upsert(e *event, unchanged []int, from *slot) {
 	if o.loses(e) {
 		return
 	}
-	o.inherit(&e.version, unchanged, from)
+	e.inherit(unchanged, from)
 	s := e.slot
 	s.version = &e.version
 	s.tuple = e.tuple

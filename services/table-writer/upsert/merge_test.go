@@ -7,6 +7,7 @@ import (
 	"math/rand/v2"
 	"runtime"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -255,4 +256,24 @@ func TestAnOutcomeHoldsNoMoreForAnUpdateThanItsRowWeighs(t *testing.T) {
 	require.Less(t, (heapInUse()-before)/count, int64(200))
 	runtime.KeepAlive(outcome)
 	runtime.KeepAlive(batch)
+}
+
+func TestAnUnchangedValueIsCopiedOnlyIntoTheLastVersionOfItsRow(t *testing.T) {
+	const updates = 200
+	large := strings.Repeat("x", 1<<20)
+	events := []event{upserted(1, 0, large)}
+	for version := 1; version <= updates; version++ {
+		events = append(events, upserted(1, version, unchanged))
+	}
+	w := newWriter(t)
+	w.requireAfter(events, upserted(1, updates, large))
+
+	table, _, _ := w.merge(events[0])
+	batch := batchOf(events)
+	var before, after runtime.MemStats
+	runtime.ReadMemStats(&before)
+	_, err := table.Merge(t.Context(), batch)
+	runtime.ReadMemStats(&after)
+	require.NoError(t, err)
+	require.Less(t, after.TotalAlloc-before.TotalAlloc, uint64(10*len(large)))
 }

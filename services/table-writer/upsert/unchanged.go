@@ -16,25 +16,34 @@ import (
 // A database leaves out a large value that an update did not change. The row then takes it from the key's previous
 // version, which is in the batch or in the table.
 
-// inherit fills in a row's unchanged columns from the batch, and notes those that must come from the table.
-func (o *Outcome) inherit(v *version, unchanged []int, from *slot) {
-	if len(unchanged) == 0 {
-		return
-	}
-	before := from.version
-	if before == nil {
-		v.lacks = unchanged
-		v.from = from
-		return
-	}
+// source is where the value of an unchanged column is.
+type source struct {
+	// column is an index of the batch's columns.
+	column int
+	// row is a row of the batch that has the value. If it is nil, the stored row of the key storedBy has it.
+	row      []byte
+	storedBy *slot
+}
+
+// inherit notes where a row's unchanged values are. It copies none, since one row may be updated thousands of times in
+// a batch.
+func (v *version) inherit(unchanged []int, from *slot) {
 	for _, column := range unchanged {
-		if slices.Contains(before.lacks, column) {
-			v.lacks = append(v.lacks, column)
-			v.from = before.from
-		} else {
-			o.copyColumn(v, column, before.row)
+		v.lacks = append(v.lacks, from.sourceOf(column))
+	}
+}
+
+// sourceOf says where the key's last version so far has its value of a column.
+func (s *slot) sourceOf(column int) source {
+	if s.version == nil {
+		return source{column: column, storedBy: s}
+	}
+	for _, lacking := range s.version.lacks {
+		if lacking.column == column {
+			return lacking
 		}
 	}
+	return source{column: column, row: s.version.row}
 }
 
 func (o *Outcome) copyColumn(v *version, column int, from []byte) {
@@ -43,13 +52,27 @@ func (o *Outcome) copyColumn(v *version, column int, from []byte) {
 	v.row, _ = row.Replace(nil, root, v.row, 0, path, row.Value(root, from, path))
 }
 
-// fetchUnchanged fills in the values that must come from the table.
-func (o *Outcome) fetchUnchanged(ctx context.Context) error {
-	// waiting has the rows that lack values, by the key whose stored row has those.
-	waiting := map[*slot][]*version{}
+// gap is a value that a row must get from the table.
+type gap struct {
+	version *version
+	column  int
+}
+
+// fillUnchanged fills in the unchanged values of the rows that the batch adds.
+func (o *Outcome) fillUnchanged(ctx context.Context) error {
+	// waiting has the values that must come from the table, by the key whose stored row has them.
+	waiting := map[*slot][]gap{}
 	for i := range o.slots {
-		if s := &o.slots[i]; s.live && s.changed && len(s.version.lacks) > 0 {
-			waiting[s.version.from] = append(waiting[s.version.from], s.version)
+		s := &o.slots[i]
+		if !s.live || !s.changed {
+			continue
+		}
+		for _, from := range s.version.lacks {
+			if from.row != nil {
+				o.copyColumn(s.version, from.column, from.row)
+			} else {
+				waiting[from.storedBy] = append(waiting[from.storedBy], gap{s.version, from.column})
+			}
 		}
 	}
 	if len(waiting) == 0 {
@@ -109,29 +132,25 @@ func (s *search) takeLastVersions(ctx context.Context, found func(key *slot, sto
 	return nil
 }
 
-func (o *Outcome) fill(versions []*version, stored []byte) {
-	for _, v := range versions {
-		for _, column := range v.lacks {
-			o.copyColumn(v, column, stored)
-		}
+func (o *Outcome) fill(gaps []gap, stored []byte) {
+	for _, g := range gaps {
+		o.copyColumn(g.version, g.column, stored)
 	}
 }
 
 // fillMissing is for rows with no earlier version. A text column keeps the placeholder, so that a query
 // can tell the value from a null.
-func (o *Outcome) fillMissing(versions []*version) error {
+func (o *Outcome) fillMissing(gaps []gap) error {
 	root := o.table.columns
-	for _, v := range versions {
-		for _, column := range v.lacks {
-			field := root.Children[column]
-			switch {
-			case field.Kind == schema.String:
-				placeholder := row.AppendBytes(nil, []byte(debezium.Placeholder))
-				v.row, _ = row.Replace(nil, root, v.row, 0, schema.Path{field}, placeholder)
-			case field.Required:
-				return fault.Permanentf("make the column optional",
-					"an update left out the required column %s as unchanged, and the table has no row to take it from", field.Name)
-			}
+	for _, g := range gaps {
+		field := root.Children[g.column]
+		switch {
+		case field.Kind == schema.String:
+			placeholder := row.AppendBytes(nil, []byte(debezium.Placeholder))
+			g.version.row, _ = row.Replace(nil, root, g.version.row, 0, schema.Path{field}, placeholder)
+		case field.Required:
+			return fault.Permanentf("make the column optional",
+				"an update left out the required column %s as unchanged, and the table has no row to take it from", field.Name)
 		}
 	}
 	return nil
