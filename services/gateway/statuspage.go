@@ -158,11 +158,11 @@ func (v *tableView) addCommits(head *catalog.Table) {
 }
 
 func (v *tableView) addRejects(ctx context.Context, head *catalog.Table) {
-	latest, err := rejects.Latest(ctx, head, shownItems)
+	latest, err := rejects.Latest(ctx, head, shownItems, shownBodyBytes)
 	v.addProblem(err)
 	for _, reject := range latest {
-		body := reject.Body[:min(len(reject.Body), shownBodyBytes)]
-		v.Rejects = append(v.Rejects, rejectView{Sequence: reject.Sequence, Time: reject.Time, Reason: reject.Reason, Body: string(body)})
+		body := string(reject.Body)
+		v.Rejects = append(v.Rejects, rejectView{Sequence: reject.Sequence, Time: reject.Time, Reason: reject.Reason, Body: body})
 	}
 }
 

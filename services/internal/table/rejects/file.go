@@ -68,7 +68,7 @@ func encodePacked(rejects []Reject) ([]byte, error) {
 	return packed.Bytes(), err
 }
 
-// Each calls each with the file's rejects in their order, and returns its first error.
+// Each calls each with the file's rejects in their order, and returns its first error. They may share their Headers.
 func (f File) Each(each func(Reject) error) error {
 	if !f.isPacked() {
 		rejects, err := f.plain()
@@ -77,13 +77,14 @@ func (f File) Each(each func(Reject) error) error {
 		}
 		return err
 	}
+	var parser lineParser
 	for line, err := range f.lines() {
 		if err != nil {
 			return err
 		}
-		reject, err := f.parseLine(line)
+		reject, err := parser.parse(line)
 		if err != nil {
-			return err
+			return f.damaged(err)
 		}
 		if err := each(reject); err != nil {
 			return err
@@ -92,26 +93,40 @@ func (f File) Each(each func(Reject) error) error {
 	return nil
 }
 
-// last returns at most so many rejects from the end of the file. Of a packed file it decodes only those.
-func (f File) last(most int) ([]Reject, error) {
-	if !f.isPacked() {
-		rejects, err := f.plain()
-		return rejects[max(len(rejects)-most, 0):], err
+// last returns at most so many rejects from the end of the file, each with at most bodyBytes of its body.
+func (f File) last(most, bodyBytes int) ([]Reject, error) {
+	var rejects []Reject
+	var err error
+	if f.isPacked() {
+		rejects, err = f.lastPacked(most, bodyBytes)
+	} else {
+		rejects, err = f.plain()
 	}
+	rejects = rejects[max(len(rejects)-most, 0):]
+	for i := range rejects {
+		body := rejects[i].Body
+		rejects[i].Body = bytes.Clone(body[:min(len(body), bodyBytes)])
+	}
+	return rejects, err
+}
+
+// lastPacked decodes only the rejects that it returns, and of each body only a little more than bodyBytes.
+func (f File) lastPacked(most, bodyBytes int) ([]Reject, error) {
 	var lastLines [][]byte
 	for line, err := range f.lines() {
 		if err != nil {
 			return nil, err
 		}
-		lastLines = append(lastLines, line)
+		lastLines = append(lastLines, shortenBody(line, bodyBytes))
 		lastLines = lastLines[max(len(lastLines)-most, 0):]
 	}
 
+	var parser lineParser
 	var rejects []Reject
 	for _, line := range lastLines {
-		reject, err := f.parseLine(line)
+		reject, err := parser.parse(line)
 		if err != nil {
-			return nil, err
+			return nil, f.damaged(err)
 		}
 		rejects = append(rejects, reject)
 	}
@@ -161,13 +176,6 @@ func (f File) unpack() (*bufio.Reader, error) {
 		return nil, f.damaged(err)
 	}
 	return in, store.DecodeRecord(version, f.url, &struct{}{})
-}
-
-func (f File) parseLine(line []byte) (reject Reject, err error) {
-	if err := json.Unmarshal(line, &reject); err != nil {
-		return reject, f.damaged(err)
-	}
-	return reject, nil
 }
 
 func (f File) damaged(cause error) error {

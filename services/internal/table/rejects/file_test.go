@@ -2,6 +2,8 @@ package rejects
 
 import (
 	"fmt"
+	"reflect"
+	"strings"
 	"testing"
 	"time"
 
@@ -35,7 +37,7 @@ func TestManyRejectsTakeNoMoreSpaceThanTheirMessage(t *testing.T) {
 		return nil
 	}))
 	require.Equal(t, want, got)
-	last, err := File{data: data}.last(3)
+	last, err := File{data: data}.last(3, 100)
 	require.NoError(t, err)
 	require.Equal(t, want[len(want)-3:], last)
 
@@ -50,4 +52,46 @@ func TestAFewRejectsAreAPlainRecord(t *testing.T) {
 	var got []Reject
 	require.NoError(t, store.DecodeRecord(data, "the file", &got))
 	require.Equal(t, want, got)
+}
+
+func TestTheRejectsOfAMessageShareItsHeadersWhenTheyAreRead(t *testing.T) {
+	want, _ := brokenLines(1000)
+	for i := 500; i < len(want); i++ {
+		want[i].Sequence++
+		want[i].Headers = map[string][]string{"a": {reasonField}, "body": {"x"}, "reason": {bodyField}}
+	}
+	want[600].Reason = reasonField + bodyField
+	data, err := encodeFile(want)
+	require.NoError(t, err)
+
+	var got []Reject
+	distinctHeaders := map[uintptr]bool{}
+	require.NoError(t, File{data: data}.Each(func(r Reject) error {
+		got = append(got, r)
+		distinctHeaders[reflect.ValueOf(r.Headers).Pointer()] = true
+		return nil
+	}))
+	require.Equal(t, want, got)
+	require.Len(t, distinctHeaders, 2)
+}
+
+func TestTheLastRejectsKeepOnlyTheStartOfTheirBodies(t *testing.T) {
+	const kept = 10
+	for _, longest := range []int{100, 2 * largestPlain} {
+		var all []Reject
+		for _, size := range []int{1, 1, kept - 1, kept, kept + 1, kept + 2, kept + 3, longest} {
+			all = append(all, Reject{Reason: bodyField, Body: []byte(strings.Repeat("x", size))})
+		}
+		data, err := encodeFile(all)
+		require.NoError(t, err)
+
+		last, err := File{data: data}.last(len(all)-1, kept)
+		require.NoError(t, err)
+		require.Len(t, last, len(all)-1)
+		for i, reject := range last {
+			whole := all[i+1].Body
+			require.Equal(t, whole[:min(len(whole), kept)], reject.Body)
+			require.Less(t, cap(reject.Body), 100)
+		}
+	}
 }

@@ -13,7 +13,7 @@ import (
 	"github.com/lakemill/lakemill/services/internal/table/commit"
 )
 
-// Reject is a message, or one event of it, as it came.
+// Reject is a message, or one event of it, as it came. The reading of a packed file relies on the order of the fields.
 type Reject struct {
 	Stream   string              `json:"stream"`
 	Sequence uint64              `json:"sequence"`
@@ -81,9 +81,9 @@ func read(ctx context.Context, table *catalog.Table, snapshot *catalog.Snapshot)
 	return File{url: table.Files().URL(key), data: data}, err == nil, err
 }
 
-// Latest returns at most a number of rejects of the table's last thousand commits, newest first. Beside an error it
-// returns those that it had read.
-func Latest(ctx context.Context, table *catalog.Table, most int) (latest []Reject, err error) {
+// Latest returns at most a number of rejects of the table's last thousand commits, newest first. Each has only the
+// first bodyBytes of its body. Beside an error it returns those that it had read.
+func Latest(ctx context.Context, table *catalog.Table, most, bodyBytes int) (latest []Reject, err error) {
 	const commits = 1000
 	if commit.AllRejected(table.Metadata) <= 0 {
 		return nil, nil
@@ -104,7 +104,7 @@ func Latest(ctx context.Context, table *catalog.Table, most int) (latest []Rejec
 		if !found {
 			return latest, err
 		}
-		rejects, err := file.last(most - len(latest))
+		rejects, err := file.last(most-len(latest), bodyBytes)
 		if err != nil {
 			return latest, err
 		}
