@@ -209,3 +209,13 @@ func TestADebeziumSchemaIsHeldToItsLimits(t *testing.T) {
 		require.Contains(t, reject.Reason, "past the limit")
 	}
 }
+
+func TestTheRejectsOfAMessageCountItsHeadersOnce(t *testing.T) {
+	const headerBytes = 50_000
+	header := map[string][]string{"Trace": {strings.Repeat("x", headerBytes)}}
+	d := newTestDecoder(t, Options{})
+	for sequence := range uint64(3) {
+		require.NoError(t, d.Decode(&Message{Sequence: sequence, Header: header, Body: []byte("x\ny\nz")}))
+	}
+	require.InDelta(t, 3*headerBytes, d.Size(), headerBytes/10)
+}

@@ -243,10 +243,14 @@ func (s *sink) keep(reason string, header nats.Header, body []byte) {
 	m := &s.message
 	reject := rejects.Reject{Stream: m.Stream, Sequence: m.Sequence, Subject: m.Subject, Time: m.Time.UTC(), Headers: header, Reason: reason}
 
-	// A body is held once as it is, and then as JSON. The other fields are shared with the message's other rejects,
-	// and cost only the work of printing them.
+	// A body is held once as it is, and then as JSON. The other fields are shared with the message's other rejects.
+	// So only the first pays for their memory, and each for the work of printing them.
 	const bodyCopies, otherMemory, printedPerWork = 3, 200, 4
 	memory := int64(bodyCopies*len(body) + len(reason) + otherMemory)
+	isFirstOfMessage := len(s.rejects) == 0 || s.rejects[len(s.rejects)-1].Sequence != m.Sequence
+	if isFirstOfMessage {
+		memory += int64(reject.DescriptionSize())
+	}
 	s.rows.Spend(memory + int64(reject.DescriptionSize()/printedPerWork))
 	if s.Spare() < 0 {
 		return // the message will be discarded
