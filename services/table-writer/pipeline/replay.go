@@ -85,6 +85,10 @@ func (d *decodeStage) addRejects(ctx context.Context, sequenceNumber int64, file
 		if d.decoder.Events() == eventsBefore {
 			left = d.memory.heavyRoom
 		}
+		if left <= 0 {
+			d.decoder.Reject(m, replayFull)
+			return nil
+		}
 
 		err := d.readReject(ctx, m, left, d.decoder.Decode)
 		switch {
@@ -121,7 +125,7 @@ func (d *decodeStage) readReject(ctx context.Context, m *decode.Message, heavyRo
 			return err
 		}
 	}
-	m.Room = max(heavyRoom, smallRoom(len(m.Body)))
+	m.Room = heavyRoom
 	return read(m)
 }
 
