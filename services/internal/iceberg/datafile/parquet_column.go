@@ -21,6 +21,8 @@ type parquetColumn struct {
 	physical              format.Type
 	width                 int
 	maxDefined, maxRepeat byte
+	// mostPlaces is how many values and nulls a page may have, or 0 for any number.
+	mostPlaces int
 
 	// The page being filled. plain is in plain encoding, but for booleans, which take a byte each.
 	page  levels
@@ -79,7 +81,35 @@ func (c *parquetColumn) appendFixed(dst, value []byte) []byte {
 	return binary.LittleEndian.AppendUint64(dst, binary.BigEndian.Uint64(value[8:]))[:len(dst)+c.width]
 }
 
+// endPage writes the page being filled, as several if it has more than mostPlaces.
 func (c *parquetColumn) endPage(e *pageEncoder, filled pageLevels) error {
+	plain := c.plain
+	c.plain = c.plain[:0]
+	for c.mostPlaces > 0 && len(filled.defined) > c.mostPlaces {
+		var first pageLevels
+		first, filled = filled.cut(c.mostPlaces)
+		size := c.plainSize(plain, bytes.Count(first.defined, []byte{c.maxDefined}))
+		if err := c.writePage(e, first, plain[:size]); err != nil {
+			return err
+		}
+		plain = plain[size:]
+	}
+	return c.writePage(e, filled, plain)
+}
+
+// plainSize is the bytes of the first count values.
+func (c *parquetColumn) plainSize(plain []byte, count int) int {
+	if c.width > 0 {
+		return count * c.width
+	}
+	size := 0
+	for range count {
+		size += 4 + int(binary.LittleEndian.Uint32(plain[size:]))
+	}
+	return size
+}
+
+func (c *parquetColumn) writePage(e *pageEncoder, filled pageLevels, plain []byte) error {
 	values := int64(bytes.Count(filled.defined, []byte{c.maxDefined}))
 	places := int64(len(filled.defined))
 	e.body = e.body[:0]
@@ -89,7 +119,7 @@ func (c *parquetColumn) endPage(e *pageEncoder, filled pageLevels) error {
 	if err := e.appendLevels(filled.defined, c.maxDefined); err != nil {
 		return err
 	}
-	encoding, err := c.encodeValues(e, values)
+	encoding, err := c.encodeValues(e, plain, values)
 	if err != nil {
 		return err
 	}
@@ -105,21 +135,20 @@ func (c *parquetColumn) endPage(e *pageEncoder, filled pageLevels) error {
 	c.chunk = page
 	c.uncompressed += size
 	c.levels += places
-	c.plain = c.plain[:0]
 	return err
 }
 
 // encodeValues adds the page's values, which are so many, to its body, by the dictionary for as long as that pays.
-func (c *parquetColumn) encodeValues(e *pageEncoder, count int64) (_ format.Encoding, err error) {
+func (c *parquetColumn) encodeValues(e *pageEncoder, plain []byte, count int64) (_ format.Encoding, err error) {
 	if c.physical == format.Boolean {
-		e.body = appendBits(e.body, c.plain)
+		e.body = appendBits(e.body, plain)
 		return format.Plain, nil
 	}
 	known := len(c.dictionary.plain)
-	indexes, pays := c.dictionary.encode(e.indexes[:0], c.plain, c.width)
+	indexes, pays := c.dictionary.encode(e.indexes[:0], plain, c.width)
 	if !pays {
-		e.body = append(e.body, c.plain...)
-		c.boundTexts(c.plain, count)
+		e.body = append(e.body, plain...)
+		c.boundTexts(plain, count)
 		return format.Plain, nil
 	}
 	e.indexes = indexes

@@ -1,5 +1,7 @@
 package datafile
 
+import "bytes"
+
 // levels has the definition and repetition levels of a struct or a leaf, for the page being filled. It has one place
 // for each value or null.
 //
@@ -23,6 +25,16 @@ type gap struct {
 
 // pageLevels are levels with no gaps. repeats is empty outside lists and maps.
 type pageLevels struct{ defined, repeats []byte }
+
+// cut splits the levels of a column in a list after at most so many places, of which it must have more. It cuts
+// between two rows, unless the first row is longer.
+func (p pageLevels) cut(most int) (first, rest pageLevels) {
+	at := bytes.LastIndexByte(p.repeats[:most+1], 0)
+	if at <= 0 {
+		at = most
+	}
+	return pageLevels{p.defined[:at], p.repeats[:at]}, pageLevels{p.defined[at:], p.repeats[at:]}
+}
 
 // enter comes before the places that belong to the outer struct's place with this number.
 func (l *levels) enter(number int) {

@@ -2,6 +2,7 @@ package datafile
 
 import (
 	"encoding/binary"
+	"slices"
 
 	"github.com/parquet-go/parquet-go/encoding/thrift"
 	"github.com/parquet-go/parquet-go/format"
@@ -14,6 +15,9 @@ const (
 	// All columns end their pages together, at this many rows or bytes of rows.
 	pageRows  = 20_000
 	pageBytes = 8 << 20
+	// listPlaces bounds the values and nulls in one page of each column that is in a list or a map, all together. A reader
+	// unpacks a page of every column at once, and the bytes of rows do not bound those: an absent value takes none.
+	listPlaces = 32 << 20
 	// rowGroupBytes bounds what a writer holds: compressed pages and dictionaries.
 	rowGroupBytes = 32 << 20
 )
@@ -41,6 +45,7 @@ func newParquetWriter(out *countingWriter, root *schema.Field) (*parquetWriter, 
 	w := &parquetWriter{out: out, pageLimit: pageBytes, pages: pageEncoders.Get().(*pageEncoder)}
 	w.root = w.plan(root, nil, 0, 0)
 	w.pages.lend(w.columns)
+	w.shareListPlaces(listPlaces)
 	w.footer = format.FileMetaData{Version: 1, CreatedBy: "lakemill version 1.0.0 (build parquet-go)"}
 	w.footer.Schema = []format.SchemaElement{{Name: "table", NumChildren: thrift.New(int32(len(root.Children)))}}
 	for _, child := range root.Children {
@@ -51,6 +56,14 @@ func newParquetWriter(out *countingWriter, root *schema.Field) (*parquetWriter, 
 	}
 	out.write([]byte(parquetMagic))
 	return w, out.err
+}
+
+// shareListPlaces gives the pages of each column in a list or a map an equal part of so many places.
+func (w *parquetWriter) shareListPlaces(places int) {
+	inLists := slices.DeleteFunc(slices.Clone(w.columns), func(c *parquetColumn) bool { return c.maxRepeat == 0 })
+	for _, column := range inLists {
+		column.mostPlaces = max(places/len(inLists), 1)
+	}
 }
 
 func (w *parquetWriter) Write(r []byte) error {
