@@ -58,29 +58,43 @@ func (b *batch) encodeRows(kind fileKind, rows iter.Seq[[]byte]) error {
 // partitionRows is the rows of one partition.
 type partitionRows struct {
 	values partition.Values
+	count  int
 	rows   [][]byte
 }
 
 // groupByPartition returns the partitions in the order of their first rows, or an error as soon as there are more than most.
+// It goes through the rows twice, first to count them, since lists that grew would take twice the memory.
 func groupByPartition(kind fileKind, rows iter.Seq[[]byte], most int) ([]*partitionRows, error) {
 	splitter, err := partition.NewSplitter(kind.spec, kind.columns)
 	if err != nil {
 		return nil, err
 	}
 	var groups []*partitionRows
-	byKey := map[string]*partitionRows{}
+	indexByKey := map[string]uint32{}
+	// indexOfRow has each row's index in groups.
+	var indexOfRow []uint32
 	for r := range rows {
 		key := splitter.Key(r)
-		group := byKey[string(key)]
-		if group == nil {
+		index, known := indexByKey[string(key)]
+		if !known {
 			if len(groups) == most {
 				return nil, tooManyPartitions(most)
 			}
-			group = &partitionRows{values: splitter.Values()}
-			byKey[string(key)] = group
-			groups = append(groups, group)
+			index = uint32(len(groups))
+			indexByKey[string(key)] = index
+			groups = append(groups, &partitionRows{values: splitter.Values()})
 		}
+		groups[index].count++
+		indexOfRow = append(indexOfRow, index)
+	}
+
+	for _, group := range groups {
+		group.rows = make([][]byte, 0, group.count)
+	}
+	for r := range rows {
+		group := groups[indexOfRow[0]]
 		group.rows = append(group.rows, r)
+		indexOfRow = indexOfRow[1:]
 	}
 	return groups, nil
 }

@@ -219,3 +219,16 @@ func TestTheRejectsOfAMessageCountItsHeadersOnce(t *testing.T) {
 	}
 	require.InDelta(t, 3*headerBytes, d.Size(), headerBytes/10)
 }
+
+// The limits in docs/input.md are for a room of 256 MiB. A thousandth of that holds a thousandth of the events.
+func TestARoomHoldsTheSmallEventsThatTheDocsName(t *testing.T) {
+	decode := func(rows rowbuild.Options, count int) error {
+		message := gzipped(t, joined(count, `{"id":%d}`, "\n"))
+		message.Room = 256 << 20 / 1000
+		return newTestDecoder(t, Options{Rows: rows}).Decode(&message)
+	}
+	keyed := rowbuild.Options{Key: []string{"id"}}
+	require.NoError(t, decode(keyed, 900))
+	require.ErrorIs(t, decode(keyed, 1050), ErrNoRoom)
+	require.NoError(t, decode(rowbuild.Options{Partitioned: true}, 4000))
+}

@@ -14,7 +14,9 @@ import (
 const (
 	// A row of a keyed table needs bytesToMergeRow, and one of a partitioned table bytesToSplitRow.
 	bytesToMergeRow = 200
-	bytesToSplitRow = 48
+	bytesToSplitRow = 32
+	// bytesToFindRow is what a row of a keyed table needs besides, while the stored row that it replaces is looked for.
+	bytesToFindRow = 50
 	// A cell is a column's value or null, in a row or in an entry of a list. A file takes cellsPerByte of them
 	// for a byte. The cells of one row are all in memory while the file is written or read.
 	cellsPerByte    = 16
@@ -60,7 +62,7 @@ func (b *Builder) Weight() int64 {
 
 // soFar is the part of Weight that does not wait for the encoding.
 func (b *Builder) soFar() int64 {
-	weight := int64(b.Size()) + b.spent
+	weight := int64(b.Size()) + int64(len(b.batch.Ops))*bytesToFindRow + b.spent
 	if b.options.Partitioned {
 		weight += int64(b.batch.Rows.Len()) * bytesToSplitRow
 	}
