@@ -27,6 +27,7 @@ func (m *Memory) mostPartitions(columns *schema.Field) int {
 
 func tooManyPartitions(most int) error {
 	const hint = "a column with many values needs a transform: set lakemill.partition-by to bucket(16, COLUMN), " +
-		"truncate(WIDTH, COLUMN) or day(COLUMN). If so many partitions are meant, raise --memory"
+		"truncate(WIDTH, COLUMN) or day(COLUMN). For events of many years, take month(COLUMN). " +
+		"If so many partitions are meant, raise --memory"
 	return fault.Permanentf(hint, "one commit's rows fall into more than %d partitions, and each would be a file", most)
 }
