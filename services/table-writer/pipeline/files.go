@@ -1,6 +1,7 @@
 package pipeline
 
 import (
+	"errors"
 	"iter"
 	"slices"
 
@@ -44,6 +45,9 @@ func (b *batch) encodeRows(kind fileKind, rows iter.Seq[[]byte]) error {
 		return b.encodeFile(kind, nil, rows)
 	}
 	groups, err := groupByPartition(kind, rows, b.mostPartitions)
+	if errors.Is(err, errPastMost) {
+		return b.tooManyPartitions(kind.spec)
+	}
 	if err != nil {
 		return err
 	}
@@ -62,7 +66,9 @@ type partitionRows struct {
 	rows   [][]byte
 }
 
-// groupByPartition returns the partitions in the order of their first rows, or an error as soon as there are more than most.
+var errPastMost = errors.New("the rows have more partitions than they may")
+
+// groupByPartition returns the partitions in the order of their first rows, or errPastMost as soon as there are more than most.
 // It goes through the rows twice, first to count them, since lists that grew would take twice the memory.
 func groupByPartition(kind fileKind, rows iter.Seq[[]byte], most int) ([]*partitionRows, error) {
 	splitter, err := partition.NewSplitter(kind.spec, kind.columns)
@@ -78,7 +84,7 @@ func groupByPartition(kind fileKind, rows iter.Seq[[]byte], most int) ([]*partit
 		index, known := indexByKey[string(key)]
 		if !known {
 			if len(groups) == most {
-				return nil, tooManyPartitions(most)
+				return nil, errPastMost
 			}
 			index = uint32(len(groups))
 			indexByKey[string(key)] = index

@@ -56,6 +56,7 @@ func (r *run) open(ctx, reading context.Context) (*openedTable, error) {
 	}
 
 	opened := &openedTable{planner: newPlanner(r.settings, p.table.Shard, head, state)}
+	opened.planner.split = p.setbacks.split
 	widener := &widener{committer: p.table.Committer, inFlight: r.inFlight, setbacks: &p.setbacks}
 	canWiden := func(fieldID int) (bool, error) {
 		r.large.end() // the answer may wait for a commit, and other tables must not

@@ -1,6 +1,7 @@
 package pipeline
 
 import (
+	"errors"
 	"slices"
 	"testing"
 
@@ -9,6 +10,7 @@ import (
 	"github.com/lakemill/lakemill/services/internal/control/settings/settingstest"
 	"github.com/lakemill/lakemill/services/internal/iceberg/partition"
 	"github.com/lakemill/lakemill/services/internal/iceberg/schema"
+	"github.com/lakemill/lakemill/services/internal/platform/fault"
 	"github.com/lakemill/lakemill/services/internal/table/commit/committest"
 )
 
@@ -42,4 +44,36 @@ func TestRowsAreGroupedInOrderAndInListsOfTheirExactSize(t *testing.T) {
 		require.Equal(t, slices.Repeat([][]byte{rows[i]}, count), groups[i].rows)
 		require.Equal(t, count, cap(groups[i].rows))
 	}
+}
+
+func TestOnlyABatchOfSeveralMessagesInBucketsOrSpansOfTimeIsSplit(t *testing.T) {
+	outcome := func(messages uint64, transforms ...string) error {
+		var spec partition.Spec
+		for _, transform := range transforms {
+			spec.Fields = append(spec.Fields, partition.Field{Transform: transform})
+		}
+		b := &batch{input: ingestInput(), tally: tally{delivered: messages}}
+		return b.tooManyPartitions(spec)
+	}
+	require.ErrorIs(t, outcome(2, "hour", "bucket[16]"), ErrSplit)
+	require.Contains(t, fault.Describe(outcome(1, "hour")), "month(COLUMN)")
+	require.Contains(t, fault.Describe(outcome(2, "hour", "identity")), "bucket(16, COLUMN)")
+	require.Contains(t, fault.Describe(outcome(2, "truncate[10]")), "bucket(16, COLUMN)")
+}
+
+func TestASplitHalvesTheBatchesOfItsStretchOnly(t *testing.T) {
+	stages := newBareStages(t, bareOptions{buffer: 4})
+	in := ingestInput()
+	crowded := &batch{input: in, tally: tally{delivered: 4}}
+	crowded.last.Sequence = 2
+	split, ok := errors.AsType[*splitError](crowded.tooManyPartitions(partition.Spec{}))
+	require.True(t, ok)
+	stages.decoding.planner.split = split.after(&splitError{stream: split.stream, last: 4, mostMessages: 4})
+
+	for range 10 {
+		stages.add(t, in, 1)
+	}
+	require.Len(t, stages.sealed, 2)
+	require.EqualValues(t, 2, (<-stages.sealed).last.Sequence)
+	require.EqualValues(t, 4, (<-stages.sealed).last.Sequence)
 }

@@ -30,6 +30,8 @@ var (
 	ErrVetoed = errors.New("a hook refused the batch")
 	// ErrShed means that the run gave up its waiting batches, since other tables needed their memory.
 	ErrShed = errors.New("the batches behind a long commit were dropped")
+	// ErrSplit means that a batch had too many partitions for one commit. The next run cuts its messages into smaller batches.
+	ErrSplit = errors.New("the batch has too many partitions")
 	// ErrReread means that a stream has messages which its consumer did not deliver.
 	ErrReread = errors.New("messages were not delivered")
 )
@@ -112,6 +114,8 @@ type setbacks struct {
 	fenced bool
 	// veto is the last batch that a hook sent to the rejects, or nil.
 	veto *veto
+	// split is from the last batch that had too many partitions, or nil. Only Run writes it.
+	split *splitError
 }
 
 // New returns a pipeline that does nothing until Run.
@@ -146,6 +150,10 @@ func (p *Pipeline) Run(
 	p.setbacks.fenced = errors.Is(err, commit.ErrFenced)
 	if errors.Is(err, ErrRestart) {
 		p.setbacks.veto = nil
+		p.setbacks.split = nil
+	}
+	if split, ok := errors.AsType[*splitError](err); ok {
+		p.setbacks.split = split.after(p.setbacks.split)
 	}
 	return r.commits, err
 }

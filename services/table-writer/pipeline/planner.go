@@ -24,6 +24,9 @@ type planner struct {
 	columns      *schema.Field
 	lastColumnID int
 	specs        []partition.Spec
+
+	// split keeps the batches of a stretch of a stream small enough for one commit each, or is nil.
+	split *splitError
 }
 
 func newPlanner(s *settings.Table, shard int, head *catalog.Table, state commit.State) *planner {

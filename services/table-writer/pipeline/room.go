@@ -121,6 +121,9 @@ func (d *decodeStage) becomeHeavy(ctx context.Context) error {
 
 // isFull reports whether the open batch must take no further message.
 func (d *decodeStage) isFull() bool {
+	if d.open.heavy.held || d.planner.split.ends(d.open) {
+		return true
+	}
 	full := d.memory.fullBatch()
-	return d.decoder.Size() >= full || d.decoder.Weight() >= 2*full || d.open.heavy.held
+	return d.decoder.Size() >= full || d.decoder.Weight() >= 2*full
 }

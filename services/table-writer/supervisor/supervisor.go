@@ -179,6 +179,8 @@ func (s *supervisor) afterRun(ctx context.Context, current *settings.Table, err 
 	switch {
 	case errors.Is(err, pipeline.ErrRestart), errors.Is(err, pipeline.ErrVetoed), errors.Is(err, pipeline.ErrShed):
 		// The run ended on purpose.
+	case errors.Is(err, pipeline.ErrSplit):
+		log.Info("reading again in smaller batches", "table", s.name, "cause", pipeline.ErrSplit)
 	case ctx.Err() != nil:
 		// A table that had failed has said so already, and the stop may just have met one of its retries.
 		if err != nil && !errors.Is(err, context.Canceled) && !s.health.Current().Final {
