@@ -116,6 +116,11 @@ func TestInteropPermissionsAllowTheWholePath(t *testing.T) {
 	operator.fails(1, []string{"accept-gap", "a.c"}, "no gap")
 	require.Len(t, ask[object](operator, "rejects", "list", "a.c"), 1)
 	require.Empty(t, operator.status().Missing)
+	// `status` and the page make this request only in a job of many tables.
+	for _, user := range []*job{operator, b.as("gateway")} {
+		_, err := user.conn.RequestWithContext(user.ctx(), "lakemill.request.quiet-tables", []byte("{}"))
+		require.NoError(t, err)
+	}
 
 	publisher.misfit("a.vital")
 	for _, worker := range []*process{services[1], services[3], services[6]} {
