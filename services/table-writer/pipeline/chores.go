@@ -4,6 +4,7 @@ import (
 	"context"
 	"log/slog"
 	"math/rand/v2"
+	"sync/atomic"
 	"time"
 
 	"github.com/lakemill/lakemill/services/internal/iceberg/catalog"
@@ -24,7 +25,7 @@ const (
 	// requests a minute at most.
 	patrolInterval = 30 * time.Second
 	patrolPerTable = 2 * time.Second
-	// patrolsPerLoad says how many of those looks are one that costs a second request, and also notices a drop.
+	// patrolsPerLoad says how many of those looks are one that costs a second request, and also notices a drop or damage.
 	patrolsPerLoad = 3
 	// shortestIdle keeps a chore that is overdue from making the commit stage spin.
 	shortestIdle = 10 * time.Millisecond
@@ -40,6 +41,8 @@ type chores struct {
 	log      *slog.Logger
 	// tableCount is how many tables the replica knows of.
 	tableCount func() int
+	// lookFailed is set while the last patrol could not read the table. Other goroutines read it.
+	lookFailed *atomic.Bool
 
 	// series has the marker of the run's commits.
 	series commit.Series
@@ -168,10 +171,12 @@ func (c *chores) announceMissed(ctx context.Context) error {
 	known := committer.Head()
 	look := committer.Peek
 	c.patrols++
-	if c.patrols%patrolsPerLoad == 0 {
+	// A peek does not read the known version again, so it cannot tell that a damaged one has been restored.
+	if c.patrols%patrolsPerLoad == 0 || c.lookFailed.Load() {
 		look = committer.Load
 	}
 	head, err := look(ctx)
+	c.lookFailed.Store(err != nil)
 	isAnnounced := func() bool { return c.table.Outbox.PublishedThrough(head) >= head.LastSequence }
 	if err == nil && (head.Identity != known.Identity || !isAnnounced()) {
 		err = completeLastCommit(ctx, c.catalog, c.table.Outbox, head)

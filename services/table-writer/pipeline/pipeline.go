@@ -184,6 +184,16 @@ func (p *Pipeline) Queued() bool {
 	return r != nil && r.inFlight.queued.Load()
 }
 
+// WatchedHead returns the table's newest known version, if a run keeps looking for changes to it. It returns nil while
+// no run does, and after a look that could not read the table.
+func (p *Pipeline) WatchedHead() *catalog.Table {
+	r := p.running.Load()
+	if r == nil || r.lookFailed.Load() {
+		return nil
+	}
+	return p.table.Committer.Head()
+}
+
 // WaitingIn names the last stage that has work of the table's in hand.
 func (p *Pipeline) WaitingIn() string {
 	if stage := p.Activity.Read().Stage; stage != "" {

@@ -3,6 +3,7 @@ package pipeline
 import (
 	"context"
 	"sync"
+	"sync/atomic"
 
 	"github.com/lakemill/lakemill/services/internal/control/settings"
 	"github.com/lakemill/lakemill/services/internal/control/task"
@@ -25,6 +26,8 @@ type run struct {
 	large *turn
 	// shed drops all that waits behind the commit in hand, and ends the run after that commit.
 	shed func()
+	// lookFailed is set while the chores' last look at the table has ended in an error.
+	lookFailed atomic.Bool
 	// commits is known once the stages have ended.
 	commits int
 }
@@ -167,6 +170,7 @@ func (r *run) newChores() *chores {
 		activity:   p.Activity,
 		log:        p.shared.Log,
 		tableCount: func() int { return int(p.shared.pipelines.Load()) },
+		lookFailed: &r.lookFailed,
 	}
 }
 

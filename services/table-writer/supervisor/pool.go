@@ -105,11 +105,11 @@ func (p *Pool) Serve() error {
 	return p.maintenance.Serve(p.group, p.maintainerOf)
 }
 
-// quietTables answers only for the tables that this replica has, since it looks after no other's unannounced commits.
+// quietTables answers only for the tables that this replica watches, since its version of any other may be out of date.
 func (p *Pool) quietTables(ctx context.Context, _ string, _ struct{}) (digest.Quiet, error) {
 	var heads []*catalog.Table
 	for _, s := range p.supervisors.All() {
-		if head := s.committer.Head(); head != nil && s.shard == 0 && p.Owns(s.name) {
+		if head := s.pipeline.WatchedHead(); head != nil && s.shard == 0 {
 			heads = append(heads, head)
 		}
 	}
