@@ -3,6 +3,7 @@ package supervisor
 import (
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/lakemill/lakemill/services/internal/control/health"
@@ -44,14 +45,18 @@ type watchdog struct {
 	defaultInputs []checkpoint.Input
 	// oldestAge says how long an input's oldest message after a sequence has been stored, if it has one.
 	oldestAge func(ctx context.Context, input checkpoint.Input, after uint64) (age time.Duration, found bool, err error)
+	// queued reports whether the table waits for its turn to commit.
+	queued func() bool
 
 	// emptyAt is when the watchdog last found no message waiting. Old messages can begin to wait after that: the
 	// table gets a further subject, or its stream is a mirror that catches up.
 	emptyAt time.Time
+	// foundAt is when the watchdog last asked, if it found messages then. waitingSince is when their wait began.
+	foundAt, waitingSince time.Time
 }
 
 func newWatchdog(s *supervisor, limits Limits) *watchdog {
-	w := &watchdog{pipeline: s.pipeline, health: s.health, limits: limits}
+	w := &watchdog{pipeline: s.pipeline, health: s.health, limits: limits, queued: s.pipeline.Queued}
 	if s.shard == 0 {
 		w.defaultInputs = []checkpoint.Input{checkpoint.Ingest(s.name)}
 	}
@@ -106,38 +111,47 @@ func (w *watchdog) stalledFor(ctx context.Context) (time.Duration, error) {
 		return 0, nil
 	}
 
-	// A table in the commit queue is known to have messages. Asking for each of them would add to the writer's load.
-	if w.pipeline.Queued() {
-		waited := min(activity.Quiet, time.Since(w.emptyAt))
-		if waited < limit {
-			return 0, nil
+	// Messages that were found since the last commit still wait while the table is in the commit queue. Asking again
+	// for each such table would add to the load of a writer that is behind.
+	stillWaiting := w.queued() && time.Since(w.foundAt) < activity.Quiet
+	if !stillWaiting {
+		waiting, err := w.findWaiting(ctx, progress)
+		if err != nil || !waiting {
+			return 0, err
 		}
-		return waited, nil
 	}
+	waited := min(time.Since(w.waitingSince), activity.Quiet)
+	if waited < limit {
+		return 0, nil
+	}
+	return waited, nil
+}
 
+// findWaiting asks the streams whether messages wait, and records the answer.
+func (w *watchdog) findWaiting(ctx context.Context, progress pipeline.ProgressReading) (bool, error) {
 	inputs := progress.Inputs
 	if inputs == nil {
 		inputs = w.defaultInputs
 	}
-	anyWaiting := false
+	began := time.Now()
+	var ages []time.Duration
 	for _, input := range inputs {
 		age, waiting, err := w.oldestAge(ctx, input, progress.Committed[input.Stream].Sequence)
 		if err != nil {
-			return 0, err
+			return false, err
 		}
-		if !waiting {
-			continue
-		}
-		anyWaiting = true
-		waited := min(age, activity.Quiet, time.Since(w.emptyAt))
-		if waited >= limit {
-			return waited, nil
+		if waiting {
+			ages = append(ages, age)
 		}
 	}
-	if !anyWaiting {
+	if len(ages) == 0 {
 		w.emptyAt = time.Now()
+		w.foundAt = time.Time{}
+		return false, nil
 	}
-	return 0, nil
+	w.foundAt = began
+	w.waitingSince = time.Now().Add(-min(slices.Max(ages), time.Since(w.emptyAt)))
+	return true, nil
 }
 
 func (w *watchdog) reportStall(ctx context.Context, waited time.Duration) {

@@ -25,6 +25,7 @@ func newWatched(t *testing.T) *watched {
 		pipeline:      pipeline.New(&pipeline.Shared{}, pipeline.Table{}),
 		limits:        Limits{StallAfter: func(time.Duration) time.Duration { return time.Minute }},
 		defaultInputs: []checkpoint.Input{{Stream: "S"}},
+		queued:        func() bool { return false },
 		oldestAge: func(_ context.Context, _ checkpoint.Input, after uint64) (time.Duration, bool, error) {
 			return 24 * time.Hour, w.last > after, nil
 		},
@@ -72,5 +73,26 @@ func TestATableThatIsBeingOpenedIsStalledOnlyIfThatTakesLong(t *testing.T) {
 		w.pipeline.Activity.Enter(pipeline.StageOpen)
 		require.Zero(t, w.stalledAfter(time.Second))
 		require.NotZero(t, w.stalledAfter(time.Minute))
+	})
+}
+
+func TestATableInTheCommitQueueIsStalledByTheAgeOfItsMessagesWhichIsAskedOnce(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		w := newWatched(t)
+		w.pipeline.Progress.StartAt(map[string]pipeline.Position{"S": {Sequence: 5}})
+		w.queued = func() bool { return true }
+		asked := 0
+		w.oldestAge = func(context.Context, checkpoint.Input, uint64) (time.Duration, bool, error) {
+			asked++
+			return 10 * time.Second, true, nil
+		}
+		require.Zero(t, w.stalledAfter(time.Hour), "the time before the first message does not count")
+		require.Zero(t, w.stalledAfter(49*time.Second))
+		require.Equal(t, time.Minute, w.stalledAfter(time.Second))
+		require.Equal(t, 1, asked)
+
+		w.pipeline.Activity.ResetQuiet()
+		require.Zero(t, w.stalledAfter(time.Minute))
+		require.Equal(t, 2, asked)
 	})
 }
