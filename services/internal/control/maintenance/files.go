@@ -7,6 +7,7 @@ import (
 
 	"github.com/lakemill/lakemill/services/internal/control/maintenance/compaction"
 	"github.com/lakemill/lakemill/services/internal/control/settings"
+	"github.com/lakemill/lakemill/services/internal/control/task"
 	"github.com/lakemill/lakemill/services/internal/iceberg/catalog"
 	"github.com/lakemill/lakemill/services/internal/platform/fault"
 	"github.com/lakemill/lakemill/services/internal/table/commit"
@@ -20,7 +21,7 @@ type filesLoop struct {
 	// plannedAt is when the last periodic compaction began, and plannedUnder its settings.
 	plannedAt    time.Time
 	plannedUnder *settings.Table
-	// hasCompacted is set once the compactor has been called for a periodic compaction.
+	// hasCompacted is set once a compaction has run that may have left something to clean.
 	hasCompacted bool
 	// loaded is the version that the compactor has loaded last in this round, or nil.
 	loaded *catalog.Table
@@ -132,11 +133,22 @@ func (f *filesLoop) runTasks(ctx context.Context) {
 			if err != nil {
 				return err
 			}
-			return f.compactor.Compact(ctx, current, progress)
+			return f.compactAsAsked(ctx, current, progress)
 		})
 		f.tasks.Finish(ctx, progress, err)
 		f.Notify()
 	}
+}
+
+// compactAsAsked runs a user's compaction. If that may have left files behind, the next periodic compaction is not
+// skipped, since only a compaction cleans them.
+func (f *filesLoop) compactAsAsked(ctx context.Context, s *settings.Table, progress *task.Progress) error {
+	err := f.compactor.Compact(ctx, s, progress)
+	if err != nil || f.compactor.Unfinished() {
+		f.hasCompacted = true
+		f.settled = nil
+	}
+	return err
 }
 
 // idlePause is the time to the next round if no commit comes. It is short enough to catch the periodic compactions.

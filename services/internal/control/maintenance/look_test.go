@@ -1,6 +1,8 @@
 package maintenance
 
 import (
+	"errors"
+	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -10,6 +12,7 @@ import (
 	"github.com/lakemill/lakemill/events"
 	"github.com/lakemill/lakemill/services/internal/control/outbox"
 	"github.com/lakemill/lakemill/services/internal/control/settings/settingstest"
+	"github.com/lakemill/lakemill/services/internal/control/task"
 	"github.com/lakemill/lakemill/services/internal/platform/store/storetest"
 	"github.com/lakemill/lakemill/services/internal/table/commit/committest"
 )
@@ -147,4 +150,35 @@ func TestANewTableCostsNoRequestUntilSomethingMayBeDue(t *testing.T) {
 	r.open()
 	require.True(t, asksStore(files, words))
 	require.Len(t, r.Files(), 1)
+}
+
+func TestThePeriodicCompactionCleansWhatAUsersCompactionLeft(t *testing.T) {
+	s := settingstest.Resolve(t, "self-optimizing.min-plan-interval=0").Table
+	r := newRig(t)
+	r.maintainer.since = time.Now().Add(-time.Minute)
+	r.Append(1)
+	r.appendAndAnnounce(2)
+	var failing atomic.Bool
+	faulty := storetest.Faulty{Store: r.Store, Around: func(op, key string, do func() error) error {
+		if failing.Load() && (op == "delete" || strings.HasSuffix(key, ".avro") && op == "put") {
+			return errors.New("the store is away")
+		}
+		return do()
+	}}
+	r.maintainer.Store = faulty
+	r.maintainer.committer = committest.Open(t, faulty).Committer
+	r.open()
+	files := newFilesLoop(r.maintainer)
+	_, err := files.round(t.Context(), s)
+	require.NoError(t, err)
+	dataFiles := r.keys("a/b/data/")
+
+	failing.Store(true)
+	require.Error(t, files.compactAsAsked(t.Context(), s, &task.Progress{}))
+	require.Greater(t, len(r.keys("a/b/data/")), len(dataFiles))
+	failing.Store(false)
+
+	_, err = files.round(t.Context(), s)
+	require.NoError(t, err)
+	require.Equal(t, dataFiles, r.keys("a/b/data/"))
 }
