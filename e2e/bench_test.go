@@ -171,14 +171,6 @@ func (l *loaded) drain(settings ...string) drained {
 	}
 }
 
-// metric reads one that has no labels.
-func (p *process) metric(name string) (value float64) {
-	_, after, _ := strings.Cut(string(p.get("/metrics")), "\n"+name+" ")
-	_, err := fmt.Sscan(after, &value)
-	require.NoError(p.t, err, name)
-	return value
-}
-
 func (p *process) get(path string) []byte {
 	response, err := http.Get(p.httpURL() + path)
 	if !assert.NoError(p.t, err) {

@@ -150,6 +150,15 @@ func (p *process) httpURL() string {
 	return regexp.MustCompile(`(?:http=|status +)(https?://[\d.:]+)`).FindStringSubmatch(p.stdout.String() + p.stderr.String())[1]
 }
 
+// metric reads one that has no labels.
+func (p *process) metric(name string) (value float64) {
+	_, text := httpGet(p.t, p.httpURL()+"/metrics")
+	_, after, _ := strings.Cut(text, "\n"+name+" ")
+	_, err := fmt.Sscan(after, &value)
+	require.NoError(p.t, err, name)
+	return value
+}
+
 func lastLine(text string) string {
 	lines := strings.Split(strings.TrimSpace(text), "\n")
 	return lines[len(lines)-1]

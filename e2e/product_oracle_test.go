@@ -54,9 +54,15 @@ func (r *productRun) check(table *productTable, taken []*productEvent) *lakeTabl
 }
 
 func (r *productRun) requireNone(differences []string, what string) {
-	if len(differences) > 0 {
-		r.t.Fatalf("%s:\n%s", what, strings.Join(differences, "\n"))
+	if len(differences) == 0 {
+		return
 	}
+	// A row may hold a text of half a megabyte.
+	var shortened strings.Builder
+	for line := range strings.SplitSeq(strings.Join(differences, "\n"), "\n") {
+		fmt.Fprintf(&shortened, "\n%.1000s", line)
+	}
+	r.t.Fatalf("%s:%s", what, shortened.String())
 }
 
 // loadMetadata asks the gateway, as an engine does. It returns nil if there is no such table.

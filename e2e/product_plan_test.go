@@ -34,6 +34,9 @@ var productSteps = []productStep{
 	{"trim what was not read", 2, productShape.readsStream, (*productRun).trimUnread},
 	{"fail for lack of a key, and mend that", 2, nil, (*productRun).failAndMend},
 
+	{"crowd the memory", 1, nil, (*productRun).crowdMemory},
+	{"crowd the commit queue", 1, nil, (*productRun).crowdQueue},
+
 	{"change the shards", 2, nil, (*productRun).changeShards},
 	{"change the partitions", 2, nil, (*productRun).changePartitions},
 	{"change a format", 2, nil, (*productRun).changeFormat},

@@ -157,7 +157,7 @@ func (r *productRun) publish(target productTarget, batch ...*productEvent) {
 		}
 		return err == nil
 	})
-	r.note("%s #%d %s", target.subject, message.sequence, strings.Join(lines, " "))
+	r.note("%s #%d %.1000s", target.subject, message.sequence, strings.Join(lines, " "))
 	target.table.waiting = append(target.table.waiting, message)
 	if !message.ingest {
 		r.source.messages = append(r.source.messages, message)
@@ -168,13 +168,17 @@ func (r *productRun) publish(target productTarget, batch ...*productEvent) {
 func (r *productRun) makeHeavy(m *nats.Msg) {
 	r.note("the next message is heavy")
 	r.outcome("a message was heavy")
+	m.Data = r.gzipped(append(m.Data, bytes.Repeat([]byte(" "), 11<<20)...))
+	m.Header.Set(events.EncodingHeader, "gzip")
+}
+
+func (r *productRun) gzipped(data []byte) []byte {
 	var packed bytes.Buffer
 	w := gzip.NewWriter(&packed)
-	_, err := w.Write(append(m.Data, bytes.Repeat([]byte(" "), 11<<20)...))
+	_, err := w.Write(data)
 	require.NoError(r.t, err)
 	require.NoError(r.t, w.Close())
-	m.Data = packed.Bytes()
-	m.Header.Set(events.EncodingHeader, "gzip")
+	return packed.Bytes()
 }
 
 // publishTo sends messages of good events.

@@ -129,6 +129,8 @@ type productRun struct {
 	source     productSource
 	// lastID is that of the newest event or engine row.
 	lastID int64
+	// crowdRows counts the events that each table of the crowd has been sent.
+	crowdRows int
 
 	// journal has each step that has begun, and what it did.
 	journal  []string
@@ -144,6 +146,8 @@ func runProduct(t *testing.T, seed uint64, outcomes *productOutcomes) {
 		}
 	})
 	r.job = newJob(t)
+	// The length of the commit queue, and the size up to which a batch is compressed, follow the number of cores.
+	r.env = append(r.env, "GOMAXPROCS=2")
 	r.bucket = lakeBucket{s3mem.New()}
 	r.store = r.gateTo(gofakes3.New(r.bucket.backend).Server())
 	r.main = newProductTable(productMain)
