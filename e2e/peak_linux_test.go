@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/klauspost/compress/gzip"
 	"github.com/nats-io/nats.go"
@@ -84,5 +85,62 @@ func TestPeakMemoryHoldsWhateverTheMessages(t *testing.T) {
 		require.Equal(t, table.rows, j.describe(table.name).Rows, table.name)
 		require.Len(t, ask[reject](j, "rejects", "list", table.name), table.rejects, table.name)
 	}
+	require.Less(t, up.peakMiB(), 400)
+}
+
+func TestPeakMemoryHoldsWhenSmallUpdatesLeaveOutLargeValues(t *testing.T) {
+	t.Parallel()
+	const rows = 300
+	j := configuredJob(t, "", "max_payload: 8MB")
+	up := j.start("up", "--memory=256MiB", j.config(debezium, recordKey+"id", "hoodie.table.type=MERGE_ON_READ",
+		"lakemill.commit.interval=1h", "self-optimizing.enabled=false"))
+	large := strings.Repeat("x", 1<<20)
+	var updates []string
+	for id := range rows {
+		j.send("a.b", change("c", "", fmt.Sprintf(`{"id":%d,"n":0,"body":"%[1]d%s"}`, id, large)))
+		updates = append(updates, change("u", "", fmt.Sprintf(`{"id":%d,"n":1,"body":"__debezium_unavailable_value"}`, id)))
+	}
+	j.flush("a.b")
+
+	j.commit("a.b", updates...)
+	updated := read[struct {
+		ID, N int
+		Body  string
+	}](j, "scan", "a.b")
+	require.Len(t, updated, rows)
+	for _, row := range updated {
+		require.Equal(t, 1, row.N)
+		require.True(t, row.Body == fmt.Sprint(row.ID, large), "the body of row %d", row.ID)
+	}
+
+	j.send("a.b", strings.Join(updates, "\n"))
+	j.fails(1, []string{"flush", "a.b"}, "64 MiB of values as unchanged")
+	require.Contains(t, j.awaitState("a.b", "failed").Hint, "raise --memory")
+	require.Less(t, up.peakMiB(), 400)
+}
+
+func TestPeakMemoryHoldsForABacklogOfMoreHoursThanACommitMayHave(t *testing.T) {
+	t.Parallel()
+	// With so many columns, a commit may have about 520 partitions.
+	const columns, messages, perMessage = 1000, 4, 150
+	j := newJob(t)
+	up := j.start("up", "--memory=256MiB", j.config("lakemill.partition-by=hour(at)", "lakemill.commit.interval=1h",
+		"self-optimizing.enabled=false", "lakemill.write.format=avro"))
+	var wide strings.Builder
+	for i := range columns {
+		fmt.Fprintf(&wide, `,"k%d":1`, i)
+	}
+	j.commit("a.b", `{"id":0,"at":"2020-01-01T00:00:00Z"`+wide.String()+"}")
+	for message := range messages {
+		var lines []string
+		for id := 1 + message*perMessage; id <= (message+1)*perMessage; id++ {
+			at := time.Date(2020, 1, 1, id, 0, 0, 0, time.UTC)
+			lines = append(lines, fmt.Sprintf(`{"id":%d,"at":%q}`, id, at.Format(time.RFC3339)))
+		}
+		j.send("a.b", strings.Join(lines, "\n"))
+	}
+	j.flush("a.b")
+	j.requireIDs("a.b", 1+messages*perMessage)
+	require.Len(t, announced[events.Commit](j, events.KindCommit, "a.b"), 3)
 	require.Less(t, up.peakMiB(), 400)
 }

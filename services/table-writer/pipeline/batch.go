@@ -38,6 +38,8 @@ type batch struct {
 	change      commit.Change
 	// mostPartitions is how many the rows may fall into.
 	mostPartitions int
+	// unchangedRoom is how many bytes a keyed table's rows may take from the rows that they replace.
+	unchangedRoom int64
 
 	// files are made by the encode stage, or for a keyed table by the merge.
 	files []encodedFile

@@ -199,6 +199,7 @@ func (d *decodeStage) seal(ctx context.Context) error {
 	if len(b.change.Spec.Fields) > 0 {
 		b.mostPartitions = d.memory.mostPartitions(b.rows.Schema)
 	}
+	b.unchangedRoom = d.memory.unchangedRoom(b)
 	if newSpec {
 		reservePartitionNames(d.decoder, d.planner)
 	}

@@ -2,6 +2,7 @@ package pipeline
 
 import (
 	"context"
+	"errors"
 	"slices"
 
 	"github.com/apache/iceberg-go"
@@ -40,7 +41,10 @@ func (m *merger) merge(ctx context.Context, head *catalog.Table, b *batch) error
 	if err != nil {
 		return err
 	}
-	outcome, err := table.Merge(ctx, b.rows)
+	outcome, err := table.Merge(ctx, b.rows, b.unchangedRoom)
+	if errors.Is(err, upsert.ErrNoRoom) {
+		return b.tooManyUnchanged()
+	}
 	if err != nil {
 		return err
 	}

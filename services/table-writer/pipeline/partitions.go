@@ -41,40 +41,10 @@ func (b *batch) tooManyPartitions(spec partition.Spec) error {
 	hint := "a column with many values needs a transform: set lakemill.partition-by to bucket(16, COLUMN), " +
 		"truncate(WIDTH, COLUMN) or day(COLUMN). If so many partitions are meant, raise --memory"
 	if !slices.ContainsFunc(spec.Fields, followsValues) {
-		if b.input != nil && b.tally.delivered > 1 {
-			return &splitError{stream: b.input.start.Stream, last: b.last.Sequence, mostMessages: b.tally.delivered / 2}
+		if b.canSplit() {
+			return b.split()
 		}
 		hint = "set lakemill.partition-by to fewer buckets or a longer span, such as month(COLUMN), or raise --memory"
 	}
 	return fault.Permanentf(hint, "one commit's rows fall into more than %d partitions, and each would be a file", b.mostPartitions)
-}
-
-// splitError is ErrSplit, with how the next run must cut its batches.
-type splitError struct {
-	stream string
-	// A batch that begins at or before the sequence last may take mostMessages.
-	last         uint64
-	mostMessages uint64
-}
-
-func (s *splitError) Error() string { return ErrSplit.Error() }
-
-func (s *splitError) Unwrap() error { return ErrSplit }
-
-// after returns the split that follows an earlier one, which may be nil. It reaches as far as both, so that the
-// batches of a stretch only get smaller.
-func (s *splitError) after(earlier *splitError) *splitError {
-	next := *s
-	if earlier != nil && earlier.stream == s.stream {
-		next.last = max(s.last, earlier.last)
-	}
-	return &next
-}
-
-// ends reports whether an open batch must take no further message. A nil split ends none.
-func (s *splitError) ends(b *batch) bool {
-	if s == nil || b.input == nil || b.input.start.Stream != s.stream {
-		return false
-	}
-	return b.first <= s.last && b.tally.delivered >= s.mostMessages
 }

@@ -30,8 +30,8 @@ var (
 	ErrVetoed = errors.New("a hook refused the batch")
 	// ErrShed means that the run gave up its waiting batches, since other tables needed their memory.
 	ErrShed = errors.New("the batches behind a long commit were dropped")
-	// ErrSplit means that a batch had too many partitions for one commit. The next run cuts its messages into smaller batches.
-	ErrSplit = errors.New("the batch has too many partitions")
+	// ErrSplit means that a batch was too much for one commit. The next run cuts its messages into smaller batches.
+	ErrSplit = errors.New("the batch has too many partitions, or needs too many unchanged values")
 	// ErrReread means that a stream has messages which its consumer did not deliver.
 	ErrReread = errors.New("messages were not delivered")
 )
@@ -114,7 +114,7 @@ type setbacks struct {
 	fenced bool
 	// veto is the last batch that a hook sent to the rejects, or nil.
 	veto *veto
-	// split is from the last batch that had too many partitions, or nil. Only Run writes it.
+	// split is from the last batch that was too much for one commit, or nil. Only Run writes it.
 	split *splitError
 }
 

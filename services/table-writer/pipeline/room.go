@@ -6,6 +6,7 @@ import (
 	"fmt"
 
 	"github.com/lakemill/lakemill/services/internal/ingest/decode"
+	"github.com/lakemill/lakemill/services/internal/platform/fault"
 )
 
 // This file has how much memory a message may take, which its size does not tell: 200 kB of gzip can be 20 million rows.
@@ -34,6 +35,24 @@ func (m *Memory) usualRoom(bodyBytes int) int64 {
 func (m *Memory) tooHeavy() string {
 	return fmt.Sprintf("it is past the limit of %d MiB for decoding one message; "+
 		"send smaller messages, or raise --memory and replay", m.heavyRoom>>20)
+}
+
+// unchangedRoom bounds the values that a batch's updates left out as unchanged, and that its rows get from the table.
+// Nothing in the messages tells their size. A batch that cannot be made smaller gets more.
+func (m *Memory) unchangedRoom(b *batch) int64 {
+	if b.canSplit() {
+		return m.fullBatch()
+	}
+	return m.heavyRoom / 4
+}
+
+// tooManyUnchanged is the error for a batch that is past its unchangedRoom.
+func (b *batch) tooManyUnchanged() error {
+	if b.canSplit() {
+		return b.split()
+	}
+	return fault.Permanentf("raise --memory to four times the size of those values, and send fewer updates in a message",
+		"the updates of one message left out more than %d MiB of values as unchanged", b.unchangedRoom>>20)
 }
 
 // turn is one holder's place among the few who may do something at once. It is for one goroutine at a time.

@@ -41,7 +41,8 @@ type event struct {
 }
 
 // Merge plays a batch's events against the index, in the order of the stream. It does not change the index.
-func (t *Table) Merge(ctx context.Context, batch rowbuild.Batch) (*Outcome, error) {
+// It returns ErrNoRoom if the rows need more than unchangedRoom bytes of unchanged values from the table.
+func (t *Table) Merge(ctx context.Context, batch rowbuild.Batch, unchangedRoom int64) (*Outcome, error) {
 	o := &Outcome{table: t, At: time.Now(), LiveRows: t.state.Rows}
 	// Only the events after the last truncate count.
 	skipped := 0
@@ -58,7 +59,7 @@ func (t *Table) Merge(ctx context.Context, batch rowbuild.Batch) (*Outcome, erro
 		return nil, err
 	}
 	o.apply(events, batch, skipped)
-	if err := o.fillUnchanged(ctx); err != nil {
+	if err := o.fillUnchanged(ctx, unchangedRoom); err != nil {
 		return nil, err
 	}
 	o.refreshTuples(events, batch, skipped)

@@ -90,6 +90,8 @@ func newWriter(t *testing.T, ordering ...string) *writer {
 	return w
 }
 
+const ampleRoom = 1 << 30
+
 // merge commits nothing. It also returns the rows that the table would have afterwards.
 func (w *writer) merge(events ...event) (table *upsert.Table, outcome *upsert.Outcome, rows [][]byte) {
 	ctx := w.t.Context()
@@ -97,7 +99,7 @@ func (w *writer) merge(events ...event) (table *upsert.Table, outcome *upsert.Ou
 	options := upsert.Options{Indexes: w.indexes, Committer: w.table.Committer, Settings: &w.settings, Log: discard}
 	table, err := upsert.Open(ctx, head, commit.Shape{Columns: columns}, options)
 	require.NoError(w.t, err)
-	outcome, err = table.Merge(ctx, batchOf(events))
+	outcome, err = table.Merge(ctx, batchOf(events), ampleRoom)
 	require.NoError(w.t, err)
 	keeps := outcome.Keeps()
 	require.NoError(w.t, scan.Files(ctx, head, w.table.Files(), columns, func(r []byte) error {
@@ -250,7 +252,7 @@ func TestAnOutcomeHoldsNoMoreForAnUpdateThanItsRowWeighs(t *testing.T) {
 	batch := batchOf(events)
 
 	before := heapInUse()
-	outcome, err := table.Merge(t.Context(), batch)
+	outcome, err := table.Merge(t.Context(), batch, ampleRoom)
 	require.NoError(t, err)
 	require.Len(t, outcome.Replaced, count)
 	require.Less(t, (heapInUse()-before)/count, int64(200))
@@ -272,8 +274,21 @@ func TestAnUnchangedValueIsCopiedOnlyIntoTheLastVersionOfItsRow(t *testing.T) {
 	batch := batchOf(events)
 	var before, after runtime.MemStats
 	runtime.ReadMemStats(&before)
-	_, err := table.Merge(t.Context(), batch)
+	_, err := table.Merge(t.Context(), batch, ampleRoom)
 	runtime.ReadMemStats(&after)
 	require.NoError(t, err)
 	require.Less(t, after.TotalAlloc-before.TotalAlloc, uint64(10*len(large)))
+}
+
+func TestUnchangedValuesFromTheTableMustFitTheirRoom(t *testing.T) {
+	large := strings.Repeat("x", 1000)
+	w := newWriter(t)
+	w.commit(upserted(1, 0, large), upserted(2, 0, large))
+	updates := []event{upserted(1, 1, unchanged), upserted(1, 2, unchanged), upserted(2, 1, unchanged)}
+	table, _, _ := w.merge(updates...)
+
+	_, err := table.Merge(t.Context(), batchOf(updates), 2100)
+	require.NoError(t, err)
+	_, err = table.Merge(t.Context(), batchOf(updates), 1900)
+	require.ErrorIs(t, err, upsert.ErrNoRoom)
 }

@@ -3,6 +3,7 @@ package upsert
 import (
 	"bytes"
 	"context"
+	"errors"
 	"maps"
 	"slices"
 
@@ -15,6 +16,9 @@ import (
 
 // A database leaves out a large value that an update did not change. The row then takes it from the key's previous
 // version, which is in the batch or in the table.
+
+// ErrNoRoom means that the unchanged values which a batch needs from the table are larger than they may be.
+var ErrNoRoom = errors.New("the unchanged values are too large")
 
 // source is where the value of an unchanged column is.
 type source struct {
@@ -46,10 +50,13 @@ func (s *slot) sourceOf(column int) source {
 	return source{column: column, row: s.version.row}
 }
 
-func (o *Outcome) copyColumn(v *version, column int, from []byte) {
+// copyColumn returns the size of the value.
+func (o *Outcome) copyColumn(v *version, column int, from []byte) int {
 	root := o.table.columns
 	path := root.Children[column : column+1]
-	v.row, _ = row.Replace(nil, root, v.row, 0, path, row.Value(root, from, path))
+	value := row.Value(root, from, path)
+	v.row, _ = row.Replace(nil, root, v.row, 0, path, value)
+	return len(value)
 }
 
 // gap is a value that a row must get from the table.
@@ -58,8 +65,8 @@ type gap struct {
 	column  int
 }
 
-// fillUnchanged fills in the unchanged values of the rows that the batch adds.
-func (o *Outcome) fillUnchanged(ctx context.Context) error {
+// fillUnchanged fills in the unchanged values of the rows that the batch adds. Those from the table may take room bytes.
+func (o *Outcome) fillUnchanged(ctx context.Context, room int64) error {
 	// waiting has the values that must come from the table, by the key whose stored row has them.
 	waiting := map[*slot][]gap{}
 	for i := range o.slots {
@@ -81,9 +88,18 @@ func (o *Outcome) fillUnchanged(ctx context.Context) error {
 
 	inKeyOrder := slices.SortedFunc(maps.Keys(waiting), func(a, b *slot) int { return bytes.Compare(a.key, b.key) })
 	unfound := newSearch(o.table, inKeyOrder)
+	fill := func(s *slot, stored []byte) error {
+		for _, g := range waiting[s] {
+			size := o.copyColumn(g.version, g.column, stored)
+			room -= int64(size)
+		}
+		if room < 0 {
+			return ErrNoRoom
+		}
+		return nil
+	}
 	if !o.Truncated {
-		err := unfound.takeLastVersions(ctx, func(s *slot, stored []byte) { o.fill(waiting[s], stored) })
-		if err != nil {
+		if err := unfound.takeLastVersions(ctx, fill); err != nil {
 			return err
 		}
 	}
@@ -98,7 +114,7 @@ func (o *Outcome) fillUnchanged(ctx context.Context) error {
 // takeLastVersions calls found with the stored row of each key, in the batch's columns, and takes that key out of byKey.
 // It reads the newest files first. The first row that a key has there is its last version, so no delete file needs to
 // be read.
-func (s *search) takeLastVersions(ctx context.Context, found func(key *slot, stored []byte)) error {
+func (s *search) takeLastVersions(ctx context.Context, found func(key *slot, stored []byte) error) error {
 	t := s.table
 	files, err := t.head.LiveFiles(ctx, t.head.Current())
 	if err != nil {
@@ -107,11 +123,12 @@ func (s *search) takeLastVersions(ctx context.Context, found func(key *slot, sto
 	toTuple := row.Project(t.columns, t.TupleSchema)
 	takeRow := func(r []byte) error {
 		t.valueBuffer = toTuple.Append(t.valueBuffer[:0], r)
-		if wanted := s.slotOf(t.valueBuffer); wanted != nil {
-			found(wanted, r)
-			delete(s.byKey, string(wanted.key))
+		wanted := s.slotOf(t.valueBuffer)
+		if wanted == nil {
+			return nil
 		}
-		return nil
+		delete(s.byKey, string(wanted.key))
+		return found(wanted, r)
 	}
 
 	for _, file := range slices.Backward(files) {
@@ -130,12 +147,6 @@ func (s *search) takeLastVersions(ctx context.Context, found func(key *slot, sto
 		}
 	}
 	return nil
-}
-
-func (o *Outcome) fill(gaps []gap, stored []byte) {
-	for _, g := range gaps {
-		o.copyColumn(g.version, g.column, stored)
-	}
 }
 
 // fillMissing is for rows with no earlier version. A text column keeps the placeholder, so that a query
