@@ -20,6 +20,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sync/errgroup"
+
+	"github.com/lakemill/lakemill/events"
 )
 
 // benchJob has nats-server as a process of its own, and MinIO if that is installed.
@@ -143,6 +145,10 @@ func (l *loaded) drain(settings ...string) drained {
 	own := *l.job
 	l.runs++
 	own.warehouse += fmt.Sprint("-", l.runs)
+	// The commit events of the run before would tell the writer that its tables have no work.
+	announcements, err := l.js.Stream(l.ctx(), events.EventStream)
+	require.NoError(l.t, err)
+	require.NoError(l.t, announcements.Purge(l.ctx()))
 	resolver := own.start("config-resolver", "--ingest-max-per-subject=1000000000", own.config(settings...))
 	defer resolver.stop()
 	began := time.Now()
