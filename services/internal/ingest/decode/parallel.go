@@ -19,21 +19,25 @@ func (d *Decoder) DecodeParallel(bodies [][]byte, cores int) *Parallel {
 		return nil
 	}
 	// The next messages are likely to be like the last. If they are not, Decode passes over what was made of them.
-	if !d.isBare() {
+	shortcut, bare := d.bareShortcut()
+	if !bare {
 		return nil
 	}
-	return &Parallel{reader.ReadParallel(bodies, cores, format.Shortcut{Rows: d.sink.rows})}
+	return &Parallel{reader.ReadParallel(bodies, cores, shortcut)}
 }
 
-// isBare reports whether the rows of the message in hand follow from its body alone, as DecodeParallel assumes.
-func (d *Decoder) isBare() bool {
+// bareShortcut reports whether the rows of the message in hand follow from its body alone, as DecodeParallel assumes.
+func (d *Decoder) bareShortcut() (format.Shortcut, bool) {
 	shortcut, ok := d.sink.Shortcut()
-	return ok && len(shortcut.Added) == 0 && !shortcut.HasTypes
+	return shortcut, ok && len(shortcut.Added) == 0 && !shortcut.HasTypes
 }
 
 // takePredecoded adds the rows that were made of the message in hand, if they are what reading it would give.
 func (d *Decoder) takePredecoded(p Predecoded) bool {
-	if p.rows == nil || p.rows.ByMessage[p.index] == nil || p.rows.Version != d.sink.rows.Version() || !d.isBare() {
+	if p.rows == nil || p.rows.ByMessage[p.index] == nil || p.rows.Version != d.sink.rows.Version() {
+		return false
+	}
+	if _, bare := d.bareShortcut(); !bare {
 		return false
 	}
 	d.sink.rows.AddRows(p.rows.ByMessage[p.index])

@@ -185,8 +185,9 @@ func (s *sink) addRow(change *rowbuild.Change) (reason string, err error) {
 }
 
 func (s *sink) Shortcut() (format.Shortcut, bool) {
-	shortcut := format.Shortcut{Rows: s.rows, HasTypes: len(s.types.Pins) > 0}
-	if s.refuse != "" || !s.envelope.IsTransparent() {
+	mark, transparent := s.envelope.Transparent()
+	shortcut := format.Shortcut{Rows: s.rows, Mark: mark, HasTypes: len(s.types.Pins) > 0}
+	if s.refuse != "" || !transparent {
 		return shortcut, false
 	}
 	if len(s.transforms) == 0 {

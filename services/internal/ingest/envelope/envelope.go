@@ -19,8 +19,9 @@ type Envelope interface {
 	Open(m *message.Message, event tape.Value) (Action, error)
 	// SkipsEmpty reports whether an empty message is passed over. Otherwise it is a reject.
 	SkipsEmpty() bool
-	// IsTransparent reports whether every object is simply a row to append, so that a format may go past Open.
-	IsTransparent() bool
+	// Transparent reports whether an object is simply a row to append or upsert, so that a format may go past Open.
+	// mark, unless it is empty, is the one key for which that does not hold: see format.Shortcut.
+	Transparent() (mark string, ok bool)
 }
 
 // Action is what an event does.

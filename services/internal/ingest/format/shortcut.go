@@ -4,13 +4,16 @@ import "github.com/lakemill/lakemill/services/internal/ingest/rowbuild"
 
 // Shortcut lets a format write finished rows, for a message whose events no envelope or transform would change.
 // No format needs it. One that uses it must make exactly the rows that Sink.Event would have, and must leave to
-// Sink.Event every event that would change a column or have a value rescued.
+// Sink.Event every event that would change a column or have a value rescued, and each whose row Rows.HasKeys refuses.
 type Shortcut struct {
 	// Rows has the columns to read, and takes the rows.
 	Rows *rowbuild.Builder
 	// Added are the fields that every row of the message gets, encoded as in a row and in the order of their
 	// columns. They are valid until the next call of the sink.
 	Added []byte
+	// Mark, unless it is empty, is a key of the event itself that the envelope reads and that is no column. With
+	// false or null it is left out of the row. With any other value the event must go through Sink.Event.
+	Mark string
 	// HasTypes is set if the message declares column types.
 	HasTypes bool
 }

@@ -13,14 +13,20 @@ import (
 
 // newMember makes a column for a key that has none, once its value shows a type.
 func (b *Builder) newMember(c *Column, keyToken uint32) bool {
-	key := b.keyOf(keyToken)
 	value := keyToken + 1
+	showsType := b.firstScalar(value) != 0
+	// What is dropped here adds no weight, just as when a fast path drops it.
+	mayHavePin := b.HasPins() || len(b.declared) > 0
+	if b.tape.Tokens[value].Kind == tape.Null || !showsType && !mayHavePin {
+		return true
+	}
+	key := b.keyOf(keyToken)
 	path := c.childPath(nameOf(key))
 	if !b.spendOnRow(len(path) / rowBytesPerWork) {
 		return false
 	}
 	pin, pinned := b.pinFor(path, value)
-	if b.tape.Tokens[value].Kind == tape.Null || !pinned && b.firstScalar(value) == 0 {
+	if !pinned && !showsType {
 		return true
 	}
 

@@ -51,6 +51,7 @@ func (b *Builder) indexesOf(keys []string) []int {
 }
 
 // checkKeys gives the reason to reject the row in hand for its key or its ordering value, or "".
+// HasKeys must refuse each row that it does.
 func (b *Builder) checkKeys(op Op) string {
 	paths := b.findKeyPaths()
 	for i, name := range b.options.Key {
@@ -73,10 +74,7 @@ func (b *Builder) checkKeys(op Op) string {
 		if reason != "" {
 			return reason
 		}
-		if !isFloat(path.Last()) {
-			continue
-		}
-		if word, _ := row.Word(b.out, at); math.IsNaN(math.Float64frombits(word)) {
+		if isFloat(path.Last()) && isNaN(b.out, at) {
 			return fmt.Sprintf("%q is %s, and NaN cannot be compared", name, role)
 		}
 	}
@@ -84,6 +82,11 @@ func (b *Builder) checkKeys(op Op) string {
 }
 
 func isFloat(f *schema.Field) bool { return f.Kind == schema.Double || f.Kind == schema.Float }
+
+func isNaN(r []byte, at int) bool {
+	word, _ := row.Word(r, at)
+	return math.IsNaN(math.Float64frombits(word))
+}
 
 // findKeyPaths returns the paths of the key columns and then the ordering columns, with nil for one that is missing.
 func (b *Builder) findKeyPaths() []schema.Path {

@@ -178,6 +178,7 @@ func (b *Builder) begin(t *tape.Tape, declared map[string]schema.Pin) {
 	b.declared = declared
 	b.out = b.out[:0]
 	b.rescued = b.rescued[:0]
+	b.longs = b.longs[:0]
 	b.widened = b.widened[:0]
 	b.lacking = nil
 	b.undo = b.undo[:0]

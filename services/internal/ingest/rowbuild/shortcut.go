@@ -4,6 +4,7 @@ import (
 	"strings"
 
 	"github.com/lakemill/lakemill/services/internal/iceberg/datafile"
+	"github.com/lakemill/lakemill/services/internal/iceberg/row"
 	"github.com/lakemill/lakemill/services/internal/iceberg/schema"
 	"github.com/lakemill/lakemill/services/internal/ingest/tape"
 )
@@ -23,10 +24,39 @@ func (b *Builder) Slots() int { return b.slots }
 // HasPins reports whether the settings give any column a type.
 func (b *Builder) HasPins() bool { return len(b.options.Pins) > 0 }
 
-// AddRows takes finished rows of a table with no key. Each comes after its length, as four bytes little-endian.
+// HasKeys reports whether a finished row has the key and ordering values that an upsert needs. It holds for any row
+// of a table with no key, and for none of a keyed table until Add has found those columns.
+func (b *Builder) HasKeys(r []byte) bool {
+	if b.keyPaths == nil {
+		return len(b.options.Key) == 0
+	}
+	for i, path := range b.keyPaths {
+		if !path.Sortable() {
+			return false
+		}
+		at := row.Seek(b.root.Field, r, path)
+		if at < 0 {
+			return false
+		}
+		isKey := i < len(b.options.Key)
+		if isFloat(path.Last()) && (isKey || isNaN(r, at)) {
+			return false
+		}
+	}
+	return true
+}
+
+// AddRows takes finished rows, which in a keyed table are upserts. Each comes after its length, as four bytes
+// little-endian.
 func (b *Builder) AddRows(rows []byte) {
 	count := b.batch.Rows.AppendAll(rows)
 	b.batch.Events += int64(count)
+	if len(b.options.Key) == 0 {
+		return
+	}
+	for range count {
+		b.batch.Ops = append(b.batch.Ops, Upsert)
+	}
 }
 
 // EncodeFields returns an object's members as the fields of a row, with no end marker. They are valid until the

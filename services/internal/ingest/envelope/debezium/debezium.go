@@ -43,7 +43,7 @@ func New(table envelope.Table) envelope.Envelope {
 // SkipsEmpty is true because an empty message is the tombstone that follows a delete.
 func (d *debezium) SkipsEmpty() bool { return true }
 
-func (d *debezium) IsTransparent() bool { return false }
+func (d *debezium) Transparent() (mark string, ok bool) { return "", false }
 
 // payload is a change event without its wrapper.
 type payload struct {

@@ -21,14 +21,19 @@ func New(table envelope.Table) envelope.Envelope { return &plain{table} }
 
 func (p *plain) SkipsEmpty() bool { return false }
 
-func (p *plain) IsTransparent() bool { return len(p.table.Key) == 0 }
+func (p *plain) Transparent() (mark string, ok bool) {
+	if len(p.table.Key) == 0 {
+		return "", true
+	}
+	return schema.DeletedColumn, true
+}
 
 func (p *plain) Open(_ *message.Message, event tape.Value) (action envelope.Action, err error) {
 	if event.Kind() != tape.Object {
 		return action, fmt.Errorf("an event must be a JSON object, not %s", rowbuild.Describe(event))
 	}
 	action.Row = event
-	if p.IsTransparent() {
+	if len(p.table.Key) == 0 {
 		return action, nil
 	}
 	mark := findMark(event)
@@ -50,12 +55,16 @@ func (p *plain) Open(_ *message.Message, event tape.Value) (action envelope.Acti
 	return action, err
 }
 
-// findMark returns the value of the event's last mark. It looks at every key of a keyed table, so it unescapes none.
+// findMark returns the value of the event's last mark. It looks at every key, so it copies none that has no escapes.
 func findMark(event tape.Value) (mark tape.Value) {
 	t := event.Tape
 	tokens := t.Tokens
 	for key := event.At + 1; key < tokens[event.At].Next; key = tokens[key+1].Next {
-		if string(t.Plain(&tokens[key])) == schema.DeletedColumn {
+		name := t.Plain(&tokens[key])
+		if tokens[key].Kind == tape.Escaped {
+			_, name, _ = t.Value(key).Scalar()
+		}
+		if string(name) == schema.DeletedColumn {
 			mark = t.Value(key + 1)
 		}
 	}

@@ -7,6 +7,7 @@ import (
 
 	"github.com/lakemill/lakemill/services/internal/iceberg/row"
 	"github.com/lakemill/lakemill/services/internal/iceberg/schema"
+	"github.com/lakemill/lakemill/services/internal/ingest/rowbuild"
 	"github.com/lakemill/lakemill/services/internal/ingest/scalar"
 	"github.com/lakemill/lakemill/services/internal/ingest/tape"
 )
@@ -19,6 +20,8 @@ import (
 type fastPath struct {
 	plan *plan
 	root *node
+	// builder is only asked whether a row has its keys.
+	builder *rowbuild.Builder
 	// text is a copy of the message, or of a piece of a large one, with a window of zeros after it.
 	text []byte
 	// offset is where text begins in the message, and cut is set if the message goes on after it.
@@ -74,10 +77,16 @@ func (f *fastPath) event(at int) int {
 			return giveUp
 		}
 		if s.node == f.root {
-			binary.LittleEndian.PutUint32(f.out[begin:], uint32(len(f.out)-begin-4))
-			return at
+			break
 		}
 	}
+
+	made := f.out[begin+4:]
+	if !f.builder.HasKeys(made) {
+		return giveUp
+	}
+	binary.LittleEndian.PutUint32(f.out[begin:], uint32(len(made)))
+	return at
 }
 
 func (f *fastPath) appendAdded() {

@@ -38,6 +38,7 @@ func (r *reader) newFastPath(core int, shortcut format.Shortcut) *fastPath {
 // follow takes up the columns as they are, and the fields that each row gets.
 func (f *fastPath) follow(shortcut format.Shortcut) {
 	f.plan.follow(shortcut)
+	f.builder = shortcut.Rows
 	f.root = f.plan.node(shortcut.Rows.Root())
 
 	f.added = append(f.added[:0], shortcut.Added...)
@@ -52,6 +53,7 @@ func (f *fastPath) follow(shortcut format.Shortcut) {
 func (f *fastPath) release() {
 	f.plan = nil
 	f.root = nil
+	f.builder = nil
 	fastPaths.Put(f)
 }
 

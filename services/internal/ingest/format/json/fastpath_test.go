@@ -11,7 +11,6 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/lakemill/lakemill/services/internal/iceberg/schema"
-	"github.com/lakemill/lakemill/services/internal/ingest/format"
 	"github.com/lakemill/lakemill/services/internal/ingest/rowbuild"
 )
 
@@ -47,11 +46,96 @@ func mostlyFitting(r *rand.Rand, depth int) string {
 	return "{" + strings.Join(members, []string{",", " , "}[r.IntN(2)]) + "}"
 }
 
+// mostlyKeyed makes the events of mostlyFitting with the members that a keyed table reads, of which a few are wrong.
+func mostlyKeyed(r *rand.Rand, depth int) string {
+	// The first value of each is the usual one.
+	choices := [][]string{
+		{`"id":7`, "", `"id":null`, `"id":"7"`, `"id":"x"`, `"id":0.5`, `"id":[7]`, `"ID":7`, `"id":7,"id":null`, `"id":9007199254740993`},
+		{`"in":{"id":"a"}`, "", `"in":null`, `"in":{}`, `"in":{"id":null}`, `"in":{"id":"b","_hoodie_is_deleted":false}`},
+		{`"at":0.5`, "", `"at":null`, `"at":"NaN"`, `"at":NaN`, `"at":"Infinity"`, `"at":1e999`, `"at":3`},
+		{`"region":"eu"`, "", `"region":null`},
+	}
+	marks := []string{"false", "false", "false", "null", "true", "true", `"true"`, `"false"`, "0", "[]", "falsey",
+		`false,"_hoodie_is_deleted":true`, `true,"_hoodie_is_deleted":false`}
+	var members []string
+	for _, values := range choices {
+		if r.IntN(12) == 0 {
+			members = append(members, values[r.IntN(len(values))])
+		} else {
+			members = append(members, values[0])
+		}
+	}
+	if r.IntN(2) == 0 {
+		key := []string{`_hoodie_is_deleted`, `_hoodie_is_deleted`, `\u005fhoodie_is_deleted`, `_Hoodie_is_deleted`}[r.IntN(4)]
+		members = append(members, `"`+key+`":`+marks[r.IntN(len(marks))])
+	}
+	others := mostlyFitting(r, depth)
+	members = append(members, others[1:len(others)-1])
+	members = slices.DeleteFunc(members, func(member string) bool { return member == "" })
+	r.Shuffle(len(members), func(i, j int) { members[i], members[j] = members[j], members[i] })
+	return "{" + strings.Join(members, ",") + "}"
+}
+
+// someBodies makes messages of one event, of lines and of arrays, of which a few are broken.
+func someBodies(r *rand.Rand, event func(r *rand.Rand, depth int) string, depth int) [][]byte {
+	var bodies [][]byte
+	for range 4 {
+		body := event(r, depth)
+		if r.IntN(3) == 0 {
+			body += []string{"\n", "", " ", "\n", "x", ","}[r.IntN(6)] + event(r, 0)
+		}
+		if r.IntN(8) == 0 {
+			body = "[" + event(r, 0) + []string{",", ", ", " "}[r.IntN(3)] + body + "]"
+		}
+		if r.IntN(30) == 0 {
+			body = body[:r.IntN(len(body))]
+		}
+		bodies = append(bodies, []byte(body))
+	}
+	return bodies
+}
+
+// sendParallel sends the bodies as the decoder does when it has free cores. It returns how many rows those made.
+func (tb *table) sendParallel(bodies [][]byte) (made int) {
+	shortcut, _ := tb.Shortcut()
+	early := tb.reader.ReadParallel(bodies, 3, shortcut)
+	defer early.Release()
+	for i, body := range bodies {
+		if early.ByMessage[i] == nil || early.Version != tb.builder.Version() {
+			tb.send(string(body))
+			continue
+		}
+		before := tb.builder.Events()
+		tb.builder.AddRows(early.ByMessage[i])
+		made += int(tb.builder.Events() - before)
+	}
+	return made
+}
+
 func TestTheFastPathGivesWhatTheRowBuilderDoesOnAnyNumberOfCores(t *testing.T) {
-	var all, byFastPath, inParallel int
-	for seed := range uint64(150) {
+	for name, keys := range map[string]rowbuild.Options{
+		"no key":       {},
+		"a key":        {Key: []string{"id"}},
+		"an ordering":  {Key: []string{"id"}, Ordering: []string{"at"}},
+		"a nested key": {Key: []string{"in.id", "id"}, Ordering: []string{"at"}, Scope: []string{"region"}, Partitioned: true},
+	} {
+		t.Run(name, func(t *testing.T) { compareThePaths(t, keys) })
+	}
+}
+
+func compareThePaths(t *testing.T, keys rowbuild.Options) {
+	event := mostlyFitting
+	seeds := uint64(150)
+	if keys.Key != nil {
+		event = mostlyKeyed
+		seeds = 60
+	}
+	var upserts, byFastPath, inParallel int
+	for seed := range seeds {
 		r := rand.New(rand.NewPCG(seed, 1))
-		options := rowbuild.Options{OnMismatch: []string{"rescue", "reject"}[seed%2]}
+		options := keys
+		options.Fixed = slices.Concat(keys.Key, keys.Ordering)
+		options.OnMismatch = []string{"rescue", "reject"}[seed%2]
 		if seed%5 == 0 {
 			options.Pins = map[string]schema.Pin{"e": {Type: schema.Type{Kind: schema.String}, JSON: true},
 				"n": {Type: schema.Type{Kind: schema.Int}}}
@@ -59,44 +143,24 @@ func TestTheFastPathGivesWhatTheRowBuilderDoesOnAnyNumberOfCores(t *testing.T) {
 		full, quick, parallel := newTable(t, options), newTable(t, options), newTable(t, options)
 		full.slow = true
 		for round := range 20 {
-			var bodies [][]byte
-			for range 4 {
-				body := mostlyFitting(r, int(seed%3))
-				if r.IntN(3) == 0 {
-					body += []string{"\n", "", " ", "\n", "x", ","}[r.IntN(6)] + mostlyFitting(r, 0)
-				}
-				if r.IntN(8) == 0 {
-					body = "[" + mostlyFitting(r, 0) + []string{",", ", ", " "}[r.IntN(3)] + body + "]"
-				}
-				if r.IntN(30) == 0 {
-					body = body[:r.IntN(len(body))]
-				}
-				bodies = append(bodies, []byte(body))
-			}
-			early := parallel.reader.ReadParallel(bodies, 3, format.Shortcut{Rows: parallel.builder})
-			for i, body := range bodies {
+			bodies := someBodies(r, event, int(seed%3))
+			for _, body := range bodies {
 				full.send(string(body))
-				all++
 				quick.send(string(body))
-				if quick.reader.failures == 0 {
-					byFastPath++
-				}
-				if early.ByMessage[i] != nil && early.Version == parallel.builder.Version() {
-					parallel.builder.AddRows(early.ByMessage[i])
-					inParallel++
-				} else {
-					parallel.send(string(body))
-				}
 			}
-			early.Release()
-			for _, tb := range []*table{full, quick, parallel} {
+			inParallel += parallel.sendParallel(bodies)
+
+			weight := full.builder.Weight()
+			full.commit()
+			for _, tb := range []*table{quick, parallel} {
+				require.Equal(t, weight, tb.builder.Weight(), "seed %d: %s", seed, bodies)
 				tb.commit()
-				if tb != full {
-					require.Equal(t, full.batch.Events, tb.batch.Events, "seed %d", seed)
-					require.Equal(t, slices.Collect(full.batch.Rows.All()), slices.Collect(tb.batch.Rows.All()), "seed %d: %s",
-						seed, bodies)
-					require.Equal(t, full.types(), tb.types(), "seed %d", seed)
-				}
+				require.Equal(t, full.batch.Events, tb.batch.Events, "seed %d", seed)
+				require.Equal(t, slices.Collect(full.batch.Rows.All()), slices.Collect(tb.batch.Rows.All()), "seed %d: %s", seed, bodies)
+				require.Equal(t, full.batch.Ops, tb.batch.Ops, "seed %d: %s", seed, bodies)
+				require.Equal(t, full.types(), tb.types(), "seed %d", seed)
+			}
+			for _, tb := range []*table{full, quick, parallel} {
 				if fields := tb.batch.Schema.Children; round == 10 && seed%7 == 0 && len(fields) > 0 {
 					fields[0].Required = true
 					tb.restart()
@@ -105,9 +169,33 @@ func TestTheFastPathGivesWhatTheRowBuilderDoesOnAnyNumberOfCores(t *testing.T) {
 		}
 		require.Equal(t, full.rejects, quick.rejects)
 		require.Equal(t, full.rejects, parallel.rejects)
+		upserts += full.taped
+		byFastPath += full.taped - quick.taped
 	}
-	require.Greater(t, byFastPath, all/3)
-	require.Greater(t, inParallel, all/6)
+	require.Greater(t, byFastPath, upserts/3)
+	require.Greater(t, inParallel, upserts/6)
+}
+
+func TestAKeyedTableLeavesOnTheTapeWhatTheEnvelopeOrTheKeyRefuses(t *testing.T) {
+	// The table has a column of the mark's name, from before it had a key.
+	unkeyed := newTable(t, rowbuild.Options{}).send(`{"id":1,"share":0.5,"tags":[1],"_hoodie_is_deleted":true}`).commit()
+	keyedBy := func(key string) *table {
+		tb := newTable(t, rowbuild.Options{Key: []string{key}})
+		tb.batch = unkeyed.batch
+		tb.restart()
+		return tb
+	}
+
+	tb := keyedBy("id").send(`{"id":1}{"id":2,"_hoodie_is_deleted":false}{"id":3,"share":0.5,"_hoodie_is_deleted":true}`)
+	tb.send(`{"id":4,"\u005fhoodie_is_deleted":true}`).commit()
+	require.Equal(t, []string{`{"id":1}`, `{"id":2}`, `{"id":3}`, `{"id":4}`}, tb.rows)
+	require.Equal(t, []rowbuild.Op{rowbuild.Upsert, rowbuild.Upsert, rowbuild.Delete, rowbuild.Delete}, tb.batch.Ops)
+	require.Equal(t, 1, tb.taped, "only the first upsert looks for the key's column")
+
+	for _, key := range []string{"share", "tags"} {
+		tb := keyedBy(key).send(strings.Repeat(`{"share":0.5,"tags":[1]}`, 3)).commit()
+		require.Len(t, tb.rejects, 3, key)
+	}
 }
 
 // shaped makes events of one shape, so that a plan knows every step of the next one.

@@ -10,6 +10,8 @@ import (
 
 	"github.com/lakemill/lakemill/services/internal/iceberg/row/rowtest"
 	"github.com/lakemill/lakemill/services/internal/iceberg/schema"
+	"github.com/lakemill/lakemill/services/internal/ingest/envelope"
+	"github.com/lakemill/lakemill/services/internal/ingest/envelope/plain"
 	"github.com/lakemill/lakemill/services/internal/ingest/format"
 	"github.com/lakemill/lakemill/services/internal/ingest/message"
 	"github.com/lakemill/lakemill/services/internal/ingest/rowbuild"
@@ -18,16 +20,19 @@ import (
 
 type reject struct{ reason, body string }
 
-// table is a sink that takes each event as a row, and keeps the rows as JSON.
+// table is a sink that takes each event through the plain envelope, and keeps the rows as JSON.
 type table struct {
 	t       testing.TB
 	options rowbuild.Options
 	reader  *reader
 	builder *rowbuild.Builder
+	plain   envelope.Envelope
 	// slow keeps the reader off its fast path.
 	slow bool
 	// added, if set, is the value of a field that every row gets.
 	added string
+	// taped counts the events that took the tape and became upserts.
+	taped int
 
 	batch   rowbuild.Batch
 	rows    []string
@@ -37,6 +42,7 @@ type table struct {
 func newTable(t testing.TB, options rowbuild.Options) *table {
 	options.CanWiden = func(int) (bool, error) { return true, nil }
 	tb := &table{t: t, options: options, batch: rowbuild.Batch{Schema: schema.Empty()}}
+	tb.plain = plain.New(envelope.Table{Key: options.Key, Ordering: options.Ordering, Scope: options.Scope})
 	tb.restart()
 	return tb
 }
@@ -71,14 +77,18 @@ func (tb *table) Event(event tape.Value, _ []byte) error {
 }
 
 func (tb *table) take(event tape.Value) {
-	if event.Kind() != tape.Object {
-		tb.Reject("no object", event.JSON())
+	action, err := tb.plain.Open(nil, event)
+	if err != nil {
+		tb.Reject(err.Error(), event.JSON())
 		return
 	}
-	reason, err := tb.builder.Add(&rowbuild.Change{Row: tb.withAdded(event.Tape, event.Members())})
+	action.Row = tb.withAdded(event.Tape, action.Row.Members())
+	reason, err := tb.builder.Add(&action.Change)
 	require.NoError(tb.t, err)
 	if reason != "" {
 		tb.Reject(reason, event.JSON())
+	} else if action.Op == rowbuild.Upsert {
+		tb.taped++
 	}
 }
 
@@ -92,7 +102,8 @@ func (tb *table) withAdded(t *tape.Tape, members []tape.Member) tape.Value {
 
 func (tb *table) Shortcut() (format.Shortcut, bool) {
 	added, fits := tb.builder.EncodeFields(tb.withAdded(new(tape.Tape), nil))
-	return format.Shortcut{Rows: tb.builder, Added: added}, fits && !tb.slow
+	mark, _ := tb.plain.Transparent()
+	return format.Shortcut{Rows: tb.builder, Added: added, Mark: mark}, fits && !tb.slow
 }
 
 func (tb *table) send(body string) *table {

@@ -14,6 +14,8 @@ type plan struct {
 	version uint64
 	// typed is set if a pin or a declared type may give a column to a value that shows no type.
 	typed bool
+	// mark is that of format.Shortcut.
+	mark string
 	// nodes are by a column's slot.
 	nodes []*node
 	// key holds a key that had escapes.
@@ -102,9 +104,10 @@ var noStep = &step{lead: nowhere}
 func (p *plan) follow(shortcut format.Shortcut) {
 	version := shortcut.Rows.Version()
 	typed := shortcut.Rows.HasPins() || shortcut.HasTypes
-	if p.version != version || p.typed != typed {
+	if p.version != version || p.typed != typed || p.mark != shortcut.Mark {
 		p.version = version
 		p.typed = typed
+		p.mark = shortcut.Mark
 		clear(p.nodes)
 	}
 	if missing := shortcut.Rows.Slots() - len(p.nodes); missing > 0 {
@@ -223,10 +226,14 @@ func (p *plan) parseLead(s *step, from *place, text []byte, at int) (child *rowb
 		if at < 0 {
 			return nil, giveUp
 		}
-		if child := c.Child(key); child != nil {
+		switch child := c.Child(key); {
+		case p.isMark(c, key):
+			at = passMark(text, at)
+		case child != nil:
 			return child, at
+		default:
+			at = p.passUntyped(s, c, string(key), text, at)
 		}
-		at = p.passUntyped(s, c, string(key), text, at)
 		if at < 0 {
 			return nil, giveUp
 		}
@@ -244,6 +251,19 @@ func (p *plan) readKey(text []byte, at int) (key []byte, end int) {
 		return nil, giveUp
 	}
 	return key, tape.SkipSpace(text, at+1)
+}
+
+// isMark reports whether a key of the struct c is the one that the envelope reads.
+func (p *plan) isMark(c *rowbuild.Column, key []byte) bool {
+	return p.mark != "" && c.Parent() == nil && string(key) == p.mark
+}
+
+// passMark passes over the value of the envelope's mark, if that leaves the event an upsert.
+func passMark(text []byte, at int) int {
+	if text[at] == 'f' {
+		return tape.ScanWord(text, at, "false")
+	}
+	return tape.ScanWord(text, at, "null")
 }
 
 // passUntyped passes over the value of a key that has no column in c, if the row builder would drop it. A null
