@@ -2,10 +2,10 @@ package datafile
 
 import (
 	"encoding/binary"
-	"errors"
 	"fmt"
 	"math"
 	"slices"
+	"time"
 
 	"github.com/lakemill/lakemill/services/internal/iceberg/row"
 	"github.com/lakemill/lakemill/services/internal/iceberg/schema"
@@ -20,6 +20,7 @@ const (
 	opBoolean
 	opLong
 	opLongAsDouble
+	opTime
 	opFloat
 	opDouble
 	opBytes
@@ -40,13 +41,15 @@ type avroStep struct {
 	children []avroStep
 	// shuffled is set on a record whose fields are in another order than the struct's.
 	shuffled bool
+	// unit is that of an opTime, which is not microseconds.
+	unit time.Duration
 }
 
 // avroMapKey is the type of the keys of every Avro map.
 var avroMapKey = &avrofile.Type{Kind: avrofile.String}
 
 // planAvro says how a type in the file becomes a value of the field f.
-func planAvro(written *avrofile.Type, f *schema.Field) (*avroStep, error) {
+func planAvro(written *avrofile.Type, f *schema.Field, names naming) (*avroStep, error) {
 	step := &avroStep{null: -1, written: written}
 	if written.Kind == avrofile.Union {
 		step.null = int64(slices.IndexFunc(written.Children, func(n *avrofile.Type) bool { return n.Kind == avrofile.Null }))
@@ -58,19 +61,25 @@ func planAvro(written *avrofile.Type, f *schema.Field) (*avroStep, error) {
 	}
 	whole := written.Kind == avrofile.Int || written.Kind == avrofile.Long
 	fractional := f.Kind == schema.Float || f.Kind == schema.Double
+	stored := avroStoredType(written)
 	switch {
+	case names.byName && f.Kind.IsPrimitive() && !stored.means(f.Type):
+		return nil, fmt.Errorf("the field %q is %s in the file and %s in the table", f.Name, stored.Type, f.TypeName())
 	case written.Kind == avrofile.Record && f.Kind == schema.Struct:
-		return step, step.planRecord(f)
+		return step, step.planRecord(f, names)
 	case written.Kind == avrofile.Array && f.Kind == schema.List:
-		return step, step.planEntries(written.Children, f)
+		return step, step.planEntries(written.Children, f, names)
 	case written.Kind == avrofile.Map && f.Kind == schema.Map:
-		return step, step.planEntries([]*avrofile.Type{avroMapKey, written.Children[0]}, f)
+		return step, step.planEntries([]*avrofile.Type{avroMapKey, written.Children[0]}, f, names)
 	case written.Kind == avrofile.Array && f.Kind == schema.Map && len(written.Children[0].Children) == 2:
-		return step, step.planEntries(written.Children[0].Children, f)
+		return step, step.planEntries(written.Children[0].Children, f, names)
 	case written.Kind == avrofile.Boolean && f.Kind == schema.Boolean:
 		step.op = opBoolean
 	case whole && fractional:
 		step.op = opLongAsDouble
+	case whole && stored.hasOtherUnit(f.Kind):
+		step.op = opTime
+		step.unit = stored.unit
 	case whole && f.Kind.IsWord():
 		step.op = opLong
 	case written.Kind == avrofile.Float && fractional:
@@ -89,25 +98,34 @@ func planAvro(written *avrofile.Type, f *schema.Field) (*avroStep, error) {
 	return step, nil
 }
 
-func (s *avroStep) planRecord(f *schema.Field) error {
+// avroFields lists the fields of a record.
+func avroFields(record *avrofile.Type) []storedField {
+	fields := make([]storedField, len(record.Children))
+	for place, attributes := range record.FieldAttributes {
+		id, _ := attributes["field-id"].(float64)
+		fields[place] = storedField{name: record.Names[place], id: int(id)}
+	}
+	return fields
+}
+
+func (s *avroStep) planRecord(f *schema.Field, names naming) error {
+	sources, err := names.identify(avroFields(s.written))
+	if err != nil {
+		return err
+	}
 	s.op = opRecord
 	s.children = make([]avroStep, len(s.written.Children))
-	places := make(map[int]int, len(s.children))
 	for place, child := range s.written.Children {
-		id, _ := s.written.FieldAttributes[place]["field-id"].(float64)
-		if id == 0 {
-			return errors.New("its fields have no ids")
-		}
-		places[int(id)] = place
 		s.children[place] = avroStep{op: opSkip, written: child}
 	}
 	last := -1
 	for index, child := range f.Children {
-		place, ok := matching(places, child)
+		source, ok := matching(sources, child)
 		if !ok {
 			continue
 		}
-		step, err := planAvro(s.written.Children[place], child)
+		place := source.place
+		step, err := planAvro(s.written.Children[place], child, source.names)
 		if err != nil {
 			return err
 		}
@@ -119,10 +137,10 @@ func (s *avroStep) planRecord(f *schema.Field) error {
 	return nil
 }
 
-func (s *avroStep) planEntries(written []*avrofile.Type, f *schema.Field) error {
+func (s *avroStep) planEntries(written []*avrofile.Type, f *schema.Field, names naming) error {
 	s.op = opEntries
 	for i, child := range f.Children {
-		step, err := planAvro(written[i], child)
+		step, err := planAvro(written[i], child, names.entry(child))
 		if err != nil {
 			return err
 		}
@@ -180,6 +198,12 @@ func (d *avroDecoder) value(out []byte, s *avroStep) []byte {
 			d.err = ErrRounded
 		}
 		return row.AppendWord(out, math.Float64bits(float64(n)))
+	case opTime:
+		micros, err := toMicros(d.long(), s.unit)
+		if err != nil {
+			d.err = err
+		}
+		return row.AppendWord(out, uint64(micros))
 	case opFloat:
 		return row.AppendWord(out, math.Float64bits(float64(math.Float32frombits(binary.LittleEndian.Uint32(d.take(4))))))
 	case opDouble:

@@ -15,13 +15,15 @@ const (
 	largestAvroBlock = 1 << 30
 	// avroReadAhead is the most that one request to the store asks for.
 	avroReadAhead = 4 << 20
+	// headerReadAhead takes its place when only the header is wanted.
+	headerReadAhead = 64 << 10
 )
 
 // readAvro calls each with the rows of an Avro file, under the schema root.
-func readAvro(file *io.SectionReader, root *schema.Field, each func([]byte) error) (err error) {
+func readAvro(file *io.SectionReader, root *schema.Field, names naming, each func([]byte) error) (err error) {
 	inCallback := false
 	defer recoverDamage(&err, &inCallback)
-	blocks, plan, err := openAvro(file, root)
+	blocks, plan, err := openAvro(file, root, names)
 	if err != nil {
 		return err
 	}
@@ -54,13 +56,13 @@ func readAvro(file *io.SectionReader, root *schema.Field, each func([]byte) erro
 }
 
 // openAvro reads a file's header, and plans how its records become rows.
-func openAvro(file *io.SectionReader, root *schema.Field) (*avrofile.Blocks, *avroStep, error) {
+func openAvro(file *io.SectionReader, root *schema.Field, names naming) (*avrofile.Blocks, *avroStep, error) {
 	in := bufio.NewReaderSize(file, int(min(file.Size()+1, avroReadAhead)))
 	header, written, err := readAvroHeader(in)
 	if err != nil {
 		return nil, nil, err
 	}
-	plan, err := planAvro(written, root)
+	plan, err := planAvro(written, root, names)
 	if err != nil {
 		return nil, nil, err
 	}

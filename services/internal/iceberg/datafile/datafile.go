@@ -59,11 +59,17 @@ func NewWriter(format Format, out io.Writer, root *schema.Field) (Writer, error)
 // Read calls each with every row of a file, as a row of root: columns are matched by field id, and
 // those that the file lacks are null. A row is valid only during its call.
 func Read(format Format, file *io.SectionReader, root *schema.Field, each func(row []byte) error) error {
+	return ReadMapped(format, file, root, nil, each)
+}
+
+// ReadMapped is Read for a file whose fields may have no ids. They get those of the mapping, and one that it does not
+// name is passed over. With a nil mapping, or one that names none of them, it returns ErrUnmapped.
+func ReadMapped(format Format, file *io.SectionReader, root *schema.Field, mapping schema.Mapping, each func(row []byte) error) error {
 	switch format {
 	case Avro:
-		return readAvro(file, root, each)
+		return readAvro(file, root, rootNaming(mapping), each)
 	case Parquet:
-		return readParquet(file, root, each)
+		return readParquet(file, root, rootNaming(mapping), each)
 	}
 	return fmt.Errorf("lakemill does not read %s files", format)
 }

@@ -24,7 +24,6 @@ func FieldIDs(format Format, file *io.SectionReader) (ids map[int]bool, err erro
 }
 
 func avroFieldIDs(file *io.SectionReader) (map[int]bool, error) {
-	const headerReadAhead = 64 << 10
 	_, root, err := readAvroHeader(bufio.NewReaderSize(file, headerReadAhead))
 	if err != nil {
 		return nil, err

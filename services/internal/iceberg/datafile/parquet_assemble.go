@@ -21,6 +21,8 @@ type parquetStep struct {
 	children        []*parquetStep
 	// leaves are the columns that are read at or below the field. Any one tells its shape.
 	leaves []*leafReader
+	// convert, if set, gives the whole number that a value stands for.
+	convert func(*parquet.Value) (int64, error)
 	// mostBytes, if set, is the length of a row past which a list keeps no more entries.
 	mostBytes int
 }
@@ -53,9 +55,16 @@ func (s *parquetStep) assemble(out []byte) (_ []byte, err error) {
 		return s.assembleEntries(out)
 	}
 	leaf := s.leaves[0]
-	out, err = appendValue(out, s.kind, leaf.peek())
+	value := leaf.peek()
 	leaf.at++
-	return out, err
+	if s.convert == nil {
+		return appendValue(out, s.kind, value)
+	}
+	n, err := s.convert(value)
+	if err != nil {
+		return out, err
+	}
+	return appendValue(out, s.kind, new(parquet.Int64Value(n)))
 }
 
 func (s *parquetStep) assembleEntries(out []byte) (_ []byte, err error) {

@@ -75,6 +75,7 @@ func applySchema(next *catalog.Metadata, c *Change) {
 	}
 	if current != nil {
 		stored.IdentifierIDs = current.IdentifierIDs
+		schema.UpdateMapping(next.Properties, current.Root, stored.Root)
 	}
 	for _, known := range next.Schemas {
 		stored.ID = max(stored.ID, known.ID+1)

@@ -35,11 +35,17 @@ func File(ctx context.Context, table *catalog.Table, file catalog.File, root *sc
 	if err != nil {
 		return err
 	}
+	mapping, err := mappingFor(table, file, root)
+	if err != nil {
+		return err
+	}
+	each = withPartitionValues(table, file, root, each)
 
 	var rows int64
 	// stopped is an error of the caller's, which says nothing about the file.
 	var stopped error
-	err = datafile.Read(file.Format(), store.ReaderAt(ctx, table.Files(), key, file.FileSizeBytes()), root, func(row []byte) error {
+	stored := store.ReaderAt(ctx, table.Files(), key, file.FileSizeBytes())
+	err = datafile.ReadMapped(file.Format(), stored, root, mapping, func(row []byte) error {
 		rows++
 		if rows%4096 == 0 && ctx.Err() != nil {
 			stopped = ctx.Err()
@@ -52,6 +58,9 @@ func File(ctx context.Context, table *catalog.Table, file catalog.File, root *sc
 		return err
 	}
 
+	if errors.Is(err, datafile.ErrUnmapped) {
+		return &DamageError{path, unmappedError(table, file, err)}
+	}
 	if err == nil && rows != file.Count() {
 		err = fmt.Errorf("it has %d rows, and the table's metadata says %d", rows, file.Count())
 	}
