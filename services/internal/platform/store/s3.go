@@ -3,7 +3,6 @@ package store
 import (
 	"bytes"
 	"context"
-	"fmt"
 	"io"
 	"net/http"
 	"net/http/httptrace"
@@ -14,16 +13,25 @@ import (
 
 	"github.com/minio/minio-go/v7"
 
+	"github.com/lakemill/lakemill/services/internal/platform/awskeys"
 	"github.com/lakemill/lakemill/services/internal/platform/fault"
 )
 
 // S3 is a warehouse under a prefix of a bucket.
 type S3 struct {
-	client *minio.Client
+	client    *minio.Client
+	transport *http.Transport
+	keys      *awskeys.Keys
+	// vended is set if the keys come from a catalog.
+	vended bool
+
 	bucket string
 	prefix string // empty, or ends in a slash
 	region string
 }
+
+// isDirectoryBucket reports whether the bucket is of S3 Express One Zone, by the suffix that AWS reserves for those.
+func (s *S3) isDirectoryBucket() bool { return strings.HasSuffix(s.bucket, "--x-s3") }
 
 // limit bounds one request, so that a reply that never comes cannot stall a table. It allows for
 // 1 MiB a second.
@@ -128,11 +136,19 @@ func (s *S3) list(ctx context.Context, prefix string, recursive bool) ([]Object,
 	ctx, cancel := context.WithTimeout(ctx, 10*time.Minute)
 	defer cancel()
 	var objects []Object
-	for info := range s.client.ListObjectsIter(ctx, s.bucket, minio.ListObjectsOptions{Prefix: s.prefix + prefix, Recursive: recursive}) {
+	wanted := s.prefix + prefix
+	options := minio.ListObjectsOptions{Prefix: wanted, Recursive: recursive}
+	if s.isDirectoryBucket() {
+		// Such a bucket lists only whole folders.
+		options.Prefix = wanted[:strings.LastIndex(wanted, "/")+1]
+	}
+	for info := range s.client.ListObjectsIter(ctx, s.bucket, options) {
 		if info.Err != nil {
 			return nil, s.classify("list", prefix, info.Err)
 		}
-		objects = append(objects, s.describe(info))
+		if strings.HasPrefix(info.Key, wanted) {
+			objects = append(objects, s.describe(info))
+		}
 	}
 	slices.SortFunc(objects, func(a, b Object) int { return strings.Compare(a.Key, b.Key) })
 	// The iterator ends without an error when its context does, and half a listing must not pass
@@ -185,10 +201,11 @@ func (s *S3) put(ctx context.Context, key string, body *io.SectionReader, option
 	}
 	ctx, cancel := limit(ctx, body.Size())
 	defer cancel()
+	// A bucket under Object Lock takes no PUT without a checksum. A directory bucket has no such lock, and no MD5.
+	options.SendContentMd5 = !s.isDirectoryBucket()
 	if s.client.EndpointURL().Scheme == "http" {
 		// With no TLS to guard the body, a signed MD5 does. Signing each chunk costs both sides far more.
-		options.DisableContentSha256 = true
-		options.SendContentMd5 = true
+		options.DisableContentSha256 = options.SendContentMd5
 	}
 	info, err := s.client.PutObject(ctx, s.bucket, s.prefix+key, io.NewSectionReader(body, 0, body.Size()), body.Size(), options)
 	return strings.Trim(info.ETag, `"`), s.classify("write", key, err)
@@ -203,50 +220,6 @@ func (s *S3) Delete(ctx context.Context, key string) error {
 	defer cancel()
 	return s.classify("delete", key, s.client.RemoveObject(ctx, s.bucket, s.prefix+key, minio.RemoveObjectOptions{}))
 }
-
-// classify gives an error of S3 its class and hint. verb says what was tried with the key.
-func (s *S3) classify(verb, key string, err error) error {
-	if err == nil {
-		return nil
-	}
-	response := minio.ToErrorResponse(err)
-	err = fmt.Errorf("cannot %s %s: %w", verb, s.URL(key), withoutPeriod{err})
-	endpoint := s.client.EndpointURL().String()
-	switch response.Code {
-	case minio.NoSuchKey:
-		return fmt.Errorf("%w: %s", ErrNotFound, s.URL(key))
-	case minio.PreconditionFailed:
-		return ErrExists
-	case "InvalidRange":
-		return tooShort(s.URL(key))
-	case minio.NoSuchBucket:
-		return fault.New(fault.Permanent, err, "check the bucket's name in --warehouse")
-	case "InvalidAccessKeyId", "SignatureDoesNotMatch", "InvalidToken", "InvalidTokenId":
-		return fault.New(fault.Permanent, err, "set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY to keys that "+endpoint+" knows")
-	case "AuthorizationHeaderMalformed", "InvalidRegion", "PermanentRedirect":
-		return fault.New(fault.Permanent, err, "set AWS_REGION to the bucket's region")
-	case "ExpiredToken", "RequestTimeout", "RequestTimeTooSkewed", "IncompleteBody", "BadDigest":
-		return fault.New(fault.Retryable, err, "check this machine's clock, keys and network")
-	}
-	switch response.StatusCode {
-	case http.StatusInsufficientStorage:
-		return fault.New(fault.Retryable, err, "free some space on the store's disk")
-	case http.StatusForbidden:
-		return fault.New(fault.Permanent, err, "let these keys list, read, write and delete under "+s.URL(""))
-	case http.StatusBadRequest, http.StatusMethodNotAllowed, http.StatusNotImplemented:
-		return fault.New(fault.Permanent, err, "check that "+endpoint+" (AWS_ENDPOINT_URL) is the store's S3 port")
-	}
-	return fault.New(fault.Retryable, err, "check that the store at "+endpoint+" (AWS_ENDPOINT_URL) is up")
-}
-
-// withoutPeriod lets S3's full sentences be followed by a hint on the same line.
-type withoutPeriod struct{ error }
-
-func (e withoutPeriod) Error() string {
-	return strings.TrimSuffix(strings.Join(strings.Fields(e.error.Error()), " "), ".")
-}
-
-func (e withoutPeriod) Unwrap() error { return e.error }
 
 // Endpoint is the store's address and region.
 func (s *S3) Endpoint() (url, region string) { return s.client.EndpointURL().String(), s.region }

@@ -80,7 +80,7 @@ func Open(options Options) (Store, error) {
 	case scheme == "file":
 		return NewDir(rest)
 	case scheme == "s3" || scheme == "s3a":
-		return newS3(rest, options.IAM)
+		return openS3(rest, options.IAM)
 	}
 	return nil, badLocation("set --warehouse to a directory or to s3://bucket/prefix", "the scheme %q is not known", scheme)
 }

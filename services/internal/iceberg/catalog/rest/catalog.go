@@ -14,6 +14,7 @@ import (
 	"github.com/lakemill/lakemill/events"
 	"github.com/lakemill/lakemill/services/internal/iceberg/catalog"
 	"github.com/lakemill/lakemill/services/internal/iceberg/catalog/file"
+	"github.com/lakemill/lakemill/services/internal/platform/awskeys"
 	"github.com/lakemill/lakemill/services/internal/platform/fault"
 	"github.com/lakemill/lakemill/services/internal/platform/retry"
 	"github.com/lakemill/lakemill/services/internal/platform/store"
@@ -35,7 +36,7 @@ func Open(options catalog.Options, warehouse store.Store) (catalog.External, err
 		return nil, err
 	}
 	c := &Catalog{session: s, warehouse: warehouse}
-	c.files = store.NewLocationResolver(warehouse, options.IAM, c.resolve)
+	c.files = store.NewLocationResolver(warehouse, awskeys.FromEnvironment(options.IAM), c.resolve)
 	return c, nil
 }
 
@@ -122,7 +123,7 @@ func (c *Catalog) parse(name events.Table, answer reply) (*catalog.Table, error)
 	}
 	table := catalog.NewTable(c.files, catalog.Identity{Name: name, MetadataLocation: result.Location, Outside: true}, metadata)
 	table.Tag = answer.etag
-	return table, c.files.Mount(catalog.Folder(name), metadata.Location)
+	return table, c.files.Mount(catalog.Folder(name), metadata.Location, nil)
 }
 
 // Prepare implements catalog.Catalog. The catalog gives a new table its own field ids; should they differ from
