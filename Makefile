@@ -51,8 +51,8 @@ bench-cost:
 	$(BENCH) '$(or $(ONLY),Rest$$|Trips|Requests|Restart|CommitCost)'
 
 bench-keyed:
-	scripts/install-tools $(TOOLS) nats minio
-	$(BENCH) Upserts
+	scripts/install-tools $(TOOLS) nats minio pyiceberg
+	$(BENCH) '$(or $(ONLY),Upserts|Trickle|ScanUnderUpdates)'
 
 # SOAK is how long each of the two goes on, and SEED is its first seed. docs/testing.md describes them.
 soak: soak-model soak-chaos

@@ -18,7 +18,7 @@ func change(op, before, after string) string {
 }
 
 func TestDebeziumChanges(t *testing.T) {
-	bothTypes(t, func(t *testing.T, j *job, kind string) {
+	eachKeyedKind(t, func(t *testing.T, j *job, kind string) {
 		const same = `"__debezium_unavailable_value"`
 		j.up(debezium, recordKey+"id", kind, "self-optimizing.enabled=false")
 		j.commit("a.b", change("r", "", `{"id":1,"body":"one","tags":["x"]}`), change("c", "", `{"id":2,"body":"two"}`), change("c", "", `{"id":3,"body":"three"}`))

@@ -3,12 +3,12 @@
 package e2e
 
 import (
-	"cmp"
 	"fmt"
 	"math/rand/v2"
 	"os"
 	"slices"
 	"strconv"
+	"strings"
 	"testing"
 	"time"
 
@@ -17,40 +17,181 @@ import (
 	"github.com/lakemill/lakemill/events"
 )
 
-// BenchmarkUpserts loads EVENTS keys, and then sends random upserts, a thousand a message. One process
-// runs every service, so its peak memory includes compaction. The backlog is topped up as it drains.
-func BenchmarkUpserts(b *testing.B) {
-	keys, _ := strconv.Atoi(cmp.Or(os.Getenv("EVENTS"), "10000000"))
-	for _, kind := range []string{"MERGE_ON_READ", "COPY_ON_WRITE"} {
-		b.Run(kind, func(b *testing.B) {
-			j, random, sent := benchJob(b), rand.New(rand.NewPCG(1, 2)), 0
-			up := j.start("up", "--memory=1GiB", j.config(recordKey+"id", ordering+"rev", "hoodie.table.type="+kind, "lakemill.ingest.keep=0"))
-			land := func(count int, id func(int) int) float64 {
-				began := time.Now()
-				var body []byte
-				for i := range count {
-					n := random.IntN(1 << 30)
-					body = fmt.Appendf(body, `{"id":%d,"rev":%d,"name":"customer %d","city":"city %d","balance":%d.%02d,"active":%t}`+"\n", id(i), sent, n, n%500, n%9000, n%100, n%3 > 0)
-					if sent++; i%1000 == 999 || i == count-1 {
-						j.send("a.b", string(body))
-						body = body[:0]
-					}
-				}
-				require.NoError(b, j.client.Flush(b.Context(), "a.b"))
-				return float64(count) / time.Since(began).Seconds()
-			}
-			loaded := land(keys, func(i int) int { return i })
-			j.run("optimize", "a.b")
-			commits := len(read[events.Commit](j, "log", "a.b"))
-			updates := map[string]int{"MERGE_ON_READ": 3 * keys, "COPY_ON_WRITE": keys / 5}[kind]
-			updated := land(updates, func(int) int { return random.IntN(keys) })
-			rewrites := slices.DeleteFunc(read[events.Commit](j, "log", "a.b")[commits:], func(c events.Commit) bool { return c.Operation != "replace" })
-			j.run("optimize", "a.b")
-			peak, _ := up.usage()
-			// With no delete file left, this counts the rows in the files.
-			require.Equal(b, keys, read[struct{ Rows int }](j, "verify", "a.b")[0].Rows)
-			fmt.Printf("%s, %d keys: loaded at %.0f/s; %d random upserts at %.0f/s, %.2f of that, beside %d compactions; peak %.0f MiB\n",
-				kind, keys, loaded, updates, updated, updated/loaded, len(rewrites), peak)
-		})
+// customers sends upserts of about 110 bytes to the table a.b.
+type customers struct {
+	*job
+	keys   int
+	random *rand.Rand
+	sent   int
+}
+
+func newCustomers(j *job, keys int) *customers {
+	return &customers{job: j, keys: keys, random: rand.New(rand.NewPCG(1, 2))}
+}
+
+// upsert sends a thousand events a message.
+func (c *customers) upsert(count int, id func(i int) int) {
+	const event = `{"id":%d,"rev":%d,"name":"customer %d","city":"city %d","balance":%d.%02d,"active":%t}` + "\n"
+	var body []byte
+	for i := range count {
+		n := c.random.IntN(1 << 30)
+		body = fmt.Appendf(body, event, id(i), c.sent, n, n%500, n%9000, n%100, n%3 > 0)
+		c.sent++
+		if i%1000 == 999 || i == count-1 {
+			c.send("a.b", string(body))
+			body = body[:0]
+		}
 	}
 }
+
+func (c *customers) update(count int) {
+	c.upsert(count, func(int) int { return c.random.IntN(c.keys) })
+}
+
+// awaitCommit is a flush with no time limit.
+func (c *customers) awaitCommit() { require.NoError(c.t, c.client.Flush(c.t.Context(), "a.b")) }
+
+// load gives every key a row, and compacts the table. It returns the rate before the compaction.
+func (c *customers) load() float64 {
+	began := time.Now()
+	c.upsert(c.keys, func(i int) int { return i })
+	c.awaitCommit()
+	rate := float64(c.keys) / time.Since(began).Seconds()
+	c.run("optimize", "a.b")
+	return rate
+}
+
+func (c *customers) compactions() int {
+	commits := read[events.Commit](c.job, "log", "a.b")
+	return len(slices.DeleteFunc(commits, func(commit events.Commit) bool { return commit.Operation != "replace" }))
+}
+
+// requireAllKeys needs a table with no delete files, since it counts the rows in the data files.
+func (c *customers) requireAllKeys() {
+	require.Equal(c.t, c.keys, read[struct{ Rows int }](c.job, "verify", "a.b")[0].Rows)
+}
+
+// BenchmarkUpserts loads EVENTS keys, and then sends random upserts. One process runs every service, so its time and
+// peak memory include compaction. The backlog is topped up as it drains.
+func BenchmarkUpserts(b *testing.B) {
+	keys := number("EVENTS", 10_000_000)
+	// first is the first run's rate.
+	var first float64
+	measure := func(name, kind string, updates int) {
+		b.Run(name, func(b *testing.B) {
+			c := newCustomers(benchJob(b), keys)
+			up := c.start("up", "--memory=1GiB", c.config(recordKey+"id", ordering+"rev", kind, "lakemill.ingest.keep=0"))
+			loaded := c.load()
+			earlier := c.compactions()
+
+			defer profile(up, name)()
+			began := time.Now()
+			c.update(updates)
+			c.awaitCommit()
+			rate := float64(updates) / time.Since(began).Seconds()
+			compactions := c.compactions() - earlier
+			c.run("optimize", "a.b")
+			optimized := float64(updates) / time.Since(began).Seconds()
+			peak, _ := up.usage()
+			c.requireAllKeys()
+
+			if first == 0 {
+				first = rate
+			}
+			fmt.Printf("%s, %d keys: loaded at %.0f/s; %d random upserts at %.0f/s, %.2f of the first run's, beside %d compactions; "+
+				"%.0f/s with a last optimize; peak %.0f MiB\n", name, keys, loaded, updates, rate, rate/first, compactions, optimized, peak)
+		})
+	}
+
+	if baseline := os.Getenv("BASELINE"); baseline != "" {
+		own := binary
+		binary = baseline
+		measure("baseline", keyedKinds["equality deletes"], 3*keys)
+		binary = own
+	}
+	measure("equality", keyedKinds["equality deletes"], 3*keys)
+	measure("position", keyedKinds["position deletes"], 3*keys)
+	measure("copy-on-write", keyedKinds["copy-on-write"], keys/5)
+}
+
+// BenchmarkTrickle adds up the data and delete files that COMMITS small commits to a million keys put into the store, with
+// a plan after each commit.
+func BenchmarkTrickle(b *testing.B) {
+	const updatesPerCommit = 10
+	commits := number("COMMITS", 1000)
+	j, m := meteredJob(b)
+	j.up(recordKey+"id", mergeOnRead, landParquet, "lakemill.commit.interval=1h", "self-optimizing.min-plan-interval=0")
+	c := newCustomers(j, 1_000_000)
+	c.load()
+	earlier := c.compactions()
+	m.take()
+
+	for range commits {
+		c.update(updatesPerCommit)
+		c.awaitCommit()
+	}
+	var written, byCompaction float64
+	for _, request := range m.take() {
+		if request.is("PUT /data/") {
+			written += float64(request.bytes)
+		}
+		if request.is("PUT /data/upkeep") {
+			byCompaction += float64(request.bytes)
+		}
+	}
+	d := j.describe("a.b")
+	fmt.Printf("%d commits of %d updates to %d keys: %.1f kB a commit, of which %d compactions wrote %.1f kB; %d files are live, %d of them deletes\n",
+		commits, updatesPerCommit, c.keys, written/1e3/float64(commits), c.compactions()-earlier, byCompaction/1e3/float64(commits),
+		len(d.FileList), d.DeleteFiles)
+	j.run("optimize", "a.b")
+	c.requireAllKeys()
+}
+
+// BenchmarkScanUnderUpdates times PyIceberg's full scans of a million keys with position deletes, for MINUTES of UPDATES a
+// second under the default settings, and then after optimize.
+func BenchmarkScanUnderUpdates(b *testing.B) {
+	perSecond := number("UPDATES", 100)
+	j, _ := realJob(b)
+	up := j.up(recordKey+"id", mergeOnRead, landParquet)
+	c := newCustomers(j, 1_000_000)
+	c.load()
+	py := newPyIceberg(j)
+	timeScan := func() float64 {
+		program := fmt.Sprintf(timedScan, up.httpURL(), j.endpoint(), accessKey, secretKey, c.keys)
+		seconds, err := strconv.ParseFloat(strings.TrimSpace(py.ask(b, object{"code": program}).Text), 64)
+		require.NoError(b, err)
+		return seconds
+	}
+	timeScan() // the first one also loads Python's modules
+
+	var busy, optimized []float64
+	ticks := time.Tick(time.Second)
+	for range 60 * number("MINUTES", 3) {
+		<-ticks
+		c.update(perSecond)
+		busy = append(busy, timeScan())
+	}
+	c.awaitCommit()
+	j.run("optimize", "a.b")
+	for range 21 {
+		<-ticks
+		optimized = append(optimized, timeScan())
+	}
+	rest := median(optimized)
+	slices.Sort(busy)
+	fmt.Printf("PyIceberg scans %d keys in %.0f ms after optimize; under %d updates a second in %.2f times that (median), %.2f (90th percentile), %.2f (worst)\n",
+		c.keys, 1000*rest, perSecond, median(busy)/rest, busy[len(busy)*9/10]/rest, slices.Max(busy)/rest)
+}
+
+// timedScan is a Python program that prints how many seconds it takes to load a.b and read all its rows.
+const timedScan = `
+import time
+from pyiceberg.catalog import load_catalog
+
+keys = {"s3.endpoint": %[2]q, "s3.region": "us-east-1", "s3.access-key-id": %[3]q, "s3.secret-access-key": %[4]q}
+catalog = load_catalog("lakemill", type="rest", uri=%[1]q, **keys)
+began = time.perf_counter()
+rows = catalog.load_table("a.b").scan().to_arrow().num_rows
+print(time.perf_counter() - began)
+assert rows == %[5]d, rows
+`

@@ -31,10 +31,20 @@ func (j *job) rejectReasons(table string) (reasons []string) {
 	return reasons
 }
 
-func bothTypes(t *testing.T, test func(t *testing.T, j *job, kind string)) {
+// keyedKinds are the ways in which a keyed table takes updates, each as lines of a settings file.
+var keyedKinds = map[string]string{
+	"copy-on-write":    "hoodie.table.type=COPY_ON_WRITE",
+	"equality deletes": mergeOnRead,
+	"position deletes": mergeOnRead + "\n" + landParquet,
+}
+
+func eachKeyedKind(t *testing.T, test func(t *testing.T, j *job, kind string)) {
 	t.Parallel()
-	for _, kind := range []string{"hoodie.table.type=COPY_ON_WRITE", mergeOnRead} {
-		t.Run(kind, func(t *testing.T) { t.Parallel(); test(t, newJob(t), kind) })
+	for name, kind := range keyedKinds {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			test(t, newJob(t), kind)
+		})
 	}
 }
 
@@ -94,7 +104,7 @@ func TestDeletesAreFoldedWithoutARewrite(t *testing.T) {
 }
 
 func TestCompactionKeepsUpWithSteadyUpdates(t *testing.T) {
-	bothTypes(t, func(t *testing.T, j *job, kind string) {
+	eachKeyedKind(t, func(t *testing.T, j *job, kind string) {
 		g := j.fakeS3()
 		j.up(recordKey+"id", kind, "lakemill.commit.interval=5ms", "self-optimizing.enabled=false")
 		j.commit("a.b", numbered(0, 200)...)
@@ -121,7 +131,7 @@ func TestCompactionKeepsUpWithSteadyUpdates(t *testing.T) {
 }
 
 func TestTheIndexIsOnlyACache(t *testing.T) {
-	bothTypes(t, func(t *testing.T, j *job, kind string) {
+	eachKeyedKind(t, func(t *testing.T, j *job, kind string) {
 		settings := []string{recordKey + "id", ordering + "rev", kind, optimistic, "snapshot.keep.duration=0", "lakemill.clean.grace=0"}
 		up := j.up(settings...)
 		j.commit("a.b", `{"id":1,"rev":5}`, `{"id":2,"rev":5}`)
@@ -164,7 +174,7 @@ func TestTheIndexIsOnlyACache(t *testing.T) {
 }
 
 func TestKeyedTablesChangeShape(t *testing.T) {
-	bothTypes(t, func(t *testing.T, j *job, kind string) {
+	eachKeyedKind(t, func(t *testing.T, j *job, kind string) {
 		a := j.upWithAPI(recordKey+"id", kind, optimistic, "self-optimizing.enabled=false")
 		j.commit("a.b", `{"id":1,"n":1,"_hoodie_is_deleted":false}`, `{"id":2,"n":2}`, `{"id":3,"n":3}`)
 		j.commit("a.b", `{"id":3,"n":4}`)

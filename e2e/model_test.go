@@ -16,6 +16,7 @@ import (
 
 const (
 	mergeOnRead = "hoodie.table.type=MERGE_ON_READ"
+	landParquet = "lakemill.write.format=parquet"
 	recordKey   = "hoodie.datasource.write.recordkey.field="
 	ordering    = "hoodie.datasource.write.precombine.field="
 	hudiFields  = "hoodie.datasource.write.partitionpath.field="
@@ -36,7 +37,12 @@ func modelShapes() (shapes []shape) {
 			shape{settings: []string{kind, ordering + "rev", "lakemill.partition-by=part"}, ordered: true, laterSetting: "lakemill.partition-by=bucket(2,rev)"},
 			shape{settings: []string{kind, ordering + "rev", hudiFields + "part"}, ordered: true, perPartition: true})
 	}
-	return shapes
+	return append(shapes,
+		shape{
+			settings: []string{mergeOnRead, landParquet, ordering + "rev", "lakemill.partition-by=part"}, ordered: true,
+			laterSetting: "lakemill.partition-by=bucket(2,rev)",
+		},
+		shape{settings: []string{mergeOnRead, hudiFields + "part"}, perPartition: true, laterSetting: landParquet})
 }
 
 // model is a plain map that gets the same events as a table.

@@ -51,6 +51,7 @@ var productSteps = []productStep{
 	{"an engine rolls back", 3, nil, (*productRun).engineRollsBack},
 
 	{"optimize", 2, nil, (*productRun).optimize},
+	{"update during a rewrite", 4, productShape.keyed, (*productRun).updateDuringRewrite},
 	{"retype", 2, nil, (*productRun).retype},
 	{"replay the rejects", 2, nil, (*productRun).replay},
 	{"clean", 2, nil, (*productRun).clean},
@@ -81,6 +82,8 @@ type productShape struct {
 	feed string
 	// ordered gives a keyed table an ordering field.
 	ordered bool
+	// byPosition starts a keyed merge-on-read table with position deletes.
+	byPosition bool
 	// singleWriter leaves the concurrency mode at its default, under which engines and shards may be refused.
 	singleWriter bool
 }
@@ -121,6 +124,7 @@ func drawProductPlan(seed uint64) productPlan {
 	plan.kind = []string{kindPlain, kindCopyOnWrite, kindMergeOnRead}[seed%3]
 	plan.feed = []string{feedIngest, feedSubjects, feedRoutes}[seed/3%3]
 	plan.ordered = plan.keyed() && !dice.oneIn(3)
+	plan.byPosition = plan.kind == kindMergeOnRead && seed%2 == 0
 	plan.singleWriter = dice.oneIn(8)
 	plan.settings = drawProductSettings(dice, plan.productShape)
 	plan.steps = drawProductSteps(dice, plan.productShape)
@@ -154,6 +158,9 @@ func drawProductSettings(dice productDice, shape productShape) []string {
 	}
 	if shape.kind == kindMergeOnRead || !shape.keyed() && dice.oneIn(2) {
 		settings = append(settings, own+mergeOnRead)
+	}
+	if shape.byPosition {
+		settings = append(settings, own+landParquet)
 	}
 	return settings
 }

@@ -43,8 +43,11 @@ type batch struct {
 
 	// files are made by the encode stage, or for a keyed table by the merge.
 	files []encodedFile
-	// merged is what the batch does to a keyed table.
-	merged *upsert.Outcome
+	// merged is what the batch does to a keyed table, and placement where its commit puts the rows.
+	merged    *upsert.Outcome
+	placement upsert.Placement
+	// deletePuts store a keyed table's position delete files.
+	deletePuts []put
 }
 
 // streamIdentity tells later whether the stream is still the one that the batch came from.

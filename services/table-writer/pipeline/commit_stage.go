@@ -78,12 +78,12 @@ func (c *commitStage) commit(ctx context.Context, b *batch) error {
 		return fault.At(StageCount, err)
 	}
 
-	head := committer.Head()
-	if c.settings.NamesFiles() {
+	if keyed(c.settings) {
 		c.activity.Enter(StageLock)
 		committer.Rewriting.Lock()
 		defer committer.Rewriting.Unlock()
 	}
+	head := committer.Head()
 	c.activity.Enter(StageUpload)
 	if c.needsNewest(b) {
 		var err error
@@ -118,8 +118,8 @@ func (c *commitStage) commit(ctx context.Context, b *batch) error {
 
 // needsNewest reports whether a batch must be planned on the table's newest version, since it reads the table's rows.
 //
-// A merge that only adds files can build on a commit that this writer has just made. A compaction since then does it no
-// harm, and after any other commit the check refuses it.
+// Merge-on-read can build on the newest version that this process knows, if the writer has just committed. That has every
+// compaction which could harm it, and after any other commit the check refuses it. Copy-on-write would have more to lose.
 func (c *commitStage) needsNewest(b *batch) bool {
 	switch {
 	case b.rows.Widened:
@@ -128,7 +128,7 @@ func (c *commitStage) needsNewest(b *batch) bool {
 		return false
 	}
 	followsOwnCommit := c.chores.series.Active() && c.settings.Shards <= 1
-	return c.settings.NamesFiles() || !followsOwnCommit
+	return !c.settings.MergeOnRead || !followsOwnCommit
 }
 
 // watchedPolicy is the policy with hooks that show in the pipeline's activity, and that keep no place in the commit queue.
@@ -183,7 +183,7 @@ func (c *commitStage) afterCommit(b *batch, head *catalog.Table, began time.Time
 	c.setbacks.lostWidenings = 0
 	if b.merged != nil {
 		// An index that misses this commit catches up before the next.
-		if err := b.merged.Committed(head.Snapshot(b.change.Write.ID)); err != nil {
+		if err := b.merged.Committed(head.Snapshot(b.change.Write.ID), &b.placement); err != nil {
 			c.log.Warn("cannot update the key index", "table", c.table.Name, "error", fault.Describe(err))
 		}
 	}

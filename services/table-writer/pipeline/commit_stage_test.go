@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/stretchr/testify/require"
@@ -75,6 +76,7 @@ func (s *stagesOnStore) write(bodies ...string) error {
 	decoding := s.run.newDecodeStage(decoder, s.planner, sealed)
 	in := ingestInput()
 	in.start.Filters = []string{"lakemill.ingest.a.b"}
+	in.position = s.planner.state.Checkpoint(events.IngestStream, time.Time{}, in.start.Filters[0]).Sequence
 	for _, body := range bodies {
 		require.NoError(s.t, decoding.add(ctx, in, []source.Message{message(in.position+1, body)}, 0))
 		require.NoError(s.t, decoding.seal(ctx))

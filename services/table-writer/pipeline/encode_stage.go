@@ -112,7 +112,7 @@ func (e *encodeStage) encode(b *batch) error {
 	if rows.Len() == 0 {
 		return nil
 	}
-	if err := b.encodeRows(dataFiles(e.settings, &b.change), rows.All()); err != nil {
+	if _, err := b.encodeRows(dataFiles(e.settings, &b.change), rows.All()); err != nil {
 		return err
 	}
 	rows.Release()

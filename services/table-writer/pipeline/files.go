@@ -40,23 +40,24 @@ func dataFiles(s *settings.Table, change *commit.Change) fileKind {
 
 // encodeRows adds a file to the batch for each partition of the rows, of which there must be at least one. It writes
 // one partition after another, so that memory does not grow with their number.
-func (b *batch) encodeRows(kind fileKind, rows iter.Seq[[]byte]) error {
+// It returns each row's index among the new files, or nil if the spec has no partitions.
+func (b *batch) encodeRows(kind fileKind, rows iter.Seq[[]byte]) (fileOfRow []uint32, err error) {
 	if len(kind.spec.Fields) == 0 {
-		return b.encodeFile(kind, nil, rows)
+		return nil, b.encodeFile(kind, nil, rows)
 	}
-	groups, err := groupByPartition(kind, rows, b.mostPartitions)
+	groups, fileOfRow, err := groupByPartition(kind, rows, b.mostPartitions)
 	if errors.Is(err, errPastMost) {
-		return b.tooManyPartitions(kind.spec)
+		return nil, b.tooManyPartitions(kind.spec)
 	}
 	if err != nil {
-		return err
+		return nil, err
 	}
 	for _, group := range groups {
 		if err := b.encodeFile(kind, group.values, slices.Values(group.rows)); err != nil {
-			return err
+			return nil, err
 		}
 	}
-	return nil
+	return fileOfRow, nil
 }
 
 // partitionRows is the rows of one partition.
@@ -68,23 +69,21 @@ type partitionRows struct {
 
 var errPastMost = errors.New("the rows have more partitions than they may")
 
-// groupByPartition returns the partitions in the order of their first rows, or errPastMost as soon as there are more than most.
+// groupByPartition returns the partitions in the order of their first rows, and each row's index among them. It returns
+// errPastMost as soon as there are more than most.
 // It goes through the rows twice, first to count them, since lists that grew would take twice the memory.
-func groupByPartition(kind fileKind, rows iter.Seq[[]byte], most int) ([]*partitionRows, error) {
+func groupByPartition(kind fileKind, rows iter.Seq[[]byte], most int) (groups []*partitionRows, indexOfRow []uint32, err error) {
 	splitter, err := partition.NewSplitter(kind.spec, kind.columns)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
-	var groups []*partitionRows
 	indexByKey := map[string]uint32{}
-	// indexOfRow has each row's index in groups.
-	var indexOfRow []uint32
 	for r := range rows {
 		key := splitter.Key(r)
 		index, known := indexByKey[string(key)]
 		if !known {
 			if len(groups) == most {
-				return nil, errPastMost
+				return nil, nil, errPastMost
 			}
 			index = uint32(len(groups))
 			indexByKey[string(key)] = index
@@ -97,12 +96,13 @@ func groupByPartition(kind fileKind, rows iter.Seq[[]byte], most int) ([]*partit
 	for _, group := range groups {
 		group.rows = make([][]byte, 0, group.count)
 	}
+	remaining := indexOfRow
 	for r := range rows {
-		group := groups[indexOfRow[0]]
+		group := groups[remaining[0]]
 		group.rows = append(group.rows, r)
-		indexOfRow = indexOfRow[1:]
+		remaining = remaining[1:]
 	}
-	return groups, nil
+	return groups, indexOfRow, nil
 }
 
 func (b *batch) encodeFile(kind fileKind, values partition.Values, rows iter.Seq[[]byte]) error {

@@ -54,6 +54,7 @@ func (f *inFlight) begin() { f.batches.Add(1) }
 func (f *inFlight) end(b *batch) {
 	f.releaseData(b)
 	f.resize(b, 0)
+	b.placement.Moves.Close()
 	b.place.leave()
 	f.batches.Add(-1)
 	f.ended.Raise()
@@ -71,6 +72,7 @@ func (f *inFlight) releaseData(b *batch) {
 	}
 	f.resize(b, max(b.held-freed, 0))
 	b.rejects = nil
+	b.deletePuts = nil
 	b.heavy.end()
 }
 

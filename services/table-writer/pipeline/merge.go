@@ -6,14 +6,16 @@ import (
 	"slices"
 
 	"github.com/apache/iceberg-go"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/lakemill/lakemill/services/internal/control/settings"
 	"github.com/lakemill/lakemill/services/internal/iceberg/catalog"
 	"github.com/lakemill/lakemill/services/internal/iceberg/partition"
 	"github.com/lakemill/lakemill/services/internal/iceberg/schema"
+	"github.com/lakemill/lakemill/services/internal/platform/fault"
 	"github.com/lakemill/lakemill/services/internal/platform/store"
 	"github.com/lakemill/lakemill/services/internal/table/commit"
-	"github.com/lakemill/lakemill/services/internal/table/rewrite"
+	"github.com/lakemill/lakemill/services/internal/table/deletion"
 	"github.com/lakemill/lakemill/services/internal/table/tombstones"
 	"github.com/lakemill/lakemill/services/table-writer/upsert"
 )
@@ -62,7 +64,8 @@ func (m *merger) merge(ctx context.Context, head *catalog.Table, b *batch) error
 	}
 
 	if len(outcome.Rows) > 0 {
-		return b.encodeRows(dataFiles(m.settings, change), slices.Values(outcome.Rows))
+		b.placement.FileOfRow, err = b.encodeRows(dataFiles(m.settings, change), slices.Values(outcome.Rows))
+		return err
 	}
 	if change.Operation == commit.Overwrite && !slices.ContainsFunc(change.Add, catalog.File.IsData) {
 		change.Operation = commit.Delete
@@ -77,17 +80,19 @@ func (m *merger) removeReplaced(ctx context.Context, head *catalog.Table, b *bat
 	case outcome.Truncated:
 		return truncate(ctx, head, &b.change)
 	case b.rows.Widened:
-		return m.rewriter.rewriteAll(ctx, head, &b.change, outcome.Keeps())
+		return m.rewriter.rewriteAll(ctx, head, &b.change, replacement{keep: outcome.Keeps(), moves: &b.placement.Moves})
 	case len(outcome.Replaced) == 0:
 		return nil
+	case m.settings.DeletesByPosition():
+		return m.deleteByPosition(ctx, head, b, table)
 	case m.settings.MergeOnRead:
-		return m.writeDeletes(ctx, head, b, table)
+		return m.deleteByEquality(ctx, head, b, table)
 	}
-	holders, deletes, err := outcome.Holders(ctx)
-	if err != nil {
-		return err
+	old := replacement{deletes: table.DeleteFiles(), keep: outcome.Keeps(), moves: &b.placement.Moves}
+	for _, holder := range outcome.Holders {
+		old.files = append(old.files, holder.File)
 	}
-	return m.rewriter.replace(ctx, head, &b.change, replacement{files: holders, deletes: deletes, keep: outcome.Keeps()})
+	return m.rewriter.replace(ctx, head, &b.change, old)
 }
 
 // truncate makes the change remove every file.
@@ -105,9 +110,9 @@ func truncate(ctx context.Context, head *catalog.Table, change *commit.Change) e
 	return nil
 }
 
-// writeDeletes gives the batch equality delete files. They name no data file, so no rewrite comes in their way. Each
+// deleteByEquality gives the batch equality delete files. They name no data file, so no rewrite comes in their way. Each
 // reaches one partition, unless the table still has files of another spec.
-func (m *merger) writeDeletes(ctx context.Context, head *catalog.Table, b *batch, table *upsert.Table) error {
+func (m *merger) deleteByEquality(ctx context.Context, head *catalog.Table, b *batch, table *upsert.Table) error {
 	change := &b.change
 	manifests, err := head.Manifests(ctx, head.Current())
 	if err != nil {
@@ -132,10 +137,6 @@ func (m *merger) writeDeletes(ctx context.Context, head *catalog.Table, b *batch
 	}
 
 	change.Operation = commit.Overwrite
-	// Many releases of Trino fail on equality deletes by a field inside a struct.
-	if slices.ContainsFunc(paths, func(path schema.Path) bool { return len(path) > 1 }) {
-		return m.writePositionDeletes(ctx, head, b)
-	}
 	change.Keyed.Scoped = scoped
 	if global {
 		change.Keyed.Global = &spec
@@ -147,21 +148,43 @@ func (m *merger) writeDeletes(ctx context.Context, head *catalog.Table, b *batch
 		columns: table.TupleSchema,
 		stored:  change.Columns.Select(paths...),
 	}
-	return b.encodeRows(kind, slices.Values(b.merged.Replaced))
+	_, err = b.encodeRows(kind, slices.Values(b.merged.Replaced))
+	return err
 }
 
-// writePositionDeletes stores a delete file for each data file that has replaced rows. The change then needs those data
-// files to be live when it commits.
-func (m *merger) writePositionDeletes(ctx context.Context, head *catalog.Table, b *batch) error {
+// deleteFilesAtOnce is how many position delete files are made side by side. One that takes over others must read them.
+const deleteFilesAtOnce = 16
+
+// deleteByPosition gives the batch a delete file for each data file that has replaced rows. The change then needs those
+// data files to be live when it commits.
+func (m *merger) deleteByPosition(ctx context.Context, head *catalog.Table, b *batch, table *upsert.Table) error {
 	change := &b.change
-	job := rewrite.Job{Store: m.store, Table: head, Write: change.Write, Format: m.settings.TargetFormat}
-	return b.merged.Locate(ctx, func(data catalog.File, positions []int64) error {
-		file, err := job.DeleteAt(ctx, data, slices.Values(positions))
-		if err != nil {
+	writer := deletion.Writer{Store: m.store, Table: head, Write: change.Write, Format: m.settings.TargetFormat}
+	existing := deletion.ByTarget(table.DeleteFiles())
+	holders := b.merged.Holders
+	deletions := make([]deletion.Deletion, len(holders))
+
+	work, ctx := errgroup.WithContext(ctx)
+	work.SetLimit(deleteFilesAtOnce)
+	for i, holder := range holders {
+		add := func() (err error) {
+			deletions[i], err = writer.Add(ctx, holder.File, existing[holder.File.FilePath()], holder.Positions)
 			return err
 		}
-		change.Add = append(change.Add, file)
-		change.Needs = append(change.Needs, data.FilePath())
-		return nil
-	})
+		work.Go(func() error { return fault.Guard(add) })
+	}
+	if err := work.Wait(); err != nil {
+		return err
+	}
+
+	change.Operation = commit.Overwrite
+	for i, made := range deletions {
+		change.Add = append(change.Add, made.File)
+		change.Needs = append(change.Needs, holders[i].File.FilePath())
+		for _, replaced := range made.Replaces {
+			change.Remove = append(change.Remove, replaced.FilePath())
+		}
+		b.deletePuts = append(b.deletePuts, made.Put)
+	}
+	return nil
 }

@@ -37,7 +37,7 @@ func TestRowsAreGroupedInOrderAndInListsOfTheirExactSize(t *testing.T) {
 		rows = append(rows, committest.Row(2-i%3))
 	}
 
-	groups, err := groupByPartition(fileKind{spec: spec, columns: columns}, slices.Values(rows), 3)
+	groups, _, err := groupByPartition(fileKind{spec: spec, columns: columns}, slices.Values(rows), 3)
 	require.NoError(t, err)
 	require.Len(t, groups, 3)
 	for i, count := range []int{34, 33, 33} {

@@ -19,6 +19,8 @@ import (
 	"github.com/lakemill/lakemill/services/internal/platform/notify"
 	"github.com/lakemill/lakemill/services/internal/platform/store"
 	"github.com/lakemill/lakemill/services/internal/table/commit"
+	"github.com/lakemill/lakemill/services/internal/table/rewrite"
+	"github.com/lakemill/lakemill/services/table-writer/upsert"
 	"github.com/lakemill/lakemill/services/table-writer/upsert/index"
 )
 
@@ -168,6 +170,14 @@ func (p *Pipeline) Replay(ctx context.Context, s *settings.Table, policy commit.
 // ForgetScans drops the scans that the last run could not store. It is for when another replica has had the table
 // since, and may have stored later ones.
 func (p *Pipeline) ForgetScans() { p.scans.left = nil }
+
+// FollowCompaction moves the rows in the table's index as a compaction has. Its caller must hold the committer's Rewriting.
+func (p *Pipeline) FollowCompaction(head *catalog.Table, snapshotID int64, moves *rewrite.Moves) {
+	// An index that misses the moves reads the new files before the next commit.
+	if err := upsert.Follow(p.shared.Indexes, head, snapshotID, moves); err != nil {
+		p.shared.Log.Warn("cannot update the key index", "table", p.table.Name, "error", fault.Describe(err))
+	}
+}
 
 // RecheckInputs tells the run that the shard may have new subjects. If it has, the run ends with ErrRestart.
 func (p *Pipeline) RecheckInputs() { p.recheck.Raise() }

@@ -26,20 +26,21 @@ type replacement struct {
 	deletes []catalog.File
 	// keep reports whether a row stays. If it is nil, each row does that no delete file takes.
 	keep func(row []byte) bool
+	// moves, if set, learns where the rows have gone.
+	moves *rewrite.Moves
 }
 
-// rewriteAll makes the change replace every file of the table with ones in the change's schema. keep is that of a
-// replacement.
-func (r *rewriter) rewriteAll(ctx context.Context, head *catalog.Table, change *commit.Change, keep func([]byte) bool) error {
+// rewriteAll makes the change replace every file of the table with ones in the change's schema. It fills in the files of old.
+func (r *rewriter) rewriteAll(ctx context.Context, head *catalog.Table, change *commit.Change, old replacement) (err error) {
 	if err := commit.CheckColumns(head, change); err != nil {
 		return err
 	}
-	files, err := head.LiveFiles(ctx, head.Current())
+	old.files, err = head.LiveFiles(ctx, head.Current())
 	if err != nil {
 		return err
 	}
 	change.Alone = true
-	return r.replace(ctx, head, change, replacement{files: files, keep: keep})
+	return r.replace(ctx, head, change, old)
 }
 
 // replace stores the rows that stay in new files, and makes the change add those and remove the old ones.
@@ -55,6 +56,7 @@ func (r *rewriter) replace(ctx context.Context, head *catalog.Table, change *com
 		Columns:    change.Columns,
 		Spec:       change.Spec,
 		Keep:       old.keep,
+		Moves:      old.moves,
 		Format:     r.settings.LandingFormat,
 		TargetSize: r.settings.Maintenance.TargetSize,
 		Scratch:    r.scratch,

@@ -31,7 +31,13 @@ type uploader struct {
 func newUploader(shared *Shared, committer *commit.Committer, s *settings.Table) *uploader {
 	u := &uploader{store: shared.Store, rewriter: &rewriter{store: shared.Store, settings: s, scratch: shared.Scratch}}
 	if keyed(s) {
-		options := upsert.Options{Indexes: shared.Indexes, Committer: committer, Settings: s, Log: shared.Log}
+		options := upsert.Options{
+			Indexes:   shared.Indexes,
+			Committer: committer,
+			Settings:  s,
+			Log:       shared.Log,
+			Manifests: catalog.NewManifestCache[[]catalog.File](1),
+		}
 		u.merger = &merger{store: shared.Store, settings: s, rewriter: u.rewriter, options: options}
 	}
 	return u
@@ -49,16 +55,17 @@ func (u *uploader) prepare(ctx context.Context, head *catalog.Table, b *batch) (
 			return nil, fault.At(StageMerge, err)
 		}
 	case b.rows.Widened:
-		if err := u.rewriter.rewriteAll(ctx, head, &b.change, nil); err != nil {
+		if err := u.rewriter.rewriteAll(ctx, head, &b.change, replacement{}); err != nil {
 			return nil, err
 		}
 	}
 	return u.nameFiles(head, b)
 }
 
-// nameFiles returns the puts of the batch's rejects and of its encoded files.
+// nameFiles returns the puts of the batch's rejects, of its position deletes and of its encoded files.
 func (u *uploader) nameFiles(head *catalog.Table, b *batch) (puts []put, err error) {
 	change := &b.change
+	puts = b.deletePuts
 	if len(b.rejects) > 0 {
 		puts = append(puts, func(ctx context.Context) error { return rejects.Put(ctx, u.store, change.Write, b.rejects) })
 	}
@@ -70,6 +77,9 @@ func (u *uploader) nameFiles(head *catalog.Table, b *batch) (puts []put, err err
 			return nil, err
 		}
 		change.Add = append(change.Add, file)
+		if b.merged != nil && file.IsData() {
+			b.placement.Files = append(b.placement.Files, file)
+		}
 		puts = append(puts, func(ctx context.Context) error { return u.store.Put(ctx, key, encoded.data.reader()) })
 	}
 	return puts, nil

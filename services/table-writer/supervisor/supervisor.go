@@ -109,6 +109,7 @@ func (p *Pool) newSupervisor(key events.Table) *supervisor {
 		Listener:    s,
 		TaskWaiting: s.tasks.Waiting,
 	})
+	s.maintainer.Follow = s.pipeline.FollowCompaction
 	s.watchdog = newWatchdog(s, p.limits)
 	return s
 }

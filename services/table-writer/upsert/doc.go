@@ -3,7 +3,8 @@
 // Open brings the table's index up to date, Table.Merge says which rows come and go, and Outcome.Committed takes that
 // into the index once it has landed. The package writes no file of the table.
 //
-// The index has a key tuple for each key: the key, ordering and partition columns of its row. It does not have the
-// row's file, so compaction never makes it stale. Whatever needs the file finds it by the partition, then by the key's
-// bounds, and then by reading the key's columns.
+// The index has a key tuple for each key: the key, ordering and partition columns of its row. That is all that equality
+// deletes need. If the writer names files, the index is located: it also has a number for each row, whose file and
+// position the package locator knows. Follow keeps those up to date through the compactions of this process. After any
+// other rewrite, Open reads the keys of the new files.
 package upsert

@@ -12,63 +12,6 @@ import (
 	"github.com/lakemill/lakemill/services/internal/table/scan"
 )
 
-// Holders returns the data files that have a row which is replaced, and the table's delete files.
-func (o *Outcome) Holders(ctx context.Context) (holders, deletes []catalog.File, err error) {
-	head := o.table.head
-	files, err := head.LiveFiles(ctx, head.Current())
-	if err != nil {
-		return nil, nil, err
-	}
-	replaced := o.searchReplaced()
-	for _, file := range files {
-		if !file.IsData() {
-			deletes = append(deletes, file)
-			continue
-		}
-		holds, err := replaced.holds(ctx, file)
-		if err != nil {
-			return nil, nil, err
-		}
-		if holds {
-			holders = append(holders, file)
-		}
-	}
-	return holders, deletes, nil
-}
-
-// Locate calls each with the data files that have rows which are replaced, and the positions of those rows. Rows that
-// are deleted already do not count.
-func (o *Outcome) Locate(ctx context.Context, each func(data catalog.File, positions []int64) error) error {
-	head := o.table.head
-	files, err := head.LiveFiles(ctx, head.Current())
-	if err != nil {
-		return err
-	}
-	replaced := o.searchReplaced()
-	deletes := scan.NewDeletes(head, files)
-	for _, file := range files {
-		positions, err := replaced.positionsIn(ctx, file)
-		if err != nil {
-			return err
-		}
-		if len(positions) == 0 {
-			continue
-		}
-		gone, _, err := deletes.Gone(ctx, file)
-		if err != nil {
-			return err
-		}
-		positions = slices.DeleteFunc(positions, gone.Has)
-		if len(positions) == 0 {
-			continue
-		}
-		if err := each(file, positions); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
 // Keeps returns a function that reports whether a stored row, in the batch's columns, stays.
 func (o *Outcome) Keeps() func(r []byte) bool {
 	t := o.table
@@ -178,20 +121,4 @@ func (s *search) holds(ctx context.Context, file catalog.File) (bool, error) {
 		return true, nil
 	}
 	return false, err
-}
-
-// positionsIn returns the positions of a file's rows that have one of the keys.
-func (s *search) positionsIn(ctx context.Context, file catalog.File) (positions []int64, err error) {
-	if !s.mayHold(file) {
-		return nil, nil
-	}
-	var position int64
-	err = scan.File(ctx, s.table.head, file, s.table.TupleSchema, func(tuple []byte) error {
-		if s.slotOf(tuple) != nil {
-			positions = append(positions, position)
-		}
-		position++
-		return nil
-	})
-	return positions, err
 }

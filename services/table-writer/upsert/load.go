@@ -17,10 +17,19 @@ import (
 // the index must then be rebuilt.
 func (t *Table) catchUp(ctx context.Context) (current bool, err error) {
 	missed, found := commit.Since(t.head, t.state.SnapshotID)
-	missed = slices.DeleteFunc(missed, func(s *catalog.Snapshot) bool { return commit.KeepsRows(s.Summary()) })
-	if !found || slices.ContainsFunc(missed, cannotFollow) {
+	if !found || t.state.hasUndoneChanges(missed) {
 		return false, nil
 	}
+	missed = slices.DeleteFunc(missed, func(s *catalog.Snapshot) bool { return commit.KeepsRows(s.Summary()) })
+	// Twins are found only by a count of all rows.
+	if slices.ContainsFunc(missed, cannotFollow) || t.state.HasTwins && len(t.unknownFiles()) > 0 {
+		return false, nil
+	}
+
+	if err := t.beginChange(t.head.CurrentSnapshotID); err != nil {
+		return false, err
+	}
+	rows := t.state.Rows
 	for _, snapshot := range missed {
 		err := t.addCommit(ctx, snapshot)
 		if errors.Is(err, store.ErrNotFound) {
@@ -29,7 +38,15 @@ func (t *Table) catchUp(ctx context.Context) (current bool, err error) {
 		if err != nil {
 			return false, err
 		}
+		rows = commit.Rows(snapshot)
 	}
+	if t.state.Located {
+		if _, err := t.matchFiles(ctx); err != nil {
+			return false, err
+		}
+	}
+	// Adding rows has counted updates as new ones.
+	t.state.Rows = rows
 	return true, nil
 }
 
@@ -39,28 +56,27 @@ func cannotFollow(snapshot *catalog.Snapshot) bool {
 	return summary[commit.SummaryLiveRows] == "" || summary[commit.SummaryTruncated] != ""
 }
 
+// addCommit leaves the rows of a located index to matchFiles, which finds them where they are by now.
 func (t *Table) addCommit(ctx context.Context, snapshot *catalog.Snapshot) error {
-	files, err := scan.NewFiles(ctx, t.head, snapshot)
-	if err != nil {
-		return err
-	}
-	if err := t.addRows(ctx, files); err != nil {
-		return err
-	}
-	if file, ok := tombstones.Of(snapshot); ok {
-		if err := t.addTombstones(ctx, file); err != nil {
+	if !t.state.Located {
+		files, err := scan.NewFiles(ctx, t.head, snapshot)
+		if err != nil {
+			return err
+		}
+		if err := t.addRows(ctx, files); err != nil {
 			return err
 		}
 	}
-	// addRows has counted updates as new rows.
-	t.state.Rows = commit.Rows(snapshot)
+	if file, ok := tombstones.Of(snapshot); ok {
+		return t.addTombstones(ctx, file)
+	}
 	return nil
 }
 
 // rebuild fills the index from the whole table. It reads the tombstones first, so that a row which has come back since
 // takes its key's place.
 func (t *Table) rebuild(ctx context.Context, committer *commit.Committer) error {
-	if err := t.index.Clear(); err != nil {
+	if err := t.clear(); err != nil {
 		return err
 	}
 	if t.KeyIDs == nil || !t.head.Exists() {
@@ -70,6 +86,13 @@ func (t *Table) rebuild(ctx context.Context, committer *commit.Committer) error 
 		if err := t.addTombstonesInForce(ctx, committer); err != nil {
 			return err
 		}
+	}
+	if t.state.Located {
+		added, err := t.matchFiles(ctx)
+		if err != nil {
+			return err
+		}
+		return t.findTwins(ctx, added)
 	}
 	files, err := t.head.LiveFiles(ctx, t.head.Current())
 	if err != nil {

@@ -10,6 +10,7 @@ import (
 
 	"github.com/lakemill/lakemill/services/internal/iceberg/row"
 	"github.com/lakemill/lakemill/services/internal/ingest/rowbuild"
+	"github.com/lakemill/lakemill/services/table-writer/upsert/locator"
 )
 
 // slot is one key of the batch, and what the events so far have made of it.
@@ -17,6 +18,8 @@ type slot struct {
 	key []byte
 	// stored is the key tuple of the key's row in the table, or nil if it has none.
 	stored []byte
+	// storedRow is that row's number, in a located index.
+	storedRow locator.Row
 	// tuple is the key tuple of the last version so far, or of its delete. It is nil while the key is unknown.
 	tuple []byte
 	// version is the last row that the batch has for the key, even if that was deleted since.
@@ -64,7 +67,7 @@ func (t *Table) Merge(ctx context.Context, batch rowbuild.Batch, unchangedRoom i
 	}
 	o.refreshTuples(events, batch, skipped)
 	o.collect()
-	return o, nil
+	return o, o.locateReplaced()
 }
 
 // sortKey is an event's key, for sorting.
@@ -123,7 +126,7 @@ func (o *Outcome) lookUpSlots() error {
 	}
 	var kept arena
 	keyOf := func(i int) []byte { return o.slots[i].key }
-	return o.table.index.Lookup(len(o.slots), keyOf, func(i int, value []byte) {
+	return o.table.keys.Lookup(len(o.slots), keyOf, func(i int, value []byte) {
 		e := parseEntry(value)
 		if o.table.expired(e, o.At) {
 			return
@@ -133,6 +136,7 @@ func (o *Outcome) lookUpSlots() error {
 		s.live = !e.isTombstone()
 		if s.live {
 			s.stored = s.tuple
+			s.storedRow = e.row
 		}
 	})
 }

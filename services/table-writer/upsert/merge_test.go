@@ -68,7 +68,7 @@ func batchOf(events []event) rowbuild.Batch {
 	return batch
 }
 
-// writer commits each batch by rewriting the table's one file.
+// writer commits each batch by rewriting the table's one file. It tells the index nothing of where the rows are.
 type writer struct {
 	t        *testing.T
 	table    *committest.Table
@@ -85,6 +85,7 @@ func newIndexes(t *testing.T) *index.Store {
 func newWriter(t *testing.T, ordering ...string) *writer {
 	w := &writer{t: t, table: committest.Open(t, storetest.Dir(t)), indexes: newIndexes(t)}
 	w.settings.RecordKey = []string{"id"}
+	w.settings.MergeOnRead = true
 	w.settings.Ordering = ordering
 	w.settings.DeleteKeep = time.Hour
 	return w
@@ -97,6 +98,7 @@ func (w *writer) merge(events ...event) (table *upsert.Table, outcome *upsert.Ou
 	ctx := w.t.Context()
 	head := w.table.Newest()
 	options := upsert.Options{Indexes: w.indexes, Committer: w.table.Committer, Settings: &w.settings, Log: discard}
+	options.Manifests = catalog.NewManifestCache[[]catalog.File](1)
 	table, err := upsert.Open(ctx, head, commit.Shape{Columns: columns}, options)
 	require.NoError(w.t, err)
 	outcome, err = table.Merge(ctx, batchOf(events), ampleRoom)
@@ -124,7 +126,7 @@ func (w *writer) commit(events ...event) {
 		change.Keyed.TombstoneFile = file
 	}
 	require.NoError(w.t, w.table.Finish(change))
-	require.NoError(w.t, outcome.Committed(w.table.Newest().Current()))
+	require.NoError(w.t, outcome.Committed(w.table.Newest().Current(), &upsert.Placement{}))
 }
 
 // requireAfter compares the rows that the table would have after more events.
@@ -211,22 +213,15 @@ func TestAnUnchangedColumnTakesTheKeysEarlierValue(t *testing.T) {
 
 func TestReplacedRowsAreFoundInTheirFileAndAtTheirPosition(t *testing.T) {
 	w := newWriter(t)
+	w.settings.MergeOnRead = false
 	require.NoError(t, w.table.Finish(w.table.StageRows(columns, committest.Row(1), committest.Row(9))))
 	holder := w.table.StageRows(columns, committest.Row(4), committest.Row(5), committest.Row(6))
 	require.NoError(t, w.table.Finish(holder))
-	path := holder.Add[0].FilePath()
 	_, outcome, _ := w.merge(upserted(5, 1, "replaces"), event{op: rowbuild.Delete, id: 6}, upserted(7, 1, "new"))
 
-	holders, _, err := outcome.Holders(t.Context())
-	require.NoError(t, err)
-	require.Len(t, holders, 1)
-	require.Equal(t, path, holders[0].FilePath())
-	found := map[string][]int64{}
-	require.NoError(t, outcome.Locate(t.Context(), func(file catalog.File, positions []int64) error {
-		found[file.FilePath()] = positions
-		return nil
-	}))
-	require.Equal(t, map[string][]int64{path: {1, 2}}, found)
+	require.Len(t, outcome.Holders, 1)
+	require.Equal(t, holder.Add[0].FilePath(), outcome.Holders[0].File.FilePath())
+	require.ElementsMatch(t, []int64{1, 2}, outcome.Holders[0].Positions)
 }
 
 // heapInUse is the memory that is still referred to.

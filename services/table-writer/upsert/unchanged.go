@@ -7,11 +7,13 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/lakemill/lakemill/services/internal/iceberg/catalog"
 	"github.com/lakemill/lakemill/services/internal/iceberg/row"
 	"github.com/lakemill/lakemill/services/internal/iceberg/schema"
 	"github.com/lakemill/lakemill/services/internal/ingest/envelope/debezium"
 	"github.com/lakemill/lakemill/services/internal/platform/fault"
 	"github.com/lakemill/lakemill/services/internal/table/scan"
+	"github.com/lakemill/lakemill/services/table-writer/upsert/locator"
 )
 
 // A database leaves out a large value that an update did not change. The row then takes it from the key's previous
@@ -116,7 +118,7 @@ func (o *Outcome) fillUnchanged(ctx context.Context, room int64) error {
 // be read.
 func (s *search) takeLastVersions(ctx context.Context, found func(key *slot, stored []byte) error) error {
 	t := s.table
-	files, err := t.head.LiveFiles(ctx, t.head.Current())
+	files, err := s.candidates(ctx)
 	if err != nil {
 		return err
 	}
@@ -147,6 +149,28 @@ func (s *search) takeLastVersions(ctx context.Context, found func(key *slot, sto
 		}
 	}
 	return nil
+}
+
+// candidates returns the files to search, in the order of their commits. A located index names them, unless one of the
+// keys has been deleted: a file may still store its last version.
+func (s *search) candidates(ctx context.Context) ([]catalog.File, error) {
+	t := s.table
+	if !t.state.Located {
+		return t.head.LiveFiles(ctx, t.head.Current())
+	}
+	var rows []locator.Row
+	for _, each := range s.slots {
+		if each.stored == nil {
+			return t.files, nil
+		}
+		rows = append(rows, each.storedRow)
+	}
+	holders, err := t.holdersOf(rows)
+	var files []catalog.File
+	for _, holder := range holders {
+		files = append(files, holder.File)
+	}
+	return files, err
 }
 
 // fillMissing is for rows with no earlier version. A text column keeps the placeholder, so that a query

@@ -41,6 +41,7 @@ func newFilesLoop(m *Maintainer) *filesLoop {
 		Slots:     m.slots,
 		Load:      f.loadAndKeep,
 		Committed: m.wakeHistory.Raise,
+		Follow:    m.Follow,
 	})
 	return f
 }

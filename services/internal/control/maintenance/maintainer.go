@@ -10,6 +10,7 @@ import (
 
 	"github.com/lakemill/lakemill/events"
 	"github.com/lakemill/lakemill/services/internal/control/health"
+	"github.com/lakemill/lakemill/services/internal/control/maintenance/compaction"
 	"github.com/lakemill/lakemill/services/internal/control/outbox"
 	"github.com/lakemill/lakemill/services/internal/control/settings"
 	"github.com/lakemill/lakemill/services/internal/control/task"
@@ -26,6 +27,9 @@ const checkInterval = time.Minute
 // Maintainer does one side's jobs for one table.
 type Maintainer struct {
 	*Scheduler
+	// Follow lets the index of a writer in the same process follow the rows that compaction moves. Set it before Run.
+	Follow compaction.Follow
+
 	table     events.Table
 	committer *commit.Committer
 	outbox    *outbox.Outbox

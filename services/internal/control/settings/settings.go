@@ -87,11 +87,22 @@ func (t *Table) AsyncCompaction() bool {
 	return (t.MergeOnRead && !t.Maintenance.CompactInline || t.Maintenance.ClusterAsync) && !t.NamesFiles()
 }
 
-// NamesFiles reports whether the writer's updates may rewrite files or delete from them by position.
-// Compaction must then take turns with it, so it runs in the writer.
+// NamesFiles reports whether the writer's updates rewrite files or delete from them by position. Its index then has each
+// row's place, and must follow the rows that compaction moves. So compaction runs in the writer.
 func (t *Table) NamesFiles() bool {
-	hasNestedKey := slices.ContainsFunc(t.RecordKey, func(name string) bool { return strings.Contains(name, ".") })
-	return len(t.RecordKey) > 0 && (!t.MergeOnRead || hasNestedKey)
+	return len(t.RecordKey) > 0 && !t.MergeOnRead || t.DeletesByPosition()
+}
+
+// DeletesByPosition reports whether the table is keyed, and merges on read with position deletes in place of equality
+// deletes. That is so if it lands as Parquet, or if a field inside a struct tells its rows apart: many releases of Trino
+// fail on equality deletes by such a field.
+func (t *Table) DeletesByPosition() bool {
+	if len(t.RecordKey) == 0 || !t.MergeOnRead {
+		return false
+	}
+	isNested := func(name string) bool { return strings.Contains(name, ".") }
+	nestedScope := t.KeyPerPartition && slices.ContainsFunc(t.PartitionBy, func(term partition.Term) bool { return isNested(term.Column) })
+	return t.LandingFormat == datafile.Parquet || nestedScope || slices.ContainsFunc(t.RecordKey, isNested)
 }
 
 // Equal reports whether two tables have the same settings.

@@ -36,7 +36,8 @@ func writingKeys() []*Key {
 		kind: format(func(t *Table) *datafile.Format { return &t.TargetFormat }),
 	}, {
 		Name: keyLandingFormat,
-		Doc:  "The format in which new events land. By default that follows the table type.",
+		Doc: "The format in which new events land. By default that follows the table type. With `parquet`, a keyed `MERGE_ON_READ` table " +
+			"gets [position deletes](keyed-tables.md#position-deletes), and is compacted in its writer.",
 		kind: format(func(t *Table) *datafile.Format { return &t.LandingFormat }),
 	}, {
 		Name: "lakemill.commit.interval", Default: "5s",

@@ -59,6 +59,9 @@ type Files struct {
 	Remove []string
 	// Needs are the paths of the data files that added position deletes name. They must be live too.
 	Needs []string
+	// Carried, if set, is a snapshot that came after the write began. Its position deletes for the removed files have been
+	// carried over to the added ones, so main must still descend from it.
+	Carried *catalog.Snapshot
 	// Alone makes the change commit only if no other snapshot has come since its write began. A change that
 	// replaces every file needs that: a file appended meanwhile would outlive a truncate, or read as null after
 	// a change of type. A Retype is always alone.

@@ -87,17 +87,20 @@ func checkReplay(_ *catalog.Table, state State, c *Change) error {
 // checkNotRolledBack refuses a change that builds on files of a snapshot which main has since gone back behind.
 func checkNotRolledBack(head *catalog.Table, _ State, c *Change) error {
 	buildsOnFiles := c.alone() || len(c.Remove)+len(c.Needs) > 0
-	if buildsOnFiles && rolledBack(head, c.Write) {
+	if buildsOnFiles && RolledBack(head, c.Write.snapshotID, c.Write.Sequence) {
 		return stale("it was rolled back")
+	}
+	if c.Carried != nil && RolledBack(head, c.Carried.ID, c.Carried.Sequence) {
+		return stale("deletes that were carried over were rolled back")
 	}
 	return nil
 }
 
-// rolledBack reports whether main no longer descends from the snapshot that a write was planned on.
-func rolledBack(head *catalog.Table, w *Write) bool {
-	// Walk back over the snapshots that came after the write began.
+// RolledBack reports whether main no longer descends from a snapshot, which was current at a sequence number.
+func RolledBack(head *catalog.Table, snapshotID, sequence int64) bool {
+	// Walk back over the snapshots that came after it.
 	id := head.CurrentSnapshotID
-	for id != w.snapshotID {
+	for id != snapshotID {
 		if id == catalog.NoSnapshot {
 			return true
 		}
@@ -106,7 +109,7 @@ func rolledBack(head *catalog.Table, w *Write) bool {
 			// Main goes on in the archive, which is not read here. The check that each file is live has to suffice.
 			return false
 		}
-		if snapshot.Sequence <= w.Sequence {
+		if snapshot.Sequence <= sequence {
 			return true
 		}
 		id = snapshot.Parent()

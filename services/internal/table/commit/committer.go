@@ -28,7 +28,8 @@ type Committer struct {
 	// OnConflict, if set, is told of each lost race.
 	OnConflict func()
 
-	// Rewriting is held by a writer while it replaces files. A compaction that has lost a race to the writer takes it too.
+	// Rewriting is held by a keyed table's writer for each commit, from its look at the index to its update of it.
+	// A compaction in the same process takes it for its own commit, or for all its work after losing a race to the writer.
 	Rewriting Turn
 
 	// looping lets one of this committer's commits into the loop at a time.

@@ -1,8 +1,10 @@
 package commit
 
 import (
+	"cmp"
 	"context"
 	"maps"
+	"slices"
 
 	"github.com/apache/iceberg-go"
 
@@ -26,11 +28,18 @@ func findRemoved(ctx context.Context, head *catalog.Table, manifests []iceberg.M
 		found.paths[path] = true
 	}
 	missing := maps.Clone(found.paths)
-	for _, path := range c.Needs {
-		missing[path] = true
+	// The needed files are from the snapshot that the write began on.
+	if head.CurrentSnapshotID != c.Write.snapshotID {
+		for _, path := range c.Needs {
+			missing[path] = true
+		}
 	}
 
-	for _, manifest := range manifests {
+	// A writer that merges delete files then need not read the far larger manifests of the data files.
+	deletesFirst := slices.SortedStableFunc(slices.Values(manifests), func(a, b iceberg.ManifestFile) int {
+		return cmp.Compare(b.ManifestContent(), a.ManifestContent())
+	})
+	for _, manifest := range deletesFirst {
 		if len(missing) == 0 {
 			break
 		}
@@ -55,7 +64,7 @@ func findRemoved(ctx context.Context, head *catalog.Table, manifests []iceberg.M
 // checkNewDeletes refuses to replace a file that a delete newer than the write may apply to, since the deleted rows
 // would come back.
 func checkNewDeletes(ctx context.Context, head *catalog.Table, manifests []iceberg.ManifestFile, c *Change, removed []catalog.File) error {
-	if len(removed) == 0 {
+	if !slices.ContainsFunc(removed, catalog.File.IsData) {
 		return nil
 	}
 	planned := c.Write.Sequence
@@ -64,7 +73,7 @@ func checkNewDeletes(ctx context.Context, head *catalog.Table, manifests []icebe
 			continue
 		}
 		err := head.EachLiveFile(ctx, manifest, func(deletes catalog.File) error {
-			if deletes.Sequence <= planned || outlivesRewrite(head, deletes, c.Spec.ID) {
+			if deletes.Sequence <= planned || c.carries(deletes) || outlivesRewrite(head, deletes, c.Spec.ID) {
 				return nil
 			}
 			for _, file := range removed {
@@ -79,6 +88,11 @@ func checkNewDeletes(ctx context.Context, head *catalog.Table, manifests []icebe
 		}
 	}
 	return nil
+}
+
+// carries reports whether the change has taken a delete file's rows over to its own files.
+func (c *Change) carries(deletes catalog.File) bool {
+	return c.Carried != nil && deletes.ContentType() == iceberg.EntryContentPosDeletes && deletes.Sequence <= c.Carried.Sequence
 }
 
 // outlivesRewrite reports whether a newer delete file still applies to rows that are rewritten into a spec.

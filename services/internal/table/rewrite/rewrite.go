@@ -4,6 +4,7 @@ package rewrite
 
 import (
 	"context"
+	"encoding/binary"
 	"errors"
 
 	"github.com/lakemill/lakemill/services/internal/iceberg/catalog"
@@ -37,10 +38,12 @@ type Job struct {
 	// Progress, if set, is told of each input file that has been read.
 	Progress func(catalog.File)
 
-	// Keep, if set, says which rows of Columns stay. A job has Convert or Keep, and not both.
+	// Keep, if set, says which rows of Columns stay.
 	Keep func([]byte) bool
 	// Deletes, if set, take the place of the delete files among the inputs.
 	Deletes *scan.Deletes
+	// Moves, if set, learns where the rows of each Run that ends well have gone.
+	Moves *Moves
 }
 
 // Run rewrites the data files among inputs, less what the delete files among them delete, and returns the new files.
@@ -57,12 +60,19 @@ func (j Job) Run(ctx context.Context, inputs []catalog.File) ([]catalog.File, er
 
 	out := output{job: j, splitter: splitter}
 	defer out.close()
+	var groups []*movedGroup
 	for _, files := range j.byPartition(inputs) {
-		if err := j.rewriteGroup(ctx, files, &out); err != nil {
+		group := &movedGroup{}
+		groups = append(groups, group)
+		if err := j.rewriteGroup(ctx, files, group, &out); err != nil {
+			closeGroups(groups)
 			// The write may go on without this rewrite, and then nothing would clean up after it.
 			withdrawErr := j.Write.Withdraw(ctx, out.storedKeys)
 			return nil, errors.Join(err, withdrawErr)
 		}
+	}
+	if j.Moves != nil {
+		j.Moves.add(groups, out.files)
 	}
 	return out.files, nil
 }
@@ -90,39 +100,48 @@ func (j Job) byPartition(inputs []catalog.File) (groups [][]catalog.File) {
 }
 
 // rewriteGroup writes the rows of one of byPartition's groups to files of their own.
-func (j Job) rewriteGroup(ctx context.Context, files []catalog.File, out *output) error {
+func (j Job) rewriteGroup(ctx context.Context, files []catalog.File, group *movedGroup, out *output) error {
 	// Files of another spec can hold any partition's rows, and sorting brings those together.
 	mixed := int(files[0].SpecID()) != j.Spec.ID && len(j.Spec.Fields) > 0
 	read := j.read
 	if mixed || len(j.SortBy) > 0 {
 		read = j.readSorted
 	}
-	if err := read(ctx, files, func(r []byte) error { return out.add(ctx, r, mixed) }); err != nil {
+	earlier := len(out.files)
+	if err := read(ctx, files, group, func(r []byte) error { return out.add(ctx, r, mixed) }); err != nil {
 		return err
 	}
-	return out.finish(ctx)
+	if err := out.finish(ctx); err != nil {
+		return err
+	}
+	group.setOutputs(earlier, out.files[earlier:])
+	return nil
 }
 
 // read calls each with the rows that stay, as rows of Columns.
-func (j Job) read(ctx context.Context, files []catalog.File, each func([]byte) error) error {
+func (j Job) read(ctx context.Context, files []catalog.File, group *movedGroup, each func([]byte) error) error {
 	root := j.Columns
-	take := each
 	if j.Convert != nil {
 		root = j.From
-		take = func(r []byte) error { return each(j.Convert(r)) }
-	} else if j.Keep != nil {
-		take = func(r []byte) error {
-			if !j.Keep(r) {
+	}
+	for _, file := range files {
+		var kept scan.Bitmap
+		err := j.Deletes.Rows(ctx, file, root, func(position int64, r []byte) error {
+			if j.Convert != nil {
+				r = j.Convert(r)
+			}
+			if j.Keep != nil && !j.Keep(r) {
 				return nil
 			}
+			if j.Moves != nil {
+				kept = kept.With(position, file.Count())
+			}
 			return each(r)
-		}
-	}
-
-	for _, file := range files {
-		if err := j.Deletes.File(ctx, file, root, take); err != nil {
+		})
+		if err != nil {
 			return err
 		}
+		group.addInput(file, kept)
 		if j.Progress != nil {
 			j.Progress(file)
 		}
@@ -131,21 +150,41 @@ func (j Job) read(ctx context.Context, files []catalog.File, each func([]byte) e
 }
 
 // readSorted is read in the order of the rows' partitions, and within each in that of SortBy.
-func (j Job) readSorted(ctx context.Context, files []catalog.File, each func([]byte) error) error {
+func (j Job) readSorted(ctx context.Context, files []catalog.File, group *movedGroup, each func([]byte) error) error {
 	splitter, err := partition.NewSplitter(j.Spec, j.Columns)
 	if err != nil {
 		return err
 	}
 	s := sorter{scratch: j.Scratch, runBytes: sortMemory}
 	defer s.close()
-	var key []byte
-	err = j.read(ctx, files, func(r []byte) error {
+	// Each row goes through the sort behind the number of rows that were taken before it.
+	var key, numbered []byte
+	var taken uint64
+	err = j.read(ctx, files, group, func(r []byte) error {
 		key = append(key[:0], splitter.Key(r)...)
 		key = row.AppendSortKey(key, j.Columns, j.SortBy, r)
-		return s.add(key, r)
+		numbered = binary.AppendUvarint(numbered[:0], taken)
+		numbered = append(numbered, r...)
+		taken++
+		return s.add(key, numbered)
 	})
 	if err != nil {
 		return err
 	}
-	return s.drain(ctx, each)
+
+	if j.Moves != nil && taken > 0 {
+		group.order, err = newPermutation(j.Scratch, int64(taken))
+		if err != nil {
+			return err
+		}
+	}
+	var place int64
+	return s.drain(ctx, func(numbered []byte) error {
+		number, size := binary.Uvarint(numbered)
+		if group.order != nil {
+			group.order.set(int64(number), place)
+		}
+		place++
+		return each(numbered[size:])
+	})
 }

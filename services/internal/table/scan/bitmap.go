@@ -1,12 +1,30 @@
 package scan
 
-import "math/bits"
+import (
+	"iter"
+	"math/bits"
+)
 
 // Bitmap is a set of a file's rows. A nil one is empty.
 type Bitmap []uint64
 
 // Has reports whether a row is in the set.
-func (b Bitmap) Has(position int64) bool { return b != nil && b[position>>6]&(1<<(position&63)) != 0 }
+func (b Bitmap) Has(position int64) bool {
+	return position >= 0 && position>>6 < int64(len(b)) && b[position>>6]&(1<<(position&63)) != 0
+}
+
+// All gives the positions in order.
+func (b Bitmap) All() iter.Seq[int64] {
+	return func(yield func(int64) bool) {
+		for i, word := range b {
+			for ; word != 0; word &= word - 1 {
+				if !yield(int64(i)<<6 + int64(bits.TrailingZeros64(word))) {
+					return
+				}
+			}
+		}
+	}
+}
 
 // Count is the size of the set.
 func (b Bitmap) Count() (n int64) {
@@ -16,8 +34,8 @@ func (b Bitmap) Count() (n int64) {
 	return n
 }
 
-// with adds a position to the set of a file with a number of rows. A position outside the file deletes nothing.
-func (b Bitmap) with(position, rows int64) Bitmap {
+// With adds a position to the set of a file with a number of rows. A position outside the file deletes nothing.
+func (b Bitmap) With(position, rows int64) Bitmap {
 	if position < 0 || position >= rows {
 		return b
 	}

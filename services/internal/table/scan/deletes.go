@@ -16,8 +16,11 @@ import (
 type Deletes struct {
 	table *catalog.Table
 	// data has the data files by path.
-	data                 map[string]catalog.File
-	positional, equality []catalog.File
+	data     map[string]catalog.File
+	equality []catalog.File
+	// ownPositions has the position delete files that name one data file, by that file's path. sharedPositions has the others.
+	ownPositions    map[string][]catalog.File
+	sharedPositions []catalog.File
 
 	// shared has the content of the position delete files that name several data files, so that each is read once.
 	// It is by the path of the delete file, and then by that of the data file.
@@ -32,17 +35,22 @@ type Deletes struct {
 // NewDeletes takes data files, and the delete files that may apply to them.
 func NewDeletes(table *catalog.Table, files []catalog.File) *Deletes {
 	d := &Deletes{
-		table:      table,
-		data:       map[string]catalog.File{},
-		shared:     map[string]map[string][]int64{},
-		gone:       map[string]Bitmap{},
-		byEquality: map[string]Bitmap{},
-		keys:       keySet{limit: mostKeys},
+		table:        table,
+		data:         map[string]catalog.File{},
+		ownPositions: map[string][]catalog.File{},
+		shared:       map[string]map[string][]int64{},
+		gone:         map[string]Bitmap{},
+		byEquality:   map[string]Bitmap{},
+		keys:         keySet{limit: mostKeys},
 	}
 	for _, file := range files {
 		switch file.ContentType() {
 		case iceberg.EntryContentPosDeletes:
-			d.positional = append(d.positional, file)
+			if target := file.OnlyTarget(); target != "" {
+				d.ownPositions[target] = append(d.ownPositions[target], file)
+			} else {
+				d.sharedPositions = append(d.sharedPositions, file)
+			}
 		case iceberg.EntryContentEqDeletes:
 			d.equality = append(d.equality, file)
 		default:
@@ -59,7 +67,7 @@ func (d *Deletes) Equalities(data catalog.File) []catalog.File {
 
 // Positions returns the position delete files that name a data file, and how many deletes they have for it.
 func (d *Deletes) Positions(ctx context.Context, data catalog.File) (files []catalog.File, count int64, err error) {
-	for _, deletes := range d.positional {
+	for _, deletes := range slices.Concat(d.ownPositions[data.FilePath()], d.sharedPositions) {
 		if !d.table.MayApply(deletes, data) {
 			continue
 		}
@@ -87,18 +95,13 @@ func (d *Deletes) readPositions(ctx context.Context, deletes, data catalog.File)
 
 	// A lookup by bytes allocates no string, and an assignment does. So the lists grow behind pointers.
 	byFile := map[string]*[]int64{}
-	err := File(ctx, d.table, deletes, datafile.PositionSchema(), func(r []byte) error {
-		path, position, err := datafile.ParseDelete(r)
-		if err != nil {
-			return &DamageError{deletes.FilePath(), catalog.Damaged(deletes.FilePath(), err)}
-		}
+	err := EachDelete(ctx, d.table, deletes, func(path []byte, position int64) {
 		positions := byFile[string(path)]
 		if positions == nil {
 			positions = new([]int64)
 			byFile[string(path)] = positions
 		}
 		*positions = append(*positions, position)
-		return nil
 	})
 	if err != nil {
 		return nil, err
@@ -145,7 +148,7 @@ func (d *Deletes) addPositions(ctx context.Context, gone Bitmap, data catalog.Fi
 			return nil, err
 		}
 		for _, position := range positions {
-			gone = gone.with(position, data.Count())
+			gone = gone.With(position, data.Count())
 		}
 	}
 	return gone, nil
@@ -156,23 +159,36 @@ func (d *Deletes) FreeKeys() { d.keys = keySet{limit: d.keys.limit} }
 
 // File calls each with the rows of a data file that are not deleted.
 func (d *Deletes) File(ctx context.Context, data catalog.File, root *schema.Field, each func(row []byte) error) error {
+	return d.Rows(ctx, data, root, func(_ int64, r []byte) error { return each(r) })
+}
+
+// Rows is File with each row's position in the file.
+func (d *Deletes) Rows(ctx context.Context, data catalog.File, root *schema.Field, each func(position int64, row []byte) error) error {
 	gone, _, err := d.Gone(ctx, data)
 	if err != nil {
 		return err
 	}
 	// A file is read once as a rule, so its set need not stay in memory.
 	delete(d.gone, data.FilePath())
-	if gone == nil {
-		return File(ctx, d.table, data, root, each)
-	}
 
 	position := int64(-1)
 	return File(ctx, d.table, data, root, func(r []byte) error {
 		position++
-		// A damaged file can have more rows than its set has bits.
-		if position < data.Count() && gone.Has(position) {
+		if gone.Has(position) {
 			return nil
 		}
-		return each(r)
+		return each(position, r)
+	})
+}
+
+// EachDelete calls each with the rows of a position delete file. A path is valid only during its call.
+func EachDelete(ctx context.Context, table *catalog.Table, deletes catalog.File, each func(path []byte, position int64)) error {
+	return File(ctx, table, deletes, datafile.PositionSchema(), func(r []byte) error {
+		path, position, err := datafile.ParseDelete(r)
+		if err != nil {
+			return &DamageError{deletes.FilePath(), catalog.Damaged(deletes.FilePath(), err)}
+		}
+		each(path, position)
+		return nil
 	})
 }

@@ -177,7 +177,7 @@ func (d *Deletes) mark(ctx context.Context, deletes, targets []catalog.File, fou
 			var position int64
 			err = d.hashes(ctx, m, target, func(hash xxh3.Uint128) error {
 				if d.keys.sequences[hash] > target.Sequence {
-					found[i] = found[i].with(position, target.Count())
+					found[i] = found[i].With(position, target.Count())
 				}
 				position++
 				return nil

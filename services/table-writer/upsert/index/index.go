@@ -1,7 +1,6 @@
 package index
 
 import (
-	"bytes"
 	"crypto/sha256"
 	"errors"
 	"slices"
@@ -9,14 +8,10 @@ import (
 	"github.com/cockroachdb/pebble/v2"
 )
 
-const (
-	// writeBytes is the size at which the pending writes go to the database without waiting for Save.
-	writeBytes = 256 << 10
-	// pruneKeys bounds how many keys Prune holds in memory.
-	pruneKeys = 1 << 16
-)
+// writeBytes is the size at which the pending writes go to the database without waiting for Save.
+const writeBytes = 256 << 10
 
-// Index is one table's map, and a state that says which version of the table it is of. It is for one goroutine.
+// Index is one table's maps, and a state that says which version of the table they are of. It is for one goroutine.
 type Index struct {
 	store *Store
 	// prefix starts each of the index's keys in the database. By itself it is the key of the state. It has no spare
@@ -35,7 +30,7 @@ func (s *Store) Index(table string) *Index {
 	return &Index{store: s, prefix: hash[:8:8]}
 }
 
-// end is above every key of the index, since none of the map's keys starts with the byte 0xff.
+// end is above every key of the index, since no map has the number 0xff.
 func (x *Index) end() []byte { return append(x.prefix, 0xff) }
 
 func (x *Index) use(work func(*pebble.DB) error) error {
@@ -66,86 +61,26 @@ func (x *Index) State() (state []byte, err error) {
 	return state, err
 }
 
-// iterate gives work an iterator over the map, without the state. It returns the iterator's error.
-func (x *Index) iterate(work func(*pebble.Iterator)) error {
-	return x.use(func(db *pebble.DB) error {
-		it, err := db.NewIter(&pebble.IterOptions{LowerBound: append(x.prefix, 0), UpperBound: x.end()})
-		if err != nil {
-			return err
-		}
-		work(it)
-		return it.Close()
-	})
-}
-
-// Lookup calls found for each of count keys that the map has. It is fastest if they are in order. A value is valid only
-// during its call.
-func (x *Index) Lookup(count int, key func(i int) []byte, found func(i int, value []byte)) error {
-	return x.iterate(func(it *pebble.Iterator) {
-		prefixed := slices.Clone(x.prefix)
-		for i := 0; i < count && it.Error() == nil; i++ {
-			prefixed = append(prefixed[:len(x.prefix)], key(i)...)
-			valid := it.SeekGE(prefixed)
-			if valid && bytes.Equal(it.Key(), prefixed) {
-				found(i, it.Value())
-			}
-		}
-	})
-}
-
-// Prune removes the entries whose value is of no more use.
-func (x *Index) Prune(useless func(value []byte) bool) error {
-	for from := x.prefix; from != nil; {
-		keys, next, err := x.findUseless(from, useless)
-		if err != nil {
-			return err
-		}
-		for _, key := range keys {
-			if err := x.Set(key, nil); err != nil {
-				return err
-			}
-		}
-		from = next
-	}
-	return nil
-}
-
-// findUseless returns up to pruneKeys keys of the map, from a key of the database on. next is where to go on, or nil.
-func (x *Index) findUseless(from []byte, useless func(value []byte) bool) (keys [][]byte, next []byte, err error) {
-	err = x.iterate(func(it *pebble.Iterator) {
-		for valid := it.SeekGE(from); valid; valid = it.Next() {
-			if len(keys) == pruneKeys {
-				next = slices.Clone(it.Key())
-				return
-			}
-			if useless(it.Value()) {
-				keys = append(keys, slices.Clone(it.Key()[len(x.prefix):]))
-			}
-		}
-	})
-	return keys, next, err
-}
-
-// Clear empties the map, and removes the state.
+// Clear empties the maps, and removes the state.
 func (x *Index) Clear() error {
 	x.pending = nil
 	return x.use(func(db *pebble.DB) error { return db.DeleteRange(x.prefix, x.end(), pebble.NoSync) })
 }
 
-// Set gives a key a value, or with nil removes it. That takes effect at the next Save, or earlier.
-func (x *Index) Set(key, value []byte) error {
+// set gives the key that follows a prefix a value, or with nil removes it.
+func (x *Index) set(prefix, key, value []byte) error {
 	if x.pending == nil {
 		x.pending = new(pebble.Batch)
 	}
 	// A deferred operation lets the prefix and the key be copied straight into the batch.
 	var op *pebble.DeferredBatchOp
 	if value == nil {
-		op = x.pending.DeleteDeferred(len(x.prefix) + len(key))
+		op = x.pending.DeleteDeferred(len(prefix) + len(key))
 	} else {
-		op = x.pending.SetDeferred(len(x.prefix)+len(key), len(value))
+		op = x.pending.SetDeferred(len(prefix)+len(key), len(value))
 	}
-	copy(op.Key, x.prefix)
-	copy(op.Key[len(x.prefix):], key)
+	copy(op.Key, prefix)
+	copy(op.Key[len(prefix):], key)
 	copy(op.Value, value)
 	if err := op.Finish(); err != nil {
 		return err
@@ -169,7 +104,7 @@ func (x *Index) writePending() error {
 // Save writes what was Set, and then the state. After a crash an index has all the writes that came before its state,
 // and may have some of those after it.
 func (x *Index) Save(state []byte) error {
-	if err := x.Set(nil, state); err != nil {
+	if err := x.set(x.prefix, nil, state); err != nil {
 		return err
 	}
 	return x.writePending()

@@ -22,7 +22,7 @@ func open(t *testing.T, folder string) *index.Store {
 
 func save(t *testing.T, table *index.Index, entries map[string]string) {
 	for key, value := range entries {
-		require.NoError(t, table.Set([]byte(key), []byte(value)))
+		require.NoError(t, table.Map(0).Set([]byte(key), []byte(value)))
 	}
 	require.NoError(t, table.Save([]byte("saved")))
 }
@@ -34,7 +34,7 @@ func requireState(t *testing.T, table *index.Index, wantState string, want map[s
 	require.Equal(t, wantState, string(state))
 	got := map[string]string{}
 	key := func(i int) []byte { return []byte(keys[i]) }
-	require.NoError(t, table.Lookup(len(keys), key, func(i int, value []byte) { got[keys[i]] = string(value) }))
+	require.NoError(t, table.Map(0).Lookup(len(keys), key, func(i int, value []byte) { got[keys[i]] = string(value) }))
 	require.Equal(t, want, got)
 }
 
@@ -50,8 +50,8 @@ func TestWhatWasSavedOutlivesTheStore(t *testing.T) {
 func TestKeysAreRemovedOneByOneAndByTheirValue(t *testing.T) {
 	table := open(t, t.TempDir()).Index("a.b")
 	save(t, table, map[string]string{"a": "kept", "b": "useless", "c": "removed"})
-	require.NoError(t, table.Set([]byte("c"), nil))
-	require.NoError(t, table.Prune(func(value []byte) bool { return string(value) == "useless" }))
+	require.NoError(t, table.Map(0).Set([]byte("c"), nil))
+	require.NoError(t, table.Map(0).Prune(func(value []byte) bool { return string(value) == "useless" }))
 	save(t, table, nil)
 	requireState(t, table, "saved", map[string]string{"a": "kept"})
 }
@@ -82,10 +82,21 @@ func TestADamagedStoreStartsEmpty(t *testing.T) {
 func TestPruneGoesOnPastWhatItHoldsInMemory(t *testing.T) {
 	table := open(t, t.TempDir()).Index("a.b")
 	for i := range 70_000 {
-		require.NoError(t, table.Set(fmt.Appendf(nil, "a%d", i), []byte("useless")))
+		require.NoError(t, table.Map(0).Set(fmt.Appendf(nil, "a%d", i), []byte("useless")))
 	}
 	save(t, table, map[string]string{"b": "useless", "c": "kept"})
-	require.NoError(t, table.Prune(func(value []byte) bool { return string(value) == "useless" }))
+	require.NoError(t, table.Map(0).Prune(func(value []byte) bool { return string(value) == "useless" }))
 	save(t, table, nil)
 	requireState(t, table, "saved", map[string]string{"c": "kept"})
+}
+
+func TestMapsAreApartAndAReadSeesWhatIsNotSavedYet(t *testing.T) {
+	table := open(t, t.TempDir()).Index("a.b")
+	for _, key := range keys {
+		require.NoError(t, table.Map(0).Set([]byte(key), []byte("first")))
+		require.NoError(t, table.Map(1).Set([]byte(key), []byte("second")))
+	}
+	var got []string
+	require.NoError(t, table.Map(1).Each([]byte("a"), func(key, value []byte) { got = append(got, string(key)+"="+string(value)) }))
+	require.Equal(t, []string{"a=second", "ab=second"}, got)
 }

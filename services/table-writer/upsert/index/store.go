@@ -1,5 +1,5 @@
-// Package index is a sorted map on local disk for each keyed table. It is only a cache of what the
-// warehouse has, so it is never synced, and is thrown away at any sign of damage.
+// Package index keeps sorted maps on local disk for each keyed table. They are only a cache of what the
+// warehouse has, so they are never synced, and are thrown away at any sign of damage.
 package index
 
 import (

@@ -2,8 +2,8 @@
 // files, and keeps its partition statistics. It never changes what a query returns.
 //
 // Compactor.Compact does that once. It makes a plan (planner.go) by the rules in rules.go and fragments.go, carries it
-// out in one or more commits (execute.go), and writes the statistics (statistics.go). When to call it is the package
-// maintenance's job.
+// out in one or more commits (execute.go) that take along the rows deleted meanwhile (carry.go), and writes the
+// statistics (statistics.go). When to call it is the package maintenance's job.
 package compaction
 
 import (
@@ -20,6 +20,7 @@ import (
 	"github.com/lakemill/lakemill/services/internal/platform/fault"
 	"github.com/lakemill/lakemill/services/internal/platform/retry"
 	"github.com/lakemill/lakemill/services/internal/table/commit"
+	"github.com/lakemill/lakemill/services/internal/table/rewrite"
 )
 
 // maxPlans bounds how often one compaction is planned, if its commits keep losing races.
@@ -37,7 +38,12 @@ type Options struct {
 	Load func(context.Context) (*catalog.Table, error)
 	// Committed is called after each commit that replaces files.
 	Committed func()
+	// Follow, if set, is told where a commit has moved the rows of a table whose writer names files. The writer waits meanwhile.
+	Follow Follow
 }
+
+// Follow takes the moves of a compaction that has committed as a snapshot of head.
+type Follow func(head *catalog.Table, snapshotID int64, moves *rewrite.Moves)
 
 // Compactor compacts one table. Only one goroutine may use it.
 type Compactor struct {
@@ -130,8 +136,8 @@ func (r *run) rewriteUntilCommitted(ctx context.Context) error {
 	pausesWriter := false
 	return whileStale.Do(ctx, func() error {
 		err := r.planAndExecute(ctx, pausesWriter)
-		// Under steady updates, a writer that rewrites files or deletes by position would spoil every further plan.
-		pausesWriter = r.settings.NamesFiles()
+		// Under steady updates, a writer that rewrites files would spoil every further plan.
+		pausesWriter = r.settings.NamesFiles() && !r.settings.DeletesByPosition()
 		return err
 	})
 }

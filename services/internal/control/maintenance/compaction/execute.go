@@ -61,19 +61,39 @@ func groupsForOneCommit(groups []fileGroup) int {
 	return len(groups)
 }
 
-// commit rewrites the groups and replaces their files. Appends that come meanwhile do not disturb it.
+// commit rewrites the groups and replaces their files. Appends and deletes that come meanwhile do not disturb it.
 // last is set for the plan's last commit.
 func (r *run) commit(ctx context.Context, p *plan, groups []fileGroup, last bool) error {
 	change := &commit.Change{Kind: commit.Compaction, Shape: commit.Shape{Columns: p.head.Columns(), Spec: p.spec}}
 	change.Full = p.full && last
+	var moves *rewrite.Moves
+	if r.settings.NamesFiles() {
+		moves = &rewrite.Moves{}
+		defer moves.Close()
+		defer r.resumeWriter()
+	}
+	// planned is the change's files before anything is carried over.
+	var planned commit.Files
 	_, err := r.Committer.Run(ctx, commit.Transaction{
-		Policy:     r.policy,
-		Outbox:     r.Outbox,
-		Change:     change,
-		Base:       p.head,
-		Owner:      commit.OwnerMaintenance,
-		WriteFiles: func(ctx context.Context, _ *catalog.Table) error { return r.writeFiles(ctx, p, groups, change) },
-		Committed: func(*catalog.Table) {
+		Policy: r.policy,
+		Outbox: r.Outbox,
+		Change: change,
+		Base:   p.head,
+		Owner:  commit.OwnerMaintenance,
+		WriteFiles: func(ctx context.Context, _ *catalog.Table) error {
+			if err := r.writeFiles(ctx, p, groups, change, moves); err != nil {
+				return err
+			}
+			planned = commit.Files{Add: slices.Clone(change.Add), Remove: slices.Clone(change.Remove)}
+			return r.catchUpWithWriter(ctx, change, moves)
+		},
+		Committed: func(head *catalog.Table) {
+			if moves != nil && r.Follow != nil {
+				r.Follow(head, change.Write.ID, moves)
+			}
+			r.resumeWriter()
+			p.added = append(p.added, planned.Add...)
+			p.removed = append(p.removed, planned.Remove...)
 			r.commitID = ""
 			r.progress.Committed(change)
 			r.Committed()
@@ -86,7 +106,7 @@ func (r *run) commit(ctx context.Context, p *plan, groups []fileGroup, last bool
 }
 
 // writeFiles stores the groups' new files and fills in the change. It gives the slot back once they are written.
-func (r *run) writeFiles(ctx context.Context, p *plan, groups []fileGroup, change *commit.Change) error {
+func (r *run) writeFiles(ctx context.Context, p *plan, groups []fileGroup, change *commit.Change, moves *rewrite.Moves) error {
 	job := rewrite.Job{
 		Store:      r.Store,
 		Table:      p.head,
@@ -99,6 +119,7 @@ func (r *run) writeFiles(ctx context.Context, p *plan, groups []fileGroup, chang
 		Scratch:    r.Scratch,
 		Progress:   r.progress.Read,
 		Deletes:    p.deletes,
+		Moves:      moves,
 	}
 	for _, group := range groups {
 		if err := r.writeGroup(ctx, job, group, change); err != nil {

@@ -20,6 +20,11 @@ type plan struct {
 	deletes *scan.Deletes
 	// targets has, for each of the table's delete files, the data files that it still applies to. All are given by path.
 	targets map[string]map[string]bool
+
+	// added and removed are what the plan's commits so far have done to the files of head. They leave out what was
+	// carried over from later commits, so with them the files of head still give the rows of head.
+	added   []catalog.File
+	removed []string
 }
 
 // fileGroup is files that are rewritten together.

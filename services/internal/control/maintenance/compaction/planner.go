@@ -9,8 +9,10 @@ import (
 
 	"github.com/apache/iceberg-go"
 
+	"github.com/lakemill/lakemill/services/internal/control/settings"
 	"github.com/lakemill/lakemill/services/internal/iceberg/catalog"
 	"github.com/lakemill/lakemill/services/internal/table/commit"
+	"github.com/lakemill/lakemill/services/internal/table/deletion"
 	"github.com/lakemill/lakemill/services/internal/table/scan"
 )
 
@@ -67,16 +69,11 @@ func (c *Compactor) liveFiles(ctx context.Context, head *catalog.Table) ([]catal
 	if err != nil {
 		return nil, err
 	}
-	byManifest, err := c.manifests.Fold(ctx, head, func(files []catalog.File, file catalog.File) ([]catalog.File, error) {
-		light, err := head.WithBoundsOf(file, state.Key)
-		return append(files, light), err
-	})
+	files, err := head.LightFiles(ctx, c.manifests, state.Key)
 	if err != nil {
 		return nil, err
 	}
 	c.manifestsCached = true
-	files := slices.Concat(byManifest...)
-	catalog.SortBySequence(files)
 	return files, nil
 }
 
@@ -101,13 +98,18 @@ type partitionFiles struct {
 	fold bool
 }
 
-// surplusDeleteFiles counts the delete files that the worst placed data file has beyond one position delete file.
-func (p *partitionFiles) surplusDeleteFiles() int {
-	most := 1
+// surplusDeleteFiles counts the delete files that the worst placed data file has beyond one position delete file, or
+// beyond those that a writer which deletes by position merges by itself.
+func (p *partitionFiles) surplusDeleteFiles(s *settings.Table) int {
+	allowed := 1
+	if s.DeletesByPosition() {
+		allowed = deletion.MostFiles
+	}
+	most := allowed
 	for _, count := range p.positionFiles {
 		most = max(most, count)
 	}
-	return len(p.equalityFiles) + most - 1
+	return len(p.equalityFiles) + most - allowed
 }
 
 func (p *partitionFiles) ofOldSpec() bool { return len(p.candidates) > 0 && p.candidates[0].OldSpec }
@@ -160,7 +162,7 @@ func (pl *planner) surveyAll(ctx context.Context, files []catalog.File) ([]*part
 		if err != nil {
 			return nil, err
 		}
-		part.fold = FoldDue(part.candidates, part.surplusDeleteFiles(), pl.settings, part.occasion)
+		part.fold = FoldDue(part.candidates, part.surplusDeleteFiles(pl.settings), pl.settings, part.occasion)
 		partitions = append(partitions, part)
 	}
 	return partitions, nil

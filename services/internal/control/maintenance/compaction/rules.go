@@ -66,6 +66,12 @@ func undersizedLimit(m settings.Maintenance) int64 {
 	return max(int64(float64(m.TargetSize)*m.MinTargetRatio), fragmentLimit(m))
 }
 
+// meantForEveryEngine reports whether the table's writer makes only Parquet and position deletes. Any Avro file or
+// equality delete is then left from before a switch, and is due at once, since it keeps some engines out.
+func meantForEveryEngine(s *settings.Table) bool {
+	return s.DeletesByPosition() && s.LandingFormat == datafile.Parquet && s.TargetFormat == datafile.Parquet
+}
+
 // Choose chooses the files of one partition to rewrite, in their order.
 func Choose(files []Candidate, s *settings.Table, o Occasion) []Choice {
 	if !o.allowed(s) {
@@ -90,6 +96,8 @@ func Choose(files []Candidate, s *settings.Table, o Occasion) []Choice {
 			choice.Why = "the periodic full rewrite is due"
 		case f.Format == datafile.Avro && m.RewriteAllAvro:
 			choice.Why = "it is Avro, and self-optimizing.rewrite-all-avro is on"
+		case f.Format == datafile.Avro && meantForEveryEngine(s):
+			choice.Why = "it is Avro, and the table has been switched to Parquet with position deletes"
 		case f.Format != s.TargetFormat && (o.Asked || full):
 			choice.Why = fmt.Sprintf("it is %s, and the lasting format is %s", f.Format, s.TargetFormat)
 		case f.Deleted > 0 && (o.Asked || full || float64(f.Deleted) > m.DeletedRatio*float64(f.Rows)):
@@ -116,7 +124,7 @@ func FoldDue(files []Candidate, surplus int, s *settings.Table, o Occasion) bool
 		return false
 	}
 	minor := surplus >= s.Maintenance.MinorCount || passed(s.Maintenance.MinorInterval, o.SinceMinor)
-	return o.Asked || o.periodicFull(s) || minor || len(Choose(files, s, o)) > 0
+	return o.Asked || o.periodicFull(s) || minor || meantForEveryEngine(s) || len(Choose(files, s, o)) > 0
 }
 
 // measure counts the files that match, and their bytes. Files that all came out of one rewrite count
@@ -140,6 +148,8 @@ func mayBeDue(p *partitionstats.Partition, s *settings.Table, o Occasion) bool {
 	case !o.allowed(s):
 		return false
 	case o.Asked, o.periodicFull(s), p.PositionFiles+p.EqualityFiles > 0, p.AvroFiles > 0 && m.RewriteAllAvro:
+		return true
+	case p.AvroFiles > 0 && meantForEveryEngine(s):
 		return true
 	case p.Files < 2 || p.NextSmallest > undersizedLimit(m):
 		return false
