@@ -92,6 +92,8 @@ func (c *Cleaner) DeleteExpired(ctx context.Context, head *catalog.Table, retent
 	if err != nil {
 		return err
 	}
+	// Only a longer age of main's counts for files, since subscribers are promised the keep duration.
+	retention.KeepDuration = max(retention.KeepDuration, archiveAge(head.Metadata, retention))
 	expired := func(snapshot, next *catalog.Snapshot) bool { return retention.expired(snapshot, next, now) }
 	reached, err := c.cleanSnapshots(ctx, head, done.Sequence, expired)
 	c.behind = reached.sequence >= done.Sequence+snapshotsPerCall
@@ -121,6 +123,7 @@ func (c *Cleaner) cleanSnapshots(
 	ctx context.Context, head *catalog.Table, after int64, expired func(snapshot, next *catalog.Snapshot) bool,
 ) (cleanedThrough, error) {
 	reached := cleanedThrough{sequence: after}
+	pinned := pinnedSnapshots(head.Metadata, time.Now())
 	var previous *catalog.Snapshot
 	var retained map[string]bool
 	err := head.History(ctx, after, func(next *catalog.Snapshot, _ *catalog.Schema) (more bool, err error) {
@@ -130,13 +133,13 @@ func (c *Cleaner) cleanSnapshots(
 			return true, nil
 		}
 		// A pinned snapshot is never archived. It must not hold up those after it, and its files are retained.
-		awaitsArchiving := head.Snapshot(snapshot.ID) != nil && !isPinned(head, snapshot)
+		awaitsArchiving := head.Snapshot(snapshot.ID) != nil && !pinned[snapshot.ID]
 		if awaitsArchiving || !expired(snapshot, next) {
 			return false, nil
 		}
 
 		if retained == nil {
-			retained, err = c.retainedFiles(ctx, head, after)
+			retained, err = c.retainedFiles(ctx, head, after, pinned)
 			if err != nil {
 				return false, err
 			}

@@ -60,7 +60,7 @@ func (c *Cleaner) knownFiles(ctx context.Context, head *catalog.Table) (map[stri
 	if err != nil {
 		return nil, err
 	}
-	retained, err := c.retainedFiles(ctx, head, done.Sequence)
+	retained, err := c.retainedFiles(ctx, head, done.Sequence, pinnedSnapshots(head.Metadata, time.Now()))
 	if err != nil {
 		return nil, err
 	}

@@ -45,14 +45,14 @@ func follows(next, snapshot *catalog.Snapshot) bool {
 // retainedFiles returns the keys that must stay although a snapshot that has them expires. They are those of the
 // snapshots that outlive their turn, such as tagged ones, and those that a later fork builds on.
 // cleaned is the sequence number through which snapshots have been cleaned.
-func (c *Cleaner) retainedFiles(ctx context.Context, head *catalog.Table, cleaned int64) (map[string]bool, error) {
+func (c *Cleaner) retainedFiles(ctx context.Context, head *catalog.Table, cleaned int64, pinned map[int64]bool) (map[string]bool, error) {
 	forks, err := c.forks.after(ctx, head, cleaned)
 	if err != nil {
 		return nil, err
 	}
 	snapshots := slices.Clone(forks)
 	for _, snapshot := range head.Snapshots {
-		if isPinned(head, snapshot) || snapshot.Sequence <= cleaned {
+		if pinned[snapshot.ID] || snapshot.Sequence <= cleaned {
 			snapshots = append(snapshots, snapshot)
 		}
 	}
@@ -75,16 +75,6 @@ func (c *Cleaner) retainedFiles(ctx context.Context, head *catalog.Table, cleane
 // deleted its files. For a snapshot that the metadata still has, a missing file is damage.
 func expiredByEngine(head *catalog.Table, snapshot *catalog.Snapshot, err error) bool {
 	return errors.Is(err, store.ErrNotFound) && head.Snapshot(snapshot.ID) == nil
-}
-
-// isPinned reports whether a tag or a branch other than main names the snapshot.
-func isPinned(head *catalog.Table, snapshot *catalog.Snapshot) bool {
-	for name, ref := range head.Refs {
-		if name != catalog.MainBranch && ref.SnapshotID == snapshot.ID {
-			return true
-		}
-	}
-	return false
 }
 
 // fileSet collects the keys of a table's files.
