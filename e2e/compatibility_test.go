@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -110,6 +111,7 @@ func requireOpensWholeAndWritesOn(j *job) {
 	j.commit("a.avro", numbered(4, 5)...)
 	j.commit("a.parquet", numbered(1, 2)...)
 	j.commit("a.keyed", `{"id":1,"rev":5}`, `{"id":2,"rev":6}`, `{"id":3,"rev":1}`)
+	requireSwitchesToPositionDeletes(j)
 	j.commit("a.dropped", numbered(0, 1)...)
 	require.Equal(t, 3, j.describe("a.avro").Formats["avro"].Files)
 	for _, table := range []string{"a.avro", "a.parquet", "a.keyed", "a.dropped"} {
@@ -118,8 +120,23 @@ func requireOpensWholeAndWritesOn(j *job) {
 	}
 	j.requireIDs("a.avro", 5)
 	j.requireIDs("a.dropped", 1)
-	j.requireTable("a.keyed", `{"id":1,"rev":6}`, `{"id":3,"rev":1}`)
+	j.requireTable("a.keyed", `{"id":1,"rev":8}`, `{"id":3,"rev":1}`)
 	require.Equal(t, [2]int{4, 2}, [2]int{j.describe("a.parquet").Rows, j.describe("a.parquet").Partitions})
+}
+
+// requireSwitchesToPositionDeletes updates a row that was stored as Avro, and waits for compaction to convert the rest.
+func requireSwitchesToPositionDeletes(j *job) {
+	j.run("config", "set", "table.a.keyed."+landParquet)
+	j.commit("a.keyed", `{"id":1,"rev":8}`, `{"id":2,"rev":6}`)
+	added := announced[events.FileAdded](j, events.KindFileAdded, "a.keyed")
+	require.True(j.t, slices.ContainsFunc(added, func(file events.FileAdded) bool { return file.Content == "position-deletes" }))
+	j.requireTable("a.keyed", `{"id":1,"rev":8}`, `{"id":3,"rev":1}`)
+
+	j.run("config", "set", "table.a.keyed.self-optimizing.enabled=true", "table.a.keyed.self-optimizing.min-plan-interval=0")
+	eventually(j.t, "the Avro files and equality deletes to go", func() bool {
+		d := j.describe("a.keyed")
+		return d.Formats["avro"].Files == 0 && d.DeleteFiles == 0
+	})
 }
 
 // With KEEP_WAREHOUSE=NAME, what this version writes is added to the stored ones.
