@@ -88,13 +88,11 @@ func shapeOf(t *testing.T, spec iceberg.PartitionSpec, fields []iceberg.NestedFi
 	return Shape{Spec: spec, Schema: schema, SchemaJSON: text}
 }
 
-// evolved returns the shape after its narrow numbers were widened and its strings dropped.
+// evolved returns the shape after its narrow numbers were widened.
 func (d dice) evolved(shape Shape) Shape {
 	var fields []iceberg.NestedField
 	for _, field := range shape.Schema.Fields() {
 		switch field.Type {
-		case types.String:
-			continue
 		case types.Int32:
 			field.Type = types.Int64
 		case types.Float32:

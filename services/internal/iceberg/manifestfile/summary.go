@@ -22,8 +22,7 @@ func (s *fieldSummary) add(value any) error {
 	if literal, ok := value.(iceberg.Literal); ok {
 		value = literal.Any()
 	}
-	// A field whose source column was dropped has an unknown type, and is stored as null.
-	if _, unknown := s.field.Type.(iceberg.UnknownType); unknown || value == nil {
+	if value == nil {
 		s.hasNull = true
 		return nil
 	}

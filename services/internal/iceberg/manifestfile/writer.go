@@ -15,7 +15,10 @@ type Writer struct {
 	shape      Shape
 	content    iceberg.ManifestContent
 	snapshotID int64
-	out        *container
+	// out is nil while some partition field has no type. The entries are then held until Close.
+	out       *container
+	heldHeads []entryHead
+	heldFiles []iceberg.DataFile
 
 	// files and rows count the entries and their rows, by status.
 	files map[iceberg.ManifestEntryStatus]int32
@@ -27,19 +30,6 @@ type Writer struct {
 
 // NewWriter begins a manifest that a snapshot adds.
 func NewWriter(shape Shape, content iceberg.ManifestContent, snapshotID int64) (*Writer, error) {
-	records, err := shape.entryLayout()
-	if err != nil {
-		return nil, err
-	}
-	specFields := make([]iceberg.PartitionField, shape.Spec.NumFields())
-	for i := range specFields {
-		specFields[i] = shape.Spec.Field(i)
-	}
-	specJSON, err := json.Marshal(specFields)
-	if err != nil {
-		return nil, err
-	}
-
 	w := &Writer{
 		shape:         shape,
 		content:       content,
@@ -48,17 +38,53 @@ func NewWriter(shape Shape, content iceberg.ManifestContent, snapshotID int64) (
 		rows:          map[iceberg.ManifestEntryStatus]int64{},
 		leastSequence: unassigned,
 	}
+	if shape.lacksType() {
+		return w, nil
+	}
+	return w, w.begin()
+}
+
+// begin writes the header, which fixes the types of the partition fields.
+func (w *Writer) begin() error {
+	shape := w.shape
+	records, err := shape.entryLayout()
+	if err != nil {
+		return err
+	}
+	specFields := make([]iceberg.PartitionField, shape.Spec.NumFields())
+	for i := range specFields {
+		specFields[i] = shape.Spec.Field(i)
+	}
+	specJSON, err := json.Marshal(specFields)
+	if err != nil {
+		return err
+	}
+
 	w.out = newContainer(records, map[string]string{
 		"schema":            string(shape.SchemaJSON),
 		"schema-id":         strconv.Itoa(shape.Schema.ID),
 		"partition-spec":    string(specJSON),
 		"partition-spec-id": strconv.Itoa(shape.Spec.ID()),
-		"content":           content.String(),
+		"content":           w.content.String(),
 	})
 	for _, field := range shape.partitionType().FieldList {
 		w.partitions = append(w.partitions, &fieldSummary{field: field})
 	}
-	return w, nil
+	return nil
+}
+
+// writeHeld begins a manifest whose types had to wait for its entries, and writes those.
+func (w *Writer) writeHeld() error {
+	w.shape = w.shape.typedBy(w.heldFiles)
+	if err := w.begin(); err != nil {
+		return err
+	}
+	for i, head := range w.heldHeads {
+		if err := w.write(head, w.heldFiles[i]); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // entryHead is the fields of an entry that come before its file.
@@ -96,6 +122,11 @@ func (w *Writer) write(head entryHead, file iceberg.DataFile) error {
 	}
 	if head.sequence == nil && head.status != iceberg.EntryStatusADDED {
 		return fmt.Errorf("%s is of an earlier snapshot, and has no sequence number", file.FilePath())
+	}
+	if w.out == nil {
+		w.heldHeads = append(w.heldHeads, head)
+		w.heldFiles = append(w.heldFiles, file)
+		return nil
 	}
 	encodedFile, err := w.encodeFile(file)
 	if err != nil {
@@ -166,6 +197,11 @@ func (h entryHead) appendTo(record []byte) []byte {
 
 // Close returns the manifest's line for EncodeList, and the bytes to store at url.
 func (w *Writer) Close(url string) (iceberg.ManifestFile, []byte, error) {
+	if w.out == nil {
+		if err := w.writeHeld(); err != nil {
+			return nil, nil, err
+		}
+	}
 	if len(w.files) == 0 {
 		return nil, nil, iceberg.ErrEmptyManifest
 	}

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 
 	"github.com/apache/iceberg-go"
 
@@ -119,6 +120,8 @@ func verifySize(ctx context.Context, table *catalog.Table, file catalog.File) er
 func verifyRows(ctx context.Context, table *catalog.Table, file catalog.File) error {
 	root := table.Columns()
 	spec := table.Spec(int(file.SpecID()))
+	// The values of a column that has been dropped cannot be compared with the partition.
+	spec.Fields = slices.DeleteFunc(slices.Clone(spec.Fields), func(f partition.Field) bool { return root.FindID(f.SourceID) == nil })
 	splitter, err := partition.NewSplitter(spec, root)
 	if err != nil {
 		return err
@@ -132,7 +135,7 @@ func verifyRows(ctx context.Context, table *catalog.Table, file catalog.File) er
 	var checkedKey []byte
 	err = File(ctx, table, file, root, func(r []byte) error {
 		if key := splitter.Key(r); !bytes.Equal(key, checkedKey) {
-			if spec.Key(splitter.Values()) != table.PartitionKey(file) {
+			if spec.Key(splitter.Values()) != spec.Key(file.Partition()) {
 				return damagedf(file, "it holds a row of another partition")
 			}
 			checkedKey = bytes.Clone(key)
