@@ -130,4 +130,16 @@ func TestTokensForTheCatalog(t *testing.T) {
 	j.fails(1, start, "401", "--catalog-token")
 	require.NotContains(t, j.fails(1, append(start, "--catalog-credential", "me:wrong"), "gives no token", "--catalog-credential").stderr, "wrong")
 	j.fails(2, append(start, "--catalog", "127.0.0.1:1"), "URL")
+	j.fails(2, append(start, "--catalog-sigv4-region", "eu-west-1"), "need --catalog-sigv4")
+	j.fails(2, append(start, "--catalog", "", "--catalog-vended-credentials"), "need --catalog")
+}
+
+func TestWhatACatalogCannotPromiseIsSaidAtTheStart(t *testing.T) {
+	t.Parallel()
+	j := newJob(t)
+	j.useCatalog(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		fmt.Fprintf(w, `{"overrides":{"nessie.is-nessie-catalog":"%t"}}`, r.FormValue("warehouse") == "")
+	}))
+	j.fails(1, []string{"up", "--warehouse", j.warehouse, "--http-port", "0"}, "is Nessie", "rejects and commit events would be lost")
+	j.start("up", "--catalog-warehouse", "arn:aws:s3tables:eu-west-1:123456789012:bucket/lake").says("S3 Tables deletes unused files itself")
 }

@@ -76,7 +76,7 @@ func commitSteps(outside bool) []step {
 		{"manifest", http.MethodPut, "-added"}, {"list", http.MethodPut, "-list"}, {"end", http.MethodDelete, "marker.json"},
 	}
 	if outside {
-		return append(steps, step{"commit", http.MethodPost, "/v1/namespaces/"})
+		return append(steps, step{"commit", http.MethodPost, "/namespaces/"})
 	}
 	return append(steps, step{"version", http.MethodPut, ".metadata.json"}, step{"confirm", http.MethodHead, "v1.metadata.json"}, step{"hint", http.MethodPut, "version-hint"})
 }

@@ -66,8 +66,9 @@ func Read(ctx context.Context, from Reader, name events.Table) (*Table, error) {
 // on its tables. Its Prepare must Claim a table, and its Tables returns the Claimed ones.
 type External interface {
 	Catalog
-	// Connect makes sure that the catalog answers, and that it takes the credentials.
-	Connect(ctx context.Context) error
+	// Connect makes sure that the catalog answers, takes the credentials, and is fit to be written to.
+	// Each caveat is a sentence about a promise that holds only in part with this catalog.
+	Connect(ctx context.Context) (caveats []string, err error)
 	// Store is the warehouse, with each table's Folder leading to its location.
 	Store() store.Store
 	// Records is the warehouse itself, which has only lakemill's own records.
@@ -94,6 +95,13 @@ type Options struct {
 	Token, Credential string
 	// TokenURL is where OAuth2 tokens come from, by default the catalog. Scope is what they are asked for.
 	TokenURL, Scope string
-	// IAM lets the buckets of the catalog's tables be opened with the machine's role.
+	// SigV4 signs requests with the process's AWS keys. An empty SigV4Service or SigV4Region follows from the URL.
+	SigV4                     bool
+	SigV4Service, SigV4Region string
+	// Headers go with each request. Each line in them is "Name: value", and any value may be a secret.
+	Headers []string
+	// VendedCredentials has a table's files reached with keys from the catalog, and not with the process's own.
+	VendedCredentials bool
+	// IAM makes the process's AWS keys those of the machine's role.
 	IAM bool
 }

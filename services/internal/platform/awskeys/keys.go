@@ -38,6 +38,13 @@ type Keys struct {
 // New returns keys that are fetched when they are first needed. Each call of fetch must ask the source anew.
 func New(fetch aws.CredentialsProviderFunc) *Keys { return &Keys{fetch: fetch} }
 
+// StartingWith is New for a caller that has just fetched the first keys itself.
+func StartingWith(first aws.Credentials, fetch aws.CredentialsProviderFunc) *Keys {
+	k := &Keys{fetch: fetch, current: first}
+	k.planRenewal()
+	return k
+}
+
 // Error is in the chain of an error that arose in getting keys, and not in the request that needed them.
 type Error struct{ error }
 
@@ -70,12 +77,16 @@ func (k *Keys) Get(ctx context.Context) (aws.Credentials, error) {
 	default:
 		return aws.Credentials{}, &Error{err}
 	}
+	k.planRenewal()
+	return k.current, nil
+}
+
+func (k *Keys) planRenewal() {
 	k.renewAt = time.Time{}
 	if k.current.CanExpire {
 		// A source may hand out the same keys until they expire, and is then not asked for every request.
 		k.renewAt = time.Now().Add(max(time.Until(k.current.Expires)/2, 100*time.Millisecond))
 	}
-	return k.current, nil
 }
 
 func (k *Keys) due() bool {

@@ -49,15 +49,13 @@ func (m mount) outer(object Object) Object {
 	return object
 }
 
-// NewLocationResolver returns a store with no table mounted yet. It opens buckets with the warehouse's keys, or with
-// ownKeys if the warehouse is a directory.
+// NewLocationResolver returns a store with no table mounted yet. It opens buckets with ownKeys, unless Mount is given others.
 func NewLocationResolver(warehouse Store, ownKeys *awskeys.Keys, find func(ctx context.Context, folder string) error) *LocationResolver {
 	m := &LocationResolver{
 		warehouse: warehouse, find: find, ownKeys: ownKeys, transport: sync.OnceValues(newTransport),
 		mounts: map[string]mount{}, buckets: map[string]Store{},
 	}
 	if bucket, ok := warehouse.(*S3); ok {
-		m.ownKeys = bucket.keys
 		m.transport = func() (*http.Transport, error) { return bucket.transport, nil }
 	}
 	return m

@@ -25,6 +25,14 @@ type Access struct {
 	Keys             *awskeys.Keys
 }
 
+// KeysOf returns the process's own keys: those that the warehouse has already, or new ones if it is not on S3.
+func KeysOf(warehouse Store, iam bool) *awskeys.Keys {
+	if bucket, ok := warehouse.(*S3); ok {
+		return bucket.keys
+	}
+	return awskeys.FromEnvironment(iam)
+}
+
 // openS3 opens a warehouse with the process's own keys. Unless those are the machine's role, it fetches them at once,
 // so that keys which are missing or wrongly named count as a wrong call.
 func openS3(location string, iam bool) (*S3, error) {

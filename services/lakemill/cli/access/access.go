@@ -47,14 +47,7 @@ func (a *Flags) Declare(flags *pflag.FlagSet) {
 	flags.StringVar(&a.cert, "nats-cert", "", "a client certificate's `file`, for NATS servers that ask for one")
 	flags.StringVar(&a.key, "nats-key", "", "its key's `file`")
 	flags.StringVar(&a.Warehouse, "warehouse", "", "where the tables are: a `path`, or s3://bucket/prefix")
-	flags.StringVar(&a.s3Credentials, "s3-credentials", "env", "`source` of the S3 keys: env (variables or profile) or iam (instance or pod)")
-	flags.StringVar(&a.RESTCatalog.URL, "catalog", "", "the `URL` of an outside Iceberg REST catalog to keep the tables in")
-	flags.StringVar(&a.RESTCatalog.Warehouse, "catalog-warehouse", "", "the `name` of the warehouse to ask that catalog for")
-	flags.StringVar(&a.RESTCatalog.Token, "catalog-token", "", "its bearer `token`; better given as LAKEMILL_CATALOG_TOKEN")
-	flags.StringVar(&a.RESTCatalog.Credential, "catalog-credential", "",
-		"OAuth2 client credentials as `ID:SECRET`; better given as LAKEMILL_CATALOG_CREDENTIAL")
-	flags.StringVar(&a.RESTCatalog.TokenURL, "catalog-token-url", "",
-		"the `URL` that gives tokens for them (default the catalog's /v1/oauth/tokens)")
-	flags.StringVar(&a.RESTCatalog.Scope, "catalog-scope", "catalog", "the `scope` to ask for, such as PRINCIPAL_ROLE:ALL")
+	flags.StringVar(&a.s3Credentials, "s3-credentials", "env", "`source` of the AWS keys: env (variables or profile) or iam (instance or pod)")
+	declareCatalog(flags, &a.RESTCatalog)
 	flags.BoolVar(&a.JSON, "json", false, "print one JSON object a line")
 }

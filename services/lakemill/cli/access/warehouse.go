@@ -25,10 +25,8 @@ func (a *Flags) Store() (store.Store, catalog.Catalog, error) {
 		return nil, nil, command.Usagef("--s3-credentials takes env or iam, not %q", a.s3Credentials)
 	}
 	o := a.RESTCatalog
-	lacksCatalog := o.URL == "" && o.Warehouse+o.Token+o.Credential+o.TokenURL != ""
-	lacksCredential := o.Credential == "" && (o.TokenURL != "" || o.Scope != "catalog")
-	if lacksCatalog || lacksCredential {
-		return nil, nil, command.Usagef("the --catalog-… flags need --catalog, and those for OAuth2 need --catalog-credential")
+	if err := checkCatalogFlags(o); err != nil {
+		return nil, nil, err
 	}
 	files, err := store.Open(store.Options{Location: a.Warehouse, IAM: a.s3Credentials == "iam"})
 	if err != nil {

@@ -145,13 +145,22 @@ func (p *process) open(ctx context.Context, name string) (env service.Env, err e
 		return env, err
 	}
 	if outside, ok := env.Catalog.(catalog.External); ok {
-		if err := p.patiently(ctx, func() error { return outside.Connect(ctx) }); err != nil {
+		if err := p.patiently(ctx, func() error { return p.connectCatalog(ctx, outside) }); err != nil {
 			return env, err
 		}
 		env.Store = outside.Store()
 	}
 	env.Locks, err = lock.Open(ctx, env.Bus)
 	return env, err
+}
+
+// connectCatalog makes sure that an outside catalog can be used, and logs what does not hold with it.
+func (p *process) connectCatalog(ctx context.Context, outside catalog.External) error {
+	caveats, err := outside.Connect(ctx)
+	for _, caveat := range caveats {
+		p.log.Warn(caveat)
+	}
+	return err
 }
 
 // checkReady is the test behind /readyz. No service waits for its outcome, so a writer drains a full bus while it is not ready.

@@ -1,11 +1,15 @@
 // Package rest is the client of an Iceberg REST catalog that someone else runs, and has the protocol's types.
+//
+//   - catalog.go loads and commits, create.go makes a table, and diff.go turns a change into the types of protocol.go.
+//   - session.go sends requests, with the proof from oauth.go, sigv4.go and headers.go, and reply.go reads the answers.
+//   - configuration.go and history.go refuse a catalog that cannot keep lakemill's promises.
+//   - vended.go gets the keys for a table's files from the catalog.
 package rest
 
 import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"maps"
 	"net/http"
 	"strings"
 	"sync"
@@ -13,8 +17,6 @@ import (
 
 	"github.com/lakemill/lakemill/events"
 	"github.com/lakemill/lakemill/services/internal/iceberg/catalog"
-	"github.com/lakemill/lakemill/services/internal/iceberg/catalog/file"
-	"github.com/lakemill/lakemill/services/internal/platform/awskeys"
 	"github.com/lakemill/lakemill/services/internal/platform/fault"
 	"github.com/lakemill/lakemill/services/internal/platform/retry"
 	"github.com/lakemill/lakemill/services/internal/platform/store"
@@ -27,16 +29,19 @@ type Catalog struct {
 	files     *store.LocationResolver
 	// claims has the tables that this process knows to be claimed.
 	claims sync.Map
+	// withoutHistory has the error for each table whose earlier snapshots the catalog was seen to drop.
+	withoutHistory sync.Map
 }
 
 // Open checks the options, and sends no request. The warehouse keeps lakemill's own records.
 func Open(options catalog.Options, warehouse store.Store) (catalog.External, error) {
-	s, err := newSession(options)
+	ownKeys := store.KeysOf(warehouse, options.IAM)
+	s, err := newSession(options, ownKeys)
 	if err != nil {
 		return nil, err
 	}
 	c := &Catalog{session: s, warehouse: warehouse}
-	c.files = store.NewLocationResolver(warehouse, awskeys.FromEnvironment(options.IAM), c.resolve)
+	c.files = store.NewLocationResolver(warehouse, ownKeys, c.resolve)
 	return c, nil
 }
 
@@ -59,12 +64,6 @@ func (c *Catalog) Address() catalog.Address {
 // Records implements catalog.External.
 func (c *Catalog) Records() store.Store { return c.warehouse }
 
-// Connect implements catalog.External.
-func (c *Catalog) Connect(ctx context.Context) error {
-	_, err := c.session.root(ctx)
-	return err
-}
-
 // Store implements catalog.External.
 func (c *Catalog) Store() store.Store { return c.files }
 
@@ -78,9 +77,11 @@ func (c *Catalog) Tables(ctx context.Context) ([]events.Table, error) {
 
 func tablesPath(name events.Table) string { return "namespaces/" + name.Namespace() + "/tables" }
 
+func tablePath(name events.Table) string { return tablesPath(name) + "/" + name.Name() }
+
 // Load implements catalog.Reader.
 func (c *Catalog) Load(ctx context.Context, name events.Table, known *catalog.Table) (*catalog.Table, error) {
-	request := call{method: http.MethodGet, path: tablesPath(name) + "/" + name.Name()}
+	request := call{method: http.MethodGet, path: tablePath(name)}
 	if known != nil {
 		request.etag = known.Tag
 	}
@@ -90,13 +91,12 @@ func (c *Catalog) Load(ctx context.Context, name events.Table, known *catalog.Ta
 		return nil, err
 	case answer.status == http.StatusNotModified && request.etag != "":
 		return known, nil
-	// Any other 404 may be a proxy's, and must not pass for a table that is gone.
-	case answer.status == http.StatusNotFound && strings.HasPrefix(answer.problem().Error.Type, "NoSuch"):
+	case answer.saysMissing():
 		return catalog.NewTable(c.files, catalog.Identity{Name: name, Outside: true}, catalog.NewMetadata("")), nil
 	case answer.status != http.StatusOK:
 		return nil, c.session.refusal("load "+string(name), answer)
 	}
-	return c.parse(name, answer)
+	return c.parse(ctx, name, answer)
 }
 
 // Peek implements catalog.Catalog. There is no cheaper way than Load.
@@ -108,7 +108,7 @@ func (c *Catalog) Peek(ctx context.Context, name events.Table, known *catalog.Ta
 func (c *Catalog) Hint(context.Context, *catalog.Table) error { return nil }
 
 // parse reads an answer that has a table, and tells the location resolver where the table lies.
-func (c *Catalog) parse(name events.Table, answer reply) (*catalog.Table, error) {
+func (c *Catalog) parse(ctx context.Context, name events.Table, answer reply) (*catalog.Table, error) {
 	var result struct {
 		Location string          `json:"metadata-location"`
 		Metadata json.RawMessage `json:"metadata"`
@@ -122,8 +122,8 @@ func (c *Catalog) parse(name events.Table, answer reply) (*catalog.Table, error)
 		return nil, err
 	}
 	table := catalog.NewTable(c.files, catalog.Identity{Name: name, MetadataLocation: result.Location, Outside: true}, metadata)
-	table.Tag = answer.etag
-	return table, c.files.Mount(catalog.Folder(name), metadata.Location, nil)
+	table.Tag = answer.header.Get("ETag")
+	return table, c.mount(ctx, name, metadata.Location)
 }
 
 // Prepare implements catalog.Catalog. The catalog gives a new table its own field ids; should they differ from
@@ -146,58 +146,16 @@ func (c *Catalog) Prepare(ctx context.Context, head *catalog.Table, first *catal
 	return head, nil
 }
 
-// create makes a table and its namespace, unless someone else has.
-func (c *Catalog) create(ctx context.Context, name events.Table, first *catalog.Metadata) (*catalog.Table, error) {
-	if head, err := c.Load(ctx, name, nil); err != nil || head.Exists() {
-		return head, err
-	}
-	if err := c.refuseIfInFileCatalog(ctx, name); err != nil {
-		return nil, err
-	}
-	// Whether the namespace exists, or may be made, shows in the answer about the table.
-	namespace := map[string]any{"namespace": []string{name.Namespace()}, "properties": struct{}{}}
-	if _, err := c.session.do(ctx, call{method: http.MethodPost, path: "namespaces", body: namespace}); err != nil {
-		return nil, err
-	}
-	request := CreateRequest{
-		Name:       name.Name(),
-		Schema:     first.SchemaByID(first.CurrentSchemaID),
-		Spec:       new(first.Spec(first.DefaultSpecID)),
-		Properties: maps.Clone(first.Properties),
-	}
-	request.Properties["format-version"] = "2"
-	answer, err := c.session.do(ctx, call{method: http.MethodPost, path: tablesPath(name), body: request})
-	switch {
-	case err != nil:
-		return nil, err
-	case answer.status == http.StatusConflict:
-		return catalog.Read(ctx, c, name)
-	case answer.status != http.StatusOK:
-		return nil, c.session.refusal("create "+string(name), answer)
-	}
-	return c.parse(name, answer)
-}
-
-// refuseIfInFileCatalog keeps a process that was given --catalog from making a second table of the same events.
-func (c *Catalog) refuseIfInFileCatalog(ctx context.Context, name events.Table) error {
-	own, err := file.NewReader(c.warehouse).Newest(ctx, name)
-	if err != nil {
-		return err
-	}
-	if own.Exists() && catalog.Unclaimed(ctx, c.warehouse, name) {
-		return fault.Permanentf("leave out --catalog, give it a --warehouse of its own, or register "+own.MetadataLocation+" there",
-			"%s is in the warehouse's own catalog, and not in %s", name, c.session.URL)
-	}
-	return nil
-}
-
 // Commit implements catalog.Catalog.
 //
 // After a time-out or a 5xx the same request is sent again. Its requirements let at most one of them
 // through, so a success settles the matter, and so does a conflict: from then on the first one cannot
 // land, and the caller looks whether it has.
 func (c *Catalog) Commit(ctx context.Context, base *catalog.Table, next *catalog.Metadata) (*catalog.Table, error) {
-	request := call{method: http.MethodPost, path: tablesPath(base.Name) + "/" + base.Name.Name(), body: Diff(base.Metadata, next)}
+	if refusal, refused := c.withoutHistory.Load(base.Name); refused {
+		return nil, refusal.(error)
+	}
+	request := call{method: http.MethodPost, path: tablePath(base.Name), body: Diff(base.Metadata, withMetadataCleaning(next))}
 	var last outcome
 	untilSettled := retry.Policy{
 		Pause: 100 * time.Millisecond, MaxPause: 200 * time.Millisecond, MaxTries: 3,
@@ -212,7 +170,25 @@ func (c *Catalog) Commit(ctx context.Context, base *catalog.Table, next *catalog
 	if !last.settled {
 		return nil, fault.New(fault.Unknown, err, fault.Hint(err))
 	}
+	if err == nil {
+		c.checkHistory(ctx, base, next, last.table)
+	}
 	return last.table, err
+}
+
+// deleteMetadataProperty has a catalog delete each metadata file that leaves the table's metadata log.
+const deleteMetadataProperty = "write.metadata.delete-after-commit.enabled"
+
+// withMetadataCleaning returns next with deleteMetadataProperty set, unless the table's owner has chosen otherwise.
+// Without it a catalog keeps a metadata file for every commit, for good.
+func withMetadataCleaning(next *catalog.Metadata) *catalog.Metadata {
+	_, chosen := next.Properties[deleteMetadataProperty]
+	if chosen || !next.GC() || store.IsManaged(next.Location) {
+		return next
+	}
+	next = next.Clone()
+	next.Properties[deleteMetadataProperty] = "true"
+	return next
 }
 
 // outcome is what one try of a commit has shown. Unless it is settled, the commit may or may not have happened.
@@ -232,7 +208,7 @@ func (c *Catalog) tryCommit(ctx context.Context, base *catalog.Table, request ca
 	case answer.status == http.StatusConflict:
 		return conflict
 	case answer.status == http.StatusOK:
-		table, err := c.parse(base.Name, answer)
+		table, err := c.parse(ctx, base.Name, answer)
 		if err != nil {
 			return outcome{err: err}
 		}

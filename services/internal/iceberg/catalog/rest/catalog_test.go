@@ -58,3 +58,25 @@ func TestARefusedCommitIsSettledByReadingTheTableBack(t *testing.T) {
 	require.ErrorIs(t, commitAndRead(after), catalog.ErrConflict, "the caller then looks for its snapshot")
 	require.Equal(t, fault.Unknown, fault.ClassOf(commitAndRead(nil)), "the table cannot be read")
 }
+
+func TestACommitHasTheCatalogDeleteOldMetadataFilesUnlessTheOwnerObjects(t *testing.T) {
+	const property = "write.metadata.delete-after-commit.enabled"
+	for _, c := range []struct {
+		properties map[string]string
+		want       []rest.Update
+	}{
+		{nil, []rest.Update{{Action: rest.SetProperties, Updates: map[string]string{property: "true"}}}},
+		{map[string]string{property: "false"}, []rest.Update{}},
+		{map[string]string{"gc.enabled": "false"}, []rest.Update{}},
+	} {
+		table := tableAt("file:///b")
+		table.Properties = c.properties
+		outside := routes{loadRoute: show(table), commitRoute: func(w http.ResponseWriter, r *http.Request) {
+			assert.Equal(t, c.want, decode[rest.CommitRequest](t, r).Updates)
+			show(table)(w, r)
+		}}.open(t, catalog.Options{})
+		base := load(t, outside)
+		_, err := outside.Commit(t.Context(), base, base.Clone())
+		require.NoError(t, err)
+	}
+}

@@ -40,12 +40,9 @@ func Diff(base, next *catalog.Metadata) CommitRequest {
 		add(Update{Action: SetSnapshotRef, RefName: catalog.MainBranch, Ref: next.Refs[catalog.MainBranch]})
 	}
 	add(diffStatistics(base, next)...)
-	if gone := catalog.Missing(base.Snapshots, next); len(gone) > 0 {
-		remove := Update{Action: RemoveSnapshots}
-		for _, snapshot := range gone {
-			remove.SnapshotIDs = append(remove.SnapshotIDs, snapshot.ID)
-		}
-		add(remove)
+	for _, gone := range catalog.Missing(base.Snapshots, next) {
+		// Catalogs on Iceberg's Java library before 1.9 take only one id in each of these.
+		add(Update{Action: RemoveSnapshots, SnapshotIDs: []int64{gone.ID}})
 	}
 	add(diffProperties(base.Properties, next.Properties)...)
 	return r

@@ -55,3 +55,16 @@ func TestDiffAssertsWhatANewSchemaAndSpecWerePlannedOn(t *testing.T) {
 	assert.Contains(t, request.Requirements, rest.Requirement{Type: "assert-default-sort-order-id", SortOrderID: new(0)})
 	assert.Contains(t, request.Requirements, rest.Requirement{Type: "assert-last-assigned-partition-id", LastPartitionID: new(999)})
 }
+
+func TestDiffRemovesOneSnapshotInEachUpdate(t *testing.T) {
+	base := catalog.NewMetadata("/orders")
+	for id := range int64(3) {
+		base = committest.WithSnapshot(base, 101+id)
+	}
+	next := base.Clone()
+	next.DropSnapshots(map[int64]bool{101: true, 102: true})
+	assert.Equal(t, []rest.Update{
+		{Action: "remove-snapshots", SnapshotIDs: []int64{101}},
+		{Action: "remove-snapshots", SnapshotIDs: []int64{102}},
+	}, rest.Diff(base, next).Updates)
+}
