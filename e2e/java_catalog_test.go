@@ -82,7 +82,7 @@ func javaKeepsATable(t *testing.T, java javaCatalog) {
 	j := newJob(t)
 	table := java.use(j) + "/namespaces/a/tables/b"
 	up := j.up("lakemill.partition-by=group", "hoodie.datasource.write.recordkey.field=id", "hoodie.table.type=MERGE_ON_READ",
-		"lakemill.snapshot.max-count=8", "self-optimizing.enabled=false", "lakemill.commit.interval=1h")
+		"lakemill.write.format=parquet", "lakemill.snapshot.max-count=8", "self-optimizing.enabled=false", "lakemill.commit.interval=1h")
 	event := func(id int, n string) string {
 		return fmt.Sprintf(`{"at":{"n":%s,"tags":["x"]},"id":%d,"group":%d}`, n, id, id%2)
 	}
@@ -105,5 +105,6 @@ func javaKeepsATable(t *testing.T, java javaCatalog) {
 	j.run("verify", "a.b")
 	j.requireAnnounced("a.b")
 	require.NotContains(t, up.stderr.String(), j.catalog.url+" answers")
+	require.Contains(t, up.stderr.String(), "the catalog takes no partition statistics")
 	require.Empty(t, j.awaitState("a.b", "ok").Upkeep)
 }
