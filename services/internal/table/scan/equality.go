@@ -11,7 +11,6 @@ import (
 	"github.com/lakemill/lakemill/services/internal/iceberg/catalog"
 	"github.com/lakemill/lakemill/services/internal/iceberg/row"
 	"github.com/lakemill/lakemill/services/internal/iceberg/schema"
-	"github.com/lakemill/lakemill/services/internal/platform/fault"
 )
 
 // mostKeys is how many deleted keys are held at once, in about 64 MiB. If there are more, they are taken in rounds,
@@ -26,6 +25,8 @@ type keySet struct {
 	sequences map[xxh3.Uint128]int64
 	// whole has the paths of the delete files whose keys are all in the set.
 	whole map[string]bool
+	// matchers are those that were needed so far, by name.
+	matchers map[string]matcher
 }
 
 // matcher says how to read the keys of an equality delete file, from that file or from a data file.
@@ -37,18 +38,23 @@ type matcher struct {
 	columns []schema.Path
 }
 
-func (d *Deletes) matcherOf(deletes catalog.File) (matcher, error) {
+func (d *Deletes) matcherOf(ctx context.Context, deletes catalog.File) (matcher, error) {
 	m := matcher{name: fmt.Sprint(deletes.EqualityFieldIDs())}
 	if !d.table.Global(deletes) {
 		m.name += d.table.PartitionKey(deletes)
 	}
+	if known, ok := d.keys.matchers[m.name]; ok {
+		return known, nil
+	}
 
-	all := d.table.Columns()
+	all, err := keyColumnsOf(ctx, d.table, deletes)
+	if err != nil {
+		return m, err
+	}
 	for _, id := range deletes.EqualityFieldIDs() {
 		path := all.FindID(id)
 		if path == nil {
-			return m, fault.Permanentf("read the table with an engine that can",
-				"%s deletes by the column with id %d, which the table no longer has", deletes.FilePath(), id)
+			return m, damagedf(deletes, "it deletes by the column with id %d, and has no such column", id)
 		}
 		m.columns = append(m.columns, path)
 	}
@@ -56,6 +62,7 @@ func (d *Deletes) matcherOf(deletes catalog.File) (matcher, error) {
 	for i, id := range deletes.EqualityFieldIDs() {
 		m.columns[i] = m.root.FindID(id)
 	}
+	d.keys.matchers[m.name] = m
 	return m, nil
 }
 
@@ -89,7 +96,10 @@ func (d *Deletes) match(ctx context.Context, data catalog.File) error {
 		targets, deletes = d.widen(deletes)
 	}
 	if d.keys.sequences == nil || unreadKeys+int64(len(d.keys.sequences)) > int64(d.keys.limit) {
-		d.keys = keySet{limit: d.keys.limit, seed: rand.Uint64(), sequences: map[xxh3.Uint128]int64{}, whole: map[string]bool{}}
+		d.keys = keySet{
+			limit: d.keys.limit, seed: rand.Uint64(),
+			sequences: map[xxh3.Uint128]int64{}, whole: map[string]bool{}, matchers: map[string]matcher{},
+		}
 	}
 
 	found, err := d.matchInRounds(ctx, deletes, targets)
@@ -111,7 +121,7 @@ func (d *Deletes) matchInRounds(ctx context.Context, deletes, targets []catalog.
 		if d.keys.whole[file.FilePath()] {
 			continue
 		}
-		m, err := d.matcherOf(file)
+		m, err := d.matcherOf(ctx, file)
 		if err != nil {
 			return nil, err
 		}
@@ -165,7 +175,7 @@ func (d *Deletes) mark(ctx context.Context, deletes, targets []catalog.File, fou
 			if !d.table.MayApply(file, target) {
 				continue
 			}
-			m, err := d.matcherOf(file)
+			m, err := d.matcherOf(ctx, file)
 			if err != nil {
 				return err
 			}
