@@ -20,7 +20,9 @@ type Digest struct {
 	Rejects    int64      `json:"rejects"`
 	// Advice says what to do about rescued values.
 	Advice []string `json:"advice"`
-	Rate   Rate     `json:"rate"`
+	// SwitchAdvice is set if the last commits rewrote far more than they took in. It holds while the table is copy-on-write.
+	SwitchAdvice string `json:"switchAdvice,omitempty"`
+	Rate         Rate   `json:"rate"`
 	// State is also there for a table that was dropped.
 	State commit.State `json:"state,omitzero"`
 }
@@ -48,6 +50,7 @@ func Read(ctx context.Context, tables catalog.Reader, name events.Table) (*Diges
 // of returns the digest of a version, and beside an error what it had found out.
 func of(ctx context.Context, head *catalog.Table) (d *Digest, err error) {
 	d = &Digest{Exists: head.Exists(), Advice: advice(head), Rate: rateOf(head.Metadata, time.Now())}
+	d.SwitchAdvice = switchAdvice(head.Name, head.Snapshots)
 	if current := head.Current(); current != nil {
 		d.LastCommit = new(current.Time())
 		d.Rejects = commit.AllRejected(head.Metadata)

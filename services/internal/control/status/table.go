@@ -36,12 +36,16 @@ func (t *Table) addFailure(f events.Failure) {
 	}
 }
 
-func (t *Table) show(d *digest.Digest) {
+// show fills in what a digest says of a table with these settings.
+func (t *Table) show(d *digest.Digest, s *settings.Table) {
 	t.LastCommit = d.LastCommit
 	t.Rows = d.Rows
 	t.Rejects = d.Rejects
 	t.Rate = d.Rate
 	t.Notices = append(t.Notices, d.Advice...)
+	if d.SwitchAdvice != "" && len(s.RecordKey) > 0 && !s.MergeOnRead {
+		t.Notices = append(t.Notices, d.SwitchAdvice)
+	}
 }
 
 // table reports on one table. It returns nil for a name that has neither a commit nor anything that could make one.
@@ -62,11 +66,11 @@ func (g *gatherer) table(ctx context.Context, name events.Table) *Table {
 		return t
 	}
 	if d := g.quiet[name]; d != nil && t.State == OK && g.common != nil && !s.Source().Feeds(name) {
-		t.show(d)
+		t.show(d, s)
 		t.Lag = new(uint64(0))
 		return t
 	}
-	state, err := g.readTable(ctx, t)
+	state, err := g.readTable(ctx, t, s)
 	if errors.Is(err, catalog.ErrNoTable) && !g.tables[name] && !s.Reads(name) {
 		return nil
 	}
@@ -86,12 +90,12 @@ func (g *gatherer) table(ctx context.Context, name events.Table) *Table {
 	return t
 }
 
-func (g *gatherer) readTable(ctx context.Context, t *Table) (commit.State, error) {
+func (g *gatherer) readTable(ctx context.Context, t *Table, s *settings.Table) (commit.State, error) {
 	d, err := digest.Read(ctx, g.catalog, t.Table)
 	if d == nil {
 		return commit.State{}, err
 	}
-	t.show(d)
+	t.show(d, s)
 	if err == nil && !d.Exists {
 		err = catalog.ErrNoTable
 	}

@@ -1,0 +1,65 @@
+package e2e
+
+import (
+	"crypto/rand"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/lakemill/lakemill/events"
+)
+
+// paste runs a line in a shell that finds lakemill by its name.
+func (j *job) paste(line string) {
+	j.t.Helper()
+	shell := exec.Command("sh", "-c", line)
+	shell.Dir = j.dir
+	shell.Env = append(j.command().Env, "PATH="+filepath.Dir(binary)+string(os.PathListSeparator)+os.Getenv("PATH"))
+	printed, err := shell.CombinedOutput()
+	require.NoError(j.t, err, "%s", printed)
+}
+
+func TestStatusPrintsTheCommandThatEndsCostlyRewriting(t *testing.T) {
+	t.Parallel()
+	const large, tiny, keys = "-shop.large", "shop.tiny", 2000
+	j := newJob(t)
+	j.up(recordKey+"id", "lakemill.commit.interval=1h", "self-optimizing.enabled=false")
+	var padded []string
+	for id := range keys {
+		padding := make([]byte, 700)
+		rand.Read(padding)
+		padded = append(padded, fmt.Sprintf(`{"id":%d,"text":"%x"}`, id, padding))
+	}
+	j.commit(large, padded...)
+	j.commit(tiny, numbered(0, keys)...)
+	require.NotContains(t, j.run("status"), "copy-on-write")
+
+	for id := range 10 {
+		j.commit(large, numbered(id, id+1)...)
+		j.commit(tiny, numbered(id, id+1)...)
+	}
+	printed := j.run("status")
+	require.Regexp(t, large+`: copy-on-write wrote [12],\d{3} times the rows`, printed)
+	require.NotContains(t, printed, tiny+":")
+
+	_, arguments, found := strings.Cut(lastLine(printed), ": lakemill ")
+	require.True(t, found, printed)
+	j.paste("lakemill " + arguments)
+	require.NotContains(t, j.run("status"), "copy-on-write")
+
+	before := len(announced[events.FileAdded](j, events.KindFileAdded, large))
+	j.commit(large, numbered(10, 11)...)
+	added := announced[events.FileAdded](j, events.KindFileAdded, large)[before:]
+	require.Len(t, added, 2, "the new row, and a delete for the old one")
+	for _, file := range added {
+		require.Less(t, file.Bytes, int64(10_000))
+		require.Equal(t, "parquet", file.Format)
+		require.NotContains(t, file.Content, "equality")
+	}
+	require.NoError(t, checkIDs(parseLines[object](t, j.run("scan", "--json", "--", large)), keys))
+}
