@@ -14,6 +14,8 @@ type document struct {
 	Entries []settings.Entry `json:"entries"`
 	// Started is the file of the last start with --config.
 	Started []settings.Entry `json:"started"`
+	// HasRowKeys is set if Started has the file's keys for which settings.ChangesRows holds. Earlier releases left those out.
+	HasRowKeys bool `json:"hasRowKeys,omitempty"`
 }
 
 func (d *document) digest() string {
@@ -21,7 +23,7 @@ func (d *document) digest() string {
 }
 
 func (d *document) equal(other *document) bool {
-	return slices.Equal(d.Entries, other.Entries) && slices.Equal(d.Started, other.Started)
+	return slices.Equal(d.Entries, other.Entries) && slices.Equal(d.Started, other.Started) && d.HasRowKeys == other.HasRowKeys
 }
 
 func fromFile(e settings.Entry) bool { return e.Source != settings.SetByCommand }
@@ -55,7 +57,7 @@ func (d *document) changed(action config.Action, given []settings.Entry) *docume
 			entries = with(entries, entry)
 		}
 	}
-	return &document{entries, d.Started}
+	return &document{entries, d.Started, d.HasRowKeys}
 }
 
 // started returns the document after a start with --config. Only the keys that differ from the last
@@ -66,7 +68,12 @@ func (d *document) started(file []settings.Entry) *document {
 		_, is := find(file, e)
 		return was && !is && fromFile(e) && e.Value == before.Value
 	})
+	isUpgrade := len(d.Started) > 0 && !d.HasRowKeys
 	for _, entry := range file {
+		// The earlier release ignored this line. To apply or refuse it now would change or stop the tables of an unchanged file.
+		if isUpgrade && settings.ChangesRows(entry.Key) {
+			continue
+		}
 		before, was := find(d.Started, entry)
 		current, _ := find(entries, entry)
 		// A line that only moved keeps its value, and gets its new number.
@@ -74,5 +81,5 @@ func (d *document) started(file []settings.Entry) *document {
 			entries = with(entries, entry)
 		}
 	}
-	return &document{entries, file}
+	return &document{entries, file, len(file) > 0}
 }

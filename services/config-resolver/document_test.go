@@ -9,6 +9,7 @@ import (
 
 	"github.com/lakemill/lakemill/services/internal/control/config"
 	"github.com/lakemill/lakemill/services/internal/control/settings"
+	"github.com/lakemill/lakemill/services/internal/control/settings/settingstest"
 )
 
 func TestWhoseWordIsTheLatest(t *testing.T) {
@@ -45,4 +46,26 @@ func TestWhoseWordIsTheLatest(t *testing.T) {
 		slices.Sort(got)
 		require.Equal(t, want, strings.Join(got, " "), steps)
 	}
+}
+
+func TestAnUpgradeLeavesTheKeysThatWereIgnoredOutOfForce(t *testing.T) {
+	const key = "hoodie.datasource.write.recordkey.field=id"
+	const hudi = key + " hoodie.datasource.write.operation=insert hoodie.streamer.transformer.sql=x"
+	file := settingstest.Entries(t, hudi)
+	require.Equal(t, file, (&document{}).started(file).Entries, "a new job takes them")
+
+	known := settingstest.Entries(t, key)
+	d := &document{Entries: known, Started: known}
+	d = d.changed(config.Unset, nil)
+	for range 2 {
+		d = d.started(file)
+		require.Equal(t, known, d.Entries)
+		notices := overriddenLines(file, d.Entries)
+		require.Len(t, notices, 2)
+		require.Contains(t, notices[0], "operation can change the rows, and is not in force")
+	}
+
+	require.ElementsMatch(t, file, d.changed(config.Apply, file).Entries)
+	edited := settingstest.Entries(t, key+" hoodie.datasource.write.operation=bulk_insert")
+	require.Equal(t, edited, d.started(edited).Entries)
 }

@@ -142,7 +142,10 @@ func (r *resolver) start(ctx context.Context, file *settings.File) error {
 func overriddenLines(file, inForce []settings.Entry) (notices []string) {
 	for _, entry := range file {
 		current, ok := find(inForce, entry)
-		if !ok || current.Value != entry.Value {
+		if !ok && settings.ChangesRows(entry.Key) {
+			notices = append(notices, entry.Source+": "+entry.Name()+" can change the rows, and is not in force: an earlier release "+
+				"ignored this line, or it was unset; `lakemill config apply` gives it its effect, or says why it cannot")
+		} else if !ok || current.Value != entry.Value {
 			notices = append(notices, entry.Source+": a later change of "+entry.Name()+
 				" wins over this unchanged line; `lakemill config apply` restores the file")
 		}

@@ -18,6 +18,15 @@ type hudiKeys struct {
 	partitionFields, tables        []string
 	generator                      string
 	timeType, timeUnit, timeFormat string
+	// insertsKeys is set if the operation has put the record key out of use.
+	insertsKeys bool
+	// hasMergeMode is set if a merge mode says which event wins, and ordersByStream if the user chose the last one.
+	hasMergeMode, ordersByStream bool
+}
+
+// hasGlobalIndex reports whether the index type makes a key unique in the whole table.
+func (h hudiKeys) hasGlobalIndex() bool {
+	return strings.HasPrefix(h.index, "GLOBAL_") || slices.Contains([]string{"RECORD_INDEX", "HBASE", "FLINK_STATE"}, h.index)
 }
 
 // hudiTable reads a table's name from a Hudi file, where capitals are common.
@@ -93,7 +102,7 @@ func transformOf(pattern string) string {
 // deriveHudiPartitions turns Hudi's partition path and key generator into partition terms, unless lakemill's own key gives those.
 func (t *Table) deriveHudiPartitions() error {
 	h := t.hudi
-	if len(t.PartitionBy) > 0 || len(h.partitionFields) == 0 || h.generator == "Nonpartitioned" {
+	if !hasHudiPartitions(t) {
 		return nil
 	}
 	if len(h.partitionFields) > 1 && (h.generator == "Simple" || h.generator == "TimestampBased") {
@@ -120,6 +129,6 @@ func (t *Table) deriveHudiPartitions() error {
 			t.PartitionBy = append(t.PartitionBy, term)
 		}
 	}
-	t.KeyPerPartition = len(t.RecordKey) > 0 && !strings.HasPrefix(h.index, "GLOBAL_") && h.index != "RECORD_INDEX"
+	t.KeyPerPartition = len(t.RecordKey) > 0 && !h.hasGlobalIndex()
 	return nil
 }

@@ -14,6 +14,8 @@ type Key struct {
 	// Job is set on a key that cannot differ between tables.
 	Job bool
 	kind
+	// rule is set on a key of Hudi's that changes the rows. Such a key has no default, and shows only where it is set.
+	rule rowRule
 }
 
 // match reports whether name is pattern, or pattern with its placeholder filled in.

@@ -24,11 +24,11 @@ func keyedKeys() []*Key {
 	}, {
 		Name: keyIndexType, Default: "SIMPLE",
 		Doc: "Under `" + keyPartitionPath + "` a key is unique within its partition, " +
-			"and in the whole table with `GLOBAL_…` or `RECORD_INDEX`. " +
+			"and in the whole table with `GLOBAL_…`, `RECORD_INDEX`, `HBASE` or `FLINK_STATE`. " +
 			"Under `" + keyPartitionBy + "` it is always unique in the whole table.",
 		kind: oneOf(func(t *Table) *string { return &t.hudi.index },
 			"SIMPLE", "BLOOM", "BUCKET", "INMEMORY",
-			"GLOBAL_SIMPLE", "GLOBAL_BLOOM", "GLOBAL_RECORD_LEVEL_INDEX", "RECORD_LEVEL_INDEX", "RECORD_INDEX"),
+			"GLOBAL_SIMPLE", "GLOBAL_BLOOM", "GLOBAL_RECORD_LEVEL_INDEX", "RECORD_LEVEL_INDEX", "RECORD_INDEX", "HBASE", "FLINK_STATE"),
 	}, {
 		Name: "lakemill.delete.keep", Default: "7d", Doc: "How long a delete is remembered, so that a late, older event loses to it.",
 		kind: duration(func(t *Table) *time.Duration { return &t.DeleteKeep }, 0),

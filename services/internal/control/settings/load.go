@@ -21,23 +21,34 @@ type File struct {
 
 // Load reads a .properties file with its includes and Hudi's files per table, and checks each entry.
 func Load(path string) (File, error) {
-	written, err := readFile(path, "", nil)
+	var r reader
+	written, err := r.readFile(path, "", nil)
 	if err != nil {
 		return File{}, err
 	}
-	written, warnings, err := addTableFiles(path, written)
+	written, err = r.addTableFiles(path, written)
 	if err != nil {
 		return File{}, err
 	}
 	entries, ignored, err := Normalize(written)
 	if len(ignored) > 0 {
-		warnings = append(warnings, IgnoredWarning(ignored))
+		r.warn(IgnoredWarning(ignored))
 	}
-	return File{Entries: entries, Warnings: warnings}, err
+	return File{Entries: entries, Warnings: r.warnings}, err
+}
+
+// reader reads the files of one Load.
+type reader struct{ warnings []string }
+
+// warn gives each warning once, though a file may be included many times.
+func (r *reader) warn(warning string) {
+	if !slices.Contains(r.warnings, warning) {
+		r.warnings = append(r.warnings, warning)
+	}
 }
 
 // addTableFiles adds the entries of the file of each table that the main file lists, as Hudi's multi-table streamer does.
-func addTableFiles(mainPath string, main []Entry) (written []Entry, warnings []string, err error) {
+func (r *reader) addTableFiles(mainPath string, main []Entry) (written []Entry, err error) {
 	var listed Entry
 	// fileKeys has, by table, the entry that names the table's file.
 	fileKeys := map[string]Entry{}
@@ -55,18 +66,18 @@ func addTableFiles(mainPath string, main []Entry) (written []Entry, warnings []s
 	for _, name := range splitList(listed.Value) {
 		table, err := hudiTable(name)
 		if err != nil {
-			return nil, nil, Invalid("%s: %v", listed.Source, err)
+			return nil, Invalid("%s: %v", listed.Source, err)
 		}
 		fileKey := fileKeys[string(table)]
 		delete(fileKeys, string(table))
 		path := tableFilePath(filepath.Dir(mainPath), name, fileKey.Value)
 		if fileKey.Value == "" && !exists(path) {
-			warnings = append(warnings, fmt.Sprintf("%s: there is no %s, so %s takes only the common keys", listed.Source, path, table))
+			r.warn(fmt.Sprintf("%s: there is no %s, so %s takes only the common keys", listed.Source, path, table))
 			continue
 		}
-		entries, err := readFile(path, fileKey.Source, nil)
+		entries, err := r.readFile(path, fileKey.Source, nil)
 		if err != nil {
-			return nil, nil, err
+			return nil, err
 		}
 		for _, entry := range entries {
 			// A table's file often includes the main one, whose list of tables is already in hand.
@@ -82,7 +93,7 @@ func addTableFiles(mainPath string, main []Entry) (written []Entry, warnings []s
 	for _, unused := range fileKeys {
 		written = append(written, unused)
 	}
-	return written, warnings, nil
+	return written, nil
 }
 
 // tableFilePath finds a table's file: the given one, here or beside the main file, or else the one of Hudi's default name.
@@ -118,7 +129,7 @@ func exists(path string) bool {
 
 // readFile returns a file's entries with its includes in their place. namedAt is the line that
 // named the file, and open the files that are being read around it.
-func readFile(path, namedAt string, open []fs.FileInfo) ([]Entry, error) {
+func (r *reader) readFile(path, namedAt string, open []fs.FileInfo) ([]Entry, error) {
 	if namedAt != "" {
 		namedAt += ": "
 	}
@@ -136,9 +147,12 @@ func readFile(path, namedAt string, open []fs.FileInfo) ([]Entry, error) {
 	if slices.ContainsFunc(open, func(other fs.FileInfo) bool { return os.SameFile(info, other) }) {
 		return nil, Invalid("%sincluding %s here makes a cycle; remove one of the includes", namedAt, path)
 	}
-	written, err := parseProperties(path, data)
+	written, warnings, err := parseProperties(path, data)
 	if err != nil {
 		return nil, err
+	}
+	for _, warning := range warnings {
+		r.warn(warning)
 	}
 	var entries []Entry
 	for _, entry := range written {
@@ -150,7 +164,7 @@ func readFile(path, namedAt string, open []fs.FileInfo) ([]Entry, error) {
 		if !filepath.IsAbs(target) {
 			target = filepath.Join(filepath.Dir(path), target)
 		}
-		included, err := readFile(target, entry.Source, append(open, info))
+		included, err := r.readFile(target, entry.Source, append(open, info))
 		if err != nil {
 			return nil, err
 		}

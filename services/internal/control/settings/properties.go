@@ -31,14 +31,13 @@ func decodeText(data []byte) (string, error) {
 
 // parseProperties cuts the text into logical lines itself, since the library that reads each of them
 // keeps neither line numbers nor repeated keys.
-func parseProperties(path string, data []byte) ([]Entry, error) {
+func parseProperties(path string, data []byte) (entries []Entry, warnings []string, err error) {
 	text, err := decodeText(data)
 	if err != nil {
-		return nil, Invalid("cannot read %s: %v", path, err)
+		return nil, nil, Invalid("cannot read %s: %v", path, err)
 	}
 	lines := strings.Split(strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(text), "\n")
 	loader := properties.Loader{Encoding: properties.UTF8, DisableExpansion: true}
-	var entries []Entry
 	for i := 0; i < len(lines); i++ {
 		source := fmt.Sprintf("%s:%d", path, i+1)
 		line := strings.TrimSpace(lines[i])
@@ -48,20 +47,41 @@ func parseProperties(path string, data []byte) ([]Entry, error) {
 		for isContinued(line) {
 			line = strings.TrimSuffix(line, `\`)
 			i++
-			if i < len(lines) {
-				line += strings.TrimSpace(lines[i])
+			if i == len(lines) {
+				break
 			}
+			next := strings.TrimSpace(lines[i])
+			if looksLikeKey(next) {
+				warnings = append(warnings, fmt.Sprintf(`%s:%d: this line ends in \, so line %d goes on with its value and sets no key; `+
+					`for a value that ends in a backslash, write \\`, path, i, i+1))
+			}
+			line += next
 		}
 		parsed, err := loader.LoadBytes([]byte(joinSurrogates(line) + "\n"))
 		if err != nil {
 			// The library's message can quote the line, which may hold a secret.
-			return nil, Invalid(`%s: cannot read this line; it needs a key, and \u needs four hexadecimal digits`, source)
+			return nil, nil, Invalid(`%s: cannot read this line; it needs a key, and \u needs four hexadecimal digits`, source)
 		}
 		for _, key := range parsed.Keys() {
 			entries = append(entries, Entry{Key: key, Value: strings.TrimSpace(parsed.GetString(key, "")), Source: source})
 		}
 	}
-	return entries, nil
+	return entries, warnings, nil
+}
+
+// firstWord splits a line into what would be its key, and the equals sign that may follow.
+var firstWord = regexp.MustCompile(`^([^\s=:]*)\s*(=?)`)
+
+// looksLikeKey reports whether a line that goes on with a value was probably meant to set a key. In a file from Hudi it
+// was, since Hudi's own reader has no escapes and no continued lines.
+func looksLikeKey(line string) bool {
+	parts := firstWord.FindStringSubmatch(line)
+	word := parts[1]
+	if parts[2] == "=" {
+		return word == "include" || strings.Contains(word, ".")
+	}
+	_, key, _, _ := Identify(Entry{Key: word})
+	return key != nil
 }
 
 // isContinued reports whether a line ends in a backslash that is not itself escaped.

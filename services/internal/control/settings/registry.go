@@ -29,6 +29,9 @@ const (
 	keyRecordKey      = "hoodie.datasource.write.recordkey.field"
 	keyOrdering       = "hoodie.datasource.write.precombine.field"
 	keyIndexType      = "hoodie.index.type"
+	keyOperation      = "hoodie.datasource.write.operation"
+	keyMergeMode      = "hoodie.write.record.merge.mode"
+	keyPayload        = "hoodie.datasource.write.payload.class"
 	keyTables         = "hoodie.streamer.ingestion.tablesToBeIngested"
 )
 
@@ -48,5 +51,6 @@ var Registry = sync.OnceValue(func() []Section {
 		{"Failure policy", failureKeys()},
 		{"Hooks", hookKeys()},
 		{"Hudi's partitions and tables", hudiKeysSection()},
+		{"Hudi's other keys that change the rows", hudiRowKeys()},
 	}
 })

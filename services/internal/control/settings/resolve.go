@@ -94,7 +94,7 @@ func (r *Resolved) fillImplied(entries []Entry, table events.Table) {
 // parse sets r.Table from the lines. It reports keys that do not go together at the line where the user set one.
 func (r *Resolved) parse(table events.Table) (err error) {
 	r.Table, err = Parse(r.Shown())
-	if c, ok := errors.AsType[*conflict](err); ok {
+	if c, ok := errors.AsType[*conflict](err); ok && r.line(c.key).Origin != OriginDefault {
 		return Invalid("%s: %v", r.line(c.key).Reason, err)
 	}
 	if err != nil {
@@ -121,7 +121,7 @@ func (r *Resolved) maskSecrets() {
 // the default, and one for this table replaces both.
 func (r *Resolved) addKey(key *Key, entries []Entry, table events.Table) {
 	first := len(r.Lines)
-	if !key.isFamily() {
+	if !key.isFamily() && key.rule == nil {
 		r.Lines = append(r.Lines, Line{Key: key.Name, Value: key.Default, Origin: OriginDefault, Reason: "the default"})
 	}
 	for _, scope := range slices.Compact([]events.Table{"", table}) {
@@ -185,8 +185,14 @@ func (r *Resolved) addNotices(written *Table, entries []Entry, table events.Tabl
 	if len(written.PartitionBy) > 0 && len(r.hudi.partitionFields) > 0 {
 		add(keyPartitionPath, keyPartitionPath+" is ignored, because "+keyPartitionBy+" is set")
 	}
-	if len(r.RecordKey) > 0 && len(r.Ordering) == 0 && !r.Debezium() {
+	if len(r.RecordKey) > 0 && len(r.Ordering) == 0 && !r.Debezium() && !r.hudi.ordersByStream {
 		add(keyRecordKey, "there is no "+keyOrdering+", so a key's last event on the stream wins; Hudi takes that field from its command line")
+	}
+	if r.hudi.insertsKeys {
+		add(keyOperation, "each event is appended, so a key can have several rows; upsert keeps one")
+	}
+	if r.hudi.ordersByStream && len(written.Ordering) > 0 {
+		add(keyOrdering, keyOrdering+" is ignored, because the merge mode or the payload makes a key's last event on the stream win")
 	}
 	if r.NamesFiles() && r.Maintenance.ClusterAsync {
 		add("hoodie.clustering.async.enabled", "this keyed table is compacted in its writer all the same, since its updates name files")
@@ -199,7 +205,7 @@ func (r *Resolved) addNotices(written *Table, entries []Entry, table events.Tabl
 	setsOrdering := slices.ContainsFunc(entries, Entry{Table: table, Key: keyOrdering}.SameKey)
 	// An ordering field for all tables may be meant for those that have a key of their own.
 	isForOthers := table == "" && slices.ContainsFunc(entries, func(e Entry) bool { return e.Key == keyRecordKey })
-	if len(r.RecordKey) == 0 && setsOrdering && !isForOthers {
+	if len(r.RecordKey) == 0 && setsOrdering && !isForOthers && !r.hudi.insertsKeys {
 		add(keyOrdering, keyOrdering+" is ignored, because there is no "+keyRecordKey)
 	}
 	if r.hudi.generator != "TimestampBased" {

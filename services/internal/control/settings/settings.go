@@ -142,6 +142,9 @@ func (c *conflict) Error() string { return c.key + ": " + c.problem }
 
 // derive settles what depends on more than one key.
 func (t *Table) derive() error {
+	if err := t.applyRowRules(); err != nil {
+		return err
+	}
 	if len(t.SourceSubjects) > 0 && t.SourceStream == "" {
 		return &conflict{keySourceSubjects, "it needs " + keySourceStream}
 	}
