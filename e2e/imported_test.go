@@ -72,7 +72,7 @@ func TestInteropFilesWithNoFieldIDs(t *testing.T) {
 			py.addFile(t, url, table, `pa.table({"name": ["added"] * 3, "id": [2, 3, 4]})`)
 			j.commit(table, `{"id":2,"name":"updated"}`, `{"id":3,"_hoodie_is_deleted":true}`)
 			rows := []string{`{"id":1,"name":"sent"}`, `{"id":2,"name":"updated"}`, `{"id":4,"name":"added"}`}
-			requireRows(t, objects(t, rows...), read[object](j, "scan", table), false)
+			requireTable(j, table, rows...)
 			require.Equal(t, 3, j.describe(table).Rows)
 
 			j.run("optimize", table, "--full")
