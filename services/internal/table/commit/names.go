@@ -54,7 +54,8 @@ func SnapshotOf(key string) int64 {
 // parseWrite reads the owner, the epoch and the id in a file's name. It reports false for a file of no write.
 func parseWrite(key string) (*Write, bool) {
 	parts := strings.SplitN(path.Base(key), "-", 4)
-	if len(parts) != 4 {
+	hasOwner := parts[0] == OwnerMaintenance || strings.HasPrefix(parts[0], "writer")
+	if len(parts) != 4 || !hasOwner {
 		return nil, false
 	}
 	epoch, epochErr := strconv.ParseInt(parts[1], 10, 64)

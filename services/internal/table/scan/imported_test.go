@@ -45,7 +45,8 @@ func tableOf(t *testing.T, columns *schema.Field, mapping string) *committest.Ta
 
 // imported stores a file of one row, which no snapshot needs to list for scan.File to read it.
 func imported(t *testing.T, table *committest.Table, format datafile.Format, data []byte, values partition.Values) catalog.File {
-	key := catalog.Folder(committest.Name) + "data/imported." + string(format)
+	// One random UUID in 27 has only digits where the name of a file of lakemill's has its epoch and its id.
+	key := catalog.Folder(committest.Name) + "data/51946237-7172-4911-b77c-2bc17738733d." + string(format)
 	require.NoError(t, table.Store.Put(t.Context(), key, store.Bytes(data)))
 	file, err := catalog.NewFile(table.Store.URL(key), format, table.Spec, values, datafile.Summary{Rows: 1, Bytes: int64(len(data))})
 	require.NoError(t, err)
