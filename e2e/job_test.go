@@ -50,6 +50,7 @@ func newJob(t testing.TB) *job {
 }
 
 func bareJob(t testing.TB) *job {
+	noteSources()
 	dir := t.TempDir()
 	return &job{t: t, dir: dir, warehouse: filepath.Join(dir, "warehouse")}
 }

@@ -35,13 +35,21 @@ func TestMain(m *testing.M) {
 	if out, err := exec.Command("go", "build", raceFlag, "-o", binary, "../services/lakemill").CombinedOutput(); err != nil {
 		panic(fmt.Sprintf("%v: %s", err, out))
 	}
-	// go test caches a result by the files that the test itself has looked at.
-	_ = filepath.WalkDir("../services", func(path string, _ os.DirEntry, _ error) error { _, err := os.Stat(path); return err })
-	_ = filepath.WalkDir("../pkg", func(path string, _ os.DirEntry, _ error) error { _, err := os.Stat(path); return err })
 	status := m.Run()
 	os.RemoveAll(dir)
 	os.Exit(status)
 }
+
+// noteSources makes go test forget a cached result when the binary's source changes. It goes by the files that are looked
+// at while a test runs, so a call from TestMain would come too early.
+var noteSources = sync.OnceFunc(func() {
+	for _, folder := range []string{"../services", "../pkg"} {
+		_ = filepath.WalkDir(folder, func(path string, _ os.DirEntry, _ error) error {
+			_, err := os.Stat(path)
+			return err
+		})
+	}
+})
 
 // environment has none of the user's own lakemill or AWS settings.
 func environment(more ...string) []string {
