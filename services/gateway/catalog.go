@@ -16,6 +16,7 @@ func (g *gateway) routeCatalog() {
 		return
 	}
 
+	load := g.orView(g.loadTable, g.loadView)
 	routes := []struct {
 		method, path string
 		handler      handler
@@ -28,10 +29,10 @@ func (g *gateway) routeCatalog() {
 		{http.MethodPost, namespaceRoute + "/properties", g.updateNamespace},
 		{http.MethodGet, namespaceRoute + "/tables", g.listTables},
 		{http.MethodPost, namespaceRoute + "/tables", g.createTable},
-		{http.MethodGet, tableRoute, g.loadTable},
-		{http.MethodHead, tableRoute, onlyStatus(g.loadTable)},
-		{http.MethodPost, tableRoute, g.commitTable},
-		{http.MethodDelete, tableRoute, g.dropTable},
+		{http.MethodGet, tableRoute, load},
+		{http.MethodHead, tableRoute, onlyStatus(load)},
+		{http.MethodPost, tableRoute, g.orView(g.commitTable, refuseToChangeView)},
+		{http.MethodDelete, tableRoute, g.orView(g.dropTable, refuseToChangeView)},
 	}
 	var endpoints []string
 	for _, route := range routes {

@@ -19,6 +19,7 @@ import (
 	"github.com/lakemill/lakemill/services/internal/platform/bus"
 	"github.com/lakemill/lakemill/services/internal/table/commit"
 	"github.com/lakemill/lakemill/services/internal/table/snippet"
+	"github.com/lakemill/lakemill/services/internal/table/view"
 )
 
 // Options are the addresses that clients are told, where those differ from the gateway's own view.
@@ -60,6 +61,7 @@ type gateway struct {
 type tableHandle struct {
 	*commit.Committer
 	outbox *outbox.Outbox
+	view   view.Loader
 }
 
 func run(ctx context.Context, env service.Env, options Options) error {

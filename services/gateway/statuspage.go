@@ -139,7 +139,7 @@ func (g *gateway) showTable(_ http.ResponseWriter, r *http.Request) (any, error)
 	}
 	view.addCommits(head)
 	view.addRejects(ctx, head)
-	view.addDescription(ctx, head, g.place)
+	view.addDescription(ctx, g.Catalog, head, g.place)
 	return view, nil
 }
 
@@ -167,15 +167,16 @@ func (v *tableView) addRejects(ctx context.Context, head *catalog.Table) {
 }
 
 // addDescription also adds each engine's snippet, whose warnings depend on the table's files.
-func (v *tableView) addDescription(ctx context.Context, head *catalog.Table, place snippet.Place) {
+func (v *tableView) addDescription(ctx context.Context, tables catalog.Reader, head *catalog.Table, place snippet.Place) {
 	description, err := describe.Table(ctx, head)
 	if err != nil {
 		v.addProblem(err)
 		return
 	}
+	v.addProblem(description.AddView(ctx, tables, head))
 	v.Description = &description
 	for _, engine := range snippet.Engines() {
-		found, err := snippet.For(engine, place, head, description.Totals)
+		found, err := snippet.For(engine, place, head, description)
 		if err != nil {
 			v.addProblem(err)
 			continue

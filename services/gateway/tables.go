@@ -45,44 +45,26 @@ func (g *gateway) tableOf(r *http.Request) (*tableHandle, error) {
 	return g.table(name), nil
 }
 
-// tableExists reports whether a table exists. One that cannot be read counts, so that whoever loads it is told why.
-func (g *gateway) tableExists(ctx context.Context, name events.Table) (bool, error) {
+// lookUp loads a table without giving it a place in the cache.
+func (g *gateway) lookUp(ctx context.Context, name events.Table) (*catalog.Table, error) {
 	var known *catalog.Table
 	if t, ok := g.tables.Peek(name); ok {
 		known = t.Head()
 	}
-	head, err := g.fileCatalog.Load(ctx, name, known)
+	return g.fileCatalog.Load(ctx, name, known)
+}
+
+// tableExists reports whether a table exists.
+func (g *gateway) tableExists(ctx context.Context, name events.Table) (bool, error) {
+	return isThere(g.lookUp(ctx, name))
+}
+
+// isThere takes the result of a load. A table that cannot be read counts, so that whoever loads it is told why.
+func isThere(head *catalog.Table, err error) (bool, error) {
 	if fault.ClassOf(err) == fault.Permanent {
 		return true, nil
 	}
 	return err == nil && head.Exists(), err
-}
-
-func (g *gateway) listTables(_ http.ResponseWriter, r *http.Request) (any, error) {
-	namespace := r.PathValue("namespace")
-	if _, err := g.requireNamespace(r.Context(), namespace); err != nil {
-		return nil, err
-	}
-	tables, err := g.fileCatalog.TablesIn(r.Context(), namespace)
-	if err != nil {
-		return nil, err
-	}
-	names := make([]string, len(tables))
-	for i, table := range tables {
-		names[i] = table.Name()
-	}
-
-	names, next, err := pageOf(r, names, func(ctx context.Context, name string) (bool, error) {
-		return g.tableExists(ctx, events.Table(namespace+"."+name))
-	})
-	if err != nil {
-		return nil, err
-	}
-	listed := make([]identifier, len(names))
-	for i, name := range names {
-		listed[i] = identifier{[]string{namespace}, name}
-	}
-	return map[string]any{"identifiers": listed, "next-page-token": next}, nil
 }
 
 func (g *gateway) loadTable(w http.ResponseWriter, r *http.Request) (any, error) {
@@ -97,9 +79,9 @@ func (g *gateway) loadTable(w http.ResponseWriter, r *http.Request) (any, error)
 	if !head.Exists() {
 		return nil, fmt.Errorf("%w: %s", catalog.ErrNoTable, head.Name)
 	}
-	snapshots := cmp.Or(r.URL.Query().Get("snapshots"), "all")
-	if snapshots != "all" && snapshots != "refs" {
-		return nil, badRequest("snapshots takes all or refs")
+	snapshots, err := snapshotsWanted(r)
+	if err != nil {
+		return nil, err
 	}
 
 	etag := etagOf(head, snapshots)
@@ -112,6 +94,15 @@ func (g *gateway) loadTable(w http.ResponseWriter, r *http.Request) (any, error)
 		result.Metadata = onlyRefSnapshots(head.Metadata)
 	}
 	return result, nil
+}
+
+// snapshotsWanted returns which snapshots a load asks for: "all" or "refs".
+func snapshotsWanted(r *http.Request) (string, error) {
+	snapshots := cmp.Or(r.URL.Query().Get("snapshots"), "all")
+	if snapshots != "all" && snapshots != "refs" {
+		return "", badRequest("snapshots takes all or refs")
+	}
+	return snapshots, nil
 }
 
 // etagOf names one version of a table, with all of its snapshots or with those of its refs.
@@ -218,7 +209,7 @@ func (g *gateway) propose(w http.ResponseWriter, r *http.Request, t *tableHandle
 	if err != nil {
 		return nil, err
 	}
-	tx := commit.Transaction{Policy: policy, Outbox: t.outbox, AnnounceTimeout: announceTimeout, Proposal: proposal}
+	tx := commit.Transaction{Policy: policy, Outbox: t.outbox, AnnounceTimeout: announceTimeout, Proposal: keepingView(proposal)}
 	head, err := t.Run(r.Context(), tx)
 	if head == nil {
 		return nil, err

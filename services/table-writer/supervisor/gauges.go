@@ -43,6 +43,7 @@ type gauges struct {
 	freshness *prometheus.GaugeVec
 	avroFiles *prometheus.GaugeVec
 	avroBytes *prometheus.GaugeVec
+	viewLag   *prometheus.GaugeVec
 
 	// shown has the values of the last round.
 	shown readings
@@ -69,6 +70,7 @@ func newGauges(env service.Env) *gauges {
 		freshness: byTable("lakemill_freshness_seconds", "How long the oldest of those has waited, and 0 if there is none."),
 		avroFiles: byTable("lakemill_avro_files", "Avro data files of a table that lands as Avro and is rewritten to Parquet."),
 		avroBytes: byTable("lakemill_avro_bytes", "The size of those files."),
+		viewLag:   byTable("lakemill_view_lag_seconds", "The age of the oldest change that the table's read-optimized view lacks, or 0."),
 	}
 }
 
@@ -89,6 +91,7 @@ func (g *gauges) round(ctx context.Context, supervisors []*supervisor) {
 		if head != nil && s.shard == 0 && landing == datafile.Avro && landing != progress.Settings.TargetFormat {
 			g.measureAvro(ctx, s, values)
 		}
+		g.measureView(s, landing, values)
 		if !notify.Sleep(ctx, min(restFactor*time.Since(began), longestRest)) {
 			return
 		}

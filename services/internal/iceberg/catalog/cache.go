@@ -52,13 +52,18 @@ func (c *ManifestCache[T]) Fold(ctx context.Context, table *Table, add func(T, F
 // LightFiles returns the files of the current snapshot in the order of their commits, as WithBoundsOf gives them.
 // It fills the cache as Fold does.
 func (t *Table) LightFiles(ctx context.Context, cache *ManifestCache[[]File], boundIDs []int) ([]File, error) {
-	byManifest, err := cache.Fold(ctx, t, func(files []File, file File) ([]File, error) {
-		light, err := t.WithBoundsOf(file, boundIDs)
-		return append(files, light), err
-	})
+	byManifest, err := t.LightFilesByManifest(ctx, cache, boundIDs)
 	files := slices.Concat(byManifest...)
 	SortBySequence(files)
 	return files, err
+}
+
+// LightFilesByManifest is LightFiles with the files of each manifest apart, in the order of Fold.
+func (t *Table) LightFilesByManifest(ctx context.Context, cache *ManifestCache[[]File], boundIDs []int) ([][]File, error) {
+	return cache.Fold(ctx, t, func(files []File, file File) ([]File, error) {
+		light, err := t.WithBoundsOf(file, boundIDs)
+		return append(files, light), err
+	})
 }
 
 func foldManifest[T any](ctx context.Context, table *Table, manifest iceberg.ManifestFile, add func(T, File) (T, error)) (T, error) {

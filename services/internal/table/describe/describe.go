@@ -56,6 +56,8 @@ type Description struct {
 	FileList    []File               `json:"fileList,omitempty"`
 	// Key is the record key of a keyed table.
 	Key []string `json:"key,omitempty"`
+	// View is nil if no engine has needed the table's read-optimized view.
+	View *View `json:"view,omitempty"`
 	// Totals are the statistics of each partition.
 	Totals partitionstats.Totals `json:"-"`
 	// Exact is set if the row count allows for the delete files.
@@ -88,7 +90,7 @@ type File struct {
 	Bytes     int64              `json:"bytes"`
 }
 
-// Table describes a table, but for its FileList.
+// Table describes a table, but for its FileList and its View.
 func Table(ctx context.Context, table *catalog.Table) (Description, error) {
 	summary, err := Summarize(ctx, table)
 	if err != nil {

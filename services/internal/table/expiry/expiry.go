@@ -8,6 +8,7 @@ import (
 	"context"
 	"errors"
 	"path"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -65,6 +66,7 @@ type progress struct {
 	Sequence int64 `json:"sequence"`
 	// Version is the last metadata file that is gone.
 	Version int64 `json:"version"`
+	viewProgress
 }
 
 func progressKey(table *catalog.Table) string { return table.ArchiveFolder() + "cleaned.json" }
@@ -86,28 +88,36 @@ func (c *Cleaner) saveProgress(ctx context.Context, table *catalog.Table, done p
 	return c.Committer.Store.Put(ctx, progressKey(table), store.Bytes(data))
 }
 
-// DeleteExpired deletes the files of the expired snapshots, and their metadata files and partition statistics.
+// DeleteExpired deletes the files of the expired snapshots, their metadata files and partition statistics, and the
+// versions of the table's view that have no readers any more.
 func (c *Cleaner) DeleteExpired(ctx context.Context, head *catalog.Table, retention Retention, now time.Time) error {
-	done, err := readProgress(ctx, head)
+	before, err := readProgress(ctx, head)
 	if err != nil {
 		return err
 	}
+	done := before
+	var viewsErr error
+	done.viewProgress, viewsErr = c.deleteViews(ctx, head, before.viewProgress, retention.Grace, now)
+	changed := done.Generation != before.Generation || len(done.Spared) != len(before.Spared)
+
 	// Only a longer age of main's counts for files, since subscribers are promised the keep duration.
 	retention.KeepDuration = max(retention.KeepDuration, archiveAge(head.Metadata, retention))
-	expired := func(snapshot, next *catalog.Snapshot) bool { return retention.expired(snapshot, next, now) }
-	reached, err := c.cleanSnapshots(ctx, head, done.Sequence, expired)
+	s := &sweep{Cleaner: c, head: head, retention: retention, now: now, viewed: newViewedFiles(head)}
+	reached, err := s.cleanSnapshots(ctx, done.Sequence)
 	c.behind = reached.sequence >= done.Sequence+snapshotsPerCall
-	if reached.sequence == done.Sequence {
-		return err
-	}
+	done.Spared = slices.Compact(slices.Sorted(slices.Values(slices.Concat(done.Spared, s.spared))))
 	done.Sequence = reached.sequence
-	if err == nil && !head.Outside {
+	cameFurther := done.Sequence != before.Sequence
+	if !changed && !cameFurther {
+		return errors.Join(viewsErr, err)
+	}
+	if cameFurther && err == nil && !head.Outside {
 		done.Version, err = c.deleteVersions(ctx, head.Name, done.Version, min(reached.version, head.Version-keptVersions))
 	}
 
 	// What was done before a failure is saved too.
 	saveErr := c.saveProgress(ctx, head, done)
-	if err := errors.Join(err, saveErr); err != nil {
+	if err := errors.Join(viewsErr, err, saveErr); err != nil || !cameFurther {
 		return err
 	}
 	return c.deleteStatistics(ctx, head, done.Sequence)
@@ -116,35 +126,45 @@ func (c *Cleaner) DeleteExpired(ctx context.Context, head *catalog.Table, retent
 // cleanedThrough is the last snapshot that was cleaned, and the last metadata version in which it was the newest.
 type cleanedThrough struct{ sequence, version int64 }
 
+// sweep is one pass over a table's expired snapshots.
+type sweep struct {
+	*Cleaner
+	head      *catalog.Table
+	retention Retention
+	now       time.Time
+	// retained is nil until the first snapshot is due.
+	retained map[string]bool
+	viewed   *viewedFiles
+	// spared has the keys of the files that would have gone but for the view.
+	spared []string
+}
+
 // cleanSnapshots goes through the expired snapshots after a sequence number, in order. What a snapshot has and the next
 // one lacks is in no later one, unless the history forks, so few other snapshots need to be read.
 // It returns how far it came, also with an error.
-func (c *Cleaner) cleanSnapshots(
-	ctx context.Context, head *catalog.Table, after int64, expired func(snapshot, next *catalog.Snapshot) bool,
-) (cleanedThrough, error) {
+func (s *sweep) cleanSnapshots(ctx context.Context, after int64) (cleanedThrough, error) {
 	reached := cleanedThrough{sequence: after}
-	pinned := pinnedSnapshots(head.Metadata, time.Now())
+	pinned := pinnedSnapshots(s.head.Metadata, s.now)
 	var previous *catalog.Snapshot
-	var retained map[string]bool
-	err := head.History(ctx, after, func(next *catalog.Snapshot, _ *catalog.Schema) (more bool, err error) {
+	err := s.head.History(ctx, after, func(next *catalog.Snapshot, _ *catalog.Schema) (more bool, err error) {
 		snapshot := previous
 		previous = next
 		if snapshot == nil {
 			return true, nil
 		}
 		// A pinned snapshot is never archived. It must not hold up those after it, and its files are retained.
-		awaitsArchiving := head.Snapshot(snapshot.ID) != nil && !pinned[snapshot.ID]
-		if awaitsArchiving || !expired(snapshot, next) {
+		awaitsArchiving := s.head.Snapshot(snapshot.ID) != nil && !pinned[snapshot.ID]
+		if awaitsArchiving || !s.retention.expired(snapshot, next, s.now) {
 			return false, nil
 		}
 
-		if retained == nil {
-			retained, err = c.retainedFiles(ctx, head, after, pinned)
+		if s.retained == nil {
+			s.retained, err = s.retainedFiles(ctx, s.head, after, pinned)
 			if err != nil {
 				return false, err
 			}
 		}
-		if err := c.cleanSnapshot(ctx, head, snapshot, next, retained); err != nil {
+		if err := s.cleanSnapshot(ctx, snapshot, next); err != nil {
 			return false, err
 		}
 		reached = cleanedThrough{sequence: snapshot.Sequence, version: next.Summary().Int(commit.SummaryVersion) - 1}
@@ -153,15 +173,13 @@ func (c *Cleaner) cleanSnapshots(
 	return reached, err
 }
 
-// cleanSnapshot deletes the files that a snapshot has and the next one lacks, unless they are retained or lie outside
-// the table's folder.
-func (c *Cleaner) cleanSnapshot(
-	ctx context.Context, head *catalog.Table, snapshot, next *catalog.Snapshot, retained map[string]bool,
-) error {
+// cleanSnapshot deletes the files that a snapshot has and the next one lacks, unless they are retained, are part of
+// the view, or lie outside the table's folder.
+func (s *sweep) cleanSnapshot(ctx context.Context, snapshot, next *catalog.Snapshot) error {
 	if !follows(next, snapshot) {
 		return nil
 	}
-	urls, err := droppedBy(ctx, head, next, snapshot)
+	urls, err := droppedBy(ctx, s.head, next, snapshot)
 	if errors.Is(err, store.ErrNotFound) {
 		// An earlier call got this far.
 		return nil
@@ -169,13 +187,20 @@ func (c *Cleaner) cleanSnapshot(
 	if err != nil {
 		return err
 	}
+	if err := s.viewed.readThrough(ctx, snapshot.Sequence); err != nil {
+		return err
+	}
 
 	for _, url := range urls {
-		key, err := head.Key(url)
-		if err != nil || retained[key] || !strings.HasPrefix(path.Clean(key), catalog.Folder(head.Name)) {
+		key, err := s.head.Key(url)
+		if err != nil || s.retained[key] || !strings.HasPrefix(path.Clean(key), catalog.Folder(s.head.Name)) {
 			continue
 		}
-		if err := c.Committer.Store.Delete(ctx, key); err != nil {
+		if s.viewed.keys[key] {
+			s.spared = append(s.spared, key)
+			continue
+		}
+		if err := s.Committer.Store.Delete(ctx, key); err != nil {
 			return err
 		}
 	}

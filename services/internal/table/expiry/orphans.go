@@ -2,12 +2,14 @@ package expiry
 
 import (
 	"context"
+	"maps"
 	"strings"
 	"time"
 
 	"github.com/lakemill/lakemill/services/internal/iceberg/catalog"
 	"github.com/lakemill/lakemill/services/internal/iceberg/catalog/file"
 	"github.com/lakemill/lakemill/services/internal/iceberg/partitionstats"
+	"github.com/lakemill/lakemill/services/internal/table/view"
 )
 
 // RemoveOrphans deletes the files under the table's folder that nothing knows, and that have at least a given age.
@@ -44,17 +46,21 @@ func (c *Cleaner) RemoveOrphans(ctx context.Context, age time.Duration) error {
 	return nil
 }
 
-// neverOrphan reports whether a file is of a kind that orphan removal leaves alone. Metadata versions and partition
-// statistics are written without a marker, and DeleteExpired has its own rules for them. The metadata files of a
-// REST catalog are that catalog's business.
+// neverOrphan reports whether a file is of a kind that orphan removal leaves alone. Metadata versions, partition
+// statistics and the versions of the view are written without a marker, and DeleteExpired has its own rules for them.
+// The metadata files of a REST catalog are that catalog's business.
 func neverOrphan(head *catalog.Table, key string) bool {
 	if head.Outside && strings.Contains(key, "metadata.json") {
+		return true
+	}
+	if strings.HasPrefix(key, view.Folder(head)) {
 		return true
 	}
 	return file.IsVersionFile(head.Name, key) || strings.HasPrefix(key, partitionstats.KeyPrefix(head.Name))
 }
 
-// knownFiles returns the keys of the files of every snapshot that is not cleaned yet, and of the statistics that head names.
+// knownFiles returns the keys of the files of every snapshot that is not cleaned yet, of the view, and of the
+// statistics that head names.
 func (c *Cleaner) knownFiles(ctx context.Context, head *catalog.Table) (map[string]bool, error) {
 	done, err := readProgress(ctx, head)
 	if err != nil {
@@ -72,5 +78,12 @@ func (c *Cleaner) knownFiles(ctx context.Context, head *catalog.Table) (map[stri
 	for _, statistics := range head.PartitionStatistics {
 		known.add(statistics.Path)
 	}
-	return known.keys, known.addHistory(ctx, done.Sequence)
+	if err := known.addHistory(ctx, done.Sequence); err != nil {
+		return nil, err
+	}
+
+	viewed := newViewedFiles(head)
+	err = viewed.readAll(ctx)
+	maps.Copy(known.keys, viewed.keys)
+	return known.keys, err
 }

@@ -6,11 +6,13 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
 	"github.com/lakemill/lakemill/events"
+	"github.com/lakemill/lakemill/services/internal/iceberg/catalog"
 	"github.com/lakemill/lakemill/services/internal/table/describe"
 	"github.com/lakemill/lakemill/services/internal/table/snippet"
 	"github.com/lakemill/lakemill/services/lakemill/cli/access"
@@ -33,15 +35,15 @@ func describeCommand(a *access.Flags) *cobra.Command {
 			if err != nil {
 				return err
 			}
-			if engine != "" {
-				return printSnippet(ctx, a, table, engine)
-			}
-			d, err := describe.Table(ctx, table)
+			d, err := describeWithView(ctx, a, table)
 			if err == nil && listFiles {
 				d.FileList, err = describe.Files(ctx, table)
 			}
 			if err != nil {
 				return err
+			}
+			if engine != "" {
+				return printSnippet(ctx, a, table, d, engine)
 			}
 			if a.JSON {
 				return terminal.PrintJSON(d)
@@ -53,6 +55,32 @@ func describeCommand(a *access.Flags) *cobra.Command {
 	cmd.Flags().StringVar(&engine, "sql", "", "print how to query it from an `engine`: "+strings.Join(snippet.Engines(), ", "))
 	command.CompleteWith(cmd, "sql", snippet.Engines()...)
 	return cmd
+}
+
+func describeWithView(ctx context.Context, a *access.Flags, table *catalog.Table) (describe.Description, error) {
+	d, err := describe.Table(ctx, table)
+	if err != nil {
+		return d, err
+	}
+	tables, err := a.Catalog(ctx)
+	if err != nil {
+		return d, err
+	}
+	err = d.AddView(ctx, tables, table)
+	return d, err
+}
+
+// viewState says in a few words how far a view has come.
+func viewState(view *describe.View) string {
+	switch {
+	case view.Hidden:
+		return "hidden by a table of that name"
+	case view.BehindSince == nil:
+		return "up to date"
+	case view.SnapshotID == "":
+		return "empty until the first conversion to Parquet"
+	}
+	return fmt.Sprintf("%s behind, at snapshot %s", time.Since(*view.BehindSince).Round(time.Second), view.SnapshotID)
 }
 
 func printDescription(d describe.Description) error {
@@ -77,6 +105,9 @@ func printDescription(d describe.Description) error {
 	}
 	if d.LastCommit != nil {
 		out.Add("snapshot", d.SnapshotID+", "+terminal.Ago(d.LastCommit))
+	}
+	if d.View != nil {
+		out.Add("view", string(d.View.Name)+": "+viewState(d.View))
 	}
 	out.Add("metadata", d.MetadataLocation)
 	out.Add()

@@ -6,24 +6,20 @@ import (
 
 	"github.com/lakemill/lakemill/services/internal/control/service"
 	"github.com/lakemill/lakemill/services/internal/iceberg/catalog"
-	"github.com/lakemill/lakemill/services/internal/iceberg/partitionstats"
 	"github.com/lakemill/lakemill/services/internal/platform/bus"
+	"github.com/lakemill/lakemill/services/internal/table/describe"
 	"github.com/lakemill/lakemill/services/internal/table/snippet"
 	"github.com/lakemill/lakemill/services/lakemill/cli/access"
 	"github.com/lakemill/lakemill/services/lakemill/cli/terminal"
 )
 
 // printSnippet prints how to query a table from an engine.
-func printSnippet(ctx context.Context, a *access.Flags, table *catalog.Table, engine string) error {
-	files, err := partitionstats.Read(ctx, table)
-	if err != nil {
-		return err
-	}
+func printSnippet(ctx context.Context, a *access.Flags, table *catalog.Table, d describe.Description, engine string) error {
 	place, err := findPlace(ctx, a)
 	if err != nil {
 		return err
 	}
-	r, err := snippet.For(engine, place, table, files)
+	r, err := snippet.For(engine, place, table, d)
 	if err != nil {
 		return err
 	} else if a.JSON {

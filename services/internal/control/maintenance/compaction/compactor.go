@@ -2,8 +2,9 @@
 // files, and keeps its partition statistics. It never changes what a query returns.
 //
 // Compactor.Compact does that once. It makes a plan (planner.go) by the rules in rules.go and fragments.go, carries it
-// out in one or more commits (execute.go) that take along the rows deleted meanwhile (carry.go), and writes the
-// statistics (statistics.go). When to call it is the package maintenance's job.
+// out in one or more commits (execute.go) that take along the rows deleted meanwhile (carry.go), moves the
+// read-optimized view (view.go), and writes the statistics (statistics.go). When to call it is the package
+// maintenance's job.
 package compaction
 
 import (
@@ -145,6 +146,7 @@ func (r *run) rewriteUntilCommitted(ctx context.Context) error {
 func (r *run) planAndExecute(ctx context.Context, pausesWriter bool) error {
 	defer r.releaseSlot()
 	defer r.resumeWriter()
+	seen := time.Now()
 	head, err := r.Load(ctx)
 	if err != nil {
 		return err
@@ -170,5 +172,10 @@ func (r *run) planAndExecute(ctx context.Context, pausesWriter bool) error {
 		return fault.At("plan", err)
 	}
 	p.report(r.progress)
-	return r.execute(ctx, p)
+	if err := r.execute(ctx, p); err != nil {
+		return err
+	}
+	r.releaseSlot()
+	r.resumeWriter()
+	return fault.At("view", r.moveView(ctx, p, seen))
 }

@@ -5,6 +5,7 @@ import (
 	"github.com/lakemill/lakemill/services/internal/iceberg/catalog"
 	"github.com/lakemill/lakemill/services/internal/iceberg/partition"
 	"github.com/lakemill/lakemill/services/internal/table/scan"
+	"github.com/lakemill/lakemill/services/internal/table/view"
 )
 
 // plan is what to rewrite in one version of a table.
@@ -21,6 +22,8 @@ type plan struct {
 	// targets has, for each of the table's delete files, the data files that it still applies to. All are given by path.
 	targets map[string]map[string]bool
 
+	// manifests are those of head's snapshot. They are nil if the plan did not need to read them.
+	manifests []view.Manifest
 	// added and removed are what the plan's commits so far have done to the files of head. They leave out what was
 	// carried over from later commits, so with them the files of head still give the rows of head.
 	added   []catalog.File

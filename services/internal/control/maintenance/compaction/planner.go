@@ -11,6 +11,7 @@ import (
 
 	"github.com/lakemill/lakemill/services/internal/control/settings"
 	"github.com/lakemill/lakemill/services/internal/iceberg/catalog"
+	"github.com/lakemill/lakemill/services/internal/iceberg/datafile"
 	"github.com/lakemill/lakemill/services/internal/table/commit"
 	"github.com/lakemill/lakemill/services/internal/table/deletion"
 	"github.com/lakemill/lakemill/services/internal/table/scan"
@@ -46,6 +47,10 @@ func (r *run) plan(ctx context.Context, head *catalog.Table) (*plan, error) {
 	}
 
 	files, err := r.liveFiles(ctx, head)
+	if err != nil {
+		return nil, err
+	}
+	p.manifests, err = r.manifestsOf(ctx, head, state)
 	if err != nil {
 		return nil, err
 	}
@@ -90,6 +95,8 @@ type partitionFiles struct {
 	files         []catalog.File
 	candidates    []Candidate
 	positionFiles []int
+	// unfitPositions is set for each data file that has an Avro position delete file in a table that is to be Parquet.
+	unfitPositions []bool
 	// equalityFiles are the paths of the equality delete files that may apply to any of the files.
 	equalityFiles map[string]bool
 	// occasion is the plan's, as it applies to this partition.
@@ -110,6 +117,11 @@ func (p *partitionFiles) surplusDeleteFiles(s *settings.Table) int {
 		most = max(most, count)
 	}
 	return len(p.equalityFiles) + most - allowed
+}
+
+// hasUnfitDeletes reports whether any delete file is of a kind that some engines cannot read.
+func (p *partitionFiles) hasUnfitDeletes() bool {
+	return len(p.equalityFiles) > 0 || slices.Contains(p.unfitPositions, true)
 }
 
 func (p *partitionFiles) ofOldSpec() bool { return len(p.candidates) > 0 && p.candidates[0].OldSpec }
@@ -162,7 +174,8 @@ func (pl *planner) surveyAll(ctx context.Context, files []catalog.File) ([]*part
 		if err != nil {
 			return nil, err
 		}
-		part.fold = FoldDue(part.candidates, part.surplusDeleteFiles(pl.settings), pl.settings, part.occasion)
+		part.fold = FoldDue(part.candidates, part.surplusDeleteFiles(pl.settings), pl.settings, part.occasion) ||
+			part.hasUnfitDeletes() && convertsDeletes(pl.settings, part.occasion)
 		partitions = append(partitions, part)
 	}
 	return partitions, nil
@@ -205,6 +218,8 @@ func (pl *planner) survey(ctx context.Context, files []catalog.File) (*partition
 		part.files = append(part.files, file)
 		part.candidates = append(part.candidates, candidateOf(file, deleted, p.spec.ID))
 		part.positionFiles = append(part.positionFiles, len(positions))
+		hasAvro := slices.ContainsFunc(positions, func(deletes catalog.File) bool { return deletes.Format() == datafile.Avro })
+		part.unfitPositions = append(part.unfitPositions, hasAvro && pl.settings.TargetFormat == datafile.Parquet)
 	}
 	part.occasion.SinceMinor = max(pl.occasion.SinceMinor, pl.quiet.quietFor(newest, time.Now()))
 	return part, nil
@@ -277,7 +292,7 @@ func (pl *planner) addWork(ctx context.Context, group *fileGroup, part *partitio
 }
 
 // countDeleted replaces the estimates of a partition's deleted rows with exact counts. It returns for each file whether
-// it has deletes other than one position delete file.
+// it has deletes other than one position delete file that can stay.
 func (pl *planner) countDeleted(ctx context.Context, part *partitionFiles) (needsFold []bool, err error) {
 	needsFold = make([]bool, len(part.files))
 	for i, file := range part.files {
@@ -289,7 +304,7 @@ func (pl *planner) countDeleted(ctx context.Context, part *partitionFiles) (need
 			return nil, err
 		}
 		part.candidates[i].Deleted = gone.Count()
-		needsFold[i] = byEquality || (part.positionFiles[i] > 1 && gone != nil)
+		needsFold[i] = byEquality || gone != nil && (part.positionFiles[i] > 1 || part.unfitPositions[i])
 		if byEquality {
 			continue
 		}

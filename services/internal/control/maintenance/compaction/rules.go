@@ -127,6 +127,12 @@ func FoldDue(files []Candidate, surplus int, s *settings.Table, o Occasion) bool
 	return o.Asked || o.periodicFull(s) || minor || meantForEveryEngine(s) || len(Choose(files, s, o)) > 0
 }
 
+// convertsDeletes reports whether one equality delete file, or one delete file in Avro, makes its partition due. A
+// partition may have no Avro data file, and still keep some engines out and the read-optimized view from moving.
+func convertsDeletes(s *settings.Table, o Occasion) bool {
+	return o.allowed(s) && (o.Asked || s.Maintenance.RewriteAllAvro || meantForEveryEngine(s))
+}
+
 // measure counts the files that match, and their bytes. Files that all came out of one rewrite count
 // as one: merging them again would give the same files, for ever.
 func measure(files []Candidate, match func(Candidate) bool) (count int, bytes int64) {

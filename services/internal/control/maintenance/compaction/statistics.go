@@ -13,9 +13,11 @@ import (
 	"github.com/lakemill/lakemill/services/internal/platform/fault"
 	"github.com/lakemill/lakemill/services/internal/platform/store"
 	"github.com/lakemill/lakemill/services/internal/table/commit"
+	"github.com/lakemill/lakemill/services/internal/table/view"
 )
 
-// statisticsShowNothingDue reports whether the table has partition statistics, and they rule out any rewrite.
+// statisticsShowNothingDue reports whether the table has partition statistics, and they rule out any rewrite and
+// any move of its view.
 func statisticsShowNothingDue(ctx context.Context, head *catalog.Table, s *settings.Table, occasion Occasion) (bool, error) {
 	partitions, err := partitionstats.FromStatistics(ctx, head)
 	if partitions == nil || err != nil {
@@ -26,7 +28,8 @@ func statisticsShowNothingDue(ctx context.Context, head *catalog.Table, s *setti
 			return false, nil
 		}
 	}
-	return true, nil
+	viewMayMove := viewLags(head, s) && !view.LeavesOutSome(partitions)
+	return !viewMayMove, nil
 }
 
 // SummaryShowsNothingDue reports whether a periodic Compact is sure to have nothing to write, by the totals in the
@@ -44,7 +47,7 @@ func SummaryShowsNothingDue(head *catalog.Table, s *settings.Table) bool {
 	worst := &partitionstats.Partition{
 		Files: totals.DataFiles, AvroFiles: totals.DataFiles, Bytes: totals.Bytes, EqualityFiles: totals.DeleteFiles,
 	}
-	return !mayBeDue(worst, s, periodicOccasion(head, state))
+	return !mayBeDue(worst, s, periodicOccasion(head, state)) && !viewMayMoveAsItIs(head, s)
 }
 
 // writeStatistics gives the current snapshot its partition statistics, in place of any older ones.
