@@ -86,6 +86,8 @@ type productTable struct {
 	taken  int
 	// checkpoints has one entry for each time that the table was checked.
 	checkpoints []productCheckpoint
+	// viewedThrough is the last sequence number in the table's read-optimized view, when that was last read.
+	viewedThrough int64
 	// heard are the table's commit events, each once.
 	heard []events.Commit
 	// textColumns were retyped to string at some time, so their numbers may have become text.

@@ -49,6 +49,7 @@ func (r *productRun) check(table *productTable, taken []*productEvent) *lakeTabl
 	table.storeFaulted = false
 	if stored != nil {
 		table.checkpoints = append(table.checkpoints, productCheckpoint{stored.CurrentSnapshotID, table.clone()})
+		r.checkView(table, stored)
 	}
 	return stored
 }
@@ -201,6 +202,7 @@ func (r *productRun) finish() {
 		}
 		r.requireCommitEvents(table)
 		r.requireOwnView(table)
+		r.requireViewCatchesUp(table)
 	}
 }
 

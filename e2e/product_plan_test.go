@@ -52,6 +52,7 @@ var productSteps = []productStep{
 
 	{"optimize", 2, nil, (*productRun).optimize},
 	{"update during a rewrite", 4, productShape.keyed, (*productRun).updateDuringRewrite},
+	{"convert all Avro, and read the view", 2, nil, (*productRun).convertForView},
 	{"retype", 2, nil, (*productRun).retype},
 	{"replay the rejects", 2, nil, (*productRun).replay},
 	{"clean", 2, nil, (*productRun).clean},
