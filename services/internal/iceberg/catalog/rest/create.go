@@ -1,7 +1,9 @@
 package rest
 
 import (
+	"cmp"
 	"context"
+	"crypto/rand"
 	"encoding/json"
 	"maps"
 	"net/http"
@@ -75,6 +77,9 @@ func (c *Catalog) askToCreate(ctx context.Context, name events.Table, first *cat
 }
 
 // chooseLocation puts a table below its namespace's location, or into the warehouse if the namespace has none.
+//
+// The folder's name has a random part. Namespaces may share a location, and a renamed table keeps its folder, so by its
+// name alone a table could get another's folder, and orphan removal would delete that table's files.
 func (c *Catalog) chooseLocation(ctx context.Context, name events.Table) (string, error) {
 	answer, err := c.session.do(ctx, call{method: http.MethodGet, path: "namespaces/" + name.Namespace()})
 	if err != nil {
@@ -84,10 +89,9 @@ func (c *Catalog) chooseLocation(ctx context.Context, name events.Table) (string
 	if answer.status != http.StatusOK || json.Unmarshal(answer.body, &namespace) != nil {
 		return "", c.session.refusal("load the namespace "+name.Namespace(), answer)
 	}
-	if location := namespace.Properties["location"]; location != "" {
-		return strings.TrimRight(location, "/") + "/" + name.Name(), nil
-	}
-	return strings.TrimRight(c.warehouse.URL(catalog.Folder(name)), "/"), nil
+	parent := cmp.Or(namespace.Properties["location"], c.warehouse.URL(name.Namespace()))
+	// With a dot in it, the folder is not that of any table in the warehouse's own catalog.
+	return strings.TrimRight(parent, "/") + "/" + name.Name() + "." + strings.ToLower(rand.Text()[:12]), nil
 }
 
 // refuseIfInFileCatalog keeps a process that was given --catalog from making a second table of the same events.

@@ -32,12 +32,17 @@ func TestALocationIsNamedOnlyIfTheCatalogChoosesNone(t *testing.T) {
 
 	table, err := prepare(t, likeGlue(`{"properties":{"location":"file:///theirs/a.db/"}}`))
 	require.NoError(t, err)
-	assert.Equal(t, "file:///theirs/a.db/b", table.Location)
+	assert.Regexp(t, `^file:///theirs/a\.db/b\.\w+$`, table.Location)
+
+	// Another namespace may have the same location, and a table that was renamed keeps its folder.
+	namesake, err := prepare(t, likeGlue(`{"properties":{"location":"file:///theirs/a.db/"}}`))
+	require.NoError(t, err)
+	assert.NotEqual(t, table.Location, namesake.Location, "each would take the other's files for orphans")
 
 	outside := likeGlue(`{"properties":{}}`)
 	table, err = prepare(t, outside)
 	require.NoError(t, err)
-	assert.Equal(t, outside.Records().URL("a/b"), table.Location)
+	assert.Contains(t, table.Location, outside.Records().URL("a/b."))
 }
 
 func TestATableThatSomeoneElseMadeFirstIsTaken(t *testing.T) {
