@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"os"
 	"strings"
+	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	awshttp "github.com/aws/aws-sdk-go-v2/aws/transport/http"
@@ -35,19 +36,42 @@ var (
 // Without iam they come from the AWS SDK's chain, less the two sources at a metadata address: the container's and
 // the instance's. With iam they are those of the machine's role, whatever other keys the environment has.
 func FromEnvironment(iam bool) *Keys {
-	var source aws.CredentialsProvider
-	return New(func(ctx context.Context) (aws.Credentials, error) {
-		if source != nil {
-			keys, err := retrieveAnew(ctx, source)
-			return keys, explain(err, iam)
-		}
-		found, keys, err := findSource(ctx, iam)
-		if err != nil {
-			return aws.Credentials{}, explain(err, iam)
-		}
-		source = found
-		return keys, nil
-	})
+	e := &environment{iam: iam}
+	return &Keys{fetch: e.fetch, outdated: e.profileChanged}
+}
+
+// environment remembers the source of the process's keys until the profile's files change. Login tools and mounted
+// secrets rotate keys by writing those files.
+type environment struct {
+	iam bool
+	// source is nil until it has given keys.
+	source aws.CredentialsProvider
+	// files is how the profile's files were at the last fetch.
+	files profileStamp
+}
+
+func (e *environment) profileChanged() bool { return stampProfile() != e.files }
+
+func (e *environment) fetch(ctx context.Context) (keys aws.Credentials, err error) {
+	if files := stampProfile(); files != e.files {
+		e.files = files
+		e.source = nil
+	}
+	if e.source == nil {
+		e.source, keys, err = findSource(ctx, e.iam)
+	} else {
+		keys, err = retrieveAnew(ctx, e.source)
+	}
+	if err != nil {
+		return aws.Credentials{}, explain(err, e.iam)
+	}
+
+	// A process that states no expiry may still give other keys next time.
+	if !keys.CanExpire && (keys.Source == processcreds.ProviderName || keys.Source == lenientSource) {
+		keys.CanExpire = true
+		keys.Expires = time.Now().Add(AssumedLife)
+	}
+	return keys, nil
 }
 
 // findSource returns the source of the keys, with its first ones.
@@ -146,13 +170,16 @@ func (noMetadata) GetMetadata(context.Context, *imds.GetMetadataInput, ...func(*
 	return nil, ErrNoKeys
 }
 
+// lenientSource marks the keys of readProfileLeniently.
+const lenientSource = "lenient profile"
+
 // readProfileLeniently uses minio-go's reader, for profiles that the SDK turns down and that earlier releases took.
 // One is a credential_process that prints no "Version", or whose arguments a shell would misread.
 func readProfileLeniently(ctx context.Context) (aws.Credentials, error) {
 	value, err := (&miniokeys.FileAWSCredentials{}).RetrieveWithCredContext(&miniokeys.CredContext{Context: ctx})
 	return aws.Credentials{
 		AccessKeyID: value.AccessKeyID, SecretAccessKey: value.SecretAccessKey, SessionToken: value.SessionToken,
-		CanExpire: !value.Expiration.IsZero(), Expires: value.Expiration,
+		CanExpire: !value.Expiration.IsZero(), Expires: value.Expiration, Source: lenientSource,
 	}, err
 }
 

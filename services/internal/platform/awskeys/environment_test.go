@@ -220,3 +220,30 @@ func TestAProcessIsRunAgainForNewKeys(t *testing.T) {
 	require.NoError(t, os.WriteFile(filepath.Join(cloud.dir, "output"), fmt.Appendf(nil, output, "second"), 0o600))
 	requireID(t, keys, "second")
 }
+
+func TestKeysThatAreRotatedInTheProfileAreTakenUp(t *testing.T) {
+	const profile = "[default]\naws_access_key_id = %s\naws_secret_access_key = s\n"
+	for _, file := range []string{"credentials", "config"} {
+		path := filepath.Join(setup{}.apply(t).dir, file)
+		rotate := func(text string) { require.NoError(t, os.WriteFile(path, []byte(text), 0o600)) }
+		keys := awskeys.FromEnvironment(false)
+		rotate(fmt.Sprintf(profile, "first"))
+		requireID(t, keys, "first")
+
+		rotate("")
+		requireID(t, keys, "first")
+		rotate(fmt.Sprintf(profile, "second"))
+		requireID(t, keys, "second")
+	}
+}
+
+func TestAProcessThatStatesNoExpiryIsRunAgainAfterARefusal(t *testing.T) {
+	const output = `{"Version":1,"AccessKeyId":%q,"SecretAccessKey":"s"}`
+	cloud := setup{config: process, output: fmt.Sprintf(output, "first")}.apply(t)
+	keys := awskeys.FromEnvironment(false)
+	requireID(t, keys, "first")
+
+	require.NoError(t, os.WriteFile(filepath.Join(cloud.dir, "output"), fmt.Appendf(nil, output, "second"), 0o600))
+	require.True(t, keys.Refused())
+	requireID(t, keys, "second")
+}

@@ -2,7 +2,7 @@
 //
 //   - keys.go has the renewal, for keys from any source.
 //   - environment.go has the sources that the process's environment names, and machine.go the machine's role.
-//   - profile.go reads the region and the endpoint.
+//   - profile.go reads the region and the endpoint, and notices when the profile's files change.
 package awskeys
 
 import (
@@ -17,6 +17,9 @@ import (
 )
 
 const (
+	// AssumedLife is how long keys that may be temporary count as good if their source does not say. No keys from STS last less.
+	AssumedLife = 15 * time.Minute
+
 	// fetchTimeout bounds a fetch that the caller has to wait for.
 	fetchTimeout = time.Minute
 	// renewalTimeout bounds a fetch while the keys at hand are still good, since requests wait for it too.
@@ -27,6 +30,8 @@ const (
 // Any number of goroutines may use them at once.
 type Keys struct {
 	fetch aws.CredentialsProviderFunc
+	// outdated, if set, reports whether the source has changed since the last fetch. It is called under mu, like fetch.
+	outdated func() bool
 
 	// mu guards the fields below, and lets one caller fetch the next keys.
 	mu      sync.Mutex
@@ -60,7 +65,10 @@ func (k *Keys) Get(ctx context.Context) (aws.Credentials, error) {
 
 	timeout := fetchTimeout
 	if k.usable() {
-		timeout = min(renewalTimeout, time.Until(k.current.Expires)/2)
+		timeout = renewalTimeout
+	}
+	if k.usable() && k.current.CanExpire {
+		timeout = min(timeout, time.Until(k.current.Expires)/2)
 	}
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
@@ -90,7 +98,10 @@ func (k *Keys) planRenewal() {
 }
 
 func (k *Keys) due() bool {
-	return !k.current.HasKeys() || k.current.CanExpire && !time.Now().Before(k.renewAt)
+	if !k.current.HasKeys() || k.outdated != nil && k.outdated() {
+		return true
+	}
+	return k.current.CanExpire && !time.Now().Before(k.renewAt)
 }
 
 func (k *Keys) usable() bool { return k.current.HasKeys() && !k.current.Expired() }

@@ -44,3 +44,16 @@ func readProfile() map[string]string {
 	}
 	return file.Section(section).KeysHash()
 }
+
+// profileStamp tells apart the versions of the config file and the credentials file. That of a missing file is zero.
+type profileStamp [2]struct{ modified, size int64 }
+
+func stampProfile() (stamp profileStamp) {
+	for i, path := range []string{configFile(), credentialsFile()} {
+		if info, err := os.Stat(path); err == nil && info.Mode().IsRegular() {
+			stamp[i].modified = info.ModTime().UnixNano()
+			stamp[i].size = info.Size()
+		}
+	}
+	return stamp
+}

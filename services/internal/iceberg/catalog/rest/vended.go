@@ -23,8 +23,6 @@ import (
 const (
 	// delegationHeader asks a catalog for access to a table's files.
 	delegationHeader = "X-Iceberg-Access-Delegation"
-	// assumedLife is how long vended keys count as good if the catalog does not say. No keys from STS last less.
-	assumedLife = 15 * time.Minute
 
 	ownKeysHint = "or leave out --catalog-vended-credentials to use lakemill's own keys"
 )
@@ -125,7 +123,7 @@ func readGrant(loadAnswer []byte, config *configuration, location string) grant 
 }
 
 func (g grant) keys() aws.Credentials {
-	expires := time.Now().Add(assumedLife)
+	expires := time.Now().Add(awskeys.AssumedLife)
 	stated, err := strconv.ParseInt(cmp.Or(g["s3.session-token-expires-at-ms"], g["expiration-time"]), 10, 64)
 	if err == nil {
 		expires = time.UnixMilli(stated)
