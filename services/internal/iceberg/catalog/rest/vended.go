@@ -64,7 +64,8 @@ func (c *Catalog) vend(ctx context.Context, name events.Table, location string) 
 	case err != nil:
 		return nil, err
 	case answer.saysMissing():
-		return nil, fmt.Errorf("cannot get keys for %s, which the catalog no longer has", name)
+		// No keys will ever reach its files again, so they count as gone, as they do in a process that never knew the table.
+		return nil, fmt.Errorf("%w: there are no keys for %s, which the catalog no longer has", store.ErrNotFound, name)
 	case answer.status != http.StatusOK:
 		err := c.session.refusal("get keys for "+string(name), answer)
 		if fault.ClassOf(err) == fault.Permanent {

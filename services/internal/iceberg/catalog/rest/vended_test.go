@@ -126,3 +126,24 @@ func TestACatalogThatVendsNoGoodKeysSaysSo(t *testing.T) {
 		assert.Contains(t, fault.Describe(err), says)
 	}
 }
+
+func TestTheFilesOfADroppedTableCountAsGoneOnceItsKeysHaveEnded(t *testing.T) {
+	s := newWatchedStore(t)
+	var dropped atomic.Bool
+	outside := routes{loadRoute: func(w http.ResponseWriter, r *http.Request) {
+		if dropped.Load() {
+			noTable(w, r)
+			return
+		}
+		show(tableAt(vendedLocation), `"config":{`+keyProperties("table")+`}`)(w, r)
+	}}.open(t, catalog.Options{VendedCredentials: true})
+	s.write(t, outside)
+
+	dropped.Store(true)
+	s.disowned.Store("table")
+	files, err := outside.Store().List(t.Context(), "a/b/data/")
+	require.NoError(t, err, "a write to the dropped table could never be rolled back")
+	assert.Empty(t, files)
+	require.NoError(t, outside.Store().Delete(t.Context(), "a/b/data/file"))
+	require.ErrorContains(t, outside.Store().Put(t.Context(), "a/b/data/next", store.Bytes(nil)), "no longer has")
+}
