@@ -20,28 +20,6 @@ func hasHudiPartitions(t *Table) bool {
 	return len(t.PartitionBy) == 0 && len(t.hudi.partitionFields) > 0 && t.hudi.generator != "Nonpartitioned"
 }
 
-// tablePropertyKeys are the names that a table's hoodie.properties has for the writer's keys.
-func tablePropertyKeys() []*Key {
-	writersKeys := slices.Concat(keyedKeys(), hudiKeysSection())
-	standIn := func(name, meant, accepted string, aliases ...string) *Key {
-		key := writersKeys[slices.IndexFunc(writersKeys, func(k *Key) bool { return k.Name == meant })]
-		rule := func(t *Table, _, value string) error {
-			spelling, err := key.set(t, "", value)
-			if other := t.Values[meant]; err == nil && other != "" && other != spelling {
-				return errors.New("it differs from " + meant + "; remove one of them")
-			}
-			return err
-		}
-		return rowKey(name, accepted, "Counts as `"+meant+"`, and must not differ from it.", rule, aliases...)
-	}
-	return []*Key{
-		standIn("hoodie.table.recordkey.fields", keyRecordKey, "columns"),
-		standIn("hoodie.table.precombine.field", keyOrdering, "columns", "hoodie.payload.ordering.field"),
-		standIn("hoodie.table.partition.fields", keyPartitionPath, "columns"),
-		standIn("hoodie.table.keygenerator.class", keyGenerator, "a class"),
-	}
-}
-
 func operationKeys() []*Key {
 	const noDropping = "lakemill cannot drop or refuse an event because its key has a row; remove this line, and use upsert for one row per key"
 	insertsKeys := func(t *Table) bool { return t.hudi.insertsKeys }
@@ -96,13 +74,15 @@ func mergeKeys() []*Key {
 			applyPayload, "hoodie.compaction.payload.class"),
 		rowKey("hoodie.write.record.merge.strategy.id", "Hudi's id for event time, commit time or the payload",
 			"That for commit time means `"+byCommitTime+"`, unless a merge mode is set. "+whenKeyed,
-			applyStrategy, "hoodie.record.merge.strategy.id", "hoodie.datasource.write.record.merger.strategy"),
+			applyStrategy, "hoodie.record.merge.strategy.id", "hoodie.datasource.write.record.merger.strategy",
+			"hoodie.compaction.record.merger.strategy"),
 		rowKey("hoodie.write.record.merge.custom.implementation.classes", "Hudi's default mergers", whenKeyed,
 			checkMergers, "hoodie.datasource.write.record.merger.impls"),
 		rowKey("hoodie.table.partial.update.mode", "NONE", whenKeyed,
 			only(isKeyed, "an event replaces its key's whole row; send whole rows, and remove this line", "NONE")),
 		rowKey("hoodie.payload.delete.field", "only an empty value", "Refused in a keyed table.",
-			only(isKeyed, "only _hoodie_is_deleted marks an event as a delete; send that field, and remove this line")),
+			only(isKeyed, "only _hoodie_is_deleted marks an event as a delete; send that field, and remove this line"),
+			"hoodie.record.merge.property.hoodie.payload.delete.field"),
 	}
 }
 

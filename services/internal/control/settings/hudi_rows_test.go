@@ -50,6 +50,10 @@ func TestHudiKeysThatChangeTheRowsHaveTheirEffect(t *testing.T) {
 		{daily + write + "keygenerator.class=org.apache.hudi.keygen.SimpleKeyGenerator", "[id] [rev] [ts] true"},
 		{partitioned + " hoodie.table.keygenerator.type=NON_PARTITION_AVRO", byEvent},
 		{partitioned + " hoodie.index.type=HBASE", "[id] [rev] [ts] false"},
+		{
+			partitioned + write + "keygenerator.class=ComplexKeyGenerator hoodie.table.keygenerator.class=ComplexAvroKeyGenerator",
+			"[id] [rev] [ts] true",
+		},
 		// These would do nothing in Hudi either.
 		{partitioned + " hoodie.bloom.index.update.partition.path=false" + timebased + "timezone=Asia/Tokyo", "[id] [rev] [ts] true"},
 		{payload + "PartialUpdateAvroPayload" + write + "insert.drop.duplicates=true", "[] [] [] false"},
@@ -62,6 +66,20 @@ func TestHudiKeysThatChangeTheRowsHaveTheirEffect(t *testing.T) {
 	notices = settingstest.Resolve(t, keyed+mergeMode+"COMMIT_TIME_ORDERING").Notices
 	require.Len(t, notices, 1)
 	require.Contains(t, notices[0], "precombine.field is ignored")
+}
+
+func TestANoticeNamesTheLineOfAKeyFromHoodieProperties(t *testing.T) {
+	const key = "hoodie.table.recordkey.fields=id"
+	for words, want := range map[string]string{
+		key: "test: there is no hoodie.datasource.write.precombine.field",
+		key + " hoodie.table.precombine.field=ts hoodie.compaction.payload.class=OverwriteWithLatestAvroPayload": "test: " +
+			"hoodie.datasource.write.precombine.field is ignored, because the merge mode",
+		"hoodie.table.partition.fields=a lakemill.partition-by=b": "test: hoodie.datasource.write.partitionpath.field is ignored",
+	} {
+		notices := settingstest.Resolve(t, words).Notices
+		require.Len(t, notices, 1, words)
+		require.Contains(t, notices[0], want)
+	}
 }
 
 func TestHudiKeysThatCannotHaveTheirEffectAreRefusedAtTheirLine(t *testing.T) {
@@ -82,6 +100,9 @@ func TestHudiKeysThatCannotHaveTheirEffectAreRefusedAtTheirLine(t *testing.T) {
 		{keyed + write + "record.merger.impls=com.example.Merger", "no Java classes"},
 		{keyed + " hoodie.table.partial.update.mode=IGNORE_DEFAULTS", "whole row"},
 		{keyed + " hoodie.payload.delete.field=op", "_hoodie_is_deleted"},
+		{keyed + " hoodie.record.merge.property.hoodie.payload.delete.field=Op", "_hoodie_is_deleted"},
+		{keyed + " hoodie.compaction.record.merger.strategy=1", "no Java classes"},
+		{partitioned + write + "keygenerator.class=ComplexKeyGenerator hoodie.table.keygenerator.class=SimpleKeyGenerator", "differs from"},
 		{write + "keygenerator.type=CUSTOM", "lakemill.partition-by"},
 		{daily + " hoodie.deltastreamer.keygen.timebased.timezone=GMT+8:00", "in UTC"},
 		{daily + timebased + "output.timezone=Europe/London", "in UTC"},

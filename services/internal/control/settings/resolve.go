@@ -70,6 +70,7 @@ func Resolve(entries []Entry, table events.Table) (*Resolved, error) {
 
 // fillImplied sets the values that follow from other keys, or that stand for another value.
 func (r *Resolved) fillImplied(entries []Entry, table events.Table) {
+	r.fillFromTableProperties()
 	landing := r.line(keyLandingFormat)
 	switch {
 	case landing.Origin != OriginDefault:
