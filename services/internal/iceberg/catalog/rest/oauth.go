@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"net/url"
 	"strings"
 	"time"
 
@@ -49,7 +50,9 @@ func (s *session) bearer(ctx context.Context, refused string) (string, error) {
 		return "", fault.Permanentf("check --catalog-credential, --catalog-scope and --catalog-token-url",
 			"%s gives no token: %s", s.TokenURL, cmp.Or(refusal.ErrorCode, refusal.Response.Status))
 	default:
-		cause := fmt.Errorf("cannot get a token: %.300s", hide(err.Error(), append(s.headers.secrets(), secret)))
+		// The request has the secret in a form, where it is escaped.
+		secrets := append(s.headers.secrets(), secret, url.QueryEscape(secret))
+		cause := fmt.Errorf("cannot get a token: %.300s", hide(err.Error(), secrets))
 		return "", fault.New(fault.Retryable, cause, "check that "+s.TokenURL+" is up")
 	}
 	return s.token, nil
