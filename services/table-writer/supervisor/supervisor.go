@@ -27,11 +27,17 @@ import (
 )
 
 const (
-	// maxLostRaces is the count of runs with no commit from which a lost race is a failure.
+	// maxLostRaces is how many lost races with no commit between them make a failure.
 	maxLostRaces = 10
 	// lostRacePause is the longest pause after a first lost race. Each further one adds as much.
 	lostRacePause = 20 * time.Millisecond
 )
+
+// setbacks counts the runs that have ended since the last commit.
+type setbacks struct {
+	// restarts has them all, also those that ended for new settings or a task. lostRaces has those that lost a race.
+	restarts, lostRaces int
+}
 
 // supervisor is the life of one table, or of one of its shards, in this replica. It runs the pipeline again and again,
 // each time from the table's stored checkpoint.
@@ -130,8 +136,7 @@ func (s *supervisor) Run(ctx context.Context) {
 		background.Go(func() { s.maintainer.Run(ctx) })
 	}
 
-	// restarts counts the runs that have ended since the last commit.
-	restarts := 0
+	var sinceCommit setbacks
 	for ctx.Err() == nil {
 		settingsChanged := s.settings.Changed.Next()
 		current, err := s.awaitSettings(ctx)
@@ -150,10 +155,9 @@ func (s *supervisor) Run(ctx context.Context) {
 		commits, err := s.pipeline.Run(ctx, current, hooks.Policy(s.env, current), settingsChanged)
 		s.endTurn()
 		if commits > 0 {
-			restarts = 0
+			sinceCommit = setbacks{}
 		}
-		restarts++
-		s.afterRun(ctx, current, err, restarts)
+		s.afterRun(ctx, current, err, &sinceCommit)
 	}
 }
 
@@ -174,9 +178,13 @@ func (s *supervisor) standBy(ctx context.Context, current *settings.Table) {
 }
 
 // afterRun reports why a run ended, as far as that is worth telling, and returns when the next one is to begin.
-func (s *supervisor) afterRun(ctx context.Context, current *settings.Table, err error, restarts int) {
+func (s *supervisor) afterRun(ctx context.Context, current *settings.Table, err error, sinceCommit *setbacks) {
 	log := s.env.Log
+	sinceCommit.restarts++
 	lostRace := errors.Is(err, commit.ErrStale) || errors.Is(err, source.ErrStreamChanged)
+	if lostRace {
+		sinceCommit.lostRaces++
+	}
 	switch {
 	case errors.Is(err, pipeline.ErrRestart), errors.Is(err, pipeline.ErrVetoed), errors.Is(err, pipeline.ErrShed):
 		// The run ended on purpose.
@@ -189,12 +197,12 @@ func (s *supervisor) afterRun(ctx context.Context, current *settings.Table, err 
 		}
 	case errors.Is(err, pipeline.ErrReread):
 		log.Warn("reading again from the checkpoint", "table", s.name, "cause", err)
-	case lostRace && restarts < maxLostRaces:
+	case lostRace && sinceCommit.lostRaces < maxLostRaces:
 		// A lost race is no failure: someone else has made progress.
 		log.Debug("starting again", "table", s.name, "cause", err)
-		notify.Sleep(ctx, rand.N(time.Duration(restarts)*lostRacePause))
+		notify.Sleep(ctx, rand.N(time.Duration(sinceCommit.lostRaces)*lostRacePause))
 	default:
-		s.fail(ctx, current, err, restarts)
+		s.fail(ctx, current, err, sinceCommit.restarts)
 	}
 }
 

@@ -18,7 +18,9 @@ import (
 	"github.com/lakemill/lakemill/services/internal/platform/bus/bustest"
 	"github.com/lakemill/lakemill/services/internal/platform/fault"
 	"github.com/lakemill/lakemill/services/internal/platform/store/storetest"
+	"github.com/lakemill/lakemill/services/internal/table/commit"
 	"github.com/lakemill/lakemill/services/internal/table/commit/committest"
+	"github.com/lakemill/lakemill/services/table-writer/pipeline"
 )
 
 func TestThePauseAfterAFailureGrowsWithinTheRetryTimeout(t *testing.T) {
@@ -40,13 +42,26 @@ func TestAStopWarnsOfAnErrorUnlessTheTableHasFailedAlready(t *testing.T) {
 	stop()
 	refusal := fault.Permanentf("", "a hook refused the commit")
 
-	s.afterRun(stopped, nil, refusal, 1)
+	s.afterRun(stopped, nil, refusal, &setbacks{})
 	require.Contains(t, logged.String(), "stopped before all was committed")
 
 	logged.Reset()
 	s.health.Fail(t.Context(), refusal, time.Hour)
-	s.afterRun(stopped, nil, refusal, 1)
+	s.afterRun(stopped, nil, refusal, &setbacks{})
 	require.Empty(t, logged.String())
+}
+
+func TestRunsThatEndedForNewSettingsDoNotMakeALostRaceAFailure(t *testing.T) {
+	var logged strings.Builder
+	log := slog.New(slog.NewTextHandler(&logged, &slog.HandlerOptions{Level: slog.LevelDebug}))
+	s := &supervisor{name: "a.b", env: service.Env{Log: log}}
+	var sinceCommit setbacks
+	for range 2 * maxLostRaces {
+		s.afterRun(t.Context(), nil, pipeline.ErrRestart, &sinceCommit)
+	}
+
+	s.afterRun(t.Context(), nil, commit.ErrStale, &sinceCommit)
+	require.Contains(t, logged.String(), "starting again")
 }
 
 func TestADropMakesRoomForAnotherTable(t *testing.T) {
