@@ -162,6 +162,11 @@ func (r *keyedRig) requireReadableByAll() {
 		require.Equal(r.t, datafile.Parquet, file.Format())
 		require.NotEqual(r.t, iceberg.EntryContentEqDeletes, file.ContentType())
 		require.LessOrEqual(r.t, len(byTarget[file.FilePath()]), deletion.MostFiles)
+		// An engine applies a delete file only in its own partition, while lakemill's scan goes by the path that it names.
+		for _, deletes := range byTarget[file.FilePath()] {
+			require.Equal(r.t, file.SpecID(), deletes.SpecID())
+			require.Equal(r.t, file.Partition(), deletes.Partition())
+		}
 		delete(byTarget, file.FilePath())
 	}
 	require.Empty(r.t, byTarget)
@@ -292,5 +297,24 @@ func TestAnUpdateReplacesAllTheRowsThatAnEngineGaveItsKey(t *testing.T) {
 		r.compact(true)
 		r.commit(r.delete(2))
 		r.requireModel()
+	}
+}
+
+func TestDeletesAreCarriedIntoAPartitionSpecThatOnlyTheRewriteHas(t *testing.T) {
+	// The writer keeps the table's spec, or takes the id of the rewrite's spec for another one.
+	for _, writerLayout := range []string{"", "lakemill.partition-by=bucket(2,sent)"} {
+		t.Run(writerLayout, func(t *testing.T) {
+			r := newKeyedRig(t, 1, byPosition)
+			r.change(50, 50)
+			r.change(10, 50)
+			r.set(byPosition + "lakemill.partition-by=part")
+			r.duringRewrite = func() {
+				r.set(byPosition + writerLayout)
+				r.change(10, 50)
+			}
+			r.compact(true)
+			r.requireModel()
+			r.requireReadableByAll()
+		})
 	}
 }

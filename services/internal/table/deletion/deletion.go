@@ -15,6 +15,7 @@ import (
 
 	"github.com/lakemill/lakemill/services/internal/iceberg/catalog"
 	"github.com/lakemill/lakemill/services/internal/iceberg/datafile"
+	"github.com/lakemill/lakemill/services/internal/iceberg/partition"
 	"github.com/lakemill/lakemill/services/internal/platform/store"
 	"github.com/lakemill/lakemill/services/internal/table/commit"
 	"github.com/lakemill/lakemill/services/internal/table/scan"
@@ -57,7 +58,7 @@ func (w Writer) Add(ctx context.Context, data catalog.File, existing []catalog.F
 			return Deletion{}, err
 		}
 	}
-	deletion, err := w.Encode(data, gone)
+	deletion, err := w.Encode(data, w.Table.Spec(int(data.SpecID())), gone)
 	deletion.Replaces = merged
 	return deletion, err
 }
@@ -80,8 +81,9 @@ func toMerge(existing []catalog.File, rows int64) []catalog.File {
 	return bySize
 }
 
-// Encode deletes some rows of a data file, and replaces no delete file.
-func (w Writer) Encode(data catalog.File, gone scan.Bitmap) (Deletion, error) {
+// Encode deletes some rows of a data file, and replaces no delete file. spec is that of the data file, which for a
+// new file the table may not have yet.
+func (w Writer) Encode(data catalog.File, spec partition.Spec, gone scan.Bitmap) (Deletion, error) {
 	var out bytes.Buffer
 	writer, err := datafile.NewWriter(w.Format, &out, datafile.PositionSchema())
 	if err != nil {
@@ -104,7 +106,7 @@ func (w Writer) Encode(data catalog.File, gone scan.Bitmap) (Deletion, error) {
 	summary.Columns[datafile.DeletePathID] = datafile.Column{Lower: path, Upper: path}
 	key := w.Write.DataKey(w.Format)
 	content := catalog.Content{Kind: iceberg.EntryContentPosDeletes}
-	file, err := content.NewFile(w.Table.URL(key), w.Format, w.Table.Spec(int(data.SpecID())), data.Partition(), summary)
+	file, err := content.NewFile(w.Table.URL(key), w.Format, spec, data.Partition(), summary)
 	put := func(ctx context.Context) error { return w.Store.Put(ctx, key, store.Bytes(out.Bytes())) }
 	return Deletion{File: file, Put: put}, err
 }

@@ -15,7 +15,7 @@ func (j Job) Fold(ctx context.Context, data catalog.File) (catalog.File, error) 
 		return catalog.File{}, err
 	}
 	writer := deletion.Writer{Store: j.Store, Table: j.Table, Write: j.Write, Format: j.Format}
-	folded, err := writer.Encode(data, gone)
+	folded, err := writer.Encode(data, j.Table.Spec(int(data.SpecID())), gone)
 	if err != nil {
 		return catalog.File{}, err
 	}

@@ -139,7 +139,7 @@ func (c *carrier) storeDeletes(ctx context.Context, writer deletion.Writer) erro
 		if gone == nil {
 			continue
 		}
-		carried, err := writer.Encode(c.moves.Outputs[i], gone)
+		carried, err := writer.Encode(c.moves.Outputs[i], c.change.Spec, gone)
 		if err != nil {
 			return err
 		}
