@@ -2,19 +2,24 @@ package e2e
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"net/http"
 	"os"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
+	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/require"
 
 	"github.com/lakemill/lakemill/events"
+	"github.com/lakemill/lakemill/pkg/hook"
 )
 
 // folds lists the position delete files that upkeep has added.
@@ -127,6 +132,40 @@ func TestCompactionKeepsUpWithSteadyUpdates(t *testing.T) {
 		j.flush("a.b")
 		j.requireIDs("a.b", left)
 		require.Len(t, slices.DeleteFunc(j.requireAnnounced("a.b"), func(c events.Commit) bool { return c.Operation != "replace" }), 3)
+	})
+}
+
+func TestEventsLandWhileAHookLooksAtARewrite(t *testing.T) {
+	eachKeyedKind(t, func(t *testing.T, j *job, kind string) {
+		var held atomic.Bool
+		released := make(chan struct{})
+		release := sync.OnceFunc(func() { close(released) })
+		defer release()
+		requests := j.serveHook("slow.on.rewrites", func(_ context.Context, r hook.Request) (map[string]string, error) {
+			if r.Operation == "replace" && !held.Swap(true) {
+				<-released
+			}
+			return map[string]string{"actions": strconv.Itoa(len(r.Actions))}, nil
+		})
+		j.up(recordKey+"id", kind, "self-optimizing.enabled=false", "qbeast.preCommitHook.h=slow.on.rewrites")
+		j.commit("a.b", numbered(0, 10)...)
+
+		optimize := spawn(t, j.command("optimize", "a.b", "--full"))
+		eventually(t, "the rewrite's hook", held.Load)
+		j.commit("a.b", `{"id":9,"_hoodie_is_deleted":true}`)
+		require.True(t, optimize.running(), "the delete has not waited for the hook to time out")
+		release()
+		require.Zero(t, optimize.wait(), optimize.stderr.String())
+		j.requireIDs("a.b", 9)
+
+		log := j.requireAnnounced("a.b")
+		rewrite := log[len(log)-1]
+		seen := rewrite.CommitInfo.Tags["qbeast.preCommitHook.h.actions"]
+		require.Equal(t, strconv.FormatInt(rewrite.AddedFiles+rewrite.RemovedFiles, 10), seen, "the hook has seen what was committed")
+
+		before := len(requests())
+		j.run("optimize", "a.b", "--full")
+		require.Len(t, requests(), before+1, "a rewrite that no delete has changed runs its hooks once")
 	})
 }
 

@@ -1,6 +1,8 @@
 package commit
 
 import (
+	"slices"
+
 	"github.com/lakemill/lakemill/events"
 	"github.com/lakemill/lakemill/services/internal/iceberg/catalog"
 	"github.com/lakemill/lakemill/services/internal/iceberg/partition"
@@ -44,8 +46,9 @@ type Change struct {
 	epochs map[string]int64
 	// announced is the sequence number up to which the outbox is known to have published the table's commits.
 	announced int64
-	// tags are what the pre-commit hooks returned.
-	tags map[string]string
+	// tags are what the pre-commit hooks returned, and passedPaths the touchedPaths at that time.
+	tags        map[string]string
+	passedPaths []string
 }
 
 // Files says what a change does to the table's files.
@@ -144,3 +147,13 @@ func (c *Change) awaitFiles() error {
 
 // touchesFiles reports whether the change adds or removes any file.
 func (c *Change) touchesFiles() bool { return len(c.Add)+len(c.Remove) > 0 }
+
+// touchedPaths returns the paths of the files that the change adds or removes, sorted.
+func (c *Change) touchedPaths() []string {
+	paths := slices.Clone(c.Remove)
+	for _, file := range c.Add {
+		paths = append(paths, file.FilePath())
+	}
+	slices.Sort(paths)
+	return paths
+}

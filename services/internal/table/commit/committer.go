@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -82,20 +83,9 @@ func (c *Committer) Prepare(ctx context.Context, head *catalog.Table, change *Ch
 // fault.Unknown, the snapshot may exist or may yet appear; after any other error it never will.
 func (c *Committer) Commit(ctx context.Context, change *Change) (*catalog.Table, error) {
 	write := change.Write
-	if change.Operation == "" {
-		change.Operation = rulesOf[change.Kind].operation
-	}
-
-	// The hooks run once, and outside the lock: a conflict changes none of the files.
-	if hooks := write.policy.Hooks; hooks != nil && change.touchesFiles() {
-		if err := change.awaitFiles(); err != nil {
-			return nil, err
-		}
-		var err error
-		change.tags, err = hooks(ctx, c.Head(), change)
-		if err != nil {
-			return nil, err
-		}
+	// The hooks run outside the lock, and not for each attempt: a conflict changes none of the files.
+	if err := c.RunHooks(ctx, change); err != nil {
+		return nil, err
 	}
 
 	// If anything below panics, the outcome stays unknown, and Write.End deletes nothing.
@@ -124,6 +114,32 @@ func (c *Committer) Commit(ctx context.Context, change *Change) (*catalog.Table,
 		write.outcome = notCommitted
 	}
 	return table, err
+}
+
+// RunHooks has the pre-commit hooks look at a change whose write has begun, unless they have passed these very files.
+// Commit does that too, so only a caller who needs the answer earlier has to.
+func (c *Committer) RunHooks(ctx context.Context, change *Change) error {
+	if change.Operation == "" {
+		change.Operation = rulesOf[change.Kind].operation
+	}
+	hooks := change.Write.policy.Hooks
+	if hooks == nil {
+		return nil
+	}
+	paths := change.touchedPaths()
+	if len(paths) == 0 || slices.Equal(paths, change.passedPaths) {
+		return nil
+	}
+	if err := change.awaitFiles(); err != nil {
+		return err
+	}
+	tags, err := hooks(ctx, c.Head(), change)
+	if err != nil {
+		return err
+	}
+	change.tags = tags
+	change.passedPaths = paths
+	return nil
 }
 
 // Amendment edits next, which is a copy of head's metadata, and reports whether it changed anything.

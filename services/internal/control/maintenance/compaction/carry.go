@@ -28,6 +28,12 @@ func (r *run) catchUpWithWriter(ctx context.Context, change *commit.Change, move
 	if moves == nil || r.writerPaused {
 		return nil
 	}
+	// Hooks that refuse the rewrite or time out do so while the writer still runs. The commit asks them again only if
+	// it has other files by then.
+	if err := r.Committer.RunHooks(ctx, change); err != nil {
+		return err
+	}
+
 	c := newCarrier(change, moves)
 	// The first round takes most of the deletes, while the writer still runs.
 	earlier := r.Committer.Head()
