@@ -1,6 +1,7 @@
 package pipeline
 
 import (
+	"errors"
 	"fmt"
 	"maps"
 	"math/rand/v2"
@@ -46,7 +47,11 @@ type keyedRig struct {
 	reads []string
 	// duringRewrite is called once, when a compaction stores its next file.
 	duringRewrite func()
+	// unreadable, unless it is empty, is the path of a file whose reads fail.
+	unreadable string
 }
+
+var errUnreadable = errors.New("the file cannot be read")
 
 func newKeyedRig(t *testing.T, seed uint64, words string) *keyedRig {
 	r := &keyedRig{random: rand.New(rand.NewPCG(seed, 1)), model: map[int]string{}}
@@ -65,6 +70,9 @@ func (r *keyedRig) around(op, key string, do func() error) error {
 		r.duringRewrite = nil
 	}
 	r.mu.Unlock()
+	if op == "readat" && strings.HasSuffix(r.unreadable, key) {
+		return errUnreadable
+	}
 	if interruption != nil {
 		interruption()
 	}
@@ -73,13 +81,9 @@ func (r *keyedRig) around(op, key string, do func() error) error {
 
 // commit writes one batch as a new run would. It returns the data files that the commit has read.
 func (r *keyedRig) commit(events ...string) (read []string) {
-	head := r.table.Newest()
-	state, err := commit.StateOf(head)
-	require.NoError(r.t, err)
-	r.planner = newPlanner(r.run.settings, 0, head, state)
 	files := r.table.Files()
 	r.reads = nil
-	require.NoError(r.t, r.write(strings.Join(events, "\n")))
+	require.NoError(r.t, r.tryCommit(events...))
 
 	for _, file := range files {
 		if file.IsData() && slices.ContainsFunc(r.reads, func(key string) bool { return strings.HasSuffix(file.FilePath(), key) }) {
@@ -87,6 +91,14 @@ func (r *keyedRig) commit(events ...string) (read []string) {
 		}
 	}
 	return read
+}
+
+func (r *keyedRig) tryCommit(events ...string) error {
+	head := r.table.Newest()
+	state, err := commit.StateOf(head)
+	require.NoError(r.t, err)
+	r.planner = newPlanner(r.run.settings, 0, head, state)
+	return r.write(strings.Join(events, "\n"))
 }
 
 func (r *keyedRig) upsert(id int) string {
@@ -162,7 +174,7 @@ func (r *keyedRig) requireReadableByAll() {
 		require.Equal(r.t, datafile.Parquet, file.Format())
 		require.NotEqual(r.t, iceberg.EntryContentEqDeletes, file.ContentType())
 		require.LessOrEqual(r.t, len(byTarget[file.FilePath()]), deletion.MostFiles)
-		// An engine applies a delete file only in its own partition, while lakemill's scan goes by the path that it names.
+		// By Iceberg's rules a delete file applies only in its own partition. Not every reader checks that, nor does scan.
 		for _, deletes := range byTarget[file.FilePath()] {
 			require.Equal(r.t, file.SpecID(), deletes.SpecID())
 			require.Equal(r.t, file.Partition(), deletes.Partition())
@@ -230,6 +242,33 @@ func TestAnIndexThatIsBehindOrMissingFindsTheRowsAgain(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestAnIndexWithAPartOfCommitsThatWereRolledBackIsBuiltAgain(t *testing.T) {
+	r := newKeyedRig(t, 1, byPosition)
+	r.commit(r.upsert(1), r.upsert(2))
+	before := maps.Clone(r.model)
+	known := r.table.Newest().CurrentSnapshotID
+
+	behind := r.swapIndexes(nil)
+	// An index stores so many keys before it has taken in the whole commit.
+	var many []string
+	for id := range 20_000 {
+		many = append(many, r.upsert(id))
+	}
+	r.commit(many...)
+	r.commit(r.upsert(-1))
+	r.swapIndexes(behind)
+	files := r.table.Files()
+	r.unreadable = files[len(files)-1].FilePath()
+	require.ErrorIs(t, r.tryCommit(r.upsert(-2)), errUnreadable)
+
+	r.table.Impose(committest.SetBranch(catalog.MainBranch, known))
+	r.model = before
+	// These rows get the numbers that the rolled back ones had.
+	r.commit(r.upsert(-5), r.upsert(-4), r.upsert(-3))
+	r.commit(r.upsert(1))
+	r.requireModel()
 }
 
 func TestCopyOnWriteReadsOnlyTheFilesThatItRewrites(t *testing.T) {
