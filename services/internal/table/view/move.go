@@ -71,7 +71,7 @@ func (m Mover) point(ctx context.Context, source Source, to Pointer) error {
 			return false, nil
 		case found.Generation != to.Generation-1:
 			return false, errOvertaken
-		case newest.Snapshot(to.SnapshotID) == nil && !m.keptByAge(source):
+		case !keptByMetadata(newest, source) && !m.keptByAge(source):
 			return false, errOvertaken
 		}
 		tried = true
@@ -79,6 +79,18 @@ func (m Mover) point(ctx context.Context, source Source, to Pointer) error {
 		return true, to.store(next)
 	})
 	return err
+}
+
+// keptByMetadata reports whether a version of the table still has the source's snapshot and every one made since, among
+// which are those that added the rewritten files. The source's alone proves nothing, since a tag may have kept it.
+func keptByMetadata(table *catalog.Table, source Source) bool {
+	var later int64
+	for _, snapshot := range table.Snapshots {
+		if snapshot.Sequence > source.Table.LastSequence {
+			later++
+		}
+	}
+	return table.Snapshot(source.Table.CurrentSnapshotID) != nil && later == table.LastSequence-source.Table.LastSequence
 }
 
 // keptByAge reports whether the files of a source's snapshot are too young to be cleaned. Half of the grace is left for

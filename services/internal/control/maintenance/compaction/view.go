@@ -25,7 +25,9 @@ func (r *run) moveView(ctx context.Context, p *plan, seen time.Time) error {
 	source := view.Source{Table: p.head, Seen: seen, Manifests: p.manifests, Added: p.added, Removed: p.removed, Spec: p.spec}
 	hasView := view.Kept(p.head, r.settings.LandingFormat) || source.Converts()
 	hasNews := source.Rewrites() || viewLags(p.head, r.settings)
-	if !hasView || !hasNews {
+	// A full rewrite is how a user mends a view that has lost files, also that of a table with no rows.
+	mends := r.progress.Optimize().Full
+	if !hasView || !hasNews && !mends {
 		return nil
 	}
 	mover := view.Mover{

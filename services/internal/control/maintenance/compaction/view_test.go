@@ -228,6 +228,36 @@ func TestTheViewDoesNotMoveToFilesThatWereCleanedMeanwhile(t *testing.T) {
 	require.Empty(t, r.keys("a/b/read-optimized/"))
 }
 
+func TestATagOnThePlannedSnapshotDoesNotVouchForTheRewrittenFiles(t *testing.T) {
+	r := newRig(t)
+	r.Append(1)
+	require.NoError(t, r.Propose(committest.SetBranch("kept", r.Newest().CurrentSnapshotID)))
+	r.spy = func(op, key string) {
+		if op == "put" && strings.Contains(key, "read-optimized") {
+			r.spy = func(string, string) {}
+			require.NoError(t, r.Finish(r.StageRewrite(committest.Columns(), committest.Row(2))))
+			r.clean(0, time.Minute)
+		}
+	}
+	require.NoError(t, r.compact(convert+"snapshot.keep.duration=0 lakemill.clean.grace=0", nil))
+	r.requireView()
+}
+
+func TestAFullRewriteMakesALostViewAgainAlsoWithNothingToRewrite(t *testing.T) {
+	r := newRig(t)
+	r.Append(1)
+	r.Delete(1)
+	require.NoError(t, r.compact(convert, nil))
+	require.NoError(t, r.compact(convert, nil))
+	require.Empty(t, r.Files())
+	for _, key := range r.keys("a/b/read-optimized/") {
+		require.NoError(t, r.Store.Delete(t.Context(), key))
+	}
+
+	require.NoError(t, r.compact(convert, &task.Progress{Request: task.Request{Task: task.Optimize{Full: true}}}))
+	r.requireView()
+}
+
 func TestOfTwoCompactorsTheEarlierPlanDoesNotTakeTheViewBack(t *testing.T) {
 	r := newRig(t)
 	r.Append(1)
