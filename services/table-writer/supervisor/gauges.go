@@ -91,7 +91,7 @@ func (g *gauges) round(ctx context.Context, supervisors []*supervisor) {
 		if head != nil && s.shard == 0 && landing == datafile.Avro && landing != progress.Settings.TargetFormat {
 			g.measureAvro(ctx, s, values)
 		}
-		g.measureView(s, landing, values)
+		g.measureView(ctx, s, landing, values)
 		if !notify.Sleep(ctx, min(restFactor*time.Since(began), longestRest)) {
 			return
 		}

@@ -1,26 +1,56 @@
 package supervisor
 
 import (
+	"context"
 	"time"
 
+	"github.com/lakemill/lakemill/services/internal/control/outbox"
+	"github.com/lakemill/lakemill/services/internal/iceberg/catalog"
 	"github.com/lakemill/lakemill/services/internal/iceberg/datafile"
 	"github.com/lakemill/lakemill/services/internal/table/view"
 )
 
-// measureView adds how far a table's read-optimized view is behind, by the newest version that the writer knows. It
-// makes no request, so a quiet writer learns of a move only when it next looks at its table.
-func (g *gauges) measureView(s *supervisor, landing datafile.Format, values readings) {
+// measureView adds how far a table's read-optimized view is behind. If that cannot be found out, it adds nothing.
+func (g *gauges) measureView(ctx context.Context, s *supervisor, landing datafile.Format, values readings) {
 	head := s.committer.Head()
 	if head == nil || s.shard != 0 || !view.Kept(head, landing) {
 		return
 	}
-	pointer, err := view.PointerOf(head)
+	if lag, err := g.currentViewLag(ctx, s, head); err == nil {
+		values[series{gauge: g.viewLag, table: s.name}] = lag.Seconds()
+	}
+}
+
+// currentViewLag goes by head, the version that the writer knows, so a quiet writer learns of a move only when it next
+// looks at its table. But before it says 0, it asks the bus whether an engine or another shard has committed since.
+func (g *gauges) currentViewLag(ctx context.Context, s *supervisor, head *catalog.Table) (time.Duration, error) {
+	lag, err := viewLagAt(head)
+	if lag > 0 || err != nil {
+		return lag, err
+	}
+	event, err := outbox.LastCommit(ctx, g.env.Bus, s.name)
+	if err != nil || event.TableID != head.UUID || event.SequenceNumber <= head.LastSequence {
+		return 0, err
+	}
+	newest, err := s.committer.Load(ctx)
 	if err != nil {
-		return
+		return 0, err
 	}
-	var lag time.Duration
-	if since := pointer.BehindSince(head); !since.IsZero() {
-		lag = max(time.Since(since), 0)
+	return viewLagAt(newest)
+}
+
+func viewLagAt(table *catalog.Table) (time.Duration, error) {
+	if !table.Exists() {
+		return 0, catalog.ErrNoTable
 	}
-	values[series{gauge: g.viewLag, table: s.name}] = lag.Seconds()
+	pointer, err := view.PointerOf(table)
+	if err != nil {
+		return 0, err
+	}
+	since := pointer.BehindSince(table)
+	if since.IsZero() {
+		return 0, nil
+	}
+	// The committer's clock may be ahead of this one, and a view that is behind must not show 0.
+	return max(time.Since(since), time.Millisecond), nil
 }

@@ -16,7 +16,7 @@ type View struct {
 	Name events.Table `json:"name"`
 	// SnapshotID is the commit whose rows the view has. It is "" before the first conversion.
 	SnapshotID string `json:"snapshotId"`
-	// BehindSince is when the table's rows first differed from the view's, and nil while they are the same.
+	// BehindSince is when the table first differed from the view, and nil while they have the same rows and columns.
 	BehindSince *time.Time `json:"behindSince"`
 	// Hidden is set if a real table has the view's name, so that engines cannot reach the view.
 	Hidden bool `json:"hidden,omitempty"`

@@ -59,8 +59,9 @@ func (p Position) IsCurrent(table *catalog.Table) bool {
 	return p.SnapshotID == table.CurrentSnapshotID && p.SchemaID == table.CurrentSchemaID
 }
 
-// BehindSince returns when the table's rows first differed from those at the position, or zero if they are the same.
-// If the commits in between are archived or rolled back, it returns an earlier time. It reads no file.
+// BehindSince returns when the table first differed from the position, or zero if it has the same rows and columns.
+// It returns an earlier time if the commits in between are archived or rolled back, or if only the columns differ.
+// It reads no file.
 func (p Position) BehindSince(table *catalog.Table) (since time.Time) {
 	for id := table.CurrentSnapshotID; id != p.SnapshotID; {
 		snapshot := table.Snapshot(id)
@@ -71,6 +72,9 @@ func (p Position) BehindSince(table *catalog.Table) (since time.Time) {
 			since = snapshot.Time()
 		}
 		id = snapshot.Parent()
+	}
+	if since.IsZero() && p.SchemaID != table.CurrentSchemaID {
+		return p.AsOf
 	}
 	return since
 }

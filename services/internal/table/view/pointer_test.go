@@ -40,3 +40,11 @@ func TestAViewIsBehindSinceTheFirstCommitThatChangedRows(t *testing.T) {
 		assert.True(t, c.want.Equal(got), "%s: %v", name, got)
 	}
 }
+
+func TestAViewIsBehindAChangeOfColumnsThatHasNoSnapshot(t *testing.T) {
+	position := Position{SnapshotID: 1, Sequence: 1, AsOf: time.UnixMilli(1500)}
+	m := &catalog.Metadata{}
+	m.CurrentSnapshotID = 1
+	m.CurrentSchemaID = 1
+	assert.Equal(t, position.AsOf, position.BehindSince(catalog.NewTable(nil, catalog.Identity{}, m)))
+}
