@@ -315,3 +315,26 @@ func trinoChangesNothingThroughTheView(r *everyEngineRun, server trino) {
 	r.run("verify", avroTable)
 	r.run("optimize", avroTable)
 }
+
+// ClickHouse is told the table's own location for the view, so its maintenance reaches the table's files.
+func TestInteropClickHouseTakesNoRowsFromATableThroughItsView(t *testing.T) {
+	j, _ := realJob(t)
+	j.up(mergeOnRead, recordKey+"id", "lakemill.commit.interval=1h", "self-optimizing.enabled=false")
+	// Avro forbids the name, so the recipe is for the view.
+	j.commit(avroTable, `{"id":0,"odd-name":1}`)
+	j.run("optimize", avroTable)
+	j.commit(avroTable, `{"id":0}`, `{"id":1}`)
+
+	session := newClickHouse(j)
+	setUp, _ := viewRecipe(j, "clickhouse")
+	session.ask(t, object{"query": strings.NewReplacer("ACCESS_KEY", accessKey, "SECRET_KEY", secretKey).Replace(setUp)})
+	session.ask(t, object{"query": "SET allow_insert_into_iceberg = 1, allow_iceberg_remove_orphan_files = 1, iceberg_orphan_files_older_than_seconds = 0"})
+	// ClickHouse counts a file's age in whole seconds.
+	time.Sleep(time.Second)
+	view := "lakemill.`" + avroView + "`"
+	require.Contains(t, session.ask(t, object{"query": "ALTER TABLE " + view + " EXECUTE remove_orphan_files()"}).Text, "deleted_")
+	j.requireIDs(avroTable, 2)
+
+	j.run("optimize", avroTable, "--full")
+	require.NoError(t, checkIDs(session.run(j, "SELECT id FROM "+view).Rows, 2))
+}

@@ -80,7 +80,8 @@ func (g *gateway) loadView(w http.ResponseWriter, r *http.Request, head *catalog
 	}
 
 	// Trino removes a table's orphan files with no commit and whatever gc.enabled says. If the view had the table's
-	// location, it would take the table's newer files for such. ClickHouse removes none, and reads only below the location.
+	// location, it would take the table's newer files for such. ClickHouse reads only below the location, and so needs
+	// the true one. It looks for orphans by the newest metadata file there, which is the table's.
 	metadata := loaded.Clone()
 	if !strings.HasPrefix(r.UserAgent(), "ClickHouse") {
 		metadata.Location += "/read-optimized/empty"

@@ -107,7 +107,8 @@ func (s Source) snapshotFields(manifestList string) catalog.SnapshotFields {
 	return fields
 }
 
-// setSnapshot gives the view's metadata its one snapshot.
+// setSnapshot gives the view's metadata its one snapshot. Its operation must stay "replace": that makes ClickHouse,
+// which is told the table's own location, refuse an OPTIMIZE of the view.
 func setSnapshot(m *catalog.Metadata, fields catalog.SnapshotFields, totals catalog.Totals) {
 	summary := catalog.Summary{"operation": commit.Replace}
 	summary.SetTotals(totals)
