@@ -10,6 +10,7 @@ import (
 	"github.com/lakemill/lakemill/services/internal/control/task"
 	"github.com/lakemill/lakemill/services/internal/iceberg/catalog"
 	"github.com/lakemill/lakemill/services/internal/platform/fault"
+	"github.com/lakemill/lakemill/services/internal/platform/retry"
 	"github.com/lakemill/lakemill/services/internal/table/commit"
 )
 
@@ -18,9 +19,11 @@ import (
 type filesLoop struct {
 	*Maintainer
 	compactor *compaction.Compactor
-	// plannedAt is when the last periodic compaction began, and plannedUnder its settings.
-	plannedAt    time.Time
+	// nextPlan is the earliest time for the next periodic compaction, and plannedUnder has the settings of the last.
+	nextPlan     time.Time
 	plannedUnder *settings.Table
+	// retryPauses grow while compactions end in errors that may pass.
+	retryPauses retry.Backoff
 	// hasCompacted is set once a compaction has run that may have left something to clean.
 	hasCompacted bool
 	// loaded is the version that the compactor has loaded last in this round, or nil.
@@ -32,7 +35,7 @@ type filesLoop struct {
 }
 
 func newFilesLoop(m *Maintainer) *filesLoop {
-	f := &filesLoop{Maintainer: m}
+	f := &filesLoop{Maintainer: m, retryPauses: retries.Backoff()}
 	f.compactor = compaction.New(compaction.Options{
 		Env:       m.Env,
 		Committer: m.committer,
@@ -58,7 +61,7 @@ func (f *filesLoop) round(ctx context.Context, s *settings.Table) (time.Duration
 		return checkInterval, errNotNow
 	}
 	// New settings need not wait for the interval.
-	wait := s.Maintenance.PlanInterval - time.Since(f.plannedAt)
+	wait := time.Until(f.nextPlan)
 	if wait > 0 && s.Equal(f.plannedUnder) {
 		return wait, errNotNow
 	}
@@ -70,8 +73,7 @@ func (f *filesLoop) round(ctx context.Context, s *settings.Table) (time.Duration
 	}
 
 	if head := f.headWithNothingDue(s, before); head != nil {
-		f.plannedAt = began
-		f.plannedUnder = s
+		f.scheduleNextPlan(began, s, nil)
 		f.settle(began, s, before, head)
 		return idlePause(s.Maintenance), nil
 	}
@@ -80,16 +82,28 @@ func (f *filesLoop) round(ctx context.Context, s *settings.Table) (time.Duration
 	f.settled = nil
 	f.loaded = nil
 	err := f.compactor.Compact(ctx, s, nil)
-	// After an error that may pass, the retry does not wait for the interval either.
-	if err == nil || fault.ClassOf(err) == fault.Permanent {
-		f.plannedAt = began
-		f.plannedUnder = s
-	}
+	f.scheduleNextPlan(began, s, err)
 	nothingLeft := errors.Is(err, errNotNow) || err == nil && !f.compactor.Unfinished()
 	if nothingLeft && f.loaded != nil {
 		f.settle(began, s, before, f.loaded)
 	}
 	return idlePause(s.Maintenance), err
+}
+
+// scheduleNextPlan follows a plan that has ended with err. After an error that may pass, the retry need not wait for the
+// whole interval. But it does pause, or each commit of a busy table would start the same rewrite again.
+func (f *filesLoop) scheduleNextPlan(began time.Time, s *settings.Table, err error) {
+	if errors.Is(err, errNotNow) {
+		return
+	}
+	f.plannedUnder = s
+	if err == nil || fault.ClassOf(err) == fault.Permanent {
+		f.retryPauses.Reset()
+		f.nextPlan = began.Add(s.Maintenance.PlanInterval)
+		return
+	}
+	pause := min(f.retryPauses.NextBackOff(), s.Maintenance.PlanInterval)
+	f.nextPlan = time.Now().Add(pause)
 }
 
 // settle records a round that has left nothing to try again.

@@ -24,6 +24,9 @@ import (
 // checkInterval is the longest that a loop goes without asking the bus for news, which bounds the cost of a missed event.
 const checkInterval = time.Minute
 
+// retries has the pauses after a round's errors that may pass.
+var retries = retry.Policy{Pause: time.Second, MaxPause: checkInterval}
+
 // Maintainer does one side's jobs for one table.
 type Maintainer struct {
 	*Scheduler
@@ -99,7 +102,7 @@ func (m *Maintainer) Run(ctx context.Context) {
 
 // repeat runs a round of a loop when it is woken, when the settings change, and when the last round's pause is over.
 func (m *Maintainer) repeat(ctx context.Context, l loop, woken notify.Signal) {
-	retryPauses := retry.Policy{Pause: time.Second, MaxPause: checkInterval}.Backoff()
+	retryPauses := retries.Backoff()
 	for {
 		settingsChanged := m.config.Changed.Next()
 		s, err := m.config.Await(ctx, m.table)

@@ -1,6 +1,7 @@
 package maintenance
 
 import (
+	"errors"
 	"log/slog"
 	"testing"
 	"time"
@@ -16,6 +17,7 @@ import (
 	"github.com/lakemill/lakemill/services/internal/control/task"
 	"github.com/lakemill/lakemill/services/internal/iceberg/catalog"
 	"github.com/lakemill/lakemill/services/internal/platform/bus/bustest"
+	"github.com/lakemill/lakemill/services/internal/platform/retry"
 	"github.com/lakemill/lakemill/services/internal/platform/store/storetest"
 	"github.com/lakemill/lakemill/services/internal/table/commit/committest"
 )
@@ -83,6 +85,25 @@ func TestThePlanIntervalHoldsUntilTheSettingsChange(t *testing.T) {
 	require.NoError(t, round(hourly))
 	require.ErrorIs(t, round(hourly), errNotNow)
 	require.NoError(t, round(hourly+" self-optimizing.target-size=1000000"))
+}
+
+func TestACommitDoesNotCutShortThePauseAfterAFailedRewrite(t *testing.T) {
+	r := newRig(t)
+	r.Append(1)
+	r.Append(2)
+	r.open()
+	away := errors.New("the store is away")
+	r.maintainer.Store = storetest.Faulty{Store: r.Store, Around: func(string, string, func() error) error { return away }}
+	files := newFilesLoop(r.maintainer)
+	files.retryPauses = retry.Policy{Pause: time.Hour}.Backoff()
+	s := settingstest.Resolve(t, "self-optimizing.minor.trigger.file-count=2 self-optimizing.min-plan-interval=86400000").Table
+
+	_, err := files.round(t.Context(), s)
+	require.ErrorIs(t, err, away)
+	r.Append(3)
+	wait, err := files.round(t.Context(), s)
+	require.ErrorIs(t, err, errNotNow)
+	require.Less(t, wait, 2*time.Hour, "the retry does not wait for the plan interval")
 }
 
 func TestATableThatDoesNotExistIsNoFailure(t *testing.T) {
