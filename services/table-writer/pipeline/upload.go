@@ -31,13 +31,7 @@ type uploader struct {
 func newUploader(shared *Shared, committer *commit.Committer, s *settings.Table) *uploader {
 	u := &uploader{store: shared.Store, rewriter: &rewriter{store: shared.Store, settings: s, scratch: shared.Scratch}}
 	if keyed(s) {
-		options := upsert.Options{
-			Indexes:   shared.Indexes,
-			Committer: committer,
-			Settings:  s,
-			Log:       shared.Log,
-			Manifests: catalog.NewManifestCache[[]catalog.File](1),
-		}
+		options := upsert.Options{Indexes: shared.Indexes, Committer: committer, Settings: s, Log: shared.Log}
 		u.merger = &merger{store: shared.Store, settings: s, rewriter: u.rewriter, options: options}
 	}
 	return u

@@ -14,7 +14,6 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/lakemill/lakemill/services/internal/control/settings"
-	"github.com/lakemill/lakemill/services/internal/iceberg/catalog"
 	"github.com/lakemill/lakemill/services/internal/iceberg/row"
 	"github.com/lakemill/lakemill/services/internal/iceberg/row/rowtest"
 	"github.com/lakemill/lakemill/services/internal/iceberg/schema"
@@ -98,7 +97,6 @@ func (w *writer) merge(events ...event) (table *upsert.Table, outcome *upsert.Ou
 	ctx := w.t.Context()
 	head := w.table.Newest()
 	options := upsert.Options{Indexes: w.indexes, Committer: w.table.Committer, Settings: &w.settings, Log: discard}
-	options.Manifests = catalog.NewManifestCache[[]catalog.File](1)
 	table, err := upsert.Open(ctx, head, commit.Shape{Columns: columns}, options)
 	require.NoError(w.t, err)
 	outcome, err = table.Merge(ctx, batchOf(events), ampleRoom)

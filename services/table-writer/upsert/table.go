@@ -22,8 +22,6 @@ type Options struct {
 	Committer *commit.Committer
 	Settings  *settings.Table
 	Log       *slog.Logger
-	// Manifests lets Open read only the manifests that are new since its last call.
-	Manifests *catalog.ManifestCache[[]catalog.File]
 }
 
 // Table is one version of a keyed table, with an index that is up to date with it. It is for one goroutine.
@@ -56,7 +54,7 @@ func Open(ctx context.Context, head *catalog.Table, shape commit.Shape, options 
 	}
 	t := &Table{layout: l, storedIndex: stored, head: head, columns: shape.Columns, tombstoneLife: options.Settings.DeleteKeep}
 	if options.Settings.NamesFiles() {
-		t.files, err = head.LightFiles(ctx, options.Manifests, l.KeyIDs)
+		t.files, err = head.LightFiles(ctx, options.Committer.FileCache(), l.KeyIDs)
 		if err != nil {
 			return nil, err
 		}

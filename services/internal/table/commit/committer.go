@@ -39,6 +39,16 @@ type Committer struct {
 	// proposals counts the engines' commits that are under way or waiting.
 	proposals atomic.Int32
 	hint      hintState
+
+	makeFileCache sync.Once
+	fileCache     *catalog.ManifestCache[[]catalog.File]
+}
+
+// FileCache is for catalog.Table.LightFiles with the bounds of the record key. A keyed table's writer and its compactor
+// share it, since it takes about 3 kB for each live file.
+func (c *Committer) FileCache() *catalog.ManifestCache[[]catalog.File] {
+	c.makeFileCache.Do(func() { c.fileCache = catalog.NewManifestCache[[]catalog.File](1) })
+	return c.fileCache
 }
 
 // Head is the newest version known, or nil before the first Load.

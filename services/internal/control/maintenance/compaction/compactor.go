@@ -50,8 +50,7 @@ type Follow func(head *catalog.Table, snapshotID int64, moves *rewrite.Moves)
 type Compactor struct {
 	Options
 
-	// manifests has the live files of each manifest, and manifestsCached is set once it has been filled.
-	manifests       *catalog.ManifestCache[[]catalog.File]
+	// manifestsCached is set once the compactor has filled the committer's FileCache.
 	manifestsCached bool
 	damaged         damagedFiles
 	quiet           quietClock
@@ -69,7 +68,7 @@ type Compactor struct {
 
 // New returns the compactor of the committer's table.
 func New(options Options) *Compactor {
-	return &Compactor{Options: options, manifests: catalog.NewManifestCache[[]catalog.File](1), damaged: damagedFiles{}}
+	return &Compactor{Options: options, damaged: damagedFiles{}}
 }
 
 // Unfinished reports whether the last Compact has left something to try again, even if the table does not change: a

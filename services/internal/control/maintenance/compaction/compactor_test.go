@@ -138,6 +138,8 @@ func TestPartitionStatisticsSpareTheManifests(t *testing.T) {
 			r.Append(7*id, 7*id)
 		}
 		require.NoError(t, r.compact(words, nil))
+		// A new committer has cached nothing, as after a restart.
+		r.options.Committer = committest.Open(t, r.options.Store).Committer
 		r.spy = func(op, key string) {
 			if op == "get" && strings.Contains(key, "-added") {
 				manifests++

@@ -74,7 +74,7 @@ func (c *Compactor) liveFiles(ctx context.Context, head *catalog.Table) ([]catal
 	if err != nil {
 		return nil, err
 	}
-	files, err := head.LightFiles(ctx, c.manifests, state.Key)
+	files, err := head.LightFiles(ctx, c.Committer.FileCache(), state.Key)
 	if err != nil {
 		return nil, err
 	}

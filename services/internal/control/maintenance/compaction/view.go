@@ -65,7 +65,7 @@ func (c *Compactor) manifestsOf(ctx context.Context, head *catalog.Table, state 
 	if err != nil {
 		return nil, err
 	}
-	files, err := head.LightFilesByManifest(ctx, c.manifests, state.Key)
+	files, err := head.LightFilesByManifest(ctx, c.Committer.FileCache(), state.Key)
 	if err != nil {
 		return nil, err
 	}
