@@ -23,6 +23,8 @@ type customers struct {
 	keys   int
 	random *rand.Rand
 	sent   int
+	// details, if set, are JSON objects. Each row then has one of them as a struct.
+	details []string
 }
 
 func newCustomers(j *job, keys int) *customers {
@@ -31,11 +33,15 @@ func newCustomers(j *job, keys int) *customers {
 
 // upsert sends a thousand events a message.
 func (c *customers) upsert(count int, id func(i int) int) {
-	const event = `{"id":%d,"rev":%d,"name":"customer %d","city":"city %d","balance":%d.%02d,"active":%t}` + "\n"
+	const event = `{"id":%d,"rev":%d,"name":"customer %d","city":"city %d","balance":%d.%02d,"active":%t`
 	var body []byte
 	for i := range count {
 		n := c.random.IntN(1 << 30)
 		body = fmt.Appendf(body, event, id(i), c.sent, n, n%500, n%9000, n%100, n%3 > 0)
+		if c.details != nil {
+			body = append(body, `,"details":`+c.details[n%len(c.details)]...)
+		}
+		body = append(body, "}\n"...)
 		c.sent++
 		if i%1000 == 999 || i == count-1 {
 			c.send("a.b", string(body))
@@ -147,40 +153,45 @@ func BenchmarkTrickle(b *testing.B) {
 	c.requireAllKeys()
 }
 
-// BenchmarkScanUnderUpdates times PyIceberg's full scans of a million keys with position deletes, for MINUTES of UPDATES a
-// second under the default settings, and then after optimize.
+// BenchmarkScanUnderUpdates times PyIceberg's full scans of a million keys with position deletes, under the default
+// settings: after optimize, after one update, and during MINUTES of UPDATES a second. Wide rows also have an event of FILE.
 func BenchmarkScanUnderUpdates(b *testing.B) {
-	perSecond := number("UPDATES", 100)
+	b.Run("narrow", func(b *testing.B) { scanUnderUpdates(b, nil) })
+	b.Run("wide", func(b *testing.B) { scanUnderUpdates(b, benchEvents(b)) })
+}
+
+func scanUnderUpdates(b *testing.B, details []string) {
 	j, _ := realJob(b)
 	up := j.up(recordKey+"id", mergeOnRead, landParquet)
 	c := newCustomers(j, 1_000_000)
+	c.details = details
 	c.load()
 	py := newPyIceberg(j)
-	timeScan := func() float64 {
-		program := fmt.Sprintf(timedScan, up.httpURL(), j.endpoint(), accessKey, secretKey, c.keys)
-		seconds, err := strconv.ParseFloat(strings.TrimSpace(py.ask(b, object{"code": program}).Text), 64)
-		require.NoError(b, err)
+	program := fmt.Sprintf(timedScan, up.httpURL(), j.endpoint(), accessKey, secretKey, c.keys)
+	timeScans := func(length time.Duration, perSecond int) (seconds []float64) {
+		began := time.Now()
+		sent := 0
+		for time.Since(began) < length {
+			due := int(time.Since(began).Seconds()*float64(perSecond)) - sent
+			c.update(due)
+			sent += due
+			took, err := strconv.ParseFloat(strings.TrimSpace(py.ask(b, object{"code": program}).Text), 64)
+			require.NoError(b, err)
+			seconds = append(seconds, took)
+			time.Sleep(200 * time.Millisecond)
+		}
 		return seconds
 	}
-	timeScan() // the first one also loads Python's modules
 
-	var busy, optimized []float64
-	ticks := time.Tick(time.Second)
-	for range 60 * number("MINUTES", 3) {
-		<-ticks
-		c.update(perSecond)
-		busy = append(busy, timeScan())
-	}
+	optimized := median(timeScans(15*time.Second, 0))
+	c.update(1)
 	c.awaitCommit()
-	j.run("optimize", "a.b")
-	for range 21 {
-		<-ticks
-		optimized = append(optimized, timeScan())
-	}
-	rest := median(optimized)
-	slices.Sort(busy)
-	fmt.Printf("PyIceberg scans %d keys in %.0f ms after optimize; under %d updates a second in %.2f times that (median), %.2f (90th percentile), %.2f (worst)\n",
-		c.keys, 1000*rest, perSecond, median(busy)/rest, busy[len(busy)*9/10]/rest, slices.Max(busy)/rest)
+	oneUpdate := median(timeScans(15*time.Second, 0))
+	perSecond := number("UPDATES", 100)
+	busy := timeScans(time.Duration(number("MINUTES", 3))*time.Minute, perSecond)
+	fmt.Printf("PyIceberg scans %d keys in %.0f ms after optimize; with one row deleted in %.2f times that; "+
+		"under %d updates a second in %.2f times (median; %.2f at worst)\n",
+		c.keys, 1000*optimized, oneUpdate/optimized, perSecond, median(busy)/optimized, slices.Max(busy)/optimized)
 }
 
 // timedScan is a Python program that prints how many seconds it takes to load a.b and read all its rows.
