@@ -52,7 +52,7 @@ func newRig(t *testing.T) *rig {
 	return r
 }
 
-// compact runs a new compactor, which has nothing cached.
+// compact runs a new compactor.
 func (r *rig) compact(words string, progress *task.Progress) error {
 	return New(r.options).Compact(r.T.Context(), settingstest.Resolve(r.T, words).Table, progress)
 }
@@ -140,6 +140,7 @@ func TestPartitionStatisticsSpareTheManifests(t *testing.T) {
 		require.NoError(t, r.compact(words, nil))
 		// A new committer has cached nothing, as after a restart.
 		r.options.Committer = committest.Open(t, r.options.Store).Committer
+		r.options.Load = r.options.Committer.Load
 		r.spy = func(op, key string) {
 			if op == "get" && strings.Contains(key, "-added") {
 				manifests++
