@@ -128,9 +128,12 @@ func trinoReadsKeyedTables(t *testing.T, j *job, trino trino) {
 			return rows
 		}
 		m.require(flat(trino.query(rows + m.table)))
-		if !slices.Contains(shape.settings, mergeOnRead) {
+		switch {
+		case !slices.Contains(shape.settings, mergeOnRead), slices.Contains(shape.settings, landParquet):
 			m.require(py.scan(j, m.table, "").Rows)
-		} else {
+		case shape.nestedKey, shape.laterSetting == landParquet:
+			// The writer deletes by position, so a fold need never be due.
+		default:
 			// Only the deletes are folded, and then all is rewritten.
 			j.run("config", "set", "table."+m.table+".self-optimizing.enabled=true", "table."+m.table+".self-optimizing.minor.trigger.file-count=2",
 				"table."+m.table+".self-optimizing.fragment-ratio=1000000000", "table."+m.table+".self-optimizing.major.trigger.duplicate-ratio=1")
