@@ -25,7 +25,8 @@ func maintenanceKeys() []*Key {
 		},
 		flag("self-optimizing.enabled", "true", "Automatic compaction.", func(m *Maintenance) *bool { return &m.Compact }),
 		flag(keyRewriteAllAvro, "false",
-			"Any Avro file or equality delete makes its partition due, so each plan moves the read-optimized view. Ignored when the target format is `avro`.",
+			"Any Avro file or equality delete makes its partition due, so each plan moves the read-optimized view. "+
+				"Ignored when the target format is `avro`.",
 			func(m *Maintenance) *bool { return &m.RewriteAllAvro }),
 		{
 			Name: "self-optimizing.target-size", Default: "134217728", Doc: "The file size to aim for, in bytes.",

@@ -106,7 +106,9 @@ type manifestKind struct {
 }
 
 // writeManifests stores one manifest for each kind of the files.
-func (w *versionWriter) writeManifests(ctx context.Context, metadata *catalog.Metadata, files []catalog.File) ([]iceberg.ManifestFile, error) {
+func (w *versionWriter) writeManifests(
+	ctx context.Context, metadata *catalog.Metadata, files []catalog.File,
+) ([]iceberg.ManifestFile, error) {
 	byKind := map[manifestKind][]catalog.File{}
 	for _, file := range files {
 		kind := manifestKind{specID: file.SpecID(), content: iceberg.ManifestContentDeletes}
