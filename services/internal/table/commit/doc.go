@@ -5,7 +5,7 @@
 //  1. Open. A Write gets a name that no other attempt can have, and a marker in the warehouse, which the writes of a
 //     Series share (write.go, names.go, marker.go, series.go).
 //  2. Write the files. The caller does that, and lists them in a Change (change.go).
-//  3. Commit. The pre-commit hooks run once. Then the loop (loop.go) checks the change against the newest
+//  3. Commit. The pre-commit hooks pass the files. Then the loop (loop.go) checks the change against the newest
 //     metadata (check.go) and its files (livefiles.go), builds the next version (build.go, manifests.go) and asks the
 //     catalog to swap it in. After a lost race it checks and builds again.
 //  4. Announce. The outbox publishes the snapshot's events. Then outside readers get a hint to the new version (hint.go).
