@@ -156,11 +156,7 @@ func (g *gauges) lagOf(
 // measureAvro loads the table only if the bus has a commit that the writer does not know, such as a rewrite.
 func (g *gauges) measureAvro(ctx context.Context, s *supervisor, values readings) {
 	name := s.name
-	event, err := outbox.LastCommit(ctx, g.env.Bus, name)
-	head := s.committer.Head()
-	if err == nil && event.TableID == head.UUID && event.SequenceNumber > head.LastSequence {
-		head, err = s.committer.Load(ctx)
-	}
+	head, err := g.announcedHead(ctx, s)
 	if err != nil {
 		return
 	}
@@ -183,4 +179,18 @@ func (g *gauges) show(values readings) {
 		each.set(value)
 	}
 	g.shown = values
+}
+
+// announcedHead returns a version of an opened table that has its last announced commit. It asks the store only if the
+// writer knows no such version.
+func (g *gauges) announcedHead(ctx context.Context, s *supervisor) (*catalog.Table, error) {
+	event, err := outbox.LastCommit(ctx, g.env.Bus, s.name)
+	if err != nil {
+		return nil, err
+	}
+	head := s.committer.Head()
+	if event.TableID == head.UUID && event.SequenceNumber > head.LastSequence {
+		return s.committer.Load(ctx)
+	}
+	return head, nil
 }

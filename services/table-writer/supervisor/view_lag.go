@@ -4,7 +4,6 @@ import (
 	"context"
 	"time"
 
-	"github.com/lakemill/lakemill/services/internal/control/outbox"
 	"github.com/lakemill/lakemill/services/internal/iceberg/catalog"
 	"github.com/lakemill/lakemill/services/internal/iceberg/datafile"
 	"github.com/lakemill/lakemill/services/internal/table/view"
@@ -28,11 +27,7 @@ func (g *gauges) currentViewLag(ctx context.Context, s *supervisor, head *catalo
 	if lag > 0 || err != nil {
 		return lag, err
 	}
-	event, err := outbox.LastCommit(ctx, g.env.Bus, s.name)
-	if err != nil || event.TableID != head.UUID || event.SequenceNumber <= head.LastSequence {
-		return 0, err
-	}
-	newest, err := s.committer.Load(ctx)
+	newest, err := g.announcedHead(ctx, s)
 	if err != nil {
 		return 0, err
 	}

@@ -92,19 +92,32 @@ func lacksBound(m iceberg.ManifestFile) bool {
 
 func liveEntries(m iceberg.ManifestFile) int { return int(m.AddedDataFiles() + m.ExistingDataFiles()) }
 
-// manifestKind is what all the entries of one manifest must share.
-type manifestKind struct {
-	specID  int32
-	content iceberg.ManifestContent
+// ManifestKind is what all the entries of one manifest must share.
+type ManifestKind struct {
+	SpecID  int32
+	Content iceberg.ManifestContent
 }
 
-func kindOf(m iceberg.ManifestFile) manifestKind {
-	return manifestKind{specID: m.PartitionSpecID(), content: m.ManifestContent()}
+func kindOf(m iceberg.ManifestFile) ManifestKind {
+	return ManifestKind{SpecID: m.PartitionSpecID(), Content: m.ManifestContent()}
+}
+
+// ByManifestKind groups files by the kind of manifest that can list them.
+func ByManifestKind(files []catalog.File) map[ManifestKind][]catalog.File {
+	byKind := map[ManifestKind][]catalog.File{}
+	for _, file := range files {
+		kind := ManifestKind{SpecID: file.SpecID(), Content: iceberg.ManifestContentDeletes}
+		if file.IsData() {
+			kind.Content = iceberg.ManifestContentData
+		}
+		byKind[kind] = append(byKind[kind], file)
+	}
+	return byKind
 }
 
 // mergeClass is the same for the manifests that may become one.
 type mergeClass struct {
-	manifestKind
+	ManifestKind
 	// size is 0 for up to 15 live entries, 1 for up to 255, and so on. It may also be one of the two constants below.
 	size int
 }
@@ -175,15 +188,8 @@ func copyEntries(
 
 // writeAdded writes one manifest for each kind of the added files, those of data files first. Its result is not nil.
 func (b *builder) writeAdded(ctx context.Context, head *catalog.Table, next *catalog.Metadata) ([]iceberg.ManifestFile, error) {
-	byKind := map[manifestKind][]catalog.File{}
-	for _, file := range b.change.Add {
-		kind := manifestKind{specID: file.SpecID(), content: iceberg.ManifestContentDeletes}
-		if file.IsData() {
-			kind.content = iceberg.ManifestContentData
-		}
-		byKind[kind] = append(byKind[kind], file)
-	}
-	kinds := slices.SortedFunc(maps.Keys(byKind), func(a, b manifestKind) int { return cmp.Compare(a.content, b.content) })
+	byKind := ByManifestKind(b.change.Add)
+	kinds := slices.SortedFunc(maps.Keys(byKind), func(a, b ManifestKind) int { return cmp.Compare(a.Content, b.Content) })
 
 	write := b.change.Write
 	added := []iceberg.ManifestFile{}
@@ -217,13 +223,13 @@ func addEntries(w *manifestfile.Writer, snapshotID int64, files []catalog.File) 
 
 // encodeManifest makes a manifest of the entries that fill writes. It returns the manifest's line in the list, and its bytes.
 func (b *builder) encodeManifest(
-	url string, next *catalog.Metadata, kind manifestKind, fill func(*manifestfile.Writer) error,
+	url string, next *catalog.Metadata, kind ManifestKind, fill func(*manifestfile.Writer) error,
 ) (iceberg.ManifestFile, []byte, error) {
-	shape, err := next.ManifestShape(kind.specID)
+	shape, err := next.ManifestShape(kind.SpecID)
 	if err != nil {
 		return nil, nil, err
 	}
-	w, err := manifestfile.NewWriter(shape, kind.content, b.change.Write.ID)
+	w, err := manifestfile.NewWriter(shape, kind.Content, b.change.Write.ID)
 	if err != nil {
 		return nil, nil, err
 	}

@@ -10,6 +10,7 @@ import (
 	"github.com/lakemill/lakemill/services/internal/iceberg/catalog"
 	"github.com/lakemill/lakemill/services/internal/iceberg/manifestfile"
 	"github.com/lakemill/lakemill/services/internal/platform/store"
+	"github.com/lakemill/lakemill/services/internal/table/commit"
 )
 
 // These end the names of a version's metadata file and of its manifest list.
@@ -99,27 +100,12 @@ func (w *versionWriter) sortFiles(ctx context.Context) (versionFiles, error) {
 	return files, nil
 }
 
-// manifestKind is what all the entries of one manifest must share.
-type manifestKind struct {
-	specID  int32
-	content iceberg.ManifestContent
-}
-
 // writeManifests stores one manifest for each kind of the files.
 func (w *versionWriter) writeManifests(
 	ctx context.Context, metadata *catalog.Metadata, files []catalog.File,
 ) ([]iceberg.ManifestFile, error) {
-	byKind := map[manifestKind][]catalog.File{}
-	for _, file := range files {
-		kind := manifestKind{specID: file.SpecID(), content: iceberg.ManifestContentDeletes}
-		if file.IsData() {
-			kind.content = iceberg.ManifestContentData
-		}
-		byKind[kind] = append(byKind[kind], file)
-	}
-
 	var manifests []iceberg.ManifestFile
-	for kind, files := range byKind {
+	for kind, files := range commit.ByManifestKind(files) {
 		writer, err := w.listFiles(metadata, kind, files)
 		if err != nil {
 			return nil, err
@@ -138,13 +124,15 @@ func (w *versionWriter) writeManifests(
 }
 
 // listFiles returns a manifest that has the files. Each keeps its sequence number, so the same deletes apply to it.
-func (w *versionWriter) listFiles(metadata *catalog.Metadata, kind manifestKind, files []catalog.File) (*manifestfile.Writer, error) {
-	shape, err := metadata.ManifestShape(kind.specID)
+func (w *versionWriter) listFiles(
+	metadata *catalog.Metadata, kind commit.ManifestKind, files []catalog.File,
+) (*manifestfile.Writer, error) {
+	shape, err := metadata.ManifestShape(kind.SpecID)
 	if err != nil {
 		return nil, err
 	}
 	snapshotID := w.Table.CurrentSnapshotID
-	writer, err := manifestfile.NewWriter(shape, kind.content, snapshotID)
+	writer, err := manifestfile.NewWriter(shape, kind.Content, snapshotID)
 	if err != nil {
 		return nil, err
 	}
