@@ -29,7 +29,9 @@ func newTrino(j *job, table string) trino {
 		"node.environment=test", "node.bind-ip=127.0.0.1", "node.internal-address=127.0.0.1", "web-ui.enabled=false")
 	dir := filepath.Join(j.dir, "trino")
 	require.NoError(j.t, errors.Join(os.Mkdir(dir+"/plugin", 0o755), os.Symlink(home+"/plugin/iceberg", dir+"/plugin/iceberg")))
-	cmd := exec.Command(tool(j.t, "trino/bin/java"), "-Xmx1G", "-XX:TieredStopAtLevel=1", "-XX:+UseG1GC", "-Djdk.attach.allowAttachSelf=true", "-Duser.timezone=UTC",
+	// With only its quick compiler, Java keeps 48 MB for code. Trino can fill that, and then fails to link a method.
+	cmd := exec.Command(tool(j.t, "trino/bin/java"), "-Xmx1G", "-XX:TieredStopAtLevel=1", "-XX:ReservedCodeCacheSize=256m",
+		"-XX:+UseG1GC", "-Djdk.attach.allowAttachSelf=true", "-Duser.timezone=UTC",
 		"-Dconfig="+config, "-cp", home+"/lib/*", "io.trino.server.TrinoServer")
 	cmd.Dir, cmd.Env = dir, environment(j.env...)
 	server := spawn(j.t, cmd)
