@@ -20,7 +20,10 @@ func newDecoder(
 	if err := checkKey(name, s, table); err != nil {
 		return nil, err
 	}
-	options := decode.Options{Format: s.SourceFormat, Routes: s.Routes, SourceColumns: s.SourceColumns, Rows: rowOptions(s)}
+	options := s.DecodeOptions()
+	options.Routes = s.Routes
+	options.SourceColumns = s.SourceColumns
+	options.Rows = rowOptions(s)
 	options.Rows.CanWiden = canWiden
 	hasFields := func(spec partition.Spec) bool { return len(spec.Fields) > 0 }
 	options.Rows.Partitioned = len(s.PartitionBy) > 0 || slices.ContainsFunc(table.specs, hasFields)

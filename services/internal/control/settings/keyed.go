@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/lakemill/lakemill/services/internal/iceberg/schema"
-	"github.com/lakemill/lakemill/services/internal/ingest/decode"
 )
 
 func keyedKeys() []*Key {
@@ -45,6 +44,3 @@ func checkKeyColumns(names []string) error {
 	}
 	return nil
 }
-
-// Debezium reports whether the table's events are Debezium's change events.
-func (t *Table) Debezium() bool { return decode.IsDebezium(t.SourceFormat) }

@@ -45,6 +45,7 @@ type Section struct {
 var Registry = sync.OnceValue(func() []Section {
 	return []Section{
 		{"Writing", writingKeys()},
+		{"Formats", formatKeys()},
 		{"Keyed tables", keyedKeys()},
 		{"Concurrency", concurrencyKeys()},
 		{"Maintenance", maintenanceKeys()},

@@ -50,7 +50,6 @@ type Table struct {
 	// KeyPerPartition is set if a key is unique only within its partition.
 	KeyPerPartition bool
 	DeleteKeep      time.Duration
-	SourceFormat    string
 
 	Metadata        bool
 	Optimistic      bool
@@ -64,7 +63,8 @@ type Table struct {
 	// The hooks are in the order of their names.
 	PreHooks, PostHooks []Hook
 
-	hudi hudiKeys
+	hudi   hudiKeys
+	format formatSettings
 }
 
 // Reads reports whether the table is fed by a stream of the user's.
@@ -142,6 +142,9 @@ func (c *conflict) Error() string { return c.key + ": " + c.problem }
 
 // derive settles what depends on more than one key.
 func (t *Table) derive() error {
+	if err := t.checkFormat(); err != nil {
+		return err
+	}
 	if err := t.applyRowRules(); err != nil {
 		return err
 	}

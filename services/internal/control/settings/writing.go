@@ -10,11 +10,10 @@ import (
 	"github.com/lakemill/lakemill/services/internal/iceberg/datafile"
 	"github.com/lakemill/lakemill/services/internal/iceberg/partition"
 	"github.com/lakemill/lakemill/services/internal/iceberg/schema"
-	"github.com/lakemill/lakemill/services/internal/ingest/decode"
 	"github.com/lakemill/lakemill/services/internal/platform/subject"
 )
 
-func format(field func(*Table) *datafile.Format) kind {
+func fileFormat(field func(*Table) *datafile.Format) kind {
 	choice := oneOf(field, "parquet", "avro")
 	return kind{choice.Allowed, func(t *Table, argument, text string) (string, error) {
 		if strings.EqualFold(text, "orc") {
@@ -33,22 +32,17 @@ func writingKeys() []*Key {
 	}, {
 		Name: keyTargetFormat, Default: "parquet",
 		Doc:  "The table's target format, which maintenance writes.",
-		kind: format(func(t *Table) *datafile.Format { return &t.TargetFormat }),
+		kind: fileFormat(func(t *Table) *datafile.Format { return &t.TargetFormat }),
 	}, {
 		Name: keyLandingFormat,
 		Doc: "The format in which new events land. By default that follows the table type. With `parquet`, a keyed `MERGE_ON_READ` table " +
 			"gets [position deletes](keyed-tables.md#position-deletes), and is compacted in its writer.",
-		kind: format(func(t *Table) *datafile.Format { return &t.LandingFormat }),
+		kind: fileFormat(func(t *Table) *datafile.Format { return &t.LandingFormat }),
 	}, {
 		Name: "lakemill.commit.interval", Default: "5s",
 		Doc: "How long an event waits in the writer. A full buffer commits sooner, and an idle table commits nothing. " +
 			"A writer that cannot keep up lets events wait longer, and makes larger commits.",
 		kind: duration(func(t *Table) *time.Duration { return &t.CommitInterval }, time.Millisecond),
-	}, {
-		Name: "lakemill.source.format", Default: "json",
-		Doc: "How a message is read. `debezium` reads each event as a change to a row of a database, and needs a record key. " +
-			"An Avro container is known by its first bytes under any value.",
-		kind: oneOf(func(t *Table) *string { return &t.SourceFormat }, decode.Formats()...),
 	}, {
 		Name: keySourceStream,
 		Doc:  "A stream of your own to read. Set for one table, it creates and feeds that table. Set for all tables, it needs a route.",

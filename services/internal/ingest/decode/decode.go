@@ -30,8 +30,10 @@ var ErrNoRoom = format.ErrNoRoom
 
 // Options are the settings of a table that bear on decoding.
 type Options struct {
-	// Format is the value of lakemill.source.format: one of Formats. Empty means JSON.
-	Format string
+	// Format is one of Formats, and Envelope one of Envelopes. Empty means JSON, and Plain.
+	Format, Envelope string
+	// Reading is what the format needs.
+	Reading format.Options
 	// Routes give rows the tokens of the subject that the table's name does not use.
 	Routes []subject.Route
 	// SourceColumns gives rows the column _nats.
@@ -68,7 +70,7 @@ type Batch struct {
 
 // Decoder decodes the messages of one table, in order. It is not safe for concurrent use.
 type Decoder struct {
-	source sourceFormat
+	source source
 	// reader is that of the source format. markedReaders has a place for each of markedFormats, filled on first use.
 	reader        format.Reader
 	markedReaders []format.Reader
@@ -79,7 +81,7 @@ type Decoder struct {
 
 // New starts from a table's schema and the highest field id that the table has used.
 func New(columns *schema.Field, lastID int, options Options) (*Decoder, error) {
-	source, err := findSourceFormat(options.Format)
+	source, err := openSource(options)
 	if err != nil {
 		return nil, err
 	}
@@ -238,10 +240,10 @@ func (d *Decoder) Seal() Batch {
 	return sealed
 }
 
-// EventCounter returns a function that gives the number of rows and rejects that a Decoder of this format makes
+// EventCounter returns a function that gives the number of rows and rejects that a Decoder with these options makes
 // of a message. The function is not safe for concurrent use.
-func EventCounter(format string) (func(*nats.Msg) uint64, error) {
-	d, err := New(schema.Empty(), 0, Options{Format: format})
+func EventCounter(options Options) (func(*nats.Msg) uint64, error) {
+	d, err := New(schema.Empty(), 0, Options{Format: options.Format, Envelope: options.Envelope, Reading: options.Reading})
 	if err != nil {
 		return nil, err
 	}

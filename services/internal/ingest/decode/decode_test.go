@@ -75,7 +75,7 @@ func TestAnEnvelopeOpensEventsOfAnyFormat(t *testing.T) {
 	avro := container(t, `{"name":"op","type":"string"},
 		{"name":"before","type":{"type":"record","name":"Row","fields":[{"name":"id","type":"long"},{"name":"v","type":"string"}]}}`,
 		map[string]any{"op": "d", "before": map[string]any{"id": 1, "v": "x"}})
-	options := Options{Format: Debezium, Rows: rowbuild.Options{Key: []string{"id"}}}
+	options := Options{Envelope: Debezium, Rows: rowbuild.Options{Key: []string{"id"}}}
 	batch, rows := decodeAll(t, options, text(`{"op":"c","after":{"id":1,"v":"x"}}`), avro, text(""))
 	require.Equal(t, []string{`{"id":1,"v":"x"}`, `{"id":1}`}, rows)
 	require.Equal(t, []rowbuild.Op{rowbuild.Upsert, rowbuild.DeleteNow}, batch.Rows.Ops)
@@ -106,7 +106,7 @@ func TestWhatWasDecodedEarlyYieldsToTheMessagesHeaders(t *testing.T) {
 }
 
 func TestTheCounterCountsRowsAndRejects(t *testing.T) {
-	count, err := EventCounter(JSON)
+	count, err := EventCounter(Options{})
 	require.NoError(t, err)
 	for body, want := range map[string]uint64{`{}`: 1, "{}\noops\n[{},7]": 4, `[]`: 0, ``: 1} {
 		require.Equal(t, want, count(&nats.Msg{Data: []byte(body)}), body)

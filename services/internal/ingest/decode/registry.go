@@ -1,8 +1,8 @@
 package decode
 
 import (
+	"cmp"
 	"fmt"
-	"strings"
 
 	"github.com/lakemill/lakemill/services/internal/ingest/envelope"
 	"github.com/lakemill/lakemill/services/internal/ingest/envelope/debezium"
@@ -14,15 +14,24 @@ import (
 
 // The values of Options.Format that other code refers to.
 const (
-	JSON     = "json"
+	JSON = "json"
+)
+
+// The values of Options.Envelope.
+const (
+	Plain    = "plain"
 	Debezium = "debezium"
 )
 
-// sourceFormats are the values of the setting lakemill.source.format, which accepts exactly these. Each pairs a
-// format with an envelope, and any two go together. A new format or envelope needs only a line here.
+// sourceFormats are the values of the setting lakemill.source.format. A new format needs only a line here.
 var sourceFormats = []sourceFormat{
-	{JSON, json.New, plain.New},
-	{Debezium, json.New, debezium.New},
+	{JSON, withoutOptions(json.New)},
+}
+
+// sourceEnvelopes are the values of the setting lakemill.source.envelope. Each goes with any format.
+var sourceEnvelopes = []sourceEnvelope{
+	{Plain, plain.New},
+	{Debezium, debezium.New},
 }
 
 // markedFormats are known by the first bytes of a body. Every table reads them, under its own envelope.
@@ -31,14 +40,23 @@ var markedFormats = []markedFormat{
 }
 
 type sourceFormat struct {
+	name string
+	open format.Opener
+}
+
+type sourceEnvelope struct {
 	name        string
-	newReader   func() format.Reader
 	newEnvelope func(envelope.Table) envelope.Envelope
 }
 
 type markedFormat struct {
 	magic     string
 	newReader func() format.Reader
+}
+
+// withoutOptions is the opener of a format that needs nothing from the table's settings.
+func withoutOptions(newReader func() format.Reader) format.Opener {
+	return func(format.Options) (func() format.Reader, error) { return newReader, nil }
 }
 
 // Formats lists the values of Options.Format.
@@ -50,20 +68,51 @@ func Formats() []string {
 	return names
 }
 
-// IsDebezium reports whether a source format has Debezium's envelope, which needs a record key. The name of each
-// such format begins with debezium.
-func IsDebezium(name string) bool { return strings.HasPrefix(name, Debezium) }
-
-func findSourceFormat(name string) (sourceFormat, error) {
-	if name == "" {
-		name = JSON
+// Envelopes lists the values of Options.Envelope.
+func Envelopes() []string {
+	var names []string
+	for _, e := range sourceEnvelopes {
+		names = append(names, e.name)
 	}
+	return names
+}
+
+// source is how one table's messages are read.
+type source struct {
+	newReader   func() format.Reader
+	newEnvelope func(envelope.Table) envelope.Envelope
+}
+
+// openSource finds the format and the envelope that the options name, and prepares the format.
+func openSource(options Options) (source, error) {
+	f, err := findFormat(cmp.Or(options.Format, JSON))
+	if err != nil {
+		return source{}, err
+	}
+	e, err := findEnvelope(cmp.Or(options.Envelope, Plain))
+	if err != nil {
+		return source{}, err
+	}
+	newReader, err := f.open(options.Reading)
+	return source{newReader: newReader, newEnvelope: e.newEnvelope}, err
+}
+
+func findFormat(name string) (sourceFormat, error) {
 	for _, f := range sourceFormats {
 		if f.name == name {
 			return f, nil
 		}
 	}
 	return sourceFormat{}, fmt.Errorf("there is no source format %q", name)
+}
+
+func findEnvelope(name string) (sourceEnvelope, error) {
+	for _, e := range sourceEnvelopes {
+		if e.name == name {
+			return e, nil
+		}
+	}
+	return sourceEnvelope{}, fmt.Errorf("there is no envelope %q", name)
 }
 
 // findMarkedFormat returns an index of markedFormats, or -1.

@@ -56,7 +56,7 @@ func TestAMessageStopsSoonAfterItsRoomIsUsed(t *testing.T) {
 	const room = 1 << 20
 	repeat := strings.Repeat
 	keyed := Options{Rows: rowbuild.Options{Key: []string{"id"}}}
-	debezium := Options{Format: Debezium, Rows: keyed.Rows}
+	debezium := Options{Envelope: Debezium, Rows: keyed.Rows}
 	const decimals = `{"schema":{"fields":[{"field":"after","type":"struct","fields":[{"field":"d","type":"array","items":` +
 		`{"type":"bytes","name":"org.apache.kafka.connect.data.Decimal","parameters":{"scale":"20000"}}}]}]},` +
 		`"payload":{"op":"c","after":{"id":1,"d":[%s"AQ=="]}}}`
@@ -202,7 +202,7 @@ func TestADebeziumSchemaIsHeldToItsLimits(t *testing.T) {
 	event := func(name string, fields int) Message {
 		return text(`{"payload":null,"schema":{"fields":[{"field":"` + name + `","fields":[` + strings.Repeat("{},", fields) + `{}]}]}}`)
 	}
-	options := Options{Format: Debezium, Rows: rowbuild.Options{Key: []string{"id"}}}
+	options := Options{Envelope: Debezium, Rows: rowbuild.Options{Key: []string{"id"}}}
 	batch, _ := decodeAll(t, options, event("after", 2000), event("after", 200_000), event(strings.Repeat("k", 5000), 2000))
 	require.Len(t, batch.Rejects, 2)
 	for _, reject := range batch.Rejects {

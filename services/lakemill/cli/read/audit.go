@@ -59,15 +59,15 @@ func auditTable(ctx context.Context, a *access.Flags, name events.Table) (*audit
 		s, err = configresolver.StoredSettings(ctx, table.Files(), name)
 	}
 	// Without the settings, a keyed table may be Debezium's, whose tombstones are no events.
-	format := decode.JSON
+	var options decode.Options
 	if state.Key != nil {
-		format = decode.Debezium
+		options.Envelope = decode.Debezium
 	}
 	if err == nil {
 		auditor.Source = new(s.Source())
-		format = s.SourceFormat
+		options = s.DecodeOptions()
 	}
-	auditor.CountEvents, err = decode.EventCounter(format)
+	auditor.CountEvents, err = decode.EventCounter(options)
 	if err != nil {
 		return nil, err
 	}
