@@ -23,6 +23,7 @@ func (p *planner) planSelect(expr ast.Expr) step {
 		}
 	}
 	return func(s *Scope) value {
+		s.spend(2)
 		container := operand(s)
 		if container.source.Kind() != tape.Object {
 			return access.get(s, container, key)
@@ -40,7 +41,14 @@ func (p *planner) planIndex(expr ast.Expr) step {
 	operand := p.plan(args[0])
 	key := p.plan(args[1])
 	access := access{p.place(expr), p.place(args[0]), p.place(args[1]), expr.AsCall().FunctionName() != operators.Index}
-	return func(s *Scope) value { return access.get(s, operand(s), key(s)) }
+	return func(s *Scope) value {
+		s.spend(callCost)
+		container := operand(s)
+		if container.kind == optionalKind && container.held == nil {
+			return none
+		}
+		return access.get(s, container, key(s))
+	}
 }
 
 // access takes a field from a map, or an element from a list.

@@ -70,7 +70,13 @@ func Compile(text string, want Result) (*Expression, error) {
 	if p.refused != nil {
 		return nil, p.refused
 	}
-	return &Expression{text: text, root: root, whole: p.place(tree.Expr()), reads: chainsRead(tree.Expr())}, nil
+	return &Expression{
+		text:   text,
+		root:   root,
+		direct: planDirect(tree.Expr()),
+		whole:  p.place(tree.Expr()),
+		reads:  chainsRead(tree.Expr()),
+	}, nil
 }
 
 func checkResult(gives *cel.Type, want Result) error {

@@ -16,6 +16,7 @@ const (
 	bytesMade    = 4
 	// keysScanned is how many keys of an object one unit compares.
 	keysScanned = 3
+	callCost    = 8
 	elementCost = 10
 	libraryCost = 20
 	// zoneCost is for loading a time zone by its name.

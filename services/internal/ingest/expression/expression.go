@@ -8,9 +8,9 @@
 //   - A map keeps its order, so the same event always gives the same result.
 //   - Work is charged before it is done, and the common expressions allocate nothing.
 //
-// A property test holds the walk equal to cel-go's. It departs from CEL only where CEL gives an error: numbers of
-// different types can be mixed in arithmetic, math's functions take whole numbers, and timestamp() takes all that a
-// time column does.
+// A property test holds the walk equal to cel-go's. It is kinder in three ways: numbers of different types can be
+// mixed in arithmetic, math's functions take whole numbers, and timestamp() takes all that a time column does. It is
+// stricter in two: a macro does not go through a string, and a key of a map is a string, a whole number or a bool.
 package expression
 
 import (
@@ -30,10 +30,11 @@ const (
 
 // Expression is ready to be evaluated, by many goroutines at once.
 type Expression struct {
-	text  string
-	root  step
-	whole *place
-	reads [][]string
+	text   string
+	root   step
+	direct direct
+	whole  *place
+	reads  [][]string
 }
 
 // Scope is what an expression sees. It belongs to one goroutine, which sets its fields and uses it again.
@@ -70,6 +71,12 @@ func (e *Expression) Reads() [][]string { return e.reads }
 
 // Bool evaluates an expression that must give true or false.
 func (e *Expression) Bool(s *Scope) (bool, error) {
+	if e.direct.test != nil {
+		s.Work += 2
+		if holds, decided := e.direct.test(s); decided {
+			return holds, nil
+		}
+	}
 	result := e.evaluate(s)
 	if result.kind != boolKind {
 		return false, e.whole.unexpected(result, "true or false")
@@ -79,6 +86,9 @@ func (e *Expression) Bool(s *Scope) (bool, error) {
 
 // Text evaluates an expression that must give a string.
 func (e *Expression) Text(s *Scope) (string, error) {
+	if text, ok := e.direct.join(s); ok {
+		return s.intern(text), nil
+	}
 	result := e.evaluate(s)
 	if result.kind != stringKind {
 		return "", e.whole.unexpected(result, "a string")
@@ -90,6 +100,12 @@ func (e *Expression) Text(s *Scope) (string, error) {
 // failed only because a field is missing or null. After an error nothing has been appended. The error is tape.ErrFull
 // if the tape does not take the result.
 func (e *Expression) Append(s *Scope, t *tape.Tape) (tape.Value, error) {
+	if e.direct.field != nil {
+		if field := e.direct.field.follow(s); field.Tape == t && field.Size() == 1 && t.Reserve(1) {
+			s.Work += 2
+			return t.AppendCopy(field), nil
+		}
+	}
 	result := e.evaluate(s)
 	if result.kind == failedKind {
 		if result.failure().missing {

@@ -124,7 +124,7 @@ func (p *planner) planCall(expr ast.Expr) step {
 			s.arguments = append(s.arguments, next)
 		}
 		args := s.arguments[base:]
-		if !s.spend(2) {
+		if !s.spend(callCost) {
 			result = tooCostly
 		}
 		if result.kind != failedKind {
