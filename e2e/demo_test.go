@@ -20,6 +20,7 @@ func TestTheDemoShowsTheWholeProduct(t *testing.T) {
 	for _, words := range []string{
 		"scan shop.orders", filepath.Join(j.dir, "lakemill-data", "warehouse"), "shop.orders  #1 append", "has_ids.passed=true", "1 rejected",
 		"settings were adjusted", "a new count replaces", "That table has failed", "turned that Avro into Parquet",
+		"failed a requirement",
 	} {
 		up.says(words)
 	}

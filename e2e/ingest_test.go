@@ -25,24 +25,26 @@ import (
 
 func TestInputCases(t *testing.T) {
 	t.Parallel()
-	eachCase(t, newJob(t), func(t *testing.T, j *job, c inputCase, table, format string) {
-		requireRows(t, c.rows, ask[object](j, "scan", table), false)
-		d, rejects := j.describe(table), 0
-		require.Contains(t, d.Formats, format)
-		types := map[string]string{}
-		for _, column := range d.Columns {
-			types[column.Name] = column.Type
-		}
-		require.Subset(t, types, c.columns)
-		require.Equal(t, max(c.partitions, 1), d.Partitions)
-		for _, commit := range announced[events.Commit](j, events.KindCommit, table) {
-			rejects += int(commit.Rejected)
-		}
-		require.Equal(t, c.rejects, rejects)
+	eachCase(t, newJob(t), checkInputCase)
+}
 
-		j.run("optimize", table, "--full")
-		requireRows(t, c.rows, read[object](j, "scan", table), false)
-	})
+func checkInputCase(t *testing.T, j *job, c inputCase, table, format string) {
+	requireRows(t, c.rows, ask[object](j, "scan", table), false)
+	d, rejects := j.describe(table), 0
+	require.Contains(t, d.Formats, format)
+	types := map[string]string{}
+	for _, column := range d.Columns {
+		types[column.Name] = column.Type
+	}
+	require.Subset(t, types, c.columns)
+	require.Equal(t, max(c.partitions, 1), d.Partitions)
+	for _, commit := range announced[events.Commit](j, events.KindCommit, table) {
+		rejects += int(commit.Rejected)
+	}
+	require.Equal(t, c.rejects, rejects)
+
+	j.run("optimize", table, "--full")
+	requireRows(t, c.rows, read[object](j, "scan", table), false)
 }
 
 func httpGet(t testing.TB, url string) (int, string) {

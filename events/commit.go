@@ -37,6 +37,10 @@ type Commit struct {
 	RemovedFiles int64 `json:"removedFiles"`
 	// Rejected counts the events that went to the rejects.
 	Rejected int64 `json:"rejected"`
+	// Filtered counts the events that the table's filter left out.
+	Filtered int64 `json:"filtered"`
+	// Routed counts the events that are for other tables, whose own commits count them again.
+	Routed int64 `json:"routed"`
 	// Rescued counts the values that went to the column _rescued.
 	Rescued int64 `json:"rescued"`
 	// Source is nil for a commit that read no messages.

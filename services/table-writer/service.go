@@ -6,6 +6,7 @@
 //   - supervisor shares them with the other replicas by lease, keeps each one's pipeline going, and answers requests.
 //   - pipeline takes a table's messages to commits, which store the rows together with the checkpoint.
 //   - upsert merges a batch with a table that has one row for each key.
+//   - courier sees the events that a table routes to others into those tables.
 //   - retention removes from the ingest stream what is committed.
 package tablewriter
 
@@ -91,6 +92,7 @@ func newShared(env service.Env) *pipeline.Shared {
 		Catalog:  env.Catalog,
 		Log:      env.Log,
 		Scratch:  env.Scratch,
+		HashKey:  env.HashKey,
 		Settings: config.NewFollower(env.Bus, env.Log),
 		Gate:     &job.Gate{Bus: env.Bus, Store: env.Store, Log: env.Log, StoreInterval: 30 * time.Second},
 		Decider:  decider,

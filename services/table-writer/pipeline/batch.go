@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/lakemill/lakemill/services/internal/ingest/checkpoint"
+	"github.com/lakemill/lakemill/services/internal/ingest/parcel"
 	"github.com/lakemill/lakemill/services/internal/ingest/rowbuild"
 	"github.com/lakemill/lakemill/services/internal/table/commit"
 	"github.com/lakemill/lakemill/services/internal/table/rejects"
@@ -21,6 +22,8 @@ type batch struct {
 	before checkpoint.Point
 	// tally is what the server's own count is compared with.
 	tally tally
+	// received has, by chain, the sections of parcels that the batch has taken.
+	received map[string]commit.Receipt
 	// due is when the commit interval has passed.
 	due time.Time
 	// place is the batch's in the commit queue, or nil if it has asked for none.
@@ -34,6 +37,8 @@ type batch struct {
 	rows        rowbuild.Batch
 	rejects     []rejects.Reject
 	rejectBytes int64
+	filtered    int64
+	routed      *parcel.Load
 	fold        *checkpoint.Fold
 	change      commit.Change
 	// mostPartitions is how many the rows may fall into.
@@ -46,8 +51,18 @@ type batch struct {
 	// merged is what the batch does to a keyed table, and placement where its commit puts the rows.
 	merged    *upsert.Outcome
 	placement upsert.Placement
+	// parcels hold the routed events, once the batch's files have their names.
+	parcels []parcel.Name
 	// deletePuts store a keyed table's position delete files.
 	deletePuts []put
+}
+
+// besideRows is the memory of the batch's rejects and routed events.
+func (b *batch) besideRows() int64 {
+	if b.routed == nil {
+		return b.rejectBytes
+	}
+	return b.rejectBytes + b.routed.Size()
 }
 
 // streamIdentity tells later whether the stream is still the one that the batch came from.

@@ -98,6 +98,12 @@ func (c *commitStage) commit(ctx context.Context, b *batch) error {
 	}
 	b.change.ID = c.setbacks.commitID
 	b.change.Run = c.jobRun()
+	// The notices go before the commit's event, so that a flush which sees the commit finds them on the stream.
+	var notifyErr error
+	committed := func(head *catalog.Table) {
+		c.afterCommit(b, head, began)
+		notifyErr = c.table.Courier.Notify(ctx, b.parcels)
+	}
 	_, err := committer.Run(ctx, commit.Transaction{
 		Policy:     c.watchedPolicy(b),
 		Outbox:     c.table.Outbox,
@@ -107,13 +113,13 @@ func (c *commitStage) commit(ctx context.Context, b *batch) error {
 		Series:     &c.chores.series,
 		HintLater:  true,
 		WriteFiles: func(ctx context.Context, base *catalog.Table) error { return c.writeFiles(ctx, base, b) },
-		Committed:  func(head *catalog.Table) { c.afterCommit(b, head, began) },
+		Committed:  committed,
 		Announced:  func() { c.afterAnnouncement(b) },
 	})
 	if err != nil {
 		return c.afterFailure(b, err)
 	}
-	return nil
+	return fault.At(StageAnnounce, notifyErr)
 }
 
 // needsNewest reports whether a batch must be planned on the table's newest version, since it reads the table's rows.

@@ -21,6 +21,7 @@ import (
 	"github.com/lakemill/lakemill/services/internal/platform/store/storetest"
 	"github.com/lakemill/lakemill/services/internal/table/commit"
 	"github.com/lakemill/lakemill/services/internal/table/commit/committest"
+	"github.com/lakemill/lakemill/services/table-writer/courier"
 	"github.com/lakemill/lakemill/services/table-writer/upsert/index"
 )
 
@@ -55,7 +56,10 @@ func newStagesOnStore(t *testing.T, files store.Store, words string) *stagesOnSt
 	}
 	t.Cleanup(shared.Indexes.Close)
 	shared.Metrics = NewMetrics(prometheus.NewRegistry(), shared.Memory)
-	p := New(shared, Table{Name: committest.Name, Committer: s.table.Committer, Outbox: s.outbox, Listener: silentListener{}})
+	p := New(shared, Table{
+		Name: committest.Name, Committer: s.table.Committer, Outbox: s.outbox,
+		Courier: courier.New(courier.Options{}), Listener: silentListener{},
+	})
 	s.run = newRun(p, settingstest.Resolve(t, words).Table, s.table.Policy)
 
 	head, err := s.table.Load(t.Context())
@@ -70,7 +74,7 @@ func newStagesOnStore(t *testing.T, files store.Store, words string) *stagesOnSt
 func (s *stagesOnStore) write(bodies ...string) error {
 	ctx, abort := context.WithCancelCause(s.t.Context())
 	defer abort(nil)
-	decoder, err := newDecoder(committest.Name, s.run.settings, s.planner, nil)
+	decoder, err := newDecoder(committest.Name, s.run.settings.Decoding(), s.planner)
 	require.NoError(s.t, err)
 	sealed := make(chan *batch, len(bodies))
 	decoding := s.run.newDecodeStage(decoder, s.planner, sealed)

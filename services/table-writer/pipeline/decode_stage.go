@@ -6,7 +6,9 @@ import (
 
 	"github.com/lakemill/lakemill/services/internal/ingest/checkpoint"
 	"github.com/lakemill/lakemill/services/internal/ingest/decode"
+	"github.com/lakemill/lakemill/services/internal/ingest/parcel"
 	"github.com/lakemill/lakemill/services/internal/ingest/source"
+	"github.com/lakemill/lakemill/services/internal/platform/bus"
 	"github.com/lakemill/lakemill/services/internal/platform/fault"
 	"github.com/lakemill/lakemill/services/internal/platform/notify"
 )
@@ -25,6 +27,9 @@ type decodeStage struct {
 	watch *settingsWatch
 	// large is held while a message that may be large is decoded.
 	large *turn
+	// inbox has the events that other tables route to this one, and bus the messages of rejects that have no body.
+	inbox inbox
+	bus   *bus.Bus
 	// veto is a batch of an earlier run whose messages must be rejected, or nil.
 	veto *veto
 
@@ -74,6 +79,7 @@ func (d *decodeStage) add(ctx context.Context, in *input, messages []source.Mess
 		defer parallel.Release()
 	}
 
+	defer d.inbox.release()
 	start := in.start
 	for i, m := range messages {
 		if d.open == nil {
@@ -90,7 +96,14 @@ func (d *decodeStage) add(ctx context.Context, in *input, messages []source.Mess
 			if vetoed {
 				message.Refuse = d.veto.reason
 			}
-			if err := d.decodeMessage(ctx, &message, func() { d.openBatch(in, m) }); err != nil {
+			var err error
+			reopen := func() { d.openBatch(in, m) }
+			if parcel.IsNotice(start.Stream, m.Msg) {
+				err = d.takeNotice(ctx, m, &message, reopen)
+			} else {
+				err = d.decodeMessage(ctx, &message, reopen)
+			}
+			if err != nil {
 				return fault.At(StageDecode, err)
 			}
 			d.open.tally.taken++
@@ -192,6 +205,8 @@ func (d *decodeStage) seal(ctx context.Context) error {
 	b.rows = decoded.Rows
 	b.rejects = decoded.Rejects
 	b.rejectBytes = decoded.RejectBytes
+	b.filtered = decoded.Filtered
+	b.routed = decoded.Routed
 	newSpec, err := d.planner.plan(b)
 	if err != nil {
 		return fault.At(StageEncode, err)

@@ -9,22 +9,15 @@ import (
 	"github.com/lakemill/lakemill/services/internal/control/settings"
 	"github.com/lakemill/lakemill/services/internal/iceberg/partition"
 	"github.com/lakemill/lakemill/services/internal/ingest/decode"
-	"github.com/lakemill/lakemill/services/internal/ingest/rowbuild"
 	"github.com/lakemill/lakemill/services/internal/platform/fault"
 )
 
-// newDecoder makes the decoder that a table's settings ask for. It starts from the planner's columns.
-func newDecoder(
-	name events.Table, s *settings.Table, table *planner, canWiden func(fieldID int) (bool, error),
-) (*decode.Decoder, error) {
+// newDecoder makes a table's decoder, which starts from the planner's columns.
+func newDecoder(name events.Table, options decode.Options, table *planner) (*decode.Decoder, error) {
+	s := table.settings
 	if err := checkKey(name, s, table); err != nil {
 		return nil, err
 	}
-	options := s.DecodeOptions()
-	options.Routes = s.Routes
-	options.SourceColumns = s.SourceColumns
-	options.Rows = rowOptions(s)
-	options.Rows.CanWiden = canWiden
 	hasFields := func(spec partition.Spec) bool { return len(spec.Fields) > 0 }
 	options.Rows.Partitioned = len(s.PartitionBy) > 0 || slices.ContainsFunc(table.specs, hasFields)
 	decoder, err := decode.New(table.columns, table.lastColumnID, options)
@@ -35,33 +28,12 @@ func newDecoder(
 	return decoder, nil
 }
 
-func rowOptions(s *settings.Table) rowbuild.Options {
-	options := rowbuild.Options{Pins: s.Pins, OnMismatch: s.OnMismatch}
-	for _, term := range s.PartitionBy {
-		options.Fixed = append(options.Fixed, strings.ToLower(term.Column))
-	}
-	if !keyed(s) {
-		return options
-	}
-
-	options.Key = s.RecordKey
-	options.Ordering = s.Ordering
-	for _, name := range slices.Concat(s.RecordKey, s.Ordering) {
-		options.Fixed = append(options.Fixed, strings.ToLower(name))
-	}
-	if s.KeyPerPartition {
-		for _, term := range s.PartitionBy {
-			options.Scope = append(options.Scope, term.Column)
-		}
-	}
-	return options
-}
-
 // checkKey returns an error if the table needs a key and has none, or if its rows are keyed by other columns than the
 // settings name.
 func checkKey(name events.Table, s *settings.Table, table *planner) error {
 	if !keyed(s) {
-		if !s.Debezium() {
+		// A table that routes its events needs no key of its own.
+		if !s.Debezium() || s.Transforms.RouteBy != nil {
 			return nil
 		}
 		hint := fmt.Sprintf("set table.%s.hoodie.datasource.write.recordkey.field to the primary key's columns", name)

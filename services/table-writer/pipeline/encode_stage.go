@@ -117,7 +117,7 @@ func (e *encodeStage) encode(b *batch) error {
 	}
 	rows.Release()
 
-	held := b.rejectBytes
+	held := b.besideRows()
 	for _, file := range b.files {
 		held += file.data.held() + int64(columnSummaryBytes*len(file.summary.Columns))
 	}

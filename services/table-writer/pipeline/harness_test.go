@@ -47,7 +47,9 @@ func newBareStages(t testing.TB, options bareOptions) *bareStages {
 	// Avro is the default because Parquet's compressors are pooled, and one from outside a synctest bubble cannot be used in it.
 	s := &settings.Table{LandingFormat: cmp.Or(options.format, datafile.Avro), CommitInterval: time.Hour, OnMismatch: options.onMismatch}
 	planner := &planner{settings: s, opened: &catalog.Metadata{}, columns: schema.Empty()}
-	decoder, err := newDecoder("a.b", s, planner, func(int) (bool, error) { return false, nil })
+	decoding := s.Decoding()
+	decoding.Rows.CanWiden = func(int) (bool, error) { return false, nil }
+	decoder, err := newDecoder("a.b", decoding, planner)
 	require.NoError(t, err)
 
 	cores := NewCores(max(options.cores, 1))

@@ -72,6 +72,7 @@ func (f *inFlight) releaseData(b *batch) {
 	}
 	f.resize(b, max(b.held-freed, 0))
 	b.rejects = nil
+	b.routed = nil
 	b.deletePuts = nil
 	b.heavy.end()
 }

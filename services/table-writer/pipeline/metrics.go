@@ -15,6 +15,8 @@ type Metrics struct {
 	commits       *prometheus.CounterVec
 	rows          *prometheus.CounterVec
 	rejected      *prometheus.CounterVec
+	filtered      *prometheus.CounterVec
+	routed        *prometheus.CounterVec
 	rescued       *prometheus.CounterVec
 	conflicts     *prometheus.CounterVec
 	miscounts     *prometheus.CounterVec
@@ -36,6 +38,8 @@ func NewMetrics(registry prometheus.Registerer, memory *Memory) *Metrics {
 		commits:   byTable("lakemill_commits_total", "Commits of new events."),
 		rows:      byTable("lakemill_rows_total", "Events committed as rows, upserts or deletes."),
 		rejected:  byTable("lakemill_rejected_total", "Events committed as rejects."),
+		filtered:  byTable("lakemill_filtered_total", "Events that the table's filter left out."),
+		routed:    byTable("lakemill_routed_total", "Events that the table routed to others."),
 		rescued:   byTable("lakemill_rescued_total", "Values that fit no column."),
 		conflicts: byTable("lakemill_conflicts_total", "Commit attempts that lost a race."),
 		miscounts: byTable("lakemill_miscounts_total",
@@ -61,6 +65,8 @@ func (m *Metrics) countCommit(table events.Table, change *commit.Change, took ti
 	m.commits.WithLabelValues(name).Inc()
 	m.rows.WithLabelValues(name).Add(float64(change.Rows))
 	m.rejected.WithLabelValues(name).Add(float64(change.Rejected))
+	m.filtered.WithLabelValues(name).Add(float64(change.Filtered))
+	m.routed.WithLabelValues(name).Add(float64(change.Routed))
 	m.rescued.WithLabelValues(name).Add(float64(change.Rescued))
 	// Adding nothing makes these two show as 0 from the table's first commit on.
 	m.conflicts.WithLabelValues(name).Add(0)

@@ -54,15 +54,13 @@ func (r *run) open(ctx, reading context.Context) (*openedTable, error) {
 	if err := completeLastCommit(ctx, p.shared.Catalog, p.table.Outbox, head); err != nil {
 		return nil, err
 	}
+	if err := p.table.Courier.Resume(ctx, state, r.settings.Shards); err != nil {
+		return nil, fault.At(StageAnnounce, err)
+	}
 
 	opened := &openedTable{planner: newPlanner(r.settings, p.table.Shard, head, state)}
 	opened.planner.split = p.setbacks.split
-	widener := &widener{committer: p.table.Committer, inFlight: r.inFlight, setbacks: &p.setbacks}
-	canWiden := func(fieldID int) (bool, error) {
-		r.large.end() // the answer may wait for a commit, and other tables must not
-		return widener.canWiden(reading, fieldID)
-	}
-	opened.decoder, err = newDecoder(p.table.Name, r.settings, opened.planner, canWiden)
+	opened.decoder, err = r.openDecoder(ctx, reading, opened.planner)
 	if err != nil {
 		return nil, fault.At(StageDecode, err)
 	}
@@ -72,6 +70,22 @@ func (r *run) open(ctx, reading context.Context) (*openedTable, error) {
 
 	opened.inputs, err = r.findStarts(ctx, inputs, state)
 	return opened, fault.At(StageSource, err)
+}
+
+// openDecoder returns a decoder that asks its later questions under the context reading.
+func (r *run) openDecoder(ctx, reading context.Context, table *planner) (*decode.Decoder, error) {
+	p := r.pipeline
+	options, err := p.shared.decodeOptions(ctx, p.table.Name, r.settings)
+	if err != nil {
+		return nil, err
+	}
+	options.Routing = r.routing(reading, table.state)
+	widener := &widener{committer: p.table.Committer, inFlight: r.inFlight, setbacks: &p.setbacks}
+	options.Rows.CanWiden = func(fieldID int) (bool, error) {
+		r.large.end() // the answer may wait for a commit, and other tables must not
+		return widener.canWiden(reading, fieldID)
+	}
+	return newDecoder(p.table.Name, options, table)
 }
 
 // findInputs returns the streams and subjects that the shard has at this moment.

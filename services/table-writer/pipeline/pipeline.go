@@ -8,6 +8,7 @@ import (
 
 	"github.com/lakemill/lakemill/events"
 	"github.com/lakemill/lakemill/services/internal/control/config"
+	"github.com/lakemill/lakemill/services/internal/control/hashkey"
 	"github.com/lakemill/lakemill/services/internal/control/job"
 	"github.com/lakemill/lakemill/services/internal/control/settings"
 	"github.com/lakemill/lakemill/services/internal/control/task"
@@ -20,6 +21,7 @@ import (
 	"github.com/lakemill/lakemill/services/internal/platform/store"
 	"github.com/lakemill/lakemill/services/internal/table/commit"
 	"github.com/lakemill/lakemill/services/internal/table/rewrite"
+	"github.com/lakemill/lakemill/services/table-writer/courier"
 	"github.com/lakemill/lakemill/services/table-writer/upsert"
 	"github.com/lakemill/lakemill/services/table-writer/upsert/index"
 )
@@ -46,6 +48,7 @@ type Shared struct {
 	Log     *slog.Logger
 	// Scratch is a folder for temporary files.
 	Scratch string
+	HashKey hashkey.Key
 
 	Settings *config.Follower
 	Gate     *job.Gate
@@ -68,6 +71,7 @@ type Table struct {
 	Shard     int
 	Committer *commit.Committer
 	Outbox    commit.Outbox
+	Courier   *courier.Courier
 	Listener  Listener
 	// TaskWaiting makes a run commit what it has and end with ErrRestart.
 	TaskWaiting notify.Signal

@@ -59,6 +59,11 @@ func (p *planner) plan(b *batch) (newSpec bool, err error) {
 		},
 		Counts: commit.Counts{Rows: b.rows.Events, Rejected: int64(len(b.rejects)), Rescued: b.rows.Rescued},
 	}
+	b.change.Filtered = b.filtered
+	if b.routed != nil {
+		b.change.Routed = b.routed.Events
+	}
+	b.change.Received = b.received
 	b.change.Checkpoints = p.state.Checkpoints
 	b.change.Shard = p.shard
 	b.change.Misfit = commonestMisfit(b.rows.Misfits)
@@ -69,7 +74,7 @@ func (p *planner) plan(b *batch) (newSpec bool, err error) {
 		p.planSource(b)
 	}
 
-	p.state = p.state.Moved(b.change.Moves)
+	p.state = p.state.Moved(b.change.Moves).Routed(b.change.Routing)
 	p.columns = b.rows.Schema
 	p.lastColumnID = b.rows.LastID
 	if slices.ContainsFunc(p.specs, func(known partition.Spec) bool { return known.ID == spec.ID }) {

@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 
+	"github.com/nats-io/nats.go/jetstream"
+
 	"github.com/lakemill/lakemill/services/internal/control/task"
 	"github.com/lakemill/lakemill/services/internal/iceberg/catalog"
 	"github.com/lakemill/lakemill/services/internal/ingest/decode"
@@ -48,8 +50,12 @@ func (d *decodeStage) countUnchanged(ctx context.Context, head *catalog.Table) (
 	d.open = &batch{}
 	defer d.dropOpen()
 	err = rejects.List(ctx, head, func(r rejects.Reject) error {
+		m, err := d.messageOf(ctx, r)
+		if err != nil {
+			return err
+		}
 		var reason string
-		err := d.readReject(ctx, messageOf(r), d.memory.heavyRoom, func(m *decode.Message) (err error) {
+		err = d.readReject(ctx, m, d.memory.heavyRoom, func(m *decode.Message) (err error) {
 			reason, err = d.decoder.Refusal(m)
 			return err
 		})
@@ -57,6 +63,9 @@ func (d *decodeStage) countUnchanged(ctx context.Context, head *catalog.Table) (
 		switch {
 		case errors.Is(err, decode.ErrNoRoom):
 			reason = d.memory.tooHeavy()
+			if !m.FromWarehouse {
+				reason = r.Reason // a reject with no body would be made again
+			}
 		case err != nil:
 			return fault.At(StageDecode, err)
 		}
@@ -79,7 +88,10 @@ func (d *decodeStage) addRejects(ctx context.Context, sequenceNumber int64, file
 	eventsBefore := d.decoder.Events()
 	err := file.Each(func(r rejects.Reject) error {
 		d.open.retire.Count++
-		m := messageOf(r)
+		m, err := d.messageOf(ctx, r)
+		if err != nil {
+			return err
+		}
 		left := d.memory.heavyRoom - (d.decoder.Weight() - weightBefore)
 		// Until a reject of the file has landed, the next one gets all the room. So each replay gets further.
 		if d.decoder.Events() == eventsBefore {
@@ -90,7 +102,7 @@ func (d *decodeStage) addRejects(ctx context.Context, sequenceNumber int64, file
 			return nil
 		}
 
-		err := d.readReject(ctx, m, left, d.decoder.Decode)
+		err = d.readReject(ctx, m, left, d.decoder.Decode)
 		switch {
 		case !errors.Is(err, decode.ErrNoRoom):
 			return fault.At(StageDecode, err)
@@ -129,6 +141,25 @@ func (d *decodeStage) readReject(ctx context.Context, m *decode.Message, heavyRo
 	return read(m)
 }
 
-func messageOf(r rejects.Reject) *decode.Message {
-	return &decode.Message{Stream: r.Stream, Subject: r.Subject, Sequence: r.Sequence, Time: r.Time, Header: r.Headers, Body: r.Body}
+// messageOf is what a replay reads for a reject. For one that was stored without its body, that is the message itself, as
+// long as its stream has it.
+func (d *decodeStage) messageOf(ctx context.Context, r rejects.Reject) (*decode.Message, error) {
+	m := &decode.Message{
+		Stream: r.Stream, Subject: r.Subject, Sequence: r.Sequence, Time: r.Time, Header: r.Headers, Body: r.Body,
+		Form: r.Form, FromWarehouse: true,
+	}
+	if r.Form == "" || !decode.LacksWholeBody(r.Form) {
+		return m, nil
+	}
+	stored, err := d.bus.Stream(r.Stream).At(ctx, r.Sequence)
+	if err != nil && !errors.Is(err, jetstream.ErrStreamNotFound) {
+		return nil, fault.At(StageSource, err)
+	}
+	// On a stream that was made again, the sequence is another message's.
+	if !stored.Time.Equal(r.Time) {
+		return m, nil
+	}
+	m = &decode.Message{Stream: r.Stream, Subject: stored.Subject, Sequence: r.Sequence, Time: r.Time}
+	m.Header, m.Body, err = stored.Content()
+	return m, fault.At(StageSource, err)
 }

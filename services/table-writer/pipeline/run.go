@@ -5,6 +5,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/lakemill/lakemill/events"
 	"github.com/lakemill/lakemill/services/internal/control/settings"
 	"github.com/lakemill/lakemill/services/internal/control/task"
 	"github.com/lakemill/lakemill/services/internal/ingest/decode"
@@ -37,7 +38,7 @@ func newRun(p *Pipeline, s *settings.Table, policy commit.Policy) *run {
 		pipeline: p,
 		settings: s,
 		policy:   policy,
-		watch:    &settingsWatch{follower: p.shared.Settings, table: p.table.Name, current: s},
+		watch:    &settingsWatch{follower: p.shared.Settings, current: map[events.Table]*settings.Table{p.table.Name: s}},
 		inFlight: newInFlight(&p.shared.Memory.Budget, keyed(s)),
 		large:    &turn{places: p.shared.Memory.large},
 	}
@@ -130,6 +131,8 @@ func (r *run) newDecodeStage(decoder *decode.Decoder, planner *planner, sealed c
 	d := newDecodeStage(decoder, planner, p.shared.Memory, r.inFlight, sealed)
 	d.cores = p.shared.Cores
 	d.watch = r.watch
+	d.inbox = inbox{files: p.shared.Store, table: p.table.Name, inFlight: r.inFlight}
+	d.bus = p.shared.Bus
 	d.large = r.large
 	d.veto = p.setbacks.veto
 	return d

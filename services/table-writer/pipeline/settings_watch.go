@@ -8,11 +8,11 @@ import (
 	"github.com/lakemill/lakemill/services/internal/control/settings"
 )
 
-// settingsWatch notices when a table's settings are no longer those of its run. Its zero value notices nothing.
+// settingsWatch notices when the settings are no longer those of a run: of its own table, or of one that it routes
+// to. Its zero value notices nothing.
 type settingsWatch struct {
 	follower *config.Follower
-	table    events.Table
-	current  *settings.Table
+	current  map[events.Table]*settings.Table
 	// changed is closed when any table's settings may have changed.
 	changed <-chan struct{}
 }
@@ -25,9 +25,14 @@ func (w *settingsWatch) check(ctx context.Context) error {
 		return nil
 	}
 	w.changed = w.follower.Changed.Next()
-	latest, err := w.follower.Table(ctx, w.table)
-	if err == nil && !latest.Equal(w.current) {
-		return ErrRestart
+	for table, current := range w.current {
+		latest, err := w.follower.Table(ctx, table)
+		if err == nil && !latest.Equal(current) {
+			return ErrRestart
+		}
 	}
 	return nil
 }
+
+// add watches a table that the run routes to.
+func (w *settingsWatch) add(table events.Table, current *settings.Table) { w.current[table] = current }

@@ -56,10 +56,14 @@ func (u *uploader) prepare(ctx context.Context, head *catalog.Table, b *batch) (
 	return u.nameFiles(head, b)
 }
 
-// nameFiles returns the puts of the batch's rejects, of its position deletes and of its encoded files.
+// nameFiles returns the puts of the batch's rejects, parcels, position deletes and encoded files.
 func (u *uploader) nameFiles(head *catalog.Table, b *batch) (puts []put, err error) {
 	change := &b.change
-	puts = b.deletePuts
+	puts, err = u.nameParcels(head, b)
+	if err != nil {
+		return nil, err
+	}
+	puts = append(puts, b.deletePuts...)
 	if len(b.rejects) > 0 {
 		puts = append(puts, func(ctx context.Context) error { return rejects.Put(ctx, u.store, change.Write, b.rejects) })
 	}
@@ -94,9 +98,9 @@ func putAll(ctx context.Context, puts []put, atOnce int) error {
 	return group.Wait()
 }
 
-// storedBytes is about the size of the batch's encoded files and its rejects.
+// storedBytes is about the size of the batch's encoded files, its rejects and its parcels.
 func (b *batch) storedBytes() int64 {
-	bytes := b.rejectBytes
+	bytes := b.besideRows()
 	for _, file := range b.files {
 		bytes += file.data.reader().Size()
 	}

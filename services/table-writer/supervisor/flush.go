@@ -72,10 +72,20 @@ func (p *Pool) flushTarget(ctx context.Context, target flushTarget, asked map[st
 	if err != nil {
 		return events.FlushReply{}, err
 	}
-	if current.Shards > 1 && !target.oneShard {
-		return flushAllShards(ctx, p.env.Bus, target.name, current.Shards, asked), nil
+	if target.oneShard {
+		return p.flushShard(ctx, target, current, asked)
 	}
-	return p.flushShard(ctx, target, current, asked)
+
+	var reply events.FlushReply
+	if current.Shards > 1 {
+		reply = flushAllShards(ctx, p.env.Bus, target.name, current.Shards, asked)
+	} else {
+		reply, err = p.flushShard(ctx, target, current, asked)
+	}
+	if err != nil || reply.State != events.FlushDone {
+		return reply, err
+	}
+	return p.flushRouted(ctx, target.name, current, reply, asked)
 }
 
 func (p *Pool) flushShard(

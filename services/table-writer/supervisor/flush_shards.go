@@ -27,7 +27,7 @@ func flushAllShards(ctx context.Context, b *bus.Bus, name events.Table, shards i
 	replies := make([]events.FlushReply, shards)
 	var asking sync.WaitGroup
 	for shard := range shards {
-		request := events.FlushRequest{Through: sequencesOfShard(asked, shard)}
+		request := events.FlushRequest{Through: sequencesAfter(asked, shardPrefix(shard))}
 		asking.Go(func() { replies[shard] = askShard(ctx, b, name, shard, request) })
 	}
 	asking.Wait()
@@ -44,10 +44,11 @@ func askShard(ctx context.Context, b *bus.Bus, name events.Table, shard int, req
 	return reply
 }
 
-// sequencesOfShard returns nil if asked has none of the shard's, which makes the shard's request a first one.
-func sequencesOfShard(asked map[string]uint64, shard int) (through map[string]uint64) {
+// sequencesAfter returns those whose keys have a prefix, without it. If there are none it returns nil, which makes a
+// request a first one.
+func sequencesAfter(asked map[string]uint64, prefix string) (through map[string]uint64) {
 	for key, sequence := range asked {
-		stream, ours := strings.CutPrefix(key, shardPrefix(shard))
+		stream, ours := strings.CutPrefix(key, prefix)
 		if !ours {
 			continue
 		}

@@ -52,6 +52,6 @@ func TestATablesFlushIsAsBadAsItsWorstShardAndKeepsEachOnesSequences(t *testing.
 	})
 	require.Equal(t, events.FlushPending, reply.State)
 	require.Equal(t, "slow", reply.Error)
-	require.Equal(t, map[string]uint64{"S": 7}, sequencesOfShard(reply.Through, 1))
-	require.Nil(t, sequencesOfShard(reply.Through, 2))
+	require.Equal(t, map[string]uint64{"S": 7}, sequencesAfter(reply.Through, shardPrefix(1)))
+	require.Nil(t, sequencesAfter(reply.Through, shardPrefix(2)))
 }

@@ -23,6 +23,7 @@ import (
 	"github.com/lakemill/lakemill/services/internal/platform/fault"
 	"github.com/lakemill/lakemill/services/internal/platform/notify"
 	"github.com/lakemill/lakemill/services/internal/table/commit"
+	"github.com/lakemill/lakemill/services/table-writer/courier"
 	"github.com/lakemill/lakemill/services/table-writer/pipeline"
 )
 
@@ -52,6 +53,7 @@ type supervisor struct {
 	pipeline   *pipeline.Pipeline
 	committer  *commit.Committer
 	outbox     *outbox.Outbox
+	courier    *courier.Courier
 	health     *health.Reporter
 	watchdog   *watchdog
 	maintainer *maintenance.Maintainer
@@ -101,6 +103,9 @@ func (p *Pool) newSupervisor(key events.Table) *supervisor {
 		Frequent:   true,
 		OnConflict: func() { p.shared.Metrics.CountConflict(name) },
 	}
+	s.courier = courier.New(courier.Options{
+		Bus: p.env.Bus, Store: p.env.Store, Catalog: p.env.Catalog, Log: p.env.Log, Source: name, Shard: shard,
+	})
 	s.maintainer = p.maintenance.NewMaintainer(s.committer, s.outbox)
 	s.notifyMaintainer = func() {
 		if first, known := p.supervisors.Known(name); known {
@@ -112,6 +117,7 @@ func (p *Pool) newSupervisor(key events.Table) *supervisor {
 		Shard:       shard,
 		Committer:   s.committer,
 		Outbox:      s.outbox,
+		Courier:     s.courier,
 		Listener:    s,
 		TaskWaiting: s.tasks.Waiting,
 	})
@@ -128,6 +134,7 @@ func (s *supervisor) Run(ctx context.Context) {
 	s.pipeline.Activity.ResetQuiet()
 	s.pipeline.ForgetScans()
 	background.Go(func() { s.watchdog.run(ctx) })
+	background.Go(func() { s.courier.Run(ctx, s.committer.Head, s.pipeline.Reread) })
 	defer s.pipeline.Progress.Leave()
 
 	s.endTurn = s.awaitTurn(ctx)

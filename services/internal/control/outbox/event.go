@@ -27,6 +27,8 @@ func Event(table *catalog.Table, snapshot *catalog.Snapshot) events.Commit {
 		MetadataLocation:       table.MetadataLocation,
 		AddedRows:              summary.Int(commit.SummaryRows),
 		Rejected:               summary.Int(commit.SummaryRejected),
+		Filtered:               summary.Int(commit.SummaryFiltered),
+		Routed:                 summary.Int(commit.SummaryRouted),
 		Rescued:                summary.Int(commit.SummaryRescued),
 		AddedFiles:             commit.AddedFiles(summary),
 		RemovedFiles:           commit.RemovedFiles(summary),

@@ -8,6 +8,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
+	"github.com/lakemill/lakemill/services/internal/control/hashkey"
 	"github.com/lakemill/lakemill/services/internal/control/lock"
 	"github.com/lakemill/lakemill/services/internal/control/remote"
 	"github.com/lakemill/lakemill/services/internal/iceberg/catalog"
@@ -44,6 +45,8 @@ type Env struct {
 	Metrics   prometheus.Registerer
 	// Scratch is a folder for temporary files.
 	Scratch string
+	// HashKey is for lakemill.transform.hash.
+	HashKey hashkey.Key
 	// Memory is what the service should stay within, in bytes.
 	Memory int64
 	// Ready is to be called once the service takes requests.

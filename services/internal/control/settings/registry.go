@@ -46,6 +46,7 @@ var Registry = sync.OnceValue(func() []Section {
 	return []Section{
 		{"Writing", writingKeys()},
 		{"Formats", formatKeys()},
+		{"Transforms and routing", transformKeys()},
 		{"Keyed tables", keyedKeys()},
 		{"Concurrency", concurrencyKeys()},
 		{"Maintenance", maintenanceKeys()},

@@ -19,6 +19,7 @@ import (
 	"github.com/lakemill/lakemill/services/internal/iceberg/partition"
 	"github.com/lakemill/lakemill/services/internal/iceberg/schema"
 	"github.com/lakemill/lakemill/services/internal/ingest/checkpoint"
+	"github.com/lakemill/lakemill/services/internal/ingest/transform"
 	"github.com/lakemill/lakemill/services/internal/platform/subject"
 )
 
@@ -50,6 +51,11 @@ type Table struct {
 	// KeyPerPartition is set if a key is unique only within its partition.
 	KeyPerPartition bool
 	DeleteKeep      time.Duration
+
+	Transforms transform.Settings
+	// HashGeneration numbers the hash keys that the table has had.
+	HashGeneration   int
+	MostRoutedTables int
 
 	Metadata        bool
 	Optimistic      bool
@@ -171,6 +177,9 @@ func (t *Table) derive() error {
 		t.Maintenance.RewriteAllAvro = false
 	}
 	if err := t.deriveHudiPartitions(); err != nil {
+		return err
+	}
+	if err := t.checkTransforms(); err != nil {
 		return err
 	}
 	return t.deriveHooks()

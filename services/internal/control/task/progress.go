@@ -25,6 +25,8 @@ type Report struct {
 	AddedRows    int64 `json:"addedRows"`
 	Rejected     int64 `json:"rejected"`
 	Rescued      int64 `json:"rescued"`
+	Filtered     int64 `json:"filtered,omitempty"`
+	Routed       int64 `json:"routed,omitempty"`
 	// Restored counts the rescued values that a retype moved into their column.
 	Restored int64 `json:"restored"`
 }
@@ -75,6 +77,8 @@ func (p *Progress) Committed(change *commit.Change) {
 		r.AddedRows += change.Rows
 		r.Rejected += change.Rejected
 		r.Rescued += change.Rescued
+		r.Filtered += change.Filtered
+		r.Routed += change.Routed
 		for _, file := range change.Add {
 			r.AddedBytes += file.FileSizeBytes()
 		}

@@ -23,6 +23,9 @@ type Pin struct {
 const PinSpellings = "boolean, int, long, float, double, decimal(P,S), date, time, timestamp, timestamptz, string, uuid, " +
 	"binary, fixed[N], json, epoch-s, epoch-ms, epoch-us, epoch-ns or map<string,T>"
 
+// epochUnits each have three more digits than the one before.
+var epochUnits = []string{"epoch-s", "epoch-ms", "epoch-us", "epoch-ns"}
+
 // ParsePin reads one of PinSpellings.
 func ParsePin(text string) (Pin, error) {
 	var pin Pin
@@ -32,7 +35,7 @@ func ParsePin(text string) (Pin, error) {
 		plain = strings.TrimSuffix(value, ">")
 	}
 
-	if unit := slices.Index([]string{"epoch-s", "epoch-ms", "epoch-us", "epoch-ns"}, plain); unit >= 0 {
+	if unit := slices.Index(epochUnits, plain); unit >= 0 {
 		pin.Type.Kind = TimestampTz
 		pin.Epoch = true
 		pin.EpochDigits = 3 * unit
@@ -46,6 +49,27 @@ func ParsePin(text string) (Pin, error) {
 	var err error
 	pin.Type, err = ParsePrimitive(plain)
 	return pin, err
+}
+
+// MarshalText is the spelling that ParsePin reads.
+func (p Pin) MarshalText() ([]byte, error) {
+	text := p.Type.String()
+	switch {
+	case p.Epoch:
+		text = epochUnits[p.EpochDigits/3]
+	case p.JSON:
+		text = "json"
+	}
+	if p.Map {
+		text = "map<string," + text + ">"
+	}
+	return []byte(text), nil
+}
+
+// UnmarshalText is ParsePin.
+func (p *Pin) UnmarshalText(text []byte) (err error) {
+	*p, err = ParsePin(string(text))
+	return err
 }
 
 // Check refuses a pin that disagrees with a column that exists.

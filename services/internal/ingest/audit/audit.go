@@ -28,7 +28,11 @@ type Report struct {
 	// Messages counts those that the streams hold and the table's checkpoints have moved past.
 	Messages uint64 `json:"messages"`
 	// Missing counts those of them that no commit took.
-	Missing     uint64  `json:"missing"`
+	Missing uint64 `json:"missing"`
+	// Filtered and Routed count the events that the table's commits, as far back as its log goes, have left out by its
+	// filter and sent to other tables.
+	Filtered    int64   `json:"filtered"`
+	Routed      int64   `json:"routed"`
 	Differences []Range `json:"differences"`
 	Unjudged    []Range `json:"unjudged"`
 }
@@ -66,7 +70,7 @@ func (a Auditor) Run(ctx context.Context) (*Report, error) {
 	if err != nil {
 		return nil, err
 	}
-	report := &Report{Table: a.Table.Name, Differences: []Range{}, Unjudged: []Range{}}
+	report := &Report{Table: a.Table.Name, Filtered: log.filtered, Routed: log.routed, Differences: []Range{}, Unjudged: []Range{}}
 	for _, input := range inputsOf(a.Table.Name, state) {
 		err := a.auditStream(ctx, input, state, log, report)
 		if errors.Is(err, jetstream.ErrStreamNotFound) {

@@ -53,6 +53,8 @@ type commitLog struct {
 	claims []*claim
 	// whole is set if no earlier commit can have moved the table's checkpoints.
 	whole bool
+	// filtered and routed add up the counts of all commits.
+	filtered, routed int64
 }
 
 func readLog(ctx context.Context, table *catalog.Table) (*commitLog, error) {
@@ -69,6 +71,8 @@ func readLog(ctx context.Context, table *catalog.Table) (*commitLog, error) {
 			log.whole = false
 		}
 		previous = snapshot.Sequence
+		log.filtered += summary.Int(commit.SummaryFiltered)
+		log.routed += summary.Int(commit.SummaryRouted)
 		if source := commit.SourceOf(summary); source != nil {
 			log.claims = append(log.claims, newClaim(table.Name, snapshot, source))
 		}

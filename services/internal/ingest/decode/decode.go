@@ -2,8 +2,8 @@
 //
 //	format ─▶ envelope ─▶ transform ─▶ rowbuild
 //
-// A format splits a body into events, an envelope says what each does, transforms change its row, and the row
-// builder fits that to the table's columns. Between them an event is typed values on a tape.
+// A format splits a body into events, an envelope says what each does, transforms filter, route and change it, and the row
+// builder fits its row to the table's columns. Between them an event is typed values on a tape.
 // registry.go lists the formats and envelopes, and docs/input.md has the rules.
 package decode
 
@@ -16,12 +16,11 @@ import (
 
 	"github.com/lakemill/lakemill/events"
 	"github.com/lakemill/lakemill/services/internal/iceberg/schema"
-	"github.com/lakemill/lakemill/services/internal/ingest/envelope"
 	"github.com/lakemill/lakemill/services/internal/ingest/format"
 	"github.com/lakemill/lakemill/services/internal/ingest/message"
+	"github.com/lakemill/lakemill/services/internal/ingest/parcel"
 	"github.com/lakemill/lakemill/services/internal/ingest/rowbuild"
 	"github.com/lakemill/lakemill/services/internal/ingest/transform"
-	"github.com/lakemill/lakemill/services/internal/platform/subject"
 	"github.com/lakemill/lakemill/services/internal/table/rejects"
 )
 
@@ -34,15 +33,14 @@ type Options struct {
 	Format, Envelope string
 	// Reading is what the format needs.
 	Reading format.Options
-	// Routes give rows the tokens of the subject that the table's name does not use.
-	Routes []subject.Route
-	// SourceColumns gives rows the column _nats.
-	SourceColumns bool
+	// Transforms are the options of the transforms. Routing is needed if they have a RouteBy.
+	Transforms transform.Options
+	Routing    Routing
 	// Rows are the options of the row builder.
 	Rows rowbuild.Options
 }
 
-// Message is one message of a stream, or a stored reject that is replayed.
+// Message is one message of a stream, a stored reject that is replayed, or a section of a parcel.
 type Message struct {
 	Stream   string
 	Subject  string
@@ -51,6 +49,9 @@ type Message struct {
 	Time   time.Time
 	Header nats.Header
 	Body   []byte
+	// Form is that of a reject, or SectionForm. FromWarehouse says that the body was read from the warehouse.
+	Form          string
+	FromWarehouse bool
 
 	// Refuse, if set, is the reason for which every event of the message is rejected.
 	Refuse string
@@ -66,6 +67,9 @@ type Batch struct {
 	Rejects []rejects.Reject
 	// RejectBytes is the memory that Rejects take until they are stored.
 	RejectBytes int64
+	// Filtered counts the events that the filter left out, and Routed has those that are for other tables.
+	Filtered int64
+	Routed   *parcel.Load
 }
 
 // Decoder decodes the messages of one table, in order. It is not safe for concurrent use.
@@ -74,6 +78,9 @@ type Decoder struct {
 	// reader is that of the source format. markedReaders has a place for each of markedFormats, filled on first use.
 	reader        format.Reader
 	markedReaders []format.Reader
+	// storedReader reads the JSON of a body that has a Form, and is nil until one comes.
+	storedReader format.Reader
+	forms        formCache
 	// headerTypes are those of the last header Lakemill-Types, which most messages repeat.
 	headerTypes *format.Types
 	sink        sink
@@ -89,14 +96,15 @@ func New(columns *schema.Field, lastID int, options Options) (*Decoder, error) {
 	if err != nil {
 		return nil, err
 	}
-	table := envelope.Table{Key: options.Rows.Key, Ordering: options.Rows.Ordering, Scope: options.Rows.Scope, HasColumn: rows.HasColumn}
+	own := newDestination(options, source.newEnvelope)
+	own.table.HasColumn = rows.HasColumn
 
 	d := &Decoder{source: source, headerTypes: noTypes}
 	d.sink = sink{
-		envelope:   source.newEnvelope(table),
-		transforms: transform.New(transform.Options{Routes: options.Routes, SourceColumns: options.SourceColumns}),
-		rows:       rows,
-		current:    current{types: noTypes},
+		own:     own,
+		router:  newRouter(options, source.newEnvelope),
+		rows:    rows,
+		current: current{types: noTypes, form: published},
 	}
 	d.renewReaders()
 	return d, nil
@@ -107,44 +115,48 @@ func New(columns *schema.Field, lastID int, options Options) (*Decoder, error) {
 func (d *Decoder) renewReaders() {
 	d.reader = d.source.newReader()
 	d.markedReaders = make([]format.Reader, len(markedFormats))
+	d.storedReader = nil
+	d.sink.opened = opened{}
 }
 
 // Decode adds a message's rows and rejects to the open batch. After any error but ErrNoRoom the batch must not be
 // committed, and the decoder is of no more use.
 func (d *Decoder) Decode(m *Message) error {
-	if isDeleteMarker(m) {
+	if m.Form == "" && isDeleteMarker(m) {
 		return nil
 	}
 	if err := d.readWithinRoom(m); err != nil {
 		return err
 	}
-	d.sink.rows.Keep()
+	d.sink.keepMessage()
 	return nil
 }
 
 // Refusal returns the reason for which Decode would make one reject of a message and nothing else, or "" if it would not.
-// It leaves the open batch as it is. Its errors are those of Decode.
+// It also returns "" if that reject would be masked further than the message is. It leaves the open batch as it is. Its
+// errors are those of Decode.
 func (d *Decoder) Refusal(m *Message) (reason string, err error) {
 	s := &d.sink
-	eventsBefore := s.rows.Events()
+	takenBefore := d.Events()
 	if err := d.readWithinRoom(m); err != nil {
 		return "", err
 	}
-	if made := s.rejects[s.rejectsBefore:]; len(made) == 1 && s.rows.Events() == eventsBefore {
+	made := s.rejects[s.before.rejects:]
+	if len(made) == 1 && d.Events() == takenBefore && (!s.own.masks || made[0].Form == m.Form) {
 		reason = made[0].Reason
 	}
 	s.discard()
 	return reason, nil
 }
 
-// Reject adds a message to the open batch as one reject, whatever its Room.
+// Reject adds a message to the open batch as one reject, whatever its Room. The reason must quote nothing of the message.
 func (d *Decoder) Reject(m *Message, reason string) {
 	s := &d.sink
 	s.begin(m)
 	s.rows.Allow(0)
-	s.rejectMessage(reason)
+	s.rejectMessage(reason, revealsNothing)
 	s.end()
-	s.rows.Keep()
+	s.keepMessage()
 }
 
 // readWithinRoom reads a message, and takes all of it back if it needs more than its Room.
@@ -167,12 +179,15 @@ func (d *Decoder) readWithinRoom(m *Message) error {
 // read gives the message that the sink has in hand to the reader of its format.
 func (d *Decoder) read(m *Message) error {
 	s := &d.sink
+	if m.Form != "" {
+		return d.readStored()
+	}
 	encoded, err := unpack(&s.message, s.Spare())
 	switch {
 	case errors.Is(err, ErrNoRoom):
 		return ErrNoRoom
 	case err != nil:
-		s.rejectMessage(err.Error())
+		s.rejectMessage(err.Error(), mayQuoteValues)
 		return nil
 	case encoded:
 		s.rows.Borrow(int64(len(s.message.Body)))
@@ -181,12 +196,9 @@ func (d *Decoder) read(m *Message) error {
 	if marked := findMarkedFormat(s.message.Body); marked >= 0 {
 		return d.markedReader(marked).Read(&s.message, s)
 	}
-	if err := d.readHeaderTypes(m.Header); err != nil {
-		s.rejectMessage(fmt.Sprintf("the header %s is wrong: %v", events.TypesHeader, err))
+	if !d.takeHeaderTypes() {
 		return nil
 	}
-	s.types = d.headerTypes
-
 	if !encoded && d.takePredecoded(m.Predecoded) {
 		return nil
 	}
@@ -200,42 +212,53 @@ func (d *Decoder) markedReader(index int) format.Reader {
 	return d.markedReaders[index]
 }
 
-func (d *Decoder) readHeaderTypes(header nats.Header) error {
-	_, text := message.FindHeader(header, events.TypesHeader)
-	if text == d.headerTypes.Header {
-		return nil
+// takeHeaderTypes gives the message in hand the types of its header. If that is wrong, it rejects the message and
+// reports false.
+func (d *Decoder) takeHeaderTypes() bool {
+	s := &d.sink
+	_, text := message.FindHeader(s.message.Header, events.TypesHeader)
+	if text != d.headerTypes.Header {
+		types, err := format.ParseTypes(text)
+		if err != nil {
+			s.rejectMessage(fmt.Sprintf("the header %s is wrong: %v", events.TypesHeader, err), mayQuoteValues)
+			return false
+		}
+		d.headerTypes = types
 	}
-	types, err := format.ParseTypes(text)
-	if err != nil {
-		return err
-	}
-	d.headerTypes = types
-	return nil
+	s.types = d.headerTypes
+	return true
 }
 
-// Size is the memory that the open batch holds, in rows and rejects.
-func (d *Decoder) Size() int64 { return int64(d.sink.rows.Size()) + d.sink.rejectBytes }
+// Size is the memory that the open batch holds, in rows, rejects and routed events.
+func (d *Decoder) Size() int64 { return int64(d.sink.rows.Size()) + d.besideRows() }
+
+func (d *Decoder) besideRows() int64 { return d.sink.rejectBytes + d.sink.router.load.Size() }
 
 // Pack compresses the rows of the open batch.
 func (d *Decoder) Pack() { d.sink.rows.Pack() }
 
 // Held is Size, less what Pack has saved.
-func (d *Decoder) Held() int64 { return int64(d.sink.rows.Held()) + d.sink.rejectBytes }
+func (d *Decoder) Held() int64 { return int64(d.sink.rows.Held()) + d.besideRows() }
 
 // Weight is Size with what it will take to encode the open batch, and with the work that went into it.
 func (d *Decoder) Weight() int64 { return d.sink.rows.Weight() }
 
-// Events counts those that the open batch has taken in.
-func (d *Decoder) Events() int64 { return d.sink.rows.Events() }
+// Events counts those of the open batch that are no rejects.
+func (d *Decoder) Events() int64 {
+	return d.sink.rows.Events() + d.sink.filtered + d.sink.router.load.Events
+}
 
 // Reserve keeps new columns from taking a name.
 func (d *Decoder) Reserve(name string) { d.sink.rows.Reserve(name) }
 
 // Seal hands over the open batch, and begins the next.
 func (d *Decoder) Seal() Batch {
-	sealed := Batch{Rows: d.sink.rows.Seal(), Rejects: d.sink.rejects, RejectBytes: d.sink.rejectBytes}
-	d.sink.rejects = nil
-	d.sink.rejectBytes = 0
+	s := &d.sink
+	sealed := Batch{Rows: s.rows.Seal(), Rejects: s.rejects, RejectBytes: s.rejectBytes, Filtered: s.filtered, Routed: s.router.load}
+	s.rejects = nil
+	s.rejectBytes = 0
+	s.filtered = 0
+	s.router.load = new(parcel.Load)
 	d.renewReaders()
 	return sealed
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/lakemill/lakemill/services/internal/iceberg/row/rowtest"
 	"github.com/lakemill/lakemill/services/internal/iceberg/schema"
 	"github.com/lakemill/lakemill/services/internal/ingest/rowbuild"
+	"github.com/lakemill/lakemill/services/internal/ingest/transform"
 	"github.com/lakemill/lakemill/services/internal/platform/subject"
 )
 
@@ -68,7 +69,7 @@ func TestARejectCanBeReplayedAsItIsKept(t *testing.T) {
 	require.Empty(t, batch.Rejects[1].Headers, "a part is no longer packed")
 	require.Equal(t, "{\"n\":2,\"s\":\"\xff\"}", string(batch.Rejects[2].Body))
 	require.Equal(t, []string{`{"n":"int","s":"string"}`}, batch.Rejects[2].Headers[events.TypesHeader])
-	require.Equal(t, "not JSON: invalid UTF-8 at byte 12", batch.Rejects[2].Reason)
+	require.Equal(t, "the event has text that is not UTF-8", batch.Rejects[2].Reason)
 }
 
 func TestAnEnvelopeOpensEventsOfAnyFormat(t *testing.T) {
@@ -88,7 +89,8 @@ func TestEveryRowGetsTheColumnsOfItsOwnMessage(t *testing.T) {
 	from := func(subject string, sequence uint64) Message {
 		return Message{Subject: subject, Sequence: sequence, Time: time.Unix(60, 0), Body: []byte(`{"region":1}`)}
 	}
-	_, rows := decodeAll(t, Options{Routes: routes, SourceColumns: true}, from("shop.eu.orders", 1), from("shop.7.orders", 2))
+	options := Options{Transforms: transform.Options{Routes: routes, SourceColumns: true}}
+	_, rows := decodeAll(t, options, from("shop.eu.orders", 1), from("shop.7.orders", 2))
 	require.Equal(t, []string{
 		`{"region":"eu","_nats":{"subject":"shop.eu.orders","sequence":1,"time":"1970-01-01T00:01:00Z"},"region_1":1}`,
 		`{"region":"7","_nats":{"subject":"shop.7.orders","sequence":2,"time":"1970-01-01T00:01:00Z"},"region_1":1}`,

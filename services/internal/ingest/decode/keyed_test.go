@@ -71,7 +71,7 @@ func BenchmarkKeyed(b *testing.B) {
 			require.NoError(b, err)
 			taped, err := New(schema.Empty(), 0, keyedOptions)
 			require.NoError(b, err)
-			taped.sink.envelope = opaque{taped.sink.envelope}
+			taped.sink.own.envelope = opaque{taped.sink.own.envelope}
 
 			// The best round of each is the one that other work disturbed least.
 			bestFast := time.Hour

@@ -14,6 +14,7 @@ import (
 	"github.com/lakemill/lakemill/services/internal/iceberg/row/rowtest"
 	"github.com/lakemill/lakemill/services/internal/iceberg/schema"
 	"github.com/lakemill/lakemill/services/internal/ingest/rowbuild"
+	"github.com/lakemill/lakemill/services/internal/ingest/transform"
 )
 
 // joined prints a format with each number below count, and puts a separator between the results.
@@ -81,7 +82,7 @@ func TestAMessageStopsSoonAfterItsRoomIsUsed(t *testing.T) {
 		"an Avro block":            {message: deflatedContainer(t, `"string"`, repeat("x", 4*room))},
 		"keyed rows":               {keyed, text(joined(10_000, `{"id":%d}`, ""))},
 		"partitioned rows":         {Options{Rows: rowbuild.Options{Partitioned: true}}, text(repeat("{}", 30_000))},
-		"source columns":           {Options{SourceColumns: true}, text(repeat("{}", 60_000))},
+		"source columns":           {Options{Transforms: transform.Options{SourceColumns: true}}, text(repeat("{}", 60_000))},
 		"Debezium's decimals":      {debezium, text(fmt.Sprintf(decimals, repeat(`"AQ==",`, 2000)))},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -6,8 +6,6 @@
 package envelope
 
 import (
-	"slices"
-
 	"github.com/lakemill/lakemill/services/internal/ingest/message"
 	"github.com/lakemill/lakemill/services/internal/ingest/rowbuild"
 	"github.com/lakemill/lakemill/services/internal/ingest/tape"
@@ -24,16 +22,23 @@ type Envelope interface {
 	Transparent() (mark string, ok bool)
 }
 
-// Action is what an event does.
+// Action is what an event does. Its rows are whole, also that of a delete, since the transforms may compute the key from
+// any field. Table.Changes narrows them afterwards.
 type Action struct {
-	// Change is the event's row. If it has no Types, those of the message hold.
+	// Change is the event's row. If it has no Types, those of the message hold. Its Unchanged need have no columns.
 	rowbuild.Change
-	// OldKey, if it has a Row, is the key that the row had before. Its Op is rowbuild.OldKey or rowbuild.OldKeyGone.
-	OldKey rowbuild.Change
 	// Skip is set for what is no event at all, and so becomes neither a row nor a reject.
 	Skip bool
-	// Unusable is the reason to reject an event that is well formed, but that this table cannot apply.
-	Unusable string
+	// Wrapper is what was around the row, if anything was. Expressions see it as parent.
+	Wrapper tape.Value
+
+	// FromDatabase marks a change to a row of a database. It needs a keyed table, and only it has the fields below.
+	FromDatabase bool
+	// Before is the row before an update. KeyBefore is the key that an inserted row had, before the database changed it.
+	// Either may be missing.
+	Before, KeyBefore tape.Value
+	// StandIns has, by an unchanged key, the text that it gets if it has no column, and so no earlier value.
+	StandIns map[string]string
 }
 
 // Table is what an envelope may know of its table.
@@ -41,23 +46,6 @@ type Table struct {
 	// Key is empty for a table that only appends. Ordering are the ordering columns, and Scope those that a key is
 	// unique within. All are dotted names.
 	Key, Ordering, Scope []string
-	// HasColumn reports whether a key of a row has a column yet.
+	// HasColumn reports whether a key of a row has a column yet. Only Changes asks.
 	HasColumn func(key string) bool
-}
-
-// Identity makes a row of only the members that name a row and its version, so that the other fields of a delete
-// make no columns.
-func (table Table) Identity(t *tape.Tape, members []tape.Member) tape.Value {
-	return t.AppendObject(Select(members, slices.Concat(table.Key, table.Ordering, table.Scope)...))
-}
-
-// Select returns the members that are one of the columns, or that hold one.
-func Select(members []tape.Member, columns ...string) []tape.Member {
-	var selected []tape.Member
-	for _, m := range members {
-		if slices.ContainsFunc(columns, func(column string) bool { return rowbuild.LeadsTo(m.Name, column) }) {
-			selected = append(selected, m)
-		}
-	}
-	return selected
 }

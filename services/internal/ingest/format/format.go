@@ -41,8 +41,7 @@ type Sink interface {
 	// value's tape, and leaves it as it was.
 	//
 	// If the event is rejected, the reject holds original, which must be a body that the Reader takes for this
-	// event alone. If original is nil, the reject holds the event as JSON, and so can only be replayed into a
-	// table that reads JSON.
+	// event alone. If original is nil, the reject holds the event as JSON, and a replay reads it as that.
 	Event(event tape.Value, original []byte) error
 
 	// Reject takes a part of the body that cannot be read, or all of it.

@@ -1,6 +1,7 @@
 package rowbuild
 
 import (
+	"bytes"
 	"fmt"
 	"slices"
 	"strconv"
@@ -26,6 +27,9 @@ const addedMark = "\x00lakemill:"
 // AddedKey is the key for a field that a transform adds. The field gets a column of its own, even if events have a
 // key of that name. A single value in it is taken as text, whatever it looks like.
 func AddedKey(name string) string { return addedMark + name }
+
+// NameOfKey is the name of the column that a key asks for, whether or not the key is from AddedKey.
+func NameOfKey(key []byte) []byte { return bytes.TrimPrefix(key, []byte(addedMark)) }
 
 // nameOf is the name that a key asks for.
 func nameOf(key string) string { return strings.TrimPrefix(key, addedMark) }

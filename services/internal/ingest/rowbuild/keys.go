@@ -13,7 +13,8 @@ import (
 // Op is what a row of a keyed table's batch stands for.
 type Op uint8
 
-// The operations. A row that is no upsert has only the key, ordering and scope columns.
+// The operations. Their numbers are stored with rejects and routed events. A row that is no upsert has only the key,
+// ordering and scope columns.
 const (
 	Upsert Op = iota
 	Delete

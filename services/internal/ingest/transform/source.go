@@ -16,7 +16,7 @@ type sourceColumns struct {
 	withNATS bool
 }
 
-func newSourceColumns(options Options) Transform {
+func newSourceColumns(options Options) *sourceColumns {
 	if len(options.Routes) == 0 && !options.SourceColumns {
 		return nil
 	}

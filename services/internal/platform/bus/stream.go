@@ -10,6 +10,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 )
 
@@ -25,6 +26,8 @@ type Stored struct {
 	Subject  string    `json:"subject"`
 	Sequence uint64    `json:"seq"`
 	Time     time.Time `json:"time"`
+	// RawHeader is the header as it is sent.
+	RawHeader []byte `json:"hdrs"`
 	// encoded is the body in base64. Most who ask have no use for it, and it can be large.
 	encoded []byte
 }
@@ -36,6 +39,18 @@ func (m Stored) Decode(into any) error {
 		return err
 	}
 	return json.Unmarshal(body, into)
+}
+
+// Content returns the message's header, which may be nil, and its body.
+func (m Stored) Content() (header nats.Header, body []byte, err error) {
+	if len(m.RawHeader) > 0 {
+		header, err = nats.DecodeHeadersMsg(m.RawHeader)
+		if err != nil {
+			return nil, nil, err
+		}
+	}
+	body, err = base64.StdEncoding.AppendDecode(nil, m.encoded)
+	return header, body, err
 }
 
 // Stream names a stream, without asking for it.

@@ -137,3 +137,13 @@ func Columns(routes []Route, subject string) (columns []Column) {
 	}
 	return columns
 }
+
+// ColumnNames are those of the columns that the route gives its rows.
+func (r Route) ColumnNames() (names []string) {
+	for _, token := range r.tokens {
+		if isPlaceholder(token) && !strings.Contains(r.target, token) {
+			names = append(names, strings.Trim(token, "{}"))
+		}
+	}
+	return names
+}

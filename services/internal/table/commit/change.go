@@ -35,6 +35,8 @@ type Change struct {
 	Shape
 	// Input is for a Batch.
 	Input
+	// Routing is for a Batch.
+	Routing
 	// Counts are for a Batch. A Retype sets only Rescued, and an Engine's change only Rows.
 	Counts
 	// Keyed is for a Batch of a keyed table, and is otherwise nil.
@@ -125,6 +127,8 @@ type Counts struct {
 	Rows int64
 	// Rejected counts the events in the write's reject file.
 	Rejected int64
+	// Filtered counts the events that the table's filter left out, and Routed those that went to other tables.
+	Filtered, Routed int64
 	// Rescued counts the values that fit no column.
 	Rescued int64
 	// Misfit is the column that most of the rescued values did not fit, or "".

@@ -12,7 +12,7 @@ import (
 )
 
 // Drop removes a table from the file catalog, and with purge deletes its files and rejects.
-// The checkpoints stay, so that the table's events do not make it again.
+// The checkpoints and chains stay, so that the table's events do not make it again. So do the parcels that it has sent.
 func (c *Committer) Drop(ctx context.Context, own file.Catalog, lock Lock, purge bool) error {
 	head, err := catalog.Read(ctx, own, c.Table)
 	if err != nil {
@@ -57,7 +57,7 @@ func (c *Committer) commitDrop(ctx context.Context, lock Lock, head *catalog.Tab
 		}
 		last = newest
 		next.Properties = map[string]string{file.DroppedProperty: "true"}
-		return true, State{Checkpoints: state.Checkpoints, Epochs: state.Epochs}.Store(next)
+		return true, State{Checkpoints: state.Checkpoints, Epochs: state.Epochs, Sent: state.Sent, Received: state.Received}.Store(next)
 	})
 	return last, dropped, err
 }

@@ -42,7 +42,7 @@ var rulesOf = map[Kind]rules{
 		fileStage:   "upload",
 		shapesTable: true,
 		checks: []check{
-			checkCheckpoints, checkReplay, checkNotRolledBack, checkAlone,
+			checkCheckpoints, checkReplay, checkChains, checkNotRolledBack, checkAlone,
 			checkColumns, checkCarriedColumns, checkKeyed, checkDefaultSpec, checkSpecIDs,
 		},
 	},

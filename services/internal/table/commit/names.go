@@ -17,27 +17,30 @@ func markerFolder(table events.Table) string { return "_lakemill/writes/" + cata
 // RejectFolder is where a table's reject files lie.
 func RejectFolder(table events.Table) string { return "_lakemill/rejects/" + catalog.Folder(table) }
 
-// name starts the name of each file of the write. parseWrite reads it back.
-func (w *Write) name() string { return fmt.Sprintf("%s-%d-%d-", w.Owner, w.Epoch, w.ID) }
+// ParcelFolder is where the events lie that a table has routed to others, until they have landed there.
+func ParcelFolder(table events.Table) string { return "_lakemill/routed/" + catalog.Folder(table) }
 
-func (w *Write) markerKey() string { return markerFolder(w.table) + w.name() + "marker.json" }
+// Name starts the name of each file of the write. parseWrite reads it back.
+func (w *Write) Name() string { return fmt.Sprintf("%s-%d-%d-", w.Owner, w.Epoch, w.ID) }
+
+func (w *Write) markerKey() string { return markerFolder(w.table) + w.Name() + "marker.json" }
 
 func (w *Write) metadataKey(part string) string {
-	return catalog.Folder(w.table) + "metadata/" + w.name() + part + ".avro"
+	return catalog.Folder(w.table) + "metadata/" + w.Name() + part + ".avro"
 }
 
 // DataKey names the write's next data file.
 func (w *Write) DataKey(format datafile.Format) string {
-	return fmt.Sprintf("%sdata/%s%d.%s", catalog.Folder(w.table), w.name(), w.dataFiles.Add(1), format)
+	return fmt.Sprintf("%sdata/%s%d.%s", catalog.Folder(w.table), w.Name(), w.dataFiles.Add(1), format)
 }
 
 // RejectKey names the write's reject file.
-func (w *Write) RejectKey() string { return RejectFolder(w.table) + w.name() + "rejects.json" }
+func (w *Write) RejectKey() string { return RejectFolder(w.table) + w.Name() + "rejects.json" }
 
 // WriteOf gives the name of the write that a file belongs to, and "" for a file of another kind.
 func WriteOf(key string) string {
 	if w, ok := parseWrite(key); ok {
-		return w.name()
+		return w.Name()
 	}
 	return ""
 }
@@ -70,5 +73,5 @@ func TombstoneFolder(table events.Table, tableID string) string {
 
 // TombstoneKey names the write's tombstone file.
 func (w *Write) TombstoneKey(suffix string) string {
-	return TombstoneFolder(w.table, w.uuid) + w.name() + suffix
+	return TombstoneFolder(w.table, w.uuid) + w.Name() + suffix
 }

@@ -25,6 +25,10 @@ type State struct {
 	Announced int64 `json:"announced"`
 	// Retired is the sequence number up to which the snapshots' rejects have been replayed.
 	Retired int64 `json:"retired,omitempty"`
+	// Sent has the chains of the events that the table has routed to others.
+	Sent []Chain `json:"sent,omitempty"`
+	// Received has, by a chain's id, the number of the last section that is in the table or its rejects.
+	Received map[string]uint64 `json:"received,omitempty"`
 	// Key has the field ids of a keyed table's key.
 	Key []int `json:"key,omitempty"`
 	// Truncated is the sequence number that a keyed table's last truncate followed.
@@ -77,7 +81,7 @@ func Foreign(table *catalog.Table) bool {
 
 // after returns the state that a change leaves, whose snapshot has the given sequence number and time.
 func (s State) after(c *Change, sequence int64, now time.Time) State {
-	s = s.Fenced(c.epochs).Moved(c.Moves)
+	s = s.Fenced(c.epochs).Moved(c.Moves).Routed(c.Routing)
 	s.Announced = max(s.Announced, c.announced)
 	if w := c.Write; w.series != nil {
 		s.SeriesEnds = w.series.endsAfter(s.SeriesEnds, w)

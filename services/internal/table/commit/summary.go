@@ -25,6 +25,8 @@ const (
 	// What became of the commit's events, as in Counts. SummaryAllRejected is the running total that AllRejected reads.
 	SummaryRows        = "lakemill.rows"
 	SummaryRejected    = "lakemill.rejected"
+	SummaryFiltered    = "lakemill.filtered"
+	SummaryRouted      = "lakemill.routed"
 	SummaryRescued     = "lakemill.rescued"
 	SummaryMisfit      = "lakemill.misfit"
 	SummaryRejectFile  = "lakemill.reject-file"
@@ -52,6 +54,8 @@ func summarize(head *catalog.Table, c *Change, counts catalog.Summary) catalog.S
 	addUnlessZero(summary, map[string]int64{
 		SummaryRows:        c.Rows,
 		SummaryRejected:    c.Rejected,
+		SummaryFiltered:    c.Filtered,
+		SummaryRouted:      c.Routed,
 		SummaryRescued:     c.Rescued,
 		SummaryRun:         c.Run,
 		SummaryShard:       int64(c.Shard),

@@ -146,9 +146,11 @@ func (w *Write) Withdraw(ctx context.Context, keys []string) error {
 // deleteFiles deletes every file of the write. The marker goes last, so that a cleaner finds what a crash leaves.
 func (w *Write) deleteFiles(ctx context.Context, markerKey string) error {
 	folder := catalog.Folder(w.table)
-	prefixes := []string{folder + "data/", folder + "metadata/", RejectFolder(w.table), TombstoneFolder(w.table, w.uuid)}
+	prefixes := []string{
+		folder + "data/", folder + "metadata/", RejectFolder(w.table), TombstoneFolder(w.table, w.uuid), ParcelFolder(w.table),
+	}
 	for _, prefix := range prefixes {
-		objects, err := w.store.List(ctx, prefix+w.name())
+		objects, err := w.store.List(ctx, prefix+w.Name())
 		if err != nil {
 			return err
 		}

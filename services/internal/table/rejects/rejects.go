@@ -20,14 +20,16 @@ type Reject struct {
 	Subject  string              `json:"subject"`
 	Time     time.Time           `json:"time"`
 	Headers  map[string][]string `json:"headers,omitempty"`
-	Reason   string              `json:"reason"`
-	Body     []byte              `json:"body"`
+	// Form is empty if Body is in the table's format, as it was published. Otherwise it tells a replay how to read Body.
+	Form   string `json:"form,omitempty"`
+	Reason string `json:"reason"`
+	Body   []byte `json:"body"`
 }
 
 // DescriptionSize is about the bytes that all but the body takes as JSON.
 func (r *Reject) DescriptionSize() int {
 	const namesAndNumbers = 120
-	size := namesAndNumbers + len(r.Stream) + len(r.Subject) + len(r.Reason)
+	size := namesAndNumbers + len(r.Stream) + len(r.Subject) + len(r.Form) + len(r.Reason)
 	for name, values := range r.Headers {
 		size += len(name)
 		for _, value := range values {

@@ -86,6 +86,12 @@ func printAudit(report *audit.Report) {
 	if len(report.Unjudged) > 0 {
 		summary += ", " + terminal.Counted(int64(len(report.Unjudged)), "range") + " not judged"
 	}
+	if report.Filtered > 0 {
+		summary += "; " + terminal.Counted(report.Filtered, "event") + " filtered"
+	}
+	if report.Routed > 0 {
+		summary += "; " + terminal.Counted(report.Routed, "event") + " routed to other tables"
+	}
 	terminal.Say("%s", summary)
 }
 

@@ -50,9 +50,18 @@ func replayCommand(a *access.Flags) *cobra.Command {
 		Use: "replay TABLE", Short: "Sends a table's rejects through again, each exactly once.", Args: command.Arguments(1, 1),
 		Example: "  lakemill rejects replay shop.orders",
 		RunE: command.OnTable(func(ctx context.Context, table events.Table, _ []string) error {
-			return access.RunWriterTask(ctx, a, table, task.Replay{}, func(r task.Report) string {
-				return fmt.Sprintf("%s landed, %s refused again", terminal.Counted(r.AddedRows, "row"), terminal.Counted(r.Rejected, "reject"))
-			})
+			return access.RunWriterTask(ctx, a, table, task.Replay{}, describeReplay)
 		}),
 	}
+}
+
+func describeReplay(r task.Report) string {
+	text := fmt.Sprintf("%s landed, %s refused again", terminal.Counted(r.AddedRows, "row"), terminal.Counted(r.Rejected, "reject"))
+	if r.Filtered > 0 {
+		text += ", " + terminal.Counted(r.Filtered, "event") + " filtered"
+	}
+	if r.Routed > 0 {
+		text += ", " + terminal.Counted(r.Routed, "event") + " routed to other tables"
+	}
+	return text
 }

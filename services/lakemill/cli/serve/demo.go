@@ -26,6 +26,7 @@ func demoSettings() *settings.File {
 		{Table: "shop.orders", Key: "lakemill.partition-by", Value: "day(placed_at)"},
 		{Table: "shop.orders", Key: "qbeast.preCommitHook.has_ids", Value: "check"},
 		{Table: "shop.orders", Key: "qbeast.preCommitHook.has_ids.expr", Value: `addedRows == 0 || columns["order_id"].nulls == 0`},
+		{Table: "shop.orders", Key: "lakemill.transform.require.has_items", Value: "size(event.items) > 0"},
 		{Table: "shop.clicks", Key: "hoodie.table.type", Value: "MERGE_ON_READ"},
 		{Table: "shop.clicks", Key: "self-optimizing.rewrite-all-avro", Value: "true"},
 		{Table: "shop.clicks", Key: "self-optimizing.min-plan-interval", Value: "15000"},
@@ -61,10 +62,10 @@ func runDemo(ctx context.Context, conn *nats.Conn, domain string, asJSON bool) e
 	return tasks.Wait()
 }
 
-// runShop publishes four times a second. After 3 s it sends a broken order, and after 8 s a payment that
-// the table's check refuses.
+// runShop publishes four times a second. After 3 s it sends a broken order, after 6 s one that fails a requirement,
+// and after 8 s a payment that the table's check refuses.
 func runShop(ctx context.Context, c *client.Client) error {
-	const brokenOrderTick, wrongPaymentTick = 12, 32
+	const brokenOrderTick, emptyOrderTick, wrongPaymentTick = 12, 24, 32
 	generator := demo.New(uint64(time.Now().UnixNano()))
 	for tick := 0; ; tick++ {
 		now := time.Now()
@@ -75,6 +76,10 @@ func runShop(ctx context.Context, c *client.Client) error {
 		}
 		if tick == brokenOrderTick {
 			batches["shop.orders"] = append(batches["shop.orders"], []byte(`{"order_id": 7, "total": twelve}`))
+		}
+		if tick == emptyOrderTick {
+			empty := fmt.Appendf(nil, `{"order_id":8,"placed_at":%q,"items":[]}`, now.UTC().Format(time.RFC3339))
+			batches["shop.orders"] = append(batches["shop.orders"], empty)
 		}
 		if tick%4 == 0 {
 			batches["shop.payments"] = [][]byte{generator.Payment(now, tick == wrongPaymentTick)}
@@ -99,6 +104,7 @@ func narrate(ctx context.Context, announced *client.Subscription) error {
 			fmt.Printf("\n%s\n\n", terminal.Paint(terminal.Green, "  "+text))
 		}
 	}
+	var rejected int64
 	for {
 		event, err := announced.Next(ctx)
 		if ctx.Err() != nil {
@@ -112,7 +118,10 @@ func narrate(ctx context.Context, announced *client.Subscription) error {
 			"A check refused a negative payment. That table has failed and its events wait, while the others go on: lakemill status")
 		tell(c.Table == "shop.orders" && len(c.CommitInfo.Tags) > 0,
 			"A hook checked that commit, and its tag is in the snapshot: lakemill log shop.orders")
-		tell(c.Rejected > 0, "An order was not JSON. It is kept with the reason, and the rest landed: lakemill rejects list shop.orders")
+		rejected += c.Rejected
+		tell(rejected > 0, "An order was not JSON. It is kept with the reason, and the rest landed: lakemill rejects list shop.orders")
+		tell(rejected > 1, "An order had no items, and failed a requirement. A hook judges a whole commit, and a requirement one event: "+
+			"lakemill rejects list shop.orders")
 		tell(c.Table == "shop.clicks" && c.Operation == "append",
 			"Clicks land as Avro beside an async optimizer, so three write settings were adjusted to be safe: "+
 				"lakemill config explain shop.clicks")

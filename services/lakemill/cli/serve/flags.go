@@ -10,6 +10,7 @@ import (
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/pflag"
 
+	"github.com/lakemill/lakemill/services/internal/control/hashkey"
 	"github.com/lakemill/lakemill/services/internal/platform/bus"
 	"github.com/lakemill/lakemill/services/internal/platform/fault"
 	"github.com/lakemill/lakemill/services/lakemill/cli/command"
@@ -47,6 +48,7 @@ func (p *process) addFlags(flags *pflag.FlagSet, data string, httpPort int, star
 	flags.BoolVar(&p.http.Insecure, "insecure", false, "serve HTTP to anyone who reaches it, under any host name")
 	flags.StringVar(&p.http.Cert, "http-cert", "", "a certificate's `file`, to serve HTTPS")
 	flags.StringVar(&p.http.Key, "http-key", "", "its key's `file`")
+	flags.StringVar(&p.hashKeyText, "hash-key", "", "the secret `key` of lakemill.transform.hash; better given as LAKEMILL_HASH_KEY")
 	flags.Var(&p.memory, "memory", "the memory to stay within")
 	flags.Int64Var(&p.limits.PerSubject, "ingest-max-per-subject", 0,
 		fmt.Sprintf("cap on the `messages` of one ingest subject (a new stream gets %d)", bus.DefaultPerSubject))
@@ -74,6 +76,11 @@ func (p *process) prepare() error {
 		return err
 	}
 	if err := p.http.Check(); err != nil {
+		return command.WrongCall(err)
+	}
+	var err error
+	p.hashKey, err = hashkey.New(p.hashKeyText)
+	if err != nil {
 		return command.WrongCall(err)
 	}
 	p.limits.Bytes = int64(p.ingestBytes)

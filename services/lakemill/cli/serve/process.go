@@ -15,6 +15,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
+	"github.com/lakemill/lakemill/services/internal/control/hashkey"
 	"github.com/lakemill/lakemill/services/internal/control/lock"
 	"github.com/lakemill/lakemill/services/internal/control/service"
 	"github.com/lakemill/lakemill/services/internal/iceberg/catalog"
@@ -35,6 +36,10 @@ type process struct {
 	memory, ingestBytes, eventBytes byteSize
 	limits                          bus.Limits
 	startTimeout                    time.Duration
+
+	// hashKey is hashKeyText, once that is checked.
+	hashKeyText string
+	hashKey     hashkey.Key
 
 	log *slog.Logger
 	// extraMemory is for what runs beside the services.
@@ -122,7 +127,7 @@ func serveMetrics(routes *http.ServeMux) *prometheus.Registry {
 
 // open reaches the bus, the warehouse and the catalog, and makes what is missing in them.
 func (p *process) open(ctx context.Context, name string) (env service.Env, err error) {
-	env = service.Env{Log: p.log, Scratch: filepath.Join(p.data, "scratch"), Memory: int64(p.memory)}
+	env = service.Env{Log: p.log, Scratch: filepath.Join(p.data, "scratch"), Memory: int64(p.memory), HashKey: p.hashKey}
 	env.Store, env.Catalog, err = p.Store()
 	if err != nil {
 		return env, err

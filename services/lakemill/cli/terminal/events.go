@@ -103,6 +103,12 @@ func CommitText(c events.Commit) string {
 	if c.Rejected > 0 {
 		text += fmt.Sprintf(", %s rejected", humanize.Comma(c.Rejected))
 	}
+	if c.Filtered > 0 {
+		text += fmt.Sprintf(", %s filtered", humanize.Comma(c.Filtered))
+	}
+	if c.Routed > 0 {
+		text += fmt.Sprintf(", %s routed", humanize.Comma(c.Routed))
+	}
 	if c.Rescued > 0 {
 		text += fmt.Sprintf(", %s rescued", Counted(c.Rescued, "value"))
 	}

@@ -3,10 +3,8 @@
 package debezium
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 
 	"github.com/lakemill/lakemill/services/internal/ingest/envelope"
@@ -19,9 +17,6 @@ import (
 const OldKeyHeader = "__debezium.oldkey"
 
 type debezium struct {
-	table envelope.Table
-	// naming are the columns that name a row.
-	naming []string
 	// sourceFields are the fields of the envelope's source that order the table, such as lsn for source.lsn.
 	sourceFields []string
 	// schema is the last one that an event had, which most events repeat.
@@ -31,7 +26,7 @@ type debezium struct {
 
 // New returns the envelope for one table.
 func New(table envelope.Table) envelope.Envelope {
-	d := &debezium{table: table, naming: slices.Concat(table.Key, table.Scope)}
+	d := new(debezium)
 	for _, name := range table.Ordering {
 		if field, ok := strings.CutPrefix(name, "source."); ok {
 			d.sourceFields = append(d.sourceFields, field)
@@ -72,7 +67,8 @@ func (d *debezium) Open(m *message.Message, event tape.Value) (envelope.Action, 
 	p.after = wrapper.row.members(event.Get("after"))
 	action, err := d.act(m, p)
 	action.Types = wrapper.types
-	action.OldKey.Types = wrapper.types
+	action.Wrapper = event
+	action.FromDatabase = true
 	return action, err
 }
 
@@ -100,18 +96,9 @@ func (d *debezium) act(m *message.Message, p payload) (action envelope.Action, e
 	return action, fmt.Errorf("the operation %.20s changes no row; lakemill takes r, c, u, d and t", op.JSON())
 }
 
-func isNull(m tape.Member) bool { return m.Value.Kind() == tape.Null }
-
 func (d *debezium) remove(p payload) (action envelope.Action) {
-	for _, name := range d.table.Scope {
-		values := slices.DeleteFunc(envelope.Select(p.before, name), isNull)
-		if len(values) == 0 {
-			action.Unusable = fmt.Sprintf("the delete has no %q, so its partition is unknown; set hoodie.index.type=GLOBAL_SIMPLE", name)
-			return action
-		}
-	}
 	members, ordered := d.withSource(p.before, p)
-	action.Row = d.table.Identity(p.Tape, members)
+	action.Row = p.Tape.AppendObject(members)
 	action.Op = rowbuild.DeleteNow
 	if ordered {
 		action.Op = rowbuild.Delete
@@ -122,23 +109,27 @@ func (d *debezium) remove(p payload) (action envelope.Action) {
 func (d *debezium) upsert(m *message.Message, p payload) (action envelope.Action) {
 	members := make([]tape.Member, 0, len(p.after)+1)
 	for _, member := range p.after {
-		switch {
-		case !isPlaceholder(member.Value):
+		if !isPlaceholder(member.Value) {
 			members = append(members, member)
-		case d.table.HasColumn(member.Name):
-			action.Unchanged = append(action.Unchanged, member.Name)
-		case member.Value.Content() == Placeholder:
-			// Text for a column that does not exist yet stays as it is: there is no earlier value to take.
-			members = append(members, member)
+			continue
+		}
+		action.Unchanged = append(action.Unchanged, member.Name)
+		// Text for a column that does not exist yet stays as it is: there is no earlier value to take.
+		if member.Value.Content() == Placeholder {
+			if action.StandIns == nil {
+				action.StandIns = map[string]string{}
+			}
+			action.StandIns[member.Name] = Placeholder
 		}
 	}
 	members, _ = d.withSource(members, p)
 	action.Row = p.Tape.AppendObject(members)
 
-	if key := d.changedKey(p); key.Exists() {
-		action.OldKey = rowbuild.Change{Op: rowbuild.OldKeyGone, Row: key}
-	} else if len(action.Unchanged) > 0 {
-		action.OldKey = rowbuild.Change{Op: rowbuild.OldKey, Row: d.keyFromHeader(m)}
+	if len(p.before) > 0 {
+		action.Before = p.Tape.AppendObject(p.before)
+	}
+	if len(action.Unchanged) > 0 {
+		action.KeyBefore = d.keyFromHeader(m)
 	}
 	return action
 }
@@ -152,21 +143,6 @@ func (d *debezium) withSource(members []tape.Member, p payload) (all []tape.Memb
 	key := p.Tape.AppendString(name)
 	source := p.Tape.AppendObject(envelope.Select(p.Get(name).Members(), d.sourceFields...))
 	return append(members, tape.Member{Name: name, Key: key, Value: source}), true
-}
-
-// changedKey returns the key in "before", if all of it is there and "after" has another.
-func (d *debezium) changedKey(p payload) tape.Value {
-	before := envelope.Select(p.before, d.naming...)
-	after := envelope.Select(p.after, d.naming...)
-	if len(before) != len(after) || slices.ContainsFunc(before, isNull) {
-		return tape.Value{}
-	}
-	oldKey := p.Tape.AppendObject(before)
-	newKey := p.Tape.AppendObject(after)
-	if bytes.Equal(oldKey.AppendJSON(nil), newKey.JSON()) {
-		return tape.Value{}
-	}
-	return oldKey
 }
 
 // keyFromHeader returns the key in OldKeyHeader. One that cannot be read has no members, and so names no row.
@@ -183,5 +159,5 @@ func (d *debezium) keyFromHeader(m *message.Message) tape.Value {
 	if inner := key.Get("payload"); inner.Exists() && key.Get("schema").Exists() {
 		key = inner
 	}
-	return d.table.Identity(&d.keyTape, d.schema.row.members(key))
+	return d.keyTape.AppendObject(d.schema.row.members(key))
 }

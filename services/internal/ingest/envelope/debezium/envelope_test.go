@@ -90,12 +90,17 @@ func TestOnlyTheWholePlaceholderMeansUnchanged(t *testing.T) {
 }
 
 func TestAnUpdateOfTheKeyDeletesTheOldOne(t *testing.T) {
+	table := envelope.Table{Key: []string{"id"}}
 	action, err := read(t, `{"op":"u","before":{"id":1,"v":1},"after":{"id":2,"v":1}}`)
 	require.NoError(t, err)
-	assert.Equal(t, rowbuild.OldKeyGone, action.OldKey.Op)
-	assert.Equal(t, `{"id":1}`, string(action.OldKey.Row.JSON()))
+	_, oldKey, err := table.Changes(&action)
+	require.NoError(t, err)
+	assert.Equal(t, rowbuild.OldKeyGone, oldKey.Op)
+	assert.Equal(t, `{"id":1}`, string(oldKey.Row.JSON()))
 
 	action, err = read(t, `{"op":"u","before":{"id":1,"v":1},"after":{"id":1,"v":2}}`)
 	require.NoError(t, err)
-	assert.False(t, action.OldKey.Row.Exists())
+	_, oldKey, err = table.Changes(&action)
+	require.NoError(t, err)
+	assert.False(t, oldKey.Row.Exists())
 }

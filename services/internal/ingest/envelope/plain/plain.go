@@ -43,10 +43,10 @@ func (p *plain) Open(_ *message.Message, event tape.Value) (action envelope.Acti
 
 	// The mark becomes no column.
 	members := slices.DeleteFunc(event.Members(), func(m tape.Member) bool { return m.Name == schema.DeletedColumn })
-	switch strings.Trim(string(mark.JSON()), `"`) {
+	switch textOf(mark) {
 	case "true":
 		action.Op = rowbuild.Delete
-		action.Row = p.table.Identity(event.Tape, members)
+		action.Row = event.Tape.AppendObject(members)
 	case "false", "null":
 		action.Row = event.Tape.AppendObject(members)
 	default:
@@ -54,6 +54,18 @@ func (p *plain) Open(_ *message.Message, event tape.Value) (action envelope.Acti
 	}
 	return action, err
 }
+
+// MarksDelete reports whether a keyed table would take a row as a delete.
+func MarksDelete(row tape.Value) bool {
+	if row.Kind() != tape.Object {
+		return false
+	}
+	mark := findMark(row)
+	return mark.Exists() && textOf(mark) == "true"
+}
+
+// textOf is a mark's value, whether or not that is in quotes.
+func textOf(mark tape.Value) string { return strings.Trim(string(mark.JSON()), `"`) }
 
 // findMark returns the value of the event's last mark. It looks at every key, so it copies none that has no escapes.
 func findMark(event tape.Value) (mark tape.Value) {

@@ -30,8 +30,10 @@ func TestTheMarkDeletesOnlyInAKeyedTable(t *testing.T) {
 	} {
 		action, err := open(t, c.key, c.event)
 		require.NoError(t, err)
-		require.Equal(t, c.op, action.Op)
-		require.Equal(t, c.row, string(action.Row.JSON()))
+		change, _, err := envelope.Table{Key: c.key}.Changes(&action)
+		require.NoError(t, err)
+		require.Equal(t, c.op, change.Op)
+		require.Equal(t, c.row, string(change.Row.JSON()))
 	}
 	_, err := open(t, []string{"id"}, `{"_hoodie_is_deleted":1}`)
 	require.EqualError(t, err, "_hoodie_is_deleted must be true or false, not 1")

@@ -26,6 +26,7 @@ type table struct {
 	options rowbuild.Options
 	reader  *reader
 	builder *rowbuild.Builder
+	keys    envelope.Table
 	plain   envelope.Envelope
 	// slow keeps the reader off its fast path.
 	slow bool
@@ -42,7 +43,8 @@ type table struct {
 func newTable(t testing.TB, options rowbuild.Options) *table {
 	options.CanWiden = func(int) (bool, error) { return true, nil }
 	tb := &table{t: t, options: options, batch: rowbuild.Batch{Schema: schema.Empty()}}
-	tb.plain = plain.New(envelope.Table{Key: options.Key, Ordering: options.Ordering, Scope: options.Scope})
+	tb.keys = envelope.Table{Key: options.Key, Ordering: options.Ordering, Scope: options.Scope}
+	tb.plain = plain.New(tb.keys)
 	tb.restart()
 	return tb
 }
@@ -83,7 +85,9 @@ func (tb *table) take(event tape.Value) {
 		return
 	}
 	action.Row = tb.withAdded(event.Tape, action.Row.Members())
-	reason, err := tb.builder.Add(&action.Change)
+	change, _, err := tb.keys.Changes(&action)
+	require.NoError(tb.t, err)
+	reason, err := tb.builder.Add(&change)
 	require.NoError(tb.t, err)
 	if reason != "" {
 		tb.Reject(reason, event.JSON())

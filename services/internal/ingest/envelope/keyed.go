@@ -1,0 +1,113 @@
+package envelope
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/lakemill/lakemill/services/internal/ingest/rowbuild"
+	"github.com/lakemill/lakemill/services/internal/ingest/tape"
+)
+
+// Changes turns an action, whose rows have been through the transforms, into what the row builder takes: the event's
+// own row, and the key that the row had before, whose Row is missing if that does not matter. It may append to the
+// rows' tapes. Its error is the reason to reject the event.
+func (table Table) Changes(action *Action) (change, oldKey rowbuild.Change, err error) {
+	change = action.Change
+	switch {
+	case change.Op == rowbuild.Upsert && !action.FromDatabase:
+		return change, oldKey, nil
+	case len(table.Key) == 0:
+		return change, oldKey, errNoKey
+	case change.Op == rowbuild.Truncate:
+		return change, oldKey, nil
+	case change.Op != rowbuild.Upsert:
+		members := change.Row.Members()
+		if action.FromDatabase {
+			err = table.checkScope(members)
+		}
+		change.Row = table.identity(change.Row.Tape, members)
+		return change, oldKey, err
+	}
+
+	table.settleUnchanged(&change, action.StandIns)
+	oldKey.Types = change.Types
+	oldKey.Op = rowbuild.OldKeyGone
+	oldKey.Row = table.changedKey(action.Before, change.Row)
+	if !oldKey.Row.Exists() && len(change.Unchanged) > 0 && action.KeyBefore.Exists() {
+		oldKey.Op = rowbuild.OldKey
+		oldKey.Row = table.identity(action.KeyBefore.Tape, action.KeyBefore.Members())
+	}
+	return change, oldKey, nil
+}
+
+var errNoKey = errors.New("the event changes a row by its key, and the table has none; set hoodie.datasource.write.recordkey.field")
+
+// identity makes a row of only the members that name a row and its version, so that the other fields of a delete
+// make no columns.
+func (table Table) identity(t *tape.Tape, members []tape.Member) tape.Value {
+	return t.AppendObject(Select(members, slices.Concat(table.Key, table.Ordering, table.Scope)...))
+}
+
+// checkScope refuses a delete that lacks a column which its key is unique within.
+func (table Table) checkScope(members []tape.Member) error {
+	for _, name := range table.Scope {
+		if len(slices.DeleteFunc(Select(members, name), isNull)) == 0 {
+			return fmt.Errorf("the delete has no %q, so its partition is unknown; set hoodie.index.type=GLOBAL_SIMPLE", name)
+		}
+	}
+	return nil
+}
+
+// settleUnchanged leaves only the unchanged keys that have a column. The others have no earlier value to take, and
+// get their stand-in if they have one.
+func (table Table) settleUnchanged(change *rowbuild.Change, standIns map[string]string) {
+	names := change.Unchanged
+	change.Unchanged = nil
+	t := change.Row.Tape
+	var added []tape.Member
+	for _, name := range names {
+		if table.HasColumn(name) {
+			change.Unchanged = append(change.Unchanged, name)
+		} else if text, ok := standIns[name]; ok {
+			added = append(added, tape.Member{Key: t.AppendString(name), Value: t.AppendString(text)})
+		}
+	}
+	if len(added) > 0 {
+		change.Row = t.AppendObject(append(change.Row.Members(), added...))
+	}
+}
+
+// changedKey returns the key of the row before an update, if all of it is there and the row after has another.
+func (table Table) changedKey(before, after tape.Value) tape.Value {
+	if !before.Exists() {
+		return tape.Value{}
+	}
+	naming := slices.Concat(table.Key, table.Scope)
+	oldMembers := Select(before.Members(), naming...)
+	newMembers := Select(after.Members(), naming...)
+	if len(oldMembers) != len(newMembers) || slices.ContainsFunc(oldMembers, isNull) {
+		return tape.Value{}
+	}
+	oldKey := before.Tape.AppendObject(oldMembers)
+	newKey := after.Tape.AppendObject(newMembers)
+	if bytes.Equal(oldKey.AppendJSON(nil), newKey.JSON()) {
+		return tape.Value{}
+	}
+	return oldKey
+}
+
+func isNull(m tape.Member) bool { return m.Value.Kind() == tape.Null }
+
+// Select returns the members that are one of the columns, or that hold one.
+func Select(members []tape.Member, columns ...string) []tape.Member {
+	var selected []tape.Member
+	for _, m := range members {
+		name := string(rowbuild.NameOfKey([]byte(m.Name)))
+		if slices.ContainsFunc(columns, func(column string) bool { return rowbuild.LeadsTo(name, column) }) {
+			selected = append(selected, m)
+		}
+	}
+	return selected
+}

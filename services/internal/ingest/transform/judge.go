@@ -1,0 +1,48 @@
+package transform
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/lakemill/lakemill/events"
+	"github.com/lakemill/lakemill/services/internal/ingest/rowbuild"
+)
+
+// Keeps reports whether the filter keeps an event. Its error is the reason to reject an event that it cannot judge.
+//
+// It keeps every delete and truncate. A delete need not have the fields that the filter reads, and its row may be in
+// the table from before the filter was set.
+func (c *Chain) Keeps(e *Event) (bool, error) {
+	if c.filter == nil || e.Op != rowbuild.Upsert || c.filter.isDone(e) {
+		return true, nil
+	}
+	e.scope = &c.scope
+	keeps, err := c.filter.test(e)
+	if keeps {
+		e.passedFilter = c.filter
+	}
+	return keeps, err
+}
+
+// Routes reports whether the table names a table for each event.
+func (c *Chain) Routes() bool { return c.routeBy != nil }
+
+// Route returns the table of an event. Its error is the reason to reject the event.
+func (c *Chain) Route(e *Event) (events.Table, error) {
+	e.scope = &c.scope
+	scope, err := c.routeBy.scopeFor(e)
+	if err != nil {
+		return "", c.routeBy.cannotJudge(err)
+	}
+	name, err := c.routeBy.expression.Text(scope)
+	if err != nil {
+		return "", c.routeBy.cannotJudge(err)
+	}
+	table, err := events.ParseTable(strings.ToLower(name))
+	if err != nil {
+		// The name is not quoted, since it may be made of a value that some table masks.
+		return "", fmt.Errorf("route-by gives no table's name: that is NAME or NAMESPACE.NAME, each 1 to 64 of a-z, 0-9, _ and -, "+
+			"in any namespace but %s", events.ReservedNamespace)
+	}
+	return table, nil
+}

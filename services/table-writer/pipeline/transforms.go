@@ -1,0 +1,39 @@
+package pipeline
+
+import (
+	"context"
+
+	"github.com/lakemill/lakemill/events"
+	"github.com/lakemill/lakemill/services/internal/control/settings"
+	"github.com/lakemill/lakemill/services/internal/ingest/decode"
+	"github.com/lakemill/lakemill/services/internal/table/commit"
+)
+
+// decodeOptions returns the options of a table's decoder. It fails if the table hashes fields, and this replica lacks its key.
+func (shared *Shared) decodeOptions(ctx context.Context, name events.Table, s *settings.Table) (decode.Options, error) {
+	options := s.Decoding()
+	if len(s.Transforms.Hash) == 0 {
+		return options, nil
+	}
+	options.Transforms.HashKey = shared.HashKey.Bytes()
+	return options, shared.HashKey.Check(ctx, shared.Store, name, s.HashGeneration)
+}
+
+// routing lets the run's decoder route events. The run ends when the settings of a table that it routes to change.
+func (r *run) routing(ctx context.Context, state commit.State) decode.Routing {
+	shared := r.pipeline.shared
+	routing := decode.Routing{Own: r.pipeline.table.Name, MostTables: r.settings.MostRoutedTables}
+	for _, chain := range state.Sent {
+		routing.Known = append(routing.Known, chain.Table)
+	}
+	routing.OptionsOf = func(name events.Table) (decode.Options, error) {
+		r.large.end() // the answer may take long, and other tables must not wait for it
+		s, err := shared.Settings.Table(ctx, name)
+		if err != nil {
+			return decode.Options{}, err
+		}
+		r.watch.add(name, s)
+		return shared.decodeOptions(ctx, name, s)
+	}
+	return routing
+}
