@@ -9,11 +9,13 @@ import (
 	"github.com/lakemill/lakemill/services/internal/control/settings"
 )
 
-// differences compares the effective settings. A table is listed only where it differs from all tables.
+// differences compares the effective settings. A namespace or a table is listed only where its change is not that of
+// the scope above it.
 func differences(before, after []settings.Entry) ([]config.Difference, error) {
 	found := []config.Difference{}
-	common := map[string]config.Difference{}
-	for _, table := range append([]events.Table{""}, settings.NamedTables(slices.Concat(before, after))...) {
+	// changes has each scope's differences by their key.
+	changes := map[events.Table]map[string]config.Difference{}
+	for _, table := range settings.Scopes(slices.Concat(before, after)) {
 		old, err := settings.Resolve(before, table)
 		if err != nil {
 			return nil, err
@@ -22,10 +24,14 @@ func differences(before, after []settings.Entry) ([]config.Difference, error) {
 		if err != nil {
 			return nil, err
 		}
+		above, ok := changes[settings.NamespaceOf(table)]
+		if !ok {
+			above = changes[""]
+		}
+		changes[table] = map[string]config.Difference{}
 		for _, d := range compare(old, now) {
-			if table == "" {
-				common[d.Key] = d
-			} else if c, ok := common[d.Key]; ok && sameText(c.Old, d.Old) && sameText(c.New, d.New) {
+			changes[table][d.Key] = d
+			if c, ok := above[d.Key]; ok && sameText(c.Old, d.Old) && sameText(c.New, d.New) {
 				continue
 			}
 			d.Table = table

@@ -4,14 +4,13 @@ import (
 	"context"
 	"time"
 
-	"github.com/lakemill/lakemill/events"
 	"github.com/lakemill/lakemill/services/internal/control/config"
 	"github.com/lakemill/lakemill/services/internal/control/settings"
 	"github.com/lakemill/lakemill/services/internal/platform/fault"
 )
 
 func checkQuery(query config.Query) error {
-	if table, err := events.ParseTable(string(query.Table)); query.Table != "" && table != query.Table {
+	if table, err := settings.ParseScope(string(query.Table)); query.Table != "" && table != query.Table {
 		return fault.Permanentf("", "%q is not a table's full name: %v", query.Table, err)
 	}
 	return nil
@@ -30,7 +29,8 @@ func (r *resolver) get(_ context.Context, _ string, query config.Query) (config.
 	effective := config.Effective{Revision: current.number, Digest: current.digest, Values: resolved.Values}
 	if query.Table == "" {
 		effective.Tables = current.named
-	} else {
+		effective.Namespaces = current.namespaces
+	} else if !settings.IsNamespace(query.Table) {
 		r.inUse(query.Table)
 	}
 	return effective, nil
@@ -54,9 +54,10 @@ func (r *resolver) explain(ctx context.Context, _ string, query config.Query) (c
 		return config.Explanation{}, err
 	}
 	return config.Explanation{
-		Revision: current.number,
-		Lines:    resolved.Lines,
-		Notices:  resolved.Notices,
-		Tables:   current.named,
+		Revision:   current.number,
+		Lines:      resolved.Lines,
+		Notices:    resolved.Notices,
+		Tables:     current.named,
+		Namespaces: current.namespaces,
 	}, nil
 }

@@ -1,7 +1,6 @@
 package configresolver
 
 import (
-	"slices"
 	"sync"
 
 	"github.com/lakemill/lakemill/events"
@@ -13,25 +12,31 @@ type revision struct {
 	*document
 	number int64
 	digest string
-	// named are the tables that have entries of their own, and common gives the settings of every other.
-	named  []events.Table
-	common func() (*settings.Resolved, error)
+	// named and namespaces are the tables and the namespaces that have entries of their own.
+	named, namespaces []events.Table
+	// shared gives the settings of the job and of each of those namespaces, which are those of every other table.
+	shared map[events.Table]func() (*settings.Resolved, error)
 }
 
 func newRevision(d *document, number int64) revision {
-	return revision{
-		document: d,
-		number:   number,
-		digest:   d.digest(),
-		named:    settings.NamedTables(d.Entries),
-		common:   sync.OnceValues(func() (*settings.Resolved, error) { return settings.Resolve(d.Entries, "") }),
+	r := revision{
+		document:   d,
+		number:     number,
+		digest:     d.digest(),
+		named:      settings.NamedTables(d.Entries),
+		namespaces: settings.NamedNamespaces(d.Entries),
+		shared:     map[events.Table]func() (*settings.Resolved, error){},
 	}
+	for _, scope := range append([]events.Table{""}, r.namespaces...) {
+		r.shared[scope] = sync.OnceValues(func() (*settings.Resolved, error) { return settings.Resolve(d.Entries, scope) })
+	}
+	return r
 }
 
 // resolve returns a table's settings, which the caller must not change.
 func (r revision) resolve(table events.Table) (*settings.Resolved, error) {
-	if slices.Contains(r.named, table) {
-		return settings.Resolve(r.Entries, table)
+	if shared := r.shared[settings.ScopeOf(table, r.named, r.namespaces)]; shared != nil {
+		return shared()
 	}
-	return r.common()
+	return settings.Resolve(r.Entries, table)
 }

@@ -194,13 +194,9 @@ func (f *Finder) start(ctx context.Context, name events.Table) error {
 	if job == nil {
 		return nil
 	}
-	current := job.Common
-	if _, named := slices.BinarySearch(job.Named, name); named {
-		own, err := f.Settings.Table(ctx, name)
-		if err != nil {
-			return err
-		}
-		current = own
+	current, err := job.Of(ctx, f.Settings, name)
+	if err != nil {
+		return err
 	}
 	for shard := 1; shard < current.Shards; shard++ {
 		f.Tables.Supervise(name, shard)

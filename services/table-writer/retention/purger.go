@@ -6,6 +6,7 @@ package retention
 import (
 	"context"
 	"log/slog"
+	"slices"
 	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
@@ -110,7 +111,7 @@ func (p *Purger) round(ctx context.Context) error {
 // shortestKeep is the lowest lakemill.ingest.keep of any table.
 func (p *Purger) shortestKeep(ctx context.Context, job *config.Job) time.Duration {
 	keep := job.Common.IngestKeep
-	for _, name := range job.Named {
+	for _, name := range slices.Concat(job.Named, job.Namespaces) {
 		if s, err := p.Settings.Table(ctx, name); err == nil {
 			keep = min(keep, s.IngestKeep)
 		}

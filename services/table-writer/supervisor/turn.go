@@ -81,13 +81,9 @@ func (s *supervisor) mayHaveWork(ctx context.Context) bool {
 	if job == nil {
 		return true
 	}
-	current := job.Common
-	if job.Names(s.name) {
-		own, err := s.settings.Table(ctx, s.name)
-		if err != nil {
-			return true
-		}
-		current = own
+	current, err := job.Of(ctx, s.settings, s.name)
+	if err != nil {
+		return true
 	}
 	return current.Shards > 1 || current.Source().Feeds(s.name) || mayHaveMessages(ctx, s.env.Bus, s.name)
 }

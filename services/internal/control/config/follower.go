@@ -4,7 +4,6 @@ import (
 	"context"
 	"log/slog"
 	"maps"
-	"slices"
 	"sync"
 	"time"
 
@@ -38,27 +37,32 @@ type Follower struct {
 	mu     sync.Mutex
 	job    *Job
 	tables map[events.Table]cached
+	// shared has, for each namespace with settings, the last that one of its tables had from it.
+	shared map[events.Table]*settings.Table
 }
 
 // Job is what does not belong to one table.
 type Job struct {
-	// Common are the settings of a table that has none of its own.
+	// Common are the settings of a table that has none of its own, and none from its namespace. Of gives any table's.
 	Common *settings.Table
-	// Named are the tables that the settings name.
-	Named  []events.Table
-	digest string
+	// Named are the tables that the settings name, and Namespaces the scopes of the namespaces that they name.
+	Named, Namespaces []events.Table
+	digest            string
 }
 
-// Names reports whether a table has settings of its own.
-func (j *Job) Names(table events.Table) bool { return slices.Contains(j.Named, table) }
+// Tables gives a table's or a namespace's settings, as a Follower does.
+type Tables interface {
+	Table(ctx context.Context, scope events.Table) (*settings.Table, error)
+}
 
-// parse returns the job's common settings if the values are those, so that thousands of tables share one copy.
-// The job may be nil.
-func (j *Job) parse(values map[string]string) (*settings.Table, error) {
-	if j != nil && maps.Equal(values, j.Common.Values) {
+// Of returns a table's settings with few requests: none if they are the common ones, and one for all the tables that
+// have only their namespace's. Unlike Follower.Table, it need not tell config-resolver that the table is in use.
+func (j *Job) Of(ctx context.Context, from Tables, table events.Table) (*settings.Table, error) {
+	scope := settings.ScopeOf(table, j.Named, j.Namespaces)
+	if scope == "" {
 		return j.Common, nil
 	}
-	return settings.Parse(values)
+	return from.Table(ctx, scope)
 }
 
 // cached is a table's settings, which are current while their digest is the job's.
@@ -69,7 +73,7 @@ type cached struct {
 
 // NewFollower returns a follower that knows nothing until it is Run.
 func NewFollower(b *bus.Bus, log *slog.Logger) *Follower {
-	return &Follower{bus: b, log: log, tables: map[events.Table]cached{}}
+	return &Follower{bus: b, log: log, tables: map[events.Table]cached{}, shared: map[events.Table]*settings.Table{}}
 }
 
 // Run keeps the follower current until the context ends.
@@ -125,7 +129,7 @@ func (f *Follower) Refresh(ctx context.Context) error {
 		return err
 	}
 	f.mu.Lock()
-	f.job = &Job{Common: common, Named: effective.Tables, digest: effective.Digest}
+	f.job = &Job{Common: common, Named: effective.Tables, Namespaces: effective.Namespaces, digest: effective.Digest}
 	f.mu.Unlock()
 	f.Changed.Raise()
 	return nil
@@ -170,7 +174,7 @@ func (f *Follower) Table(ctx context.Context, table events.Table) (*settings.Tab
 	effective, err := f.ask(ctx, table)
 	var parsed *settings.Table
 	if err == nil {
-		parsed, err = job.parse(effective.Values)
+		parsed, err = f.parse(job, table, effective.Values)
 	}
 	f.mu.Lock()
 	defer f.mu.Unlock()
@@ -180,12 +184,37 @@ func (f *Follower) Table(ctx context.Context, table events.Table) (*settings.Tab
 	case err != nil:
 		// Nobody asks again unless told of a change, so the next answer for the job must count as one.
 		if f.job != nil {
-			f.job = &Job{Common: f.job.Common, Named: f.job.Named, digest: "outdated"}
+			f.job = &Job{Common: f.job.Common, Named: f.job.Named, Namespaces: f.job.Namespaces, digest: "outdated"}
 		}
 		return known.settings, nil
 	}
 	f.tables[table] = cached{parsed, effective.Digest}
 	return parsed, nil
+}
+
+// parse lets the tables that have the job's settings, or their namespace's, share one copy. There may be thousands, and
+// each copy has its own compiled expressions. The job may be nil.
+func (f *Follower) parse(job *Job, table events.Table, values map[string]string) (*settings.Table, error) {
+	if job == nil {
+		return settings.Parse(values)
+	}
+	if maps.Equal(values, job.Common.Values) {
+		return job.Common, nil
+	}
+	scope := settings.ScopeOf(table, job.Named, job.Namespaces)
+	f.mu.Lock()
+	known := f.shared[scope]
+	f.mu.Unlock()
+	if known != nil && maps.Equal(values, known.Values) {
+		return known, nil
+	}
+	parsed, err := settings.Parse(values)
+	if err == nil && settings.IsNamespace(scope) {
+		f.mu.Lock()
+		f.shared[scope] = parsed
+		f.mu.Unlock()
+	}
+	return parsed, err
 }
 
 // Await is Table, but waits for config-resolver. It fails only when the context ends.

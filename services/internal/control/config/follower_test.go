@@ -10,6 +10,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/lakemill/lakemill/events"
 	"github.com/lakemill/lakemill/services/internal/control/config"
 	"github.com/lakemill/lakemill/services/internal/platform/bus"
 	"github.com/lakemill/lakemill/services/internal/platform/bus/bustest"
@@ -28,7 +29,11 @@ func (r *resolver) get(_ context.Context, _ string, query config.Query) (config.
 		return config.Effective{}, errors.New("away")
 	}
 	interval := r.interval.Load().(string)
-	return config.Effective{Digest: interval, Values: map[string]string{intervalKey: interval}}, nil
+	effective := config.Effective{Digest: interval, Values: map[string]string{intervalKey: interval}, Namespaces: []events.Table{"slow.*"}}
+	if query.Table.Namespace() == "slow" {
+		effective.Values[intervalKey] = "1h"
+	}
+	return effective, nil
 }
 
 func follow(t *testing.T) (*config.Follower, *resolver) {
@@ -80,4 +85,22 @@ func TestATableThatNeverHadSettingsWaitsForThem(t *testing.T) {
 	found, err := follower.Await(t.Context(), "a.b")
 	require.NoError(t, err)
 	require.Same(t, follower.Job().Common, found)
+}
+
+func TestTheTablesOfANamespaceShareItsSettings(t *testing.T) {
+	follower, _ := follow(t)
+	first, err := follower.Table(t.Context(), "slow.first")
+	require.NoError(t, err)
+	require.Equal(t, time.Hour, first.CommitInterval)
+	second, err := follower.Table(t.Context(), "slow.second")
+	require.NoError(t, err)
+	require.Same(t, first, second)
+
+	job := follower.Job()
+	third, err := job.Of(t.Context(), follower, "slow.third")
+	require.NoError(t, err)
+	require.Same(t, first, third)
+	other, err := job.Of(t.Context(), follower, "a.b")
+	require.NoError(t, err)
+	require.Same(t, job.Common, other)
 }

@@ -21,7 +21,7 @@ const (
 	ChangeSubject = "lakemill.request.config.change"
 )
 
-// Query names a table. With none it asks about the job.
+// Query names a table, or a namespace as NS.*. With neither it asks about the job.
 type Query struct {
 	Table events.Table `json:"table,omitempty"`
 }
@@ -32,8 +32,9 @@ type Effective struct {
 	// Digest changes with what the user wrote, also if a new warehouse starts the revisions again.
 	Digest string            `json:"digest"`
 	Values map[string]string `json:"values"`
-	// Tables are those that the settings name. They come only with the job's settings.
-	Tables []events.Table `json:"tables,omitempty"`
+	// Tables and Namespaces are those that the settings name. They come only with the job's settings.
+	Tables     []events.Table `json:"tables,omitempty"`
+	Namespaces []events.Table `json:"namespaces,omitempty"`
 }
 
 // Explanation says why each of a table's settings has its value.
@@ -41,18 +42,19 @@ type Explanation struct {
 	Revision int64           `json:"revision"`
 	Lines    []settings.Line `json:"lines"`
 	Notices  []string        `json:"notices"`
-	// Tables are those that the settings name.
-	Tables []events.Table `json:"tables"`
+	// Tables and Namespaces are those that the settings name.
+	Tables     []events.Table `json:"tables"`
+	Namespaces []events.Table `json:"namespaces,omitempty"`
 }
 
-// Shown gives a table's settings to a client, and the tables that the settings name.
-func Shown(ctx context.Context, b *bus.Bus, table events.Table) (*settings.Table, []events.Table, error) {
+// Shown gives a table's settings to a client, and the explanation that they were read from.
+func Shown(ctx context.Context, b *bus.Bus, table events.Table) (*settings.Table, Explanation, error) {
 	explanation, err := bus.Ask[Explanation](ctx, b, service.ConfigResolver, ExplainSubject, Query{table})
 	if err != nil {
-		return nil, nil, err
+		return nil, Explanation{}, err
 	}
 	shown, err := settings.Parse((&settings.Resolved{Lines: explanation.Lines}).Shown())
-	return shown, explanation.Tables, err
+	return shown, explanation, err
 }
 
 // Action is a way to change the settings.
@@ -84,7 +86,7 @@ type Outcome struct {
 
 // Difference is one effective value that changes. Old or New is nil where the key is absent.
 type Difference struct {
-	// Table is empty for a change to all tables.
+	// Table is empty for a change to all tables, and NS.* for one to a namespace's.
 	Table  events.Table `json:"table,omitempty"`
 	Key    string       `json:"key"`
 	Old    *string      `json:"old"`

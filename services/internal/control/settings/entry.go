@@ -14,7 +14,7 @@ import (
 
 // Entry is one thing that a user wrote.
 type Entry struct {
-	// Table is empty if the entry is for every table.
+	// Table is empty if the entry is for every table, and NS.* if it is for those of a namespace.
 	Table events.Table `json:"table,omitempty"`
 	Key   string       `json:"key"`
 	Value string       `json:"value"`
@@ -81,11 +81,13 @@ func Identify(entry Entry) (_ Entry, key *Key, argument string, err error) {
 		lacksNamespace := len(parts) > 1 && isOurs(strings.Join(parts[1:], "."))
 		switch {
 		case len(parts) == 3 && (isOurs(parts[2]) || !lacksNamespace):
-			entry.Table, err = events.ParseTable(parts[0] + "." + parts[1])
+			entry.Table, err = ParseScope(parts[0] + "." + parts[1])
 			if err != nil && isOurs(parts[2]) {
 				return entry, nil, "", Invalid("%s: %s: %v", entry.Source, written, err)
 			}
 			entry.Key = parts[2]
+		case lacksNamespace && parts[0] == "*":
+			return entry, nil, "", Invalid("%s: %s is for every table; leave out table.*.", entry.Source, written)
 		case lacksNamespace:
 			return entry, nil, "", Invalid("%s: %s needs the table's namespace: write table.%s.%s", entry.Source, written,
 				events.DefaultNamespace, rest)
@@ -105,7 +107,7 @@ func Identify(entry Entry) (_ Entry, key *Key, argument string, err error) {
 		entry.Table = ""
 	}
 	entry.Key = key.fill(argument)
-	return entry, key, argument, nil
+	return entry, key, argument, checkScope(entry)
 }
 
 // modernKey gives a key of Hudi's DeltaStreamer the name that it has in Hudi Streamer.
@@ -122,6 +124,9 @@ func isOurs(name string) bool {
 }
 
 func (k *Key) check(entry Entry, argument string) (string, error) {
+	if k.switchesOff(entry, argument) {
+		return "", nil
+	}
 	scratch, _ := parseEach(nil)
 	value, err := k.set(scratch, argument, strings.TrimSpace(entry.Value))
 	entry.Value = Masked(entry.Key, entry.Value)

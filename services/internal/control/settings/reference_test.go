@@ -12,7 +12,8 @@ import (
 func referencePage() string {
 	var page strings.Builder
 	page.WriteString("# Settings\n\n<!-- Made from the registry by `make docs`. -->\n\n" +
-		"A key applies to every table, and `table.<ns>.<name>.<key>` to one. No key is needed to start.\n" +
+		"A key applies to every table, `table.<ns>.*.<key>` to those of a [namespace](config-resolver.md#namespaces), " +
+		"and `table.<ns>.<name>.<key>` to one. No key is needed to start.\n" +
 		"[config-resolver](config-resolver.md) has the file format, the two adjustment rules, and how to change settings while running.\n")
 	cell := strings.NewReplacer("<", "&lt;", ">", "&gt;").Replace
 	for _, section := range Registry() {

@@ -38,8 +38,8 @@ type Resolved struct {
 	Notices []string
 }
 
-// Resolve gives a table's effective settings from normalized entries. With an empty table it gives
-// those of any table that has no entries of its own.
+// Resolve gives a table's effective settings from normalized entries. With an empty table or a namespace's scope it
+// gives those of any table there that has no narrower entries.
 func Resolve(entries []Entry, table events.Table) (*Resolved, error) {
 	r := &Resolved{}
 	for _, section := range Registry() {
@@ -119,25 +119,27 @@ func (r *Resolved) maskSecrets() {
 }
 
 // addKey adds a key's line, or one line for each member of a family of keys. An entry for all tables replaces
-// the default, and one for this table replaces both.
+// the default, one for the table's namespace replaces both, and one for the table replaces them all.
 func (r *Resolved) addKey(key *Key, entries []Entry, table events.Table) {
 	first := len(r.Lines)
 	if !key.isFamily() && key.rule == nil {
 		r.Lines = append(r.Lines, Line{Key: key.Name, Value: key.Default, Origin: OriginDefault, Reason: "the default"})
 	}
-	for _, scope := range slices.Compact([]events.Table{"", table}) {
+	for _, scope := range scopesAbove(table) {
 		for _, entry := range entries {
 			if entry.Table != scope {
 				continue
 			}
-			if _, ok := match(key.Name, entry.Key); !ok {
+			argument, ok := match(key.Name, entry.Key)
+			if !ok {
 				continue
 			}
 			at := slices.IndexFunc(r.Lines[first:], func(l Line) bool { return strings.EqualFold(l.Key, entry.Key) })
-			if at < 0 {
-				r.Lines = append(r.Lines, Line{Key: entry.Key, Value: entry.Value, Origin: OriginUser, Reason: entry.Source})
-			} else {
-				r.Lines[first+at].replace(entry.Value, OriginUser, entry.Source)
+			switch {
+			case at >= 0:
+				r.Lines[first+at].apply(key, entry, argument)
+			case !key.switchesOff(entry, argument):
+				r.Lines = append(r.Lines, Line{Key: entry.Key, Value: entry.Value, Origin: OriginUser, Reason: entry.origin()})
 			}
 		}
 	}
@@ -204,8 +206,9 @@ func (r *Resolved) addNotices(written *Table, entries []Entry, table events.Tabl
 	}
 
 	setsOrdering := slices.ContainsFunc(entries, Entry{Table: table, Key: keyOrdering}.SameKey)
-	// An ordering field for all tables may be meant for those that have a key of their own.
-	isForOthers := table == "" && slices.ContainsFunc(entries, func(e Entry) bool { return e.Key == keyRecordKey })
+	// An ordering field for all tables, or for a namespace's, may be meant for those that have a key of their own.
+	isShared := table == "" || IsNamespace(table)
+	isForOthers := isShared && slices.ContainsFunc(entries, func(e Entry) bool { return e.Key == keyRecordKey })
 	if len(r.RecordKey) == 0 && setsOrdering && !isForOthers && !r.hudi.insertsKeys {
 		add(keyOrdering, keyOrdering+" is ignored, because there is no "+keyRecordKey)
 	}
@@ -235,7 +238,7 @@ func (r *Resolved) Event(table events.Table, revision int64) events.Config {
 func NamedTables(entries []Entry) []events.Table {
 	var tables []events.Table
 	for _, entry := range entries {
-		if entry.Table != "" {
+		if entry.Table != "" && !IsNamespace(entry.Table) {
 			tables = append(tables, entry.Table)
 		}
 		if entry.Key != keyTables {
@@ -251,15 +254,15 @@ func NamedTables(entries []Entry) []events.Table {
 	return slices.Compact(tables)
 }
 
-// Check resolves every table that the entries tell apart, and returns their notices.
+// Check resolves every scope that the entries tell apart, and returns their notices.
 func Check(entries []Entry) (notices []string, err error) {
-	for _, table := range append([]events.Table{""}, NamedTables(entries)...) {
+	for _, table := range Scopes(entries) {
 		resolved, err := Resolve(entries, table)
 		if err == nil {
 			err = resolved.checkExpressions()
 		}
 		if err != nil {
-			return nil, err
+			return nil, inScope(err, table, entries)
 		}
 		for _, notice := range resolved.Notices {
 			if !slices.Contains(notices, notice) {

@@ -131,6 +131,10 @@ func parseEach(values map[string]string) (*Table, error) {
 		if key == nil {
 			return nil, fmt.Errorf("this version of lakemill does not know the setting %s", name)
 		}
+		// A member of a family that is empty has been switched off.
+		if values[name] == "" && key.isFamily() {
+			continue
+		}
 		if _, err := key.set(t, argument, values[name]); err != nil {
 			return nil, fmt.Errorf("%s: %w", name, err)
 		}

@@ -161,6 +161,9 @@ type gatherer struct {
 	quiet digest.Quiet
 	// named are the tables that the settings name.
 	named []events.Table
+	// namespaces are those that the settings name, and byNamespace has their settings.
+	namespaces  []events.Table
+	byNamespace map[events.Table]*settings.Table
 	// tables has each name that may be a table. It is true for those that are shown even before their first commit.
 	tables map[events.Table]bool
 }
@@ -234,19 +237,25 @@ func (g *gatherer) readIngestStream(ctx context.Context) {
 }
 
 func (g *gatherer) readSettings(ctx context.Context) {
-	common, named, err := config.Shown(ctx, g.bus, "")
+	common, explanation, err := config.Shown(ctx, g.bus, "")
 	if err != nil {
 		return // the report already names config-resolver if it is missing
 	}
 	g.common = common
-	g.named = named
+	g.named = explanation.Tables
+	g.namespaces = explanation.Namespaces
+	g.byNamespace = map[events.Table]*settings.Table{}
+	for _, namespace := range g.namespaces {
+		g.byNamespace[namespace], _, err = config.Shown(ctx, g.bus, namespace)
+		g.warn(err)
+	}
 	routed, unclaimed, err := checkpoint.Routed(ctx, g.bus, common.Source(), "")
 	g.warn(err)
 	maps.Copy(g.Unclaimed, unclaimed)
 	for table := range routed {
 		g.tables[table] = true
 	}
-	for _, name := range named {
+	for _, name := range g.named {
 		g.note(name)
 	}
 }

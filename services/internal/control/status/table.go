@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"time"
 
 	"github.com/lakemill/lakemill/events"
@@ -56,8 +55,9 @@ func (g *gatherer) table(ctx context.Context, name events.Table) *Table {
 			t.addFailure(failure)
 		}
 	}
-	s := cmp.Or(g.common, &settings.Table{})
-	if slices.Contains(g.named, name) {
+	scope := settings.ScopeOf(name, g.named, g.namespaces)
+	s := cmp.Or(g.byNamespace[scope], g.common, &settings.Table{})
+	if scope == name {
 		if own, _, err := config.Shown(ctx, g.bus, name); err == nil {
 			s = own
 		}

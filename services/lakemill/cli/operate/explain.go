@@ -20,21 +20,27 @@ func explainCommand(a *access.Flags) *cobra.Command {
 	var path string
 	cmd := &cobra.Command{
 		Use: "explain TABLE", Short: "Shows each of a table's settings, where it came from, and what it replaced.",
-		Args:    command.Arguments(1, 1),
-		Example: "  lakemill config explain shop.orders\n  lakemill config explain shop.orders --config lakemill.properties",
-		RunE: command.OnTable(func(ctx context.Context, table events.Table, _ []string) error {
+		Args: command.Arguments(1, 1),
+		Example: "  lakemill config explain shop.orders\n  lakemill config explain 'shop.*'\n" +
+			"  lakemill config explain shop.orders --config lakemill.properties",
+		RunE: func(cmd *cobra.Command, args []string) error {
+			ctx := cmd.Context()
+			table, err := settings.ParseScope(args[0])
+			if err != nil {
+				return command.WrongCall(err)
+			}
 			explanation, err := explain(ctx, a, table, path)
 			if err != nil {
 				return err
 			}
-			if path == "" && !slices.Contains(explanation.Tables, table) {
+			if path == "" && !settings.IsNamespace(table) && !slices.Contains(explanation.Tables, table) {
 				access.WarnOfTypo(ctx, a, table)
 			}
 			for _, notice := range explanation.Notices {
 				terminal.Warn("warning: " + notice)
 			}
 			return printLines(explanation.Lines, a.JSON)
-		}),
+		},
 	}
 	cmd.Flags().StringVar(&path, "config", "", "explain this `file`, with no bus, and not the running settings")
 	return cmd
