@@ -38,8 +38,6 @@ type form struct {
 type stage string
 
 const (
-	// stagePublished is a body in the table's format. Its form is not stored.
-	stagePublished stage = ""
 	// stageEvent is an event as JSON, whatever the table's format, and stageElement one that was unnested.
 	stageEvent   stage = "event"
 	stageElement stage = "element"
@@ -51,7 +49,7 @@ const (
 	stageWithheld stage = "withheld"
 )
 
-// published is never changed.
+// published is the form of a body in the table's format. It has no stage, is not stored, and is never changed.
 var published = new(form)
 
 // SectionForm is the Form of a Message whose body is a section of a parcel.
