@@ -21,7 +21,7 @@ func formatKeys() []*Key {
 	return []*Key{{
 		Name: keyFormat, Default: decode.JSON,
 		Doc: "How a message is encoded. `debezium` is short for `json` with the envelope `debezium`. " +
-			"An Avro container is known by its first bytes under any value.",
+			"An Avro container is known by its first bytes under any value but `bytes`.",
 		kind: oneOf(func(t *Table) *string { return &t.format.name }, append(decode.Formats(), debeziumFormat)...),
 	}, {
 		Name: keyEnvelope,
@@ -46,6 +46,12 @@ func (t *Table) checkFormat() error {
 	f := t.format
 	if f.name == debeziumFormat && f.envelope != "" && f.envelope != decode.Debezium {
 		return &conflict{keyEnvelope, keyFormat + "=debezium has Debezium's envelope; remove this key, or set the format to json"}
+	}
+	if f.envelope == decode.Debezium && (f.name == decode.Value || f.name == decode.Bytes) {
+		return &conflict{keyEnvelope, keyFormat + "=" + f.name + " gives only the column value, and no change event; remove this key"}
+	}
+	if f.name == decode.Bytes && t.Transforms.Unnest != "" {
+		return &conflict{keyFormat, "a body that is taken as bytes has no list for lakemill.transform.unnest"}
 	}
 	return nil
 }

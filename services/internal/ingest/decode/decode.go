@@ -78,6 +78,8 @@ type Decoder struct {
 	// reader is that of the source format. markedReaders has a place for each of markedFormats, filled on first use.
 	reader        format.Reader
 	markedReaders []format.Reader
+	// verbatim is set if reader is a format.VerbatimReader.
+	verbatim bool
 	// storedReader reads the JSON of a body that has a Form, and is nil until one comes.
 	storedReader format.Reader
 	forms        formCache
@@ -114,6 +116,7 @@ func New(columns *schema.Field, lastID int, options Options) (*Decoder, error) {
 // table then holds none of it.
 func (d *Decoder) renewReaders() {
 	d.reader = d.source.newReader()
+	_, d.verbatim = d.reader.(format.VerbatimReader)
 	d.markedReaders = make([]format.Reader, len(markedFormats))
 	d.storedReader = nil
 	d.sink.opened = opened{}
@@ -181,6 +184,9 @@ func (d *Decoder) read(m *Message) error {
 	s := &d.sink
 	if m.Form != "" {
 		return d.readStored()
+	}
+	if d.verbatim {
+		return d.reader.Read(&s.message, s)
 	}
 	encoded, err := unpack(&s.message, s.Spare())
 	switch {

@@ -9,12 +9,16 @@ import (
 	"github.com/lakemill/lakemill/services/internal/ingest/envelope/plain"
 	"github.com/lakemill/lakemill/services/internal/ingest/format"
 	"github.com/lakemill/lakemill/services/internal/ingest/format/avro"
+	"github.com/lakemill/lakemill/services/internal/ingest/format/bytes"
 	"github.com/lakemill/lakemill/services/internal/ingest/format/json"
+	"github.com/lakemill/lakemill/services/internal/ingest/format/value"
 )
 
 // The values of Options.Format that other code refers to.
 const (
-	JSON = "json"
+	JSON  = "json"
+	Value = "value"
+	Bytes = "bytes"
 )
 
 // The values of Options.Envelope.
@@ -26,6 +30,8 @@ const (
 // sourceFormats are the values of the setting lakemill.source.format. A new format needs only a line here.
 var sourceFormats = []sourceFormat{
 	{JSON, withoutOptions(json.New)},
+	{Value, withoutOptions(value.New)},
+	{Bytes, withoutOptions(bytes.New)},
 }
 
 // sourceEnvelopes are the values of the setting lakemill.source.envelope. Each goes with any format.
