@@ -93,6 +93,7 @@ func newShared(env service.Env) *pipeline.Shared {
 		Log:      env.Log,
 		Scratch:  env.Scratch,
 		HashKey:  env.HashKey,
+		Registry: env.Registry,
 		Settings: config.NewFollower(env.Bus, env.Log),
 		Gate:     &job.Gate{Bus: env.Bus, Store: env.Store, Log: env.Log, StoreInterval: 30 * time.Second},
 		Decider:  decider,

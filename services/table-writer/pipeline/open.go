@@ -79,6 +79,7 @@ func (r *run) openDecoder(ctx, reading context.Context, table *planner) (*decode
 	if err != nil {
 		return nil, err
 	}
+	options.Reading.Registry = p.shared.Registry.Under(reading)
 	options.Routing = r.routing(reading, table.state)
 	widener := &widener{committer: p.table.Committer, inFlight: r.inFlight, setbacks: &p.setbacks}
 	options.Rows.CanWiden = func(fieldID int) (bool, error) {

@@ -18,6 +18,7 @@ import (
 	"github.com/lakemill/lakemill/services/internal/platform/bus"
 	"github.com/lakemill/lakemill/services/internal/platform/fault"
 	"github.com/lakemill/lakemill/services/internal/platform/notify"
+	"github.com/lakemill/lakemill/services/internal/platform/schemaregistry"
 	"github.com/lakemill/lakemill/services/internal/platform/store"
 	"github.com/lakemill/lakemill/services/internal/table/commit"
 	"github.com/lakemill/lakemill/services/internal/table/rewrite"
@@ -49,6 +50,8 @@ type Shared struct {
 	// Scratch is a folder for temporary files.
 	Scratch string
 	HashKey hashkey.Key
+	// Registry is nil if there is none.
+	Registry *schemaregistry.Client
 
 	Settings *config.Follower
 	Gate     *job.Gate

@@ -54,6 +54,7 @@ func (p *planner) plan(b *batch) (newSpec bool, err error) {
 			LastColumnID:       b.rows.LastID,
 			Before:             p.columns,
 			LastColumnIDBefore: p.lastColumnID,
+			Numbers:            b.rows.Numbers,
 			Spec:               spec,
 			SpecChosen:         len(p.settings.PartitionBy) > 0,
 		},

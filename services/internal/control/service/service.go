@@ -13,6 +13,7 @@ import (
 	"github.com/lakemill/lakemill/services/internal/control/remote"
 	"github.com/lakemill/lakemill/services/internal/iceberg/catalog"
 	"github.com/lakemill/lakemill/services/internal/platform/bus"
+	"github.com/lakemill/lakemill/services/internal/platform/schemaregistry"
 	"github.com/lakemill/lakemill/services/internal/platform/store"
 )
 
@@ -47,6 +48,8 @@ type Env struct {
 	Scratch string
 	// HashKey is for lakemill.transform.hash.
 	HashKey hashkey.Key
+	// Registry is the schema registry, or nil.
+	Registry *schemaregistry.Client
 	// Memory is what the service should stay within, in bytes.
 	Memory int64
 	// Ready is to be called once the service takes requests.

@@ -203,8 +203,11 @@ var (
 )
 
 // Masked is a value as it may be shown. It hides a hook's arguments that are named like secrets, and
-// the user, password and query of any URL.
+// the user, password and query of any URL. Of a schema it shows the name and the digest.
 func Masked(key, value string) string {
+	if key == keySchema {
+		return shownSchema(value)
+	}
 	prefix, _, arg := hookKey(key)
 	if prefix == "" {
 		return value

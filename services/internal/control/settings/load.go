@@ -19,7 +19,7 @@ type File struct {
 	Warnings []string
 }
 
-// Load reads a .properties file with its includes and Hudi's files per table, and checks each entry.
+// Load reads a .properties file with its includes, its schemas and Hudi's files per table, and checks each entry.
 func Load(path string) (File, error) {
 	var r reader
 	written, err := r.readFile(path, "", nil)
@@ -149,6 +149,9 @@ func (r *reader) readFile(path, namedAt string, open []fs.FileInfo) ([]Entry, er
 	}
 	written, warnings, err := parseProperties(path, data)
 	if err != nil {
+		return nil, err
+	}
+	if err := ReadSchemas(written, filepath.Dir(path)); err != nil {
 		return nil, err
 	}
 	for _, warning := range warnings {

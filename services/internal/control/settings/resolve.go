@@ -261,6 +261,9 @@ func Check(entries []Entry) (notices []string, err error) {
 		if err == nil {
 			err = resolved.checkExpressions()
 		}
+		if err == nil {
+			err = resolved.checkSchema(entries, table)
+		}
 		if err != nil {
 			return nil, inScope(err, table, entries)
 		}

@@ -31,6 +31,8 @@ var ErrNoRoom = format.ErrNoRoom
 type Options struct {
 	// Format is one of Formats, and Envelope one of Envelopes. Empty means JSON, and Plain.
 	Format, Envelope string
+	// Framed puts each body inside Confluent's frame, which names its schema in Reading's registry.
+	Framed bool
 	// Reading is what the format needs.
 	Reading format.Options
 	// Transforms are the options of the transforms. Routing is needed if they have a RouteBy.
@@ -90,11 +92,11 @@ type Decoder struct {
 
 // New starts from a table's schema and the highest field id that the table has used.
 func New(columns *schema.Field, lastID int, options Options) (*Decoder, error) {
-	source, err := openSource(options)
+	rows, err := rowbuild.New(columns, lastID, options.Rows)
 	if err != nil {
 		return nil, err
 	}
-	rows, err := rowbuild.New(columns, lastID, options.Rows)
+	source, err := openSource(options, rows)
 	if err != nil {
 		return nil, err
 	}
@@ -272,7 +274,7 @@ func (d *Decoder) Seal() Batch {
 // EventCounter returns a function that gives the number of rows and rejects that a Decoder with these options makes
 // of a message. The function is not safe for concurrent use.
 func EventCounter(options Options) (func(*nats.Msg) uint64, error) {
-	d, err := New(schema.Empty(), 0, Options{Format: options.Format, Envelope: options.Envelope, Reading: options.Reading})
+	d, err := New(schema.Empty(), 0, Options{Format: options.Format, Envelope: options.Envelope, Framed: options.Framed, Reading: options.Reading})
 	if err != nil {
 		return nil, err
 	}

@@ -29,6 +29,8 @@ func (d *Decoder) DecodeParallel(bodies [][]byte, cores int) *Parallel {
 // bareShortcut reports whether the rows of the message in hand follow from its body alone, as DecodeParallel assumes.
 func (d *Decoder) bareShortcut() (format.Shortcut, bool) {
 	shortcut, ok := d.sink.Shortcut()
+	// Types that a body declares are known to its reader, and only those of a header stand in the way.
+	shortcut.HasTypes = shortcut.HasTypes && !d.sink.typesFromBody
 	return shortcut, ok && len(shortcut.Added) == 0 && !shortcut.HasTypes
 }
 

@@ -1,7 +1,6 @@
 package decode
 
 import (
-	"cmp"
 	"fmt"
 
 	"github.com/lakemill/lakemill/services/internal/ingest/envelope"
@@ -10,15 +9,20 @@ import (
 	"github.com/lakemill/lakemill/services/internal/ingest/format"
 	"github.com/lakemill/lakemill/services/internal/ingest/format/avro"
 	"github.com/lakemill/lakemill/services/internal/ingest/format/bytes"
+	"github.com/lakemill/lakemill/services/internal/ingest/format/confluent"
 	"github.com/lakemill/lakemill/services/internal/ingest/format/json"
+	"github.com/lakemill/lakemill/services/internal/ingest/format/protobuf"
 	"github.com/lakemill/lakemill/services/internal/ingest/format/value"
+	"github.com/lakemill/lakemill/services/internal/platform/schemaregistry"
 )
 
 // The values of Options.Format that other code refers to.
 const (
-	JSON  = "json"
-	Value = "value"
-	Bytes = "bytes"
+	JSON     = "json"
+	Avro     = "avro"
+	Protobuf = "protobuf"
+	Value    = "value"
+	Bytes    = "bytes"
 )
 
 // The values of Options.Envelope.
@@ -30,8 +34,17 @@ const (
 // sourceFormats are the values of the setting lakemill.source.format. A new format needs only a line here.
 var sourceFormats = []sourceFormat{
 	{JSON, withoutOptions(json.New)},
+	{Protobuf, protobuf.Open},
+	{Avro, avro.OpenBare},
 	{Value, withoutOptions(value.New)},
 	{Bytes, withoutOptions(bytes.New)},
+}
+
+// framedFormats are those that can be inside Confluent's frame, by name.
+var framedFormats = map[string]confluent.Encoding{
+	JSON:     {Type: schemaregistry.JSON, Open: openRegisteredJSON},
+	Protobuf: {Type: schemaregistry.Protobuf, Open: protobuf.OpenRegistered},
+	Avro:     {Type: schemaregistry.Avro, Open: avro.OpenRegistered},
 }
 
 // sourceEnvelopes are the values of the setting lakemill.source.envelope. Each goes with any format.
@@ -65,6 +78,17 @@ func withoutOptions(newReader func() format.Reader) format.Opener {
 	return func(format.Options) (func() format.Reader, error) { return newReader, nil }
 }
 
+// openRegisteredJSON leaves the schema aside: the columns follow the values, as they do for any JSON.
+func openRegisteredJSON(*schemaregistry.Schema, []int, format.Options) (func() format.Reader, error) {
+	return json.New, nil
+}
+
+// CanBeFramed reports whether a format goes with Options.Framed.
+func CanBeFramed(name string) bool {
+	_, ok := framedFormats[name]
+	return ok
+}
+
 // Formats lists the values of Options.Format.
 func Formats() []string {
 	var names []string
@@ -81,26 +105,6 @@ func Envelopes() []string {
 		names = append(names, e.name)
 	}
 	return names
-}
-
-// source is how one table's messages are read.
-type source struct {
-	newReader   func() format.Reader
-	newEnvelope func(envelope.Table) envelope.Envelope
-}
-
-// openSource finds the format and the envelope that the options name, and prepares the format.
-func openSource(options Options) (source, error) {
-	f, err := findFormat(cmp.Or(options.Format, JSON))
-	if err != nil {
-		return source{}, err
-	}
-	e, err := findEnvelope(cmp.Or(options.Envelope, Plain))
-	if err != nil {
-		return source{}, err
-	}
-	newReader, err := f.open(options.Reading)
-	return source{newReader: newReader, newEnvelope: e.newEnvelope}, err
 }
 
 func findFormat(name string) (sourceFormat, error) {

@@ -56,6 +56,8 @@ type Column struct {
 	leavesBelow int
 	// final is set on a long that will never be a double.
 	final bool
+	// number is the field that fills the column, if its events have had numbered fields.
+	number schema.FieldNumber
 
 	byKey, byFoldedKey map[string]*Column
 	// first is the child that came first in the last object, and follower the sibling that came
@@ -132,6 +134,7 @@ func (c *Column) applyOptions(options Options) error {
 		}
 		return nil
 	}
+	c.number = options.Numbers[c.ID]
 	name := strings.ToLower(c.path)
 	pin, pinned := options.Pins[name]
 	if pinned && c.parent.Kind == schema.Struct {

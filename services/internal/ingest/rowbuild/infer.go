@@ -21,6 +21,9 @@ func (b *Builder) newMember(c *Column, keyToken uint32) bool {
 		return true
 	}
 	key := b.keyOf(keyToken)
+	if b.isUnknown(key, value) {
+		return b.rescueUnknown(value)
+	}
 	path := c.childPath(nameOf(key))
 	if !b.spendOnRow(len(path) / rowBytesPerWork) {
 		return false

@@ -22,6 +22,10 @@ type Options struct {
 	OnMismatch string
 	// Fixed names the columns, in lower case, whose type may never change.
 	Fixed []string
+	// Named are further columns that the settings name. Align renames none of them, nor any that is pinned or fixed.
+	Named []string
+	// Numbers are what earlier batches had as theirs.
+	Numbers map[int]schema.FieldNumber
 	// Key makes the table keyed. Ordering are its ordering columns, and Scope those that a key is unique
 	// within. All are dotted names.
 	Key, Ordering, Scope []string
@@ -42,6 +46,8 @@ type Batch struct {
 	// Widened is set when a column that has committed values became a double. Schema then names its
 	// old id in Was, and the table's files must be rewritten in the same commit.
 	Widened bool
+	// Numbers has, by field id, the fields that fill the columns. It is nil unless Align was called.
+	Numbers map[int]schema.FieldNumber
 	// Events counts those that were taken in.
 	Events int64
 	// Ops has, for a keyed table, what each row stands for.
@@ -71,6 +77,7 @@ type Change struct {
 type Builder struct {
 	options Options
 	columns
+	numbering
 	batch Batch
 	// keyPaths leads to the key and ordering columns, once all of them are part of the table.
 	keyPaths []schema.Path
@@ -126,6 +133,7 @@ func (b *Builder) Seal() Batch {
 		b.batch.Schema = b.root.Clone()
 		b.changed = false
 	}
+	b.batch.Numbers = b.sealNumbers()
 
 	sealed := b.batch
 	b.batch = Batch{Rows: new(row.Buffer), Schema: sealed.Schema, LastID: sealed.LastID}

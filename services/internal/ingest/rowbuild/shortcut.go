@@ -24,6 +24,12 @@ func (b *Builder) Slots() int { return b.slots }
 // HasPins reports whether the settings give any column a type.
 func (b *Builder) HasPins() bool { return len(b.options.Pins) > 0 }
 
+// IsPinned reports whether the settings give a type to the column that a key of a struct would get.
+func (b *Builder) IsPinned(parent *Column, key string) bool {
+	_, pinned := b.options.Pins[strings.ToLower(parent.childPath(key))]
+	return pinned
+}
+
 // HasKeys reports whether a finished row has the key and ordering values that an upsert needs. It holds for any row
 // of a table with no key, and for none of a keyed table until Add has found those columns.
 func (b *Builder) HasKeys(r []byte) bool {

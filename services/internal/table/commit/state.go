@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/lakemill/lakemill/services/internal/iceberg/catalog"
+	"github.com/lakemill/lakemill/services/internal/iceberg/schema"
 	"github.com/lakemill/lakemill/services/internal/platform/store"
 )
 
@@ -31,6 +32,8 @@ type State struct {
 	Received map[string]uint64 `json:"received,omitempty"`
 	// Key has the field ids of a keyed table's key.
 	Key []int `json:"key,omitempty"`
+	// Numbers has, by field id, the Protobuf field that fills a column.
+	Numbers map[int]schema.FieldNumber `json:"numbers,omitempty"`
 	// Truncated is the sequence number that a keyed table's last truncate followed.
 	Truncated int64 `json:"truncated,omitempty"`
 	// LastMinor and LastFull are when the last minor and the last full compaction ran, or else when the table was created.
@@ -85,6 +88,12 @@ func (s State) after(c *Change, sequence int64, now time.Time) State {
 	s.Announced = max(s.Announced, c.announced)
 	if w := c.Write; w.series != nil {
 		s.SeriesEnds = w.series.endsAfter(s.SeriesEnds, w)
+	}
+	if len(c.Numbers) > 0 {
+		earlier := s.Numbers
+		s.Numbers = map[int]schema.FieldNumber{}
+		maps.Copy(s.Numbers, earlier)
+		maps.Copy(s.Numbers, c.Numbers)
 	}
 	if c.Retire != nil {
 		s.Retired = c.Retire.Through

@@ -57,6 +57,9 @@ func parseAssignments(args []string) (entries []settings.Entry, warnings []strin
 		}
 		entries = append(entries, settings.Entry{Key: strings.TrimSpace(key), Value: value, Source: settings.SetByCommand})
 	}
+	if err := settings.ReadSchemas(entries, "."); err != nil {
+		return nil, nil, err
+	}
 	entries, ignored, err := settings.Normalize(entries)
 	if len(ignored) > 0 {
 		warnings = append(warnings, settings.IgnoredWarning(ignored))

@@ -13,6 +13,7 @@ import (
 	"github.com/lakemill/lakemill/services/internal/control/hashkey"
 	"github.com/lakemill/lakemill/services/internal/platform/bus"
 	"github.com/lakemill/lakemill/services/internal/platform/fault"
+	"github.com/lakemill/lakemill/services/internal/platform/schemaregistry"
 	"github.com/lakemill/lakemill/services/lakemill/cli/command"
 	"github.com/lakemill/lakemill/services/lakemill/cli/terminal"
 )
@@ -48,6 +49,8 @@ func (p *process) addFlags(flags *pflag.FlagSet, data string, httpPort int, star
 	flags.BoolVar(&p.http.Insecure, "insecure", false, "serve HTTP to anyone who reaches it, under any host name")
 	flags.StringVar(&p.http.Cert, "http-cert", "", "a certificate's `file`, to serve HTTPS")
 	flags.StringVar(&p.http.Key, "http-key", "", "its key's `file`")
+	flags.StringVar(&p.registryURL, "schema-registry", "",
+		"the `URL` of a schema registry, for lakemill.source.framing; with a password, better given as LAKEMILL_SCHEMA_REGISTRY")
 	flags.StringVar(&p.hashKeyText, "hash-key", "", "the secret `key` of lakemill.transform.hash; better given as LAKEMILL_HASH_KEY")
 	flags.Var(&p.memory, "memory", "the memory to stay within")
 	flags.Int64Var(&p.limits.PerSubject, "ingest-max-per-subject", 0,
@@ -82,6 +85,12 @@ func (p *process) prepare() error {
 	p.hashKey, err = hashkey.New(p.hashKeyText)
 	if err != nil {
 		return command.WrongCall(err)
+	}
+	if p.registryURL != "" {
+		p.registry, err = schemaregistry.New(p.registryURL)
+		if err != nil {
+			return command.Usagef("--schema-registry: %v", err)
+		}
 	}
 	p.limits.Bytes = int64(p.ingestBytes)
 	p.limits.EventBytes = int64(p.eventBytes)

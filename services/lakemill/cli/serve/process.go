@@ -22,6 +22,7 @@ import (
 	"github.com/lakemill/lakemill/services/internal/platform/bus"
 	"github.com/lakemill/lakemill/services/internal/platform/fault"
 	"github.com/lakemill/lakemill/services/internal/platform/retry"
+	"github.com/lakemill/lakemill/services/internal/platform/schemaregistry"
 	"github.com/lakemill/lakemill/services/internal/platform/store"
 	"github.com/lakemill/lakemill/services/internal/platform/web"
 	"github.com/lakemill/lakemill/services/lakemill/cli/access"
@@ -40,6 +41,9 @@ type process struct {
 	// hashKey is hashKeyText, once that is checked.
 	hashKeyText string
 	hashKey     hashkey.Key
+	// registry is the client for registryURL, or nil.
+	registryURL string
+	registry    *schemaregistry.Client
 
 	log *slog.Logger
 	// extraMemory is for what runs beside the services.
@@ -128,6 +132,7 @@ func serveMetrics(routes *http.ServeMux) *prometheus.Registry {
 // open reaches the bus, the warehouse and the catalog, and makes what is missing in them.
 func (p *process) open(ctx context.Context, name string) (env service.Env, err error) {
 	env = service.Env{Log: p.log, Scratch: filepath.Join(p.data, "scratch"), Memory: int64(p.memory), HashKey: p.hashKey}
+	env.Registry = p.registry
 	env.Store, env.Catalog, err = p.Store()
 	if err != nil {
 		return env, err

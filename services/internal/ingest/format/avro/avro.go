@@ -1,5 +1,5 @@
-// Package avro is the format of a body that is an Avro container, whose schema declares the columns' types.
-// It trusts no size or count in its input: a damaged container gives an error, in bounded time and memory.
+// Package avro is the formats of a body that is an Avro container, or one bare record. The schema declares the columns' types.
+// It trusts no size or count in its input: a damaged body gives an error, in bounded time and memory.
 package avro
 
 import (

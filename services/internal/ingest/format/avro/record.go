@@ -186,6 +186,8 @@ func (d *decoder) single(n *node) error {
 		return d.integer(n)
 	case avrofile.String:
 		return d.text()
+	case avrofile.Record:
+		return d.variableDecimal()
 	case avrofile.Enum:
 		i, err := d.readChoice(len(n.Names))
 		if err != nil {
@@ -253,7 +255,7 @@ func (d *decoder) binary(n *node) error {
 		return fmt.Errorf("%w: a decimal has more than %d bytes", ErrTooLarge, jsonfmt.MaxDecimalBytes)
 	case n.decimal:
 		d.tape.AppendDecimal(value, n.scale)
-		return d.spend(n.scale)
+		return d.spend(max(n.scale, -n.scale))
 	case n.column == "uuid":
 		d.tape.AppendUUID([16]byte(value))
 	default:

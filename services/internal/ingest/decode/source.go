@@ -1,0 +1,77 @@
+package decode
+
+import (
+	"cmp"
+	"fmt"
+
+	"github.com/lakemill/lakemill/services/internal/ingest/envelope"
+	"github.com/lakemill/lakemill/services/internal/ingest/format"
+	"github.com/lakemill/lakemill/services/internal/ingest/message"
+	"github.com/lakemill/lakemill/services/internal/ingest/rowbuild"
+	"github.com/lakemill/lakemill/services/internal/platform/fault"
+)
+
+// source is how one table's messages are read.
+type source struct {
+	newReader   func() format.Reader
+	newEnvelope func(envelope.Table) envelope.Envelope
+}
+
+// openSource finds the format and the envelope that the options name, and prepares the format.
+func openSource(options Options, rows *rowbuild.Builder) (source, error) {
+	open, err := findOpener(options)
+	if err != nil {
+		return source{}, err
+	}
+	e, err := findEnvelope(cmp.Or(options.Envelope, Plain))
+	if err != nil {
+		return source{}, err
+	}
+
+	reading := readingOf(options)
+	// A database's converter numbers the fields by their places, so there a number does not stay with its column.
+	if !reading.ChangeEvents && options.Transforms.Unnest == "" && options.Transforms.RouteBy == nil {
+		reading.Align = rows.Align
+	}
+	newReader, err := open(reading)
+	if err != nil {
+		// A table that only takes routed events needs no schema, so it is the first message that fails.
+		unusable := unusableReader{fault.Permanentf("set the table's lakemill.source.schema and lakemill.source.message",
+			"cannot read it as %s: %w", options.Format, err)}
+		newReader = func() format.Reader { return unusable }
+	}
+	return source{newReader: newReader, newEnvelope: e.newEnvelope}, nil
+}
+
+func readingOf(options Options) format.Options {
+	reading := options.Reading
+	reading.ChangeEvents = options.Envelope == Debezium
+	return reading
+}
+
+// CheckSchema returns the error with which the options' schema would fail the table at its first message.
+func CheckSchema(options Options) error {
+	open, err := findOpener(options)
+	if err != nil {
+		return err
+	}
+	_, err = open(readingOf(options))
+	return err
+}
+
+func findOpener(options Options) (format.Opener, error) {
+	name := cmp.Or(options.Format, JSON)
+	if !options.Framed {
+		f, err := findFormat(name)
+		return f.open, err
+	}
+	encoding, ok := framedFormats[name]
+	if !ok {
+		return nil, fmt.Errorf("the format %q cannot be in Confluent's frame", name)
+	}
+	return encoding.Opener(), nil
+}
+
+type unusableReader struct{ err error }
+
+func (r unusableReader) Read(*message.Message, format.Sink) error { return r.err }
