@@ -39,6 +39,8 @@ type Commit struct {
 	Rejected int64 `json:"rejected"`
 	// Filtered counts the events that the table's filter left out.
 	Filtered int64 `json:"filtered"`
+	// Duplicates counts the events that were dropped because their id had a row. AddedRows leaves them out.
+	Duplicates int64 `json:"duplicates"`
 	// Routed counts the events that are for other tables, whose own commits count them again.
 	Routed int64 `json:"routed"`
 	// Rescued counts the values that went to the column _rescued.

@@ -85,6 +85,7 @@ func sameLayout(old, now *settings.Table) bool {
 	return sameKeyScope(old, now) &&
 		slices.Equal(old.RecordKey, now.RecordKey) &&
 		slices.Equal(old.Ordering, now.Ordering) &&
+		slices.Equal(old.DedupeBy, now.DedupeBy) &&
 		maps.Equal(old.Pins, now.Pins) &&
 		slices.Equal(old.PartitionBy, now.PartitionBy) &&
 		slices.Equal(old.Maintenance.SortColumns, now.Maintenance.SortColumns)
@@ -126,6 +127,9 @@ func checkColumns(columns *schema.Field, specs []partition.Spec, s *settings.Tab
 		if path := columns.Find(name); path != nil && !path.Sortable() {
 			return fmt.Errorf("rows cannot be sorted or keyed by %s, which is not a single value", name)
 		}
+	}
+	if err := s.CheckDedupeColumns(columns); err != nil {
+		return err
 	}
 	_, err := partition.Bind(s.PartitionBy, columns, specs)
 	return err

@@ -46,9 +46,9 @@ type batch struct {
 	// unchangedRoom is how many bytes a keyed table's rows may take from the rows that they replace.
 	unchangedRoom int64
 
-	// files are made by the encode stage, or for a keyed table by the merge.
+	// files are made by the encode stage, or for a table with an index by the merge.
 	files []encodedFile
-	// merged is what the batch does to a keyed table, and placement where its commit puts the rows.
+	// merged is what the batch does to a table with an index, and placement where its commit puts the rows.
 	merged    *upsert.Outcome
 	placement upsert.Placement
 	// parcels hold the routed events, once the batch's files have their names.

@@ -78,7 +78,7 @@ func (c *commitStage) commit(ctx context.Context, b *batch) error {
 		return fault.At(StageCount, err)
 	}
 
-	if keyed(c.settings) {
+	if usesIndex(c.settings) {
 		c.activity.Enter(StageLock)
 		committer.Rewriting.Lock()
 		defer committer.Rewriting.Unlock()
@@ -124,17 +124,19 @@ func (c *commitStage) commit(ctx context.Context, b *batch) error {
 
 // needsNewest reports whether a batch must be planned on the table's newest version, since it reads the table's rows.
 //
-// Merge-on-read can build on the newest version that this process knows, if the writer has just committed. That has every
-// compaction which could harm it, and after any other commit the check refuses it. Copy-on-write would have more to lose.
+// Merge-on-read and the dropping of duplicates can build on the newest version that this process knows, if the writer has
+// just committed. That has every compaction which could harm them, and after any other commit the check refuses the batch.
+// Copy-on-write would have more to lose.
 func (c *commitStage) needsNewest(b *batch) bool {
 	switch {
 	case b.rows.Widened:
 		return true
-	case !keyed(c.settings):
+	case !usesIndex(c.settings):
 		return false
 	}
+	copiesOnWrite := keyed(c.settings) && !c.settings.MergeOnRead
 	followsOwnCommit := c.chores.series.Active() && c.settings.Shards <= 1
-	return !c.settings.MergeOnRead || !followsOwnCommit
+	return copiesOnWrite || !followsOwnCommit
 }
 
 // watchedPolicy is the policy with hooks that show in the pipeline's activity, and that keep no place in the commit queue.

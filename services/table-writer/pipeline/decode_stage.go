@@ -157,8 +157,8 @@ func (d *decodeStage) reportSize() {
 // relieve answers memoryPressure. It packs the open batch if that frees a quarter of it, and otherwise seals it. Packing
 // costs far less than a commit, and so many busy tables make several times fewer commits.
 func (d *decodeStage) relieve(ctx context.Context) error {
-	// A keyed batch is unpacked for its whole commit, and nothing bounds how many of those there are at once.
-	if d.open == nil || keyed(d.planner.settings) || d.decoder.Size() > d.memory.largestPacked {
+	// A batch that is merged is unpacked for its whole commit, and nothing bounds how many of those there are at once.
+	if d.open == nil || usesIndex(d.planner.settings) || d.decoder.Size() > d.memory.largestPacked {
 		return d.seal(ctx)
 	}
 	before := d.decoder.Held()

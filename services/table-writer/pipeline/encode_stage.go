@@ -93,8 +93,8 @@ func (e *encodeStage) start(ctx context.Context, b *batch) {
 	e.queue = append(e.queue, encoding{batch: b, held: b.held, done: done})
 	e.queueBytes += b.held
 
-	// A keyed batch must first be merged with the commit before it, so the commit stage makes its files.
-	if ctx.Err() != nil || keyed(e.settings) {
+	// The rows must first be merged with the commit before them, so the commit stage makes their files.
+	if ctx.Err() != nil || usesIndex(e.settings) {
 		done <- nil
 		return
 	}

@@ -21,7 +21,7 @@ import (
 )
 
 // merger turns a batch of a keyed table into files. Package upsert says which rows come and go, and the merger carries
-// that out by copy-on-write or by merge-on-read.
+// that out by copy-on-write or by merge-on-read. In a table that drops duplicates, it only appends the rows that stay.
 type merger struct {
 	store    store.Store
 	settings *settings.Table
@@ -38,6 +38,9 @@ func (m *merger) merge(ctx context.Context, head *catalog.Table, b *batch) error
 	change := &b.change
 	if err := commit.CheckColumns(head, change); err != nil {
 		return err
+	}
+	if len(m.settings.DedupeBy) > 0 {
+		return m.dropDuplicates(ctx, head, b)
 	}
 	table, err := upsert.Open(ctx, head, change.Shape, m.options)
 	if err != nil {

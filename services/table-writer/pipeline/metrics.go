@@ -16,6 +16,7 @@ type Metrics struct {
 	rows          *prometheus.CounterVec
 	rejected      *prometheus.CounterVec
 	filtered      *prometheus.CounterVec
+	duplicates    *prometheus.CounterVec
 	routed        *prometheus.CounterVec
 	rescued       *prometheus.CounterVec
 	conflicts     *prometheus.CounterVec
@@ -35,13 +36,14 @@ func NewMetrics(registry prometheus.Registerer, memory *Memory) *Metrics {
 		func() float64 { return float64(memory.Budget.Used()) })
 
 	return &Metrics{
-		commits:   byTable("lakemill_commits_total", "Commits of new events."),
-		rows:      byTable("lakemill_rows_total", "Events committed as rows, upserts or deletes."),
-		rejected:  byTable("lakemill_rejected_total", "Events committed as rejects."),
-		filtered:  byTable("lakemill_filtered_total", "Events that the table's filter left out."),
-		routed:    byTable("lakemill_routed_total", "Events that the table routed to others."),
-		rescued:   byTable("lakemill_rescued_total", "Values that fit no column."),
-		conflicts: byTable("lakemill_conflicts_total", "Commit attempts that lost a race."),
+		commits:    byTable("lakemill_commits_total", "Commits of new events."),
+		rows:       byTable("lakemill_rows_total", "Events committed as rows, upserts or deletes."),
+		rejected:   byTable("lakemill_rejected_total", "Events committed as rejects."),
+		filtered:   byTable("lakemill_filtered_total", "Events that the table's filter left out."),
+		duplicates: byTable("lakemill_duplicates_total", "Events that were dropped because their id had a row."),
+		routed:     byTable("lakemill_routed_total", "Events that the table routed to others."),
+		rescued:    byTable("lakemill_rescued_total", "Values that fit no column."),
+		conflicts:  byTable("lakemill_conflicts_total", "Commit attempts that lost a race."),
 		miscounts: byTable("lakemill_miscounts_total",
 			"Batches that were read again, since the server held more messages than it had delivered."),
 		countSeconds: with.NewCounter(prometheus.CounterOpts{
@@ -66,6 +68,7 @@ func (m *Metrics) countCommit(table events.Table, change *commit.Change, took ti
 	m.rows.WithLabelValues(name).Add(float64(change.Rows))
 	m.rejected.WithLabelValues(name).Add(float64(change.Rejected))
 	m.filtered.WithLabelValues(name).Add(float64(change.Filtered))
+	m.duplicates.WithLabelValues(name).Add(float64(change.Duplicates))
 	m.routed.WithLabelValues(name).Add(float64(change.Routed))
 	m.rescued.WithLabelValues(name).Add(float64(change.Rescued))
 	// Adding nothing makes these two show as 0 from the table's first commit on.

@@ -39,7 +39,7 @@ func newRun(p *Pipeline, s *settings.Table, policy commit.Policy) *run {
 		settings: s,
 		policy:   policy,
 		watch:    &settingsWatch{follower: p.shared.Settings, current: map[events.Table]*settings.Table{p.table.Name: s}},
-		inFlight: newInFlight(&p.shared.Memory.Budget, keyed(s)),
+		inFlight: newInFlight(&p.shared.Memory.Budget, usesIndex(s)),
 		large:    &turn{places: p.shared.Memory.large},
 	}
 }
@@ -179,3 +179,6 @@ func (r *run) newChores() *chores {
 
 // keyed reports whether the table has one row for each key.
 func keyed(s *settings.Table) bool { return len(s.RecordKey) > 0 }
+
+// usesIndex reports whether a table's batches are merged with its index: it is keyed, or it drops duplicates.
+func usesIndex(s *settings.Table) bool { return keyed(s) || len(s.DedupeBy) > 0 }

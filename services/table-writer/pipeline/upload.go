@@ -24,13 +24,13 @@ const (
 type uploader struct {
 	store    store.Store
 	rewriter *rewriter
-	// merger is nil unless the table is keyed.
+	// merger is nil unless the table is keyed or drops duplicates.
 	merger *merger
 }
 
 func newUploader(shared *Shared, committer *commit.Committer, s *settings.Table) *uploader {
 	u := &uploader{store: shared.Store, rewriter: &rewriter{store: shared.Store, settings: s, scratch: shared.Scratch}}
-	if keyed(s) {
+	if usesIndex(s) {
 		options := upsert.Options{Indexes: shared.Indexes, Committer: committer, Settings: s, Log: shared.Log}
 		u.merger = &merger{store: shared.Store, settings: s, rewriter: u.rewriter, options: options}
 	}

@@ -7,4 +7,7 @@
 // deletes need. If the writer names files, the index is located: it also has a number for each row, whose file and
 // position the package locator knows. Follow keeps those up to date through the compactions of this process. After any
 // other rewrite, Open reads the keys of the new files.
+//
+// A table that drops duplicates has the same index, with each row's id as its key and no tuple. Table.DropDuplicates
+// then takes the place of Merge.
 package upsert

@@ -20,6 +20,8 @@ type layout struct {
 	spec partition.Spec
 	// perPartition says that a key is unique only within its partition.
 	perPartition bool
+	// idsOnly says that the table drops duplicates. Its keys are then the ids of its rows, and its index holds no tuples.
+	idsOnly bool
 	// key and ordering are paths of TupleSchema.
 	key      []schema.Path
 	ordering []schema.Path
@@ -29,8 +31,16 @@ type layout struct {
 }
 
 func newLayout(columns *schema.Field, spec partition.Spec, s *settings.Table) (*layout, error) {
-	key := sortableColumns(columns, s.RecordKey)
+	keyNames := s.RecordKey
 	ordering := sortableColumns(columns, s.Ordering)
+	idsOnly := len(s.DedupeBy) > 0
+	if idsOnly {
+		// No row is ever replaced, so neither its version nor its partition matters.
+		keyNames = s.DedupeBy
+		ordering = nil
+		spec = partition.Spec{}
+	}
+	key := sortableColumns(columns, keyNames)
 	inTuple := slices.Concat(key, ordering)
 	for _, field := range spec.Fields {
 		if path := columns.FindID(field.SourceID); path != nil {
@@ -38,13 +48,13 @@ func newLayout(columns *schema.Field, spec partition.Spec, s *settings.Table) (*
 		}
 	}
 
-	l := &layout{spec: spec, perPartition: s.KeyPerPartition, TupleSchema: columns.Select(inTuple...).Clone()}
+	l := &layout{spec: spec, perPartition: s.KeyPerPartition, idsOnly: idsOnly, TupleSchema: columns.Select(inTuple...).Clone()}
 	l.signature = fmt.Sprint(l.perPartition, spec.Fields)
 	for path := range l.TupleSchema.All() {
 		path.Last().Required = false
 		l.signature += fmt.Sprint(" ", path.Last().ID)
 	}
-	if len(key) == len(s.RecordKey) {
+	if len(key) == len(keyNames) {
 		for _, path := range key {
 			l.KeyIDs = append(l.KeyIDs, path.Last().ID)
 			l.key = append(l.key, l.TupleSchema.FindID(path.Last().ID))

@@ -22,7 +22,7 @@ func (t *Table) catchUp(ctx context.Context) (current bool, err error) {
 	}
 	missed = slices.DeleteFunc(missed, func(s *catalog.Snapshot) bool { return commit.KeepsRows(s.Summary()) })
 	// Twins are found only by a count of all rows.
-	if slices.ContainsFunc(missed, cannotFollow) || t.state.HasTwins && len(t.unknownFiles()) > 0 {
+	if slices.ContainsFunc(missed, t.cannotFollow) || t.state.HasTwins && len(t.unknownFiles()) > 0 {
 		return false, nil
 	}
 
@@ -50,9 +50,13 @@ func (t *Table) catchUp(ctx context.Context) (current bool, err error) {
 	return true, nil
 }
 
-// cannotFollow reports whether a commit that changes rows is a truncate, or is no merge of lakemill's.
-func cannotFollow(snapshot *catalog.Snapshot) bool {
+// cannotFollow reports whether the index must be rebuilt after a commit that changes rows. An index of ids follows
+// anyone's appends. That of a keyed table follows lakemill's merges, except for a truncate.
+func (t *Table) cannotFollow(snapshot *catalog.Snapshot) bool {
 	summary := snapshot.Summary()
+	if t.idsOnly {
+		return summary["operation"] != commit.Append
+	}
 	return summary[commit.SummaryLiveRows] == "" || summary[commit.SummaryTruncated] != ""
 }
 

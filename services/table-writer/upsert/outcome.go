@@ -11,7 +11,7 @@ import (
 	"github.com/lakemill/lakemill/services/table-writer/upsert/locator"
 )
 
-// Outcome is what a batch does to the table. Its lists are in the order of the keys.
+// Outcome is what a batch does to the table. Merge fills its lists in the order of the keys.
 type Outcome struct {
 	// Rows are the rows to add.
 	Rows [][]byte

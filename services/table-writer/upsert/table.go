@@ -24,7 +24,7 @@ type Options struct {
 	Log       *slog.Logger
 }
 
-// Table is one version of a keyed table, with an index that is up to date with it. It is for one goroutine.
+// Table is one version of a table, with an index that is up to date with it. It is for one goroutine.
 type Table struct {
 	*layout
 	*storedIndex
@@ -78,6 +78,9 @@ func (t *Table) updateIndex(ctx context.Context, options Options) error {
 	// The tombstones' life is in the signature because those that a shorter one had let go count again under a longer
 	// one, if their files are still there.
 	signature := fmt.Sprint("2 ", t.signature, t.tombstoneLife, located)
+	if t.idsOnly {
+		signature = "ids " + t.signature
+	}
 	if t.state.TableID == t.head.UUID && t.state.Signature == signature {
 		current, err := t.catchUp(ctx)
 		if err != nil || current {
@@ -104,6 +107,9 @@ func (t *Table) set(key []byte, e entry) error {
 	}
 	if e.isTombstone() && t.state.PrunedAt.IsZero() {
 		t.state.PrunedAt = time.Now()
+	}
+	if t.idsOnly {
+		e.tuple = nil
 	}
 	t.valueBuffer = e.appendTo(t.valueBuffer[:0])
 	return t.keys.Set(key, t.valueBuffer)

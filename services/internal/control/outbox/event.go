@@ -28,6 +28,7 @@ func Event(table *catalog.Table, snapshot *catalog.Snapshot) events.Commit {
 		AddedRows:              summary.Int(commit.SummaryRows),
 		Rejected:               summary.Int(commit.SummaryRejected),
 		Filtered:               summary.Int(commit.SummaryFiltered),
+		Duplicates:             summary.Int(commit.SummaryDuplicates),
 		Routed:                 summary.Int(commit.SummaryRouted),
 		Rescued:                summary.Int(commit.SummaryRescued),
 		AddedFiles:             commit.AddedFiles(summary),

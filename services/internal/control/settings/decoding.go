@@ -14,6 +14,7 @@ func (t *Table) Decoding() decode.Options {
 	options := t.DecodeOptions()
 	options.Transforms = transform.Options{Settings: t.Transforms, Routes: t.Routes, SourceColumns: t.SourceColumns}
 	options.Rows = t.rowOptions()
+	options.AppendOnly = len(t.DedupeBy) > 0
 	return options
 }
 
@@ -25,6 +26,10 @@ func (t *Table) rowOptions() rowbuild.Options {
 	}
 	for _, term := range t.PartitionBy {
 		options.Fixed = append(options.Fixed, strings.ToLower(term.Column))
+	}
+	for _, name := range t.DedupeBy {
+		options.Key = append(options.Key, name)
+		options.Fixed = append(options.Fixed, strings.ToLower(name))
 	}
 	if len(t.RecordKey) == 0 {
 		return options

@@ -21,7 +21,8 @@ func hasHudiPartitions(t *Table) bool {
 }
 
 func operationKeys() []*Key {
-	const noDropping = "lakemill cannot drop or refuse an event because its key has a row; remove this line, and use upsert for one row per key"
+	const noDropping = "lakemill cannot drop or refuse an event because its key has a row; remove this line, and use upsert for one row " +
+		"per key, or insert with " + keyDedupeBy + " to keep each id's first event"
 	insertsKeys := func(t *Table) bool { return t.hudi.insertsKeys }
 	hasKey := func(t *Table) bool { return isKeyed(t) || t.hudi.insertsKeys }
 	const whenInserting = "Any other value is refused where events with a record key are inserted."

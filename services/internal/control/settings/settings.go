@@ -51,6 +51,8 @@ type Table struct {
 	// KeyPerPartition is set if a key is unique only within its partition.
 	KeyPerPartition bool
 	DeleteKeep      time.Duration
+	// DedupeBy has the columns of an event's id, if the table drops duplicates. It then has no RecordKey.
+	DedupeBy []string
 
 	Transforms transform.Settings
 	// HashGeneration numbers the hash keys that the table has had.
@@ -184,6 +186,9 @@ func (t *Table) derive() error {
 		return err
 	}
 	if err := t.checkTransforms(); err != nil {
+		return err
+	}
+	if err := t.checkDedupe(); err != nil {
 		return err
 	}
 	return t.deriveHooks()

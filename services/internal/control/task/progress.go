@@ -26,6 +26,7 @@ type Report struct {
 	Rejected     int64 `json:"rejected"`
 	Rescued      int64 `json:"rescued"`
 	Filtered     int64 `json:"filtered,omitempty"`
+	Duplicates   int64 `json:"duplicates,omitempty"`
 	Routed       int64 `json:"routed,omitempty"`
 	// Restored counts the rescued values that a retype moved into their column.
 	Restored int64 `json:"restored"`
@@ -78,6 +79,7 @@ func (p *Progress) Committed(change *commit.Change) {
 		r.Rejected += change.Rejected
 		r.Rescued += change.Rescued
 		r.Filtered += change.Filtered
+		r.Duplicates += change.Duplicates
 		r.Routed += change.Routed
 		for _, file := range change.Add {
 			r.AddedBytes += file.FileSizeBytes()

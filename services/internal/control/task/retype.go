@@ -95,6 +95,9 @@ func (r Retype) Plan(head *catalog.Table, s *settings.Table) (*rowbuild.Retyper,
 			return nil, fmt.Errorf("%s is the record key or the ordering field, so its type cannot change", name)
 		}
 	}
+	if err := s.CheckDedupeColumns(retyper.To); err != nil {
+		return nil, err
+	}
 	for name, pinned := range s.Pins {
 		path := retyper.To.Find(name)
 		if path != nil && pinned.Check(name, path.Last()) != nil {

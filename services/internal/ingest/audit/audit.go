@@ -29,9 +29,10 @@ type Report struct {
 	Messages uint64 `json:"messages"`
 	// Missing counts those of them that no commit took.
 	Missing uint64 `json:"missing"`
-	// Filtered and Routed count the events that the table's commits, as far back as its log goes, have left out by its
-	// filter and sent to other tables.
+	// Filtered, Duplicates and Routed count the events that the table's commits, as far back as its log goes, have left
+	// out by its filter, dropped because their id had a row, and sent to other tables.
 	Filtered    int64   `json:"filtered"`
+	Duplicates  int64   `json:"duplicates"`
 	Routed      int64   `json:"routed"`
 	Differences []Range `json:"differences"`
 	Unjudged    []Range `json:"unjudged"`
@@ -70,7 +71,10 @@ func (a Auditor) Run(ctx context.Context) (*Report, error) {
 	if err != nil {
 		return nil, err
 	}
-	report := &Report{Table: a.Table.Name, Filtered: log.filtered, Routed: log.routed, Differences: []Range{}, Unjudged: []Range{}}
+	report := &Report{
+		Table: a.Table.Name, Filtered: log.filtered, Duplicates: log.duplicates, Routed: log.routed,
+		Differences: []Range{}, Unjudged: []Range{},
+	}
 	for _, input := range inputsOf(a.Table.Name, state) {
 		err := a.auditStream(ctx, input, state, log, report)
 		if errors.Is(err, jetstream.ErrStreamNotFound) {

@@ -53,8 +53,8 @@ type commitLog struct {
 	claims []*claim
 	// whole is set if no earlier commit can have moved the table's checkpoints.
 	whole bool
-	// filtered and routed add up the counts of all commits.
-	filtered, routed int64
+	// filtered, duplicates and routed add up the counts of all commits.
+	filtered, duplicates, routed int64
 }
 
 func readLog(ctx context.Context, table *catalog.Table) (*commitLog, error) {
@@ -72,6 +72,7 @@ func readLog(ctx context.Context, table *catalog.Table) (*commitLog, error) {
 		}
 		previous = snapshot.Sequence
 		log.filtered += summary.Int(commit.SummaryFiltered)
+		log.duplicates += summary.Int(commit.SummaryDuplicates)
 		log.routed += summary.Int(commit.SummaryRouted)
 		if source := commit.SourceOf(summary); source != nil {
 			log.claims = append(log.claims, newClaim(table.Name, snapshot, source))

@@ -40,6 +40,8 @@ type Options struct {
 	Routing    Routing
 	// Rows are the options of the row builder.
 	Rows rowbuild.Options
+	// AppendOnly says that Rows.Key is only an id which each row must have. No event then updates or deletes a row.
+	AppendOnly bool
 }
 
 // Message is one message of a stream, a stored reject that is replayed, or a section of a parcel.

@@ -25,6 +25,9 @@ type destination struct {
 
 func newDestination(options Options, newEnvelope func(envelope.Table) envelope.Envelope) *destination {
 	table := envelope.Table{Key: options.Rows.Key, Ordering: options.Rows.Ordering, Scope: options.Rows.Scope}
+	if options.AppendOnly {
+		table.Key = nil
+	}
 	transforms := transform.New(options.Transforms)
 	return &destination{
 		table:        table,

@@ -41,6 +41,8 @@ type Change struct {
 	Counts
 	// Keyed is for a Batch of a keyed table, and is otherwise nil.
 	Keyed *Keyed
+	// Deduplicated is set on a Batch whose rows were compared with the table's, to drop duplicates.
+	Deduplicated bool
 	// CompactionRun is for a Compaction.
 	CompactionRun
 
@@ -131,6 +133,8 @@ type Counts struct {
 	Rejected int64
 	// Filtered counts the events that the table's filter left out, and Routed those that went to other tables.
 	Filtered, Routed int64
+	// Duplicates counts the events that were dropped because their id had a row. Rows leaves them out.
+	Duplicates int64
 	// Rescued counts the values that fit no column.
 	Rescued int64
 	// Misfit is the column that most of the rescued values did not fit, or "".

@@ -41,14 +41,17 @@ func Since(head *catalog.Table, id int64) (line []*catalog.Snapshot, ok bool) {
 	return line, true
 }
 
-// checkKeyed refuses a keyed batch if the table no longer has the rows that the batch was merged with.
+// checkKeyed refuses a keyed or deduplicated batch if the table no longer has the rows that the batch was merged with.
 func checkKeyed(head *catalog.Table, _ State, c *Change) error {
-	if c.Keyed == nil {
+	if c.Keyed == nil && !c.Deduplicated {
 		return nil
 	}
 	line, ok := Since(head, c.Write.snapshotID)
 	if !ok || slices.ContainsFunc(line, func(s *catalog.Snapshot) bool { return !KeepsRows(s.Summary()) }) {
 		return stale("its rows changed while the batch was merged")
+	}
+	if c.Keyed == nil {
+		return nil
 	}
 	if g := c.Keyed.Global; g != nil && len(head.Spec(g.ID).Fields) > 0 {
 		return stale("the partition spec %d means something else now", g.ID)

@@ -26,6 +26,7 @@ const (
 	SummaryRows        = "lakemill.rows"
 	SummaryRejected    = "lakemill.rejected"
 	SummaryFiltered    = "lakemill.filtered"
+	SummaryDuplicates  = "lakemill.duplicates"
 	SummaryRouted      = "lakemill.routed"
 	SummaryRescued     = "lakemill.rescued"
 	SummaryMisfit      = "lakemill.misfit"
@@ -55,6 +56,7 @@ func summarize(head *catalog.Table, c *Change, counts catalog.Summary) catalog.S
 		SummaryRows:        c.Rows,
 		SummaryRejected:    c.Rejected,
 		SummaryFiltered:    c.Filtered,
+		SummaryDuplicates:  c.Duplicates,
 		SummaryRouted:      c.Routed,
 		SummaryRescued:     c.Rescued,
 		SummaryRun:         c.Run,

@@ -89,6 +89,9 @@ func printAudit(report *audit.Report) {
 	if report.Filtered > 0 {
 		summary += "; " + terminal.Counted(report.Filtered, "event") + " filtered"
 	}
+	if report.Duplicates > 0 {
+		summary += "; " + terminal.Counted(report.Duplicates, "duplicate") + " dropped"
+	}
 	if report.Routed > 0 {
 		summary += "; " + terminal.Counted(report.Routed, "event") + " routed to other tables"
 	}

@@ -60,6 +60,9 @@ func describeReplay(r task.Report) string {
 	if r.Filtered > 0 {
 		text += ", " + terminal.Counted(r.Filtered, "event") + " filtered"
 	}
+	if r.Duplicates > 0 {
+		text += ", " + terminal.Counted(r.Duplicates, "duplicate") + " dropped"
+	}
 	if r.Routed > 0 {
 		text += ", " + terminal.Counted(r.Routed, "event") + " routed to other tables"
 	}

@@ -106,6 +106,9 @@ func CommitText(c events.Commit) string {
 	if c.Filtered > 0 {
 		text += fmt.Sprintf(", %s filtered", humanize.Comma(c.Filtered))
 	}
+	if c.Duplicates > 0 {
+		text += fmt.Sprintf(", %s dropped", Counted(c.Duplicates, "duplicate"))
+	}
 	if c.Routed > 0 {
 		text += fmt.Sprintf(", %s routed", humanize.Comma(c.Routed))
 	}
