@@ -2,14 +2,18 @@ package e2e
 
 import (
 	"bytes"
+	"encoding/base64"
 	"fmt"
 	"net/http"
 	"os"
+	"strings"
 	"testing"
 
 	"github.com/bufbuild/protocompile"
 	"github.com/linkedin/goavro/v2"
 	"github.com/stretchr/testify/require"
+	"github.com/twmb/franz-go/pkg/sr"
+	"github.com/twmb/franz-go/pkg/sr/srfake"
 	"google.golang.org/protobuf/encoding/prototext"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/dynamicpb"
@@ -115,4 +119,82 @@ func sparse(rows []object) []object {
 		}
 	}
 	return rows
+}
+
+// framed puts the frame of an Avro or a JSON body before it.
+func framed(id byte, body string) string { return string([]byte{0, 0, 0, 0, id}) + body }
+
+func TestARegistryThatIsAwayRejectsNothing(t *testing.T) {
+	t.Parallel()
+	const schema = `{"type":"record","name":"R","fields":[{"name":"id","type":"long"}]}`
+	registry := srfake.New(srfake.WithAuth("Basic " + base64.StdEncoding.EncodeToString([]byte("ana:private"))))
+	t.Cleanup(registry.Close)
+	registry.SeedSchema("a.b-value", 1, 7, sr.Schema{Schema: schema})
+	registry.Intercept(func(w http.ResponseWriter, _ *http.Request) bool {
+		w.WriteHeader(http.StatusServiceUnavailable)
+		return true
+	})
+
+	j := newJob(t)
+	config := j.config("table.a.b.lakemill.source.format=avro", "table.a.b.lakemill.source.framing=confluent", "lakemill.retry.timeout=1s")
+	up := j.start("up", config)
+	j.send("a.b", framed(7, avroOf(t, schema, object{"id": 0})), framed(8, "\x00"), framed(7, avroOf(t, schema, object{"id": 1})))
+	require.Contains(t, j.awaitState("a.b", "failed").Hint, "--schema-registry")
+	up.stop()
+
+	j.env = []string{"LAKEMILL_SCHEMA_REGISTRY=" + strings.Replace(registry.URL(), "://", "://ana:private@", 1)}
+	up = j.start("up", config, "--log-level=debug")
+	eventually(t, "the table to fail for the registry", func() bool {
+		return strings.Contains(j.awaitState("a.b", "failed").Error, "the schema 7 from the registry "+registry.URL()+": it answers 503")
+	})
+	shown := j.try("status").stdout + j.try("up", "--help").stdout
+	j.commit("other.table", `{"id":0}`)
+
+	registry.ClearInterceptors()
+	j.awaitState("a.b", "ok")
+	j.flush("a.b")
+	j.requireIDs("a.b", 2)
+	require.Len(t, j.rejectReasons("a.b"), 1)
+	require.Contains(t, j.rejectReasons("a.b")[0], "the registry has none with the id 8")
+	require.NotContains(t, shown+up.stderr.String(), "private")
+	require.Empty(t, j.filesWith("private"))
+
+	registry.SeedSchema("a.b-value", 2, 8, sr.Schema{Schema: strings.Replace(schema, "long", "int", 1)})
+	require.Contains(t, j.run("rejects", "replay", "a.b"), "1 row landed")
+}
+
+func TestRoutedProtobufStaysMaskedUnderANewerSchema(t *testing.T) {
+	t.Parallel()
+	const first = `syntax = "proto3"; message Event { string kind = 1; uint32 id = 2; string card = 3; }`
+	const second = `syntax = "proto3"; message Event { string kind = 1; uint32 id = 2; string payment = 3; string cvv = 4; }`
+	event := protobufOf(t, second)
+	j := newJob(t)
+	const own = "table.in.events.lakemill."
+	j.up("lakemill.write.format=avro", "table.shop.*.lakemill.transform.drop=card,cvv",
+		own+"source.format=protobuf", own+"source.schema="+j.file("event.proto", first), own+"route-by='shop.' + event.kind")
+	j.commit("in.events", event(`kind: "sale" id: 1 payment: "private" cvv: "private"`))
+	j.run("config", "set", own+"source.schema="+j.file("event.proto", second))
+	j.commit("in.events", event(`kind: "sale" id: 2 payment: "private" cvv: "private"`))
+
+	require.ElementsMatch(t, objects(t, `{"kind":"sale","id":1,"_rescued":"{\"#4\":null}"}`, `{"kind":"sale","id":2}`),
+		sparse(read[object](j, "scan", "shop.sale")))
+	require.Empty(t, j.filesWith("private"))
+}
+
+func TestDebeziumInAvroKeepsATableUpToDate(t *testing.T) {
+	t.Parallel()
+	const schema = `{"type":"record","name":"Envelope","fields":[
+		{"name":"before","type":["null",{"type":"record","name":"Value","fields":[{"name":"id","type":"int"},
+			{"name":"day","type":{"type":"int","connect.name":"io.debezium.time.Date"}}]}],"default":null},
+		{"name":"after","type":["null","Value"],"default":null},{"name":"op","type":"string"}]}`
+	change := func(op, side string, id, day int) string {
+		return avroOf(t, schema, object{"op": op, side: goavro.Union("Value", object{"id": id, "day": day})})
+	}
+	j := newJob(t)
+	j.up(recordKey+"id", "lakemill.source.envelope=debezium", "lakemill.source.format=avro",
+		"lakemill.source.schema="+j.file("envelope.avsc", schema))
+	j.commit("a.b", change("c", "after", 1, 0), change("c", "after", 2, 0))
+	j.commit("a.b", change("u", "after", 1, 1), change("d", "before", 2, 0), "")
+	require.Equal(t, objects(t, `{"id":1,"day":"1970-01-02"}`), read[object](j, "scan", "a.b"))
+	require.Contains(t, j.run("audit", "a.b"), "0 missing")
 }

@@ -35,6 +35,7 @@ type batch struct {
 
 	// These are set when the batch is sealed. rejectBytes is the memory that the rejects take.
 	rows        rowbuild.Batch
+	fieldNames  map[string][]string
 	rejects     []rejects.Reject
 	rejectBytes int64
 	filtered    int64

@@ -206,6 +206,7 @@ func (d *decodeStage) seal(ctx context.Context) error {
 	b.rejects = decoded.Rejects
 	b.rejectBytes = decoded.RejectBytes
 	b.filtered = decoded.Filtered
+	b.fieldNames = decoded.FieldNames
 	b.routed = decoded.Routed
 	newSpec, err := d.planner.plan(b)
 	if err != nil {

@@ -19,6 +19,7 @@ func newDecoder(name events.Table, options decode.Options, table *planner) (*dec
 		return nil, err
 	}
 	options.Rows.Numbers = table.state.Numbers
+	options.FieldNames = table.state.FieldNames
 	hasFields := func(spec partition.Spec) bool { return len(spec.Fields) > 0 }
 	options.Rows.Partitioned = len(s.PartitionBy) > 0 || slices.ContainsFunc(table.specs, hasFields)
 	decoder, err := decode.New(table.columns, table.lastColumnID, options)

@@ -11,6 +11,7 @@ import (
 	"github.com/lakemill/lakemill/services/internal/ingest/decode"
 	"github.com/lakemill/lakemill/services/internal/platform/bus"
 	"github.com/lakemill/lakemill/services/internal/platform/fault"
+	"github.com/lakemill/lakemill/services/internal/platform/schemaregistry"
 	"github.com/lakemill/lakemill/services/internal/table/commit"
 )
 
@@ -79,7 +80,12 @@ func (r *run) openDecoder(ctx, reading context.Context, table *planner) (*decode
 	if err != nil {
 		return nil, err
 	}
-	options.Reading.Registry = p.shared.Registry.Under(reading)
+	if registry := p.shared.Registry; registry != nil {
+		options.Reading.Registry = func(id int) (*schemaregistry.Schema, error) {
+			r.large.end() // the answer may take long, and other tables must not wait for it
+			return registry.Schema(reading, id)
+		}
+	}
 	options.Routing = r.routing(reading, table.state)
 	widener := &widener{committer: p.table.Committer, inFlight: r.inFlight, setbacks: &p.setbacks}
 	options.Rows.CanWiden = func(fieldID int) (bool, error) {

@@ -55,6 +55,7 @@ func (p *planner) plan(b *batch) (newSpec bool, err error) {
 			Before:             p.columns,
 			LastColumnIDBefore: p.lastColumnID,
 			Numbers:            b.rows.Numbers,
+			FieldNames:         b.fieldNames,
 			Spec:               spec,
 			SpecChosen:         len(p.settings.PartitionBy) > 0,
 		},

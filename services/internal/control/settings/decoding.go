@@ -20,10 +20,7 @@ func (t *Table) Decoding() decode.Options {
 
 func (t *Table) rowOptions() rowbuild.Options {
 	options := rowbuild.Options{Pins: t.Pins, OnMismatch: t.OnMismatch}
-	options.Named = slices.Clone(t.Maintenance.SortColumns)
-	for _, path := range slices.Concat(t.Transforms.Hash, t.Transforms.Drop) {
-		options.Named = append(options.Named, string(path))
-	}
+	options.Named = slices.Concat(t.Maintenance.SortColumns, t.Transforms.Fields())
 	for _, term := range t.PartitionBy {
 		options.Fixed = append(options.Fixed, strings.ToLower(term.Column))
 	}

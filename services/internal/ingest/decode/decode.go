@@ -42,6 +42,8 @@ type Options struct {
 	Rows rowbuild.Options
 	// AppendOnly says that Rows.Key is only an id which each row must have. No event then updates or deletes a row.
 	AppendOnly bool
+	// FieldNames are what earlier batches had as theirs.
+	FieldNames map[string][]string
 }
 
 // Message is one message of a stream, a stored reject that is replayed, or a section of a parcel.
@@ -74,6 +76,8 @@ type Batch struct {
 	// Filtered counts the events that the filter left out, and Routed has those that are for other tables.
 	Filtered int64
 	Routed   *parcel.Load
+	// FieldNames has each name that a Protobuf field has had. It is nil unless the table masks or routes.
+	FieldNames map[string][]string
 }
 
 // Decoder decodes the messages of one table, in order. It is not safe for concurrent use.
@@ -107,10 +111,11 @@ func New(columns *schema.Field, lastID int, options Options) (*Decoder, error) {
 
 	d := &Decoder{source: source, headerTypes: noTypes}
 	d.sink = sink{
-		own:     own,
-		router:  newRouter(options, source.newEnvelope),
-		rows:    rows,
-		current: current{types: noTypes, form: published},
+		own:      own,
+		router:   newRouter(options, source.newEnvelope),
+		rows:     rows,
+		rowTypes: newRowTypes(options),
+		current:  current{types: noTypes, form: published},
 	}
 	d.renewReaders()
 	return d, nil
@@ -124,6 +129,7 @@ func (d *Decoder) renewReaders() {
 	d.markedReaders = make([]format.Reader, len(markedFormats))
 	d.storedReader = nil
 	d.sink.opened = opened{}
+	d.sink.rowTypes.known = nil
 }
 
 // Decode adds a message's rows and rejects to the open batch. After any error but ErrNoRoom the batch must not be
@@ -265,6 +271,7 @@ func (d *Decoder) Reserve(name string) { d.sink.rows.Reserve(name) }
 func (d *Decoder) Seal() Batch {
 	s := &d.sink
 	sealed := Batch{Rows: s.rows.Seal(), Rejects: s.rejects, RejectBytes: s.rejectBytes, Filtered: s.filtered, Routed: s.router.load}
+	sealed.FieldNames = d.source.names.All()
 	s.rejects = nil
 	s.rejectBytes = 0
 	s.filtered = 0

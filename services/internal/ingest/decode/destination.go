@@ -79,6 +79,7 @@ func (d *destination) open(o *opened, in *incoming, m *current) (malformed error
 		parent = o.Wrapper
 	}
 	o.event = transform.NewEvent(&m.message, o.Change, parent, m.form.History)
+	o.event.Aliases = m.types.Aliases
 	o.routed = m.form.Routed
 	return malformed
 }
@@ -103,6 +104,7 @@ func (d *destination) shapeOldRow(row tape.Value, of *transform.Event) tape.Valu
 		parent = tape.Value{} // an expression can copy values only within one tape
 	}
 	old := transform.NewEvent(of.Message, rowbuild.Change{Op: rowbuild.OldKey, Row: row}, parent, of.History)
+	old.Aliases = of.Aliases
 	_ = d.transforms.Shape(&old) // only upserts are refused
 	return old.Row
 }

@@ -15,9 +15,10 @@ import (
 // sink is the stages after the format, as the format.Sink that a reader gives its events to. event.go has the way of
 // each event, route.go how one leaves for another table, and reject.go how one is kept.
 type sink struct {
-	own    *destination
-	router *router
-	rows   *rowbuild.Builder
+	own      *destination
+	router   *router
+	rows     *rowbuild.Builder
+	rowTypes rowTypes
 
 	rejects []rejects.Reject
 	// rejectBytes is the memory that rejects hold.
@@ -118,7 +119,7 @@ func (s *sink) Spare() int64 { return s.rows.Spare() }
 func (s *sink) Spend(bytes int64) { s.rows.Spend(bytes) }
 
 func (s *sink) Declare(types *format.Types) {
-	s.types = types
+	s.types = s.rowTypes.of(types)
 	s.typesFromBody = true
 	s.typedHeader = nil
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 
+	"github.com/lakemill/lakemill/services/internal/ingest/alias"
 	"github.com/lakemill/lakemill/services/internal/ingest/envelope"
 	"github.com/lakemill/lakemill/services/internal/ingest/format"
 	"github.com/lakemill/lakemill/services/internal/ingest/message"
@@ -15,6 +16,8 @@ import (
 type source struct {
 	newReader   func() format.Reader
 	newEnvelope func(envelope.Table) envelope.Envelope
+	// names is format.Options.Names.
+	names *alias.Memory
 }
 
 // openSource finds the format and the envelope that the options name, and prepares the format.
@@ -30,8 +33,13 @@ func openSource(options Options, rows *rowbuild.Builder) (source, error) {
 
 	reading := readingOf(options)
 	// A database's converter numbers the fields by their places, so there a number does not stay with its column.
-	if !reading.ChangeEvents && options.Transforms.Unnest == "" && options.Transforms.RouteBy == nil {
+	followsNumbers := !reading.ChangeEvents
+	routes := options.Transforms.RouteBy != nil
+	if followsNumbers && !routes && options.Transforms.Unnest == "" {
 		reading.Align = rows.Align
+	}
+	if followsNumbers && (routes || options.Transforms.Masks()) {
+		reading.Names = alias.NewMemory(options.FieldNames)
 	}
 	newReader, err := open(reading)
 	if err != nil {
@@ -40,7 +48,7 @@ func openSource(options Options, rows *rowbuild.Builder) (source, error) {
 			"cannot read it as %s: %w", options.Format, err)}
 		newReader = func() format.Reader { return unusable }
 	}
-	return source{newReader: newReader, newEnvelope: e.newEnvelope}, nil
+	return source{newReader: newReader, newEnvelope: e.newEnvelope, names: reading.Names}, nil
 }
 
 func readingOf(options Options) format.Options {

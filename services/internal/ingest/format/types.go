@@ -1,9 +1,13 @@
 package format
 
 import (
+	"cmp"
 	"encoding/json"
+	"strings"
 
 	"github.com/lakemill/lakemill/services/internal/iceberg/schema"
+	"github.com/lakemill/lakemill/services/internal/ingest/alias"
+	"github.com/lakemill/lakemill/services/internal/ingest/rowbuild"
 )
 
 // Types are the types that a message declares for new columns. Unlike a pin in the settings, a declared type leaves
@@ -13,6 +17,10 @@ type Types struct {
 	Pins map[string]schema.Pin
 	// Header is the same as a value of the header Lakemill-Types.
 	Header string
+	// Aliases is nil unless the schema knows some field under another name.
+	Aliases *alias.Record
+
+	byName map[string]string
 }
 
 // NewTypes takes the types by dotted name, as schema.ParsePin reads them.
@@ -45,5 +53,43 @@ func parsePins(byName map[string]string, header string) (*Types, error) {
 		}
 		pins[name] = pin
 	}
-	return &Types{Pins: pins, Header: header}, nil
+	return &Types{Pins: pins, Header: header, byName: byName}, nil
+}
+
+// Below returns the types of the object at a dotted path, or of the elements of the list there.
+func (t *Types) Below(path string) *Types {
+	prefix := path + "."
+	byName := map[string]string{}
+	for name, column := range t.byName {
+		if len(name) > len(prefix) && strings.EqualFold(name[:len(prefix)], prefix) {
+			byName[name[len(prefix):]] = column
+		}
+	}
+	return t.derive(byName, t.Aliases.Below(path))
+}
+
+// OfChangedRow takes the types of Debezium's change event, and returns those of its row, with those of its source for a
+// table that is ordered by one. Numbers get the widest type, so that the database can widen a column.
+func (t *Types) OfChangedRow() *Types {
+	widest := map[string]string{"int": "long", "float": "double"}
+	byName := map[string]string{}
+	// Where they disagree, the later one holds.
+	for _, part := range []struct{ prefix, becomes string }{{"source.", "source."}, {"before.", ""}, {"after.", ""}} {
+		for name, column := range t.byName {
+			if inner, ok := strings.CutPrefix(name, part.prefix); ok {
+				byName[part.becomes+inner] = cmp.Or(widest[column], column)
+			}
+		}
+	}
+	return t.derive(byName, t.Aliases.Below("after"))
+}
+
+// derive makes the types of a part of the event.
+func (t *Types) derive(byName map[string]string, aliases *alias.Record) *Types {
+	if column, ok := t.byName[rowbuild.UnknownKey]; ok {
+		byName[rowbuild.UnknownKey] = column
+	}
+	derived, _ := NewTypes(byName) // each type has been parsed before
+	derived.Aliases = aliases
+	return derived
 }

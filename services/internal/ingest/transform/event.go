@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/lakemill/lakemill/services/internal/ingest/alias"
 	"github.com/lakemill/lakemill/services/internal/ingest/expression"
 	"github.com/lakemill/lakemill/services/internal/ingest/message"
 	"github.com/lakemill/lakemill/services/internal/ingest/rowbuild"
@@ -23,6 +24,8 @@ type Event struct {
 	Parent tape.Value
 	// History is what was done to the event before it was stored, or nil for an event that is as it came.
 	History *History
+	// Aliases has the other names of the row's fields, or is nil.
+	Aliases *alias.Record
 
 	// came and cameUnchanged are Row and Unchanged before Shape.
 	came          tape.Value

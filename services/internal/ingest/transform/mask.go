@@ -7,13 +7,18 @@ import (
 	"hash"
 	"slices"
 
+	"github.com/lakemill/lakemill/services/internal/ingest/alias"
 	"github.com/lakemill/lakemill/services/internal/ingest/rowbuild"
 	"github.com/lakemill/lakemill/services/internal/ingest/tape"
 )
 
 // masks hashes and drops fields.
 type masks struct {
-	settings Settings
+	// written are the table's settings, and settings are those under the aliases of the last event.
+	written, settings Settings
+	aliases           *alias.Record
+	// blanksUnknown is set if the event may hold fields that its schema lacks. Any of them may be a masked one.
+	blanksUnknown bool
 	// all has a mask for each path of the settings.
 	all []mask
 	mac hash.Hash
@@ -32,7 +37,7 @@ func newMasks(options Options) Transform {
 	if !options.Masks() {
 		return nil
 	}
-	m := &masks{settings: options.Settings, mac: hmac.New(sha256.New, options.HashKey)}
+	m := &masks{written: options.Settings, settings: options.Settings, mac: hmac.New(sha256.New, options.HashKey)}
 	m.all = m.except(nil)
 	return m
 }
@@ -56,6 +61,13 @@ func isHeld(path Path, others []Path) bool {
 }
 
 func (m *masks) Apply(e *Event) error {
+	if e.Aliases != m.aliases {
+		m.aliases = e.Aliases
+		m.settings = m.written.under(e.Aliases)
+		m.all = m.except(nil)
+	}
+	_, m.blanksUnknown = e.Types[rowbuild.UnknownKey]
+
 	left := m.all
 	if e.History != nil {
 		left = m.except(e.hashedBefore())
@@ -76,14 +88,15 @@ func appendWithout(object tape.Value, path Path) tape.Value {
 // appendMasked appends a copy of a value, with the masks applied to the fields inside it.
 func (m *masks) appendMasked(value tape.Value, apply []mask) tape.Value {
 	t := value.Tape
+	looksInside := len(apply) > 0 || m.blanksUnknown
 	switch {
-	case len(apply) > 0 && value.Kind() == tape.Array:
+	case looksInside && value.Kind() == tape.Array:
 		list := t.Open(tape.Array)
 		for element := range value.Elements() {
 			m.appendMasked(element, apply)
 		}
 		return t.Close(list)
-	case len(apply) > 0 && value.Kind() == tape.Object:
+	case looksInside && value.Kind() == tape.Object:
 		object := t.Open(tape.Object)
 		for key, member := range value.Pairs() {
 			m.appendMember(key, member, apply)
@@ -112,12 +125,27 @@ func (m *masks) appendMember(key, value tape.Value, apply []mask) {
 		}
 	}
 
+	isUnknown := m.blanksUnknown && string(name) == rowbuild.UnknownKey && value.Kind() == tape.Object
 	key.Tape.AppendCopy(key)
-	if hashed {
+	switch {
+	case hashed:
 		m.appendHashed(value)
-	} else {
+	case isUnknown:
+		appendBlanked(value)
+	default:
 		m.appendMasked(value, m.inner[base:])
 	}
+}
+
+// appendBlanked appends an object's keys, each with a null.
+func appendBlanked(object tape.Value) {
+	t := object.Tape
+	blanked := t.Open(tape.Object)
+	for key := range object.Pairs() {
+		t.AppendCopy(key)
+		t.AppendNull()
+	}
+	t.Close(blanked)
 }
 
 // holdsKey is Holds for a key such as user.email, which stands for a field inside user.
@@ -163,7 +191,7 @@ func (m *masks) isDone(h *History) bool {
 	isLeft := func(paths, done []Path) bool {
 		return slices.ContainsFunc(paths, func(path Path) bool { return !isHeld(path, done) })
 	}
-	return !isLeft(m.settings.Hash, h.Hashed) && !isLeft(m.settings.Drop, h.Dropped)
+	return !isLeft(m.written.Hash, h.Hashed) && !isLeft(m.written.Drop, h.Dropped)
 }
 
 // nameOf is the name of the column that a key asks for. It is valid until the tape is asked for other text.

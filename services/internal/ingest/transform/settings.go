@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/lakemill/lakemill/services/internal/ingest/alias"
 	"github.com/lakemill/lakemill/services/internal/ingest/expression"
 )
 
@@ -30,6 +31,43 @@ func (s Settings) Masks() bool { return len(s.Hash)+len(s.Drop) > 0 }
 
 // masked are the paths that are hashed or dropped.
 func (s Settings) masked() []Path { return slices.Concat(s.Hash, s.Drop) }
+
+// Fields returns the dotted names of the fields that the settings read, compute or mask.
+func (s Settings) Fields() (names []string) {
+	for _, path := range s.masked() {
+		names = append(names, string(path))
+	}
+	for _, column := range s.Set {
+		names = append(names, column.Name)
+	}
+	for _, each := range slices.Concat(s.Require, s.Set, []Named{{Expression: s.Filter}}) {
+		if each.Expression == nil {
+			continue
+		}
+		for _, chain := range each.Expression.Reads() {
+			if chain[0] == "event" && len(chain) > 1 {
+				names = append(names, strings.Join(chain[1:], "."))
+			}
+		}
+	}
+	return names
+}
+
+// under returns the settings with masks that also cover each masked field under the key that it has in an event.
+func (s Settings) under(aliases *alias.Record) Settings {
+	s.Hash = withAliases(s.Hash, aliases)
+	s.Drop = withAliases(s.Drop, aliases)
+	return s
+}
+
+func withAliases(paths []Path, aliases *alias.Record) (all []Path) {
+	for _, path := range paths {
+		for _, found := range aliases.Paths(string(path)) {
+			all = append(all, Path(found))
+		}
+	}
+	return all
+}
 
 // Path is the dotted name of a field. It names the field in any letter case, and in each element of a list. A dot in
 // it also stands for a dot within one key.

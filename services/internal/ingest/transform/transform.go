@@ -93,7 +93,7 @@ func (c *Chain) Shape(e *Event) (refusal error) {
 			refusal = err
 		}
 	}
-	e.Types = c.types.without(e.Types, c.options.Settings)
+	e.Types = c.types.without(e.Types, &c.options.Settings, e.Aliases)
 	return refusal
 }
 

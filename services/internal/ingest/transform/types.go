@@ -6,13 +6,14 @@ import (
 	"slices"
 
 	"github.com/lakemill/lakemill/services/internal/iceberg/schema"
+	"github.com/lakemill/lakemill/services/internal/ingest/alias"
 )
 
 // typeCache remembers the last result of without, since most events declare the same types as the one before.
 type typeCache struct{ declared, left map[string]schema.Pin }
 
 // without returns the declared types, but for those of fields that get another value: a hashed number is text.
-func (c *typeCache) without(declared map[string]schema.Pin, s Settings) map[string]schema.Pin {
+func (c *typeCache) without(declared map[string]schema.Pin, s *Settings, aliases *alias.Record) map[string]schema.Pin {
 	if len(declared) == 0 || !s.Masks() && len(s.Set) == 0 {
 		return declared
 	}
@@ -20,7 +21,7 @@ func (c *typeCache) without(declared map[string]schema.Pin, s Settings) map[stri
 		return c.left
 	}
 
-	changed := s.masked()
+	changed := s.under(aliases).masked()
 	for _, column := range s.Set {
 		changed = append(changed, Path(column.Name))
 	}

@@ -111,14 +111,6 @@ func (boundedTransport) RoundTrip(request *http.Request) (*http.Response, error)
 	return response, err
 }
 
-// Under returns Schema as a function that asks under this context. For a nil Client it returns nil.
-func (c *Client) Under(ctx context.Context) func(id int) (*Schema, error) {
-	if c == nil {
-		return nil
-	}
-	return func(id int) (*Schema, error) { return c.Schema(ctx, id) }
-}
-
 // Schema returns the one with this id. Any error but ErrUnusable is retryable, and has a hint.
 func (c *Client) Schema(ctx context.Context, id int) (*Schema, error) {
 	c.mu.Lock()

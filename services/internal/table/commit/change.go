@@ -84,8 +84,9 @@ type Shape struct {
 	// Before is nil if the change brings no schema of its own.
 	Before             *schema.Field
 	LastColumnIDBefore int
-	// Numbers are added to those of the table's State.
-	Numbers map[int]schema.FieldNumber
+	// Numbers and FieldNames are added to those of the table's State.
+	Numbers    map[int]schema.FieldNumber
+	FieldNames map[string][]string
 	// Spec is the partition spec of the added files. A Batch makes it the table's default.
 	Spec partition.Spec
 	// SpecChosen is set if Spec comes from the settings, and not from the table.

@@ -34,6 +34,8 @@ type State struct {
 	Key []int `json:"key,omitempty"`
 	// Numbers has, by field id, the Protobuf field that fills a column.
 	Numbers map[int]schema.FieldNumber `json:"numbers,omitempty"`
+	// FieldNames has each name that a Protobuf field has had, by its message and number, for the masks.
+	FieldNames map[string][]string `json:"fieldNames,omitempty"`
 	// Truncated is the sequence number that a keyed table's last truncate followed.
 	Truncated int64 `json:"truncated,omitempty"`
 	// LastMinor and LastFull are when the last minor and the last full compaction ran, or else when the table was created.
@@ -89,12 +91,7 @@ func (s State) after(c *Change, sequence int64, now time.Time) State {
 	if w := c.Write; w.series != nil {
 		s.SeriesEnds = w.series.endsAfter(s.SeriesEnds, w)
 	}
-	if len(c.Numbers) > 0 {
-		earlier := s.Numbers
-		s.Numbers = map[int]schema.FieldNumber{}
-		maps.Copy(s.Numbers, earlier)
-		maps.Copy(s.Numbers, c.Numbers)
-	}
+	s = s.withFieldsOf(&c.Shape)
 	if c.Retire != nil {
 		s.Retired = c.Retire.Through
 	}
@@ -113,6 +110,26 @@ func (s State) after(c *Change, sequence int64, now time.Time) State {
 	}
 	if c.Full {
 		s.FullSequence = sequence
+	}
+	return s
+}
+
+// withFieldsOf returns the state with what a change knows of Protobuf's fields. Another shard may have known others.
+func (s State) withFieldsOf(c *Shape) State {
+	if len(c.Numbers) > 0 {
+		numbers := map[int]schema.FieldNumber{}
+		maps.Copy(numbers, s.Numbers)
+		maps.Copy(numbers, c.Numbers)
+		s.Numbers = numbers
+	}
+	if len(c.FieldNames) > 0 {
+		names := maps.Clone(c.FieldNames)
+		for id, earlier := range s.FieldNames {
+			both := slices.Concat(earlier, names[id])
+			slices.Sort(both)
+			names[id] = slices.Compact(both)
+		}
+		s.FieldNames = names
 	}
 	return s
 }

@@ -6,6 +6,7 @@ import (
 	"io"
 	"strings"
 
+	"github.com/lakemill/lakemill/services/internal/ingest/alias"
 	"github.com/lakemill/lakemill/services/internal/ingest/format"
 	"github.com/lakemill/lakemill/services/internal/ingest/message"
 	"github.com/lakemill/lakemill/services/internal/ingest/tape"
@@ -58,15 +59,35 @@ func openBare(root *avrofile.Type, options format.Options) (func() format.Reader
 	if err != nil {
 		return nil, err
 	}
-	if options.ChangeEvents {
-		columns = format.RowTypes(columns)
-	}
 	r.types, err = format.NewTypes(columns)
 	if err != nil {
 		return nil, err
 	}
+	r.types.Aliases = aliasesOf(r.root, map[*node]*alias.Record{})
 	r.primitives, err = loadPrimitives()
 	return func() format.Reader { return r }, err
+}
+
+// aliasesOf returns the former names that a schema lists for its fields. made has the records so far.
+func aliasesOf(n *node, made map[*node]*alias.Record) *alias.Record {
+	n = n.withoutNull()
+	if n.Kind == avrofile.Array {
+		return aliasesOf(n.children[0], made)
+	}
+	if n.Kind != avrofile.Record || made[n] != nil {
+		return made[n]
+	}
+	record := new(alias.Record)
+	made[n] = record
+	for i, child := range n.children {
+		field := alias.Field{Key: n.Names[i], Inner: aliasesOf(child, made)}
+		listed, _ := n.FieldAttributes[i]["aliases"].([]any)
+		for _, name := range listed {
+			field.Others = append(field.Others, fmt.Sprint(name))
+		}
+		record.Fields = append(record.Fields, field)
+	}
+	return record
 }
 
 // bareReader never changes.

@@ -19,6 +19,8 @@ const (
 // layout is all that follows from the type of a table's messages. It never changes.
 type layout struct {
 	root *messageType
+	// all has the root, and each type that it uses.
+	all typeSet
 	// places has the root's fields, and those of each message that becomes a struct, at every place where it is used.
 	places *rowbuild.NumberedMessage
 	// changeEvents is format.Options.ChangeEvents.
@@ -29,7 +31,8 @@ type layout struct {
 
 // newLayout takes the version that rowbuild.NumberedMessage describes.
 func newLayout(root protoreflect.MessageDescriptor, version int, changeEvents bool) (*layout, error) {
-	l := &layout{root: typeSet{}.typeOf(root), changeEvents: changeEvents}
+	l := &layout{all: typeSet{}, changeEvents: changeEvents}
+	l.root = l.all.typeOf(root)
 	// A schema with too many places keeps more of its inner levels as JSON.
 	for levels := deepestColumn; l.places == nil; levels-- {
 		p := placer{version: version, open: map[*messageType]bool{}}
@@ -78,9 +81,6 @@ func valueColumn(f *field) string {
 func (l *layout) typesUnder(keys rowbuild.Keys) (*format.Types, error) {
 	byName := map[string]string{}
 	declare(byName, "", l.root, l.places, keys)
-	if l.changeEvents {
-		byName = format.RowTypes(byName)
-	}
 	byName[rowbuild.UnknownKey] = jsonColumn
 	return format.NewTypes(byName)
 }

@@ -2,6 +2,7 @@
 //
 //	compile.go, link.go  .proto files to descriptors
 //	types.go, layout.go  a descriptor to what the readers need, and to the columns' types
+//	names.go             the names that fields have had in other schemas
 //	scan.go              the wire format
 //	tape.go              a message to a tape, for the row builder
 //	plan.go, fastpath.go a message that fits the columns as they are straight to a row
@@ -16,6 +17,7 @@ import (
 	"maps"
 	"sync"
 
+	"github.com/lakemill/lakemill/services/internal/ingest/alias"
 	"github.com/lakemill/lakemill/services/internal/ingest/format"
 	"github.com/lakemill/lakemill/services/internal/ingest/message"
 	"github.com/lakemill/lakemill/services/internal/ingest/rowbuild"
@@ -36,7 +38,7 @@ func Open(options format.Options) (func() format.Reader, error) {
 		return nil, err
 	}
 	l, err := newLayout(root, 0, options.ChangeEvents)
-	return func() format.Reader { return &reader{layout: l, align: options.Align} }, err
+	return func() format.Reader { return &reader{layout: l, align: options.Align, names: options.Names} }, err
 }
 
 // OpenRegistered is Open for a schema from a registry, and for the message in it that the indexes lead to.
@@ -65,15 +67,17 @@ func OpenRegistered(registered *schemaregistry.Schema, indexes []int, options fo
 		return nil, err
 	}
 	l, err := newLayout(root, registered.ID, options.ChangeEvents)
-	return func() format.Reader { return &reader{layout: l, align: options.Align} }, err
+	return func() format.Reader { return &reader{layout: l, align: options.Align, names: options.Names} }, err
 }
 
 type reader struct {
 	layout *layout
 	align  func(*rowbuild.NumberedMessage) rowbuild.Keys
-	// keys are from the last call of align, and types are the columns' under them.
-	keys  rowbuild.Keys
-	types *format.Types
+	names  *alias.Memory
+	// keys are from the last call of align. types are the columns' under those keys, and under namesVersion of the names.
+	keys         rowbuild.Keys
+	types        *format.Types
+	namesVersion int
 
 	// plan is for the columns of plannedFor, and is nil if no message fits them.
 	plan       *plan
@@ -117,16 +121,29 @@ func (r *reader) followColumns() (err error) {
 	if r.align != nil {
 		keys = r.align(r.layout.places)
 	}
-	if r.types != nil && len(keys) == len(r.keys) && (len(keys) == 0 || maps.Equal(keys, r.keys)) {
+	sameKeys := len(keys) == len(r.keys) && (len(keys) == 0 || maps.Equal(keys, r.keys))
+	if r.types != nil && sameKeys && r.namesVersion == r.names.Version() {
 		return nil
+	}
+
+	var aliases *alias.Record
+	if r.names != nil {
+		r.layout.teach(r.names)
+		r.namesVersion = r.names.Version()
+		aliases = r.layout.aliasesUnder(keys, r.names)
 	}
 	r.keys = keys
 	r.plannedFor = columnsVersion{}
 	r.types = r.layout.types
-	if len(keys) > 0 {
-		r.types, err = r.layout.typesUnder(keys)
+	if len(keys) == 0 && aliases == nil {
+		return nil
 	}
-	return err
+	r.types, err = r.layout.typesUnder(keys)
+	if err != nil {
+		return err
+	}
+	r.types.Aliases = aliases
+	return nil
 }
 
 func (r *reader) tryFastPath(body []byte, sink format.Sink) bool {
