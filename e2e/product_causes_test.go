@@ -26,6 +26,8 @@ type productCauses struct {
 	storeFaulted bool
 	// noGrace is set once cleaning may delete a snapshot's files under whoever is reading them.
 	noGrace bool
+	// allowsForbidden is set while the table has no requirement.
+	allowsForbidden bool
 	// engineDeleted is set once an engine has written a delete file.
 	engineDeleted bool
 
@@ -39,10 +41,16 @@ type productCauses struct {
 func (c *productCauses) mismatchNow() string { return c.onMismatch[len(c.onMismatch)-1] }
 
 func (c *productCauses) mayReject(event *productEvent) bool {
-	return event.flaw == flawUnusable || event.flaw != flawless && slices.Contains(c.onMismatch, "reject")
+	if event.flaw == flawForbidden {
+		return !c.allowsForbidden
+	}
+	return event.flaw == flawUnusable || mayNotFit(event) && slices.Contains(c.onMismatch, "reject")
 }
 
 func (c *productCauses) mayLand(event *productEvent) bool {
+	if event.flaw == flawForbidden {
+		return c.allowsForbidden
+	}
 	return event.flaw != flawUnusable && (event.flaw != flawMisfit || slices.Contains(c.onMismatch, "rescue"))
 }
 
@@ -73,9 +81,15 @@ func (r *productRun) drain(table *productTable) {
 	const mostFailures = 5
 	mismatch := table.mismatchNow()
 	for failures := 0; ; failures++ {
+		delivered := r.flushHub(table)
 		err := r.client.Flush(r.ctx(), table.name)
-		if err == nil || errors.Is(err, client.ErrNoTable) {
+		flushed := err == nil || errors.Is(err, client.ErrNoTable)
+		if flushed && delivered {
 			break
+		}
+		if flushed {
+			require.Less(r.t, failures, mostFailures, "the hub keeps failing over %s, which does not", table.name)
+			continue
 		}
 		require.ErrorIs(r.t, err, client.ErrTableFailed, "the flush of %s", table.name)
 		require.Less(r.t, failures, mostFailures, "%s keeps failing: %v", table.name, err)

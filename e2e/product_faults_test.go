@@ -66,6 +66,10 @@ func (w productWrite) matches(request *http.Request) bool {
 func (r *productRun) provokeCommit(table *productTable, seen func() bool) bool {
 	r.publishOne(table, asUpsert)
 	r.publishGood()
+	return r.askUntil(table, seen)
+}
+
+func (r *productRun) askUntil(table *productTable, seen func() bool) bool {
 	return r.awhile(2*time.Second, func() bool {
 		r.askForCommit(table)
 		time.Sleep(20 * time.Millisecond)
@@ -73,9 +77,13 @@ func (r *productRun) provokeCommit(table *productTable, seen func() bool) bool {
 	})
 }
 
-// killDuringCommit kills lakemill just before or just after the store does one of a commit's writes.
 func (r *productRun) killDuringCommit() {
 	write := r.anyWrite(r.anyTable())
+	r.killAt(write, func(seen func() bool) bool { return r.provokeCommit(write.table, seen) })
+}
+
+// killAt kills lakemill just before or just after the store does one of a commit's writes, which provoke must lead to.
+func (r *productRun) killAt(write productWrite, provoke func(seen func() bool) bool) {
 	lands := r.oneIn(2)
 	r.note("at the PUT of %q for %s, which lands: %t", write.part, write.table.name, lands)
 	victim := r.lakemill
@@ -89,7 +97,7 @@ func (r *productRun) killDuringCommit() {
 		}
 		victim.kill()
 	})
-	if r.provokeCommit(write.table, func() bool { return !victim.running() }) {
+	if provoke(func() bool { return !victim.running() }) {
 		r.outcome("SIGKILL came during a commit")
 	}
 	r.killLakemill()

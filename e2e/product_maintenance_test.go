@@ -66,6 +66,11 @@ func (r *productRun) replay() {
 		r.setOnMismatch(table, "rescue")
 		r.settle(table)
 	}
+	r.replayRejects(table)
+}
+
+// replayRejects is for a table that is settled.
+func (r *productRun) replayRejects(table *productTable) {
 	r.attempt([]string{"rejects", "replay", table.name})
 	again := table.rejects
 	table.rejects = nil

@@ -25,6 +25,9 @@ const (
 	flawMisfit
 	// flawFraction has a fraction among whole numbers. It fits only if the column can be widened.
 	flawFraction
+	// flawFiltered is left out by the table's filter, and flawForbidden fails its requirement.
+	flawFiltered
+	flawForbidden
 )
 
 type productEvent struct {
@@ -46,6 +49,8 @@ type productMessage struct {
 	// ingest is false for a message on the user's stream, and trimmed is set once that stream has dropped it.
 	ingest  bool
 	trimmed bool
+	// routed is set for a message to the hub.
+	routed bool
 }
 
 // productContent is the part of a table that a rollback takes back.
@@ -84,6 +89,9 @@ type productTable struct {
 	// landed counts the events that came in as a row or a delete, and taken the messages.
 	landed int
 	taken  int
+	// filtered counts the events that the filter left out. tookRouted is set once the table has had events from the hub.
+	filtered   int
+	tookRouted bool
 	// checkpoints has one entry for each time that the table was checked.
 	checkpoints []productCheckpoint
 	// viewedThrough is the last sequence number in the table's read-optimized view, when that was last read.
@@ -138,7 +146,11 @@ func (t *productTable) takeOwed() []*productEvent {
 		if !t.owes(message) {
 			continue
 		}
-		t.taken++
+		if message.routed {
+			t.tookRouted = true
+		} else {
+			t.taken++
+		}
 		t.hasTaken[message.subject] = true
 		taken = append(taken, message.events...)
 		if !message.ingest && message.sentAt.After(t.filtersChangedAt) {

@@ -97,8 +97,9 @@ func (r *productRun) readTable(table *productTable) *lakeTable {
 
 func (r *productRun) readRejects(table *productTable) []string {
 	var bodies []string
-	for _, reject := range read[struct{ Body []byte }](r.job, "rejects", "list", table.name) {
-		bodies = append(bodies, strings.TrimSpace(string(reject.Body)))
+	bodyless := map[string]int{}
+	for _, reject := range read[productReject](r.job, "rejects", "list", table.name) {
+		bodies = append(bodies, r.textOf(reject, bodyless))
 	}
 	return bodies
 }
@@ -113,6 +114,8 @@ func (t *productTable) account(taken []*productEvent, rejects []string) (differe
 	for _, event := range taken {
 		rejected := times[event.text] > 0
 		switch {
+		case event.flaw == flawFiltered:
+			t.filtered++
 		case rejected && t.mayReject(event), !rejected && !t.mayLand(event):
 			t.rejects = append(t.rejects, event)
 		default:
@@ -204,6 +207,7 @@ func (r *productRun) finish() {
 		r.requireOwnView(table)
 		r.requireViewCatchesUp(table)
 	}
+	r.requireHub()
 }
 
 // hearCommits reads a table's commit events as a subscriber does, and requires that they come in order with no gap.
@@ -235,11 +239,13 @@ func (r *productRun) requireCommitEvents(table *productTable) {
 
 	snapshots := map[string]bool{}
 	landed := 0
+	filtered := 0
 	messages := 0
 	for _, commit := range table.heard {
 		snapshots[commit.SnapshotID] = true
 		if commit.Origin == events.OriginWriter {
 			landed += int(commit.AddedRows)
+			filtered += int(commit.Filtered)
 		}
 		if commit.Source != nil {
 			require.NotNil(r.t, commit.Source.Messages, "source.messages in commit %d of %s", commit.SequenceNumber, table.name)
@@ -250,6 +256,12 @@ func (r *productRun) requireCommitEvents(table *productTable) {
 		require.Contains(r.t, snapshots, fmt.Sprint(checkpoint.snapshotID), "a snapshot of %s has no commit event", table.name)
 	}
 	require.Equal(r.t, table.landed, landed, "the sum of addedRows in the commit events of %s", table.name)
+	require.Equal(r.t, table.filtered, filtered, "the sum of filtered in the commit events of %s", table.name)
+	// Routed events come by notices, whose number depends on the hub's commits.
+	if table.tookRouted {
+		require.Greater(r.t, messages, table.taken, "the sum of source.messages in the commit events of %s", table.name)
+		return
+	}
 	require.Equal(r.t, table.taken, messages, "the sum of source.messages in the commit events of %s", table.name)
 }
 

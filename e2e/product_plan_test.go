@@ -26,6 +26,11 @@ var productSteps = []productStep{
 	{"widen on two shards at once", 2, productShape.canShard, (*productRun).widenOnTwoShards},
 	{"flush and check", 3, nil, (*productRun).settleAll},
 
+	{"publish through the hub", 4, nil, (*productRun).publishThroughHub},
+	{"publish unwanted events", 3, productShape.hasTransforms, (*productRun).publishUnwanted},
+	{"lift the requirement, and replay", 2, productShape.hasTransforms, (*productRun).replayForbidden},
+	{"SIGKILL while routing", 3, nil, (*productRun).killWhileRouting},
+
 	{"change the subjects", 6, productShape.readsSubjects, (*productRun).changeSource},
 	{"change the routes", 6, productShape.readsRoutes, (*productRun).changeSource},
 	{"change the source and change it back", 2, productShape.readsStream, (*productRun).changeSourceAndBack},
@@ -87,9 +92,12 @@ type productShape struct {
 	byPosition bool
 	// singleWriter leaves the concurrency mode at its default, under which engines and shards may be refused.
 	singleWriter bool
+	// transforms gives both tables a filter, a requirement and a computed column. masks also hashes and drops a field.
+	transforms, masks bool
 }
 
 func (s productShape) keyed() bool         { return s.kind != kindPlain }
+func (s productShape) hasTransforms() bool { return s.transforms }
 func (s productShape) canShard() bool      { return !s.keyed() && !s.singleWriter }
 func (s productShape) readsStream() bool   { return s.feed != feedIngest }
 func (s productShape) readsSubjects() bool { return s.feed == feedSubjects }
@@ -127,7 +135,9 @@ func drawProductPlan(seed uint64) productPlan {
 	plan.ordered = plan.keyed() && !dice.oneIn(3)
 	plan.byPosition = plan.kind == kindMergeOnRead && seed%2 == 0
 	plan.singleWriter = dice.oneIn(8)
-	plan.settings = drawProductSettings(dice, plan.productShape)
+	plan.transforms = !dice.oneIn(3)
+	plan.masks = plan.transforms && !dice.oneIn(3)
+	plan.settings = append(drawProductSettings(dice, plan.productShape), transformSettings(plan.productShape)...)
 	plan.steps = drawProductSteps(dice, plan.productShape)
 	return plan
 }

@@ -27,6 +27,8 @@ type productTarget struct {
 	subject string
 	// region is the column that a route makes of the subject, or "".
 	region string
+	// routed is set if the subject is the hub's.
+	routed bool
 }
 
 func (target productTarget) ingest() bool { return strings.HasPrefix(target.subject, "lakemill.") }
@@ -43,6 +45,9 @@ func (r *productRun) anyIngestTarget(table *productTable) productTarget {
 func (r *productRun) anyTarget() productTarget {
 	if r.readsStream() && !r.oneIn(3) {
 		return r.anySourceTarget()
+	}
+	if r.oneIn(4) {
+		return hubTarget(r.anyTable())
 	}
 	return r.anyIngestTarget(r.anyTable())
 }
@@ -61,6 +66,9 @@ func (r *productRun) newEvent(target productTarget, changes ...eventChange) *pro
 	if r.oneIn(8) {
 		fields[fmt.Sprint("wish", r.IntN(4))] = r.oneOf("red", "green")
 	}
+	if r.masks {
+		addPrivateFields(fields)
+	}
 	if target.table.keyed {
 		event.key = r.drawKey(target)
 		event.rev = int64(r.IntN(10))
@@ -76,17 +84,18 @@ func (r *productRun) newEvent(target productTarget, changes ...eventChange) *pro
 	text, err := json.Marshal(fields)
 	require.NoError(r.t, err)
 	event.text = string(text)
-	event.row = flattenRow(fields)
+	r.texts[fmt.Sprint(r.lastID)] = event.text
+	event.row = r.transformed(flattenRow(fields))
 	if target.region != "" {
 		event.row["region"] = target.region
 	}
 	return event
 }
 
-// drawKey gives each subject of the user's stream keys of its own. There is no order between two streams, nor between
-// a subject that was added later and the others.
+// drawKey gives the hub, and each subject of the user's stream, keys of its own. There is no order between two ways into
+// a table, nor between a subject that was added later and the others.
 func (r *productRun) drawKey(target productTarget) string {
-	if target.ingest() {
+	if target.ingest() && !target.routed {
 		return fmt.Sprint("k", r.IntN(6))
 	}
 	return fmt.Sprint(target.subject, "/", r.IntN(3))
@@ -143,8 +152,11 @@ func (r *productRun) publish(target productTarget, batch ...*productEvent) {
 	for _, event := range batch {
 		lines = append(lines, event.text)
 	}
-	message := &productMessage{subject: target.subject, sentAt: time.Now(), events: batch, ingest: target.ingest()}
+	message := &productMessage{subject: target.subject, sentAt: time.Now(), events: batch, ingest: target.ingest(), routed: target.routed}
 	sent := &nats.Msg{Subject: target.subject, Data: []byte(strings.Join(lines, "\n")), Header: nats.Header{}}
+	if target.routed {
+		sent.Data = []byte(r.hubMessage(target.table, lines))
+	}
 	if len(batch) > 1 && r.lastID%32 == 0 {
 		r.makeHeavy(sent)
 	}
@@ -158,6 +170,10 @@ func (r *productRun) publish(target productTarget, batch ...*productEvent) {
 		return err == nil
 	})
 	r.note("%s #%d %.1000s", target.subject, message.sequence, strings.Join(lines, " "))
+	if batch[0].row == nil {
+		place := fmt.Sprint(target.subject, message.sequence)
+		r.unparsable[place] = append(r.unparsable[place], batch[0].text)
+	}
 	target.table.waiting = append(target.table.waiting, message)
 	if !message.ingest {
 		r.source.messages = append(r.source.messages, message)
@@ -209,7 +225,7 @@ func (r *productRun) publishBad() {
 	for range r.between(1, 3) {
 		target := r.anyTarget()
 		switch kind := r.IntN(4); {
-		case kind == 0:
+		case kind == 0 && !target.routed:
 			r.lastID++
 			r.publish(target, &productEvent{text: fmt.Sprint("not JSON ", r.lastID), flaw: flawUnusable})
 		case kind == 1 && target.table.keyed:

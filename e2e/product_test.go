@@ -127,6 +127,12 @@ type productRun struct {
 	main, side *productTable
 	tables     []*productTable
 	source     productSource
+	// hub stands for its table in steps. It has no model but the counts of the events that it has been sent.
+	hub                    *productTable
+	hubRouted, hubFiltered int
+	// texts has each event's by its id. unparsable has those that are not JSON, by their subject and sequence.
+	texts      map[string]string
+	unparsable map[string][]string
 	// lastID is that of the newest event or engine row.
 	lastID int64
 	// crowdRows counts the events that each table of the crowd has been sent.
@@ -147,13 +153,16 @@ func runProduct(t *testing.T, seed uint64, outcomes *productOutcomes) {
 	})
 	r.job = newJob(t)
 	// The length of the commit queue, and the size up to which a batch is compressed, follow the number of cores.
-	r.env = append(r.env, "GOMAXPROCS=2")
+	r.env = append(r.env, "GOMAXPROCS=2", "LAKEMILL_HASH_KEY="+hashKey)
 	r.bucket = lakeBucket{s3mem.New()}
 	r.store = r.gateTo(gofakes3.New(r.bucket.backend).Server())
 	r.main = newProductTable(productMain)
 	r.main.keyed = r.keyed()
 	r.main.ordered = r.ordered
 	r.side = newProductTable(productSide)
+	r.hub = newProductTable(productHub)
+	r.texts = map[string]string{}
+	r.unparsable = map[string][]string{}
 	r.tables = []*productTable{r.main, r.side}
 
 	first := productStep{name: "start", do: (*productRun).begin}
