@@ -116,9 +116,9 @@ func (p *Publisher) Declare(ctx context.Context, types map[string]string) error 
 // Add takes an event, and blocks while a full message is sent. After any error but ErrNotJSON the
 // event was not taken, and the call can be repeated.
 func (p *Publisher) Add(ctx context.Context, event []byte) error {
-	limit := int(p.client.conn.MaxPayload()) - headerRoom - len(p.types)
-	if len(event) >= limit {
-		return fmt.Errorf("%w: it has %d bytes, and the server takes %d", ErrTooLarge, len(event), p.client.conn.MaxPayload())
+	limit, err := p.limitFor(event)
+	if err != nil {
+		return err
 	}
 	full := p.broken.count >= mostBroken || len(p.pack)+p.broken.bytes+len(event) >= min(packBytes, limit)
 	if p.id != "" || full {
@@ -134,6 +134,31 @@ func (p *Publisher) Add(ctx context.Context, event []byte) error {
 	p.pack = append(p.pack, '\n')
 	p.packed++
 	return nil
+}
+
+// Send sends a body as it is, in a message of its own, after the events that were taken. It is for tables that read another
+// format than JSON. After an error the message may be stored all the same.
+func (p *Publisher) Send(ctx context.Context, body []byte) error {
+	if _, err := p.limitFor(body); err != nil {
+		return err
+	}
+	if err := p.Sync(ctx); err != nil {
+		return err
+	}
+	if err := p.send(ctx, p.newMessage(p.nextID(), body)); err != nil {
+		return err
+	}
+	p.stored++
+	return nil
+}
+
+// limitFor returns the size that a body must stay below, and ErrTooLarge if the text alone does not.
+func (p *Publisher) limitFor(text []byte) (int, error) {
+	limit := int(p.client.conn.MaxPayload()) - headerRoom - len(p.types)
+	if len(text) >= limit {
+		return 0, fmt.Errorf("%w: it has %d bytes, and the server takes %d", ErrTooLarge, len(text), p.client.conn.MaxPayload())
+	}
+	return limit, nil
 }
 
 // Sync returns once JetStream has every event that was taken. After an error it can be repeated.

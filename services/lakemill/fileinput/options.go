@@ -66,6 +66,9 @@ func (o Options) Check() error {
 	return nil
 }
 
+// HasFlags reports whether any of the flags was given.
+func (o Options) HasFlags() bool { return o.Format != "" || o.Encoding != "" || o.describesCSV() }
+
 func (o Options) describesCSV() bool {
 	return o.Delimiter != "" || o.Decimal != "" || o.HeaderLine > 0 || o.NoHeader
 }

@@ -22,11 +22,7 @@ func (shared *Shared) decodeOptions(ctx context.Context, name events.Table, s *s
 // routing lets the run's decoder route events. The run ends when the settings of a table that it routes to change.
 func (r *run) routing(ctx context.Context, state commit.State) decode.Routing {
 	shared := r.pipeline.shared
-	routing := decode.Routing{Own: r.pipeline.table.Name, MostTables: r.settings.MostRoutedTables}
-	for _, chain := range state.Sent {
-		routing.Known = append(routing.Known, chain.Table)
-	}
-	routing.OptionsOf = func(name events.Table) (decode.Options, error) {
+	optionsOf := func(name events.Table) (decode.Options, error) {
 		r.large.end() // the answer may take long, and other tables must not wait for it
 		s, err := shared.Settings.Table(ctx, name)
 		if err != nil {
@@ -34,6 +30,14 @@ func (r *run) routing(ctx context.Context, state commit.State) decode.Routing {
 		}
 		r.watch.add(name, s)
 		return shared.decodeOptions(ctx, name, s)
+	}
+	return routingOf(r.pipeline.table.Name, r.settings, state, optionsOf)
+}
+
+func routingOf(own events.Table, s *settings.Table, state commit.State, of func(events.Table) (decode.Options, error)) decode.Routing {
+	routing := decode.Routing{Own: own, MostTables: s.MostRoutedTables, OptionsOf: of}
+	for _, chain := range state.Sent {
+		routing.Known = append(routing.Known, chain.Table)
 	}
 	return routing
 }

@@ -178,3 +178,18 @@ func AppendDecimal(dst, unscaled []byte, scale int) []byte {
 	dst = append(dst, '.')
 	return append(dst, digits[point:]...)
 }
+
+// Cells gives each column as text: nested values as JSON, and null as "".
+func Cells(root *schema.Field, r []byte) []string {
+	cells := make([]string, len(root.Children))
+	for index, at := Tag(r, 0); index >= 0; index, at = Tag(r, at) {
+		var text []byte
+		if column := root.Children[index]; column.Kind.IsPrimitive() {
+			text, at = AppendText(nil, column.Type, r, at)
+		} else {
+			text, at = AppendJSON(nil, column, r, at)
+		}
+		cells[index] = string(text)
+	}
+	return cells
+}

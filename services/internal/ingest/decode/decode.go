@@ -44,6 +44,8 @@ type Options struct {
 	AppendOnly bool
 	// FieldNames are what earlier batches had as theirs.
 	FieldNames map[string][]string
+	// NothingIsStored is for a dry run. A table with masks then says why a body cannot be read, as any other does.
+	NothingIsStored bool
 }
 
 // Message is one message of a stream, a stored reject that is replayed, or a section of a parcel.
@@ -115,6 +117,7 @@ func New(columns *schema.Field, lastID int, options Options) (*Decoder, error) {
 		router:   newRouter(options, source.newEnvelope),
 		rows:     rows,
 		rowTypes: newRowTypes(options),
+		unstored: options.NothingIsStored,
 		current:  current{types: noTypes, form: published},
 	}
 	d.renewReaders()

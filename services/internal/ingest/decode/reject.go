@@ -86,7 +86,7 @@ func (s *sink) rejectShaped(reason string, in *incoming, o *opened) {
 
 // mustWithhold reports whether the message in hand may not be stored as it is. What is in the warehouse already stays,
 // since the replay that has read it would otherwise lose it.
-func (s *sink) mustWithhold() bool { return s.own.masks && !s.fromWarehouse }
+func (s *sink) mustWithhold() bool { return s.own.masks && !s.fromWarehouse && !s.unstored }
 
 // withhold keeps only where a body came from. whole says that it was all of its message.
 func (s *sink) withhold(reason string, w wording, whole bool) {

@@ -19,6 +19,8 @@ type sink struct {
 	router   *router
 	rows     *rowbuild.Builder
 	rowTypes rowTypes
+	// unstored is Options.NothingIsStored.
+	unstored bool
 
 	rejects []rejects.Reject
 	// rejectBytes is the memory that rejects hold.

@@ -100,7 +100,7 @@ func Table(ctx context.Context, table *catalog.Table) (Description, error) {
 	d := Description{
 		Summary:     summary,
 		SnapshotID:  strconv.FormatInt(table.CurrentSnapshotID, 10),
-		Columns:     columnsOf(root),
+		Columns:     Columns(root),
 		PartitionBy: table.Spec(table.DefaultSpecID).Terms(root),
 		Formats:     map[string]FileCount{},
 	}
@@ -123,8 +123,8 @@ func Table(ctx context.Context, table *catalog.Table) (Description, error) {
 	return d, err
 }
 
-// columnsOf leaves out a list's element and a map's key and value, since the type of the list or map tells of them.
-func columnsOf(root *schema.Field) (columns []Column) {
+// Columns leaves out a list's element and a map's key and value, since the type of the list or map tells of them.
+func Columns(root *schema.Field) (columns []Column) {
 	for path := range root.All() {
 		if len(path) > 1 && path[len(path)-2].Kind != schema.Struct {
 			continue

@@ -34,7 +34,7 @@ func Parent(use, short string, children ...*cobra.Command) *cobra.Command {
 // FlagsFromEnvironment gives each flag that the call leaves out the value of its LAKEMILL_ variable.
 func FlagsFromEnvironment(flags *pflag.FlagSet) (err error) {
 	flags.VisitAll(func(flag *pflag.Flag) {
-		name := "LAKEMILL_" + strings.ToUpper(strings.ReplaceAll(flag.Name, "-", "_"))
+		name := variableOf(flag.Name)
 		value := os.Getenv(name)
 		if value == "" || flag.Changed || err != nil {
 			return
@@ -44,6 +44,15 @@ func FlagsFromEnvironment(flags *pflag.FlagSet) (err error) {
 		}
 	})
 	return err
+}
+
+func variableOf(flag string) string {
+	return "LAKEMILL_" + strings.ToUpper(strings.ReplaceAll(flag, "-", "_"))
+}
+
+// OnCommandLine reports whether a flag was given, and its variable is not set.
+func OnCommandLine(flags *pflag.FlagSet, name string) bool {
+	return flags.Changed(name) && os.Getenv(variableOf(name)) == ""
 }
 
 // ParseTable reads an argument that names a table.

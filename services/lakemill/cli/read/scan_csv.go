@@ -6,6 +6,7 @@ import (
 	"strings"
 	"unicode/utf8"
 
+	"github.com/lakemill/lakemill/services/internal/iceberg/row"
 	"github.com/lakemill/lakemill/services/internal/iceberg/schema"
 )
 
@@ -28,7 +29,7 @@ func csvPrinter(root *schema.Field) rowPrinter {
 	_ = out.Write(headings) // flush returns the first error
 
 	printRow := func(r []byte) error {
-		cells := cellsOf(root, r)
+		cells := row.Cells(root, r)
 		for i, column := range root.Children {
 			// A negative number keeps its sign, since a spreadsheet reads it as a number.
 			isText := column.Kind == schema.String || column.Kind == schema.Binary || column.Kind == schema.Fixed

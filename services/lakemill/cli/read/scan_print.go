@@ -37,7 +37,7 @@ func gridPrinter(root *schema.Field) rowPrinter {
 	out := terminal.NewGrid(headings...)
 	rows := 0
 	return rowPrinter{func(r []byte) error {
-		cells := cellsOf(root, r)
+		cells := row.Cells(root, r)
 		for i := range cells {
 			cells[i] = terminal.Shorten(cells[i], 48)
 		}
@@ -48,19 +48,4 @@ func gridPrinter(root *schema.Field) rowPrinter {
 		}
 		return nil
 	}, out.Flush}
-}
-
-// cellsOf gives each column as text: nested values as JSON, and null as "".
-func cellsOf(root *schema.Field, r []byte) []string {
-	cells := make([]string, len(root.Children))
-	for index, at := row.Tag(r, 0); index >= 0; index, at = row.Tag(r, at) {
-		var text []byte
-		if column := root.Children[index]; column.Kind.IsPrimitive() {
-			text, at = row.AppendText(nil, column.Type, r, at)
-		} else {
-			text, at = row.AppendJSON(nil, column, r, at)
-		}
-		cells[index] = string(text)
-	}
-	return cells
 }

@@ -5,8 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
-	"os"
 	"sync"
 	"time"
 
@@ -18,7 +16,6 @@ import (
 	"github.com/lakemill/lakemill/services/lakemill/cli/access"
 	"github.com/lakemill/lakemill/services/lakemill/cli/command"
 	"github.com/lakemill/lakemill/services/lakemill/cli/terminal"
-	"github.com/lakemill/lakemill/services/lakemill/fileinput"
 )
 
 // linger is how long an event from a slow pipe waits for others to share its message.
@@ -27,9 +24,8 @@ const linger = 100 * time.Millisecond
 // publication is one run of `lakemill publish`.
 type publication struct {
 	*access.Flags
-	wait    bool
-	options fileinput.Options
-	bar     *terminal.Progress
+	wait  bool
+	files files
 
 	// mu guards the publisher and its first error, which the reader and the timer share.
 	mu        sync.Mutex
@@ -41,38 +37,35 @@ type publication struct {
 
 func publishCommand(a *access.Flags) *cobra.Command {
 	p := &publication{Flags: a}
+	dry := &dryRun{Flags: a}
 	cmd := &cobra.Command{
 		Use: "publish TABLE [FILE...]", Short: "Sends files, or standard input, to a table.", Args: command.Arguments(1, -1),
 		Long: "Sends JSON, JSON Lines, CSV, TSV, Avro or Parquet to a table, which the first event creates.\n" +
 			"A file may be compressed with gzip or zstd. " +
 			"A broken line is reported and becomes a reject, the rest lands, and the exit status is 1.",
-		Example: "  lakemill publish shop.orders orders.jsonl.gz --wait\n  echo '{\"id\":1}' | lakemill publish hello",
-		RunE:    command.OnTable(p.run),
+		Example: "  lakemill publish shop.orders orders.jsonl.gz --wait\n  echo '{\"id\":1}' | lakemill publish hello\n" +
+			"  lakemill publish shop.orders orders.csv --dry-run --config lakemill.properties",
 	}
+	cmd.RunE = command.OnTable(func(ctx context.Context, table events.Table, paths []string) error {
+		if err := dry.checkFlags(cmd.Flags()); err != nil {
+			return err
+		}
+		if err := p.files.check(paths); err != nil {
+			return err
+		}
+		if dry.enabled {
+			return dry.run(ctx, table, &p.files)
+		}
+		return p.run(ctx, table)
+	})
 	cmd.Flags().BoolVar(&p.wait, "wait", false, "return once the events are committed")
-	p.options.AddFlags(cmd.Flags())
+	cmd.Flags().BoolVar(&p.files.raw, "raw", false, "send each file as one message, as it is, for the table's lakemill.source.format to read")
+	p.files.options.AddFlags(cmd.Flags())
+	dry.addFlags(cmd.Flags())
 	return cmd
 }
 
-func (p *publication) run(ctx context.Context, table events.Table, paths []string) error {
-	if err := p.options.Check(); err != nil {
-		return command.WrongCall(err)
-	}
-	if len(paths) == 0 {
-		paths = []string{"-"}
-	}
-	// Every name is checked first, so that a typo in the last does not leave half of the files sent.
-	var total int64
-	for _, path := range paths {
-		if path == "-" {
-			continue
-		}
-		info, err := os.Stat(path)
-		if err != nil || info.IsDir() {
-			return command.Usagef("%s is not a file that can be read", path)
-		}
-		total += info.Size()
-	}
+func (p *publication) run(ctx context.Context, table events.Table) error {
 	c, err := p.Client()
 	if err != nil {
 		return err
@@ -81,12 +74,12 @@ func (p *publication) run(ctx context.Context, table events.Table, paths []strin
 	if err != nil {
 		return err
 	}
-	p.bar = terminal.NewProgress("publishing")
-	err = p.sendAll(ctx, paths, total)
-	p.bar.End()
+	p.files.bar = terminal.NewProgress("publishing")
+	err = p.sendAll(ctx)
+	p.files.bar.End()
 	sent := p.publisher.Stored()
 	if err != nil {
-		return fmt.Errorf("stopped after %s: %w", terminal.Counted(sent, "event"), err)
+		return fmt.Errorf("stopped after %s: %w", terminal.Counted(sent, p.unit()), err)
 	}
 	if p.wait && sent > 0 {
 		if err := c.Flush(ctx, string(table)); err != nil {
@@ -96,7 +89,7 @@ func (p *publication) run(ctx context.Context, table events.Table, paths []strin
 	return p.report(table, sent)
 }
 
-func (p *publication) sendAll(ctx context.Context, paths []string, total int64) error {
+func (p *publication) sendAll(ctx context.Context) error {
 	var lingering sync.WaitGroup
 	defer lingering.Wait()
 	reading, stop := context.WithCancel(ctx)
@@ -106,24 +99,15 @@ func (p *publication) sendAll(ctx context.Context, paths []string, total int64) 
 			_ = p.use(func() error { return p.publisher.Sync(ctx) }) // the reader's next use gets the error
 		}
 	})
-	counter := &countingReader{report: func(done int64) { p.bar.Set(done, total) }}
-	// A read from a terminal or a pipe cannot be interrupted, so it is left behind on a signal.
-	read := make(chan error, 1)
-	go func() {
-		var err error
-		for i := 0; i < len(paths) && err == nil; i++ {
-			err = p.sendFile(ctx, paths[i], counter)
-		}
-		read <- err
-	}()
-	select {
-	case err := <-read:
-		// What was read before an error is sent all the same, so that the count tells where it stopped.
-		syncErr := p.use(func() error { return p.publisher.Sync(ctx) })
-		return cmp.Or(syncErr, err)
-	case <-ctx.Done():
+	err := p.files.read(ctx, func(event fileEvent) error {
+		return p.use(func() error { return p.send(ctx, event) })
+	})
+	if ctx.Err() != nil {
 		return p.use(ctx.Err)
 	}
+	// What was read before an error is sent all the same, so that the count tells where it stopped.
+	syncErr := p.use(func() error { return p.publisher.Sync(ctx) })
+	return cmp.Or(syncErr, err)
 }
 
 // use runs work with the publisher to itself. After the first error it only returns that error.
@@ -136,57 +120,39 @@ func (p *publication) use(work func() error) error {
 	return p.err
 }
 
-func (p *publication) sendFile(ctx context.Context, path string, counter *countingReader) error {
-	name := "standard input"
-	counter.Reader = os.Stdin
-	if path != "-" {
-		file, err := os.Open(path)
-		if err != nil {
+func (p *publication) send(ctx context.Context, event fileEvent) error {
+	const mostShown = 20
+	if event.first {
+		if err := p.publisher.Declare(ctx, event.Types); err != nil {
 			return err
 		}
-		defer file.Close()
-		name = path
-		counter.Reader = file
 	}
-	options := p.options
-	options.Name = path
-	options.Notice = func(text string) { p.bar.Warn(name + ": " + text) }
-	declared := false
-	err := fileinput.Read(counter, options, func(event fileinput.Event) error {
-		return p.use(func() error {
-			if !declared && event.Problem == "" {
-				if err := p.publisher.Declare(ctx, event.Types); err != nil {
-					return err
-				}
-				declared = true
-			}
-			return p.send(ctx, name, event)
-		})
-	})
-	if errors.Is(err, fileinput.ErrAmbiguous) {
-		return command.Usagef("%s: %v", name, err)
-	} else if err != nil {
-		return fmt.Errorf("%s: %w", name, err)
+	add := p.publisher.Add
+	if p.files.raw {
+		add = p.publisher.Send
 	}
-	return nil
-}
-
-func (p *publication) send(ctx context.Context, name string, event fileinput.Event) error {
-	const mostShown = 20
-	err := p.publisher.Add(ctx, event.JSON)
+	err := add(ctx, event.JSON)
 	switch {
 	case errors.Is(err, client.ErrTooLarge):
 		p.lost++
-		p.bar.Warn(fmt.Sprintf("%s:%d: not sent: %v", name, event.Line, err))
+		p.files.bar.Warn(fmt.Sprintf("%s: not sent: %v", event.place(), err))
 	case errors.Is(err, client.ErrNotJSON), err == nil && event.Problem != "":
 		p.broken++
 		if p.broken <= mostShown {
-			p.bar.Warn(fmt.Sprintf("%s:%d: %s; it becomes a reject", name, event.Line, cmp.Or(event.Problem, "not JSON")))
+			p.files.bar.Warn(fmt.Sprintf("%s: %s; it becomes a reject", event.place(), cmp.Or(event.Problem, "not JSON")))
 		}
 	default:
 		return err
 	}
 	return nil
+}
+
+// unit is what is counted. Only the table knows how many events a raw body has.
+func (p *publication) unit() string {
+	if p.files.raw {
+		return "message"
+	}
+	return "event"
 }
 
 func (p *publication) report(table events.Table, sent int64) (err error) {
@@ -199,7 +165,7 @@ func (p *publication) report(table events.Table, sent int64) (err error) {
 		if p.wait {
 			outcome = "committed"
 		}
-		text := fmt.Sprintf("%s: %s %s", table, outcome, terminal.Counted(sent-p.broken, "event"))
+		text := fmt.Sprintf("%s: %s %s", table, outcome, terminal.Counted(sent-p.broken, p.unit()))
 		if p.broken > 0 {
 			text += fmt.Sprintf("; %d broken, see `lakemill rejects list %s`", p.broken, table)
 		}
@@ -212,17 +178,4 @@ func (p *publication) report(table events.Table, sent int64) (err error) {
 		return errors.Join(err, command.QuietExit(command.ExitFailed))
 	}
 	return err
-}
-
-type countingReader struct {
-	io.Reader
-	done   int64
-	report func(int64)
-}
-
-func (r *countingReader) Read(p []byte) (int, error) {
-	n, err := r.Reader.Read(p)
-	r.done += int64(n)
-	r.report(r.done)
-	return n, err
 }
