@@ -39,7 +39,7 @@ BENCH = LAKEMILL_TOOLS=$(TOOLS) FILE=$(abspath $(FILE)) SPARSE=$(abspath $(SPARS
 
 bench:
 	scripts/install-tools $(TOOLS) nats $(if $(shell command -v micromamba),minio bento duckdb)
-	$(BENCH) '$(or $(ONLY),Backlog|Counting|Packed|Spread|Latency|Cores)'
+	$(BENCH) '$(or $(ONLY),Backlog|Counting|Packed|Spread|Shaping|Routing|Latency|Cores)'
 
 bench-commits:
 	scripts/install-tools $(TOOLS) nats minio clickhouse

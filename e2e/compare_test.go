@@ -166,9 +166,10 @@ func readCases(t testing.TB, name string) (cases []inputCase) {
 
 type caseCheck func(t *testing.T, j *job, c inputCase, table, format string)
 
-// eachCase lands every input case in both formats, and calls check with its table.
+// eachCase lands every input case and every transform case in both formats, and calls check with its table.
 func eachCase(t *testing.T, j *job, check caseCheck) {
-	landCases(t, j, readCases(t, "input.txt"), map[string]string{"parquet": "lakemill.write.format=parquet", "avro": "lakemill.write.format=avro"}, check)
+	cases := slices.Concat(readCases(t, "input.txt"), readCases(t, "transform.txt"))
+	landCases(t, j, cases, map[string]string{"parquet": "lakemill.write.format=parquet", "avro": "lakemill.write.format=avro"}, check)
 }
 
 // eachKeyedCase does so for the keyed cases and both table types, which land as Parquet and as Avro.

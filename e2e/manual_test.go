@@ -71,6 +71,42 @@ func TestInteropTheReadmesCommands(t *testing.T) {
 	}
 }
 
+func TestInteropTheGitHubJob(t *testing.T) {
+	j, natsPort := bareJob(t), freePort(t)
+	lines := append(githubEvents(300), samples(t)["github"]...)
+	j.file("github.properties", githubSettings(t)...)
+	j.file("events.json", lines...)
+	shell(t, j.dir, "gzip events.json").succeeds()
+	j.url = "nats://127.0.0.1:" + natsPort
+	path := "PATH=" + filepath.Dir(binary) + ":" + os.Getenv("PATH")
+	blocks := codeBlocks(t, "../docs/github-events.md")
+	require.Len(t, blocks, 3)
+	require.Contains(t, shell(t, j.dir, blocks[0], path).succeeds(), "gh.pushevent, as a new table")
+	shell(t, j.dir, blocks[1], path, "LAKEMILL_NATS_PORT="+natsPort, "LAKEMILL_HTTP_PORT=0").says("is up")
+	require.Contains(t, shell(t, j.dir, blocks[2], path, "LAKEMILL_NATS="+j.url).succeeds(), "0 missing")
+
+	wanted := map[string][]string{}
+	for _, event := range parseLines[object](t, strings.Join(lines, "\n")) {
+		if !strings.HasSuffix(event["actor"].(object)["login"].(string), "[bot]") {
+			table := "gh." + strings.ToLower(event["type"].(string))
+			wanted[table] = append(wanted[table], fmt.Sprint(event["id"], " ", event["repo"].(object)["name"]))
+		}
+	}
+	require.Len(t, ask[object](j, "tables"), len(wanted)+1)
+	for table, want := range wanted {
+		var got []string
+		for _, row := range ask[object](j, "scan", table) {
+			got = append(got, fmt.Sprint(row["id"], " ", row["repository"]))
+		}
+		require.ElementsMatch(t, want, got, table)
+	}
+	addresses := regexp.MustCompile(`"email":"[^"]*"`).FindAllString(j.run("scan", "gh.pushevent", "--json"), -1)
+	require.NotEmpty(t, addresses)
+	for _, address := range addresses {
+		require.Regexp(t, `:"[0-9a-f]{64}"`, address)
+	}
+}
+
 func TestInteropOtherClients(t *testing.T) {
 	j := realBus(t)
 	url := j.up("lakemill.commit.interval=50ms").httpURL()

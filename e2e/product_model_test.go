@@ -28,6 +28,8 @@ const (
 	// flawFiltered is left out by the table's filter, and flawForbidden fails its requirement.
 	flawFiltered
 	flawForbidden
+	// flawDuplicate has the id of a row, in a table that drops duplicates.
+	flawDuplicate
 )
 
 type productEvent struct {
@@ -89,8 +91,9 @@ type productTable struct {
 	// landed counts the events that came in as a row or a delete, and taken the messages.
 	landed int
 	taken  int
-	// filtered counts the events that the filter left out. tookRouted is set once the table has had events from the hub.
+	// filtered and duplicates count the events that were left out. tookRouted is set once the table has had events from the hub.
 	filtered   int
+	duplicates int
 	tookRouted bool
 	// checkpoints has one entry for each time that the table was checked.
 	checkpoints []productCheckpoint

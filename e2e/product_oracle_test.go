@@ -116,6 +116,8 @@ func (t *productTable) account(taken []*productEvent, rejects []string) (differe
 		switch {
 		case event.flaw == flawFiltered:
 			t.filtered++
+		case event.flaw == flawDuplicate:
+			t.duplicates++
 		case rejected && t.mayReject(event), !rejected && !t.mayLand(event):
 			t.rejects = append(t.rejects, event)
 		default:
@@ -240,12 +242,14 @@ func (r *productRun) requireCommitEvents(table *productTable) {
 	snapshots := map[string]bool{}
 	landed := 0
 	filtered := 0
+	duplicates := 0
 	messages := 0
 	for _, commit := range table.heard {
 		snapshots[commit.SnapshotID] = true
 		if commit.Origin == events.OriginWriter {
 			landed += int(commit.AddedRows)
 			filtered += int(commit.Filtered)
+			duplicates += int(commit.Duplicates)
 		}
 		if commit.Source != nil {
 			require.NotNil(r.t, commit.Source.Messages, "source.messages in commit %d of %s", commit.SequenceNumber, table.name)
@@ -257,6 +261,7 @@ func (r *productRun) requireCommitEvents(table *productTable) {
 	}
 	require.Equal(r.t, table.landed, landed, "the sum of addedRows in the commit events of %s", table.name)
 	require.Equal(r.t, table.filtered, filtered, "the sum of filtered in the commit events of %s", table.name)
+	require.Equal(r.t, table.duplicates, duplicates, "the sum of duplicates in the commit events of %s", table.name)
 	// Routed events come by notices, whose number depends on the hub's commits.
 	if table.tookRouted {
 		require.Greater(r.t, messages, table.taken, "the sum of source.messages in the commit events of %s", table.name)

@@ -29,6 +29,7 @@ var productSteps = []productStep{
 	{"publish through the hub", 4, nil, (*productRun).publishThroughHub},
 	{"publish unwanted events", 3, productShape.hasTransforms, (*productRun).publishUnwanted},
 	{"lift the requirement, and replay", 2, productShape.hasTransforms, (*productRun).replayForbidden},
+	{"publish late duplicates", 3, productShape.dropsDuplicates, (*productRun).publishDuplicates},
 	{"SIGKILL while routing", 3, nil, (*productRun).killWhileRouting},
 
 	{"change the subjects", 6, productShape.readsSubjects, (*productRun).changeSource},
@@ -94,14 +95,17 @@ type productShape struct {
 	singleWriter bool
 	// transforms gives both tables a filter, a requirement and a computed column. masks also hashes and drops a field.
 	transforms, masks bool
+	// dedupes has the side table drop duplicates.
+	dedupes bool
 }
 
-func (s productShape) keyed() bool         { return s.kind != kindPlain }
-func (s productShape) hasTransforms() bool { return s.transforms }
-func (s productShape) canShard() bool      { return !s.keyed() && !s.singleWriter }
-func (s productShape) readsStream() bool   { return s.feed != feedIngest }
-func (s productShape) readsSubjects() bool { return s.feed == feedSubjects }
-func (s productShape) readsRoutes() bool   { return s.feed == feedRoutes }
+func (s productShape) keyed() bool           { return s.kind != kindPlain }
+func (s productShape) hasTransforms() bool   { return s.transforms }
+func (s productShape) dropsDuplicates() bool { return s.dedupes }
+func (s productShape) canShard() bool        { return !s.keyed() && !s.singleWriter }
+func (s productShape) readsStream() bool     { return s.feed != feedIngest }
+func (s productShape) readsSubjects() bool   { return s.feed == feedSubjects }
+func (s productShape) readsRoutes() bool     { return s.feed == feedRoutes }
 
 type productPlan struct {
 	seed uint64
@@ -137,6 +141,7 @@ func drawProductPlan(seed uint64) productPlan {
 	plan.singleWriter = dice.oneIn(8)
 	plan.transforms = !dice.oneIn(3)
 	plan.masks = plan.transforms && !dice.oneIn(3)
+	plan.dedupes = dice.oneIn(2)
 	plan.settings = append(drawProductSettings(dice, plan.productShape), transformSettings(plan.productShape)...)
 	plan.steps = drawProductSteps(dice, plan.productShape)
 	return plan

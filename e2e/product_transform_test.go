@@ -5,6 +5,8 @@ package e2e
 import (
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
 	"strings"
 
 	"github.com/stretchr/testify/require"
@@ -33,6 +35,9 @@ func transformSettings(shape productShape) []string {
 			"table.shop.*.lakemill.transform.filter=!has(event.spam)",
 			requirement+"!has(event.forbidden)",
 			"table.shop.*.lakemill.transform.set.label=event.part.upperAscii()")
+	}
+	if shape.dedupes {
+		settings = append(settings, "table."+productSide+".lakemill.dedupe-by=id")
 	}
 	if shape.masks {
 		settings = append(settings, "table.shop.*.lakemill.transform.hash=email", "table.shop.*.lakemill.transform.drop=size.note")
@@ -111,6 +116,36 @@ func (r *productRun) replayForbidden() {
 	r.setAll(requirement + "!has(event.forbidden)")
 	// A flush hands the writer the new setting.
 	r.settleAll()
+}
+
+// publishDuplicates sends other events with the ids of some rows, and may kill lakemill while they commit. It settles the
+// table before and after, since an engine's delete or a rollback would free those ids.
+func (r *productRun) publishDuplicates() {
+	r.withRows(r.side)
+	keys := slices.Sorted(maps.Keys(r.side.rows))
+	publish := func() {
+		for _, target := range []productTarget{r.anyIngestTarget(r.side), hubTarget(r.side)} {
+			first := r.side.rows[keys[r.IntN(len(keys))]]
+			fresh := r.newEvent(target)
+			r.publish(target, r.newEvent(target, withIDOf(first)), fresh, r.newEvent(target, withIDOf(fresh)))
+		}
+	}
+	if r.oneIn(2) {
+		publish()
+	} else {
+		r.killAt(r.anyWrite(r.side), func(seen func() bool) bool {
+			publish()
+			return r.askUntil(r.side, seen)
+		})
+	}
+	r.settle(r.side)
+}
+
+func withIDOf(first *productEvent) eventChange {
+	return func(fields object, event *productEvent) {
+		fields["id"] = first.row["id"]
+		event.flaw = flawDuplicate
+	}
 }
 
 // killWhileRouting kills lakemill at a write of the hub's commit, or of the commit that takes its events.

@@ -25,7 +25,7 @@ func BenchmarkBacklog(b *testing.B) {
 	for range number("ROUNDS", 5) {
 		idle := idleRate(l)
 		f.add("idle", idle)
-		rival, ran := bento(l)
+		rival, ran := bento(l, "")
 		if ran {
 			f.addRun("Bento", rival)
 			f.add("Bento / idle", rival.rate/idle)

@@ -99,7 +99,8 @@ func bentoSchema(lines []string) (fields []object) {
 }
 
 // bento runs until it has stored and acknowledged 300,000 events, or all. It reports false if it cannot run.
-func bento(l *loaded) (drained, bool) {
+// The mapping, unless it is empty, is for each order, and adds the field country.
+func bento(l *loaded, mapping string) (drained, bool) {
 	endpoint, key, secret := l.variable("AWS_ENDPOINT_URL"), l.variable("AWS_ACCESS_KEY_ID"), l.variable("AWS_SECRET_ACCESS_KEY")
 	if installed("bento") == "" || endpoint == "" {
 		return drained{}, false
@@ -107,12 +108,19 @@ func bento(l *loaded) (drained, bool) {
 	name := fmt.Sprint("bento", l.runs)
 	store := l.s3Client()
 	require.NoError(l.t, store.MakeBucket(l.ctx(), name, s3.MakeBucketOptions{}))
+	fields := bentoSchema(l.sample)
+	var processors []object
+	if mapping != "" {
+		fields = append(fields, object{"name": "country", "type": "UTF8", "optional": true})
+		processors = append(processors, object{"mapping": mapping})
+	}
+	processors = append(processors, object{"parquet_encode": object{"default_compression": "zstd", "schema": fields}})
 	config, err := json.Marshal(object{
 		"http": object{"enabled": false}, "logger": object{"level": "ERROR"}, "metrics": object{"none": object{}},
 		"input": object{"batched": object{"policy": object{"count": 10_000, "period": "1s"}, "child": object{"nats_jetstream": object{
 			"urls": []string{l.url}, "subject": "lakemill.ingest." + l.tables[0], "durable": name, "deliver": "all", "max_ack_pending": 60_000,
 		}}}},
-		"pipeline": object{"threads": 2, "processors": []object{{"parquet_encode": object{"default_compression": "zstd", "schema": bentoSchema(l.sample)}}}},
+		"pipeline": object{"threads": 2, "processors": processors},
 		"output": object{"aws_s3": object{
 			"bucket": name, "path": "${! uuid_v4() }.parquet", "endpoint": endpoint, "region": "us-east-1", "force_path_style_urls": true,
 			"credentials": object{"id": key, "secret": secret},

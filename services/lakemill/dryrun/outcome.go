@@ -26,6 +26,7 @@ type Outcome struct {
 	RowCount    int64 `json:"rowCount"`
 	RejectCount int64 `json:"rejectCount"`
 	Filtered    int64 `json:"filtered"`
+	Duplicates  int64 `json:"duplicates"`
 	Routed      int64 `json:"routed"`
 	// Rescued counts the values that would go into _rescued.
 	Rescued int64 `json:"rescued"`
@@ -66,6 +67,8 @@ type table struct {
 	rehearsal *pipeline.Rehearsal
 	// kindsBefore has the columns that the table had before the run, by name.
 	kindsBefore map[string]schema.Kind
+	// ids are those that the run has given a table with lakemill.dedupe-by.
+	ids map[string]bool
 }
 
 func newTable(head *catalog.Table, s *settings.Table, rehearsal *pipeline.Rehearsal) *table {
@@ -73,6 +76,7 @@ func newTable(head *catalog.Table, s *settings.Table, rehearsal *pipeline.Rehear
 		Outcome:     Outcome{Table: head.Name, Exists: head.Exists(), Rows: []Row{}, Rejects: []Reject{}, Settings: s},
 		rehearsal:   rehearsal,
 		kindsBefore: map[string]schema.Kind{},
+		ids:         map[string]bool{},
 	}
 	for path := range head.Columns().All() {
 		t.kindsBefore[path.Name()] = path.Last().Kind
@@ -123,16 +127,34 @@ var opNames = map[rowbuild.Op]string{
 }
 
 func (t *table) addRows(batch rowbuild.Batch, mostShown int) {
+	var idColumns []schema.Path
+	for _, name := range t.Settings.DedupeBy {
+		idColumns = append(idColumns, batch.Schema.Find(name))
+	}
 	index := 0
 	for r := range batch.Rows.All() {
 		op := "insert"
-		if len(batch.Ops) > 0 {
+		if len(t.Settings.RecordKey) > 0 {
 			op = opNames[batch.Ops[index]]
 		}
 		index++
+		if len(idColumns) > 0 && !t.claim(row.AppendSortKey(nil, batch.Schema, idColumns, r)) {
+			t.RowCount--
+			t.Duplicates++
+			continue
+		}
 		if op != "" && len(t.Rows) < mostShown {
 			values, _ := row.AppendJSON(nil, batch.Schema, r, 0)
 			t.Rows = append(t.Rows, Row{Op: op, Values: values, Cells: row.Cells(batch.Schema, r)})
 		}
 	}
+}
+
+// claim reports whether an id is new to the run.
+func (t *table) claim(id []byte) bool {
+	if t.ids[string(id)] {
+		return false
+	}
+	t.ids[string(id)] = true
+	return true
 }

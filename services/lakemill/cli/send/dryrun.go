@@ -16,6 +16,7 @@ import (
 	"github.com/lakemill/lakemill/services/internal/control/hashkey"
 	"github.com/lakemill/lakemill/services/internal/control/settings"
 	"github.com/lakemill/lakemill/services/internal/iceberg/catalog"
+	"github.com/lakemill/lakemill/services/internal/ingest/decode"
 	"github.com/lakemill/lakemill/services/internal/platform/bus"
 	"github.com/lakemill/lakemill/services/internal/platform/fault"
 	"github.com/lakemill/lakemill/services/lakemill/cli/access"
@@ -63,6 +64,9 @@ func (d *dryRun) run(ctx context.Context, table events.Table, in *files) error {
 	if err != nil {
 		return err
 	}
+	if err := checkFormat(ctx, job, table, in); err != nil {
+		return err
+	}
 	run, err := dryrun.New(ctx, job, table, d.mostShown)
 	if err != nil {
 		return err
@@ -85,6 +89,18 @@ func (d *dryRun) run(ctx context.Context, table events.Table, in *files) error {
 		return errors.Join(err, command.QuietExit(command.ExitFailed))
 	}
 	return err
+}
+
+// checkFormat refuses to try what a table could not read, since publish packs events as JSON Lines.
+func checkFormat(ctx context.Context, job dryrun.Job, table events.Table, in *files) error {
+	s, err := job.Settings(ctx, table)
+	if err != nil || in.raw {
+		return err
+	}
+	if format := s.Decoding().Format; format != decode.JSON {
+		return command.Usagef("%s reads %s, and publish sends JSON Lines; with --raw it sends each file as one message", table, format)
+	}
+	return nil
 }
 
 // sendAll makes a message of each event, so that a reject can be traced to its line.
@@ -189,13 +205,15 @@ func (d *dryRun) fileSettings() (dryrun.SettingsOf, error) {
 
 // warnOfWhatDiffers says where the real tables would get something else than is printed.
 func (d *dryRun) warnOfWhatDiffers(outcomes []*dryrun.Outcome) {
-	warnIf := func(applies func(*settings.Table) bool, text string) {
-		if slices.ContainsFunc(outcomes, func(o *dryrun.Outcome) bool { return o.RowCount > 0 && applies(o.Settings) }) {
+	warnIf := func(applies func(*dryrun.Outcome) bool, text string) {
+		if slices.ContainsFunc(outcomes, func(o *dryrun.Outcome) bool { return o.RowCount > 0 && applies(o) }) {
 			terminal.Warn("note: " + text)
 		}
 	}
-	warnIf(func(s *settings.Table) bool { return d.hashKey == "" && len(s.Transforms.Hash) > 0 },
+	warnIf(func(o *dryrun.Outcome) bool { return d.hashKey == "" && len(o.Settings.Transforms.Hash) > 0 },
 		"the hashes are made with a random key; --hash-key gives the real ones")
-	warnIf(func(s *settings.Table) bool { return len(s.RecordKey) > 0 }, "a dry run does not merge the events of one key")
-	warnIf(func(s *settings.Table) bool { return len(s.PreHooks) > 0 }, "a dry run runs no hooks")
+	warnIf(func(o *dryrun.Outcome) bool { return len(o.Settings.RecordKey) > 0 }, "a dry run does not merge the events of one key")
+	warnIf(func(o *dryrun.Outcome) bool { return o.Exists && len(o.Settings.DedupeBy) > 0 },
+		"a dry run finds duplicates among these events only, and not among the table's rows")
+	warnIf(func(o *dryrun.Outcome) bool { return len(o.Settings.PreHooks) > 0 }, "a dry run runs no hooks")
 }

@@ -54,6 +54,9 @@ func summary(o *dryrun.Outcome) string {
 	if o.Filtered > 0 {
 		counts = append(counts, humanize.Comma(o.Filtered)+" filtered")
 	}
+	if o.Duplicates > 0 {
+		counts = append(counts, terminal.Counted(o.Duplicates, "duplicate"))
+	}
 	if o.Routed > 0 {
 		counts = append(counts, humanize.Comma(o.Routed)+" routed to other tables")
 	}

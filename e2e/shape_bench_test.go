@@ -1,0 +1,141 @@
+//go:build interop
+
+package e2e
+
+import (
+	"fmt"
+	"os"
+	"strings"
+	"testing"
+
+	"github.com/bufbuild/protocompile"
+	"github.com/stretchr/testify/require"
+	"google.golang.org/protobuf/encoding/protojson"
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/dynamicpb"
+)
+
+// orderSchema declares the demo's orders.
+const orderSchema = `syntax = "proto3";
+package shop;
+import "google/protobuf/timestamp.proto";
+message Order {
+  message Customer { int64 id = 1; string country = 2; bool member = 3; }
+  message Item { string sku = 1; int64 quantity = 2; double price = 3; }
+  message Shipping { string method = 1; int64 days = 2; }
+  int64 order_id = 1;
+  google.protobuf.Timestamp placed_at = 2;
+  string status = 3;
+  Customer customer = 4;
+  repeated Item items = 5;
+  double total = 6;
+  string currency = 7;
+  string session = 8;
+  string channel = 9;
+  Shipping shipping = 10;
+  optional string coupon = 11;
+}`
+
+// The same work for lakemill and for Bento. The filter judges each order and keeps it, so that all runs store as many rows.
+var (
+	orderTransforms = []string{
+		"lakemill.transform.filter=event.status != 'test'",
+		"lakemill.transform.set.country=event.customer.country",
+	}
+	orderMapping = `root = this
+root.country = this.customer.country
+root = if this.status == "test" { deleted() }`
+)
+
+// BenchmarkShaping lands the same orders as plain JSON, as Protobuf, and through a filter and a computed column.
+// BASELINE names a binary that has none of this, which then lands the plain JSON too.
+func BenchmarkShaping(b *testing.B) {
+	distinct := generated(200_000)
+	count := number("EVENTS", 1_000_000)
+	single := load(benchJob(b), repeated(distinct, count), 1, 1)
+	packed := load(benchJob(b), repeated(distinct, 2*count), 1000, 1)
+	binaryOrders := load(benchJob(b), repeated(asProtobuf(b, distinct), count), 1, 1)
+	asOrder := []string{
+		"lakemill.source.format=protobuf", "lakemill.source.message=shop.Order",
+		"lakemill.source.schema=" + binaryOrders.file("order.proto", orderSchema),
+	}
+
+	f := figures{}
+	for range number("ROUNDS", 5) {
+		plain := single.drain()
+		f.addRun("JSON", plain)
+		if baseline := os.Getenv("BASELINE"); baseline != "" {
+			own := binary
+			binary = baseline
+			f.add("no setting / baseline", plain.rate/single.drain().rate)
+			binary = own
+		}
+
+		protobuf := binaryOrders.drain(asOrder...)
+		f.addRun("Protobuf", protobuf)
+		f.add("Protobuf / JSON", protobuf.rate/plain.rate)
+
+		shaped := single.drain(orderTransforms...)
+		f.addRun("transforms", shaped)
+		f.add("transforms / JSON", shaped.rate/plain.rate)
+		if rival, ran := bento(single, orderMapping); ran {
+			f.addRun("Bento", rival)
+			f.add("transforms / Bento", shaped.rate/rival.rate)
+		}
+
+		packedPlain := packed.drain()
+		packedShaped := packed.drain(orderTransforms...)
+		f.addRun("JSON, packed", packedPlain)
+		f.addRun("transforms, packed", packedShaped)
+		f.add("transforms / JSON, 1,000 a message", packedShaped.rate/packedPlain.rate)
+	}
+	fmt.Printf("%d orders of %.0f bytes as JSON and %.0f as Protobuf, to Parquet\n", count, single.eventBytes, binaryOrders.eventBytes)
+	for _, name := range []string{"JSON", "Protobuf", "transforms", "Bento", "JSON, packed", "transforms, packed"} {
+		if f[name+" rate"] != nil {
+			f.printRun(name)
+		}
+	}
+	f.printRatios("no setting / baseline", "Protobuf / JSON", "transforms / JSON", "transforms / Bento", "transforms / JSON, 1,000 a message")
+}
+
+func asProtobuf(b *testing.B, orders []string) (bodies []string) {
+	sources := &protocompile.SourceResolver{Accessor: protocompile.SourceAccessorFromMap(map[string]string{"order.proto": orderSchema})}
+	compiler := protocompile.Compiler{Resolver: protocompile.WithStandardImports(sources)}
+	files, err := compiler.Compile(b.Context(), "order.proto")
+	require.NoError(b, err)
+	for _, order := range orders {
+		message := dynamicpb.NewMessage(files[0].Messages().ByName("Order"))
+		require.NoError(b, protojson.Unmarshal([]byte(order), message))
+		// Generated code writes the fields in the order of their numbers, and a dynamic message only with this option.
+		body, err := proto.MarshalOptions{Deterministic: true}.Marshal(message)
+		require.NoError(b, err)
+		bodies = append(bodies, string(body))
+	}
+	return bodies
+}
+
+// BenchmarkRouting lands the events of SPARSE in one table, and then in a table for each type.
+func BenchmarkRouting(b *testing.B) {
+	distinct := githubEvents(1000)
+	if path := os.Getenv("SPARSE"); path != "" {
+		distinct = readLines(b, path)
+	}
+	types := map[any]bool{}
+	for _, event := range parseLines[object](b, strings.Join(distinct, "\n")) {
+		types[event["type"]] = true
+	}
+	l := load(benchJob(b), repeated(distinct, number("EVENTS", 1_000_000)/4), 1, 1)
+
+	f := figures{}
+	for range number("ROUNDS", 5) {
+		one := l.drain()
+		routed := l.drain("table." + l.tables[0] + ".lakemill.route-by='gh.' + event.type")
+		f.addRun("one table", one)
+		f.addRun("routed", routed)
+		f.add("routed / one table", routed.rate/one.rate)
+	}
+	fmt.Printf("%d events of %.0f bytes and %d types, one a message, to Parquet\n", l.count, l.eventBytes, len(types))
+	f.printRun("one table")
+	f.printRun("routed")
+	f.printRatios("routed / one table")
+}
