@@ -23,7 +23,7 @@ var productSteps = []productStep{
 	{"publish good events", 8, nil, (*productRun).publishGood},
 	{"publish bad events", 5, nil, (*productRun).publishBad},
 	{"publish a widening event", 3, nil, (*productRun).publishWidening},
-	{"widen on two shards at once", 2, productShape.canShard, (*productRun).widenOnTwoShards},
+	{"widen on two shards at once", 4, productShape.canShard, (*productRun).widenOnTwoShards},
 	{"flush and check", 3, nil, (*productRun).settleAll},
 
 	{"publish through the hub", 4, nil, (*productRun).publishThroughHub},
