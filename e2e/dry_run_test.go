@@ -153,6 +153,15 @@ func TestADryRunSaysWhatWouldGoWrong(t *testing.T) {
 	j.fails(2, []string{"publish", "a.b", file, "--raw", "--format=csv"}, "--raw")
 }
 
+func TestADryRunReadsProtobufByTheRunningSchema(t *testing.T) {
+	t.Parallel()
+	j := newJob(t)
+	schema := j.file("reading.proto", `syntax = "proto3"; message Reading { int32 id = 1; string unit = 2; }`)
+	j.up("lakemill.source.format=protobuf", "lakemill.source.message=Reading", "lakemill.source.schema="+schema)
+	require.NoError(t, os.Remove(schema))
+	requireRows(t, objects(t, `{"id":7,"unit":""}`), j.dryRun("\x08\x07", "a.b", "--raw")[0].values(), false)
+}
+
 func TestPublishSendsRawFilesAsTheyAre(t *testing.T) {
 	t.Parallel()
 	j := newJob(t)

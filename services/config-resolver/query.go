@@ -53,11 +53,15 @@ func (r *resolver) explain(ctx context.Context, _ string, query config.Query) (c
 	if err != nil {
 		return config.Explanation{}, err
 	}
-	return config.Explanation{
+	explanation := config.Explanation{
 		Revision:   current.number,
 		Lines:      resolved.Lines,
 		Notices:    resolved.Notices,
 		Tables:     current.named,
 		Namespaces: current.namespaces,
-	}, nil
+	}
+	if query.Unabridged {
+		explanation.Unabridged = resolved.Unabridged()
+	}
+	return explanation, nil
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/lakemill/lakemill/services/internal/iceberg/catalog"
 	"github.com/lakemill/lakemill/services/internal/ingest/decode"
 	"github.com/lakemill/lakemill/services/internal/ingest/parcel"
+	"github.com/lakemill/lakemill/services/internal/platform/schemaregistry"
 	"github.com/lakemill/lakemill/services/table-writer/pipeline"
 )
 
@@ -32,6 +33,8 @@ type Job struct {
 	// Table returns a table as it is. One that does not exist has new metadata.
 	Table   func(context.Context, events.Table) (*catalog.Table, error)
 	HashKey []byte
+	// Registry is nil if there is none.
+	Registry *schemaregistry.Client
 }
 
 // Message is a body with its headers. Place says where it is from, as in orders.jsonl:12.
@@ -170,6 +173,9 @@ func (r *Run) options(ctx context.Context, s *settings.Table) decode.Options {
 	options := s.Decoding()
 	options.NothingIsStored = true
 	options.Transforms.HashKey = r.job.HashKey
+	if registry := r.job.Registry; registry != nil {
+		options.Reading.Registry = func(id int) (*schemaregistry.Schema, error) { return registry.Schema(ctx, id) }
+	}
 	options.Routing.OptionsOf = func(name events.Table) (decode.Options, error) {
 		other, err := r.job.Settings(ctx, name)
 		if err != nil {

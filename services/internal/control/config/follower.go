@@ -138,7 +138,7 @@ func (f *Follower) Refresh(ctx context.Context) error {
 func (f *Follower) ask(ctx context.Context, table events.Table) (Effective, error) {
 	ctx, cancel := context.WithTimeout(ctx, pollInterval)
 	defer cancel()
-	return bus.Ask[Effective](ctx, f.bus, service.ConfigResolver, GetSubject, Query{table})
+	return bus.Ask[Effective](ctx, f.bus, service.ConfigResolver, GetSubject, Query{Table: table})
 }
 
 // Job is nil until config-resolver has answered once.

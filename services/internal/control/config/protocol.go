@@ -4,6 +4,7 @@ package config
 
 import (
 	"context"
+	"maps"
 
 	"github.com/lakemill/lakemill/events"
 	"github.com/lakemill/lakemill/services/internal/control/service"
@@ -24,6 +25,8 @@ const (
 // Query names a table, or a namespace as NS.*. With neither it asks about the job.
 type Query struct {
 	Table events.Table `json:"table,omitempty"`
+	// Unabridged asks for Explanation.Unabridged.
+	Unabridged bool `json:"unabridged,omitempty"`
 }
 
 // Effective is a table's settings, or with no table those that all have in common.
@@ -45,11 +48,24 @@ type Explanation struct {
 	// Tables and Namespaces are those that the settings name.
 	Tables     []events.Table `json:"tables"`
 	Namespaces []events.Table `json:"namespaces,omitempty"`
+	// Unabridged has, by key, the values that the lines shorten and that are no secrets. It comes only if the query asks.
+	Unabridged map[string]string `json:"unabridged,omitempty"`
+}
+
+// Readable is Shown with all that it takes to read the table's messages.
+func Readable(ctx context.Context, b *bus.Bus, table events.Table) (*settings.Table, error) {
+	explanation, err := bus.Ask[Explanation](ctx, b, service.ConfigResolver, ExplainSubject, Query{Table: table, Unabridged: true})
+	if err != nil {
+		return nil, err
+	}
+	values := (&settings.Resolved{Lines: explanation.Lines}).Shown()
+	maps.Copy(values, explanation.Unabridged)
+	return settings.Parse(values)
 }
 
 // Shown gives a table's settings to a client, and the explanation that they were read from.
 func Shown(ctx context.Context, b *bus.Bus, table events.Table) (*settings.Table, Explanation, error) {
-	explanation, err := bus.Ask[Explanation](ctx, b, service.ConfigResolver, ExplainSubject, Query{table})
+	explanation, err := bus.Ask[Explanation](ctx, b, service.ConfigResolver, ExplainSubject, Query{Table: table})
 	if err != nil {
 		return nil, Explanation{}, err
 	}

@@ -64,6 +64,7 @@ func Resolve(entries []Entry, table events.Table) (*Resolved, error) {
 		return nil, err
 	}
 	r.addNotices(written, entries, table)
+	r.noticeUnmaskedRejects(entries)
 	r.maskSecrets()
 	return r, nil
 }
@@ -167,6 +168,11 @@ func (r *Resolved) Shown() map[string]string {
 		values[line.Key] = line.Value
 	}
 	return values
+}
+
+// Unabridged are the values that the Lines shorten, and that are no secrets.
+func (r *Resolved) Unabridged() map[string]string {
+	return map[string]string{keySchema: r.Values[keySchema]}
 }
 
 // addNotices tells the user of each key that they set and that has another effect than they may expect, or none.

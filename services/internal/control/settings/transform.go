@@ -16,6 +16,7 @@ const (
 	keySet         = "lakemill.transform.set."
 	keyHash        = "lakemill.transform.hash"
 	keyDrop        = "lakemill.transform.drop"
+	keyRouteBy     = "lakemill.route-by"
 	keyRoutedLimit = "lakemill.route-by.max-tables"
 
 	// mostRoutedTables bounds a source table's state, which has a chain for each, and is in each of its metadata files.
@@ -55,7 +56,7 @@ func transformKeys() []*Key {
 		Doc:  "Removes these fields.",
 		kind: paths(func(t *Table) *[]transform.Path { return &t.Transforms.Drop }),
 	}, {
-		Name: "lakemill.route-by",
+		Name: keyRouteBy,
 		Doc:  "Names each event's [table](routing.md), as in `'gh.' + event.type`. A new name makes its table.",
 		kind: cel(expression.Text, func(t *Table, _ string, e *expression.Expression) error {
 			t.Transforms.RouteBy = e
@@ -154,4 +155,15 @@ func (t *Table) checkTransforms() error {
 		}
 	}
 	return nil
+}
+
+// noticeUnmaskedRejects warns of a table that routes events and has no masks, while other tables have some. An event that it
+// rejects has no other table yet, so nothing would mask that.
+func (r *Resolved) noticeUnmaskedRejects(entries []Entry) {
+	isMask := func(e Entry) bool { return (e.Key == keyHash || e.Key == keyDrop) && e.Value != "" }
+	if r.Transforms.RouteBy == nil || r.Transforms.Masks() || !slices.ContainsFunc(entries, isMask) {
+		return
+	}
+	r.Notices = append(r.Notices, r.line(keyRouteBy).Reason+": this table hashes and drops nothing, so an event that it cannot route "+
+		"is stored as it came; if the tables that it routes to have masks, give it those too")
 }

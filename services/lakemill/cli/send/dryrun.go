@@ -19,6 +19,7 @@ import (
 	"github.com/lakemill/lakemill/services/internal/ingest/decode"
 	"github.com/lakemill/lakemill/services/internal/platform/bus"
 	"github.com/lakemill/lakemill/services/internal/platform/fault"
+	"github.com/lakemill/lakemill/services/internal/platform/schemaregistry"
 	"github.com/lakemill/lakemill/services/lakemill/cli/access"
 	"github.com/lakemill/lakemill/services/lakemill/cli/command"
 	"github.com/lakemill/lakemill/services/lakemill/cli/terminal"
@@ -30,6 +31,7 @@ type dryRun struct {
 	*access.Flags
 	enabled             bool
 	configPath, hashKey string
+	registryURL         string
 	mostShown           int
 
 	// largest is the size of the largest message that the bus takes, and tooLarge counts the events past it.
@@ -40,6 +42,7 @@ func (d *dryRun) addFlags(flags *pflag.FlagSet) {
 	flags.BoolVar(&d.enabled, "dry-run", false, "send nothing, and print the columns, rows and rejects that would result")
 	flags.StringVar(&d.configPath, "config", "", "for --dry-run: take the settings from this `file`, with no bus")
 	flags.StringVar(&d.hashKey, "hash-key", "", "for --dry-run: the `key` of lakemill.transform.hash (default: a random one)")
+	flags.StringVar(&d.registryURL, "schema-registry", "", "for --dry-run: the `URL` of a schema registry")
 	flags.IntVar(&d.mostShown, "show", 10, "for --dry-run: how many rows, and how many rejects, to print of each table")
 }
 
@@ -48,7 +51,7 @@ func (d *dryRun) checkFlags(flags *pflag.FlagSet) error {
 	if d.enabled && command.OnCommandLine(flags, "wait") {
 		return command.Usagef("--dry-run commits nothing, so there is nothing to --wait for")
 	}
-	for _, name := range []string{"config", "hash-key", "show"} {
+	for _, name := range []string{"config", "hash-key", "schema-registry", "show"} {
 		if !d.enabled && command.OnCommandLine(flags, name) {
 			return command.Usagef("--%s goes with --dry-run", name)
 		}
@@ -97,10 +100,10 @@ func checkFormat(ctx context.Context, job dryrun.Job, table events.Table, in *fi
 	if err != nil || in.raw {
 		return err
 	}
-	if format := s.Decoding().Format; format != decode.JSON {
-		return command.Usagef("%s reads %s, and publish sends JSON Lines; with --raw it sends each file as one message", table, format)
+	if options := s.DecodeOptions(); options.Format == decode.JSON && !options.Framed {
+		return nil
 	}
-	return nil
+	return command.Usagef("%s does not read the JSON Lines that publish makes; with --raw it sends each file as one message", table)
 }
 
 // sendAll makes a message of each event, so that a reject can be traced to its line.
@@ -140,6 +143,12 @@ func (d *dryRun) job(ctx context.Context) (job dryrun.Job, err error) {
 	if d.hashKey == "" {
 		job.HashKey = []byte(rand.Text())
 	}
+	if d.registryURL != "" {
+		job.Registry, err = schemaregistry.New(d.registryURL)
+		if err != nil {
+			return job, command.Usagef("--schema-registry: %v", err)
+		}
+	}
 
 	if d.configPath == "" {
 		job.Settings, err = d.runningSettings()
@@ -176,8 +185,7 @@ func (d *dryRun) runningSettings() (dryrun.SettingsOf, error) {
 	}
 	d.largest = b.Conn.MaxPayload()
 	return func(ctx context.Context, name events.Table) (*settings.Table, error) {
-		shown, _, err := config.Shown(ctx, b, name)
-		return shown, err
+		return config.Readable(ctx, b, name)
 	}, nil
 }
 
