@@ -5,8 +5,6 @@ package e2e
 import (
 	"math/rand/v2"
 	"testing"
-
-	"github.com/stretchr/testify/require"
 )
 
 // productStep is one kind of step. docs/testing.md says how to add one.
@@ -23,7 +21,7 @@ var productSteps = []productStep{
 	{"publish good events", 8, nil, (*productRun).publishGood},
 	{"publish bad events", 5, nil, (*productRun).publishBad},
 	{"publish a widening event", 3, nil, (*productRun).publishWidening},
-	{"widen on two shards at once", 4, productShape.canShard, (*productRun).widenOnTwoShards},
+	{"widen on two shards at once", 2, productShape.canShard, (*productRun).widenOnTwoShards},
 	{"flush and check", 3, nil, (*productRun).settleAll},
 
 	{"publish through the hub", 4, nil, (*productRun).publishThroughHub},
@@ -201,14 +199,23 @@ func drawProductSteps(dice productDice, shape productShape) []productStep {
 	return steps
 }
 
-func TestTheUsualProductSeedsTakeEveryStep(t *testing.T) {
-	drawn := map[string]bool{}
-	for _, seed := range usualProductSeeds {
-		for _, step := range drawProductPlan(seed).steps {
-			drawn[step.name] = true
+// usualProductSeeds run in `make test`. They are the first nine in a row that draw every step between them, and so have each
+// kind of table with each feed too.
+func usualProductSeeds(t *testing.T) []uint64 {
+	const count, lastFirst = 9, 1000
+	for first := uint64(1); first <= lastFirst; first++ {
+		var seeds []uint64
+		drawn := map[string]bool{}
+		for seed := first; seed < first+count; seed++ {
+			seeds = append(seeds, seed)
+			for _, step := range drawProductPlan(seed).steps {
+				drawn[step.name] = true
+			}
+		}
+		if len(drawn) == len(productSteps) {
+			return seeds
 		}
 	}
-	for _, step := range productSteps {
-		require.True(t, drawn[step.name], "no seed in usualProductSeeds draws %q; raise its weight, or change a seed", step.name)
-	}
+	t.Fatal("no nine seeds in a row draw every step; raise the weight of the rarest")
+	return nil
 }

@@ -48,6 +48,7 @@ func (r *productRun) changeShards() {
 	r.underOpenBatch(func() {
 		r.attempt([]string{"config", "set", "table." + table.name + ".lakemill.shards=" + r.oneOf("1", "2", "3")},
 			productExcuse{"a keyed table has one writer", table.keyed},
+			productExcuse{"one writer that sees every id", r.dropsDuplicatesIn(table)},
 			productExcuse{wordsOfSingleWriter, r.singleWriter})
 	})
 }

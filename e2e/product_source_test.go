@@ -324,7 +324,7 @@ func (r *productRun) failAndMend() {
 	}
 	var mends []func()
 	for _, table := range r.tables {
-		if !table.keyed {
+		if !table.keyed && !r.dropsDuplicatesIn(table) {
 			mends = append(mends, r.failForLackOfKey(table))
 		}
 	}

@@ -20,9 +20,6 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-// usualProductSeeds run in `make test`. They have each kind of table with each feed.
-var usualProductSeeds = []uint64{1, 2, 3, 4, 5, 6, 7, 8, 9}
-
 func TestTheProductEqualsItsModel(t *testing.T) {
 	if other := os.Getenv("LAKEMILL_BINARY"); other != "" {
 		binary = other
@@ -50,7 +47,7 @@ func productSeeds(t *testing.T) []uint64 {
 		return []uint64{uint64(time.Now().Unix())}
 	}
 	if chosen == "" {
-		return usualProductSeeds
+		return usualProductSeeds(t)
 	}
 	var seeds []uint64
 	for text := range strings.SplitSeq(chosen, ",") {

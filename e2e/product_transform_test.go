@@ -118,6 +118,8 @@ func (r *productRun) replayForbidden() {
 	r.settleAll()
 }
 
+func (r *productRun) dropsDuplicatesIn(table *productTable) bool { return r.dedupes && table == r.side }
+
 // publishDuplicates sends other events with the ids of some rows, and may kill lakemill while they commit. It settles the
 // table before and after, since an engine's delete or a rollback would free those ids.
 func (r *productRun) publishDuplicates() {
