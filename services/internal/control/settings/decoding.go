@@ -12,7 +12,7 @@ import (
 // Decoding is all of a decoder's options that the settings decide.
 func (t *Table) Decoding() decode.Options {
 	options := t.DecodeOptions()
-	options.Transforms = transform.Options{Settings: t.Transforms, Routes: t.Routes, SourceColumns: t.SourceColumns}
+	options.Transforms = transform.Options{Settings: t.Transforms, Routes: t.Routes, SourceColumns: t.SourceColumns, Headers: t.SourceHeaders}
 	options.Rows = t.rowOptions()
 	options.AppendOnly = len(t.DedupeBy) > 0
 	return options

@@ -38,6 +38,7 @@ type Table struct {
 	// SourceStart is where a new table starts. It is zero for all, and SourceNew is set for new.
 	SourceStart              time.Time
 	SourceNew, SourceColumns bool
+	SourceHeaders            []string
 	RejectsKeep              time.Duration
 	Shards                   int
 	IngestKeep               time.Duration
@@ -189,6 +190,9 @@ func (t *Table) derive() error {
 		return err
 	}
 	if err := t.checkDedupe(); err != nil {
+		return err
+	}
+	if err := t.deriveHeaders(); err != nil {
 		return err
 	}
 	return t.deriveHooks()

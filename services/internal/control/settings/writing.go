@@ -84,7 +84,7 @@ func writingKeys() []*Key {
 	}, {
 		Name: "lakemill.source.columns", Default: "false", Doc: "Adds `_nats.subject`, `_nats.sequence` and `_nats.time` to every row.",
 		kind: boolean(func(t *Table) *bool { return &t.SourceColumns }),
-	}, {
+	}, headersKey(), {
 		Name: "lakemill.rejects.keep", Default: "30d", Doc: "How long rejects are kept. Cleaning deletes them.",
 		kind: duration(func(t *Table) *time.Duration { return &t.RejectsKeep }, 0),
 	}, {

@@ -14,17 +14,18 @@ import (
 type sourceColumns struct {
 	routes   []subject.Route
 	withNATS bool
+	headers  []string
 }
 
 func newSourceColumns(options Options) *sourceColumns {
-	if len(options.Routes) == 0 && !options.SourceColumns {
+	if len(options.Routes) == 0 && !options.SourceColumns && len(options.Headers) == 0 {
 		return nil
 	}
-	return &sourceColumns{routes: options.Routes, withNATS: options.SourceColumns}
+	return &sourceColumns{routes: options.Routes, withNATS: options.SourceColumns, headers: options.Headers}
 }
 
 func (s *sourceColumns) Apply(m *message.Message, change rowbuild.Change) (tape.Value, error) {
-	if !s.withNATS && !s.isRouted(m) {
+	if !s.withNATS && len(s.headers) == 0 && !s.isRouted(m) {
 		return change.Row, nil
 	}
 	t := change.Row.Tape
@@ -49,18 +50,36 @@ func (s *sourceColumns) AppendFields(m *message.Message, t *tape.Tape) {
 			t.AppendString(validText(column.Value))
 		}
 	}
+	s.appendNATS(m, t)
+}
+
+// appendNATS appends the key _nats and its value, unless that would be empty.
+func (s *sourceColumns) appendNATS(m *message.Message, t *tape.Tape) {
+	headers := keptHeaders(m.Header, s.headers)
+	if !s.withNATS && len(headers) == 0 {
+		return
+	}
+	t.AppendString(rowbuild.AddedKey("_nats"))
+	nats := t.Open(tape.Object)
 	if s.withNATS {
-		t.AppendString(rowbuild.AddedKey("_nats"))
-		nats := t.Open(tape.Object)
 		t.AppendString("subject")
 		t.AppendString(validText(m.Subject))
 		t.AppendString("sequence")
 		t.AppendLong(int64(m.Sequence))
 		t.AppendString("time")
 		t.AppendTimestampTz(m.Time)
-		t.Close(nats)
 	}
+	if len(headers) > 0 {
+		t.AppendString("headers")
+		entries := t.Open(tape.Object)
+		for _, h := range headers {
+			t.AppendString(h.name)
+			t.AppendString(h.value)
+		}
+		t.Close(entries)
+	}
+	t.Close(nats)
 }
 
-// validText is for a subject, which may hold any bytes.
+// validText is for a subject or a header, which may hold any bytes.
 func validText(text string) string { return strings.ToValidUTF8(text, "\uFFFD") }

@@ -36,6 +36,8 @@ type Options struct {
 	Routes []subject.Route
 	// SourceColumns gives rows the column _nats.
 	SourceColumns bool
+	// Headers are the names, in lower case, of those that rows get in HeadersColumn. It may be AllHeaders alone.
+	Headers []string
 }
 
 // Transform changes the events of one table, in order.
