@@ -22,7 +22,7 @@ type sourceChange struct {
 	old, now checkpoint.Source
 }
 
-// sourceChanges leaves out routed tables, which begin where their route does.
+// sourceChanges leaves out routed tables, which begin where their route does, and mirrors, which have no beginning.
 func sourceChanges(before, after []settings.Entry) (changes []sourceChange, err error) {
 	for _, table := range append([]events.Table{""}, settings.NamedTables(after)...) {
 		old, err := settings.Resolve(before, table)
@@ -34,7 +34,7 @@ func sourceChanges(before, after []settings.Entry) (changes []sourceChange, err 
 			return nil, err
 		}
 		routed := table != "" && len(now.Routes) > 0
-		if now.SourceStream != "" && !routed {
+		if now.SourceStream != "" && !routed && now.Bucket == "" {
 			changes = append(changes, sourceChange{table, old.Source(), now.Source()})
 		}
 	}

@@ -68,6 +68,9 @@ func (r *resolver) checkTable(ctx context.Context, name events.Table, before, af
 	}
 
 	const wayOut = "publish to a new table instead"
+	if table.MayHaveRows() && now.Bucket != "" && now.Bucket != old.Bucket {
+		return settings.Invalid("%s cannot begin to mirror the bucket %s, since it has other rows; use a new table", name, now.Bucket)
+	}
 	if table.MayHaveRows() && !sameKey(table, old.RecordKey, now.RecordKey) {
 		return settings.Invalid("%s cannot take a new record key: its rows were not written by that key; %s", name, wayOut)
 	}
@@ -83,6 +86,7 @@ func (r *resolver) checkTable(ctx context.Context, name events.Table, before, af
 // sameLayout reports whether the two settings agree on all that has to fit a table's columns and rows.
 func sameLayout(old, now *settings.Table) bool {
 	return sameKeyScope(old, now) &&
+		old.Bucket == now.Bucket &&
 		slices.Equal(old.RecordKey, now.RecordKey) &&
 		slices.Equal(old.Ordering, now.Ordering) &&
 		slices.Equal(old.DedupeBy, now.DedupeBy) &&

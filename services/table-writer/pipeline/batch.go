@@ -16,6 +16,8 @@ type batch struct {
 	// input is where the messages came from. A batch of a replay has none, and has retire.
 	input  *input
 	retire *commit.Retirement
+	// repairs takes the place of input in a batch that brings a mirror in line with its bucket.
+	repairs *input
 	// first and last are the batch's first and last message, and before is the point just before the first.
 	first  uint64
 	last   checkpoint.Point

@@ -209,6 +209,10 @@ func (c *commitStage) afterAnnouncement(b *batch) {
 	}
 	c.setbacks.miscounts = 0
 	c.table.Listener.Committed()
+	if b.repairs != nil {
+		c.setbacks.repairVetoed = false
+		return
+	}
 	c.progress.Advance(b.input.start.Stream, Position{Sequence: b.last.Sequence, Identity: b.streamIdentity()})
 }
 
@@ -219,8 +223,12 @@ func (c *commitStage) afterFailure(b *batch, err error) error {
 		c.setbacks.lostWidenings++
 	}
 	refusal, refused := errors.AsType[*hooks.Veto](err)
-	if refused && refusal.Reject && c.replay == nil {
+	if refused && refusal.Reject && b.input != nil {
 		c.setbacks.veto = &veto{stream: b.input.start.Stream, last: b.last, reason: refusal.Error()}
+		return ErrVetoed
+	}
+	if refused && refusal.Reject && b.repairs != nil && !c.setbacks.repairVetoed {
+		c.setbacks.repairVetoed = true
 		return ErrVetoed
 	}
 	return err

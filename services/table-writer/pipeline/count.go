@@ -39,7 +39,7 @@ type counter struct {
 // check returns an error if the stream holds messages in the batch's range that the batch lacks.
 func (c *counter) check(ctx context.Context, b *batch) error {
 	if b.input == nil {
-		return nil // a replay moves no checkpoint
+		return nil // a replay or a repair moves no checkpoint
 	}
 	// If every sequence of the range came with a message, there is no room for another.
 	if b.tally.lastHole <= b.tally.after {

@@ -3,6 +3,7 @@ package pipeline
 import (
 	"context"
 	"errors"
+	"slices"
 
 	"github.com/lakemill/lakemill/events"
 	"github.com/lakemill/lakemill/services/internal/iceberg/catalog"
@@ -69,6 +70,11 @@ func (r *run) open(ctx, reading context.Context) (*openedTable, error) {
 		return opened, nil
 	}
 
+	// A mirror that was dropped is filled again, though the table's checkpoints outlive a drop.
+	if r.settings.Bucket != "" && !head.Exists() {
+		isOfBucket := func(c commit.Checkpoint) bool { return c.Stream == r.settings.SourceStream }
+		state.Checkpoints = slices.DeleteFunc(slices.Clone(state.Checkpoints), isOfBucket)
+	}
 	opened.inputs, err = r.findStarts(ctx, inputs, state)
 	return opened, fault.At(StageSource, err)
 }
@@ -105,7 +111,7 @@ func (r *run) findInputs(ctx context.Context) ([]checkpoint.Input, error) {
 func (r *run) decideBeginnings(ctx context.Context, inputs []checkpoint.Input, state commit.State) error {
 	p := r.pipeline
 	for _, in := range inputs {
-		if in.Stream == events.IngestStream {
+		if in.Stream == events.IngestStream || r.settings.Bucket != "" {
 			continue
 		}
 		watched, err := p.shared.Routes.Watched(ctx, r.settings.Source())

@@ -69,10 +69,13 @@ func (p *planner) plan(b *batch) (newSpec bool, err error) {
 	b.change.Checkpoints = p.state.Checkpoints
 	b.change.Shard = p.shard
 	b.change.Misfit = commonestMisfit(b.rows.Misfits)
-	if b.retire != nil {
+	switch {
+	case b.retire != nil:
 		b.change.Retire = b.retire
 		p.state.Retired = b.retire.Through
-	} else {
+	case b.repairs != nil:
+		b.change.Moves = b.repairs.start.Stays(p.state, b.repairs.position)
+	default:
 		p.planSource(b)
 	}
 

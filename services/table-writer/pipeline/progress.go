@@ -16,6 +16,8 @@ type Progress struct {
 	Changed notify.Broadcast
 	// flushRequested tells the source stage to see whether a flush needs the open batch.
 	flushRequested notify.Signal
+	// comparisonRequested tells it that a flush waits only for a mirror to be compared with its bucket.
+	comparisonRequested notify.Signal
 
 	mu sync.Mutex
 	// inputs and settings are those of the last run. inputs is nil while this replica does not write the shard.
@@ -25,6 +27,10 @@ type Progress struct {
 	committed map[string]Position
 	// wanted is, for each stream, the sequence that the nearest flush waits for.
 	wanted map[string]uint64
+
+	// flushes counts those that have arrived. lastComparison is the run's last of a mirror with its bucket, or nil.
+	flushes        int
+	lastComparison *comparedAt
 
 	// runs counts the runs that began, and lastFailed is the number of the last one that failed.
 	runs       int
@@ -43,7 +49,12 @@ type Position struct {
 
 // NewProgress returns the progress of a pipeline that has not run.
 func NewProgress() *Progress {
-	return &Progress{flushRequested: notify.NewSignal(), committed: map[string]Position{}, wanted: map[string]uint64{}}
+	return &Progress{
+		flushRequested:      notify.NewSignal(),
+		comparisonRequested: notify.NewSignal(),
+		committed:           map[string]Position{},
+		wanted:              map[string]uint64{},
+	}
 }
 
 func (p *Progress) update(change func()) {
@@ -57,6 +68,7 @@ func (p *Progress) update(change func()) {
 func (p *Progress) BeginRun() {
 	p.update(func() {
 		p.runs++
+		p.lastComparison = nil
 		clear(p.committed)
 	})
 }

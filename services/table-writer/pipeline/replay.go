@@ -54,6 +54,9 @@ func (d *decodeStage) countUnchanged(ctx context.Context, head *catalog.Table) (
 		if err != nil {
 			return err
 		}
+		if m == nil {
+			return errMends
+		}
 		var reason string
 		err = d.readReject(ctx, m, d.memory.heavyRoom, func(m *decode.Message) (err error) {
 			reason, err = d.decoder.Refusal(m)
@@ -89,7 +92,7 @@ func (d *decodeStage) addRejects(ctx context.Context, sequenceNumber int64, file
 	err := file.Each(func(r rejects.Reject) error {
 		d.open.retire.Count++
 		m, err := d.messageOf(ctx, r)
-		if err != nil {
+		if err != nil || m == nil {
 			return err
 		}
 		left := d.memory.heavyRoom - (d.decoder.Weight() - weightBefore)
@@ -142,8 +145,11 @@ func (d *decodeStage) readReject(ctx context.Context, m *decode.Message, heavyRo
 }
 
 // messageOf is what a replay reads for a reject. For one that was stored without its body, that is the message itself, as
-// long as its stream has it.
+// long as its stream has it. It is nil for a value that the table's bucket has since replaced or removed.
 func (d *decodeStage) messageOf(ctx context.Context, r rejects.Reject) (*decode.Message, error) {
+	if s := d.planner.settings; s.Bucket != "" && r.Stream == s.SourceStream {
+		return currentValue(ctx, d.bus.Stream(r.Stream), r)
+	}
 	m := &decode.Message{
 		Stream: r.Stream, Subject: r.Subject, Sequence: r.Sequence, Time: r.Time, Header: r.Headers, Body: r.Body,
 		Form: r.Form, FromWarehouse: true,
@@ -159,7 +165,6 @@ func (d *decodeStage) messageOf(ctx context.Context, r rejects.Reject) (*decode.
 	if !stored.Time.Equal(r.Time) {
 		return m, nil
 	}
-	m = &decode.Message{Stream: r.Stream, Subject: stored.Subject, Sequence: r.Sequence, Time: r.Time}
-	m.Header, m.Body, err = stored.Content()
+	m, err = storedMessage(r.Stream, stored)
 	return m, fault.At(StageSource, err)
 }

@@ -114,6 +114,7 @@ func (r *run) newSourceStage(inputs []*input, decoding *decodeStage) *sourceStag
 		inputs:      inputs,
 		subscribe:   p.subscribe,
 		decoding:    decoding,
+		mirror:      r.newMirror(inputs, decoding),
 		pacer:       newPacer(decoding, p.shared.Queue),
 		inFlight:    r.inFlight,
 		progress:    p.Progress,

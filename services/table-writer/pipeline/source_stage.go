@@ -5,6 +5,8 @@ import (
 	"errors"
 	"time"
 
+	"github.com/nats-io/nats.go/jetstream"
+
 	"github.com/lakemill/lakemill/events"
 	"github.com/lakemill/lakemill/services/internal/ingest/checkpoint"
 	"github.com/lakemill/lakemill/services/internal/platform/fault"
@@ -23,6 +25,8 @@ type sourceStage struct {
 	progress  *Progress
 	scans     *scanStore
 	watch     *settingsWatch
+	// mirror is nil unless the table mirrors a bucket.
+	mirror *mirror
 	// findInputs returns the inputs that a new run would have.
 	findInputs func(context.Context) ([]checkpoint.Input, error)
 	// recheck, reread and taskWaiting are the signals of Pipeline.RecheckInputs, Pipeline.Reread and Table.TaskWaiting.
@@ -64,6 +68,12 @@ func (s *sourceStage) run(ctx, reading context.Context) error {
 			}
 		case <-s.progress.flushRequested:
 			err = s.sealIfFlushed(reading)
+		case <-s.mirror.isDue():
+			err = s.mirror.compare(reading)
+		case <-s.progress.comparisonRequested:
+			if s.mirror != nil {
+				err = s.mirror.compare(reading)
+			}
 		case <-s.decoding.due.C:
 			err = s.pacer.sealIfDue(reading)
 		case <-s.inFlight.ended:
@@ -123,6 +133,9 @@ func (s *sourceStage) take(ctx context.Context, in *input) error {
 	if err := s.decoding.add(ctx, in, messages, cost); err != nil {
 		return err
 	}
+	if in.start.Mirrored && errors.Is(streamErr, jetstream.ErrStreamNotFound) {
+		streamErr = errBucketGone
+	}
 	if streamErr != nil {
 		// What is in hand may be all that is left of a stream that was deleted.
 		return s.sealAndEnd(ctx, fault.At(StageSource, streamErr))
@@ -165,7 +178,8 @@ func (s *sourceStage) sealAndEnd(ctx context.Context, reason error) error {
 // sealIfFlushed seals the open batch if a flush is waiting for that.
 func (s *sourceStage) sealIfFlushed(ctx context.Context) error {
 	open := s.decoding.open
-	if open == nil || !s.progress.flushNeedsSeal(open.input.start.Stream, open.first, open.last.Sequence) {
+	// The message that the flush waits for may have been overwritten, and so lie before the batch's first.
+	if open == nil || !s.progress.flushNeedsSeal(open.input.start.Stream, open.tally.after+1, open.last.Sequence) {
 		return nil
 	}
 	return s.decoding.seal(ctx)
@@ -194,11 +208,11 @@ func (s *sourceStage) scanInterval() (shortest time.Duration) {
 	return shortest
 }
 
-// currentScans returns, for each stream of the user's, what follows the last message of the sealed batches.
+// currentScans returns, for each stream that can have a gap, what follows the last message of the sealed batches.
 func (s *sourceStage) currentScans() (scans []emptyRange) {
 	open := s.decoding.open
 	for _, in := range s.inputs {
-		if in.start.Stream == events.IngestStream {
+		if in.start.Stream == events.IngestStream || in.start.Mirrored {
 			continue
 		}
 		if open != nil && open.input == in {

@@ -13,6 +13,7 @@ import (
 func (t *Table) Decoding() decode.Options {
 	options := t.DecodeOptions()
 	options.Transforms = transform.Options{Settings: t.Transforms, Routes: t.Routes, SourceColumns: t.SourceColumns, Headers: t.SourceHeaders}
+	options.Bucket = t.Bucket
 	options.Rows = t.rowOptions()
 	options.AppendOnly = len(t.DedupeBy) > 0
 	return options

@@ -11,6 +11,7 @@ const (
 	keyLandingFormat  = "lakemill.write.format"
 	keySourceStream   = "lakemill.source.stream"
 	keySourceSubjects = "lakemill.source.subjects"
+	keySourceStart    = "lakemill.source.start"
 	keyRoute          = "lakemill.source.route"
 	keyShards         = "lakemill.shards"
 	keyPartitionBy    = "lakemill.partition-by"

@@ -82,8 +82,10 @@ func (r *Resolved) fillImplied(entries []Entry, table events.Table) {
 		landing.Value = r.line(keyTargetFormat).Value
 		landing.Reason = "COPY_ON_WRITE lands as " + keyTargetFormat
 	}
+	r.fillFromBucket(entries, table)
 	// A route is for the stream of all tables, and not for one that a table has of its own.
 	ownStream := table != "" && slices.ContainsFunc(entries, Entry{Table: table, Key: keySourceStream}.SameKey)
+	ownStream = ownStream || r.line(keyKV).Value != ""
 	if route := r.line(keyRoute); ownStream && route.Value != "" {
 		route.replace("", OriginDefault, "the table has a stream of its own")
 	}
@@ -194,7 +196,7 @@ func (r *Resolved) addNotices(written *Table, entries []Entry, table events.Tabl
 	if len(written.PartitionBy) > 0 && len(r.hudi.partitionFields) > 0 {
 		add(keyPartitionPath, keyPartitionPath+" is ignored, because "+keyPartitionBy+" is set")
 	}
-	if len(r.RecordKey) > 0 && len(r.Ordering) == 0 && !r.Debezium() && !r.hudi.ordersByStream {
+	if len(r.RecordKey) > 0 && len(r.Ordering) == 0 && !r.Debezium() && r.Bucket == "" && !r.hudi.ordersByStream {
 		add(keyRecordKey, "there is no "+keyOrdering+", so a key's last event on the stream wins; Hudi takes that field from its command line")
 	}
 	if r.hudi.insertsKeys {

@@ -70,10 +70,13 @@ func scopesAbove(scope events.Table) []events.Table {
 }
 
 // feedsOneTable has the keys that say what one table reads. For a namespace they would not say which table.
-var feedsOneTable = []string{keySourceStream, keySourceSubjects, "lakemill.source.kv"}
+var feedsOneTable = []string{keySourceStream, keySourceSubjects, keyKV}
 
-// checkScope refuses a key that a namespace cannot have.
+// checkScope refuses a key that a namespace or the job cannot have.
 func checkScope(entry Entry) error {
+	if entry.Table == "" && entry.Key == keyKV {
+		return Invalid("%s: %s is for one table; set it as table.NS.NAME.%[2]s", entry.Source, keyKV)
+	}
 	if !IsNamespace(entry.Table) || !slices.Contains(feedsOneTable, entry.Key) {
 		return nil
 	}

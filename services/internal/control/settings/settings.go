@@ -35,6 +35,8 @@ type Table struct {
 	SourceStream                string
 	SourceSubjects              []string
 	Routes                      []subject.Route
+	// Bucket is empty unless the table mirrors a KV bucket. SourceStream is then its stream.
+	Bucket string
 	// SourceStart is where a new table starts. It is zero for all, and SourceNew is set for new.
 	SourceStart              time.Time
 	SourceNew, SourceColumns bool
@@ -86,6 +88,7 @@ func (t *Table) Source() checkpoint.Source {
 		Stream:   t.SourceStream,
 		Subjects: t.SourceSubjects,
 		Routes:   t.Routes,
+		Bucket:   t.Bucket,
 		FromTime: t.SourceStart,
 		FromNew:  t.SourceNew,
 	}
@@ -184,6 +187,9 @@ func (t *Table) derive() error {
 		t.Maintenance.RewriteAllAvro = false
 	}
 	if err := t.deriveHudiPartitions(); err != nil {
+		return err
+	}
+	if err := t.checkBucket(); err != nil {
 		return err
 	}
 	if err := t.checkTransforms(); err != nil {

@@ -65,8 +65,8 @@ func writingKeys() []*Key {
 				routes, err := subject.ParseRoutes(text)
 				return routes, text, err
 			}),
-	}, {
-		Name: "lakemill.source.start", Default: "all",
+	}, kvKey(), {
+		Name: keySourceStart, Default: "all",
 		Doc: "Where a subject of that stream starts. It is decided once, when the subject or its route is first set.",
 		kind: kind{"all, new, or a time such as 2026-03-01 or 2026-03-01T10:00:00Z", func(t *Table, _, text string) (string, error) {
 			if word, err := findChoice(text, []string{"all", "new"}); err == nil {

@@ -40,6 +40,8 @@ type Start struct {
 	Grace Grace
 	// Since is a time before which no message that the table lacks was stored.
 	Since time.Time
+	// Mirrored is set for the stream of a KV bucket that the table mirrors.
+	Mirrored bool
 
 	// committed and scanned have, by filter, the sequence that the stored checkpoints and the stored scan reach.
 	committed, scanned map[string]uint64
@@ -152,6 +154,9 @@ type Locator struct {
 func (l Locator) Resume(ctx context.Context, input Input, state commit.State) (*Start, error) {
 	if input.Stream == events.IngestStream {
 		return Find(ctx, l.Bus, input, state)
+	}
+	if l.Source.Bucket != "" {
+		return l.resumeBucket(ctx, input, state)
 	}
 	beginnings, err := loadBeginnings(ctx, l.Files, l.Table, l.Source)
 	if err != nil {

@@ -97,7 +97,7 @@ func (s *Start) Graced() bool { return s.Grace.holds(s.Info) && s.After > s.base
 func (s *Start) Gap(table events.Table, info *jetstream.StreamInfo, after uint64, since time.Time) error {
 	first := info.State.FirstSeq
 	after = max(after, s.Grace.Dropped(info))
-	if s.Stream == events.IngestStream || first <= after+1 || !mayHaveDropped(info, since) {
+	if s.Stream == events.IngestStream || s.Mirrored || first <= after+1 || !mayHaveDropped(info, since) {
 		return nil
 	}
 	return fault.Permanentf(fmt.Sprintf("raise the stream's limits, and run `lakemill accept-gap %s` to go on without them", table),

@@ -23,6 +23,8 @@ type Source struct {
 	Stream   string
 	Subjects []string
 	Routes   []subject.Route
+	// Bucket is set if Stream is that of a KV bucket which the table mirrors.
+	Bucket string
 	// A subject that is set for the first time starts at FromTime, or with FromNew at that moment, or else at the oldest message.
 	FromTime time.Time
 	FromNew  bool

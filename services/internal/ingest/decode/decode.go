@@ -33,6 +33,8 @@ type Options struct {
 	Format, Envelope string
 	// Framed puts each body inside Confluent's frame, which names its schema in Reading's registry.
 	Framed bool
+	// Bucket is set for a table that mirrors a KV bucket. That takes the place of Envelope.
+	Bucket string
 	// Reading is what the format needs.
 	Reading format.Options
 	// Transforms are the options of the transforms. Routing is needed if they have a RouteBy.
@@ -60,6 +62,8 @@ type Message struct {
 	// Form is that of a reject, or SectionForm. FromWarehouse says that the body was read from the warehouse.
 	Form          string
 	FromWarehouse bool
+	// Replayed marks a message of a bucket that is read again for its reject.
+	Replayed bool
 
 	// Refuse, if set, is the reason for which every event of the message is rejected.
 	Refuse string
@@ -85,6 +89,7 @@ type Batch struct {
 // Decoder decodes the messages of one table, in order. It is not safe for concurrent use.
 type Decoder struct {
 	source source
+	bucket string
 	// reader is that of the source format. markedReaders has a place for each of markedFormats, filled on first use.
 	reader        format.Reader
 	markedReaders []format.Reader
@@ -111,7 +116,7 @@ func New(columns *schema.Field, lastID int, options Options) (*Decoder, error) {
 	own := newDestination(options, source.newEnvelope)
 	own.table.HasColumn = rows.HasColumn
 
-	d := &Decoder{source: source, headerTypes: noTypes}
+	d := &Decoder{source: source, bucket: options.Bucket, headerTypes: noTypes}
 	d.sink = sink{
 		own:      own,
 		router:   newRouter(options, source.newEnvelope),
@@ -119,6 +124,7 @@ func New(columns *schema.Field, lastID int, options Options) (*Decoder, error) {
 		rowTypes: newRowTypes(options),
 		unstored: options.NothingIsStored,
 		current:  current{types: noTypes, form: published},
+		mirrors:  options.Bucket != "",
 	}
 	d.renewReaders()
 	return d, nil
@@ -138,7 +144,7 @@ func (d *Decoder) renewReaders() {
 // Decode adds a message's rows and rejects to the open batch. After any error but ErrNoRoom the batch must not be
 // committed, and the decoder is of no more use.
 func (d *Decoder) Decode(m *Message) error {
-	if m.Form == "" && isDeleteMarker(m) {
+	if m.Form == "" && d.bucket == "" && isDeleteMarker(m) {
 		return nil
 	}
 	if err := d.readWithinRoom(m); err != nil {
@@ -171,6 +177,7 @@ func (d *Decoder) Reject(m *Message, reason string) {
 	s.begin(m)
 	s.rows.Allow(0)
 	s.rejectMessage(reason, revealsNothing)
+	_ = d.deleteRejected(m) // with no limit on its room, a row of only a pinned key fits
 	s.end()
 	s.keepMessage()
 }
@@ -180,7 +187,12 @@ func (d *Decoder) readWithinRoom(m *Message) error {
 	s := &d.sink
 	s.begin(m)
 	s.rows.Allow(m.Room)
-	err := d.read(m)
+	var err error
+	if s.mirrors {
+		err = d.readMirrored(m)
+	} else {
+		err = d.read(m)
+	}
 	s.end()
 	switch {
 	case err == nil && s.rows.Fits():

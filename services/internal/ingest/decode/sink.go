@@ -21,6 +21,8 @@ type sink struct {
 	rowTypes rowTypes
 	// unstored is Options.NothingIsStored.
 	unstored bool
+	// mirrors is set if the table mirrors a bucket. wasEmpty then says that the format found nothing in the value.
+	mirrors, wasEmpty bool
 
 	rejects []rejects.Reject
 	// rejectBytes is the memory that rejects hold.
@@ -36,7 +38,7 @@ type sink struct {
 	current
 	// opened is the event in hand. It is here so that it need not be allocated.
 	opened opened
-	// added holds the fields that the transforms add, for a shortcut.
+	// added holds the fields that the transforms add, for a shortcut, or the key that a mirror deletes.
 	added tape.Tape
 }
 
@@ -127,7 +129,8 @@ func (s *sink) Declare(types *format.Types) {
 }
 
 func (s *sink) Empty() {
-	if !s.own.envelope.SkipsEmpty() {
+	s.wasEmpty = true
+	if !s.mirrors && !s.own.envelope.SkipsEmpty() {
 		s.rejectMessage("the message is empty", revealsNothing)
 	}
 }

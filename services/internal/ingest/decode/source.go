@@ -6,6 +6,7 @@ import (
 
 	"github.com/lakemill/lakemill/services/internal/ingest/alias"
 	"github.com/lakemill/lakemill/services/internal/ingest/envelope"
+	"github.com/lakemill/lakemill/services/internal/ingest/envelope/kv"
 	"github.com/lakemill/lakemill/services/internal/ingest/format"
 	"github.com/lakemill/lakemill/services/internal/ingest/message"
 	"github.com/lakemill/lakemill/services/internal/ingest/rowbuild"
@@ -29,6 +30,9 @@ func openSource(options Options, rows *rowbuild.Builder) (source, error) {
 	e, err := findEnvelope(cmp.Or(options.Envelope, Plain))
 	if err != nil {
 		return source{}, err
+	}
+	if options.Bucket != "" {
+		e.newEnvelope = kv.New
 	}
 
 	reading := readingOf(options)
