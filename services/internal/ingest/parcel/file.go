@@ -14,6 +14,7 @@ import (
 	"encoding/binary"
 	"hash/crc32"
 	"slices"
+	"sync"
 
 	"github.com/klauspost/compress/s2"
 )
@@ -35,8 +36,14 @@ type File struct {
 	Sections uint64
 }
 
+// blocks has buffers to compress into, which must be as large as a section.
+var blocks = sync.Pool{New: func() any { return new([]byte) }}
+
 func pack(section []byte) []byte {
-	block := s2.Encode(nil, section)
+	buffer := blocks.Get().(*[]byte)
+	defer blocks.Put(buffer)
+	block := s2.Encode((*buffer)[:cap(*buffer)], section)
+	*buffer = block
 	checksum := binary.LittleEndian.AppendUint32(nil, crc32.Checksum(block, castagnoli))
 	return slices.Concat(checksum, block)
 }

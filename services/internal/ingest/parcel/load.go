@@ -18,7 +18,12 @@ type Load struct {
 	// touched are the shares that have had an event since the last Keep, which left keptEvents and keptBytes.
 	touched               []*Share
 	keptEvents, keptBytes int64
+	// spare is the buffer of a section that has been packed, or nil. To grow a new one costs as much as to parse its events.
+	spare []byte
 }
+
+// mostSharesWithSpare bounds the memory that Size does not count: a section in a spare buffer holds all of that from the start.
+const mostSharesWithSpare = 16
 
 // Share is the events of a Load that are for one table.
 type Share struct {
@@ -45,7 +50,8 @@ func (l *Load) Add(table events.Table, origin *Origin, appendEvent func([]byte) 
 		l.touched = append(l.touched, share)
 	}
 	if section.isFull() {
-		section = new(Section)
+		section = &Section{data: l.spare}
+		l.spare = nil
 		share.open = append(share.open, section)
 	}
 
@@ -78,6 +84,9 @@ func (l *Load) Keep() {
 	for _, share := range l.touched {
 		share.kept = nil
 		for len(share.open) > 1 {
+			if buffer := share.open[0].data; len(l.Shares) <= mostSharesWithSpare && cap(buffer) <= 2*sectionBytes {
+				l.spare = buffer[:0]
+			}
 			l.bytes -= share.packFirst()
 		}
 	}
