@@ -3,6 +3,7 @@
 package e2e
 
 import (
+	"math/rand/v2"
 	"os/exec"
 	"testing"
 
@@ -17,6 +18,20 @@ func (j *job) nats(args ...string) {
 	cmd.Env = []string{"HOME=" + j.dir}
 	out, err := cmd.CombinedOutput()
 	require.NoError(j.t, err, "nats %v: %s", args, out)
+}
+
+// mirrorOnServer overwrites a bucket's keys while they are read.
+func mirrorOnServer(j *job) {
+	const keys = 40
+	dice := rand.New(rand.NewPCG(1, 0))
+	b := j.newKVBucket(jetstream.KeyValueConfig{})
+	j.up(mirrorsB, mirrorKey+"transform.filter=event.n % 2 == 0", "lakemill.commit.interval=20ms")
+	for range 4 {
+		for range 200 {
+			b.changeAtRandom(dice, keys)
+		}
+		j.requireMirror(b.rowsOf(keys)...)
+	}
 }
 
 func TestInteropAMirrorFollowsTheNATSCommand(t *testing.T) {

@@ -43,6 +43,7 @@ func TestInteropEveryMessageLandsOnEachServer(t *testing.T) {
 		"ingest":        ingestOnServer,
 		"shards":        shardsOnServer,
 		"routed stream": routesOnServer,
+		"bucket":        mirrorOnServer,
 		"subscription":  subscriptionOnServer,
 	}
 	for _, program := range []string{"nats-server-2.10.27", "nats-server-2.11.1", "nats-server-2.12.1", "nats-server"} {

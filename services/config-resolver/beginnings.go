@@ -16,7 +16,8 @@ import (
 // streamPatience is how long a change waits for a stream of the user's, which config-resolver may have no permission to read.
 const streamPatience = 1500 * time.Millisecond
 
-// sourceChange is the settings of one table that has a stream of its own, or with "" those of the routes, before and after a change.
+// sourceChange is the settings of one table that has a stream of its own, or with "" those of one stream's routes,
+// before and after a change.
 type sourceChange struct {
 	table    events.Table
 	old, now checkpoint.Source
@@ -34,8 +35,11 @@ func sourceChanges(before, after []settings.Entry) (changes []sourceChange, err 
 			return nil, err
 		}
 		routed := table != "" && len(now.Routes) > 0
-		if now.SourceStream != "" && !routed && now.Bucket == "" {
-			changes = append(changes, sourceChange{table, old.Source(), now.Source()})
+		if routed || now.Bucket != "" {
+			continue
+		}
+		for _, source := range now.Source().PerStream() {
+			changes = append(changes, sourceChange{table, old.Source().On(source.Stream), source})
 		}
 	}
 	return changes, nil

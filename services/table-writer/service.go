@@ -97,7 +97,7 @@ func newShared(env service.Env) *pipeline.Shared {
 		Settings: config.NewFollower(env.Bus, env.Log),
 		Gate:     &job.Gate{Bus: env.Bus, Store: env.Store, Log: env.Log, StoreInterval: 30 * time.Second},
 		Decider:  decider,
-		Routes:   &checkpoint.RouteWatch{Decider: decider},
+		Routes:   &checkpoint.RouteWatches{Decider: decider},
 		Indexes:  index.NewStore(env.Scratch, env.Memory/8, env.Log),
 		Memory:   memory,
 		Cores:    pipeline.NewCores(runtime.GOMAXPROCS(0)),

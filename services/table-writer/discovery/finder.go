@@ -64,16 +64,16 @@ type Finder struct {
 	Catalog  catalog.Catalog
 	Log      *slog.Logger
 	Settings Settings
-	Routes   *checkpoint.RouteWatch
+	Routes   *checkpoint.RouteWatches
 	Tables   Tables
 	// ReviewInterval is how often the tables past the limit are looked at again.
 	ReviewInterval time.Duration
 
 	// job is the settings that were last looked through, or nil.
 	job *config.Job
-	// ingest and routed say when to list the subjects of the ingest stream and of the routes' stream.
+	// ingest and routed say when to list the subjects of the ingest stream and of each stream that has routes.
 	ingest listing
-	routed listing
+	routed map[string]*listing
 	// ingestCounts has the messages on each ingest subject at the last listing, and is nil before the first.
 	ingestCounts map[string]uint64
 	// nextInWarehouse and nextByEvents are when to list the warehouse and the commit events again.
@@ -113,7 +113,9 @@ func (f *Finder) leave(ctx context.Context) {
 	f.refused.stopAllReports()
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Second)
 	defer cancel()
-	_ = f.Routes.Save(ctx, 0) // an older record can only make a gap look larger
+	for _, source := range f.routedSources() {
+		_ = f.Routes.Of(source.Stream).Save(ctx, 0) // an older record can only make a gap look larger
+	}
 }
 
 func (f *Finder) inWarehouse(ctx context.Context) error {
@@ -176,10 +178,10 @@ func (f *Finder) inSettings(ctx context.Context) error {
 	return nil
 }
 
-// listAgain makes the next look list the subjects of both streams.
+// listAgain makes the next look list the subjects of all streams.
 func (f *Finder) listAgain() {
 	f.ingest = listing{}
-	f.routed = listing{}
+	f.routed = map[string]*listing{}
 }
 
 // start has a table that was found by its subjects supervised, with all its shards, unless it is past the job's limit.

@@ -77,28 +77,45 @@ func (f *Finder) listIngest(ctx context.Context, stream bus.Stream) (firstErr er
 	return firstErr
 }
 
-func (f *Finder) byRoutes(ctx context.Context) error {
+// routedSources has the job's routes, by their stream.
+func (f *Finder) routedSources() []checkpoint.Source {
 	if f.job == nil || len(f.job.Common.Routes) == 0 {
 		return nil
 	}
-	info, err := f.Bus.Stream(f.job.Common.SourceStream).Info(ctx)
+	return f.job.Common.Source().PerStream()
+}
+
+// byRoutes looks at every stream, even if one is missing.
+func (f *Finder) byRoutes(ctx context.Context) error {
+	var errs []error
+	for _, source := range f.routedSources() {
+		errs = append(errs, f.byRoutesOf(ctx, source))
+	}
+	return errors.Join(errs...)
+}
+
+func (f *Finder) byRoutesOf(ctx context.Context, source checkpoint.Source) error {
+	info, err := f.Bus.Stream(source.Stream).Info(ctx)
 	if err != nil {
-		return fault.New(fault.Retryable, err, "check lakemill.source.stream")
+		return fault.New(fault.Retryable, err, "check lakemill.source.stream, and the keys of the routes")
 	}
+	if f.routed[source.Stream] == nil {
+		f.routed[source.Stream] = &listing{}
+	}
+	listed := f.routed[source.Stream]
 	// A stream that keeps few messages is listed before it can drop any that came since the last time.
-	unlisted := info.State.LastSeq - f.routed.state.LastSeq
+	unlisted := info.State.LastSeq - listed.state.LastSeq
 	if info.State.FirstSeq > 1 && unlisted > info.State.Msgs/4 {
-		f.routed.next = time.Time{}
+		listed.next = time.Time{}
 	}
-	if err := f.routed.renew(info.State, func() error { return f.listRouted(ctx, info) }); err != nil {
+	if err := listed.renew(info.State, func() error { return f.listRouted(ctx, source, info) }); err != nil {
 		return err
 	}
-	return f.Routes.Save(ctx, checkpoint.ScanInterval(info))
+	return f.Routes.Of(source.Stream).Save(ctx, checkpoint.ScanInterval(info))
 }
 
 // listRouted starts the tables that the routes lead to. Only if that works for all of them does it tell the route watch.
-func (f *Finder) listRouted(ctx context.Context, info *jetstream.StreamInfo) error {
-	source := f.job.Common.Source()
+func (f *Finder) listRouted(ctx context.Context, source checkpoint.Source, info *jetstream.StreamInfo) error {
 	routed, _, err := checkpoint.Routed(ctx, f.Bus, source, "")
 	if err != nil {
 		return err
@@ -120,5 +137,5 @@ func (f *Finder) listRouted(ctx context.Context, info *jetstream.StreamInfo) err
 			delete(routed, name)
 		}
 	}
-	return f.Routes.Listed(ctx, source, info, routed)
+	return f.Routes.Of(source.Stream).Listed(ctx, source, info, routed)
 }

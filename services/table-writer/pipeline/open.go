@@ -114,11 +114,12 @@ func (r *run) decideBeginnings(ctx context.Context, inputs []checkpoint.Input, s
 		if in.Stream == events.IngestStream || r.settings.Bucket != "" {
 			continue
 		}
-		watched, err := p.shared.Routes.Watched(ctx, r.settings.Source())
+		source := r.settings.Source().On(in.Stream)
+		watched, err := p.shared.Routes.Of(in.Stream).Watched(ctx, source)
 		if err != nil {
 			return err
 		}
-		if err := p.shared.Decider.Table(ctx, p.table.Name, r.settings.Source(), in, state, watched); err != nil {
+		if err := p.shared.Decider.Table(ctx, p.table.Name, source, in, state, watched); err != nil {
 			return err
 		}
 	}

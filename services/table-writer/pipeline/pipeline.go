@@ -57,7 +57,7 @@ type Shared struct {
 	Gate     *job.Gate
 	Reader   *source.Reader
 	Decider  *checkpoint.Decider
-	Routes   *checkpoint.RouteWatch
+	Routes   *checkpoint.RouteWatches
 	Indexes  *index.Store
 	Memory   *Memory
 	Cores    Cores

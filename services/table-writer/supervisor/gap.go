@@ -13,7 +13,7 @@ import (
 	"github.com/lakemill/lakemill/services/internal/table/commit"
 )
 
-// acceptGap moves a table on to the first message that its stream still has. It returns how many sequences that passed over.
+// acceptGap moves a table on to the first message that each of its streams still has. It returns how many sequences that passed over.
 func (p *Pool) acceptGap(ctx context.Context, subject string, _ struct{}) (passed uint64, err error) {
 	name, err := events.ParseTable(strings.TrimPrefix(subject, checkpoint.AcceptGapSubject("")))
 	if err != nil {
@@ -31,13 +31,16 @@ func (p *Pool) acceptGap(ctx context.Context, subject string, _ struct{}) (passe
 		return 0, fmt.Errorf("%s reads no stream of yours, so it has no gap", name)
 	}
 
-	start, err := p.startOnUsersStream(ctx, name, current)
+	starts, err := p.startsOnUsersStreams(ctx, name, current)
 	if err != nil {
 		return 0, err
 	}
-	passed, err = start.AcceptGap(ctx, p.env.Store, name)
-	if err != nil {
-		return 0, err
+	for _, start := range starts {
+		count, err := start.AcceptGap(ctx, p.env.Store, name)
+		if err != nil {
+			return 0, err
+		}
+		passed += count
 	}
 	if s, known := p.supervisors.Known(name); known {
 		s.retryNow.Raise()
@@ -45,8 +48,8 @@ func (p *Pool) acceptGap(ctx context.Context, subject string, _ struct{}) (passe
 	return passed, nil
 }
 
-// startOnUsersStream is where a table that reads a stream of the user's stands on it.
-func (p *Pool) startOnUsersStream(ctx context.Context, name events.Table, current *settings.Table) (*checkpoint.Start, error) {
+// startsOnUsersStreams is where a table stands on each stream of the user's that it reads.
+func (p *Pool) startsOnUsersStreams(ctx context.Context, name events.Table, current *settings.Table) ([]*checkpoint.Start, error) {
 	inputs, err := checkpoint.Inputs(ctx, p.env.Bus, name, current.Source(), 0)
 	if err != nil {
 		return nil, err
@@ -60,6 +63,14 @@ func (p *Pool) startOnUsersStream(ctx context.Context, name events.Table, curren
 		return nil, err
 	}
 	locator := checkpoint.Locator{Bus: p.env.Bus, Files: p.env.Store, Table: name, Source: current.Source()}
+	var starts []*checkpoint.Start
 	// The first input is the ingest stream.
-	return locator.Resume(ctx, inputs[1], state)
+	for _, input := range inputs[1:] {
+		start, err := locator.Resume(ctx, input, state)
+		if err != nil {
+			return nil, err
+		}
+		starts = append(starts, start)
+	}
+	return starts, nil
 }

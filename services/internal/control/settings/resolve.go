@@ -83,11 +83,9 @@ func (r *Resolved) fillImplied(entries []Entry, table events.Table) {
 		landing.Reason = "COPY_ON_WRITE lands as " + keyTargetFormat
 	}
 	r.fillFromBucket(entries, table)
-	// A route is for the stream of all tables, and not for one that a table has of its own.
 	ownStream := table != "" && slices.ContainsFunc(entries, Entry{Table: table, Key: keySourceStream}.SameKey)
-	ownStream = ownStream || r.line(keyKV).Value != ""
-	if route := r.line(keyRoute); ownStream && route.Value != "" {
-		route.replace("", OriginDefault, "the table has a stream of its own")
+	if ownStream || r.line(keyKV).Value != "" {
+		r.leaveRoutes()
 	}
 	if mode := r.line(keyMode); mode.Value == nonBlocking {
 		mode.Value = optimistic

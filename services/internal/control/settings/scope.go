@@ -74,7 +74,7 @@ var feedsOneTable = []string{keySourceStream, keySourceSubjects, keyKV}
 
 // checkScope refuses a key that a namespace or the job cannot have.
 func checkScope(entry Entry) error {
-	if entry.Table == "" && entry.Key == keyKV {
+	if entry.Table == "" && entry.Key == keyKV && entry.Value != "" {
 		return Invalid("%s: %s is for one table; set it as table.NS.NAME.%[2]s", entry.Source, keyKV)
 	}
 	if !IsNamespace(entry.Table) || !slices.Contains(feedsOneTable, entry.Key) {

@@ -167,8 +167,8 @@ func (t *Table) derive() error {
 	if len(t.SourceSubjects) > 0 && t.SourceStream == "" {
 		return &conflict{keySourceSubjects, "it needs " + keySourceStream}
 	}
-	if len(t.Routes) > 0 && (t.SourceStream == "" || len(t.SourceSubjects) > 0) {
-		return &conflict{keyRoute, "it needs " + keySourceStream + " for all tables, and takes the place of " + keySourceSubjects}
+	if err := t.deriveRoutes(); err != nil {
+		return err
 	}
 	const mostShards = 256
 	if t.Shards > mostShards {

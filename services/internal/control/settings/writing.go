@@ -50,22 +50,13 @@ func writingKeys() []*Key {
 			if text == events.IngestStream {
 				return "", "", errors.New("every table reads that stream already")
 			}
-			return text, text, allowedIf(!strings.ContainsAny(text, " \t\r\n.*>/\\"))
+			return text, text, allowedIf(isStreamName(text))
 		}),
 	}, {
 		Name: keySourceSubjects,
 		Doc:  "Which subjects of that stream to read. By default all.",
 		kind: list("subject filters, separated by commas", func(t *Table) *[]string { return &t.SourceSubjects }, subject.CheckFilters),
-	}, {
-		Name: keyRoute, Job: true,
-		Doc: "Sends that stream's subjects to tables. A token that the table's name does not use becomes a column.",
-		kind: typed("routes such as orders.{region}.{type} -> shop.orders_{type}, separated by commas",
-			func(t *Table) *[]subject.Route { return &t.Routes },
-			func(text string) ([]subject.Route, string, error) {
-				routes, err := subject.ParseRoutes(text)
-				return routes, text, err
-			}),
-	}, kvKey(), {
+	}, routeKey(), streamRouteKey(), kvKey(), {
 		Name: keySourceStart, Default: "all",
 		Doc: "Where a subject of that stream starts. It is decided once, when the subject or its route is first set.",
 		kind: kind{"all, new, or a time such as 2026-03-01 or 2026-03-01T10:00:00Z", func(t *Table, _, text string) (string, error) {

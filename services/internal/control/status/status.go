@@ -136,10 +136,12 @@ func (g *gatherer) checkJob(ctx context.Context) {
 		return
 	}
 	if g.catalog != nil {
-		warning, err := checkpoint.RouteWarning(ctx, g.catalog.Files(), g.common.Source())
-		g.warn(err)
-		if err == nil && warning != "" {
-			g.Warnings = append(g.Warnings, warning)
+		for _, source := range g.common.Source().PerStream() {
+			warning, err := checkpoint.RouteWarning(ctx, g.catalog.Files(), source)
+			g.warn(err)
+			if err == nil && warning != "" {
+				g.Warnings = append(g.Warnings, warning)
+			}
 		}
 	}
 	var names []events.Table
@@ -249,11 +251,13 @@ func (g *gatherer) readSettings(ctx context.Context) {
 		g.byNamespace[namespace], _, err = config.Shown(ctx, g.bus, namespace)
 		g.warn(err)
 	}
-	routed, unclaimed, err := checkpoint.Routed(ctx, g.bus, common.Source(), "")
-	g.warn(err)
-	maps.Copy(g.Unclaimed, unclaimed)
-	for table := range routed {
-		g.tables[table] = true
+	for _, source := range common.Source().PerStream() {
+		routed, unclaimed, err := checkpoint.Routed(ctx, g.bus, source, "")
+		g.warn(err)
+		maps.Copy(g.Unclaimed, unclaimed)
+		for table := range routed {
+			g.tables[table] = true
+		}
 	}
 	for _, name := range g.named {
 		g.note(name)

@@ -168,6 +168,9 @@ func (a Auditor) doubts(input checkpoint.Input, log *commitLog) doubts {
 		return d
 	}
 	s := a.Source
+	if s != nil {
+		s = new(s.On(input.Stream))
+	}
 	d.startedLate = s == nil || s.Stream != input.Stream || s.FromNew || !s.FromTime.IsZero()
 	d.addedLate = d.startedLate && len(input.Filters) > 1 && (s == nil || len(s.Routes) == 0)
 	return d

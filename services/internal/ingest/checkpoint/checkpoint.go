@@ -62,7 +62,7 @@ func Find(ctx context.Context, b *bus.Bus, input Input, state commit.State) (*St
 	info, err := stream.Info(ctx)
 	if errors.Is(err, jetstream.ErrStreamNotFound) && input.Stream != events.IngestStream {
 		return nil, fault.New(fault.Retryable, fmt.Errorf("the stream %s does not exist", input.Stream),
-			"create it, or correct lakemill.source.stream")
+			"create it, or correct lakemill.source.stream or the key of its route")
 	} else if err != nil {
 		return nil, err
 	}
@@ -158,11 +158,12 @@ func (l Locator) Resume(ctx context.Context, input Input, state commit.State) (*
 	if l.Source.Bucket != "" {
 		return l.resumeBucket(ctx, input, state)
 	}
-	beginnings, err := loadBeginnings(ctx, l.Files, l.Table, l.Source)
+	source := l.Source.On(input.Stream)
+	beginnings, err := loadBeginnings(ctx, l.Files, l.Table, source)
 	if err != nil {
 		return nil, err
 	}
-	input.Filters = withKnownSpellings(input.Filters, beginnings, l.Source.Routes, l.Table)
+	input.Filters = withKnownSpellings(input.Filters, beginnings, source.Routes, l.Table)
 	start, err := Find(ctx, l.Bus, input, state)
 	if err != nil {
 		return nil, err

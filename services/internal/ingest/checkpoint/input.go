@@ -1,6 +1,7 @@
 package checkpoint
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -20,6 +21,7 @@ type Source struct {
 	// Shards is how many writers share the table's ingest subjects.
 	Shards int
 	// Stream is a stream of the user's, or "". Subjects or Routes choose from it, and with neither all of it is read.
+	// Routes may also name streams of their own. What is about one stream takes a Source from PerStream or On.
 	Stream   string
 	Subjects []string
 	Routes   []subject.Route
@@ -30,12 +32,39 @@ type Source struct {
 	FromNew  bool
 }
 
-// Feeds reports whether the table takes messages from the stream of the user's.
-func (s Source) Feeds(table events.Table) bool {
-	if s.Stream == "" {
-		return false
+// PerStream returns a Source for each stream of the user's, with only that stream's routes.
+func (s Source) PerStream() (each []Source) {
+	if len(s.Routes) == 0 && s.Stream != "" {
+		return []Source{s}
 	}
-	return len(s.Routes) == 0 || slices.ContainsFunc(s.Routes, func(r subject.Route) bool { return r.FilterFor(table) != "" })
+	for _, route := range s.Routes {
+		stream := cmp.Or(route.Stream, s.Stream)
+		at := slices.IndexFunc(each, func(other Source) bool { return other.Stream == stream })
+		if at < 0 {
+			at = len(each)
+			each = append(each, Source{Shards: s.Shards, Stream: stream, FromTime: s.FromTime, FromNew: s.FromNew})
+		}
+		each[at].Routes = append(each[at].Routes, route)
+	}
+	return each
+}
+
+// On returns the one of PerStream that is about a stream, or the zero Source.
+func (s Source) On(stream string) Source {
+	for _, one := range s.PerStream() {
+		if one.Stream == stream {
+			return one
+		}
+	}
+	return Source{}
+}
+
+// Feeds reports whether the table takes messages from a stream of the user's.
+func (s Source) Feeds(table events.Table) bool {
+	if len(s.Routes) == 0 {
+		return s.Stream != ""
+	}
+	return slices.ContainsFunc(s.Routes, func(r subject.Route) bool { return r.FilterFor(table) != "" })
 }
 
 // Input is the messages that one shard of a table takes from one stream. Its filters do not overlap.
@@ -104,25 +133,36 @@ func Inputs(ctx context.Context, b *bus.Bus, table events.Table, s Source, shard
 		slices.Sort(ingest.Filters)
 	}
 	inputs := []Input{ingest}
-	if !s.Feeds(table) {
-		return inputs, nil
-	}
-	own := Input{s.Stream, namedFilters(s)}
-	if len(s.Routes) > 0 {
-		routed, _, err := Routed(ctx, b, s, table)
-		// A stream that is missing fails the table when it is read.
-		if err != nil && !errors.Is(err, jetstream.ErrStreamNotFound) {
+	for _, one := range s.PerStream() {
+		if !one.Feeds(table) {
+			continue
+		}
+		filters, err := filtersOf(ctx, b, table, one)
+		if err != nil {
 			return nil, err
 		}
-		own.Filters = routed[table]
-		for _, route := range s.Routes {
-			if filter := route.FilterFor(table); filter != "" {
-				own.Filters = append(own.Filters, filter)
-			}
-		}
-		own.Filters = slices.Compact(slices.Sorted(slices.Values(own.Filters)))
+		inputs = append(inputs, Input{one.Stream, filters})
 	}
-	return append(inputs, own), nil
+	return inputs, nil
+}
+
+// filtersOf returns a table's filters on the one stream of a Source.
+func filtersOf(ctx context.Context, b *bus.Bus, table events.Table, s Source) ([]string, error) {
+	if len(s.Routes) == 0 {
+		return namedFilters(s), nil
+	}
+	routed, _, err := Routed(ctx, b, s, table)
+	// A stream that is missing fails the table when it is read.
+	if err != nil && !errors.Is(err, jetstream.ErrStreamNotFound) {
+		return nil, err
+	}
+	filters := routed[table]
+	for _, route := range s.Routes {
+		if filter := route.FilterFor(table); filter != "" {
+			filters = append(filters, filter)
+		}
+	}
+	return slices.Compact(slices.Sorted(slices.Values(filters))), nil
 }
 
 // isShardNumber reports whether a token is the number of one of the shards, with no sign and no leading zero.

@@ -40,7 +40,28 @@ func Routed(ctx context.Context, b *bus.Bus, s Source, only events.Table) (map[e
 	return tables, unclaimed, nil
 }
 
-// RouteWatch keeps the sequence up to which the routes' subjects have been listed, and each given its beginning.
+// RouteWatches has a RouteWatch for each stream. It is safe for concurrent use.
+type RouteWatches struct {
+	Decider *Decider
+
+	mu       sync.Mutex
+	byStream map[string]*RouteWatch
+}
+
+// Of returns the watch of a stream.
+func (all *RouteWatches) Of(stream string) *RouteWatch {
+	all.mu.Lock()
+	defer all.mu.Unlock()
+	if all.byStream == nil {
+		all.byStream = map[string]*RouteWatch{}
+	}
+	if all.byStream[stream] == nil {
+		all.byStream[stream] = &RouteWatch{Decider: all.Decider}
+	}
+	return all.byStream[stream]
+}
+
+// RouteWatch keeps the sequence up to which one stream's routed subjects have been listed, and each given its beginning.
 // A subject that turns up later had no message before that, so the stream's dropping those is no gap of its table.
 type RouteWatch struct {
 	Decider *Decider

@@ -45,7 +45,7 @@ func (s *sourceColumns) isRouted(m *message.Message) bool {
 
 func (s *sourceColumns) AppendFields(m *message.Message, t *tape.Tape) {
 	if s.isRouted(m) {
-		for _, column := range subject.Columns(s.routes, m.Subject) {
+		for _, column := range subject.Columns(s.routes, m.Stream, m.Subject) {
 			t.AppendString(rowbuild.AddedKey(column.Name))
 			t.AppendString(validText(column.Value))
 		}

@@ -11,6 +11,8 @@ import (
 
 // Route sends subjects to tables, as in "orders.{region}.{type} -> shop.orders_{type}".
 type Route struct {
+	// Stream is the one whose subjects these are. ParseRoutes leaves it empty, which stands for the only stream there is.
+	Stream string
 	// tokens are the pattern's, with each name in its braces.
 	tokens []string
 	target string
@@ -123,10 +125,10 @@ func (r Route) FilterFor(table events.Table) string {
 	return filter
 }
 
-// Columns are those that a subject gives its rows, by the route that it matches.
-func Columns(routes []Route, subject string) (columns []Column) {
+// Columns are those that a subject of a stream gives its rows, by the route that it matches.
+func Columns(routes []Route, stream, subject string) (columns []Column) {
 	for _, r := range routes {
-		if !Matches(r.Filter(), subject) {
+		if r.Stream != "" && r.Stream != stream || !Matches(r.Filter(), subject) {
 			continue
 		}
 		for i, token := range strings.Split(subject, ".") {

@@ -66,7 +66,7 @@ func TestARouteNamesTheTableAndGivesItsOtherTokensAsColumns(t *testing.T) {
 	assert.Equal(t, "orders.*.Paid+Sent", filter)
 	assert.Equal(t, "orders.*.paid", route.FilterFor("shop.orders_paid"))
 	assert.Empty(t, route.FilterFor("shop.users"))
-	assert.Equal(t, []subject.Column{{Name: "region", Value: "eu"}}, subject.Columns(routes, "orders.eu.paid"))
+	assert.Equal(t, []subject.Column{{Name: "region", Value: "eu"}}, subject.Columns(routes, "ORDERS", "orders.eu.paid"))
 }
 
 func TestMalformedAndOverlappingRoutesAreRefused(t *testing.T) {
