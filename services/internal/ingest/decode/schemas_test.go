@@ -54,26 +54,31 @@ func (r *testRegistry) add(of schemaregistry.Type, text string) string {
 	return string(binary.BigEndian.AppendUint32([]byte{0}, uint32(len(r.schemas))))
 }
 
-// protobuf adds a file whose first message is M. It returns a function that makes such a message of its text format.
-func (r *testRegistry) protobuf(file string) func(string) Message {
-	file = `syntax = "proto3"; ` + file
-	frame := r.add(schemaregistry.Protobuf, file) + "\x00"
+// compileProtobuf returns a file as the settings store it, and one of its messages.
+func compileProtobuf(t testing.TB, file string, message protoreflect.FullName) ([]byte, protoreflect.MessageDescriptor) {
 	compiled, err := protobuf.Compile("m.proto", func(name string) (protobuf.Source, error) {
 		if name != "m.proto" {
 			return protobuf.Source{}, fs.ErrNotExist
 		}
 		return protobuf.Source{Text: file}, nil
 	})
-	require.NoError(r.t, err)
+	require.NoError(t, err)
 	var set descriptorpb.FileDescriptorSet
-	require.NoError(r.t, proto.Unmarshal(compiled, &set))
+	require.NoError(t, proto.Unmarshal(compiled, &set))
 	files, err := protodesc.NewFiles(&set)
-	require.NoError(r.t, err)
-	descriptor, err := files.FindDescriptorByName("M")
-	require.NoError(r.t, err)
+	require.NoError(t, err)
+	descriptor, err := files.FindDescriptorByName(message)
+	require.NoError(t, err)
+	return compiled, descriptor.(protoreflect.MessageDescriptor)
+}
 
+// protobuf adds a file whose first message is M. It returns a function that makes such a message of its text format.
+func (r *testRegistry) protobuf(file string) func(string) Message {
+	file = `syntax = "proto3"; ` + file
+	frame := r.add(schemaregistry.Protobuf, file) + "\x00"
+	_, descriptor := compileProtobuf(r.t, file, "M")
 	return func(fields string) Message {
-		m := dynamicpb.NewMessage(descriptor.(protoreflect.MessageDescriptor))
+		m := dynamicpb.NewMessage(descriptor)
 		require.NoError(r.t, prototext.Unmarshal([]byte(fields), m))
 		body, err := proto.Marshal(m)
 		require.NoError(r.t, err)

@@ -34,6 +34,8 @@ type fastPath struct {
 	mostOut int
 	// mapKeys are those of the map in hand.
 	mapKeys [][]byte
+	// unordered is set once inOrder has failed for the body in hand. It is not tried again, or each level would double the work.
+	unordered bool
 }
 
 // fastPaths shares the buffers between tables, so that a quiet table holds none.
@@ -61,6 +63,7 @@ func (p *fastPath) row(root *plan, body []byte, shortcut *format.Shortcut) []byt
 		return nil
 	}
 	start := len(p.out)
+	p.unordered = false
 	p.mostOut = start + mostFastBytes
 	p.out = append(p.out, 0, 0, 0, 0)
 	err := p.message(root, p.begin(body), added{shortcut.Rows.Root(), shortcut.Added})
@@ -92,7 +95,21 @@ func (p *fastPath) addBefore(index int, more *added) {
 	}
 }
 
+// message writes a struct.
 func (p *fastPath) message(plan *plan, v value, more added) error {
+	if plan.onePass && !p.unordered && v.next == 0 && len(more.fields) == 0 {
+		start := len(p.out)
+		if err := p.inOrder(plan, v); !errors.Is(err, errNotInOrder) {
+			return err
+		}
+		p.out = p.out[:start]
+		p.unordered = true
+	}
+	return p.sorted(plan, v, more)
+}
+
+// sorted writes a struct of a message whose fields come in any order.
+func (p *fastPath) sorted(plan *plan, v value, more added) error {
 	m, mark, err := p.open(plan.t, v)
 	if err != nil {
 		return err
@@ -135,15 +152,17 @@ func (p *fastPath) message(plan *plan, v value, more added) error {
 }
 
 func (p *fastPath) list(s *step, m frame) error {
-	err := p.each(m, s.field, func(element value) error {
-		if len(p.out) > p.mostOut {
-			return errGiveUp
-		}
-		p.out = append(p.out, row.Present)
-		return p.value(&s.writer, element)
-	})
+	err := p.each(m, s.field, func(element value) error { return p.element(s, element) })
 	p.out = append(p.out, row.End)
 	return err
+}
+
+func (p *fastPath) element(s *step, v value) error {
+	if len(p.out) > p.mostOut {
+		return errGiveUp
+	}
+	p.out = append(p.out, row.Present)
+	return p.value(&s.writer, v)
 }
 
 // entries writes a map of single values by text.

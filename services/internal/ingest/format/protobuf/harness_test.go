@@ -36,8 +36,9 @@ func newTestType(t testing.TB, file, name string, find Finder) testType {
 	return testType{descriptor, compiled}
 }
 
-func everything(t testing.TB) testType {
-	return newTestType(t, "everything.proto", "test.Everything", func(name string) (Source, error) {
+// fromTestdata returns a message of everything.proto.
+func fromTestdata(t testing.TB, message string) testType {
+	return newTestType(t, "everything.proto", "test."+message, func(name string) (Source, error) {
 		text, err := os.ReadFile(filepath.Join("testdata", name))
 		return Source{Text: string(text)}, err
 	})

@@ -194,8 +194,19 @@ type bothPaths struct {
 	slow, fast *table
 }
 
+func testTypes(t testing.TB) []testType {
+	return []testType{fromTestdata(t, "Everything"), fromTestdata(t, "Ordered")}
+}
+
 func newBothPaths(t testing.TB, of testType) bothPaths {
-	return bothPaths{of, newTable(t, of, false), newTable(t, of, true)}
+	p := bothPaths{of, newTable(t, of, false), newTable(t, of, true)}
+	if of.Name() == "Ordered" {
+		const item = `{count: 1 sizes: 1}`
+		p.read(t, of.encode(t, `amount: 1 item: `+item+` items: `+item+` packed: 1 unpacked: 1 at: {} data: ""`))
+		p.read(t, nil)
+		require.True(t, p.fast.reader.(*reader).plan.onePass)
+	}
+	return p
 }
 
 // read requires the event that Google's library finds, if it finds one. It reports who refused the body.
@@ -240,9 +251,10 @@ func (p bothPaths) requireSameRows(t testing.TB) []string {
 }
 
 func TestBothPathsReadWhatGooglesLibraryWrites(t *testing.T) {
-	of := everything(t)
+	types := testTypes(t)
 	const messages = 150
-	for seed := range uint64(8) {
+	for seed := range uint64(12) {
+		of := types[seed%2]
 		g := generator{rand.New(rand.NewPCG(seed, 0))}
 		p := newBothPaths(t, of)
 		for range messages {
@@ -261,13 +273,17 @@ func TestBothPathsReadWhatGooglesLibraryWrites(t *testing.T) {
 }
 
 func TestBothPathsAgreeWithGooglesLibraryOnDamagedBodies(t *testing.T) {
-	of := everything(t)
-	for seed := range uint64(8) {
+	types := testTypes(t)
+	for seed := range uint64(12) {
+		of := types[seed%2]
 		g := generator{rand.New(rand.NewPCG(seed, 1))}
 		p := newBothPaths(t, of)
 		for range 100 {
 			body := g.body(t, of)
 			p.read(t, body)
+			if len(body) == 0 {
+				continue
+			}
 			refused, rejected := p.read(t, body[:g.IntN(len(body))])
 			require.Equal(t, refused, rejected, "seed %d: a body that is cut off", seed)
 
@@ -280,18 +296,22 @@ func TestBothPathsAgreeWithGooglesLibraryOnDamagedBodies(t *testing.T) {
 }
 
 func FuzzBody(f *testing.F) {
-	of := everything(f)
+	types := testTypes(f)
 	g := generator{rand.New(rand.NewPCG(1, 2))}
-	var known [][]byte
-	for range 12 {
-		known = append(known, g.body(f, of))
-		f.Add(known[len(known)-1])
+	known := make([][][]byte, len(types))
+	for i, of := range types {
+		for range 8 {
+			body := g.body(f, of)
+			known[i] = append(known[i], body)
+			f.Add(uint8(i), body)
+		}
 	}
-	f.Fuzz(func(t *testing.T, body []byte) {
-		p := newBothPaths(t, of)
+	f.Fuzz(func(t *testing.T, choice uint8, body []byte) {
+		i := int(choice) % len(types)
+		p := newBothPaths(t, types[i])
 		// The fast path needs the columns.
-		p.slow.read(known...)
-		p.fast.read(known...)
+		p.slow.read(known[i]...)
+		p.fast.read(known[i]...)
 		p.read(t, body)
 		p.requireSameRows(t)
 	})

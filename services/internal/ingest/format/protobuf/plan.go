@@ -20,6 +20,8 @@ type plan struct {
 	unplanned []int
 	// mark is the field that format.Shortcut calls so, or nil.
 	mark *field
+	// onePass is set if a message may be tried with fastPath.inOrder.
+	onePass bool
 }
 
 // step writes one field into its column.
@@ -27,6 +29,8 @@ type step struct {
 	field *field
 	// index is the column's place in its struct.
 	index int
+	// tag is the usual one of the field.
+	tag uint64
 	// writer is for the field's value, for each element of a list, or for each value of a map.
 	writer
 }
@@ -84,7 +88,7 @@ func (p planner) plan(t *messageType, place *rowbuild.NumberedMessage, parent *r
 
 		if column := parent.Child([]byte(key)); column != nil {
 			if w := p.fieldWriter(f, numbered.Message, column); w.op != opNone {
-				made.steps = append(made.steps, step{field: f, index: column.Index(), writer: w})
+				made.steps = append(made.steps, step{field: f, index: column.Index(), tag: usualTag(f), writer: w})
 				continue
 			}
 		}
@@ -96,6 +100,7 @@ func (p planner) plan(t *messageType, place *rowbuild.NumberedMessage, parent *r
 		made.unplanned = append(made.unplanned, f.slot)
 	}
 	slices.SortFunc(made.steps, func(a, b step) int { return cmp.Compare(a.index, b.index) })
+	made.onePass = allowsOnePass(made.steps)
 	return made
 }
 

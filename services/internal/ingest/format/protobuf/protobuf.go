@@ -6,6 +6,7 @@
 //	scan.go              the wire format
 //	tape.go              a message to a tape, for the row builder
 //	plan.go, fastpath.go a message that fits the columns as they are straight to a row
+//	inorder.go           the same in one pass, for fields that come in order
 //
 // It trusts no size in its input: a damaged message is a reject, in bounded time and memory.
 package protobuf

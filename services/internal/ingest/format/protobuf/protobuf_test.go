@@ -114,7 +114,7 @@ func TestASmallBodyOfManyDefaultsNeedsRoom(t *testing.T) {
 }
 
 func TestSeveralCoresMakeTheRowsThatOneDoes(t *testing.T) {
-	of := everything(t)
+	of := fromTestdata(t, "Everything")
 	g := generator{rand.New(rand.NewPCG(3, 4))}
 	s := newTable(t, of, true)
 	var bodies [][]byte
@@ -158,7 +158,7 @@ func TestAWrongSchemaIsRefusedWithItsPlace(t *testing.T) {
 }
 
 func TestADescriptorSetNeedsItsOwnImportsOnly(t *testing.T) {
-	of := everything(t)
+	of := fromTestdata(t, "Everything")
 	main := protodesc.ToFileDescriptorProto(of.ParentFile())
 	legacy := protodesc.ToFileDescriptorProto(of.Fields().ByName("legacy").Message().ParentFile())
 	complete := func(files ...*descriptorpb.FileDescriptorProto) ([]byte, error) {

@@ -18,7 +18,7 @@ var (
 	errTooMuch = errors.New("it is past the limit on its size once decoded")
 )
 
-// scanner sorts the bytes of a body's messages by field. It alone knows the wire format, and its rules: fields come in any
+// scanner sorts the bytes of a body's messages by field. It has the rules of the wire format: fields come in any
 // order, a single value that comes again replaces the earlier one, a message that comes again is merged with it, and a
 // member of a oneof replaces the other members.
 //
@@ -62,6 +62,9 @@ type unknownField struct {
 // bytesPerValue is the memory of a value or an unknownField, in a slice that is copied as it grows.
 const bytesPerValue = 48
 
+// slotsPerWork is how many fields of a type it takes a unit of work to pass over.
+const slotsPerWork = 4
+
 func span(start, end int) uint64 { return uint64(start)<<32 | uint64(end) }
 
 // begin starts on a body, and returns it as a value.
@@ -101,7 +104,6 @@ func (s *scanner) single(m frame, f *field) value {
 
 // open reads a message from a value and the ones that follow it. Unless it fails, close must follow with the mark.
 func (s *scanner) open(t *messageType, v value) (m frame, mark int, err error) {
-	const slotsPerWork = 4
 	s.depth++
 	s.work += 1 + t.slots/slotsPerWork
 	if s.depth > maxDepth {
@@ -237,23 +239,30 @@ func readNumber(wire protowire.Type, data []byte) (word uint64, size int) {
 func (s *scanner) each(m frame, f *field, visit func(value) error) error {
 	for index := m[f.slot].first; index != 0; index = s.values[index].next {
 		v := s.values[index]
-		if !v.packed {
-			// With no next, an element is not merged with those after it.
-			if err := visit(value{word: v.word}); err != nil {
-				return err
-			}
-			continue
+		var err error
+		if v.packed {
+			err = s.eachPacked(f, v, visit)
+		} else {
+			err = visit(value{word: v.word}) // with no next, an element is not merged with those after it
 		}
-		for run := s.content(v); len(run) > 0; {
-			word, size := readNumber(f.wire, run)
-			if size < 0 {
-				return fmt.Errorf("a number of the field %s is cut off or damaged", f.name)
-			}
-			if err := visit(value{word: word}); err != nil {
-				return err
-			}
-			run = run[size:]
+		if err != nil {
+			return err
 		}
+	}
+	return nil
+}
+
+// eachPacked calls visit for each number of a run, until it returns an error.
+func (s *scanner) eachPacked(f *field, packed value, visit func(value) error) error {
+	for run := s.content(packed); len(run) > 0; {
+		word, size := readNumber(f.wire, run)
+		if size < 0 {
+			return fmt.Errorf("a number of the field %s is cut off or damaged", f.name)
+		}
+		if err := visit(value{word: word}); err != nil {
+			return err
+		}
+		run = run[size:]
 	}
 	return nil
 }
