@@ -37,7 +37,7 @@ func protobufOf(t testing.TB, schema string) func(text string) string {
 func avroOf(t testing.TB, schema string, record object) string {
 	codec, err := goavro.NewCodec(schema)
 	require.NoError(t, err)
-	body, err := codec.BinaryFromNative(nil, map[string]any(record))
+	body, err := codec.BinaryFromNative(nil, record)
 	require.NoError(t, err)
 	return string(body)
 }

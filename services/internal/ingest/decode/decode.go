@@ -298,7 +298,8 @@ func (d *Decoder) Seal() Batch {
 // EventCounter returns a function that gives the number of rows and rejects that a Decoder with these options makes
 // of a message. The function is not safe for concurrent use.
 func EventCounter(options Options) (func(*nats.Msg) uint64, error) {
-	d, err := New(schema.Empty(), 0, Options{Format: options.Format, Envelope: options.Envelope, Framed: options.Framed, Reading: options.Reading})
+	reading := Options{Format: options.Format, Envelope: options.Envelope, Framed: options.Framed, Reading: options.Reading}
+	d, err := New(schema.Empty(), 0, reading)
 	if err != nil {
 		return nil, err
 	}

@@ -2,10 +2,14 @@ package decode
 
 import (
 	"encoding/binary"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
 	"math/big"
+	"math/rand/v2"
+	"slices"
 	"strings"
 	"testing"
 
@@ -159,6 +163,54 @@ func TestColumnsFollowFieldsByNumber(t *testing.T) {
 		table.commit(older)
 		require.Equal(t, want[1:2], table.commit(newer), name)
 		require.Equal(t, want[2:], table.commit(older, newer), "%s: an older schema renames nothing back", name)
+	}
+}
+
+// Each field sends its own number as its value, under schemas that name the fields at random.
+func TestEachFieldKeepsOneColumnThroughAnyRenames(t *testing.T) {
+	const fields, versions = 4, 4
+	for seed := range uint64(40) {
+		random := rand.New(rand.NewPCG(seed, 0))
+		r := &testRegistry{t: t}
+		var encoders []func(string) Message
+		var names [][]string
+		for range versions {
+			pool := []string{"a", "b", "c", "d", "a_1", "b_2"}
+			random.Shuffle(len(pool), func(i, k int) { pool[i], pool[k] = pool[k], pool[i] })
+			declared := ""
+			for i, name := range pool[:fields] {
+				declared += fmt.Sprintf("optional int32 %s = %d; ", name, i+1)
+			}
+			names = append(names, pool[:fields])
+			encoders = append(encoders, r.protobuf("message M {"+declared+"}"))
+		}
+
+		table := newStoredTable(t, r.options(Protobuf))
+		fieldOfColumn := map[int]int{}
+		for range 6 {
+			var messages []Message
+			for range 1 + random.IntN(3) {
+				version, field := random.IntN(versions), random.IntN(fields)
+				messages = append(messages, encoders[version](fmt.Sprintf("%s: %d", names[version][field], field+1)))
+			}
+			for _, row := range table.commit(messages...) {
+				var values map[string]int
+				require.NoError(t, json.Unmarshal([]byte(row), &values), "seed %d", seed)
+				require.Len(t, values, 1, "seed %d", seed)
+				for _, column := range table.columns.Children {
+					if field, filled := values[column.Name]; filled {
+						require.Contains(t, []int{0, field}, fieldOfColumn[column.ID], "seed %d", seed)
+						fieldOfColumn[column.ID] = field
+					}
+				}
+			}
+		}
+		require.Len(t, table.columns.Children, len(slices.Compact(slices.Sorted(maps.Values(fieldOfColumn)))), "seed %d", seed)
+
+		table.commit(encoders[versions-1](names[versions-1][0] + ": 1"))
+		for _, column := range table.columns.Children {
+			require.Equal(t, names[versions-1][max(fieldOfColumn[column.ID], 1)-1], column.Name, "seed %d: the newest names it", seed)
+		}
 	}
 }
 

@@ -245,7 +245,7 @@ func googleReads(body []byte, m proto.Message) (err error) {
 func (p bothPaths) requireSameRows(t testing.TB) []string {
 	slowBatch, slowRows := p.slow.seal()
 	fastBatch, fastRows := p.fast.seal()
-	require.Equal(t, slowBatch.Schema, fastBatch.Schema)
+	require.True(t, slowBatch.Schema.Equal(fastBatch.Schema))
 	require.Equal(t, slowRows, fastRows)
 	return slowRows
 }
@@ -296,22 +296,26 @@ func TestBothPathsAgreeWithGooglesLibraryOnDamagedBodies(t *testing.T) {
 }
 
 func FuzzBody(f *testing.F) {
-	types := testTypes(f)
 	g := generator{rand.New(rand.NewPCG(1, 2))}
-	known := make([][][]byte, len(types))
-	for i, of := range types {
-		for range 8 {
+	var tables []bothPaths
+	for i, of := range testTypes(f) {
+		// The fast path needs the columns, so the tables last from one body to the next.
+		p := newBothPaths(f, of)
+		for range 30 {
 			body := g.body(f, of)
-			known[i] = append(known[i], body)
+			p.read(f, body)
 			f.Add(uint8(i), body)
 		}
+		p.requireSameRows(f)
+		tables = append(tables, p)
 	}
 	f.Fuzz(func(t *testing.T, choice uint8, body []byte) {
-		i := int(choice) % len(types)
-		p := newBothPaths(t, types[i])
-		// The fast path needs the columns.
-		p.slow.read(known[i]...)
-		p.fast.read(known[i]...)
+		p := tables[int(choice)%len(tables)]
+		for _, s := range []*table{p.slow, p.fast} {
+			s.t = t
+			s.events = nil
+			s.reasons = nil
+		}
 		p.read(t, body)
 		p.requireSameRows(t)
 	})

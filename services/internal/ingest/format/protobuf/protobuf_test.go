@@ -74,7 +74,9 @@ func TestUnknownFieldsAndImpossibleTimesAreRescued(t *testing.T) {
 		message M { int32 a = 1; repeated N list = 2; google.protobuf.Timestamp at = 3; %s } message N { int32 n = 1; %s }`
 	newer := declared(t, fmt.Sprintf(text, "repeated string more = 9;", "bool extra = 2;"))
 	s := newTable(t, declared(t, fmt.Sprintf(text, "", "")), true)
-	s.read(newer.encode(t, "list: {} at: {}"), newer.encode(t, `more: ["x", "y"] list: [{}, {extra: true}]`), newer.encode(t, "at: {nanos: -1}"))
+	for _, sent := range []string{"list: {} at: {}", `more: ["x", "y"] list: [{}, {extra: true}]`, "at: {nanos: -1}"} {
+		s.read(newer.encode(t, sent))
+	}
 	_, rows := s.seal()
 	require.Equal(t, []string{
 		`{"a":0,"list":[{"n":0},{"n":0}],"_rescued":"{\"list[1].#2\":\"EAE=\",\"#9\":\"SgF4SgF5\"}"}`,
