@@ -22,7 +22,7 @@ func TestAnyBodyIsArchivedWithItsHeaders(t *testing.T) {
 
 		require.ElementsMatch(t, objects(t,
 			`{"_nats":{"headers":{"trace":"a, b"}},"value":"T2JqAf8="}`,
-			`{"_nats":null,"value":""}`,
+			`{"value":""}`,
 			`{"_nats":{"headers":{"content-encoding":"gzip"}},"value":"bm8gZ3ppcA=="}`,
 		), read[object](j, "scan", table))
 	}
