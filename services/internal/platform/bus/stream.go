@@ -154,7 +154,33 @@ func (s Stream) At(ctx context.Context, sequence uint64) (Stored, error) {
 
 // Last returns the newest message that matches the filter.
 func (s Stream) Last(ctx context.Context, filter string) (Stored, error) {
-	return s.get(ctx, map[string]any{"last_by_subj": filter})
+	last, err := s.get(ctx, map[string]any{"last_by_subj": filter})
+	if err != nil || last.Sequence != 0 || filter != ">" {
+		return last, err
+	}
+	// For this filter the server looks only at the last sequence, whose message may have been removed.
+	return s.searchLast(ctx)
+}
+
+// searchLast finds the newest message by halving the stream's sequences.
+func (s Stream) searchLast(ctx context.Context) (last Stored, err error) {
+	info, err := s.Info(ctx)
+	if err != nil || info.State.Msgs == 0 {
+		return Stored{}, err
+	}
+	for high := info.State.LastSeq; last.Sequence < high; {
+		middle := last.Sequence + (high-last.Sequence)/2
+		next, err := s.Next(ctx, middle, ">")
+		if err != nil {
+			return Stored{}, err
+		}
+		if next.Sequence == 0 {
+			high = middle
+		} else {
+			last = next
+		}
+	}
+	return last, nil
 }
 
 // Next returns the first message after a sequence that matches any of the filters.
