@@ -210,6 +210,7 @@ func (r *productRun) finish() {
 		r.requireViewCatchesUp(table)
 	}
 	r.requireHub()
+	r.requireMirror()
 }
 
 // hearCommits reads a table's commit events as a subscriber does, and requires that they come in order with no gap.

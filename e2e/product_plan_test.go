@@ -30,6 +30,9 @@ var productSteps = []productStep{
 	{"publish late duplicates", 3, productShape.dropsDuplicates, (*productRun).publishDuplicates},
 	{"SIGKILL while routing", 3, nil, (*productRun).killWhileRouting},
 
+	{"change the mirrored bucket", 4, nil, (*productRun).changeBucket},
+	{"rename a field of the mirror", 2, nil, (*productRun).renameMirroredField},
+
 	{"change the subjects", 6, productShape.readsSubjects, (*productRun).changeSource},
 	{"change the routes", 6, productShape.readsRoutes, (*productRun).changeSource},
 	{"change the source and change it back", 2, productShape.readsStream, (*productRun).changeSourceAndBack},

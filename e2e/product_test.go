@@ -127,6 +127,7 @@ type productRun struct {
 	// hub stands for its table in steps. It has no model but the counts of the events that it has been sent.
 	hub                    *productTable
 	hubRouted, hubFiltered int
+	mirror                 mirrorModel
 	// texts has each event's by its id. unparsable has those that are not JSON, by their subject and sequence.
 	texts      map[string]string
 	unparsable map[string][]string

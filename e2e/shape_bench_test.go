@@ -5,6 +5,7 @@ package e2e
 import (
 	"fmt"
 	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -14,27 +15,6 @@ import (
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/dynamicpb"
 )
-
-// orderSchema declares the demo's orders.
-const orderSchema = `syntax = "proto3";
-package shop;
-import "google/protobuf/timestamp.proto";
-message Order {
-  message Customer { int64 id = 1; string country = 2; bool member = 3; }
-  message Item { string sku = 1; int64 quantity = 2; double price = 3; }
-  message Shipping { string method = 1; int64 days = 2; }
-  int64 order_id = 1;
-  google.protobuf.Timestamp placed_at = 2;
-  string status = 3;
-  Customer customer = 4;
-  repeated Item items = 5;
-  double total = 6;
-  string currency = 7;
-  string session = 8;
-  string channel = 9;
-  Shipping shipping = 10;
-  optional string coupon = 11;
-}`
 
 // The same work for lakemill and for Bento. The filter judges each order and keeps it, so that all runs store as many rows.
 var (
@@ -55,10 +35,9 @@ func BenchmarkShaping(b *testing.B) {
 	single := load(benchJob(b), repeated(distinct, count), 1, 1)
 	packed := load(benchJob(b), repeated(distinct, 2*count), 1000, 1)
 	binaryOrders := load(benchJob(b), repeated(asProtobuf(b, distinct), count), 1, 1)
-	asOrder := []string{
-		"lakemill.source.format=protobuf", "lakemill.source.message=shop.Order",
-		"lakemill.source.schema=" + binaryOrders.file("order.proto", orderSchema),
-	}
+	schema, err := filepath.Abs("../testdata/order.proto")
+	require.NoError(b, err)
+	asOrder := []string{"lakemill.source.format=protobuf", "lakemill.source.schema=" + schema}
 
 	f := figures{}
 	for range number("ROUNDS", 5) {
@@ -99,7 +78,7 @@ func BenchmarkShaping(b *testing.B) {
 }
 
 func asProtobuf(b *testing.B, orders []string) (bodies []string) {
-	sources := &protocompile.SourceResolver{Accessor: protocompile.SourceAccessorFromMap(map[string]string{"order.proto": orderSchema})}
+	sources := &protocompile.SourceResolver{ImportPaths: []string{"../testdata"}}
 	compiler := protocompile.Compiler{Resolver: protocompile.WithStandardImports(sources)}
 	files, err := compiler.Compile(b.Context(), "order.proto")
 	require.NoError(b, err)
