@@ -134,6 +134,14 @@ func TestADryRunSaysWhatAKeyedTablesEventsDo(t *testing.T) {
 	require.Contains(t, j.tryWith(lines, "publish", "a.b", "--dry-run", j.config(recordKey+"id")).stderr, "does not merge")
 }
 
+func TestADryRunWarnsOfAHashThatFindsNoField(t *testing.T) {
+	t.Parallel()
+	j := bareJob(t)
+	config := j.config("lakemill.transform.hash=users.EMAIL,users.mial,net.host,phnoe")
+	warnings := j.tryWith(`{"users":[{"email":"a"}],"net.host":"b","phone":"c"}`, "publish", "a.b", "--dry-run", config).stderr
+	require.Equal(t, []string{"has phnoe to", "has users.mial to"}, regexp.MustCompile(`has \S+ to`).FindAllString(warnings, -1))
+}
+
 func TestADryRunSaysWhatWouldGoWrong(t *testing.T) {
 	t.Parallel()
 	j := bareJob(t)

@@ -11,6 +11,7 @@ import (
 	"github.com/lakemill/lakemill/services/internal/iceberg/schema"
 	"github.com/lakemill/lakemill/services/internal/ingest/decode"
 	"github.com/lakemill/lakemill/services/internal/ingest/rowbuild"
+	"github.com/lakemill/lakemill/services/internal/ingest/transform"
 	"github.com/lakemill/lakemill/services/internal/table/describe"
 	"github.com/lakemill/lakemill/services/table-writer/pipeline"
 )
@@ -38,6 +39,25 @@ type Outcome struct {
 	// Schema has the columns after the last event, and Settings are the table's.
 	Schema   *schema.Field   `json:"-"`
 	Settings *settings.Table `json:"-"`
+}
+
+// HasField reports whether a field with this path may have come. A map or a column of JSON may hold any.
+func (o *Outcome) HasField(field transform.Path) bool { return hasFieldIn(o.Schema, "", field) }
+
+func hasFieldIn(parent *schema.Field, prefix string, field transform.Path) bool {
+	for _, child := range parent.Children {
+		name := prefix + child.Name
+		if field.Holds(name) {
+			return true
+		}
+		for child.Kind == schema.List {
+			child = child.Children[0]
+		}
+		if transform.Path(name).Holds(string(field)) && (child.Kind != schema.Struct || hasFieldIn(child, name+".", field)) {
+			return true
+		}
+	}
+	return false
 }
 
 // Column is a column as the table would have it. Change is "new", "widened", or empty for one that stays as it is.

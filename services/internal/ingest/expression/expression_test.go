@@ -190,6 +190,8 @@ func TestAWrongExpressionIsRefusedWithItsPlace(t *testing.T) {
 		` `:                         "is empty",
 		`total > 10`:                "undeclared reference to 'total', at column 1; the variables are event,",
 		`event.a = 1`:               "at column 9; equality is ==",
+		"event.a\u00a0== 1":         "at column 8; that is a no-break space",
+		`event.a == “x”`:            "at column 12; use straight quotes",
 		`event.a and event.b`:       "at column 9; use &&",
 		"true &&\n event.a.lower()": "at line 2, column 15; use lowerAscii()",
 		`subject + "x"`:             "it gives string, not true or false",

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 
 	"github.com/nats-io/nats.go"
@@ -17,6 +18,7 @@ import (
 	"github.com/lakemill/lakemill/services/internal/control/settings"
 	"github.com/lakemill/lakemill/services/internal/iceberg/catalog"
 	"github.com/lakemill/lakemill/services/internal/ingest/decode"
+	"github.com/lakemill/lakemill/services/internal/ingest/transform"
 	"github.com/lakemill/lakemill/services/internal/platform/bus"
 	"github.com/lakemill/lakemill/services/internal/platform/fault"
 	"github.com/lakemill/lakemill/services/internal/platform/schemaregistry"
@@ -43,7 +45,7 @@ func (d *dryRun) addFlags(flags *pflag.FlagSet) {
 	flags.StringVar(&d.configPath, "config", "", "for --dry-run: take the settings from this `file`, with no bus")
 	flags.StringVar(&d.hashKey, "hash-key", "", "for --dry-run: the `key` of lakemill.transform.hash (default: a random one)")
 	flags.StringVar(&d.registryURL, "schema-registry", "", "for --dry-run: the `URL` of a schema registry")
-	flags.IntVar(&d.mostShown, "show", 10, "for --dry-run: how many rows, and how many rejects, to print of each table")
+	flags.IntVar(&d.mostShown, "show", 10, "for --dry-run: how many rows and rejects to print of each table; 0 for only the counts")
 }
 
 // checkFlags refuses those that would have no effect. A variable of the environment may be meant for another command.
@@ -86,7 +88,8 @@ func (d *dryRun) run(ctx context.Context, table events.Table, in *files) error {
 	}
 
 	d.warnOfWhatDiffers(outcomes)
-	err = printOutcomes(outcomes, d.JSON)
+	warnOfIdleHashes(outcomes)
+	err = d.print(outcomes)
 	hasRejects := func(o *dryrun.Outcome) bool { return o.RejectCount > 0 }
 	if d.tooLarge > 0 || slices.ContainsFunc(outcomes, hasRejects) {
 		return errors.Join(err, command.QuietExit(command.ExitFailed))
@@ -224,4 +227,22 @@ func (d *dryRun) warnOfWhatDiffers(outcomes []*dryrun.Outcome) {
 	warnIf(func(o *dryrun.Outcome) bool { return o.Exists && len(o.Settings.DedupeBy) > 0 },
 		"a dry run finds duplicates among these events only, and not among the table's rows")
 	warnIf(func(o *dryrun.Outcome) bool { return len(o.Settings.PreHooks) > 0 }, "a dry run runs no hooks")
+}
+
+// warnOfIdleHashes names each path to hash that is no column of any table, since a slip in one would leave a field in the clear.
+func warnOfIdleHashes(outcomes []*dryrun.Outcome) {
+	found := map[transform.Path]bool{}
+	for _, o := range outcomes {
+		if o.RowCount == 0 {
+			continue
+		}
+		for _, path := range o.Settings.Transforms.Hash {
+			found[path] = found[path] || o.HasField(path)
+		}
+	}
+	for _, path := range slices.Sorted(maps.Keys(found)) {
+		if !found[path] {
+			terminal.Warn(fmt.Sprintf("warning: no row has %s to hash; check how it is spelled", path))
+		}
+	}
 }

@@ -10,25 +10,34 @@ import (
 	"github.com/lakemill/lakemill/services/lakemill/dryrun"
 )
 
-func printOutcomes(outcomes []*dryrun.Outcome, asJSON bool) error {
-	show := printOutcome
-	if asJSON {
-		show = func(o *dryrun.Outcome) error { return terminal.PrintJSON(o) }
-	}
+// print ends with the counts, where a long output leaves them in sight.
+func (d *dryRun) print(outcomes []*dryrun.Outcome) error {
 	for _, o := range outcomes {
-		if err := show(o); err != nil {
+		var err error
+		if d.JSON {
+			err = terminal.PrintJSON(o)
+		} else if d.mostShown > 0 {
+			err = printDetails(o, len(outcomes) > 1)
+		}
+		if err != nil {
 			return err
 		}
 	}
-	if !asJSON {
-		terminal.Say("Nothing was sent.")
+	if d.JSON {
+		return nil
 	}
+	for _, o := range outcomes {
+		terminal.Say("%s", summary(o))
+	}
+	terminal.Say("Nothing was sent.")
 	return nil
 }
 
-func printOutcome(o *dryrun.Outcome) error {
-	terminal.Say("%s", summary(o))
-	terminal.Say("")
+func printDetails(o *dryrun.Outcome, withName bool) error {
+	if withName && o.RowCount+o.RejectCount > 0 {
+		terminal.Say("# %s", o.Table)
+		terminal.Say("")
+	}
 	var grids []terminal.Grid
 	if o.RowCount > 0 {
 		grids = append(grids, columnGrid(o))
