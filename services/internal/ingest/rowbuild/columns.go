@@ -19,6 +19,8 @@ const (
 	keyDoc = "from the key "
 	// addedDoc does the same for a column that comes from the message.
 	addedDoc = "from the message, as "
+	// jsonDoc starts the doc of a column that an event declared as json. One of the other docs may follow, after a space.
+	jsonDoc = "JSON text"
 )
 
 // addedMark starts the key of a field that lakemill adds to an event.
@@ -115,15 +117,29 @@ func (s *columns) adoptChildren(parent *Column, options Options) error {
 
 // keyOfField is the key that a stored field was made for. Its doc has that, where it is not its name.
 func keyOfField(field *schema.Field) string {
-	quoted, isAdded := strings.CutPrefix(field.Doc, addedDoc)
+	doc, _ := cutJSONDoc(field.Doc)
+	quoted, isAdded := strings.CutPrefix(doc, addedDoc)
 	if key, err := strconv.Unquote(quoted); isAdded && err == nil {
 		return AddedKey(key)
 	}
-	quoted, isRenamed := strings.CutPrefix(field.Doc, keyDoc)
+	quoted, isRenamed := strings.CutPrefix(doc, keyDoc)
 	if key, err := strconv.Unquote(quoted); isRenamed && err == nil {
 		return key
 	}
 	return field.Name
+}
+
+// withJSONDoc puts jsonDoc before a column's doc, which may be empty.
+func withJSONDoc(doc string) string { return strings.TrimSpace(jsonDoc + " " + doc) }
+
+// cutJSONDoc is the reverse of withJSONDoc. It leaves alone a doc that a user wrote, and that only starts with the same words.
+func cutJSONDoc(doc string) (rest string, isJSON bool) {
+	rest, found := strings.CutPrefix(doc, jsonDoc)
+	rest = strings.TrimPrefix(rest, " ")
+	if found && (rest == "" || strings.HasPrefix(rest, keyDoc) || strings.HasPrefix(rest, addedDoc)) {
+		return rest, true
+	}
+	return doc, false
 }
 
 func (c *Column) applyOptions(options Options) error {
@@ -135,6 +151,7 @@ func (c *Column) applyOptions(options Options) error {
 		return nil
 	}
 	c.number = options.Numbers[c.ID]
+	_, c.pin.JSON = cutJSONDoc(c.Doc)
 	name := strings.ToLower(c.path)
 	pin, pinned := options.Pins[name]
 	if pinned && c.parent.Kind == schema.Struct {

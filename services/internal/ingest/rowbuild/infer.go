@@ -44,6 +44,10 @@ func (b *Builder) newMember(c *Column, keyToken uint32) bool {
 	if pinned {
 		child = b.addPinned(c, key, pin)
 		child.final = b.isFinal(child)
+		// The settings pin a column again whenever its table is opened. A declared type lasts only in the column's doc.
+		if pin.JSON && !b.IsPinned(c, nameOf(key)) {
+			child.Doc = withJSONDoc(child.Doc)
+		}
 	} else {
 		child = b.infer(c, key, value)
 	}

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/lakemill/lakemill/services/internal/iceberg/schema"
@@ -142,26 +143,9 @@ func (b *Builder) number(parent *Column, m *NumberedMessage, keys Keys) {
 		if !m.isOlderThan(c) {
 			c.number.Version = m.Version
 		}
-		if f.JSON {
-			b.holdJSON(c)
-		}
 		if inner := c.innerStruct(); inner != nil && f.Message != nil {
 			b.number(inner, f.Message, keys)
 		}
-	}
-}
-
-// holdJSON restores what a column that was declared as json has forgotten since the table was opened.
-func (b *Builder) holdJSON(c *Column) {
-	if _, pinned := b.options.Pins[strings.ToLower(c.path)]; pinned {
-		return
-	}
-	if c.Kind == schema.Map {
-		c = c.Element()
-	}
-	if c.Kind == schema.String && !c.pin.JSON {
-		c.pin.JSON = true
-		b.version++
 	}
 }
 
@@ -276,9 +260,8 @@ func (b *Builder) rename(parent *Column, names map[*Column]string) {
 		c.visitBelow(forget)
 	}
 	for c, name := range names {
-		if strings.HasPrefix(c.Doc, keyDoc) {
-			c.Doc = ""
-		}
+		c.Doc, _, _ = strings.Cut(c.Doc, keyDoc+strconv.Quote(c.key))
+		c.Doc = strings.TrimSpace(c.Doc)
 		c.Name = name
 		c.key = name
 		learn(c)

@@ -65,6 +65,7 @@ func NewRetyper(root *schema.Field, lastID int, name string, pin schema.Pin) (*R
 	leaf := path.Last()
 	leaf.Type = pin.Type
 	leaf.Children = nil
+	leaf.Doc, _ = cutJSONDoc(leaf.Doc)
 	if pin.Map {
 		leaf.Type = schema.Type{Kind: schema.Map}
 		leaf.Children = []*schema.Field{

@@ -1,0 +1,44 @@
+package decode
+
+import (
+	"testing"
+
+	"github.com/linkedin/goavro/v2"
+	"github.com/stretchr/testify/require"
+
+	"github.com/lakemill/lakemill/services/internal/ingest/transform"
+)
+
+// The tests here are of what a table does when its schema changes, or when it is opened again.
+
+func TestAColumnOfJSONTextStaysOneWhenItsTableIsOpenedAgain(t *testing.T) {
+	r := &testRegistry{t: t}
+	m := r.protobuf(`import "google/protobuf/struct.proto"; message M { repeated E all = 1; }
+		message E { google.protobuf.Value any = 1; map<string, google.protobuf.Value> more = 2; }`)(
+		`all: {any: {string_value: "1"} more: {key: "k" value: {string_value: "2"}}}`)
+	record := r.avro(`{"name":"any","type":["int","string"]}`)(map[string]any{"any": goavro.Union("string", "1")})
+	unnesting := r.options(Protobuf)
+	unnesting.Transforms.Unnest = "all"
+	_, sections := routeAll(t, r.options(Protobuf), []Message{m})
+
+	for name, c := range map[string]struct {
+		options Options
+		message Message
+	}{
+		"protobuf": {r.options(Protobuf), m}, "unnested": {unnesting, m}, "routed": {Options{}, sections[0]}, "avro": {r.options(Avro), record},
+	} {
+		table := newStoredTable(t, c.options)
+		first := table.commit(c.message)
+		require.Contains(t, first[0], `"any":"\"1\""`, name)
+		require.Equal(t, first, table.commit(c.message), name)
+	}
+}
+
+func TestTheHashOfAFieldThatWouldBeJSONTextIsPlainText(t *testing.T) {
+	r := &testRegistry{t: t}
+	m := r.protobuf(`import "google/protobuf/struct.proto"; message M { google.protobuf.Value any = 1; }`)(`any: {string_value: "x"}`)
+	options := r.options(Protobuf)
+	options.Transforms.Hash = []transform.Path{"any"}
+	table := newStoredTable(t, options)
+	require.Equal(t, table.commit(m), table.commit(m))
+}
