@@ -42,3 +42,13 @@ func TestTheHashOfAFieldThatWouldBeJSONTextIsPlainText(t *testing.T) {
 	table := newStoredTable(t, options)
 	require.Equal(t, table.commit(m), table.commit(m))
 }
+
+func TestAnUnknownFieldInADroppedMapDoesNotShowItsKey(t *testing.T) {
+	r := &testRegistry{t: t}
+	m := r.protobuf("message M { int32 id = 1; map<string, int32> visits = 2; }")("id: 1")
+	m.Body = append(m.Body, "\x12\x0b\x0a\x06secret\x12\x01x"...) // the entry's value is text
+	options := r.options(Protobuf)
+	options.Transforms.Drop = []transform.Path{"visits"}
+	_, rows := decodeAll(t, options, m)
+	require.Equal(t, []string{`{"id":1,"_rescued":"{\"visits[0].#2\":null}"}`}, rows)
+}

@@ -28,7 +28,7 @@ type tapeWriter struct {
 	strays []stray
 }
 
-// pathPart is a key, or else the index in a list.
+// pathPart is a key, or else the index in a list or a map.
 type pathPart struct {
 	key   string
 	index int
@@ -133,14 +133,20 @@ func (w *tapeWriter) entries(m frame, f *field) error {
 	}
 
 	object := w.tape.Open(tape.Object)
+	// An unknown field's name has the place of its entry and not the key, which would outlast a mask on the map.
+	own := len(w.path)
+	w.path = append(w.path, pathPart{})
 	index := -1
 	err = w.each(m, f, func(v value) error {
 		index++
 		if last[keys[index]] != index {
 			return nil
 		}
-		return w.entry(f.message, keys[index], v)
+		err := w.entry(f.message, keys[index], v)
+		w.path[own].index++
+		return err
 	})
+	w.path = w.path[:own]
 	w.tape.Close(object)
 	return err
 }
@@ -151,13 +157,11 @@ func (w *tapeWriter) entry(t *messageType, key string, v value) error {
 		return err
 	}
 	w.tape.AppendString(key)
-	w.path = append(w.path, pathPart{key: cmp.Or(key, `""`)})
 	w.takeUnknown()
 	valueField := t.byNumber(2)
 	if err := w.value(valueField, w.scanner.single(entry, valueField), nil); err != nil {
 		return err
 	}
-	w.path = w.path[:len(w.path)-1]
 	w.close(entry, mark)
 	return w.checkSize()
 }
