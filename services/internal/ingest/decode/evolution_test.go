@@ -52,3 +52,16 @@ func TestAnUnknownFieldInADroppedMapDoesNotShowItsKey(t *testing.T) {
 	_, rows := decodeAll(t, options, m)
 	require.Equal(t, []string{`{"id":1,"_rescued":"{\"visits[0].#2\":null}"}`}, rows)
 }
+
+func TestARenameDoesNotFreeTheNameOfAPartitionField(t *testing.T) {
+	r := &testRegistry{t: t}
+	older := r.protobuf("message M { string region = 1; }")(`region: "eu"`)
+	newer := r.protobuf("message M { string zone = 1; string region = 2; }")(`zone: "eu" region: "west"`)
+	table := newStoredTable(t, r.options(Protobuf))
+	table.commit(older)
+	d, err := New(table.columns, table.lastID, table.options)
+	require.NoError(t, err)
+	d.Reserve("region")
+	require.NoError(t, d.Decode(&newer))
+	require.Equal(t, "zone string, region_1 string", columnsOf(d.Seal().Rows.Schema))
+}

@@ -77,6 +77,8 @@ type columns struct {
 	// fullNames has the names that are taken, and leaves counts the columns of single values.
 	fullNames map[string]bool
 	leaves    int
+	// reserved has the names from Reserve. They stay taken when a column that has one of them is renamed.
+	reserved map[string]bool
 	// nameBytes is the size of all full names, and widestList the highest leavesBelow of a list or a map.
 	nameBytes, widestList int
 	// spent is the weight of the open batch's work, and of what Builder.Spend has added.
@@ -96,6 +98,7 @@ func (s *columns) adopt(root *schema.Field, options Options) error {
 	s.root = &Column{Field: root}
 	s.slots = 1
 	s.fullNames = map[string]bool{schema.RescuedColumn: true}
+	s.reserved = map[string]bool{}
 	return s.adoptChildren(s.root, options)
 }
 
@@ -285,7 +288,10 @@ func (s *columns) unlink(c *Column) {
 }
 
 // Reserve keeps new columns from taking a name.
-func (s *columns) Reserve(name string) { s.fullNames[strings.ToLower(name)] = true }
+func (s *columns) Reserve(name string) {
+	s.reserved[strings.ToLower(name)] = true
+	s.fullNames[strings.ToLower(name)] = true
+}
 
 // rollBack undoes the changes after the first few.
 func (s *columns) rollBack(keep int) {

@@ -224,6 +224,9 @@ func (b *Builder) isBlocked(c *Column, names map[*Column]string) bool {
 		return false
 	}
 	fullName := c.parent.childFullName(name)
+	if b.reserved[fullName] && fullName != c.fullName {
+		return true
+	}
 	taken := b.fullNames[fullName]
 	for other, otherName := range names {
 		if other != c && strings.EqualFold(otherName, name) {
@@ -246,7 +249,9 @@ func (b *Builder) rename(parent *Column, names map[*Column]string) {
 		return
 	}
 	forget := func(c *Column) {
-		delete(b.fullNames, c.fullName)
+		if !b.reserved[c.fullName] {
+			delete(b.fullNames, c.fullName)
+		}
 		b.nameBytes -= len(c.fullName)
 	}
 	learn := func(c *Column) {
