@@ -43,6 +43,17 @@ func TestTheHashOfAFieldThatWouldBeJSONTextIsPlainText(t *testing.T) {
 	require.Equal(t, table.commit(m), table.commit(m))
 }
 
+func TestANumberThatComesBackWithAnotherNameAndTypeIsAnotherField(t *testing.T) {
+	r := &testRegistry{t: t}
+	older := r.protobuf("message M { string email = 1; int32 cents = 2; }")(`email: "a@b" cents: 1`)
+	newer := r.protobuf("message M { bool member = 1; int64 amount = 2; }")(`member: true amount: 2`)
+	table := newStoredTable(t, r.options(Protobuf))
+	table.commit(older)
+	want := []string{`{"amount":2,"member":true}`, `{"email":"a@b","amount":1}`}
+	require.Equal(t, want, table.commit(newer, older))
+	require.Equal(t, want, table.commit(newer, older))
+}
+
 func TestAnUnknownFieldInADroppedMapDoesNotShowItsKey(t *testing.T) {
 	r := &testRegistry{t: t}
 	m := r.protobuf("message M { int32 id = 1; map<string, int32> visits = 2; }")("id: 1")

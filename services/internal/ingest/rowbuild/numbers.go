@@ -25,9 +25,16 @@ type NumberedMessage struct {
 type NumberedField struct {
 	Name   string
 	Number int
+	// Holds is that of schema.FieldNumber.
+	Holds string
 	// JSON is set if its values are declared as json. Message is set if they become a struct.
 	JSON    bool
 	Message *NumberedMessage
+}
+
+// numberOf is what a column records of one of the message's fields.
+func (m *NumberedMessage) numberOf(f *NumberedField) schema.FieldNumber {
+	return schema.FieldNumber{Message: m.Name, Number: f.Number, Holds: f.Holds, Name: f.Name, Version: m.Version}
 }
 
 // Keys has the key of each field that an event must not give under the field's own name.
@@ -137,11 +144,12 @@ func (b *Builder) number(parent *Column, m *NumberedMessage, keys Keys) {
 		if c == nil {
 			continue
 		}
-		if c.number.Message != m.Name || c.number.Number != f.Number && !m.isOlderThan(c) {
-			c.number = schema.FieldNumber{Message: m.Name, Number: f.Number, Name: f.Name}
-		}
 		if !m.isOlderThan(c) {
-			c.number.Version = m.Version
+			number := m.numberOf(f)
+			if c.number.IsSameField(number) {
+				number.Name = c.number.Name // the column may have kept an earlier name
+			}
+			c.number = number
 		}
 		if inner := c.innerStruct(); inner != nil && f.Message != nil {
 			b.number(inner, f.Message, keys)
@@ -149,19 +157,37 @@ func (b *Builder) number(parent *Column, m *NumberedMessage, keys Keys) {
 	}
 }
 
-// alignStruct renames the columns of a struct and those inside them, and fills in the keys.
-func (b *Builder) alignStruct(parent *Column, m *NumberedMessage, keys Keys) {
-	byNumber := map[int]*Column{}
-	for _, c := range parent.children {
-		other := byNumber[c.number.Number]
-		if c.number.Message == m.Name && (other == nil || other.number.Version <= c.number.Version) {
-			byNumber[c.number.Number] = c
+// numberedColumns has the columns of a struct by their fields' numbers. Several have one if it was used again.
+type numberedColumns map[int][]*Column
+
+func (c *Column) childrenByNumber() numberedColumns {
+	numbered := numberedColumns{}
+	for _, child := range c.children {
+		numbered[child.number.Number] = append(numbered[child.number.Number], child)
+	}
+	return numbered
+}
+
+// find returns the column that a field fills, or nil. Of several, it is the one that the newest schema has filled.
+func (n numberedColumns) find(field schema.FieldNumber) (found *Column) {
+	for _, c := range n[field.Number] {
+		if c.number.IsSameField(field) && (found == nil || found.number.Version <= c.number.Version) {
+			found = c
 		}
 	}
+	return found
+}
+
+// alignStruct renames the columns of a struct and those inside them, and fills in the keys.
+func (b *Builder) alignStruct(parent *Column, m *NumberedMessage, keys Keys) {
+	numbered := parent.childrenByNumber()
+	byNumber := map[int]*Column{}
 	owned := map[*Column]*NumberedField{}
 	for i := range m.Fields {
-		if c := byNumber[m.Fields[i].Number]; c != nil {
-			owned[c] = &m.Fields[i]
+		f := &m.Fields[i]
+		if c := numbered.find(m.numberOf(f)); c != nil {
+			byNumber[f.Number] = c
+			owned[c] = f
 		}
 	}
 	b.rename(parent, b.newNames(parent, m, owned))

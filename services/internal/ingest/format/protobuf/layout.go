@@ -58,7 +58,7 @@ func (p *placer) place(t *messageType, levels int) *rowbuild.NumberedMessage {
 	p.count += len(t.fields)
 	place := &rowbuild.NumberedMessage{Name: t.name, Version: p.version}
 	for _, f := range t.fields {
-		numbered := rowbuild.NumberedField{Name: f.name, Number: int(f.number)}
+		numbered := rowbuild.NumberedField{Name: f.name, Number: int(f.number), Holds: sortOfValues(f)}
 		isObject := f.column == "" && !f.isMap
 		if isObject && levels > 0 && !p.open[f.message] && p.count <= mostPlaces {
 			numbered.Message = p.place(f.message, levels-1)
@@ -67,6 +67,21 @@ func (p *placer) place(t *messageType, levels int) *rowbuild.NumberedMessage {
 		place.Fields = append(place.Fields, numbered)
 	}
 	return place
+}
+
+// sortOfValues is schema.FieldNumber.Holds.
+func sortOfValues(f *field) string {
+	sort := cmp.Or(f.column, "message")
+	if sort == "int" || sort == "long" || sort == unsignedColumn {
+		sort = "integer"
+	}
+	switch {
+	case f.isMap:
+		return "map"
+	case f.repeated:
+		return "repeated " + sort
+	}
+	return sort
 }
 
 // valueColumn is the type of a field's values, or of a map's, where they do not become a struct.
