@@ -95,6 +95,34 @@ func TestProtobufLandsAndFollowsItsSchemaByFieldNumber(t *testing.T) {
 	}
 }
 
+func TestAKeyAndAPartitionGrowFrom32BitsTo64(t *testing.T) {
+	t.Parallel()
+	const first = `syntax = "proto3"; message M { int32 id = 1; int32 shop = 2; string state = 3; }`
+	second := strings.ReplaceAll(first, "int32", "int64")
+	m := protobufOf(t, second)
+	for _, tableType := range []string{"COPY_ON_WRITE", "MERGE_ON_READ"} {
+		t.Run(tableType, func(t *testing.T) {
+			t.Parallel()
+			j := newJob(t)
+			j.up(recordKey+"id", "hoodie.table.type="+tableType, "lakemill.partition-by=shop, bucket(2, id)",
+				"lakemill.source.format=protobuf", "lakemill.source.schema="+j.file("m.proto", first))
+			j.commit("a.b", m(`id: 1 shop: -1 state: "old"`), m(`id: 2 shop: 2 state: "old"`), m(`id: 3 shop: 2 state: "old"`))
+			j.commit("a.b", m(`id: 2 shop: 2 state: "newer"`))
+			j.run("config", "set", "lakemill.source.schema="+j.file("m.proto", second))
+			j.commit("a.b", m(`id: 1 shop: -1 state: "new"`), m(`id: 4294967297 shop: 4294967298 state: "new"`))
+			j.commit("a.b", m(`id: 3 shop: 2 state: "new"`))
+
+			require.Equal(t, []string{"1 id long", "2 shop long", "3 state string"}, j.columnsOf("a.b"))
+			want := objects(t, `{"id":1,"shop":-1,"state":"new"}`, `{"id":2,"shop":2,"state":"newer"}`,
+				`{"id":3,"shop":2,"state":"new"}`, `{"id":4294967297,"shop":4294967298,"state":"new"}`)
+			require.ElementsMatch(t, want, read[object](j, "scan", "a.b"))
+			j.run("optimize", "a.b", "--full")
+			require.ElementsMatch(t, want, read[object](j, "scan", "a.b"))
+			j.run("verify", "a.b")
+		})
+	}
+}
+
 func TestAReplayReadsBareAvroWithTheSchemaThatIsSetByThen(t *testing.T) {
 	t.Parallel()
 	const wrong = `{"type":"record","name":"R","fields":[{"name":"id","type":"long"}]}`

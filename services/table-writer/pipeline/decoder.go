@@ -10,6 +10,7 @@ import (
 	"github.com/lakemill/lakemill/services/internal/iceberg/partition"
 	"github.com/lakemill/lakemill/services/internal/ingest/decode"
 	"github.com/lakemill/lakemill/services/internal/platform/fault"
+	"github.com/lakemill/lakemill/services/internal/table/commit"
 )
 
 // newDecoder makes a table's decoder, which starts from the planner's columns.
@@ -19,6 +20,7 @@ func newDecoder(name events.Table, options decode.Options, table *planner) (*dec
 		return nil, err
 	}
 	options.Rows.Numbers = table.state.Numbers
+	options.Rows.FromEngine = commit.Declared(table.opened)
 	options.FieldNames = table.state.FieldNames
 	hasFields := func(spec partition.Spec) bool { return len(spec.Fields) > 0 }
 	options.Rows.Partitioned = len(s.PartitionBy) > 0 || slices.ContainsFunc(table.specs, hasFields)

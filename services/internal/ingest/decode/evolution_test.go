@@ -1,11 +1,13 @@
 package decode
 
 import (
+	"strings"
 	"testing"
 
 	"github.com/linkedin/goavro/v2"
 	"github.com/stretchr/testify/require"
 
+	"github.com/lakemill/lakemill/services/internal/iceberg/schema"
 	"github.com/lakemill/lakemill/services/internal/ingest/transform"
 )
 
@@ -41,6 +43,35 @@ func TestTheHashOfAFieldThatWouldBeJSONTextIsPlainText(t *testing.T) {
 	options.Transforms.Hash = []transform.Path{"any"}
 	table := newStoredTable(t, options)
 	require.Equal(t, table.commit(m), table.commit(m))
+}
+
+func TestAnIntColumnBecomesALongForAValueThatIsDeclaredAsOne(t *testing.T) {
+	r := &testRegistry{t: t}
+	const fields = "message M { int32 n = 1; repeated int32 list = 2; map<string, int32> by = 3; }"
+	small := r.protobuf(fields)(`n: 1 list: 1 by: {key: "k" value: 1}`)
+	large := r.protobuf(strings.ReplaceAll(fields, "int32", "int64"))(`n: 4294967296 list: [2, 4294967296] by: {key: "k" value: 4294967296}`)
+	table := newStoredTable(t, r.options(Protobuf))
+	table.commit(small)
+	lastID := table.lastID
+	rows := table.commit(small, large, small)
+	require.Equal(t, `{"n":4294967296,"list":[2,4294967296],"by":{"k":4294967296}}`, rows[1])
+	require.Equal(t, rows[0], rows[2])
+	require.Equal(t, "n long, element long, key string, value long", columnsOf(table.columns))
+	require.Equal(t, lastID, table.lastID, "the columns keep their ids")
+
+	narrow := r.avro(`{"name":"n","type":"int"}`)(map[string]any{"n": 1})
+	wide := r.avro(`{"name":"n","type":"long"}`)(map[string]any{"n": 1 << 32})
+	require.Equal(t, `{"n":4294967296}`, newStoredTable(t, r.options(Avro)).commit(narrow, wide)[1])
+
+	pinned := r.options(Avro)
+	pinned.Rows.Pins = map[string]schema.Pin{"n": {Type: schema.Type{Kind: schema.Int}}}
+	fromEngine := r.options(Avro)
+	fromEngine.Rows.FromEngine = func(int) bool { return true }
+	for _, options := range []Options{pinned, fromEngine} {
+		table := newStoredTable(t, options)
+		table.commit(narrow)
+		require.Equal(t, []string{`{"_rescued":"{\"n\":4294967296}"}`}, table.commit(wide))
+	}
 }
 
 func TestANumberThatComesBackWithAnotherNameAndTypeIsAnotherField(t *testing.T) {

@@ -11,7 +11,7 @@ import (
 )
 
 // Types are the types that a message declares for new columns. Unlike a pin in the settings, a declared type leaves
-// a column that exists alone.
+// a column that exists alone, except that an int column becomes a long for a value that needs it.
 type Types struct {
 	// Pins are by dotted name. A list's element adds nothing to the name.
 	Pins map[string]schema.Pin

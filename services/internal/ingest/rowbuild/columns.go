@@ -328,6 +328,17 @@ func (c *Column) hollow() bool {
 	return !c.Kind.IsPrimitive() && (len(c.children) == 0 || c.Kind == schema.List && c.children[0].hollow())
 }
 
+// promote makes an int a long. Iceberg allows that under the same id, and a row holds both in the same way.
+func (s *columns) promote(c *Column) {
+	changed := s.changed
+	s.undo = append(s.undo, func() {
+		c.Kind = schema.Int
+		s.changed = changed
+	})
+	c.Kind = schema.Long
+	s.changed = true
+}
+
 // retype makes a long a double. Iceberg allows no such promotion, so to the table it is a new
 // column: it gives up its id, and so does any list that it is the element of.
 func (s *columns) retype(c *Column) {

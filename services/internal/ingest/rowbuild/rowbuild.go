@@ -31,6 +31,8 @@ type Options struct {
 	Key, Ordering, Scope []string
 	// Partitioned is set if the rows will be split by partition.
 	Partitioned bool
+	// FromEngine says whether an engine made the column with this id, which then stays an int. Nil means that none did.
+	FromEngine func(id int) bool
 	// CanWiden says whether the committed values of the long column with this id can be rewritten
 	// as doubles.
 	CanWiden func(id int) (bool, error)

@@ -6,6 +6,7 @@ import (
 	"math"
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/google/uuid"
 
@@ -156,7 +157,11 @@ func (b *Builder) fromNumber(c *Column, text []byte, kind tape.Kind) bool {
 // long appends a whole number. One that no double holds keeps its column from ever widening.
 func (b *Builder) long(c *Column, n int64) bool {
 	if c.Kind == schema.Int {
-		return b.word(uint64(n), n == int64(int32(n)))
+		fits := n == int64(int32(n))
+		if fits || !b.mayPromote(c) {
+			return b.word(uint64(n), fits)
+		}
+		b.promote(c)
 	}
 	if !c.final && !datafile.ExactInDouble(n) {
 		c.final = true
@@ -166,6 +171,17 @@ func (b *Builder) long(c *Column, n int64) bool {
 		b.longs = append(b.longs, placed{c, len(b.out)})
 	}
 	return b.word(uint64(n), true)
+}
+
+// mayPromote reports whether the event declares a long for an int column, and no user has chosen the column's type.
+func (b *Builder) mayPromote(c *Column) bool {
+	named := c
+	if c.parent.Kind == schema.Map {
+		named = c.parent
+	}
+	_, pinned := b.options.Pins[strings.ToLower(named.path)]
+	fromEngine := c.ID != 0 && b.options.FromEngine != nil && b.options.FromEngine(c.ID)
+	return b.declared[named.path].Type.Kind == schema.Long && !pinned && !fromEngine
 }
 
 // widen makes a long column a double, if no value that it has would be rounded. The batch's earlier
