@@ -123,6 +123,19 @@ func TestAKeyAndAPartitionGrowFrom32BitsTo64(t *testing.T) {
 	}
 }
 
+func TestARetypedColumnStillFollowsItsField(t *testing.T) {
+	t.Parallel()
+	const first = `syntax = "proto3"; message M { int32 net = 1; int32 gross = 2; }`
+	const second = `syntax = "proto3"; message M { int32 gross = 1; int32 total = 2; }`
+	j := newJob(t)
+	j.up("lakemill.source.format=protobuf", "lakemill.source.schema="+j.file("m.proto", first))
+	j.commit("a.b", protobufOf(t, first)("net: 1 gross: 2"))
+	j.run("retype", "a.b", "gross", "double")
+	j.run("config", "set", "lakemill.source.schema="+j.file("m.proto", second))
+	j.commit("a.b", protobufOf(t, second)("gross: 1 total: 2"))
+	requireRows(t, objects(t, `{"gross":1,"total":2}`, `{"gross":1,"total":2}`), read[object](j, "scan", "a.b"), false)
+}
+
 func TestAReplayReadsBareAvroWithTheSchemaThatIsSetByThen(t *testing.T) {
 	t.Parallel()
 	const wrong = `{"type":"record","name":"R","fields":[{"name":"id","type":"long"}]}`

@@ -39,12 +39,16 @@ func (r Retype) Run(ctx context.Context, table Table, progress *Progress) error 
 	if err != nil {
 		return err
 	}
+	numbers, err := r.movedNumber(head, retyper.To)
+	if err != nil {
+		return err
+	}
 	change := &commit.Change{
 		Kind: commit.Retype, ID: uuid.NewString(), Run: table.JobRun,
 		Shape: commit.Shape{
 			Columns: retyper.To, LastColumnID: retyper.LastID,
 			Before: head.Columns(), LastColumnIDBefore: head.LastColumnID,
-			Spec: spec,
+			Spec: spec, Numbers: numbers,
 		},
 	}
 	for _, file := range files {
@@ -73,6 +77,19 @@ func (r Retype) Run(ctx context.Context, table Table, progress *Progress) error 
 		},
 	})
 	return err
+}
+
+// movedNumber returns the Protobuf field that fills the column, under the id that the column has in the new schema.
+func (r Retype) movedNumber(head *catalog.Table, to *schema.Field) (map[int]schema.FieldNumber, error) {
+	state, err := commit.StateOf(head)
+	if err != nil {
+		return nil, err
+	}
+	number, numbered := state.Numbers[head.Columns().Find(r.Column).Last().ID]
+	if !numbered {
+		return nil, nil
+	}
+	return map[int]schema.FieldNumber{to.Find(r.Column).Last().ID: number}, nil
 }
 
 // Plan returns the converter of the table's rows, or the reason why the column cannot change its type.
