@@ -8,6 +8,9 @@ import (
 
 	"github.com/stretchr/testify/require"
 	"golang.org/x/text/encoding/unicode"
+	"google.golang.org/protobuf/encoding/prototext"
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/descriptorpb"
 
 	"github.com/lakemill/lakemill/services/internal/control/settings"
 	"github.com/lakemill/lakemill/services/internal/control/settings/settingstest"
@@ -93,6 +96,21 @@ func TestTablesCanShareASchemaAndNameTheirMessages(t *testing.T) {
 	_, notices, err := loadWithSchemas(t, shared+"table.a.b.lakemill.source.message=shop.Rate", nil)
 	require.NoError(t, err)
 	require.Empty(t, notices)
+}
+
+func TestASetOfUnrelatedFilesNeedsItsMessageNamed(t *testing.T) {
+	var set descriptorpb.FileDescriptorSet
+	const files = `file: {name: "a.proto" message_type: {name: "A"}} file: {name: "b.proto" message_type: {name: "B"}}`
+	require.NoError(t, prototext.Unmarshal([]byte(files), &set))
+	data, err := proto.Marshal(&set)
+	require.NoError(t, err)
+	more := map[string]string{"all.binpb": string(data)}
+
+	const words = "lakemill.source.format=protobuf lakemill.source.schema=all.binpb"
+	_, _, err = loadWithSchemas(t, words, more)
+	require.ErrorContains(t, err, "several files; set lakemill.source.message")
+	_, _, err = loadWithSchemas(t, words+" lakemill.source.message=A", more)
+	require.NoError(t, err)
 }
 
 func TestASchemaWithNoEffectGetsANotice(t *testing.T) {

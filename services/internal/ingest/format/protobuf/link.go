@@ -41,8 +41,11 @@ func link(data []byte) (*linked, error) {
 // ErrNoName means that a schema has several messages, and that none was named.
 var ErrNoName = errors.New("no message is named")
 
-// byName finds a message by its full name. With no name, the main file must have exactly one.
+// byName finds a message by its full name. With no name, the main file must have exactly one, and the others be its imports.
 func (l *linked) byName(name string) (protoreflect.MessageDescriptor, error) {
+	if name == "" && l.hasSeveralMains() {
+		return nil, fmt.Errorf("%w, and the schema was made of several files", ErrNoName)
+	}
 	if name == "" && l.main.Messages().Len() == 1 {
 		return l.main.Messages().Get(0), nil
 	}
@@ -55,6 +58,13 @@ func (l *linked) byName(name string) (protoreflect.MessageDescriptor, error) {
 		return nil, fmt.Errorf("the schema has no message %s; it has %s", name, l.someMessages())
 	}
 	return message, nil
+}
+
+// hasSeveralMains reports whether the set has files that the last one does not need, as that of a whole folder does.
+func (l *linked) hasSeveralMains() bool {
+	var needed descriptorSet
+	needed.add(l.main)
+	return len(needed.files) < l.files.NumFiles()
 }
 
 // someMessages lists the main file's first messages, for an error.
