@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"math"
 	"net/http"
 	"net/url"
@@ -105,10 +106,19 @@ type boundedTransport struct{}
 
 func (boundedTransport) RoundTrip(request *http.Request) (*http.Response, error) {
 	response, err := http.DefaultTransport.RoundTrip(request)
-	if err == nil {
-		response.Body = http.MaxBytesReader(nil, response.Body, mostAnswerBytes)
+	if err != nil {
+		return nil, err
 	}
-	return response, err
+	if response.StatusCode == http.StatusOK {
+		response.Body = http.MaxBytesReader(nil, response.Body, mostAnswerBytes)
+		return response, nil
+	}
+	// Any other answer is cut short with no error, since its length says nothing of the schema.
+	response.Body = struct {
+		io.Reader
+		io.Closer
+	}{io.LimitReader(response.Body, mostAnswerBytes), response.Body}
+	return response, nil
 }
 
 // Schema returns the one with this id. Any error but ErrUnusable is retryable, and has a hint.
@@ -121,6 +131,9 @@ func (c *Client) Schema(ctx context.Context, id int) (*Schema, error) {
 	}
 
 	schema, err := c.fetch(ctx, id)
+	if _, tooLong := errors.AsType[*http.MaxBytesError](err); tooLong {
+		err = fmt.Errorf("%w: the schema %d has more than %d MiB", ErrUnusable, id, mostSchemaBytes>>20)
+	}
 	if errors.Is(err, ErrUnusable) {
 		return nil, err
 	}

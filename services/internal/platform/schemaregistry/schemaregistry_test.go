@@ -2,6 +2,7 @@ package schemaregistry
 
 import (
 	"encoding/base64"
+	"errors"
 	"net/http"
 	"strings"
 	"testing"
@@ -65,6 +66,20 @@ func TestOnlyTheRegistrysOwnWordMakesASchemaUnusable(t *testing.T) {
 	}
 	registry.Close()
 	requireRetryable()
+}
+
+func TestASchemaThatIsTooLongToFetchIsUnusable(t *testing.T) {
+	for status, unusable := range map[int]bool{http.StatusOK: true, http.StatusBadGateway: false} {
+		registry := srfake.New()
+		registry.Intercept(func(w http.ResponseWriter, _ *http.Request) bool {
+			w.WriteHeader(status)
+			_, _ = w.Write([]byte(`{"schema":"` + strings.Repeat(" ", mostAnswerBytes) + `"}`))
+			return true
+		})
+		_, err := clientOf(t, registry, "").Schema(t.Context(), 1)
+		require.Error(t, err)
+		require.Equal(t, unusable, errors.Is(err, ErrUnusable), status)
+	}
 }
 
 func TestAWrongURLIsNotRepeated(t *testing.T) {
