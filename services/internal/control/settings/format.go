@@ -92,7 +92,7 @@ func (f formatSettings) needsSchema() bool {
 }
 
 // checkSchema refuses settings with which no message could be read. Those for several tables may leave the schema and the
-// message to each of them. It adds a notice for either key if it has no effect.
+// message to each of them. It adds a notice for either key if it has no effect, and for each field that the schema lacks.
 func (r *Resolved) checkSchema(entries []Entry, table events.Table) error {
 	f := r.format
 	isSetForSome := func(keys ...string) bool {
@@ -125,9 +125,12 @@ func (r *Resolved) checkSchema(entries []Entry, table events.Table) error {
 		return refuse(keySchema, f.schema.name+" is for "+f.schema.format()+", and "+keyFormat+" is "+f.name)
 	}
 
-	err := decode.CheckSchema(r.DecodeOptions())
+	types, err := decode.CheckSchema(r.Decoding())
 	switch {
-	case err == nil, errors.Is(err, protobuf.ErrNoName) && isSetForSome(keyMessage):
+	case err == nil:
+		r.noticeLackingFields(types)
+		return nil
+	case errors.Is(err, protobuf.ErrNoName) && isSetForSome(keyMessage):
 		return nil
 	case errors.Is(err, protobuf.ErrNoName):
 		return refuse(keySchema, err.Error()+"; set "+keyMessage)

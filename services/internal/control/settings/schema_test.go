@@ -120,6 +120,31 @@ func TestASchemaWithNoEffectGetsANotice(t *testing.T) {
 	require.Contains(t, notices[0], "lakemill.source.schema is ignored, because lakemill.source.format is json")
 }
 
+func TestAFieldThatTheSchemaLacksGetsANotice(t *testing.T) {
+	more := map[string]string{
+		"m.proto": `syntax = "proto3"; message M { repeated P people = 1; P after = 2; message P { string email = 1; map<string, P> by = 2; } }`,
+		"r.avsc":  `{"type":"record","name":"R","fields":[{"name":"pan","type":"string","aliases":["card"]}]}`,
+	}
+	const inProtobuf, inAvro = "source.format=protobuf source.schema=m.proto ", "source.format=avro source.schema=r.avsc "
+	for words, want := range map[string]string{
+		inProtobuf + "transform.hash=People.email,people.by.x.email transform.drop=after": "",
+		inProtobuf + "transform.hash=at,_nats.subject transform.set.at=subject":           "",
+		inProtobuf + "transform.unnest=people transform.hash=email":                       "",
+		inProtobuf + "source.envelope=debezium transform.hash=email":                      "",
+		inAvro + "transform.drop=card":                                                    "",
+		inAvro + "transform.drop=pan.number":                                              "drop names pan.number, and r.avsc has no such field",
+		inProtobuf + "transform.hash=email":                                               "hash names email, and m.proto has no such field",
+		inProtobuf + "transform.set.to=event.after.mail":                                  "set.to names after.mail",
+		inProtobuf + "transform.require.known=has(event.name)":                            "require.known names name",
+		inProtobuf + "transform.filter=has(event.name)":                                   "filter names name",
+	} {
+		_, notices, err := loadWithSchemas(t, "lakemill."+strings.ReplaceAll(words, " ", " lakemill."), more)
+		require.NoError(t, err, words)
+		require.Equal(t, want == "", len(notices) == 0, "%s: %s", words, notices)
+		require.Contains(t, strings.Join(notices, "\n"), want)
+	}
+}
+
 func TestNoServiceOpensAPathOrTrustsAStoredSchema(t *testing.T) {
 	_, _, err := settings.Normalize([]settings.Entry{{Key: "lakemill.source.schema", Value: "order.proto"}})
 	require.ErrorContains(t, err, "the file has not been read")

@@ -61,14 +61,23 @@ func readingOf(options Options) format.Options {
 	return reading
 }
 
-// CheckSchema returns the error with which the options' schema would fail the table at its first message.
-func CheckSchema(options Options) error {
+// CheckSchema returns the types that the options' schema gives a row, or the error with which it would fail the table at
+// its first message.
+func CheckSchema(options Options) (*format.Types, error) {
 	open, err := findOpener(options)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	_, err = open(readingOf(options))
-	return err
+	newReader, err := open(readingOf(options))
+	if err != nil {
+		return nil, err
+	}
+	reader, ok := newReader().(format.Declarer)
+	if !ok {
+		return noTypes, nil
+	}
+	rowTypes := newRowTypes(options)
+	return rowTypes.of(reader.Declared()), nil
 }
 
 func findOpener(options Options) (format.Opener, error) {

@@ -56,6 +56,26 @@ func parsePins(byName map[string]string, header string) (*Types, error) {
 	return &Types{Pins: pins, Header: header, byName: byName}, nil
 }
 
+// Declarer is a Reader all of whose bodies have one schema.
+type Declarer interface {
+	// Declared returns the types that the schema gives its fields, under their own names.
+	Declared() *Types
+}
+
+// MayHave reports whether an event of these types can have a field at a dotted path, under any letter case or alias.
+func (t *Types) MayHave(path string) bool {
+	for _, spelling := range t.Aliases.Paths(path) {
+		for name, pin := range t.Pins {
+			holdsAnyKey := pin.JSON || pin.Map
+			if rowbuild.LeadsTo(spelling, name) || holdsAnyKey && rowbuild.LeadsTo(name, spelling) {
+				return true
+			}
+		}
+	}
+	// An event that is a map, or one of several records, declares nothing.
+	return len(t.Pins) == 0
+}
+
 // Below returns the types of the object at a dotted path, or of the elements of the list there.
 func (t *Types) Below(path string) *Types {
 	prefix := path + "."

@@ -97,6 +97,9 @@ type bareReader struct {
 	primitives primitives
 }
 
+// Declared implements format.Declarer.
+func (r *bareReader) Declared() *format.Types { return r.types }
+
 func (r *bareReader) Read(m *message.Message, sink format.Sink) error {
 	// The tape is copied as it grows, and may be printed too.
 	const tapeShare = 5

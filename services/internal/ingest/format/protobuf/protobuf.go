@@ -100,6 +100,9 @@ func (r *reader) hasPlanFor(shortcut format.Shortcut) bool {
 	return r.plannedFor == versionOf(shortcut)
 }
 
+// Declared implements format.Declarer.
+func (r *reader) Declared() *format.Types { return r.layout.types }
+
 func (r *reader) Read(m *message.Message, sink format.Sink) error {
 	// Elsewhere an empty body is a message whose every field has its default.
 	if len(m.Body) == 0 && r.layout.changeEvents {
