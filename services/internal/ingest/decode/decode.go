@@ -62,6 +62,8 @@ type Message struct {
 	// Form is that of a reject, or SectionForm. FromWarehouse says that the body was read from the warehouse.
 	Form          string
 	FromWarehouse bool
+	// accepted is set for an entry of a section whose events have passed their table's transforms.
+	accepted bool
 	// Replayed marks a message of a bucket that is read again for its reject.
 	Replayed bool
 

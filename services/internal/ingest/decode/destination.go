@@ -80,6 +80,7 @@ func (d *destination) open(o *opened, in *incoming, m *current) (malformed error
 	}
 	o.event = transform.NewEvent(&m.message, o.Change, parent, m.form.History)
 	o.event.Aliases = m.types.Aliases
+	o.event.Accepted = m.accepted
 	o.routed = m.form.Routed
 	return malformed
 }
@@ -105,6 +106,7 @@ func (d *destination) shapeOldRow(row tape.Value, of *transform.Event) tape.Valu
 	}
 	old := transform.NewEvent(of.Message, rowbuild.Change{Op: rowbuild.OldKey, Row: row}, parent, of.History)
 	old.Aliases = of.Aliases
+	old.Accepted = of.Accepted
 	_ = d.transforms.Shape(&old) // only upserts are refused
 	return old.Row
 }

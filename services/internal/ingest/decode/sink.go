@@ -58,6 +58,8 @@ type current struct {
 	storedForm    string
 	form          *form
 	fromWarehouse bool
+	// accepted is Message.accepted.
+	accepted bool
 	// refuse, if set, is the reason for which every event is rejected.
 	refuse string
 	// types are from the header, or from the body if typesFromBody is set.
@@ -89,6 +91,7 @@ func (s *sink) hold(m *Message) {
 	s.storedForm = m.Form
 	s.form = published
 	s.fromWarehouse = m.FromWarehouse
+	s.accepted = m.accepted
 	s.refuse = m.Refuse
 	s.types = noTypes
 	s.typesFromBody = false

@@ -43,7 +43,7 @@ func (d *Decoder) readSection() error {
 		}
 		s.hold(&Message{
 			Stream: e.Stream, Subject: e.Subject, Sequence: e.Sequence, Time: e.Time, Header: e.Header, Body: e.Body,
-			Form: e.Form, FromWarehouse: true, Refuse: cmp.Or(e.Refusal, refuse),
+			Form: e.Form, FromWarehouse: true, Refuse: cmp.Or(e.Refusal, refuse), accepted: e.Refusal == "",
 		})
 		return d.readStored()
 	})

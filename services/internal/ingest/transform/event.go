@@ -24,6 +24,8 @@ type Event struct {
 	Parent tape.Value
 	// History is what was done to the event before it was stored, or nil for an event that is as it came.
 	History *History
+	// Accepted is set for a routed event that has passed its table's transforms, as those were when it was routed.
+	Accepted bool
 	// Aliases has the other names of the row's fields, or is nil.
 	Aliases *alias.Record
 
@@ -73,14 +75,29 @@ func (s *step) isDone(e *Event) bool {
 	return e.History != nil && slices.Contains(e.History.Done, s.id)
 }
 
+// passesOver reports whether Shape leaves the step out: it is done, or it came too late for an accepted event. To reject
+// such an event would make a change of the settings cost all that wait, and no replay could bring them back.
+func (s *step) passesOver(e *Event) bool {
+	return s.isDone(e) || e.Accepted && s.lostRead(e) != ""
+}
+
+// lostRead returns something that the step reads, and that the stored event no longer has as it came, or "".
+func (s *step) lostRead(e *Event) Path {
+	if e.History == nil {
+		return ""
+	}
+	for _, lost := range e.History.Lost {
+		if slices.ContainsFunc(s.reads, lost.overlaps) {
+			return lost
+		}
+	}
+	return ""
+}
+
 // scopeFor returns what the step sees of an event. It fails if the event no longer has what the step reads, or never had.
 func (s *step) scopeFor(e *Event) (*expression.Scope, error) {
-	if e.History != nil {
-		for _, lost := range e.History.Lost {
-			if slices.ContainsFunc(s.reads, lost.overlaps) {
-				return nil, fmt.Errorf("it reads %s, which the stored event no longer has as it came", lost)
-			}
-		}
+	if lost := s.lostRead(e); lost != "" {
+		return nil, fmt.Errorf("it reads %s, which the stored event no longer has as it came", lost)
 	}
 	for _, name := range e.cameUnchanged {
 		if slices.ContainsFunc(s.reads, inEvent(Path(name)).overlaps) {

@@ -26,7 +26,7 @@ func (r requirements) Apply(e *Event) (first error) {
 		return nil
 	}
 	for _, requirement := range r {
-		if requirement.isDone(e) {
+		if requirement.passesOver(e) {
 			continue
 		}
 		holds, err := requirement.test(e)

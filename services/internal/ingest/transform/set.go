@@ -42,7 +42,7 @@ func newComputedColumns(options Options) Transform {
 func (c *computedColumns) Apply(e *Event) (first error) {
 	c.values = c.values[:0]
 	for _, column := range c.columns {
-		if column.isDone(e) {
+		if column.passesOver(e) {
 			continue
 		}
 		e.Unchanged = withoutName(e.Unchanged, column.path)
