@@ -85,6 +85,7 @@ func (s *sink) route(in *incoming, o *opened) error {
 	if to == nil {
 		reason := fmt.Sprintf("route-by names a new table, and has reached its limit of %d; "+
 			"raise lakemill.route-by.max-tables, and replay", s.router.MostTables)
+		s.own.transforms.RememberRoute(&o.event, table)
 		s.rejectUnshaped(reason, in, o)
 		return nil
 	}

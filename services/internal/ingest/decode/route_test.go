@@ -5,6 +5,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/lakemill/lakemill/events"
 	"github.com/lakemill/lakemill/services/internal/ingest/transform"
 )
 
@@ -33,4 +34,24 @@ func TestARequirementOnAMaskedFieldStillRefusesTheReplayOfARoutedEvent(t *testin
 	again, rows := decodeAll(t, options, replayOf(refused.Rejects)...)
 	require.Empty(t, rows)
 	require.Len(t, again.Rejects, 1)
+}
+
+func TestAMaskedRejectPastTheLimitOfTablesKeepsItsRoute(t *testing.T) {
+	options := shaping(transform.Settings{RouteBy: compiled(t, "'a.' + event.type + headers.suffix"), Drop: []transform.Path{"type"}})
+	target := options
+	options.Routing = Routing{Own: "a.source", OptionsOf: func(events.Table) (Options, error) { return target, nil }}
+	m := text(`{"type":"push","n":1}`)
+	m.Header = map[string][]string{"Suffix": {"es"}}
+	refused, _ := decodeAll(t, options, m)
+	refused, _ = decodeAll(t, options, replayOf(refused.Rejects)...)
+	require.Contains(t, refused.Rejects[0].Reason, "raise lakemill.route-by.max-tables, and replay")
+
+	options.Routing.MostTables = 1
+	replayed, _ := decodeAll(t, options, replayOf(refused.Rejects)...)
+	require.Empty(t, replayed.Rejects)
+	require.Equal(t, events.Table("a.pushes"), replayed.Routed.Shares[0].Table)
+
+	options.Transforms.RouteBy = compiled(t, "'b.n' + string(event.n)")
+	replayed, _ = decodeAll(t, options, replayOf(refused.Rejects)...)
+	require.Equal(t, events.Table("b.n1"), replayed.Routed.Shares[0].Table, "another route-by decides anew")
 }

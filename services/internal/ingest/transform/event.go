@@ -36,6 +36,8 @@ type Event struct {
 	// passedFilter is the filter that kept the event, or nil. failed are the steps of Shape that refused it.
 	passedFilter *step
 	failed       []*step
+	// pendingRoute is set by Chain.RememberRoute.
+	pendingRoute *Route
 	// recomputed are the columns that Shape has set in an event with a History.
 	recomputed []Path
 }
@@ -46,7 +48,9 @@ func NewEvent(m *message.Message, change rowbuild.Change, parent tape.Value, his
 }
 
 // IsPlain reports whether HistoryOf gives the event the same result as every other event for which IsPlain holds.
-func (e *Event) IsPlain() bool { return e.History == nil && len(e.failed) == 0 }
+func (e *Event) IsPlain() bool {
+	return e.History == nil && len(e.failed) == 0 && e.pendingRoute == nil
+}
 
 // step is one expression of the settings.
 type step struct {

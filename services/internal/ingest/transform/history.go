@@ -1,6 +1,10 @@
 package transform
 
-import "slices"
+import (
+	"slices"
+
+	"github.com/lakemill/lakemill/events"
+)
 
 // History is stored with an event that is no longer as it came: a reject of a table with masks, or a routed event. With
 // it a later Shape does only what is left to do, and refuses what it can no longer do right.
@@ -12,6 +16,14 @@ type History struct {
 	Dropped []Path `json:"dropped,omitempty"`
 	// Lost is what an expression can no longer see as it came, such as event.email or headers.
 	Lost []Path `json:"lost,omitempty"`
+	// Route is set if route-by has named a table that could not take the event. What route-by read may be lost by now.
+	Route *Route `json:"route,omitempty"`
+}
+
+// Route is the table that an event was given, and the id of the step that gave it.
+type Route struct {
+	Table events.Table `json:"table"`
+	By    string       `json:"by"`
 }
 
 // The variables of an expression that a stored event may lack.
@@ -25,7 +37,13 @@ const (
 func (c *Chain) HistoryOf(e *Event) *History {
 	var h History
 	if e.History != nil {
-		h = History{slices.Clone(e.History.Done), e.hashedBefore(), slices.Clone(e.History.Dropped), slices.Clone(e.History.Lost)}
+		h = History{
+			Done: slices.Clone(e.History.Done), Hashed: e.hashedBefore(), Dropped: slices.Clone(e.History.Dropped),
+			Lost: slices.Clone(e.History.Lost), Route: e.History.Route,
+		}
+	}
+	if e.pendingRoute != nil {
+		h.Route = e.pendingRoute
 	}
 	h.Done = append(h.Done, messageColumnsID)
 	h.Lost = append(h.Lost, parentVariable, headersVariable)
@@ -40,7 +58,11 @@ func (c *Chain) HistoryOf(e *Event) *History {
 			recorder.record(e, &h)
 		}
 	}
-	return &History{sortedSet(h.Done), sortedSet(h.Hashed), sortedSet(h.Dropped), sortedSet(h.Lost)}
+	h.Done = sortedSet(h.Done)
+	h.Hashed = sortedSet(h.Hashed)
+	h.Dropped = sortedSet(h.Dropped)
+	h.Lost = sortedSet(h.Lost)
+	return &h
 }
 
 // recorder is a Transform that leaves something in a History.

@@ -29,6 +29,9 @@ func (c *Chain) Routes() bool { return c.routeBy != nil }
 
 // Route returns the table of an event. Its error is the reason to reject the event.
 func (c *Chain) Route(e *Event) (events.Table, error) {
+	if h := e.History; h != nil && h.Route != nil && h.Route.By == c.routeBy.id {
+		return h.Route.Table, nil
+	}
 	e.scope = &c.scope
 	scope, err := c.routeBy.scopeFor(e)
 	if err != nil {
@@ -45,4 +48,9 @@ func (c *Chain) Route(e *Event) (events.Table, error) {
 			"in any namespace but %s", events.ReservedNamespace)
 	}
 	return table, nil
+}
+
+// RememberRoute puts what Route has returned into the event's history, for an event that cannot go there yet.
+func (c *Chain) RememberRoute(e *Event, table events.Table) {
+	e.pendingRoute = &Route{Table: table, By: c.routeBy.id}
 }
