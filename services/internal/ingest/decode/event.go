@@ -74,9 +74,12 @@ func (s *sink) dispatch(in *incoming) error {
 // judge filters and routes an event.
 func (s *sink) judge(in *incoming, o *opened) error {
 	transforms := s.own.transforms
-	// Whether the mark deletes is for the event's table to say, which is not known yet.
-	mayDelete := transforms.Routes() && plain.MarksDelete(o.Row)
-	if !mayDelete {
+	deletes, err := s.deletes(o)
+	if err != nil {
+		return err
+	}
+	// A delete need not have the fields that the filter reads, and its row may be from before the filter was set.
+	if !deletes {
 		keeps, err := transforms.Keeps(&o.event)
 		if err != nil {
 			s.rejectUnshaped(err.Error(), in, o)
@@ -91,6 +94,26 @@ func (s *sink) judge(in *incoming, o *opened) error {
 		return s.land(in, o)
 	}
 	return s.route(in, o)
+}
+
+// deletes reports whether an event is a delete or a truncate. Whether a mark deletes is for the event's table to say. A
+// marked event that has no table counts as a delete, so that route rejects it.
+func (s *sink) deletes(o *opened) (bool, error) {
+	if !s.own.transforms.Routes() || o.FromDatabase {
+		return o.Op != rowbuild.Upsert, nil
+	}
+	if o.Op == rowbuild.Upsert && !plain.MarksDelete(o.Row) {
+		return false, nil
+	}
+	table, unroutable := s.own.transforms.Route(&o.event)
+	if unroutable != nil {
+		return true, nil //nolint:nilerr // route makes the reject
+	}
+	if table == s.router.Own {
+		return o.Op != rowbuild.Upsert, nil
+	}
+	to, err := s.router.destinationOf(table)
+	return to == nil || len(to.table.Key) > 0, err
 }
 
 // land makes the rows of an event that is for the decoder's own table.

@@ -6,6 +6,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/lakemill/lakemill/events"
+	"github.com/lakemill/lakemill/services/internal/ingest/expression"
+	"github.com/lakemill/lakemill/services/internal/ingest/rowbuild"
 	"github.com/lakemill/lakemill/services/internal/ingest/transform"
 )
 
@@ -54,4 +56,36 @@ func TestAMaskedRejectPastTheLimitOfTablesKeepsItsRoute(t *testing.T) {
 	options.Transforms.RouteBy = compiled(t, "'b.n' + string(event.n)")
 	replayed, _ = decodeAll(t, options, replayOf(refused.Rejects)...)
 	require.Equal(t, events.Table("b.n1"), replayed.Routed.Shares[0].Table, "another route-by decides anew")
+}
+
+func TestADeleteMarkPassesTheFilterOnlyOnItsWayToAKeyedTable(t *testing.T) {
+	keyed := rowbuild.Options{Key: []string{"id"}}
+	optionsOf := func(table events.Table) (Options, error) {
+		if table == "a.keyed" {
+			return Options{Rows: keyed}, nil
+		}
+		return Options{}, nil
+	}
+	for _, sourceRows := range []rowbuild.Options{{}, keyed} {
+		options := shaping(transform.Settings{RouteBy: compiled(t, "event.to"), Filter: compiled(t, "!event.bot")})
+		options.Rows = sourceRows
+		options.Routing = Routing{Own: "a.source", MostTables: 2, OptionsOf: optionsOf}
+		const marked = `"id":1,"_hoodie_is_deleted":true`
+		batch, _ := decodeAll(t, options, text(`{"to":"a.keyed",`+marked+`} {"to":"a.plain","bot":true,`+marked+`} {`+marked+`}`))
+		require.EqualValues(t, 1, batch.Filtered)
+		require.Len(t, batch.Routed.Shares, 1)
+		require.Equal(t, events.Table("a.keyed"), batch.Routed.Shares[0].Table)
+		require.Len(t, batch.Rejects, 1)
+		require.Contains(t, batch.Rejects[0].Reason, "route-by cannot judge")
+	}
+}
+
+func TestADeletePassesTheFilterOfItsOwnTable(t *testing.T) {
+	for _, routeBy := range []*expression.Expression{nil, compiled(t, "'a.source'")} {
+		options := shaping(transform.Settings{RouteBy: routeBy, Filter: compiled(t, "!event.bot")})
+		options.Rows.Key = []string{"id"}
+		options.Routing.Own = "a.source"
+		batch, _ := decodeAll(t, options, text(`{"id":1,"_hoodie_is_deleted":true}`))
+		require.Equal(t, []rowbuild.Op{rowbuild.Delete}, batch.Rows.Ops)
+	}
 }

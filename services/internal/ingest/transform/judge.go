@@ -5,15 +5,11 @@ import (
 	"strings"
 
 	"github.com/lakemill/lakemill/events"
-	"github.com/lakemill/lakemill/services/internal/ingest/rowbuild"
 )
 
 // Keeps reports whether the filter keeps an event. Its error is the reason to reject an event that it cannot judge.
-//
-// It keeps every delete and truncate. A delete need not have the fields that the filter reads, and its row may be in
-// the table from before the filter was set.
 func (c *Chain) Keeps(e *Event) (bool, error) {
-	if c.filter == nil || e.Op != rowbuild.Upsert || c.filter.isDone(e) {
+	if c.filter == nil || c.filter.isDone(e) {
 		return true, nil
 	}
 	e.scope = &c.scope

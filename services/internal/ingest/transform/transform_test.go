@@ -129,15 +129,10 @@ func TestAStoredEventGetsOnlyWhatIsLeftToDo(t *testing.T) {
 	}
 }
 
-func TestDeletesPassTheFilterAndTheRequirements(t *testing.T) {
-	chain := chainOf(Settings{
-		Filter: compiled(t, "event.n > 0"), Require: named(t, "r", "event.n > 0"), Set: named(t, "k", "event.a + 1", "x", "1 / 0"),
-	})
+func TestDeletesPassTheRequirements(t *testing.T) {
+	chain := chainOf(Settings{Require: named(t, "r", "event.n > 0"), Set: named(t, "k", "event.a + 1", "x", "1 / 0")})
 	e := eventOf(t, `{"a":1}`, nil)
 	e.Op = rowbuild.Delete
-	keeps, err := chain.Keeps(e)
-	require.NoError(t, err)
-	require.True(t, keeps)
 	require.NoError(t, chain.Shape(e))
 	require.Equal(t, `{"a":1,"k":2,"x":null}`, string(e.Row.JSON()))
 }
