@@ -113,6 +113,9 @@ func (s *sink) partHeader() nats.Header {
 	return s.typedHeader
 }
 
+// printedPerWork is how many bytes of a reject's description are printed in one unit of weight.
+const printedPerWork = 4
+
 // keep adds a reject of the message in hand to the batch. It fills in where the message came from, and copies the body.
 func (s *sink) keep(reject rejects.Reject) {
 	if s.onlyCounts {
@@ -127,7 +130,7 @@ func (s *sink) keep(reject rejects.Reject) {
 
 	// A body is held once as it is, and then as JSON. The origin is shared with the message's other rejects.
 	// So only the first pays for its memory, and each for the work of printing it.
-	const bodyCopies, otherMemory, printedPerWork = 3, 200, 4
+	const bodyCopies, otherMemory = 3, 200
 	memory := int64(bodyCopies*len(reject.Body) + len(reject.Reason) + len(reject.Form) + otherMemory)
 	isFirstOfMessage := len(s.rejects) == 0 || s.rejects[len(s.rejects)-1].Sequence != m.Sequence
 	if isFirstOfMessage {

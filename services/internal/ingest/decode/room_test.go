@@ -11,6 +11,7 @@ import (
 	"github.com/linkedin/goavro/v2"
 	"github.com/stretchr/testify/require"
 
+	"github.com/lakemill/lakemill/events"
 	"github.com/lakemill/lakemill/services/internal/iceberg/row/rowtest"
 	"github.com/lakemill/lakemill/services/internal/iceberg/schema"
 	"github.com/lakemill/lakemill/services/internal/ingest/rowbuild"
@@ -232,4 +233,20 @@ func TestARoomHoldsTheSmallEventsThatTheDocsName(t *testing.T) {
 	require.NoError(t, decode(keyed, 900))
 	require.ErrorIs(t, decode(keyed, 1050), ErrNoRoom)
 	require.NoError(t, decode(rowbuild.Options{Partitioned: true}, 4000))
+}
+
+func TestWorkOnWhatEventsShareCountsForEachOfThem(t *testing.T) {
+	const room = 8 << 20
+	long := strings.Repeat("x", 60_000)
+
+	hashing := shaping(transform.Settings{Unnest: "l", Set: named(t, "h", "parent.long"), Hash: []transform.Path{"h"}})
+	wrapper := text(`{"long":"` + long + `","l":[{}` + strings.Repeat(",{}", 3000) + "]}")
+	wrapper.Room = room
+	require.ErrorIs(t, newTestDecoder(t, hashing).Decode(&wrapper), ErrNoRoom)
+
+	refusing := shaping(transform.Settings{Require: named(t, "never", "false")})
+	routing := shaping(transform.Settings{RouteBy: compiled(t, "'a.b'")})
+	routing.Routing = Routing{MostTables: 1, OptionsOf: func(events.Table) (Options, error) { return refusing, nil }}
+	withHeader := Message{Header: map[string][]string{"Long": {long}}, Body: []byte(strings.Repeat("{}", 3000)), Room: room}
+	require.ErrorIs(t, newTestDecoder(t, routing).Decode(&withHeader), ErrNoRoom)
 }

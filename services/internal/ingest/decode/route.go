@@ -8,6 +8,7 @@ import (
 	"github.com/lakemill/lakemill/services/internal/ingest/parcel"
 	"github.com/lakemill/lakemill/services/internal/ingest/tape"
 	"github.com/lakemill/lakemill/services/internal/ingest/transform"
+	"github.com/lakemill/lakemill/services/internal/table/rejects"
 )
 
 // Routing is what a table with lakemill.route-by must know of the others.
@@ -119,6 +120,11 @@ func (s *sink) send(table events.Table, to *destination, in *incoming) error {
 		// Its replay can then run any other transforms, as for an event that was published to the table.
 		origin.Header = m.Header
 		origin.Form, body = s.unshapedForm(&unshaped, o.event.Parent, in)
+	}
+	if refusal != nil {
+		// The section stores these once for all events of the message, but they are printed for each.
+		printed := rejects.Reject{Headers: origin.Header}
+		s.Spend(int64((printed.DescriptionSize() + len(origin.Form)) / printedPerWork))
 	}
 	s.Spend(s.router.load.Add(table, &origin, body.appendJSON))
 	return nil

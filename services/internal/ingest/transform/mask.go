@@ -25,7 +25,13 @@ type masks struct {
 	// inner is a stack of the masks that apply inside the objects that are being copied.
 	inner        []mask
 	digest, text []byte
+	// hashedBytes counts those of the event in hand.
+	hashedBytes int
 }
+
+// bytesHashedPerWork is what a unit of expression.Scope.Work hashes. A computed column can give each event of a message
+// the same long value, so the size of the message does not bound this work.
+const bytesHashedPerWork = 8
 
 // mask is what happens to a field, by the rest of its path below some value.
 type mask struct {
@@ -72,7 +78,9 @@ func (m *masks) Apply(e *Event) error {
 	if e.History != nil {
 		left = m.except(e.hashedBefore())
 	}
+	m.hashedBytes = 0
 	e.Row = m.appendMasked(e.Row, left)
+	e.scope.Work += int64(m.hashedBytes / bytesHashedPerWork)
 	for _, path := range m.settings.Drop {
 		e.Unchanged = withoutName(e.Unchanged, path)
 	}
@@ -172,6 +180,7 @@ func (m *masks) appendHashed(value tape.Value) {
 	if kind != tape.String || !isUnicode {
 		content = value.JSON()
 	}
+	m.hashedBytes += len(content)
 	m.mac.Reset()
 	m.mac.Write(content)
 	m.digest = m.mac.Sum(m.digest[:0])

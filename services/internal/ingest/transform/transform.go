@@ -99,7 +99,7 @@ func (c *Chain) Shape(e *Event) (refusal error) {
 	return refusal
 }
 
-// Work returns the work that expressions have done since the last call, in the unit of format.Sink.Spend.
+// Work returns the work that expressions and hashes have done since the last call, in the unit of format.Sink.Spend.
 func (c *Chain) Work() int64 {
 	work := c.scope.Work
 	c.scope.Work = 0
