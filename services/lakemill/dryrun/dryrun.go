@@ -74,7 +74,7 @@ func (r *Run) Send(ctx context.Context, m Message) error {
 	first := r.tables[0]
 	sequence := r.firstSequence + uint64(len(r.origins))
 	r.origins = append(r.origins, origin{m.Place, m.Problem})
-	err := first.rehearsal.Decode(&decode.Message{
+	err := first.rehearsal.Decode(ctx, &decode.Message{
 		Stream: events.IngestStream, Subject: events.KindIngest.Subject(first.Table), Sequence: sequence, Time: time.Now(),
 		Header: m.Header, Body: m.Body,
 	})
@@ -110,7 +110,7 @@ func (r *Run) seal(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		if err := deliver(share, to.rehearsal); err != nil {
+		if err := deliver(ctx, share, to.rehearsal); err != nil {
 			return wouldFail(share.Table, err)
 		}
 		if _, err := r.sealTable(to); err != nil {
@@ -131,14 +131,14 @@ func (r *Run) sealTable(t *table) (decode.Batch, error) {
 	return sealed, nil
 }
 
-func deliver(share *parcel.Share, to *pipeline.Rehearsal) error {
+func deliver(ctx context.Context, share *parcel.Share, to *pipeline.Rehearsal) error {
 	for _, file := range share.Files() {
 		for index := range file.Sections {
 			section, err := parcel.Unpack(file.Data, index)
 			if err != nil {
 				return err
 			}
-			if err := to.Decode(&decode.Message{Body: section, Form: decode.SectionForm, FromWarehouse: true}); err != nil {
+			if err := to.Decode(ctx, &decode.Message{Body: section, Form: decode.SectionForm, FromWarehouse: true}); err != nil {
 				return err
 			}
 		}

@@ -13,6 +13,9 @@ import (
 	"github.com/lakemill/lakemill/services/internal/platform/notify"
 )
 
+// DefaultMemory is that of --memory.
+const DefaultMemory = 512 << 20
+
 const (
 	largestBatch   = 256 << 20
 	reliefInterval = 500 * time.Millisecond

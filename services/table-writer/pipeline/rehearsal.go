@@ -9,10 +9,11 @@ import (
 	"github.com/lakemill/lakemill/services/internal/table/commit"
 )
 
-// Rehearsal decodes messages as a table's pipeline would, and writes nothing.
+// Rehearsal decodes messages as a table's pipeline would with DefaultMemory, and writes nothing.
 type Rehearsal struct {
 	decoder *decode.Decoder
 	planner *planner
+	memory  *Memory
 }
 
 // Rehearse starts from a table as it is, which need not exist. The options are those of the table's settings, with what
@@ -29,13 +30,16 @@ func Rehearse(ctx context.Context, head *catalog.Table, s *settings.Table, optio
 		}
 		return widens(ctx, head, fieldID, widenLimit)
 	}
-	r := &Rehearsal{planner: newPlanner(s, 0, head, state)}
+	r := &Rehearsal{planner: newPlanner(s, 0, head, state), memory: NewMemory(DefaultMemory)}
 	r.decoder, err = newDecoder(head.Name, options, r.planner)
 	return r, err
 }
 
 // Decode adds a message to the open batch. Its error is one that would fail the table.
-func (r *Rehearsal) Decode(m *decode.Message) error { return r.decoder.Decode(m) }
+func (r *Rehearsal) Decode(ctx context.Context, m *decode.Message) error {
+	_, err := r.memory.decodeHeavy(ctx, r.decoder, m)
+	return err
+}
 
 // Size is the memory that the open batch holds.
 func (r *Rehearsal) Size() int64 { return r.decoder.Size() }

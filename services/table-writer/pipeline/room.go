@@ -101,14 +101,44 @@ func (d *decodeStage) decodeMessage(ctx context.Context, m *decode.Message, reop
 	if err := d.becomeHeavy(ctx); err != nil {
 		return err
 	}
-	m.Room = d.memory.heavyRoom
-	err = d.decoder.Decode(m)
-	if errors.Is(err, decode.ErrNoRoom) {
-		d.decoder.Reject(m, d.memory.tooHeavy())
+	rejected, err := d.memory.decodeHeavy(ctx, d.decoder, m)
+	if rejected {
 		d.open.heavy.end()
-		return nil
 	}
 	return err
+}
+
+// decodeHeavy gives a message all the room that one may have, and reports whether it had to reject it whole.
+func (m *Memory) decodeHeavy(ctx context.Context, decoder *decode.Decoder, message *decode.Message) (rejected bool, err error) {
+	message.Room = m.heavyRoom
+	err = decoder.Decode(message)
+	switch {
+	case !errors.Is(err, decode.ErrNoRoom):
+		return false, err
+	case message.Form == decode.SectionForm:
+		return false, m.decodeApart(ctx, decoder, message)
+	}
+	decoder.Reject(message, m.tooHeavy())
+	return true, nil
+}
+
+// sectionFull is the reason to reject routed events that did not fit beside the earlier ones of their section.
+const sectionFull = "it needs more memory than the events that were routed with it have left; replay it, or raise --memory and replay"
+
+// decodeApart decodes a section that is too heavy entry by entry, so that one publisher's message takes no other's with it
+// into the rejects. The entries must commit together, so they share the room of one heavy message.
+func (m *Memory) decodeApart(ctx context.Context, decoder *decode.Decoder, section *decode.Message) error {
+	limit := decoder.Weight() + m.heavyRoom
+	return section.Entries(func(entry decode.Message) error {
+		entry.Room = max(limit-decoder.Weight(), 1)
+		err := decoder.Decode(&entry)
+		if errors.Is(err, decode.ErrNoRoom) {
+			decoder.Reject(&entry, sectionFull)
+		} else if err != nil {
+			return err
+		}
+		return ctx.Err()
+	})
 }
 
 // decodeUsual gives a message the usual room. Only as many tables as there are cores do that at once with messages that

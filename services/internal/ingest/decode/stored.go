@@ -35,17 +35,25 @@ func (d *Decoder) readStored() error {
 // readSection reads the entries of a parcel's section, as parts of one message.
 func (d *Decoder) readSection() error {
 	s := &d.sink
-	refuse := s.refuse
 	s.rows.Borrow(int64(len(s.message.Body)))
-	return parcel.Entries(s.message.Body, func(e *parcel.Entry) error {
+	section := Message{Body: s.message.Body, Refuse: s.refuse}
+	return section.Entries(func(entry Message) error {
 		if s.Spare() < 0 {
 			return ErrNoRoom
 		}
-		s.hold(&Message{
-			Stream: e.Stream, Subject: e.Subject, Sequence: e.Sequence, Time: e.Time, Header: e.Header, Body: e.Body,
-			Form: e.Form, FromWarehouse: true, Refuse: cmp.Or(e.Refusal, refuse), accepted: e.Refusal == "",
-		})
+		s.hold(&entry)
 		return d.readStored()
+	})
+}
+
+// Entries takes a section apart, into one message for the events of each message that its source had read. It returns
+// the first error of each.
+func (m *Message) Entries(each func(Message) error) error {
+	return parcel.Entries(m.Body, func(e *parcel.Entry) error {
+		return each(Message{
+			Stream: e.Stream, Subject: e.Subject, Sequence: e.Sequence, Time: e.Time, Header: e.Header, Body: e.Body,
+			Form: e.Form, FromWarehouse: true, Refuse: cmp.Or(e.Refusal, m.Refuse), accepted: e.Refusal == "",
+		})
 	})
 }
 

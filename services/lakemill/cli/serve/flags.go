@@ -16,6 +16,7 @@ import (
 	"github.com/lakemill/lakemill/services/internal/platform/schemaregistry"
 	"github.com/lakemill/lakemill/services/lakemill/cli/command"
 	"github.com/lakemill/lakemill/services/lakemill/cli/terminal"
+	"github.com/lakemill/lakemill/services/table-writer/pipeline"
 )
 
 // byteSize is a flag such as 512MiB.
@@ -40,7 +41,7 @@ func (b *byteSize) Set(text string) error {
 }
 
 func (p *process) addFlags(flags *pflag.FlagSet, data string, httpPort int, startTimeout time.Duration) {
-	p.memory = 512 << 20
+	p.memory = pipeline.DefaultMemory
 	flags.StringVar(&p.data, "data", data, "`folder` for scratch files, and for up's own bus and warehouse")
 	flags.StringVar(&p.http.Host, "http-host", "127.0.0.1", "`address` for HTTP; any but loopback needs --http-token or --insecure")
 	flags.IntVar(&p.http.Port, "http-port", httpPort, "the HTTP port; 0 takes a free one")
