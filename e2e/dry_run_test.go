@@ -111,11 +111,11 @@ func TestADryRunStartsFromTheTablesColumns(t *testing.T) {
 	t.Parallel()
 	j := newJob(t)
 	j.up("lakemill.on-mismatch=reject", "lakemill.transform.drop=card")
-	j.commit("a.b", `{"id":1,"n":1}`)
+	j.commit("a.b", `{"id":1,"n":1,"same":[1],"wider":[1]}`)
 
-	o := j.dryRun("{\"id\":2,\"n\":1.5,\"more\":true}\n{\"id\":\"three\"}\n", "a.b")[0]
+	o := j.dryRun("{\"id\":2,\"n\":1.5,\"wider\":[0.5],\"more\":true}\n{\"id\":\"three\"}\n", "a.b")[0]
 	require.True(t, o.Exists)
-	require.Equal(t, `[{id long } {n double widened} {more boolean new}]`, fmt.Sprint(o.Columns))
+	require.Equal(t, `[{id long } {n double widened} {same list<long> } {wider list<double> widened} {more boolean new}]`, fmt.Sprint(o.Columns))
 	require.Equal(t, "standard input:2", o.Rejects[0].Place)
 
 	text := j.tryWith(`{"card":"4111",}`, "publish", "a.b", "--dry-run", "--raw").stdout

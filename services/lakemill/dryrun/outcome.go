@@ -85,8 +85,8 @@ type Reject struct {
 type table struct {
 	Outcome
 	rehearsal *pipeline.Rehearsal
-	// kindsBefore has the columns that the table had before the run, by name.
-	kindsBefore map[string]schema.Kind
+	// typesBefore has the columns that the table had before the run, by name.
+	typesBefore map[string]string
 	// ids are those that the run has given a table with lakemill.dedupe-by.
 	ids map[string]bool
 }
@@ -95,11 +95,11 @@ func newTable(head *catalog.Table, s *settings.Table, rehearsal *pipeline.Rehear
 	t := &table{
 		Outcome:     Outcome{Table: head.Name, Exists: head.Exists(), Rows: []Row{}, Rejects: []Reject{}, Settings: s},
 		rehearsal:   rehearsal,
-		kindsBefore: map[string]schema.Kind{},
+		typesBefore: map[string]string{},
 		ids:         map[string]bool{},
 	}
-	for path := range head.Columns().All() {
-		t.kindsBefore[path.Name()] = path.Last().Kind
+	for _, column := range describe.Columns(head.Columns()) {
+		t.typesBefore[column.Name] = column.Type
 	}
 	return t
 }
@@ -127,10 +127,10 @@ func (t *table) setColumns(root *schema.Field) {
 	t.Columns = []Column{}
 	for _, described := range describe.Columns(root) {
 		column := Column{Name: described.Name, Type: described.Type}
-		before, had := t.kindsBefore[column.Name]
+		before, had := t.typesBefore[column.Name]
 		if !had {
 			column.Change = "new"
-		} else if before != root.FindID(described.ID).Last().Kind {
+		} else if before != column.Type {
 			column.Change = "widened"
 		}
 		t.Columns = append(t.Columns, column)
