@@ -59,6 +59,7 @@ func TestDuplicatesAreDroppedAcrossAWideningARetypeAndAReplay(t *testing.T) {
 	j.commit("a.b", `{"id":1,"n":1}`)
 	j.commit("a.b", `{"id":1,"n":9}`, `{"id":2,"n":2.5}`, `{"id":"x","n":3}`, `{"id":"y","n":9}`)
 	require.Len(t, j.rejectReasons("a.b"), 2)
+	require.Contains(t, j.rejectReasons("a.b")[0], "part of the id in lakemill.dedupe-by")
 	j.fails(1, []string{"retype", "a.b", "id", "double"}, "lakemill.dedupe-by")
 	require.Contains(t, j.try("config", "set", "table.a.b.lakemill.dedupe-by=n").stderr, "no float or double")
 

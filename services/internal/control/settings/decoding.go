@@ -15,12 +15,11 @@ func (t *Table) Decoding() decode.Options {
 	options.Transforms = transform.Options{Settings: t.Transforms, Routes: t.Routes, SourceColumns: t.SourceColumns, Headers: t.SourceHeaders}
 	options.Bucket = t.Bucket
 	options.Rows = t.rowOptions()
-	options.AppendOnly = len(t.DedupeBy) > 0
 	return options
 }
 
 func (t *Table) rowOptions() rowbuild.Options {
-	options := rowbuild.Options{Pins: t.Pins, OnMismatch: t.OnMismatch}
+	options := rowbuild.Options{Pins: t.Pins, OnMismatch: t.OnMismatch, KeyIsID: len(t.DedupeBy) > 0}
 	options.Named = slices.Concat(t.Maintenance.SortColumns, t.Transforms.Fields())
 	for _, term := range t.PartitionBy {
 		options.Fixed = append(options.Fixed, strings.ToLower(term.Column))

@@ -42,8 +42,6 @@ type Options struct {
 	Routing    Routing
 	// Rows are the options of the row builder.
 	Rows rowbuild.Options
-	// AppendOnly says that Rows.Key is only an id which each row must have. No event then updates or deletes a row.
-	AppendOnly bool
 	// FieldNames are what earlier batches had as theirs.
 	FieldNames map[string][]string
 	// NothingIsStored is for a dry run. A table with masks then says why a body cannot be read, as any other does.

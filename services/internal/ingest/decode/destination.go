@@ -25,7 +25,7 @@ type destination struct {
 
 func newDestination(options Options, newEnvelope func(envelope.Table) envelope.Envelope) *destination {
 	table := envelope.Table{Key: options.Rows.Key, Ordering: options.Rows.Ordering, Scope: options.Rows.Scope}
-	if options.AppendOnly {
+	if options.Rows.KeyIsID {
 		table.Key = nil
 	}
 	transforms := transform.New(options.Transforms)

@@ -56,7 +56,7 @@ func (b *Builder) indexesOf(keys []string) []int {
 func (b *Builder) checkKeys(op Op) string {
 	paths := b.findKeyPaths()
 	for i, name := range b.options.Key {
-		const role = "part of the record key"
+		role := b.keyRole()
 		if _, reason := b.seekSingle(paths[i], name, role); reason != "" {
 			return reason
 		}
@@ -80,6 +80,14 @@ func (b *Builder) checkKeys(op Op) string {
 		}
 	}
 	return ""
+}
+
+// keyRole is what a reason calls a column of the key.
+func (b *Builder) keyRole() string {
+	if b.options.KeyIsID {
+		return "part of the id in lakemill.dedupe-by"
+	}
+	return "part of the record key"
 }
 
 func isFloat(f *schema.Field) bool { return f.Kind == schema.Double || f.Kind == schema.Float }

@@ -29,6 +29,8 @@ type Options struct {
 	// Key makes the table keyed. Ordering are its ordering columns, and Scope those that a key is unique
 	// within. All are dotted names.
 	Key, Ordering, Scope []string
+	// KeyIsID says that Key is only an id which each row must have. No event then updates or deletes a row.
+	KeyIsID bool
 	// Partitioned is set if the rows will be split by partition.
 	Partitioned bool
 	// FromEngine says whether an engine made the column with this id, which then stays an int. Nil means that none did.
