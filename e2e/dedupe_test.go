@@ -98,3 +98,22 @@ func TestEachRoutedTableDropsItsOwnDuplicatesByAHashedID(t *testing.T) {
 	require.Len(t, j.rejectReasons("a.x"), 1)
 	require.Empty(t, j.rejectReasons("a.source"))
 }
+
+func TestRemovingDedupeByGivesTheDiskBack(t *testing.T) {
+	t.Parallel()
+	j := newJob(t)
+	up := j.up("table.a.b.lakemill.dedupe-by=id")
+	j.commit("a.b", numbered(0, 100)...)
+	up.stop()
+	indexFiles := func() []string {
+		files, err := filepath.Glob(filepath.Join(j.dir, "data", "*", "index-0", "*.sst"))
+		require.NoError(t, err)
+		return files
+	}
+	withIDs := indexFiles()
+	require.NotEmpty(t, withIDs)
+
+	j.up()
+	j.commit("a.b", numbered(0, 1)...)
+	eventually(t, "the ids to be deleted", func() bool { return !slices.Contains(indexFiles(), withIDs[0]) })
+}

@@ -40,6 +40,17 @@ func (m *merger) dropDuplicates(ctx context.Context, head *catalog.Table, b *bat
 	return err
 }
 
+// forgetUnusedIDs frees the disk that lakemill.dedupe-by took before it was removed. The table does not depend on that.
+func (r *run) forgetUnusedIDs() {
+	p := r.pipeline
+	if usesIndex(r.settings) {
+		return
+	}
+	if err := upsert.ForgetIDs(p.shared.Indexes, string(p.table.Name)); err != nil {
+		p.shared.Log.Warn("cannot delete an index that is no longer used", "table", p.table.Name, "error", fault.Describe(err))
+	}
+}
+
 // checkNotRenamed fails a table in which a column of the id has got another name. Events would start a new column under
 // the old name, and none of them would be compared with the earlier rows.
 func checkNotRenamed(head *catalog.Table, idColumns []string) error {

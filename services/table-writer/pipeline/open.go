@@ -60,6 +60,8 @@ func (r *run) open(ctx, reading context.Context) (*openedTable, error) {
 		return nil, fault.At(StageAnnounce, err)
 	}
 
+	r.forgetUnusedIDs()
+
 	opened := &openedTable{planner: newPlanner(r.settings, p.table.Shard, head, state)}
 	opened.planner.split = p.setbacks.split
 	opened.decoder, err = r.openDecoder(ctx, reading, opened.planner)

@@ -1,10 +1,27 @@
 package upsert
 
 import (
+	"strings"
 	"time"
 
 	"github.com/lakemill/lakemill/services/internal/iceberg/row"
+	"github.com/lakemill/lakemill/services/table-writer/upsert/index"
 )
+
+// idsSignature begins the signature of an index that holds the ids of lakemill.dedupe-by.
+const idsSignature = "ids "
+
+// ForgetIDs deletes the ids of a table that no longer drops duplicates. It leaves any other index as it is.
+func ForgetIDs(indexes *index.Store, table string) error {
+	if !indexes.MayHoldAny() {
+		return nil
+	}
+	stored, err := openIndex(indexes, table)
+	if err != nil || !strings.HasPrefix(stored.state.Signature, idsSignature) {
+		return err
+	}
+	return stored.index.Remove()
+}
 
 // DropDuplicates returns the outcome of appending only those rows whose id neither the table nor an earlier row has.
 // They keep their order. It does not change the index.

@@ -79,7 +79,7 @@ func (t *Table) updateIndex(ctx context.Context, options Options) error {
 	// one, if their files are still there.
 	signature := fmt.Sprint("2 ", t.signature, t.tombstoneLife, located)
 	if t.idsOnly {
-		signature = "ids " + t.signature
+		signature = idsSignature + t.signature
 	}
 	if t.state.TableID == t.head.UUID && t.state.Signature == signature {
 		current, err := t.catchUp(ctx)

@@ -67,6 +67,18 @@ func (x *Index) Clear() error {
 	return x.use(func(db *pebble.DB) error { return db.DeleteRange(x.prefix, x.end(), pebble.NoSync) })
 }
 
+// Remove is Clear for an index that will not be filled again. It gives the disk back in the background.
+func (x *Index) Remove() error {
+	if err := x.Clear(); err != nil {
+		return err
+	}
+	// The database deletes the files that a range covers only once that range has left its memory.
+	return x.use(func(db *pebble.DB) error {
+		_, err := db.AsyncFlush()
+		return err
+	})
+}
+
 // set gives the key that follows a prefix a value, or with nil removes it.
 func (x *Index) set(prefix, key, value []byte) error {
 	if x.pending == nil {

@@ -70,10 +70,20 @@ func (s *Store) Close() {
 	s.lock = nil
 }
 
+// MayHoldAny is false if no index has ever been kept in the store's folder. Unlike a look at an index, it makes no file.
+func (s *Store) MayHoldAny() bool {
+	_, err := os.Stat(s.slotPath(0))
+	return err == nil
+}
+
+func (s *Store) slotPath(slot int) string {
+	return filepath.Join(s.folder, "index-"+strconv.Itoa(slot))
+}
+
 // claim locks a folder of the store's own, unless it has one. Processes may share their scratch space.
 func (s *Store) claim() (err error) {
 	for slot := 0; s.lock == nil && slot < maxProcesses; slot++ {
-		s.path = filepath.Join(s.folder, "index-"+strconv.Itoa(slot))
+		s.path = s.slotPath(slot)
 		if err := os.MkdirAll(s.path, 0o750); err != nil {
 			return err
 		}
