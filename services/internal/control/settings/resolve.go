@@ -64,7 +64,7 @@ func Resolve(entries []Entry, table events.Table) (*Resolved, error) {
 		return nil, err
 	}
 	r.addNotices(written, entries, table)
-	r.noticeUnmaskedRejects(entries)
+	r.addTransformNotices(entries, table)
 	r.maskSecrets()
 	return r, nil
 }

@@ -13,6 +13,8 @@ import (
 )
 
 const (
+	keyRequire     = "lakemill.transform.require."
+	keyGeneration  = "lakemill.transform.hash-generation"
 	keySet         = "lakemill.transform.set."
 	keyHash        = "lakemill.transform.hash"
 	keyDrop        = "lakemill.transform.drop"
@@ -36,7 +38,7 @@ func transformKeys() []*Key {
 			return nil
 		}),
 	}, {
-		Name: "lakemill.transform.require.<name>",
+		Name: keyRequire + "<name>",
 		Doc:  "Rejects each event for which it is not true.",
 		kind: cel(expression.Bool, addRequirement),
 	}, {
@@ -48,7 +50,7 @@ func transformKeys() []*Key {
 		Doc:  "Replaces these fields with their HMAC-SHA256 under `--hash-key`, in hex.",
 		kind: paths(func(t *Table) *[]transform.Path { return &t.Transforms.Hash }),
 	}, {
-		Name: "lakemill.transform.hash-generation", Default: "1",
+		Name: keyGeneration, Default: "1",
 		Doc:  "Raise it to let the table take another `--hash-key`. New hashes then no longer match the earlier ones.",
 		kind: whole(func(t *Table) *int { return &t.HashGeneration }, 1),
 	}, {
@@ -155,15 +157,4 @@ func (t *Table) checkTransforms() error {
 		}
 	}
 	return nil
-}
-
-// noticeUnmaskedRejects warns of a table that routes events and has no masks, while other tables have some. An event that it
-// rejects has no other table yet, so nothing would mask that.
-func (r *Resolved) noticeUnmaskedRejects(entries []Entry) {
-	isMask := func(e Entry) bool { return (e.Key == keyHash || e.Key == keyDrop) && e.Value != "" }
-	if r.Transforms.RouteBy == nil || r.Transforms.Masks() || !slices.ContainsFunc(entries, isMask) {
-		return
-	}
-	r.Notices = append(r.Notices, r.line(keyRouteBy).Reason+": this table hashes and drops nothing, so an event that it cannot route "+
-		"is stored as it came; if the tables that it routes to have masks, give it those too")
 }
