@@ -13,7 +13,7 @@ import (
 )
 
 const (
-	keyRequire     = "lakemill.transform.require."
+	keyRequirement = "lakemill.transform.require."
 	keyGeneration  = "lakemill.transform.hash-generation"
 	keySet         = "lakemill.transform.set."
 	keyHash        = "lakemill.transform.hash"
@@ -38,7 +38,7 @@ func transformKeys() []*Key {
 			return nil
 		}),
 	}, {
-		Name: keyRequire + "<name>",
+		Name: keyRequirement + "<name>",
 		Doc:  "Rejects each event for which it is not true.",
 		kind: cel(expression.Bool, addRequirement),
 	}, {
