@@ -165,3 +165,18 @@ func TestARoutedEventGetsTheSettingsOfItsTableOnce(t *testing.T) {
 	requireRows(t, objects(t, `{"id":2,"twice":4}`), read[object](j, "scan", "a.items"), false)
 	require.EqualValues(t, 1, announced[events.Commit](j, events.KindCommit, "a.source")[1].Routed)
 }
+
+func TestAChangeForATableWithNoKeyYetKeepsItsOrderingForTheReplay(t *testing.T) {
+	t.Parallel()
+	j := newJob(t)
+	j.up("table.a.source.lakemill.route-by='a.' + parent.source.table", "table.a.source.lakemill.source.format=debezium",
+		"table.a.*.hoodie.datasource.write.precombine.field=source.lsn")
+	j.commit("a.source",
+		`{"op":"u","after":{"id":1,"n":2},"source":{"table":"new","lsn":2}}`,
+		`{"op":"c","after":{"id":1,"n":1},"source":{"table":"new","lsn":1}}`)
+	require.Len(t, j.rejectReasons("a.new"), 2)
+
+	j.run("config", "set", "table.a.new."+recordKey+"id")
+	j.run("rejects", "replay", "a.new")
+	requireRows(t, objects(t, `{"id":1,"n":2,"source":{"lsn":2}}`), read[object](j, "scan", "a.new"), false)
+}

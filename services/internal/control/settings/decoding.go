@@ -15,6 +15,9 @@ func (t *Table) Decoding() decode.Options {
 	options.Transforms = transform.Options{Settings: t.Transforms, Routes: t.Routes, SourceColumns: t.SourceColumns, Headers: t.SourceHeaders}
 	options.Bucket = t.Bucket
 	options.Rows = t.rowOptions()
+	if len(t.RecordKey) == 0 {
+		options.OrderingOnceKeyed = t.Ordering
+	}
 	return options
 }
 

@@ -42,6 +42,9 @@ type Options struct {
 	Routing    Routing
 	// Rows are the options of the row builder.
 	Rows rowbuild.Options
+	// OrderingOnceKeyed is the ordering of a table that has no key yet. The change events that it rejects meanwhile keep
+	// those fields, so that a replay can land them.
+	OrderingOnceKeyed []string
 	// FieldNames are what earlier batches had as theirs.
 	FieldNames map[string][]string
 	// NothingIsStored is for a dry run. A table with masks then says why a body cannot be read, as any other does.

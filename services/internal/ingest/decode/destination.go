@@ -28,6 +28,9 @@ func newDestination(options Options, newEnvelope func(envelope.Table) envelope.E
 	if options.Rows.KeyIsID {
 		table.Key = nil
 	}
+	if len(table.Key) == 0 {
+		table.Ordering = options.OrderingOnceKeyed
+	}
 	transforms := transform.New(options.Transforms)
 	return &destination{
 		table:        table,
