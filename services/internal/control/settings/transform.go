@@ -13,7 +13,6 @@ import (
 )
 
 const (
-	keyRequirement = "lakemill.transform.require."
 	keyGeneration  = "lakemill.transform.hash-generation"
 	keySet         = "lakemill.transform.set."
 	keyHash        = "lakemill.transform.hash"
@@ -38,7 +37,7 @@ func transformKeys() []*Key {
 			return nil
 		}),
 	}, {
-		Name: keyRequirement + "<name>",
+		Name: keyRequire + "<name>",
 		Doc:  "Rejects each event for which it is not true.",
 		kind: cel(expression.Bool, addRequirement),
 	}, {

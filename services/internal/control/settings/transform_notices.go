@@ -37,7 +37,7 @@ func (r *Resolved) noticeKeysThatDoNotTravel(entries []Entry, scope events.Table
 	}
 	for _, own := range entries {
 		isOfReceiver := slices.Contains([]string{keyHash, keyDrop, keyDedupeBy}, own.Key) ||
-			strings.HasPrefix(own.Key, keySet) || strings.HasPrefix(own.Key, keyRequirement)
+			strings.HasPrefix(own.Key, keySet) || strings.HasPrefix(own.Key, keyRequire)
 		isElsewhere := func(e Entry) bool { return e.Table != scope && e.Key == own.Key && e.Value != "" }
 		if own.Table != scope || own.Value == "" || !isOfReceiver || slices.ContainsFunc(entries, isElsewhere) {
 			continue
