@@ -250,3 +250,12 @@ func TestWorkOnWhatEventsShareCountsForEachOfThem(t *testing.T) {
 	withHeader := Message{Header: map[string][]string{"Long": {long}}, Body: []byte(strings.Repeat("{}", 3000)), Room: room}
 	require.ErrorIs(t, newTestDecoder(t, routing).Decode(&withHeader), ErrNoRoom)
 }
+
+func TestAnEvaluationPastItsLimitRejectsOnlyItsOwnEvent(t *testing.T) {
+	options := shaping(transform.Settings{Set: named(t, "r", `event.s.replace("a", event.s)`)})
+	m := text(`{"s":"a"} {"s":"` + strings.Repeat("a", 100_000) + `"}`)
+	m.Room = 64 << 20
+	batch, rows := decodeAll(t, options, m)
+	require.Len(t, rows, 1)
+	require.Contains(t, batch.Rejects[0].Reason, "more than its limit")
+}

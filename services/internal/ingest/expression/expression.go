@@ -133,6 +133,8 @@ func (e *Expression) evaluate(s *Scope) value {
 	}
 	// An operator such as || can absorb a failure, so the limit is checked again here.
 	if !s.spend(1) {
+		// The work that was refused is not done. To count it would use up the room of the event's whole message.
+		s.Work = s.limit
 		return tooCostly
 	}
 	return result
