@@ -180,3 +180,26 @@ func TestAChangeForATableWithNoKeyYetKeepsItsOrderingForTheReplay(t *testing.T) 
 	j.run("rejects", "replay", "a.new")
 	requireRows(t, objects(t, `{"id":1,"n":2,"source":{"lsn":2}}`), read[object](j, "scan", "a.new"), false)
 }
+
+func TestEventsAreRoutedInAnOutsideCatalogThatDropsATable(t *testing.T) {
+	t.Parallel()
+	j := newJob(t)
+	j.useSecondLakemill()
+	settings := []string{byGroup, "lakemill.commit.interval=30ms"}
+	up := j.up(settings...)
+	publisher := j.publishSteadily("a.source", 7)
+	for _, table := range []string{"a.source", "a.g1"} {
+		j.awaitCommits(table, 2)
+		up.kill()
+		up = j.up(settings...)
+	}
+	sent := publisher.end()
+	j.flush("a.source")
+	j.requireGroups(sent)
+	eventually(t, "the parcels to be deleted", func() bool { return len(j.parcels()) == 0 })
+
+	// The table's state goes with it, and its chain goes on.
+	api{t: t, url: j.catalog.url}.ok("DELETE /v1/namespaces/a/tables/g1", "")
+	j.commit("a.source", numbered(1, 2)...)
+	require.Len(t, ask[object](j, "scan", "a.g1"), 1)
+}
