@@ -20,6 +20,9 @@ func (s *sink) take(value tape.Value, original []byte) error {
 	if !s.rows.HasRoomFor(value) {
 		return ErrNoRoom
 	}
+	if len(s.form.Fields) > 0 {
+		return s.takeNumbered(value)
+	}
 	in := incoming{bundle: s.form.unbundle(value), original: original, unnested: s.form.Stage == stageElement}
 	if !s.own.transforms.Unnests() || s.form.Stage == stageElement || s.form.Stage == stageRow {
 		return s.takeEvent(&in)

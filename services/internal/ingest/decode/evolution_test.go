@@ -85,6 +85,36 @@ func TestANumberThatComesBackWithAnotherNameAndTypeIsAnotherField(t *testing.T) 
 	require.Equal(t, want, table.commit(newer, older))
 }
 
+func TestAMaskedRejectFollowsTheColumnsThatWereRenamedSince(t *testing.T) {
+	r := &testRegistry{t: t}
+	older := r.protobuf("message M { string from = 1; string to = 2; string card = 3; repeated N list = 4; } message N { int32 n = 1; }")
+	newer := r.protobuf("message M { string to = 1; string from = 2; string pan = 3; repeated N all = 4; } message N { int32 count = 1; }")
+	const sent = `from: "one" to: "two" card: "secret" list: {n: 4}`
+	options := r.options(Protobuf)
+	options.Transforms.Hash = []transform.Path{"card"}
+	refusing := options
+	refusing.Transforms.Require = named(t, "never", "subject == 'none'")
+	refused, _ := decodeAll(t, refusing, older(sent))
+
+	table := newStoredTable(t, options)
+	table.commit(older(sent))
+	table.options.Transforms.Hash = []transform.Path{"pan"}
+	want := table.commit(newer(`to: "one" from: "two" pan: "secret" all: {count: 4}`))
+	require.Equal(t, want, table.commit(replayOf(refused.Rejects)...))
+
+	refusing = table.options
+	refusing.Transforms.Require = named(t, "never", "subject == 'none'")
+	d, err := New(table.columns, table.lastID, refusing)
+	require.NoError(t, err)
+	require.NoError(t, d.Decode(&replayOf(refused.Rejects)[0]))
+	require.Equal(t, want, table.commit(replayOf(d.Seal().Rejects)...), "after it was refused once more")
+
+	table = newStoredTable(t, options)
+	table.commit(replayOf(refused.Rejects)...)
+	table.options.Transforms.Hash = []transform.Path{"pan"}
+	require.Equal(t, want, table.commit(newer(`to: "one" from: "two" pan: "secret" all: {count: 4}`)), "in columns that the replay made")
+}
+
 func TestAnUnknownFieldInADroppedMapDoesNotShowItsKey(t *testing.T) {
 	r := &testRegistry{t: t}
 	m := r.protobuf("message M { int32 id = 1; map<string, int32> visits = 2; }")("id: 1")

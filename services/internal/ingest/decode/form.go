@@ -28,6 +28,8 @@ type form struct {
 	Unchanged    []string              `json:"unchanged,omitempty"`
 	StandIns     map[string]string     `json:"standIns,omitempty"`
 	Types        map[string]schema.Pin `json:"types,omitempty"`
+	// Fields are those of a row that was a Protobuf message, in a table whose columns follow its numbers.
+	Fields rowbuild.Fields `json:"fields,omitempty"`
 
 	// These are for stageWithheld. Whole is set if the body was all of its message.
 	Reason string `json:"reason,omitempty"`

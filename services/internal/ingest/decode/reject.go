@@ -81,7 +81,7 @@ func (s *sink) rejectShaped(reason string, in *incoming, o *opened) {
 		return
 	}
 	formText, body := s.own.shapedForm(o)
-	s.keep(rejects.Reject{Reason: reason, Form: formText, Body: body.appendJSON(nil)})
+	s.keep(rejects.Reject{Reason: reason, Form: s.withFields(formText, o.Row), Body: body.appendJSON(nil)})
 }
 
 // mustWithhold reports whether the message in hand may not be stored as it is. What is in the warehouse already stays,

@@ -125,7 +125,9 @@ func (s *storedTable) commit(messages ...Message) (rows []string) {
 	require.Empty(s.t, batch.Rejects)
 	s.columns = batch.Rows.Schema
 	s.lastID = batch.Rows.LastID
-	s.options.Rows.Numbers = batch.Rows.Numbers
+	if batch.Rows.Numbers != nil {
+		s.options.Rows.Numbers = batch.Rows.Numbers
+	}
 	s.options.FieldNames = batch.FieldNames
 	for r := range batch.Rows.Rows.All() {
 		rows = append(rows, rowtest.JSON(s.columns, r))

@@ -63,6 +63,8 @@ type numbering struct {
 	// aligned is that of the last event, and alignments has all since the last Seal.
 	aligned    *alignment
 	alignments map[*NumberedMessage]*alignment
+	// hasNumbers is set once the batch has had an event with numbered fields.
+	hasNumbers bool
 }
 
 // Align prepares the columns for the events of a schema, before each of their messages. It renames the columns whose
@@ -73,6 +75,7 @@ func (b *Builder) Align(root *NumberedMessage) Keys {
 		return b.aligned.keys
 	}
 	b.numberNewColumns()
+	b.hasNumbers = true
 	b.aligned = b.alignments[root]
 	if b.aligned != nil && b.aligned.version == b.version {
 		return b.aligned.keys
@@ -99,7 +102,7 @@ func (b *Builder) numberNewColumns() {
 
 // sealNumbers returns the numbers by field id, or nil if the batch has had no numbered events.
 func (b *Builder) sealNumbers() map[int]schema.FieldNumber {
-	if b.aligned == nil {
+	if !b.hasNumbers {
 		return nil
 	}
 	b.numberNewColumns()

@@ -50,7 +50,7 @@ type Batch struct {
 	// Widened is set when a column that has committed values became a double. Schema then names its
 	// old id in Was, and the table's files must be rewritten in the same commit.
 	Widened bool
-	// Numbers has, by field id, the fields that fill the columns. It is nil unless Align was called.
+	// Numbers has, by field id, the fields that fill the columns. It is nil unless some event had numbered fields.
 	Numbers map[int]schema.FieldNumber
 	// Events counts those that were taken in.
 	Events int64
