@@ -102,6 +102,20 @@ func (f *splitField) apply() {
 	}
 }
 
+// Apply transforms a value of a row that has the source's type, and gives the result as one of ResultType. It reports
+// false if the transform is unknown, or gives null.
+func (f Field) Apply(source schema.Type, value []byte) ([]byte, bool) {
+	transform, err := iceberg.ParseTransform(f.Transform)
+	if err != nil {
+		return nil, false
+	}
+	result := transform.Apply(iceberg.Optional[iceberg.Literal]{Valid: true, Val: literal(source, value)})
+	if !result.Valid {
+		return nil, false
+	}
+	return AppendValue(nil, result.Val.Any()), true
+}
+
 // literal gives a value of a row in the form that iceberg-go's transforms take.
 func literal(t schema.Type, input []byte) iceberg.Literal {
 	if t.Kind.IsWord() {

@@ -8,18 +8,24 @@ import (
 
 	"cel.dev/cel-go/cel"
 	"cel.dev/cel-go/common"
+	"cel.dev/cel-go/common/ast"
 	"cel.dev/cel-go/common/operators"
 	"cel.dev/cel-go/ext"
 )
 
 // declarations are the variables and the standard extensions.
 func declarations() []cel.EnvOption {
-	return []cel.EnvOption{
+	return append(extensions(),
 		cel.Variable("event", cel.DynType),
 		cel.Variable("parent", cel.DynType),
 		cel.Variable("subject", cel.StringType),
 		cel.Variable("headers", cel.MapType(cel.StringType, cel.StringType)),
 		cel.Variable("time", cel.TimestampType),
+	)
+}
+
+func extensions() []cel.EnvOption {
+	return []cel.EnvOption{
 		cel.OptionalTypes(),
 		ext.Strings(), ext.Lists(), ext.Math(), ext.Encoders(), ext.Bindings(),
 		cel.CrossTypeNumericComparisons(true),
@@ -47,36 +53,34 @@ var environment = sync.OnceValues(func() (*cel.Env, error) {
 
 // Compile refuses what is no expression, or can never give the wanted result. The error is one line, with the place.
 func Compile(text string, want Result) (*Expression, error) {
-	if strings.TrimSpace(text) == "" {
-		return nil, errors.New("the expression is empty")
-	}
-	env, err := environment()
+	p, tree, err := check(text, want, environment, hint)
 	if err != nil {
 		return nil, err
+	}
+	root := p.plan(tree)
+	if p.refused != nil {
+		return nil, p.refused
+	}
+	return &Expression{text: text, root: root, direct: planDirect(tree), whole: p.place(tree), reads: chainsRead(tree)}, nil
+}
+
+// check parses and checks a text, and returns its tree with a planner for it. hintFor gives the way out of a problem.
+func check(text string, want Result, newEnv func() (*cel.Env, error), hintFor func(string) string) (*planner, ast.Expr, error) {
+	if strings.TrimSpace(text) == "" {
+		return nil, nil, errors.New("the expression is empty")
+	}
+	env, err := newEnv()
+	if err != nil {
+		return nil, nil, err
 	}
 	checked, issues := env.Compile(text)
 	if issues.Err() != nil {
 		first := issues.Errors()[0]
 		problem := strings.TrimSuffix(first.Message, " (in container '')")
-		return nil, refusal(problem, first.Location, hint(problem))
-	}
-	err = checkResult(checked.OutputType(), want)
-	if err != nil {
-		return nil, err
+		return nil, nil, refusal(problem, first.Location, hintFor(problem))
 	}
 	tree := checked.NativeRep()
-	p := &planner{env: env, info: tree.SourceInfo()}
-	root := p.plan(tree.Expr())
-	if p.refused != nil {
-		return nil, p.refused
-	}
-	return &Expression{
-		text:   text,
-		root:   root,
-		direct: planDirect(tree.Expr()),
-		whole:  p.place(tree.Expr()),
-		reads:  chainsRead(tree.Expr()),
-	}, nil
+	return &planner{env: env, tree: tree, info: tree.SourceInfo()}, tree.Expr(), checkResult(checked.OutputType(), want)
 }
 
 func checkResult(gives *cel.Type, want Result) error {
@@ -136,4 +140,13 @@ func hint(problem string) string {
 		}
 	}
 	return ""
+}
+
+// rowHint is hint for a Condition, which has other variables.
+func rowHint(problem string) string {
+	found := hint(problem)
+	if strings.Contains(found, "event") || strings.Contains(found, "the message") {
+		return "the only variable is row, so a column is row.name, and text needs quotes"
+	}
+	return found
 }

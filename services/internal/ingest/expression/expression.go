@@ -1,4 +1,4 @@
-// Package expression evaluates CEL over an event on a tape.
+// Package expression evaluates CEL over an event, or a table's row, on a tape.
 //
 // cel-go parses and checks an expression, and has most of its functions. The walk over the checked tree is this
 // package's, because of four promises that cel-go's interpreter cannot keep:

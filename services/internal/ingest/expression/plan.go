@@ -15,6 +15,7 @@ type step func(*Scope) value
 // planner turns a checked tree into steps.
 type planner struct {
 	env  *cel.Env
+	tree *ast.AST
 	info *ast.SourceInfo
 	// locals names the variables of the macros around the part being planned, as Scope.locals will hold them.
 	locals []string
@@ -77,6 +78,9 @@ func (p *planner) planName(expr ast.Expr) step {
 	name := strings.TrimPrefix(expr.AsIdent(), ".")
 	if variable := variables[name]; variable != nil {
 		return variable
+	}
+	if name == rowVariable {
+		return variables["event"]
 	}
 	// The checker lets no other name through but that of a type or of an enum's value.
 	if known, ok := p.env.CELTypeProvider().FindIdent(name); ok {

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
-	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -24,6 +23,7 @@ import (
 type scanner struct {
 	*access.Flags
 	added, snapshot, format string
+	where                   string
 	limit                   int64
 	columns                 []string
 }
@@ -33,11 +33,13 @@ func scanCommand(a *access.Flags) *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "scan TABLE", Short: "Prints a table's rows.", Args: command.Arguments(1, 1),
 		Example: "  lakemill scan shop.orders --limit 5 --columns order_id,customer.country\n" +
+			"  lakemill scan shop.orders --where 'row.customer.country == \"NO\" && row.total > 100'\n" +
 			"  lakemill scan shop.orders --added 4815162342 --json",
 		RunE: command.OnTable(s.run),
 	}
 	cmd.Flags().StringVar(&s.added, "added", "", "only the rows that the commit with this `snapshot` id took in, and the keys that it deleted")
 	cmd.Flags().StringVar(&s.snapshot, "snapshot", "", "the table as it was at this `snapshot` id")
+	cmd.Flags().StringVar(&s.where, "where", "", "only the rows for which this `condition` in CEL is true, as in row.total > 100")
 	cmd.Flags().Int64Var(&s.limit, "limit", -1, "stop after so many rows")
 	cmd.Flags().StringVar(&s.format, "format", "table", "table, json or csv")
 	cmd.Flags().StringSliceVar(&s.columns, "columns", nil, "only these `columns`, in this order; a nested one has a dotted name")
@@ -97,12 +99,16 @@ type rowSource func(each func([]byte) error) error
 // that it had, since a column may have got a new id since then.
 func (s *scanner) choose(ctx context.Context, table *catalog.Table) (rowSource, *schema.Field, error) {
 	whole := func(snapshot *catalog.Snapshot, root *schema.Field) (rowSource, *schema.Field, error) {
-		root, err := selectColumns(root, s.columns)
+		picked, err := s.pick(root)
 		if err != nil {
 			return nil, nil, err
 		}
 		files, err := table.LiveFiles(ctx, snapshot)
-		return func(each func([]byte) error) error { return scan.Files(ctx, table, files, root, each) }, root, err
+		files = picked.files(table, files)
+		rows := func(each func([]byte) error) error {
+			return scan.Files(ctx, table, files, picked.read, picked.filter(each))
+		}
+		return rows, picked.shown, err
 	}
 	asked := cmp.Or(s.added, s.snapshot)
 	if asked == "" {
@@ -122,32 +128,13 @@ func (s *scanner) choose(ctx context.Context, table *catalog.Table) (rowSource, 
 	if s.snapshot != "" {
 		return whole(snapshot, written.Root)
 	}
-	root, err := selectColumns(written.Root, s.columns)
+	picked, err := s.pick(written.Root)
 	if err != nil {
 		return nil, nil, err
 	}
-	changes := func(each func([]byte) error) error { return scan.Changes(ctx, table, snapshot, root, each) }
-	return changes, scan.ChangeSchema(snapshot, root), nil
-}
-
-// selectColumns gives a schema that has only the named columns, or with no names all. Files are read by
-// field id, so the others are not decoded.
-func selectColumns(root *schema.Field, names []string) (*schema.Field, error) {
-	if len(names) == 0 {
-		return root, nil
+	marked := selection{where: picked.where, read: scan.ChangeSchema(snapshot, picked.read), shown: scan.ChangeSchema(snapshot, picked.shown)}
+	changes := func(each func([]byte) error) error {
+		return scan.Changes(ctx, table, snapshot, picked.read, marked.filter(each))
 	}
-	var paths []schema.Path
-	for _, name := range names {
-		path := root.Find(strings.TrimSpace(name))
-		if path == nil {
-			return nil, command.Usagef("there is no column %q; `lakemill describe` lists them", name)
-		}
-		paths = append(paths, path)
-	}
-	selected := root.Select(paths...)
-	place := func(f *schema.Field) int {
-		return slices.IndexFunc(paths, func(p schema.Path) bool { return p[0].ID == f.ID })
-	}
-	slices.SortFunc(selected.Children, func(a, b *schema.Field) int { return place(a) - place(b) })
-	return selected, nil
+	return changes, marked.shown, nil
 }

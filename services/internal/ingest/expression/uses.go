@@ -1,0 +1,91 @@
+package expression
+
+import (
+	"maps"
+	"slices"
+	"strings"
+
+	"cel.dev/cel-go/common/ast"
+	"cel.dev/cel-go/common/operators"
+)
+
+// Use is a place where a Condition reads a field. With the uses, a caller that knows the row's columns can refuse a
+// misspelled name or a constant of the wrong type, either of which would only make the condition match nothing.
+type Use struct {
+	// Field leads from the row to the field. It is empty for the row itself.
+	Field []string
+	// ComparedWith are the constants that the field is compared with.
+	ComparedWith []Constant
+}
+
+// Inside stands in a Use's Field for any element of a list, and for any key or value of a map or a struct.
+const Inside = "[]"
+
+// fieldOf follows selections and indexes down to one of the names, each of which stands for a field.
+func fieldOf(expr ast.Expr, names map[string][]string) (field []string, ok bool) {
+	if expr.Kind() == ast.IdentKind {
+		field, ok = names[strings.TrimPrefix(expr.AsIdent(), ".")]
+		return slices.Clone(field), ok
+	}
+	operand, name, isConstant := constantField(expr)
+	if operand == nil {
+		return nil, false
+	}
+	if !isConstant {
+		name = Inside
+	}
+	field, ok = fieldOf(operand, names)
+	return append(field, name), ok
+}
+
+func (p *planner) uses(expr ast.Expr, names map[string][]string) (uses []Use) {
+	if field, ok := fieldOf(expr, names); ok {
+		uses = append(uses, Use{Field: field})
+		return append(uses, p.usesInIndexes(expr, names)...)
+	}
+	if expr.Kind() == ast.ComprehensionKind {
+		return p.usesInLoop(expr.AsComprehension(), names)
+	}
+
+	var compared Condition
+	p.comparison(expr, names, &compared)
+	if compared.Shape != Other {
+		uses = append(uses, Use{Field: compared.Field, ComparedWith: compared.Constants})
+	}
+	if call := expr.AsCall(); call.FunctionName() == operators.In {
+		list, isField := fieldOf(call.Args()[1], names)
+		constant, isConstant := p.constantOf(call.Args()[0])
+		if isField && isConstant {
+			uses = append(uses, Use{Field: append(list, Inside), ComparedWith: []Constant{constant}})
+		}
+	}
+	for _, child := range ast.NavigateExpr(p.tree, expr).Children() {
+		uses = append(uses, p.uses(child, names)...)
+	}
+	return uses
+}
+
+// usesInIndexes finds those of b and c in a[b].x[c].
+func (p *planner) usesInIndexes(field ast.Expr, names map[string][]string) (uses []Use) {
+	for field.Kind() != ast.IdentKind {
+		operand, _, isConstant := constantField(field)
+		if !isConstant {
+			uses = append(uses, p.uses(field.AsCall().Args()[1], names)...)
+		}
+		field = operand
+	}
+	return uses
+}
+
+// usesInLoop lets a macro's variable stand for the inside of the field that it goes through.
+func (p *planner) usesInLoop(loop ast.ComprehensionExpr, names map[string][]string) []Use {
+	inLoop := maps.Clone(names)
+	delete(inLoop, loop.AccuVar())
+	delete(inLoop, loop.IterVar())
+	if over, ok := fieldOf(loop.IterRange(), names); ok {
+		inLoop[loop.IterVar()] = append(over, Inside)
+	}
+	return slices.Concat(
+		p.uses(loop.IterRange(), names), p.uses(loop.AccuInit(), names),
+		p.uses(loop.LoopCondition(), inLoop), p.uses(loop.LoopStep(), inLoop), p.uses(loop.Result(), inLoop))
+}

@@ -1,0 +1,165 @@
+package predicate
+
+import (
+	"errors"
+	"fmt"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/lakemill/lakemill/services/internal/iceberg/schema"
+	"github.com/lakemill/lakemill/services/internal/ingest/expression"
+)
+
+// This file refuses the slips that would make a condition match nothing, and say nothing.
+
+// throughStructs follows names for as long as each is that of a struct's field, and returns the names that are left.
+func throughStructs(root *schema.Field, names []string) (path schema.Path, rest []string) {
+	for parent := root; len(names) > 0 && parent.Kind == schema.Struct; names = names[1:] {
+		at := slices.IndexFunc(parent.Children, func(f *schema.Field) bool { return f.Name == names[0] })
+		if at < 0 {
+			break
+		}
+		parent = parent.Children[at]
+		path = append(path, parent)
+	}
+	return path, names
+}
+
+// checkUse returns the columns that a use reads.
+func checkUse(use expression.Use, root *schema.Field) ([]schema.Path, error) {
+	field, err := follow(root, use.Field)
+	if err != nil {
+		return nil, err
+	}
+	for _, constant := range use.ComparedWith {
+		if err := checkConstant(constant, field, spell(use.Field)); err != nil {
+			return nil, err
+		}
+	}
+
+	if path, _ := throughStructs(root, use.Field); len(path) > 0 {
+		return []schema.Path{path}, nil
+	}
+	var all []schema.Path
+	for _, column := range root.Children {
+		all = append(all, schema.Path{column})
+	}
+	return all, nil
+}
+
+// follow returns the field that some names lead to, or nil if it could be any of several.
+func follow(root *schema.Field, names []string) (*schema.Field, error) {
+	field := root
+	for i, name := range names {
+		child, _ := throughStructs(field, []string{name})
+		switch {
+		case len(child) > 0:
+			field = child.Last()
+		case name == expression.Inside && field.Kind == schema.List:
+			field = field.Children[0]
+		case name == expression.Inside && !field.Kind.IsPrimitive():
+			return nil, nil //nolint:nilnil // it is a key or a value
+		case field.Kind == schema.Map:
+			field = field.Children[1]
+		case field.Kind == schema.List:
+			return nil, fmt.Errorf("%s is a list; write %[1]s.exists(each, each.%s …)", spell(names[:i]), name)
+		default:
+			return nil, noColumn(root, names)
+		}
+	}
+	return field, nil
+}
+
+// noColumn has the right spelling, if the names differ from a column's only in their case or their dots.
+func noColumn(root *schema.Field, names []string) error {
+	meant := root.Find(strings.Join(names, "."))
+	if meant == nil || meant.Repeated() {
+		return fmt.Errorf("there is no column %s; `lakemill describe` lists them", spell(names))
+	}
+	return fmt.Errorf("there is no column %s; did you mean %s?", spell(names), spellPath(meant))
+}
+
+// checkConstant takes a nil field as one of any type.
+func checkConstant(constant expression.Constant, field *schema.Field, name string) error {
+	if constant == nil {
+		return fmt.Errorf("a comparison with null matches nothing; write has(%s) or !has(%[1]s)", name)
+	}
+	if field == nil {
+		return nil
+	}
+	if wanted, ok := takes(field.Type, constant); !ok {
+		return fmt.Errorf("%s is of type %s, so compare it with %s", name, field.TypeName(), wanted)
+	}
+	if number, isDouble := constant.(float64); isDouble && field.Kind == schema.Decimal && hasLostDigits(number) {
+		return errors.New("a number with so many digits is rounded; put it in quotes to compare it with " + name)
+	}
+	return nil
+}
+
+// takes reports whether a type can be compared with a constant, and says with what it can.
+func takes(t schema.Type, constant expression.Constant) (wanted string, ok bool) {
+	switch t.Kind {
+	case schema.Boolean:
+		return "true or false", is[bool](constant)
+	case schema.Int, schema.Long, schema.Float, schema.Double:
+		return "a number", isNumber(constant)
+	case schema.Decimal:
+		_, exact := encode(constant, t)
+		return "a number", isNumber(constant) || exact
+	case schema.Date, schema.Timestamp, schema.TimestampTz:
+		return `a time such as timestamp("2026-01-01T00:00:00Z")`, is[time.Time](constant)
+	case schema.Time:
+		return `the time since midnight, such as duration("13h30m")`, is[time.Duration](constant)
+	case schema.String:
+		return "text in quotes", is[string](constant)
+	case schema.UUID:
+		_, exact := encode(constant, t)
+		return "a UUID in quotes", exact
+	case schema.Binary, schema.Fixed:
+		return `bytes such as b"\x01" or base64.decode("AQ==")`, is[[]byte](constant)
+	}
+	return "nothing but another of its kind; compare what is in it", false
+}
+
+func is[T any](constant expression.Constant) bool {
+	_, ok := constant.(T)
+	return ok
+}
+
+func isNumber(c expression.Constant) bool { return is[int64](c) || is[uint64](c) || is[float64](c) }
+
+// hasLostDigits reports whether a double may have been written with more digits than it holds for sure.
+func hasLostDigits(number float64) bool {
+	const sureDigits = 15
+	rounded, _ := strconv.ParseFloat(strconv.FormatFloat(number, 'g', sureDigits, 64), 64)
+	return rounded != number
+}
+
+var identifier = regexp.MustCompile(`^[A-Za-z_]\w*$`)
+
+// spell writes a field as an expression would, as in row.a["b c"].
+func spell(names []string) string {
+	text := "row"
+	for _, name := range names {
+		switch {
+		case name == expression.Inside:
+			text += name
+		case identifier.MatchString(name):
+			text += "." + name
+		default:
+			text += "[" + strconv.Quote(name) + "]"
+		}
+	}
+	return text
+}
+
+func spellPath(path schema.Path) string {
+	var names []string
+	for _, field := range path {
+		names = append(names, field.Name)
+	}
+	return spell(names)
+}

@@ -1,0 +1,104 @@
+// Package predicate picks a table's rows by a condition in CEL, as --where gives it.
+//
+// A comparison with a null is unknown, as it is in SQL, and a row matches only if the whole condition is true. So
+// neither row.a == 1 nor row.a != 1 matches a row with no a.
+//
+// The comparisons of a column with a constant are made in the column's own type, on rows (match.go) and on the
+// statistics of files (skip.go). Package expression evaluates all other parts, for which no file is skipped.
+package predicate
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/lakemill/lakemill/services/internal/iceberg/schema"
+	"github.com/lakemill/lakemill/services/internal/ingest/expression"
+)
+
+// Predicate is a condition on the columns of one schema. Many goroutines may use it.
+type Predicate struct {
+	root    *node
+	columns []schema.Path
+}
+
+// node is a part of a condition.
+type node struct {
+	shape expression.Shape
+	parts []*node
+	// column is that of a Has, a Compare or an In. values are their constants as values of a row, in order.
+	column schema.Path
+	values [][]byte
+	// holds is a Compare's outcome for a value that is less than, equal to and greater than its constant.
+	holds [3]bool
+	// other evaluates a part with the shape Other.
+	other *expression.Expression
+	// lacking is its outcome if a value that it needs is null.
+	lacking truth
+}
+
+// Parse refuses a text that is no condition, that names a column which root lacks, or that compares a column with a
+// constant of another type. If the text is SQL, the error has its spelling in CEL.
+func Parse(text string, root *schema.Field) (*Predicate, error) {
+	condition, uses, err := expression.CompileCondition(text)
+	if err == nil {
+		return newPredicate(condition, uses, root)
+	}
+	if spelled, ok := fromSQL(text, root); ok && isSound(spelled, root) {
+		return nil, fmt.Errorf("a condition is written in CEL; this one would be: %s", spelled)
+	}
+	return nil, err
+}
+
+func isSound(text string, root *schema.Field) bool {
+	condition, uses, err := expression.CompileCondition(text)
+	if err == nil {
+		_, err = newPredicate(condition, uses, root)
+	}
+	return err == nil
+}
+
+func newPredicate(condition *expression.Condition, uses []expression.Use, root *schema.Field) (*Predicate, error) {
+	p := new(Predicate)
+	for _, use := range uses {
+		read, err := checkUse(use, root)
+		if err != nil {
+			return nil, err
+		}
+		p.columns = append(p.columns, read...)
+	}
+	p.root = bind(condition, root)
+	return p, nil
+}
+
+// Columns are those that the condition reads, each with all that lies below it.
+func (p *Predicate) Columns() []schema.Path { return p.columns }
+
+// bind takes a condition whose uses have been checked.
+func bind(c *expression.Condition, root *schema.Field) *node {
+	n := &node{shape: c.Shape, holds: c.Holds}
+	for _, part := range c.Parts {
+		n.parts = append(n.parts, bind(part, root))
+	}
+	if len(n.parts) > 0 {
+		return n
+	}
+
+	other := &node{shape: expression.Other, other: c.Expression}
+	if c.Shape == expression.Has {
+		other.lacking = isFalse // a null map has no key
+	}
+	n.column, _ = throughStructs(root, c.Field)
+	if c.Shape == expression.Other || len(n.column) == 0 || len(n.column) < len(c.Field) {
+		return other
+	}
+	columnType := n.column.Last().Type
+	for _, constant := range c.Constants {
+		value, exact := encode(constant, columnType)
+		if !exact {
+			return other
+		}
+		n.values = append(n.values, value)
+	}
+	slices.SortFunc(n.values, func(a, b []byte) int { return compare(columnType.Kind, a, b) })
+	return n
+}
