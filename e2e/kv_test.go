@@ -253,3 +253,47 @@ func TestAValueThatAHookRefusesLeavesNoOlderRow(t *testing.T) {
 	require.Len(t, j.rejectReasons("a.b"), 1)
 	j.requireLagOfMirror()
 }
+
+func TestAMirrorGetsBackTheRowsThatARollbackTook(t *testing.T) {
+	t.Parallel()
+	j := newJob(t)
+	b := j.newKVBucket(jetstream.KeyValueConfig{History: 5})
+	api := j.upWithAPI(mirrorsB, optimistic)
+	b.put("changed", `{"n":1}`, "deleted", `{"n":2}`)
+	j.flush("a.b")
+	before := j.describe("a.b").SnapshotID
+	b.put("changed", `{"n":3}`, "added", `{"n":4}`)
+	require.NoError(t, b.Delete(j.ctx(), "deleted"))
+	rows := []string{`{"_key":"changed","_revision":3,"n":3}`, `{"_key":"added","_revision":4,"n":4}`}
+	j.requireMirror(rows...)
+
+	api.ok("POST "+tableRoute("a.b"), updates(moveRef("main", "branch", before)))
+	j.requireMirror(rows...)
+
+	// Here the writer commits on top of the rollback, before it compares.
+	api.ok("POST "+tableRoute("a.b"), updates(moveRef("main", "branch", before)))
+	b.put("later", `{"n":6}`)
+	j.requireMirror(append(rows, `{"_key":"later","_revision":6,"n":6}`)...)
+}
+
+func TestAWiderFilterBringsTheValuesThatWereLeftOut(t *testing.T) {
+	t.Parallel()
+	j := newJob(t)
+	b := j.newKVBucket(jetstream.KeyValueConfig{})
+	j.up(mirrorsB, mirrorKey+"transform.require.small=event.n < 10")
+	j.run("config", "set", mirrorKey+"transform.filter=event.n % 4 == 0")
+	b.put("a", `{"n":2}`, "odd", `{"n":3}`, "large", `{"n":12}`, "larger", `{"n":14}`, "deleted", `{"n":6}`)
+	require.NoError(t, b.Delete(j.ctx(), "deleted"))
+	j.requireMirror()
+	require.Len(t, j.rejectReasons("a.b"), 1)
+
+	j.run("config", "set", mirrorKey+"transform.filter=event.n % 2 == 0")
+	j.requireMirror(`{"_key":"a","_revision":1,"n":2}`)
+	require.Len(t, j.rejectReasons("a.b"), 2)
+
+	// What is still left out or rejected makes no further commit.
+	before := j.describe("a.b").SnapshotID
+	j.run("config", "set", "lakemill.commit.interval=2s")
+	j.flush("a.b")
+	require.Equal(t, before, j.describe("a.b").SnapshotID)
+}

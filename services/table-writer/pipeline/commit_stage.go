@@ -210,7 +210,6 @@ func (c *commitStage) afterAnnouncement(b *batch) {
 	c.setbacks.miscounts = 0
 	c.table.Listener.Committed()
 	if b.repairs != nil {
-		c.setbacks.repairVetoed = false
 		return
 	}
 	c.progress.Advance(b.input.start.Stream, Position{Sequence: b.last.Sequence, Identity: b.streamIdentity()})

@@ -170,7 +170,7 @@ func (d *decodeStage) relieve(ctx context.Context) error {
 	return nil
 }
 
-// dropOpen gives back the open batch's memory. The stage is of no use afterwards, since the decoder still has the rows.
+// dropOpen gives back the open batch's memory. If that had rows, the stage is of no use afterwards: the decoder keeps them.
 func (d *decodeStage) dropOpen() {
 	if d.open != nil {
 		d.inFlight.resize(d.open, 0)

@@ -8,6 +8,7 @@ import (
 
 	"github.com/nats-io/nats.go/jetstream"
 
+	"github.com/lakemill/lakemill/services/internal/iceberg/catalog"
 	"github.com/lakemill/lakemill/services/internal/ingest/bucket"
 	"github.com/lakemill/lakemill/services/internal/ingest/checkpoint"
 	"github.com/lakemill/lakemill/services/internal/ingest/decode"
@@ -25,7 +26,7 @@ const comparisonRest = 20
 // errBucketGone ends a run with no failure. The next run finds the bucket made again, or says that it is missing.
 var errBucketGone = fmt.Errorf("%w: its bucket was deleted", source.ErrStreamChanged)
 
-// mirror repairs a table that mirrors a KV bucket, where keys have left that with no message. It belongs to the source
+// mirror repairs a table that mirrors a KV bucket, where the two differ and no message says so. It belongs to the source
 // stage, which calls compare at the start of a run, on a timer, and for a flush.
 type mirror struct {
 	input     *input
@@ -33,12 +34,15 @@ type mirror struct {
 	committer *commit.Committer
 	decoding  *decodeStage
 	progress  *Progress
-	// onlyDeletes is set after a hook has refused a repair. A row of an older value then goes, and gets no successor.
-	onlyDeletes bool
+	// setbacks says whether a hook has refused the last repair. The next one then only deletes: a row of an older value
+	// goes, and gets no successor.
+	setbacks *setbacks
 
 	// due fires when it is time for the next comparison. last is the one before, or nil.
 	due  *time.Timer
 	last *comparison
+	// version is the table's when compare was last called.
+	version bucket.Version
 }
 
 // comparison is where the table and its bucket stood when they were compared.
@@ -50,7 +54,7 @@ type comparison struct {
 // stillHolds reports whether a comparison at next could find nothing. That is so if the bucket has removed no message
 // since, and the table has taken none that may have been removed before.
 func (c *comparison) stillHolds(next comparison) bool {
-	if c == nil || next.state.LastSeq-next.state.Msgs != c.state.LastSeq-c.state.Msgs {
+	if next.state.LastSeq-next.state.Msgs != c.state.LastSeq-c.state.Msgs {
 		return false
 	}
 	return next.position == c.position || c.position >= c.state.LastSeq
@@ -62,13 +66,13 @@ func (r *run) newMirror(inputs []*input, decoding *decodeStage) *mirror {
 	for _, in := range inputs {
 		if in.start.Mirrored {
 			return &mirror{
-				input:       in,
-				stream:      p.shared.Bus.Stream(in.start.Stream),
-				committer:   p.table.Committer,
-				decoding:    decoding,
-				progress:    p.Progress,
-				onlyDeletes: p.setbacks.repairVetoed,
-				due:         time.NewTimer(0),
+				input:     in,
+				stream:    p.shared.Bus.Stream(in.start.Stream),
+				committer: p.table.Committer,
+				decoding:  decoding,
+				progress:  p.Progress,
+				setbacks:  &p.setbacks,
+				due:       time.NewTimer(0),
 			}
 		}
 	}
@@ -98,44 +102,78 @@ func (m *mirror) compare(ctx context.Context) error {
 		return source.ErrStreamChanged
 	}
 
-	if err := m.checkNotDropped(ctx); err != nil {
+	head, err := m.loadTable(ctx)
+	if err != nil {
 		return err
 	}
 
+	// Only other settings, and so a new run, or an engine can leave a key without the row that it should have.
+	mayLackRows := m.last == nil || !m.version.OnlyLakemillWrote(head.Metadata)
 	now := comparison{position: m.input.position, state: info.State}
-	if !m.last.stillHolds(now) {
-		if err := m.repair(ctx, info); err != nil {
+	if mayLackRows || !m.last.stillHolds(now) {
+		if err := m.repair(ctx, info, mayLackRows); err != nil {
 			return err
 		}
 		m.last = &now
 	}
+	m.version = bucket.VersionOf(head.Metadata)
 	m.progress.compared(flushes, now.position)
 	interval := max(checkpoint.ScanInterval(info), m.decoding.planner.settings.CommitInterval)
 	m.due.Reset(max(interval, comparisonRest*time.Since(began)))
 	return nil
 }
 
-// checkNotDropped ends the run if the table is gone, so that the next one fills it again.
-func (m *mirror) checkNotDropped(ctx context.Context) error {
-	if m.progress.committedOn(m.stream.Name) == 0 {
-		return nil
-	}
+// loadTable ends the run if the table was dropped, so that the next one fills it again.
+func (m *mirror) loadTable(ctx context.Context) (*catalog.Table, error) {
+	hasCommitted := m.progress.committedOn(m.stream.Name) > 0
 	head, err := m.committer.Load(ctx)
-	if err == nil && !head.Exists() {
-		return ErrRestart
+	if err != nil {
+		return nil, fault.At(StageOpen, err)
 	}
-	return fault.At(StageOpen, err)
+	if hasCommitted && !head.Exists() {
+		return nil, ErrRestart
+	}
+	return head, nil
 }
 
-func (m *mirror) repair(ctx context.Context, info *jetstream.StreamInfo) error {
+func (m *mirror) repair(ctx context.Context, info *jetstream.StreamInfo, mayLackRows bool) error {
 	if err := m.commitAll(ctx); err != nil {
 		return err
 	}
+	onlyDeletes := m.setbacks.repairVetoed
+	var findings bucket.Findings
+	findings.Stale = func(difference bucket.Difference) error {
+		if onlyDeletes || difference.Last.Sequence == 0 {
+			return m.add(ctx, &decode.Message{Stream: m.stream.Name, Subject: difference.Subject, Header: kv.DeleteHeader()})
+		}
+		message, err := storedMessage(m.stream.Name, difference.Last)
+		if err != nil {
+			return err
+		}
+		return m.add(ctx, message)
+	}
+	if mayLackRows && !onlyDeletes {
+		findings.Rowless = func(value jetstream.Msg, meta *jetstream.MsgMetadata) error {
+			return m.add(ctx, rowlessMessage(value, meta))
+		}
+	}
+
 	comparison := bucket.Comparison{Stream: m.stream, Info: info, Table: m.committer.Head(), Position: m.input.position}
-	if err := comparison.Run(ctx, func(d bucket.Difference) error { return m.add(ctx, d) }); err != nil {
+	if err := comparison.Run(ctx, findings); err != nil {
 		return fault.At(StageSource, err)
 	}
-	return m.commitAll(ctx)
+	if err := m.commitAll(ctx); err != nil {
+		return err
+	}
+	m.setbacks.repairVetoed = false
+	return nil
+}
+
+func rowlessMessage(value jetstream.Msg, meta *jetstream.MsgMetadata) *decode.Message {
+	return &decode.Message{
+		Stream: meta.Stream, Subject: value.Subject(), Sequence: meta.Sequence.Stream, Time: meta.Timestamp,
+		Header: value.Headers(), Body: value.Data(), Rowless: true,
+	}
 }
 
 // commitAll seals the open batch, and waits until every batch has committed.
@@ -146,17 +184,8 @@ func (m *mirror) commitAll(ctx context.Context) error {
 	return m.decoding.inFlight.drain(ctx)
 }
 
-// add decodes a key's last message again, or a delete if it has none.
-func (m *mirror) add(ctx context.Context, difference bucket.Difference) error {
-	message := &decode.Message{Stream: m.stream.Name, Subject: difference.Subject, Header: kv.DeleteHeader()}
-	if difference.Last.Sequence != 0 && !m.onlyDeletes {
-		var err error
-		message, err = storedMessage(m.stream.Name, difference.Last)
-		if err != nil {
-			return err
-		}
-	}
-
+// add decodes a message into a batch of repairs.
+func (m *mirror) add(ctx context.Context, message *decode.Message) error {
 	d := m.decoding
 	open := func() { d.open = &batch{repairs: m.input} }
 	if d.open == nil {
@@ -164,6 +193,10 @@ func (m *mirror) add(ctx context.Context, difference bucket.Difference) error {
 	}
 	if err := d.decodeMessage(ctx, message, open); err != nil {
 		return fault.At(StageDecode, err)
+	}
+	if d.decoder.Events() == 0 {
+		d.dropOpen() // the filter still leaves the value out, so there is nothing to commit
+		return nil
 	}
 	d.open.tally.delivered++
 	d.reportSize()

@@ -123,7 +123,7 @@ type setbacks struct {
 	fenced bool
 	// veto is the last batch that a hook sent to the rejects, or nil.
 	veto *veto
-	// repairVetoed is set from when a hook refuses the repair of a mirror until one commits.
+	// repairVetoed is set from when a hook refuses the repair of a mirror until the next repair has ended well.
 	repairVetoed bool
 	// split is from the last batch that was too much for one commit, or nil. Only Run writes it.
 	split *splitError

@@ -67,6 +67,8 @@ type Message struct {
 	accepted bool
 	// Replayed marks a message of a bucket that is read again for its reject.
 	Replayed bool
+	// Rowless marks a message of a bucket that is read again because its key has no row. If it is filtered, it leaves no trace.
+	Rowless bool
 
 	// Refuse, if set, is the reason for which every event of the message is rejected.
 	Refuse string

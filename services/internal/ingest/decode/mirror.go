@@ -41,6 +41,9 @@ func (d *Decoder) readMirrored(m *Message) error {
 		s.rejectMessage(reason, revealsNothing)
 	case rows == 1:
 		return nil
+	case filtered == 1 && m.Rowless:
+		s.discard()
+		return nil
 	case filtered == 1:
 		return s.deleteKey()
 	}
