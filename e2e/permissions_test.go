@@ -168,6 +168,37 @@ func TestInteropPermissionsForAStreamOfYourOwn(t *testing.T) {
 	b.requireNoViolation(services...)
 }
 
+func TestInteropPermissionsForABucket(t *testing.T) {
+	t.Parallel()
+	b := newGuardedBus(t)
+	permissions := strings.NewReplacer(`# "$JS`, `"$JS`, "ORDERS", "KV_B",
+		"LAKEMILL_USERS: [", "LAKEMILL_USERS: [\n{user: owner, password: secret-of-owner}").Replace(b.permissions)
+	b.job.file("permissions.conf", permissions)
+	b.signal(syscall.SIGHUP)
+	b.says("Reloaded server configuration")
+	bucket := b.as("owner").newKVBucket(jetstream.KeyValueConfig{})
+	bucket.put("kept", `{"n":1}`, "wiped", `{"n":2}`, "filtered", `{"n":0}`)
+
+	services := b.startServices(deployedServices[:3], mirrorsB, mirrorKey+"transform.filter=event.n > 0")
+	operator := b.as("operator")
+	operator.flush("a.b")
+	bucket.wipe("wiped")
+	operator.run("config", "unset", mirrorKey+"transform.filter")
+	operator.flush("a.b")
+	rows := objects(t, `{"_key":"kept","_revision":1,"n":1}`, `{"_key":"filtered","_revision":3,"n":0}`)
+	requireRows(t, rows, ask[object](operator, "scan", "a.b"), false)
+	operator.requireLagOfMirror()
+	require.Contains(t, operator.run("audit", "a.b"), "0 missing")
+
+	// A reader asks about its consumer only if messages are removed under it.
+	for _, user := range []*job{operator, b.as("table-writer")} {
+		_, err := user.js.Consumer(user.ctx(), "KV_B", "absent")
+		require.ErrorIs(t, err, jetstream.ErrConsumerNotFound)
+	}
+	services[1].stop()
+	b.requireNoViolation(services...)
+}
+
 func TestInteropPermissionsConfineAPublisher(t *testing.T) {
 	t.Parallel()
 	b := newGuardedBus(t)
