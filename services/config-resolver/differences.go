@@ -31,7 +31,10 @@ func differences(before, after []settings.Entry) ([]config.Difference, error) {
 		changes[table] = map[string]config.Difference{}
 		for _, d := range compare(old, now) {
 			changes[table][d.Key] = d
-			if c, ok := above[d.Key]; ok && sameText(c.Old, d.Old) && sameText(c.New, d.New) {
+			c, changesAbove := above[d.Key]
+			repeats := sameText(c.Old, d.Old) && sameText(c.New, d.New)
+			staysEmpty := isEmpty(d.Old) && isEmpty(d.New)
+			if changesAbove && (repeats || staysEmpty) {
 				continue
 			}
 			d.Table = table
@@ -40,6 +43,8 @@ func differences(before, after []settings.Entry) ([]config.Difference, error) {
 	}
 	return found, nil
 }
+
+func isEmpty(text *string) bool { return text == nil || *text == "" }
 
 func sameText(a, b *string) bool { return a == b || a != nil && b != nil && *a == *b }
 

@@ -27,3 +27,15 @@ func TestAChangeIsListedAtTheWidestScopeThatHasIt(t *testing.T) {
 		require.Equal(t, want, scopes, after)
 	}
 }
+
+func TestARouteIsNoChangeForATableWithAStreamOfItsOwn(t *testing.T) {
+	const own = "table.a.b.lakemill.source.stream=OWN "
+	without := settingstest.Entries(t, own)
+	with := settingstest.Entries(t, own+"lakemill.source.route.CLICKS=clicks.{type}->web.{type}")
+	added, err := differences(without, with)
+	require.NoError(t, err)
+	require.Len(t, added, 1)
+	removed, err := differences(with, without)
+	require.NoError(t, err)
+	require.Len(t, removed, 1)
+}
