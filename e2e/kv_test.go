@@ -238,6 +238,12 @@ func TestAReplayLandsOnlyTheValuesThatTheBucketStillHas(t *testing.T) {
 	require.Empty(t, j.filesWith("private"))
 
 	j.fails(2, []string{"config", "set", mirrorKey + "source.kv=OTHER"}, "use a new table")
+	const keyedByKey = "table.a.b.hoodie.datasource.write.recordkey.field=_key"
+	j.fails(2, []string{"config", "unset", mirrorKey + "source.kv"}, "to end the mirror", keyedByKey)
+	j.run("config", "set", keyedByKey)
+	j.run("config", "unset", mirrorKey+"source.kv")
+	b.put("kept", `{"n":20}`)
+	j.requireMirror(`{"_key":"replaced","_revision":5,"n":2}`, `{"_key":"kept","_revision":2,"n":11,"email":"`+hashOf("private")+`"}`)
 }
 
 func TestAValueThatAHookRefusesLeavesNoOlderRow(t *testing.T) {

@@ -72,6 +72,10 @@ func (r *resolver) checkTable(ctx context.Context, name events.Table, before, af
 		return settings.Invalid("%s cannot begin to mirror the bucket %s, since it has other rows; use a new table", name, now.Bucket)
 	}
 	if table.MayHaveRows() && !sameKey(table, old.RecordKey, now.RecordKey) {
+		if old.Bucket != "" {
+			return settings.Invalid("%s has rows that are keyed by _key; to end the mirror and keep them, "+
+				"first set table.%[1]s.hoodie.datasource.write.recordkey.field=_key", name)
+		}
 		return settings.Invalid("%s cannot take a new record key: its rows were not written by that key; %s", name, wayOut)
 	}
 	if table.MayHaveRows() && !sameKeyScope(old.Table, now.Table) {
