@@ -110,6 +110,10 @@ type Decoder struct {
 
 // New starts from a table's schema and the highest field id that the table has used.
 func New(columns *schema.Field, lastID int, options Options) (*Decoder, error) {
+	// A message with no headers adds no such column, so an event's own field could come first and take the name.
+	if len(options.Transforms.Headers) > 0 {
+		options.Rows.Added = []string{transform.NATSColumn}
+	}
 	rows, err := rowbuild.New(columns, lastID, options.Rows)
 	if err != nil {
 		return nil, err

@@ -79,3 +79,17 @@ func TestHeadersSurviveAReplayAndARoute(t *testing.T) {
 		}
 	}
 }
+
+func TestAnEventsOwnNATSFieldLeavesTheHeadersTheirMap(t *testing.T) {
+	own := text(`{"_nats":{"q":1}}`)
+	traced := withHeader(`{"_nats":{"q":2}}`, nats.Header{"Trace": {"t"}})
+	_, rows := decodeAll(t, keepingHeaders("*"), own, traced)
+	require.Equal(t, []string{`{"_nats_1":{"q":1}}`, `{"_nats_1":{"q":2},"_nats":{"headers":{"trace":"t"}}}`}, rows)
+
+	// Here the field has its column before the table keeps headers.
+	earlier, _ := decodeAll(t, Options{}, own)
+	d, err := New(earlier.Rows.Schema, earlier.Rows.LastID, keepingHeaders("*"))
+	require.NoError(t, err)
+	require.NoError(t, d.Decode(&traced))
+	require.Equal(t, schema.Map, d.Seal().Rows.Schema.Find("_nats_1.headers").Last().Kind)
+}

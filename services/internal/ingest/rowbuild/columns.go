@@ -79,6 +79,8 @@ type columns struct {
 	leaves    int
 	// reserved has the names from Reserve. They stay taken when a column that has one of them is renamed.
 	reserved map[string]bool
+	// keptForAdded is Options.Added.
+	keptForAdded []string
 	// nameBytes is the size of all full names, and widestList the highest leavesBelow of a list or a map.
 	nameBytes, widestList int
 	// spent is the weight of the open batch's work, and of what Builder.Spend has added.
@@ -99,6 +101,7 @@ func (s *columns) adopt(root *schema.Field, options Options) error {
 	s.slots = 1
 	s.fullNames = map[string]bool{schema.RescuedColumn: true}
 	s.reserved = map[string]bool{}
+	s.keptForAdded = options.Added
 	return s.adoptChildren(s.root, options)
 }
 
@@ -236,7 +239,7 @@ func (c *Column) childFullName(name string) string {
 // so a name that is taken in that sense gets a number.
 func (s *columns) add(parent *Column, key string, t schema.Type) *Column {
 	field := &schema.Field{Type: t, Name: nameOf(key)}
-	for n := 1; parent.Kind == schema.Struct && s.taken(parent.childFullName(field.Name), t.Kind); n++ {
+	for n := 1; parent.Kind == schema.Struct && !s.isFree(parent.childFullName(field.Name), key, t.Kind); n++ {
 		field.Name = fmt.Sprintf("%s_%d", nameOf(key), n)
 		field.Doc = keyDoc + strconv.Quote(key)
 		s.spent += int64(workPerName + len(parent.fullName) + len(key))
@@ -257,6 +260,12 @@ func (s *columns) add(parent *Column, key string, t schema.Type) *Column {
 		s.changed = changed
 	})
 	return c
+}
+
+// isFree reports whether the new column of a key may have a name.
+func (s *columns) isFree(fullName, key string, kind schema.Kind) bool {
+	isKept := nameOf(key) == key && slices.Contains(s.keptForAdded, fullName)
+	return !isKept && !s.taken(fullName, kind)
 }
 
 // taken reports whether a new column cannot have a name. It also looks at the names that a list or a map gives

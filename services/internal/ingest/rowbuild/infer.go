@@ -28,7 +28,7 @@ func (b *Builder) newMember(c *Column, keyToken uint32) bool {
 	if !b.spendOnRow(len(path) / rowBytesPerWork) {
 		return false
 	}
-	pin, pinned := b.pinFor(path, value)
+	pin, pinned := b.pinFor(c.pinPath(nameOf(key), path), value)
 	if !pinned && !showsType {
 		return true
 	}
@@ -73,6 +73,15 @@ func (b *Builder) newMember(c *Column, keyToken uint32) bool {
 	b.out = b.out[:start]
 	b.rollBack(changes)
 	return b.rescue(c, rescued{path: path, value: value, why: why})
+}
+
+// pinPath is the name under which a new child with a path is pinned. A column that lakemill adds keeps its pins if it had
+// to take another name than it asked for.
+func (c *Column) pinPath(child, path string) string {
+	if asked := nameOf(c.key); asked != c.key {
+		return asked + "." + child
+	}
+	return path
 }
 
 // pinFor returns the type that the settings, or else the event, give a new column.

@@ -24,6 +24,8 @@ type Options struct {
 	Fixed []string
 	// Named are further columns that the settings name. Align renames none of them, nor any that is pinned or fixed.
 	Named []string
+	// Added are top-level names, in lower case, that only a key from AddedKey may give a new column.
+	Added []string
 	// Numbers are what earlier batches had as theirs.
 	Numbers map[int]schema.FieldNumber
 	// Key makes the table keyed. Ordering are its ordering columns, and Scope those that a key is unique

@@ -11,8 +11,10 @@ import (
 )
 
 const (
+	// NATSColumn is the struct that has what comes from the message, and not from its events.
+	NATSColumn = "_nats"
 	// HeadersColumn is the path of the map that has a message's headers.
-	HeadersColumn = "_nats.headers"
+	HeadersColumn = NATSColumn + ".headers"
 	// AllHeaders in Options.Headers stands for every header of a message.
 	AllHeaders = "*"
 )

@@ -59,7 +59,7 @@ func (s *sourceColumns) appendNATS(m *message.Message, t *tape.Tape) {
 	if !s.withNATS && len(headers) == 0 {
 		return
 	}
-	t.AppendString(rowbuild.AddedKey("_nats"))
+	t.AppendString(rowbuild.AddedKey(NATSColumn))
 	nats := t.Open(tape.Object)
 	if s.withNATS {
 		t.AppendString("subject")
