@@ -29,9 +29,6 @@ func (p *Progress) RequestFlush(through map[string]uint64, fresh bool) (retry bo
 				p.wanted[stream] = sequence
 			}
 		}
-		if fresh {
-			p.flushes++
-		}
 		if fresh && p.runs > 0 && p.lastFailed == p.runs {
 			p.failedBeforeFlush = p.runs
 			retry = true
@@ -65,10 +62,6 @@ func (p *Progress) CheckFlush(inputs []checkpoint.Input, through map[string]uint
 		}
 	}
 
-	if status.Done && p.needsComparison(through) {
-		status.Done = false
-		p.comparisonRequested.Raise()
-	}
 	if status.Done {
 		status.Identities = map[string]checkpoint.StreamIdentity{}
 		for stream, position := range p.committed {
@@ -76,33 +69,6 @@ func (p *Progress) CheckFlush(inputs []checkpoint.Input, through map[string]uint
 		}
 	}
 	return status
-}
-
-// comparedAt says when a mirror was compared with its bucket: after so many flushes had arrived, and at which message.
-type comparedAt struct {
-	flushes  int
-	position uint64
-}
-
-// needsComparison reports whether the table is a mirror that has not been compared with its bucket since the last flush
-// arrived and had its messages. It needs the mutex.
-func (p *Progress) needsComparison(through map[string]uint64) bool {
-	if p.settings == nil || p.settings.Bucket == "" {
-		return false
-	}
-	last := p.lastComparison
-	return last == nil || last.flushes < p.flushes || last.position < through[p.settings.SourceStream]
-}
-
-func (p *Progress) flushesSoFar() int {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	return p.flushes
-}
-
-// compared records a comparison that began after so many flushes, and whose repairs are committed.
-func (p *Progress) compared(flushes int, position uint64) {
-	p.update(func() { p.lastComparison = &comparedAt{flushes, position} })
 }
 
 // flushNeedsSeal reports whether an open batch, with the messages from first to last of a stream, must be sealed: it

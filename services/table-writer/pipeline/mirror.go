@@ -90,7 +90,7 @@ func (m *mirror) isDue() <-chan time.Time {
 // compare returns once the repairs are committed.
 func (m *mirror) compare(ctx context.Context) error {
 	began := time.Now()
-	flushes := m.progress.flushesSoFar()
+	tickets := m.progress.ticketsSoFar()
 	info, err := m.stream.Info(ctx)
 	if errors.Is(err, jetstream.ErrStreamNotFound) {
 		return errBucketGone
@@ -117,7 +117,7 @@ func (m *mirror) compare(ctx context.Context) error {
 		m.last = &now
 	}
 	m.version = bucket.VersionOf(head.Metadata)
-	m.progress.compared(flushes, now.position)
+	m.progress.compared(tickets, now.position)
 	interval := max(checkpoint.ScanInterval(info), m.decoding.planner.settings.CommitInterval)
 	m.due.Reset(max(interval, comparisonRest*time.Since(began)))
 	return nil

@@ -1,6 +1,7 @@
 package pipeline
 
 import (
+	"crypto/rand"
 	"maps"
 	"sync"
 
@@ -28,8 +29,10 @@ type Progress struct {
 	// wanted is, for each stream, the sequence that the nearest flush waits for.
 	wanted map[string]uint64
 
-	// flushes counts those that have arrived. lastComparison is the run's last of a mirror with its bucket, or nil.
-	flushes        int
+	// tickets counts those that flushes of a mirror have taken, and ticketName tells them from another replica's.
+	tickets    uint64
+	ticketName string
+	// lastComparison is the run's last of a mirror with its bucket, or nil.
 	lastComparison *comparedAt
 
 	// runs counts the runs that began, and lastFailed is the number of the last one that failed.
@@ -52,6 +55,7 @@ func NewProgress() *Progress {
 	return &Progress{
 		flushRequested:      notify.NewSignal(),
 		comparisonRequested: notify.NewSignal(),
+		ticketName:          "comparison/" + rand.Text(),
 		committed:           map[string]Position{},
 		wanted:              map[string]uint64{},
 	}

@@ -3,6 +3,7 @@ package supervisor
 import (
 	"context"
 	"errors"
+	"maps"
 	"strconv"
 	"strings"
 	"time"
@@ -114,7 +115,29 @@ func (p *Pool) flushShard(
 	if !ok {
 		return events.FlushReply{}, errors.New("table-writer is starting or stopping")
 	}
-	return s.awaitFlush(ctx, inputs, through, asked == nil), nil
+	flush := shardFlush{inputs: inputs, through: through, fresh: asked == nil}
+	if current.Bucket == "" {
+		return s.awaitFlush(ctx, flush), nil
+	}
+
+	flush.bucketStream = current.SourceStream
+	flush.ticket = s.pipeline.Progress.TicketOf(asked)
+	reply := s.awaitFlush(ctx, flush)
+	reply.Through = maps.Clone(reply.Through)
+	reply.Through[flush.ticket.Name] = flush.ticket.Number
+	return reply, nil
+}
+
+// shardFlush is what one request of a flush waits for.
+type shardFlush struct {
+	inputs []checkpoint.Input
+	// through has, by stream, the last message that must be committed.
+	through map[string]uint64
+	// fresh is set for a flush's first request.
+	fresh bool
+	// bucketStream and ticket are set if the table mirrors a bucket.
+	bucketStream string
+	ticket       pipeline.Ticket
 }
 
 // lastSequences returns, by stream, the last message that a flush must wait for.
@@ -164,11 +187,11 @@ func (p *Pool) cannotFlush(name events.Table, err error) (events.FlushReply, err
 
 func describe(failure events.Failure) string { return failure.Error + "; " + failure.Hint }
 
-// awaitFlush waits a while for the shard to commit through the sequences. fresh is set for a flush's first request.
-func (s *supervisor) awaitFlush(ctx context.Context, inputs []checkpoint.Input, through map[string]uint64, fresh bool) events.FlushReply {
+// awaitFlush waits a while for the shard to commit through the sequences.
+func (s *supervisor) awaitFlush(ctx context.Context, flush shardFlush) events.FlushReply {
 	progress := s.pipeline.Progress
 	s.wanted.Raise()
-	tryAgain := progress.RequestFlush(through, fresh)
+	tryAgain := progress.RequestFlush(flush.through, flush.fresh)
 	if tryAgain {
 		s.retryNow.Raise()
 	}
@@ -177,7 +200,7 @@ func (s *supervisor) awaitFlush(ctx context.Context, inputs []checkpoint.Input, 
 	for {
 		progressed := progress.Changed.Next()
 		phaseChanged := s.gate.Changed.Next()
-		reply := s.checkFlush(ctx, inputs, through)
+		reply := s.checkFlush(ctx, flush)
 		if reply.State == events.FlushDone {
 			// Whoever flushes may read the table next, by its version hint. A failure of that undoes no commit.
 			_ = s.committer.WriteHint(ctx)
@@ -196,13 +219,16 @@ func (s *supervisor) awaitFlush(ctx context.Context, inputs []checkpoint.Input, 
 	}
 }
 
-func (s *supervisor) checkFlush(ctx context.Context, inputs []checkpoint.Input, through map[string]uint64) events.FlushReply {
+func (s *supervisor) checkFlush(ctx context.Context, flush shardFlush) events.FlushReply {
 	failure := s.health.Current()
-	status := s.pipeline.Progress.CheckFlush(inputs, through)
+	status := s.pipeline.Progress.CheckFlush(flush.inputs, flush.through)
+	if status.Done && flush.bucketStream != "" {
+		status.Done = s.pipeline.Progress.CheckComparison(flush.ticket, flush.through[flush.bucketStream])
+	}
 	if status.LacksInputs {
 		s.pipeline.RecheckInputs()
 	}
-	reply := flushReply(status, failure, through)
+	reply := flushReply(status, failure, flush.through)
 
 	// Until the run notices that a stream was replaced, its positions are those of the old one.
 	for stream, identity := range status.Identities {
