@@ -11,11 +11,14 @@ func (p *planner) planSelect(expr ast.Expr) step {
 	selection := expr.AsSelect()
 	operand := p.plan(selection.Operand())
 	key := stringValue([]byte(selection.FieldName()))
-	access := access{at: p.place(expr), operand: p.place(selection.Operand())}
+	access := access{at: p.place(expr), operand: p.place(selection.Operand()), strict: p.strict}
 	if selection.IsTestOnly() {
 		access.optional = true
 		return func(s *Scope) value {
 			found := access.get(s, operand(s), key)
+			if access.strict && found.kind == failedKind && found.failure().missing {
+				return boolValue(false)
+			}
 			if found.kind == failedKind {
 				return found
 			}
@@ -40,7 +43,7 @@ func (p *planner) planIndex(expr ast.Expr) step {
 	args := expr.AsCall().Args()
 	operand := p.plan(args[0])
 	key := p.plan(args[1])
-	access := access{p.place(expr), p.place(args[0]), p.place(args[1]), expr.AsCall().FunctionName() != operators.Index}
+	access := access{p.place(expr), p.place(args[0]), p.place(args[1]), expr.AsCall().FunctionName() != operators.Index, p.strict}
 	return func(s *Scope) value {
 		s.spend(callCost)
 		container := operand(s)
@@ -56,6 +59,8 @@ type access struct {
 	at, operand, key *place
 	// optional is set if the result is an optional, as for a.?b.
 	optional bool
+	// strict is set in a Condition.
+	strict bool
 }
 
 func (a access) get(s *Scope, container, key value) value {
@@ -71,6 +76,8 @@ func (a access) get(s *Scope, container, key value) value {
 	switch {
 	case key.kind == nullKind:
 		return a.key.null
+	case a.strict && !canBeKey(key, container):
+		return failed(a.key.unexpected(key, keyType))
 	case container.kind == mapKind:
 		found, ok = s.find(container, key)
 	case container.kind == listKind && key.kind.isNumber() && key.double() == float64(int64(key.double())):

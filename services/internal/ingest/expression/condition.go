@@ -58,6 +58,7 @@ func CompileCondition(text string) (*Condition, []Use, error) {
 	if err != nil {
 		return nil, nil, err
 	}
+	p.strict = true
 	condition := p.condition(tree)
 	if p.refused != nil {
 		return nil, nil, p.refused

@@ -19,6 +19,8 @@ type planner struct {
 	info *ast.SourceInfo
 	// locals names the variables of the macros around the part being planned, as Scope.locals will hold them.
 	locals []string
+	// strict is set for a Condition. strict.go says what that changes.
+	strict bool
 	// refused is the first reason that the expression cannot be used.
 	refused error
 }
@@ -117,6 +119,9 @@ func (p *planner) planCall(expr ast.Expr) step {
 	}
 	at := p.place(expr)
 	apply := p.function(expr, operands, at)
+	if p.strict {
+		apply = p.strictly(expr, apply, places)
+	}
 	planned := func(s *Scope) value {
 		base := len(s.arguments)
 		var result value

@@ -85,7 +85,7 @@ func noColumn(root *schema.Field, names []string) error {
 // checkConstant takes a nil field as one of any type.
 func checkConstant(constant expression.Constant, field *schema.Field, name string) error {
 	if constant == nil {
-		return fmt.Errorf("a comparison with null matches nothing; write has(%s) or !has(%[1]s)", name)
+		return errors.New(expression.NullComparison)
 	}
 	if field == nil {
 		return nil

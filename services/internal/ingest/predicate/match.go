@@ -124,7 +124,7 @@ func (m *Matcher) evaluate(n *node) (truth, error) {
 	holds, err := n.other.Bool(&m.scope)
 	switch {
 	case expression.LacksValue(err):
-		return n.lacking, nil
+		return unknown, nil
 	case err != nil:
 		return unknown, err
 	}

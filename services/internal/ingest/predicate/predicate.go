@@ -32,8 +32,6 @@ type node struct {
 	holds [3]bool
 	// other evaluates a part with the shape Other.
 	other *expression.Expression
-	// lacking is its outcome if a value that it needs is null.
-	lacking truth
 }
 
 // Parse refuses a text that is no condition, that names a column which root lacks, or that compares a column with a
@@ -84,9 +82,6 @@ func bind(c *expression.Condition, root *schema.Field) *node {
 	}
 
 	other := &node{shape: expression.Other, other: c.Expression}
-	if c.Shape == expression.Has {
-		other.lacking = isFalse // a null map has no key
-	}
 	n.column, _ = throughStructs(root, c.Field)
 	if c.Shape == expression.Other || len(n.column) == 0 || len(n.column) < len(c.Field) {
 		return other

@@ -84,18 +84,60 @@ func TestAConditionPicksItsRows(t *testing.T) {
 		`row.?user.?id.orValue(0) == 0`:     "123",
 		`true`:                              "0123",
 	} {
-		p, err := Parse(text, root)
+		got, err := picked(t, text, root, rows)
 		require.NoError(t, err, text)
-		matcher := p.Matcher(root)
-		got := ""
-		for i, r := range rows {
-			matches, err := matcher.Matches(r)
-			require.NoError(t, err, text)
-			if matches {
-				got += fmt.Sprint(i)
-			}
-		}
 		require.Equal(t, want, got, text)
+	}
+}
+
+// picked gives the indexes of the rows that match, or the error of the first row that has one.
+func picked(t *testing.T, text string, root *schema.Field, rows [][]byte) (indexes string, err error) {
+	p, err := Parse(text, root)
+	require.NoError(t, err, text)
+	matcher := p.Matcher(root)
+	for i, r := range rows {
+		matches, err := matcher.Matches(r)
+		if err != nil {
+			return "", err
+		}
+		if matches {
+			indexes += fmt.Sprint(i)
+		}
+	}
+	return indexes, nil
+}
+
+func TestANullAndANaNAreUnknownInEveryPart(t *testing.T) {
+	root, rows := rowsOf(t, nil,
+		`{"n":1,"x":0.5,"tags":["a",null],"xs":[1.5,"NaN"],"user":{"id":1}}`, `{"n":1,"x":"NaN","tags":["b"],"xs":[2.5]}`)
+	for text, want := range map[string]string{
+		`row.tags.exists(tag, tag != "a")`: "1",
+		`!(row.tags[1] in ["a"])`:          "",
+		`"a" in row.tags`:                  "0",
+		`!("a" in row.tags)`:               "1",
+		`row.xs.exists(x, x != 1.5)`:       "1",
+		`row.x != row.n`:                   "0",
+		`!(row.x + 1 > 3)`:                 "0",
+		`has(row.user.id) == false`:        "1",
+	} {
+		got, err := picked(t, text, root, rows)
+		require.NoError(t, err, text)
+		require.Equal(t, want, got, text)
+	}
+}
+
+func TestValuesOfDifferentTypesAreNotCompared(t *testing.T) {
+	root, rows := examples(t)
+	for text, want := range map[string]string{
+		`row.name != row.n`:        "does not work on string and int",
+		`row.name != ["a"]`:        "does not work on string and list",
+		`row.x + 1 != "1"`:         "does not work on double and string",
+		`!(row.n in [row.x, "1"])`: "does not work on int and string",
+		`row.labels[1] == "v"`:     "not a string",
+		`!(row.n in row.labels)`:   "not a string",
+	} {
+		_, err := picked(t, text, root, rows)
+		require.ErrorContains(t, err, want, text)
 	}
 }
 
