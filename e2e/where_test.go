@@ -27,6 +27,15 @@ func TestScanPicksRowsByACondition(t *testing.T) {
 	j.fails(1, []string{"scan", "a.b", "--where", "1 / (row.id - 1) == 0"}, "cannot judge")
 }
 
+func TestScanShowsAPartOfAListThatItsConditionReads(t *testing.T) {
+	t.Parallel()
+	j := newJob(t)
+	j.up()
+	j.commit("a.b", `{"items":[{"sku":"a","n":1},null,{"sku":"b"}],"id":1}`, `{"items":[{"sku":"c","n":2}],"id":2}`)
+	got := ask[object](j, "scan", "a.b", "--where", `row.items.exists(i, i.sku == "a")`, "--columns", "items.n,id")
+	requireRows(t, objects(t, `{"items":[{"n":1},null,{}],"id":1}`), got, false)
+}
+
 func TestScanReadsNoFileThatCannotMatch(t *testing.T) {
 	t.Parallel()
 	j := newJob(t)
