@@ -4,11 +4,13 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
 	"github.com/stretchr/testify/require"
 
 	"github.com/lakemill/lakemill/events"
@@ -75,6 +77,54 @@ func TestShardsRouteAndAreRoutedTo(t *testing.T) {
 		j.flush("a.source")
 		j.requireGroups((round + 1) * 3500)
 	}
+}
+
+func TestEventsAreRoutedAcrossReplicas(t *testing.T) {
+	t.Parallel()
+	j := newJob(t)
+	j.start("config-resolver", j.config(byGroup, "lakemill.commit.interval=50ms"))
+	replicas := []replica{j.replica(), j.replica()}
+	publisher := j.publishSteadily("a.source", 3)
+	j.awaitCommits("a.g1", 2)
+	replicas = append(replicas, j.replica())
+	j.flush("a.source")
+
+	// Another replica takes the source over, and finds out which notices the dead one has sent.
+	hasSource := func(r replica) bool { return strings.Contains(r.metrics(), `lakemill_lag_messages{table="a.source"}`) }
+	source := -1
+	eventually(t, "a replica to have the source", func() bool {
+		source = slices.IndexFunc(replicas, hasSource)
+		return source >= 0
+	})
+	replicas[source].kill()
+	sent := publisher.end()
+	j.flush("a.source")
+	j.requireGroups(sent)
+}
+
+func TestRoutedEventsThatWaitForRoomOnTheBusAreNotOK(t *testing.T) {
+	t.Parallel()
+	j := newJob(t)
+	j.ordersStream(jetstream.StreamConfig{})
+	settings := append(refusing("a.stuck"), byGroup, "table.a.source.lakemill.source.stream=ORDERS")
+	j.start("up", "--ingest-max-bytes", "10KB", j.config(settings...))
+	j.flush("a.source")
+	var refused error
+	for refused == nil {
+		_, refused = j.js.Publish(j.ctx(), "lakemill.ingest.a.stuck", []byte(`{"a":1}`))
+	}
+	require.ErrorContains(t, refused, "maximum bytes")
+
+	j.sendTo("orders.new", numbered(0, 9)...)
+	flush := spawn(t, j.command("flush", "a.source"))
+	flush.says("the bus has no room")
+	require.Contains(t, j.awaitState("a.source", "retrying").Error, "its events for a.g0, a.g1, a.g2 wait")
+
+	j.stopRefusing("a.stuck")
+	j.flush("a.stuck")
+	require.Zero(t, flush.wait())
+	j.requireGroups(9)
+	j.awaitState("a.source", "ok")
 }
 
 func TestAFailedTableHoldsUpNoOtherAndOutlastsTheBus(t *testing.T) {

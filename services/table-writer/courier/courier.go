@@ -47,6 +47,8 @@ type Courier struct {
 	shards atomic.Int64
 	// sound is set while no notice is known to be missing for a reason that may last.
 	sound atomic.Bool
+	// lacksRoom is set if the bus refused the last notices because it is full.
+	lacksRoom atomic.Bool
 
 	// mu is held for a round, and guards the two maps.
 	mu        sync.Mutex
@@ -78,12 +80,16 @@ func (c *Courier) publish(ctx context.Context, parcels []parcel.Name, after uint
 		}
 	}
 	err := c.Bus.Store(ctx, messages)
+	c.lacksRoom.Store(errors.Is(err, bus.ErrFull))
 	if err == nil || errors.Is(err, bus.ErrFull) {
 		return nil
 	}
 	c.sound.Store(false)
 	return err
 }
+
+// LacksRoom reports whether the bus refused the last notices because it is full.
+func (c *Courier) LacksRoom() bool { return c.lacksRoom.Load() }
 
 // Resume is for a run of the source's pipeline that has loaded the table's state. After a start or an error, it sends
 // the notices that are missing, and so fails the table if they cannot be sent.

@@ -44,7 +44,11 @@ func (p *Pool) flushRouted(
 	if err != nil {
 		return reply, err
 	}
-	return combineRouted(reply, stillBehind, replies), nil
+	reply = combineRouted(reply, stillBehind, replies)
+	if reply.State == events.FlushPending && reply.Error == "" && s.courier.LacksRoom() {
+		reply.Error = "the bus has no room for the notices of its routed events; `lakemill status` names the limit"
+	}
+	return reply, nil
 }
 
 // chains returns those of the table's newest version.

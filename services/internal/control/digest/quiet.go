@@ -62,6 +62,9 @@ func FindQuiet(ctx context.Context, b *bus.Bus, files store.Reader, heads []*cat
 			if err != nil || !isLastAnnounced(ctx, b, head) || !ingest.isCommitted(ctx, head.Name, d.State) {
 				return nil // whoever loads the table finds the error again
 			}
+			if len(d.State.Sent) > 0 {
+				return nil // the events that it has routed may wait, which only its state tells
+			}
 			d.State = commit.State{}
 			mu.Lock()
 			defer mu.Unlock()

@@ -2,12 +2,15 @@ package status
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
 	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/lakemill/lakemill/services/internal/platform/bus"
 )
 
 // longestRetry is for how long pkg/client may send a message again whose acknowledgement it did not get.
@@ -15,7 +18,9 @@ const longestRetry = 35 * time.Second
 
 // checkBus warns of what makes the bus refuse, drop or repeat messages. ingest has the count of each subject.
 func (g *gatherer) checkBus(ctx context.Context, ingest *jetstream.StreamInfo) {
-	g.warn(g.bus.Check(ctx))
+	err := g.bus.Check(ctx)
+	g.warn(err)
+	g.busIsFull = errors.Is(err, bus.ErrFull)
 	limit := ingest.Config.MaxMsgsPerSubject
 	for _, subject := range slices.Sorted(maps.Keys(ingest.State.Subjects)) {
 		if limit > 0 && ingest.State.Subjects[subject] >= uint64(limit) {

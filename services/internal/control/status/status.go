@@ -23,6 +23,7 @@ import (
 	"github.com/lakemill/lakemill/services/internal/ingest/checkpoint"
 	"github.com/lakemill/lakemill/services/internal/platform/bus"
 	"github.com/lakemill/lakemill/services/internal/platform/fault"
+	"github.com/lakemill/lakemill/services/internal/table/commit"
 )
 
 // fewTables is how many tables a job may have for each of them to be loaded from the catalog.
@@ -65,6 +66,8 @@ type Table struct {
 	Rate digest.Rate `json:"-"`
 	// Notices are things worth doing that stop nothing.
 	Notices []string `json:"notices,omitempty"`
+	// sent has the chains of a table that has routed events.
+	sent []commit.Chain
 }
 
 // Gather makes a report. Either the bus or the warehouse may be nil.
@@ -124,6 +127,11 @@ func (g *gatherer) readTables(ctx context.Context) {
 			g.Tables = append(g.Tables, *table)
 		}
 	}
+	for i, table := range g.Tables {
+		if g.bus != nil && table.State == OK && len(table.sent) > 0 {
+			g.markUnsent(ctx, &g.Tables[i])
+		}
+	}
 }
 
 // checkJob warns of what concerns no single table.
@@ -157,6 +165,8 @@ type gatherer struct {
 	bus     *bus.Bus
 	catalog catalog.Reader
 	state   job.State
+	// busIsFull is set if the bus refuses writes because of a limit.
+	busIsFull bool
 	// common are the settings of a table that has none of its own, or nil if they are not known.
 	common *settings.Table
 	// quiet has the tables that need not be loaded.

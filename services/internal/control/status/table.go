@@ -71,6 +71,7 @@ func (g *gatherer) table(ctx context.Context, name events.Table) *Table {
 		return t
 	}
 	state, err := g.readTable(ctx, t, s)
+	t.sent = state.Sent
 	if errors.Is(err, catalog.ErrNoTable) && !g.tables[name] && !s.Reads(name) {
 		return nil
 	}
