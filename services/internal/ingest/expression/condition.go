@@ -3,6 +3,7 @@ package expression
 import (
 	"bytes"
 	"errors"
+	"fmt"
 	"slices"
 	"sync"
 	"time"
@@ -27,6 +28,8 @@ type Condition struct {
 	Constants []Constant
 	// Holds is the outcome of a Compare for a field that is less than, equal to and greater than the constant.
 	Holds [3]bool
+	// Uses are those of a condition that has no Parts.
+	Uses []Use
 	// Expression evaluates the condition, whatever its shape.
 	Expression *Expression
 }
@@ -52,37 +55,44 @@ var rowEnvironment = sync.OnceValues(func() (*cel.Env, error) {
 	return cel.NewEnv(slices.Concat([]cel.EnvOption{cel.Variable(rowVariable, cel.DynType)}, extensions(), mixedArithmetic())...)
 })
 
-// CompileCondition is Compile for an expression over row. It also returns each use that the expression makes of a field.
-func CompileCondition(text string) (*Condition, []Use, error) {
+// CompileCondition is Compile for an expression over row.
+func CompileCondition(text string) (*Condition, error) {
 	p, tree, err := check(text, Bool, rowEnvironment, rowHint)
 	if err != nil {
-		return nil, nil, err
+		return nil, err
 	}
 	p.strict = true
 	condition := p.condition(tree)
 	if p.refused != nil {
-		return nil, nil, p.refused
+		return nil, p.refused
 	}
-	return condition, p.uses(tree, onlyRow), nil
+	return condition, nil
 }
 
 func (p *planner) condition(expr ast.Expr) *Condition {
 	at := p.place(expr)
 	c := &Condition{Expression: &Expression{text: at.text(), root: p.plan(expr), whole: at}}
 	call := expr.AsCall()
+	field, isField := fieldOf(expr, onlyRow)
 	switch name := call.FunctionName(); {
 	case logic[name] != Other:
 		c.Shape = logic[name]
 		for _, operand := range call.Args() {
 			c.Parts = append(c.Parts, p.condition(operand))
 		}
-	case expr.AsSelect().IsTestOnly():
-		if field, ok := fieldOf(expr, onlyRow); ok {
-			c.Shape = Has
-			c.Field = field
-		}
+		return c
+	case isField && expr.AsSelect().IsTestOnly():
+		c.Shape = Has
+		c.Field = field
+	case isField:
+		c.Uses = []Use{{Field: field, ComparedWith: []Constant{true}}}
 	default:
 		p.comparison(expr, onlyRow, c)
+	}
+	c.Uses = append(c.Uses, p.uses(expr, onlyRow)...)
+	// SQL puts a column's name in double quotes, and in CEL "name" != 'ana' is true of every row.
+	if len(c.Uses) == 0 && !isLiteral(expr) && p.refused == nil {
+		p.refused = fmt.Errorf("%s reads no column, so it picks all rows or none; a column is row.name", at.text())
 	}
 	return c
 }

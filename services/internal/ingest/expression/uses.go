@@ -16,6 +16,8 @@ type Use struct {
 	Field []string
 	// ComparedWith are the constants that the field is compared with.
 	ComparedWith []Constant
+	// Sought has the constant that "in" looks for among the field's elements, keys or names, if there is one.
+	Sought []Constant
 }
 
 // Inside stands in a Use's Field for any element of a list, and for any key or value of a map or a struct.
@@ -56,7 +58,7 @@ func (p *planner) uses(expr ast.Expr, names map[string][]string) (uses []Use) {
 		list, isField := fieldOf(call.Args()[1], names)
 		constant, isConstant := p.constantOf(call.Args()[0])
 		if isField && isConstant {
-			uses = append(uses, Use{Field: append(list, Inside), ComparedWith: []Constant{constant}})
+			uses = append(uses, Use{Field: list, Sought: []Constant{constant}})
 		}
 	}
 	for _, child := range ast.NavigateExpr(p.tree, expr).Children() {
@@ -77,15 +79,46 @@ func (p *planner) usesInIndexes(field ast.Expr, names map[string][]string) (uses
 	return uses
 }
 
-// usesInLoop lets a macro's variable stand for the inside of the field that it goes through.
 func (p *planner) usesInLoop(loop ast.ComprehensionExpr, names map[string][]string) []Use {
-	inLoop := maps.Clone(names)
-	delete(inLoop, loop.AccuVar())
-	delete(inLoop, loop.IterVar())
-	if over, ok := fieldOf(loop.IterRange(), names); ok {
-		inLoop[loop.IterVar()] = append(over, Inside)
-	}
+	inLoop := namesInLoop(loop, names)
 	return slices.Concat(
 		p.uses(loop.IterRange(), names), p.uses(loop.AccuInit(), names),
 		p.uses(loop.LoopCondition(), inLoop), p.uses(loop.LoopStep(), inLoop), p.uses(loop.Result(), inLoop))
+}
+
+// namesInLoop lets a macro's variable stand for the field that it takes its values from.
+func namesInLoop(loop ast.ComprehensionExpr, names map[string][]string) map[string][]string {
+	inLoop := maps.Clone(names)
+	delete(inLoop, loop.AccuVar())
+	delete(inLoop, loop.IterVar())
+	if element, ok := elementOf(loop.IterRange(), names); ok {
+		inLoop[loop.IterVar()] = element
+	}
+	// cel.bind keeps its variable in the accumulator.
+	if bound, ok := fieldOf(loop.AccuInit(), names); ok && !loop.AccuInit().AsSelect().IsTestOnly() {
+		inLoop[loop.AccuVar()] = bound
+	}
+	return inLoop
+}
+
+// elementOf returns the field that the elements of a list are, also if filter or map has made the list.
+func elementOf(list ast.Expr, names map[string][]string) (field []string, ok bool) {
+	if over, isField := fieldOf(list, names); isField {
+		return append(over, Inside), true
+	}
+	if list.Kind() != ast.ComprehensionKind {
+		return nil, false
+	}
+	// The step of those macros is "result + [element]", perhaps under a condition.
+	loop := list.AsComprehension()
+	step := loop.LoopStep().AsCall()
+	if step.FunctionName() == operators.Conditional {
+		step = step.Args()[1].AsCall()
+	}
+	if step.FunctionName() != operators.Add || step.Args()[1].AsList().Size() != 1 {
+		return nil, false
+	}
+	element := step.Args()[1].AsList().Elements()[0]
+	field, ok = fieldOf(element, namesInLoop(loop, names))
+	return field, ok && !element.AsSelect().IsTestOnly()
 }

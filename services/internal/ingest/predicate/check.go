@@ -3,11 +3,14 @@ package predicate
 import (
 	"errors"
 	"fmt"
+	"math"
 	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/google/uuid"
 
 	"github.com/lakemill/lakemill/services/internal/iceberg/schema"
 	"github.com/lakemill/lakemill/services/internal/ingest/expression"
@@ -28,26 +31,68 @@ func throughStructs(root *schema.Field, names []string) (path schema.Path, rest 
 	return path, names
 }
 
-// checkUse returns the columns that a use reads.
-func checkUse(use expression.Use, root *schema.Field) ([]schema.Path, error) {
+// checkUse is told whether package expression evaluates the use, which knows no column's type.
+func checkUse(use expression.Use, root *schema.Field, byExpression bool) error {
 	field, err := follow(root, use.Field)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	for _, constant := range use.ComparedWith {
 		if err := checkConstant(constant, field, spell(use.Field)); err != nil {
-			return nil, err
+			return err
+		}
+		if text, isText := constant.(string); isText && byExpression && field != nil {
+			if err := checkUnconverted(text, field, spell(use.Field)); err != nil {
+				return err
+			}
 		}
 	}
+	for _, constant := range use.Sought {
+		if err := checkSought(constant, field, use.Field, root); err != nil {
+			return err
+		}
+	}
+	return nil
+}
 
+// checkUnconverted refuses a text that would equal the field's value only after a conversion to its type.
+func checkUnconverted(text string, field *schema.Field, name string) error {
+	if field.Kind == schema.Decimal {
+		return fmt.Errorf("%s is read as a double in this part of a condition, so compare it with a number", name)
+	}
+	if id, err := uuid.Parse(text); err == nil && field.Kind == schema.UUID && id.String() != text {
+		return fmt.Errorf("%s is read as text in this part of a condition, so write %q", name, id)
+	}
+	return nil
+}
+
+// checkSought checks a constant that "in" looks for in a field. names lead to the field, which is nil if it is unknown.
+func checkSought(constant expression.Constant, field *schema.Field, names []string, root *schema.Field) error {
+	key, isText := constant.(string)
+	switch {
+	case field == nil:
+		return nil
+	case field.Kind == schema.List:
+		element := append(slices.Clone(names), expression.Inside)
+		return checkUse(expression.Use{Field: element, ComparedWith: []expression.Constant{constant}}, root, true)
+	case field.Kind.IsPrimitive():
+		return fmt.Errorf("%s is of type %s, and in needs a list or a map", spell(names), field.TypeName())
+	case !isText:
+		return fmt.Errorf("a key of %s is text in quotes", spell(names))
+	}
+	_, err := follow(root, append(slices.Clone(names), key))
+	return err
+}
+
+// columnsOf returns the columns that a use reads.
+func columnsOf(use expression.Use, root *schema.Field) (columns []schema.Path) {
 	if path, _ := throughStructs(root, use.Field); len(path) > 0 {
-		return []schema.Path{path}, nil
+		return []schema.Path{path}
 	}
-	var all []schema.Path
 	for _, column := range root.Children {
-		all = append(all, schema.Path{column})
+		columns = append(columns, schema.Path{column})
 	}
-	return all, nil
+	return columns
 }
 
 // follow returns the field that some names lead to, or nil if it could be any of several.
@@ -93,8 +138,13 @@ func checkConstant(constant expression.Constant, field *schema.Field, name strin
 	if wanted, ok := takes(field.Type, constant); !ok {
 		return fmt.Errorf("%s is of type %s, so compare it with %s", name, field.TypeName(), wanted)
 	}
-	if number, isDouble := constant.(float64); isDouble && field.Kind == schema.Decimal && hasLostDigits(number) {
+	number, isDouble := constant.(float64)
+	switch {
+	case !isDouble || !hasLostDigits(number):
+	case field.Kind == schema.Decimal:
 		return errors.New("a number with so many digits is rounded; put it in quotes to compare it with " + name)
+	case field.Kind == schema.Long && math.Abs(number) >= 1<<53:
+		return errors.New("a number with so many digits is rounded; write it as a whole number to compare it with " + name)
 	}
 	return nil
 }

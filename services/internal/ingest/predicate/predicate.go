@@ -37,9 +37,9 @@ type node struct {
 // Parse refuses a text that is no condition, that names a column which root lacks, or that compares a column with a
 // constant of another type. If the text is SQL, the error has its spelling in CEL.
 func Parse(text string, root *schema.Field) (*Predicate, error) {
-	condition, uses, err := expression.CompileCondition(text)
+	condition, err := expression.CompileCondition(text)
 	if err == nil {
-		return newPredicate(condition, uses, root)
+		return newPredicate(condition, root)
 	}
 	if spelled, ok := fromSQL(text, root); ok && isSound(spelled, root) {
 		return nil, fmt.Errorf("a condition is written in CEL; this one would be: %s", spelled)
@@ -48,51 +48,69 @@ func Parse(text string, root *schema.Field) (*Predicate, error) {
 }
 
 func isSound(text string, root *schema.Field) bool {
-	condition, uses, err := expression.CompileCondition(text)
+	condition, err := expression.CompileCondition(text)
 	if err == nil {
-		_, err = newPredicate(condition, uses, root)
+		_, err = newPredicate(condition, root)
 	}
 	return err == nil
 }
 
-func newPredicate(condition *expression.Condition, uses []expression.Use, root *schema.Field) (*Predicate, error) {
+func newPredicate(condition *expression.Condition, root *schema.Field) (*Predicate, error) {
 	p := new(Predicate)
-	for _, use := range uses {
-		read, err := checkUse(use, root)
-		if err != nil {
-			return nil, err
-		}
-		p.columns = append(p.columns, read...)
+	bound, err := p.bind(condition, root)
+	if err != nil {
+		return nil, err
 	}
-	p.root = bind(condition, root)
+	p.root = bound
 	return p, nil
 }
 
 // Columns are those that the condition reads, each with all that lies below it.
 func (p *Predicate) Columns() []schema.Path { return p.columns }
 
-// bind takes a condition whose uses have been checked.
-func bind(c *expression.Condition, root *schema.Field) *node {
-	n := &node{shape: c.Shape, holds: c.Holds}
+// bind checks a part of the condition, and notes the columns that it reads.
+func (p *Predicate) bind(c *expression.Condition, root *schema.Field) (*node, error) {
+	n := &node{shape: c.Shape}
+	if len(c.Parts) == 0 {
+		n = leafOf(c, root)
+	}
 	for _, part := range c.Parts {
-		n.parts = append(n.parts, bind(part, root))
+		bound, err := p.bind(part, root)
+		if err != nil {
+			return nil, err
+		}
+		n.parts = append(n.parts, bound)
 	}
-	if len(n.parts) > 0 {
-		return n
+	for _, use := range c.Uses {
+		if err := checkUse(use, root, n.shape == expression.Other); err != nil {
+			return nil, err
+		}
+		p.columns = append(p.columns, columnsOf(use, root)...)
 	}
+	return n, nil
+}
 
+// leafOf takes a condition with no parts. It leaves to package expression what cannot be compared in a column's own type.
+func leafOf(c *expression.Condition, root *schema.Field) *node {
 	other := &node{shape: expression.Other, other: c.Expression}
-	n.column, _ = throughStructs(root, c.Field)
-	if c.Shape == expression.Other || len(n.column) == 0 || len(n.column) < len(c.Field) {
+	column, rest := throughStructs(root, c.Field)
+	if c.Shape == expression.Other || len(column) == 0 || len(rest) > 0 {
 		return other
 	}
-	columnType := n.column.Last().Type
+
+	n := &node{shape: c.Shape, holds: c.Holds, column: column}
+	columnType := column.Last().Type
+	isFloating := columnType.Kind == schema.Float || columnType.Kind == schema.Double
 	for _, constant := range c.Constants {
 		value, exact := encode(constant, columnType)
-		if !exact {
+		switch {
+		case exact:
+			n.values = append(n.values, value)
+		case c.Shape == expression.In && !isFloating:
+			// No value of the column equals this constant. A floating column may, since an infinity is not encoded.
+		default:
 			return other
 		}
-		n.values = append(n.values, value)
 	}
 	slices.SortFunc(n.values, func(a, b []byte) int { return compare(columnType.Kind, a, b) })
 	return n

@@ -40,12 +40,14 @@ func rowsOf(t *testing.T, pins []string, events ...string) (root *schema.Field, 
 }
 
 func examples(t *testing.T) (*schema.Field, [][]byte) {
-	return rowsOf(t, []string{"net=decimal(38,2)", "day=date", "uid=uuid", "labels=map<string,string>", "ratio=float", "opens=time"},
+	return rowsOf(t, []string{"net=decimal(38,2)", "day=date", "uid=uuid", "labels=map<string,string>", "ratio=float", "opens=time",
+		"owners=map<string,uuid>", "prices=map<string,decimal(9,2)>"},
 		`{"n":9007199254740993,"name":"O'Hara","x":0.5,"at":"2026-01-01T00:00:00Z","day":"2026-01-01","net":123456789012345678901234.56,
 			"user":{"id":1},"items":[{"sku":"a"}],"labels":{"k":"v"},"ratio":0.1,"id.orig":1,"opens":"13:30:00"}`,
 		`{"n":9007199254740992,"name":"","x":"NaN","at":"2025-12-31T23:59:59.999999Z","net":-0.05,"user":{"mail":"m"},"items":[],
 			"uid":"00000000-0000-4000-8000-00000000000a","labels":{},"ok":false}`,
-		`{"n":0,"x":-0.0,"net":123456789012345678901234.57,"ok":true}`,
+		`{"n":0,"x":-0.0,"net":123456789012345678901234.57,"ok":true,"prices":{"k":1.5},
+			"owners":{"k":"00000000-0000-4000-8000-00000000000a"}}`,
 		`{}`)
 }
 
@@ -82,7 +84,12 @@ func TestAConditionPicksItsRows(t *testing.T) {
 		`row.name.startsWith("O")`:          "0",
 		`row.n == 0 || 1 / row.n == 0`:      "012",
 		`row.?user.?id.orValue(0) == 0`:     "123",
-		`true`:                              "0123",
+		`row.net in ["123456789012345678901234.56", 0.001]`:       "0",
+		`!(row.net in ["-0.05", 0.001])`:                          "02",
+		`row.n in [1e6, 0.5]`:                                     "",
+		`"id" in row.user`:                                        "0",
+		`row.items.filter(i, has(i.sku)).exists(i, i.sku == "a")`: "0",
+		`true`: "0123",
 	} {
 		got, err := picked(t, text, root, rows)
 		require.NoError(t, err, text)
@@ -168,9 +175,21 @@ func TestASlipIsRefused(t *testing.T) {
 		`row.uid == "ana"`:                    "a UUID",
 		`row.net == 123456789012345678901.56`: "put it in quotes",
 		`row.name != null`:                    "has(row.name)",
-		`event.n == 1`:                        "the only variable is row",
-		`row.n + 1 == `:                       "column",
-		`"a"`:                                 "not true or false",
+		`!("nmae" in row)`:                    "there is no column row.nmae",
+		`"idd" in row.user`:                   "there is no column row.user.idd",
+		`1 in row.labels`:                     "text in quotes",
+		`row.items.filter(i, true).exists(i, i.skew == "a")`:     "there is no column row.items[].skew",
+		`row.items.map(i, i.sku).exists(sku, sku == 1)`:          "text in quotes",
+		`cel.bind(u, row.user, u.idd == 1)`:                      "there is no column row.user.idd",
+		`"nmae" != "a"`:                                          "reads no column",
+		`row.n == 1 || "a" != "b"`:                               "reads no column",
+		`row.ok || row.name`:                                     "row.name is of type string",
+		`row.n == 9007199254740993.0`:                            "is rounded",
+		`row.prices.k == "1.50"`:                                 "compare it with a number",
+		`row.owners.k != "00000000-0000-4000-8000-00000000000A"`: "00000000-0000-4000-8000-00000000000a",
+		`event.n == 1`:                                           "the only variable is row",
+		`row.n + 1 == `:                                          "column",
+		`"a"`:                                                    "not true or false",
 	} {
 		_, err := Parse(text, root)
 		require.ErrorContains(t, err, want, text)
@@ -187,6 +206,13 @@ func TestSQLGetsItsSpellingInCEL(t *testing.T) {
 		`at < '2026-01-01'`:                      `row.at < timestamp("2026-01-01")`,
 		`day >= DATE '2026-01-01'`:               `row.day >= timestamp("2026-01-01")`,
 		`name LIKE 'O%' OR name like '%a'`:       `row.name.startsWith("O") || row.name.endsWith("a")`,
+		`name = 'a( b )'`:                        `row.name == "a( b )"`,
+		`( n = 1 )`:                              `(row.n == 1)`,
+		`"name" != 'a'`:                          `row.name != "a"`,
+		`"nmae" <> 'a'`:                          ``,
+		`row.name = "n"`:                         ``,
+		`name = name || name`:                    ``,
+		`name LIKE 'a\%'`:                        ``,
 		`NOT n = 1`:                              ``,
 		`name LIKE 'a_b%'`:                       ``,
 		`n IN (`:                                 ``,

@@ -40,7 +40,7 @@ func possible(n *node, file storedFile) outcomes {
 		return outcomes{true, true}
 	}
 
-	known := file.valuesOf(n.column.Last())
+	known := file.valuesOf(n.column)
 	if n.shape == expression.Has {
 		return outcomes{!known.onlyNulls, !known.noNulls}
 	}
@@ -90,7 +90,8 @@ type transformedValue struct {
 	value []byte
 }
 
-func (f storedFile) valuesOf(column *schema.Field) columnValues {
+func (f storedFile) valuesOf(path schema.Path) columnValues {
+	column := path.Last()
 	v := columnValues{of: column.Type}
 	if !column.Kind.IsPrimitive() {
 		return v
@@ -111,7 +112,8 @@ func (f storedFile) valuesOf(column *schema.Field) columnValues {
 
 	nulls, counted := f.NullValueCounts()[column.ID]
 	v.onlyNulls = counted && nulls == f.Count()
-	v.noNulls = counted && nulls == 0
+	// The specification does not say whether a field of a null struct counts as a null.
+	v.noNulls = counted && nulls == 0 && len(path) == 1
 	// Engines do not agree on the order of UUIDs.
 	if column.Kind != schema.UUID {
 		v.lower = boundOf(column.Kind, f.LowerBoundValues()[column.ID])

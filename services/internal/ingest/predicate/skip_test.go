@@ -24,7 +24,7 @@ type sample struct {
 }
 
 var samples = []sample{
-	{"n", "long", `-11 -10 0 9 10 4294967296`, `-11 -10 0 5 9.5 10 4294967296 18446744073709551615u`, `n bucket(3,n) truncate(10,n)`},
+	{"n", "long", `-11 -10 0 9 10 4294967296`, `-11 -10 0 5 9.5 1e1 4294967296.0 18446744073709551615u`, `n bucket(3,n) truncate(10,n)`},
 	{"i", "int", `-1 0 7`, `-1 0 7 4294967296`, `i bucket(2,i)`},
 	{"x", "double", `-0.0 0.0 -1.5 2.0 "Infinity"`, `0 -0.0 -1.5 2 3.25`, ``},
 	{
@@ -142,8 +142,19 @@ func TestRowsAndFilesAgreeWithCEL(t *testing.T) {
 	require.Greater(t, skipped["partition"], 50)
 }
 
+func TestTheNullCountOfANestedFieldMayLeaveOutNullStructs(t *testing.T) {
+	root, _ := rowsOf(t, nil, `{"user":{"id":1}}`)
+	none := *iceberg.UnpartitionedSpec
+	builder, err := iceberg.NewDataFileBuilder(none, iceberg.EntryContentData, "file", iceberg.ParquetFile, nil, nil, nil, 2, 1)
+	require.NoError(t, err)
+	file := catalog.File{DataFile: builder.NullValueCounts(map[int]int64{root.Find("user.id").Last().ID: 0}).Build()}
+	p, err := Parse(`!has(row.user.id)`, root)
+	require.NoError(t, err)
+	require.True(t, p.MayMatch(&catalog.Metadata{}, file))
+}
+
 func requireSameAsCEL(t *testing.T, text string, p *Predicate, root *schema.Field, rows [][]byte) (anyMatches bool) {
-	condition, _, err := expression.CompileCondition(text)
+	condition, err := expression.CompileCondition(text)
 	require.NoError(t, err)
 	whole := (&Predicate{root: &node{other: condition.Expression}}).Matcher(root)
 	matcher := p.Matcher(root)

@@ -2,6 +2,7 @@ package predicate
 
 import (
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -33,8 +34,14 @@ func fromSQL(text string, root *schema.Field) (string, bool) {
 	for len(t.in) > 0 && !t.failed {
 		t.step()
 	}
-	spelled := strings.Join(t.out, " ")
-	return strings.NewReplacer("( ", "(", " )", ")").Replace(spelled), !t.failed
+	var spelled strings.Builder
+	for i, token := range t.out {
+		if i > 0 && token != ")" && !strings.HasSuffix(t.out[i-1], "(") {
+			spelled.WriteByte(' ')
+		}
+		spelled.WriteString(token)
+	}
+	return spelled.String(), !t.failed
 }
 
 func (t *translation) step() {
@@ -92,6 +99,8 @@ func (t *translation) operand() string {
 	}
 	token := t.next()
 	if path := t.root.Find(strings.TrimPrefix(strings.Trim(token, `"`), "row.")); path != nil {
+		// After a comparison, double quotes may hold a column, as in SQL, or text, as in CEL.
+		t.failed = t.failed || token[0] == '"' && !t.beginsCondition()
 		t.column = path.Last()
 		return spellPath(path)
 	}
@@ -109,6 +118,11 @@ func (t *translation) operand() string {
 	return text
 }
 
+// beginsCondition reports whether the next token is the first of a condition.
+func (t *translation) beginsCondition() bool {
+	return len(t.out) == 0 || slices.Contains([]string{"&&", "||", "(", "!("}, t.out[len(t.out)-1])
+}
+
 // textOf takes the quotes off a token.
 func textOf(token string) string { return strings.ReplaceAll(token[1:max(len(token)-1, 1)], "''", "'") }
 
@@ -122,11 +136,11 @@ func (t *translation) list() string {
 	return "[" + strings.Join(elements, ", ") + "]"
 }
 
-// pattern translates one that has a % at its start, at its end or at both.
+// pattern translates one that has a % at its start, at its end or at both. Engines do not agree on what a backslash means.
 func (t *translation) pattern() string {
 	text, atStart := strings.CutPrefix(textOf(t.next()), "%")
 	text, atEnd := strings.CutSuffix(text, "%")
-	t.failed = t.failed || strings.ContainsAny(text, "%_") || !atStart && !atEnd
+	t.failed = t.failed || strings.ContainsAny(text, `%_\`) || !atStart && !atEnd
 	function := "contains"
 	if !atStart {
 		function = "startsWith"

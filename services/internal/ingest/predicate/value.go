@@ -29,7 +29,7 @@ func encode(constant expression.Constant, t schema.Type) (value []byte, exact bo
 	case uint64:
 		return encodeNumber(strconv.AppendUint(nil, c, 10), t)
 	case float64:
-		return encodeNumber(strconv.AppendFloat(nil, c, 'g', -1, 64), t)
+		return encodeNumber(strconv.AppendFloat(nil, c, 'f', -1, 64), t)
 	case string:
 		return encodeText(c, t)
 	case []byte:
