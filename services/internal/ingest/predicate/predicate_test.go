@@ -160,7 +160,7 @@ func TestARowThatCannotBeJudgedIsAnErrorWithNoValue(t *testing.T) {
 func TestASlipIsRefused(t *testing.T) {
 	root, _ := examples(t)
 	for text, want := range map[string]string{
-		`row.nmae == "a"`:                     "there is no column row.nmae",
+		`row.nane == "a"`:                     "there is no column row.nane",
 		`row.NAME == "a"`:                     "did you mean row.name?",
 		`row.id.orig == 1`:                    `did you mean row["id.orig"]?`,
 		`row.n.m == 1`:                        "there is no column row.n.m",
@@ -175,13 +175,13 @@ func TestASlipIsRefused(t *testing.T) {
 		`row.uid == "ana"`:                    "a UUID",
 		`row.net == 123456789012345678901.56`: "put it in quotes",
 		`row.name != null`:                    "has(row.name)",
-		`!("nmae" in row)`:                    "there is no column row.nmae",
+		`!("nane" in row)`:                    "there is no column row.nane",
 		`"idd" in row.user`:                   "there is no column row.user.idd",
 		`1 in row.labels`:                     "text in quotes",
 		`row.items.filter(i, true).exists(i, i.skew == "a")`:     "there is no column row.items[].skew",
 		`row.items.map(i, i.sku).exists(sku, sku == 1)`:          "text in quotes",
 		`cel.bind(u, row.user, u.idd == 1)`:                      "there is no column row.user.idd",
-		`"nmae" != "a"`:                                          "reads no column",
+		`"nane" != "a"`:                                          "reads no column",
 		`row.n == 1 || "a" != "b"`:                               "reads no column",
 		`row.ok || row.name`:                                     "row.name is of type string",
 		`row.n == 9007199254740993.0`:                            "is rounded",
@@ -209,7 +209,7 @@ func TestSQLGetsItsSpellingInCEL(t *testing.T) {
 		`name = 'a( b )'`:                        `row.name == "a( b )"`,
 		`( n = 1 )`:                              `(row.n == 1)`,
 		`"name" != 'a'`:                          `row.name != "a"`,
-		`"nmae" <> 'a'`:                          ``,
+		`"nane" <> 'a'`:                          ``,
 		`row.name = "n"`:                         ``,
 		`name = name || name`:                    ``,
 		`name LIKE 'a\%'`:                        ``,
