@@ -127,6 +127,24 @@ func TestRoutedEventsThatWaitForRoomOnTheBusAreNotOK(t *testing.T) {
 	j.awaitState("a.source", "ok")
 }
 
+func TestRoutedEventsWhoseNoticesNoWriterSendsAreNotOK(t *testing.T) {
+	t.Parallel()
+	j := newJob(t)
+	j.start("config-resolver", j.config(append(refusing("a.g1"), byGroup)...))
+	j.start("hook-runner")
+	writer := j.start("table-writer")
+	j.send("a.source", numbered(1, 2)...)
+	j.fails(1, []string{"flush", "a.source"})
+	writer.kill()
+
+	// So it would be some time after a crash between the commit and its notices.
+	stream, err := j.js.Stream(j.ctx(), events.IngestStream)
+	require.NoError(t, err)
+	require.NoError(t, stream.Purge(j.ctx(), jetstream.WithPurgeSubject("lakemill.ingest.a.g1.routed")))
+	require.NoError(t, os.Chtimes(j.parcels()[0], time.Time{}, time.Now().Add(-time.Minute)))
+	require.Contains(t, j.awaitState("a.source", "retrying").Error, "its events for a.g1 wait")
+}
+
 func TestAFailedTableHoldsUpNoOtherAndOutlastsTheBus(t *testing.T) {
 	t.Parallel()
 	j := newJob(t)
