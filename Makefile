@@ -30,7 +30,7 @@ lint:
 	$(TOOLS)/typescript/node_modules/.bin/tsc --noEmit --allowJs --checkJs --strict --target esnext --module esnext --moduleResolution bundler services/gateway/page/*.js
 
 # FILE and SPARSE name JSON Lines, also gzipped; EVENTS, TABLES, ROUNDS and MEMORY change the sizes.
-# ONLY names some of the benchmarks, and PROFILES a folder for CPU profiles.
+# ONLY names some of the benchmarks, BASELINE the binary of another build, and PROFILES a folder for CPU profiles.
 DATA = $(or $(LAKEMILL_SAMPLES),../shared/data)
 FILE ?= $(wildcard $(DATA)/dns.jsonl.gz)
 SPARSE ?= $(wildcard $(DATA)/github-events.jsonl.gz)
@@ -39,7 +39,7 @@ BENCH = LAKEMILL_TOOLS=$(TOOLS) FILE=$(abspath $(FILE)) SPARSE=$(abspath $(SPARS
 
 bench:
 	scripts/install-tools $(TOOLS) nats $(if $(shell command -v micromamba),minio bento duckdb)
-	$(BENCH) '$(or $(ONLY),Backlog|Counting|Packed|Spread|Shaping|Routing|Latency|Cores)'
+	$(BENCH) '$(or $(ONLY),Backlog|Baseline|Counting|Packed|Spread|Shaping|Routing|Latency|Cores)'
 
 bench-commits:
 	scripts/install-tools $(TOOLS) nats minio clickhouse

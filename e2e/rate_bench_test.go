@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"os"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -45,6 +46,34 @@ func BenchmarkBacklog(b *testing.B) {
 	f.printRun("avro")
 	f.printRun("parquet")
 	f.printRatios("Bento / idle", "avro / idle", "avro / Bento", "parquet / idle", "parquet / Bento")
+}
+
+// BenchmarkBaseline lands plain JSON with this build and with the binary that BASELINE names. They take turns to go first.
+func BenchmarkBaseline(b *testing.B) {
+	own, baseline := binary, os.Getenv("BASELINE")
+	if baseline == "" {
+		b.Skip("BASELINE names no binary")
+	}
+	defer func() { binary = own }()
+	lines := backlog(b, 1_000_000)
+	f := figures{}
+	for _, perMessage := range []int{1, 1000} {
+		binary = baseline
+		l := load(benchJob(b), lines, perMessage, 1)
+		rate := fmt.Sprintf("rate / the baseline's, %d a message", perMessage)
+		cpu := fmt.Sprintf("CPU / the baseline's, %d a message", perMessage)
+		turns := []string{own, baseline}
+		for range number("ROUNDS", 9) {
+			runs := map[string]drained{}
+			for _, binary = range turns {
+				runs[binary] = l.drain()
+			}
+			slices.Reverse(turns)
+			f.add(rate, runs[own].rate/runs[baseline].rate)
+			f.add(cpu, runs[own].cpuMicros/runs[baseline].cpuMicros)
+		}
+		f.printRatios(rate, cpu)
+	}
 }
 
 // BenchmarkBacklogOfAvro lands Avro containers in Parquet. Each container carries its schema, which is most of

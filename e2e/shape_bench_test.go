@@ -28,7 +28,6 @@ root = if this.status == "test" { deleted() }`
 )
 
 // BenchmarkShaping lands the same orders as plain JSON, as Protobuf, and through a filter and a computed column.
-// BASELINE names a binary that has none of this, which then lands the plain JSON too.
 func BenchmarkShaping(b *testing.B) {
 	distinct := generated(200_000)
 	count := number("EVENTS", 1_000_000)
@@ -43,12 +42,6 @@ func BenchmarkShaping(b *testing.B) {
 	for range number("ROUNDS", 5) {
 		plain := single.drain()
 		f.addRun("JSON", plain)
-		if baseline := os.Getenv("BASELINE"); baseline != "" {
-			own := binary
-			binary = baseline
-			f.add("no setting / baseline", plain.rate/single.drain().rate)
-			binary = own
-		}
 
 		protobuf := binaryOrders.drain(asOrder...)
 		f.addRun("Protobuf", protobuf)
@@ -74,7 +67,7 @@ func BenchmarkShaping(b *testing.B) {
 			f.printRun(name)
 		}
 	}
-	f.printRatios("no setting / baseline", "Protobuf / JSON", "transforms / JSON", "transforms / Bento", "transforms / JSON, 1,000 a message")
+	f.printRatios("Protobuf / JSON", "transforms / JSON", "transforms / Bento", "transforms / JSON, 1,000 a message")
 }
 
 func asProtobuf(b *testing.B, orders []string) (bodies []string) {

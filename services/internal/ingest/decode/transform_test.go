@@ -18,13 +18,13 @@ import (
 	"github.com/lakemill/lakemill/services/internal/table/rejects"
 )
 
-func compiled(t *testing.T, text string) *expression.Expression {
+func compiled(t testing.TB, text string) *expression.Expression {
 	e, err := expression.Compile(text, expression.Any)
 	require.NoError(t, err)
 	return e
 }
 
-func named(t *testing.T, name, text string) []transform.Named {
+func named(t testing.TB, name, text string) []transform.Named {
 	return []transform.Named{{Name: name, Expression: compiled(t, text)}}
 }
 
