@@ -88,6 +88,10 @@ services:
   table-writer:
     <<: *service
     command: [table-writer]
+    environment:
+      <<: *environment
+      LAKEMILL_HASH_KEY: ${LAKEMILL_HASH_KEY:-}
+      LAKEMILL_SCHEMA_REGISTRY: ${LAKEMILL_SCHEMA_REGISTRY:-}
 
   failure-monitor:
     <<: *service

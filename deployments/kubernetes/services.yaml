@@ -50,6 +50,12 @@ spec:
                 secretKeyRef: {name: lakemill-nats, key: TABLE_WRITER_PASSWORD}
             - name: LAKEMILL_NATS
               value: nats://table-writer:$(NATS_PASSWORD)@$(NATS_ADDRESS)
+            - name: LAKEMILL_HASH_KEY
+              valueFrom:
+                secretKeyRef: {name: lakemill-writer, key: hash-key, optional: true}
+            - name: LAKEMILL_SCHEMA_REGISTRY
+              valueFrom:
+                secretKeyRef: {name: lakemill-writer, key: schema-registry, optional: true}
           resources:
             requests: {cpu: "1", memory: 512Mi}
             limits: {memory: 768Mi}

@@ -216,7 +216,7 @@ func checkRowsMove(t *Table, index, value string) error {
 
 // reshapingKeys are those with which Hudi changes, adds or removes columns and rows on the way.
 func reshapingKeys() []*Key {
-	const noCode = "lakemill runs no SQL and no Java classes; change the events before they are published, and remove this line"
+	const noCode = "lakemill runs no SQL and no Java classes; shape the events with lakemill.transform.*, and remove this line"
 	code := func(name string) *Key { return rowKey(name, "only an empty value", "Refused.", only(always, noCode)) }
 	off := func(name, reason string) *Key {
 		return rowKey(name, "false", "Any other value is refused.", only(always, reason, "false"))
