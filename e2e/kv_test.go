@@ -303,3 +303,14 @@ func TestAWiderFilterBringsTheValuesThatWereLeftOut(t *testing.T) {
 	j.flush("a.b")
 	require.Equal(t, before, j.describe("a.b").SnapshotID)
 }
+
+func TestAMirrorsOwnColumnsKeepTheirTypes(t *testing.T) {
+	t.Parallel()
+	j := newJob(t)
+	b := j.newKVBucket(jetstream.KeyValueConfig{})
+	j.up(mirrorsB)
+	b.put("a", `{"n":2}`)
+	j.flush("a.b")
+	require.Contains(t, j.try("retype", "a.b", "_revision", "string").stderr, "compared with its bucket")
+	require.Contains(t, j.try("retype", "a.b", "_key", "binary").stderr, "record key")
+}

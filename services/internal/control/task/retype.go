@@ -4,12 +4,14 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/google/uuid"
 
 	"github.com/lakemill/lakemill/services/internal/control/settings"
 	"github.com/lakemill/lakemill/services/internal/iceberg/catalog"
 	"github.com/lakemill/lakemill/services/internal/iceberg/schema"
+	"github.com/lakemill/lakemill/services/internal/ingest/envelope/kv"
 	"github.com/lakemill/lakemill/services/internal/ingest/rowbuild"
 	"github.com/lakemill/lakemill/services/internal/table/commit"
 	"github.com/lakemill/lakemill/services/internal/table/rewrite"
@@ -104,6 +106,9 @@ func (r Retype) Plan(head *catalog.Table, s *settings.Table) (*rowbuild.Retyper,
 	}
 	if err := commit.CanReplace(head.Metadata, head.Columns().Find(r.Column).Last()); err != nil {
 		return nil, fmt.Errorf("%s %w, so its type cannot change", r.Column, err)
+	}
+	if s.Bucket != "" && strings.EqualFold(r.Column, kv.RevisionColumn) {
+		return nil, fmt.Errorf("a mirror is compared with its bucket by %s, so its type cannot change", kv.RevisionColumn)
 	}
 	keyed := len(s.RecordKey) > 0
 	for _, name := range slices.Concat(s.RecordKey, s.Ordering) {

@@ -73,7 +73,8 @@ func advise(err error) (fault.Class, string) {
 		// A cluster that is choosing its leader answers so too.
 		return fault.Retryable, noJetStreamHint
 	case errors.Is(err, jetstream.ErrStreamNotFound), errors.Is(err, nats.ErrNoStreamResponse):
-		return fault.Retryable, "lakemill makes its own streams when a service starts; make any other with `nats stream add`"
+		return fault.Retryable, "lakemill makes its own streams when a service starts; make any other with `nats stream add`, " +
+			"and a bucket with `nats kv add`"
 	case errors.Is(err, context.DeadlineExceeded), errors.Is(err, nats.ErrTimeout):
 		return fault.Retryable, "check that NATS is up, that its disk has room, and that the NATS user has the permissions"
 	}
