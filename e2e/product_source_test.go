@@ -334,7 +334,8 @@ func (r *productRun) failAndMend() {
 		r.applySource()
 	}
 	r.publishGood()
-	if r.readsStream() && !r.keyed() && r.oneIn(2) {
+	// A table that goes on could read some of the messages before they are trimmed, and the model would not know which.
+	if r.readsStream() && len(mends) == len(r.tables) && r.oneIn(2) {
 		r.publishAndTrim()
 	}
 	for _, mend := range mends {
