@@ -14,6 +14,17 @@ const (
 	OriginHook Origin = "hook"
 )
 
+// Cause says why lakemill has taken rows out of a table, other than for an event.
+type Cause string
+
+// The causes. Later releases may add more.
+const (
+	CauseDelete Cause = "delete"
+	CauseExpire Cause = "expire"
+	CauseErase  Cause = "erase"
+	CauseRewind Cause = "rewind"
+)
+
 // Commit announces one snapshot. A table's commits are announced at least once and in order, each
 // after its FileAdded events.
 type Commit struct {
@@ -45,6 +56,10 @@ type Commit struct {
 	Routed int64 `json:"routed"`
 	// Rescued counts the values that went to the column _rescued.
 	Rescued int64 `json:"rescued"`
+	// Cause is set on the commits of `delete`, `erase` and `rewind`, and on those of data expiry.
+	Cause Cause `json:"cause,omitempty"`
+	// RemovedRows counts the rows that a commit with a Cause took out of the table.
+	RemovedRows int64 `json:"removedRows,omitempty"`
 	// Source is nil for a commit that read no messages.
 	Source     *Source    `json:"source"`
 	CommitInfo CommitInfo `json:"commitInfo"`

@@ -57,8 +57,9 @@ type supervisor struct {
 	health     *health.Reporter
 	watchdog   *watchdog
 	maintainer *maintenance.Maintainer
-	tasks      *task.Queue
-	census     *census
+	// tasks run in place of the pipeline, and dryRuns beside it.
+	tasks, dryRuns *task.Queue
+	census         *census
 	// notifyMaintainer tells shard 0's maintainer of a commit.
 	notifyMaintainer func()
 
@@ -90,6 +91,7 @@ func (p *Pool) newSupervisor(key events.Table) *supervisor {
 		outbox:   &outbox.Outbox{Bus: p.env.Bus},
 		health:   p.NewReporter(name, shard),
 		tasks:    &task.Queue{Waiting: notify.NewSignal()},
+		dryRuns:  &task.Queue{Waiting: notify.NewSignal()},
 		census:   p.census,
 		turns:    p.turns,
 		endTurn:  func() {},
@@ -135,6 +137,7 @@ func (s *supervisor) Run(ctx context.Context) {
 	s.pipeline.ForgetScans()
 	background.Go(func() { s.watchdog.run(ctx) })
 	background.Go(func() { s.courier.Run(ctx, s.committer.Head, s.pipeline.Reread) })
+	background.Go(func() { s.serveDryRuns(ctx) })
 	defer s.pipeline.Progress.Leave()
 
 	s.endTurn = s.awaitTurn(ctx)

@@ -40,6 +40,9 @@ func (p *Pool) takeTask(ctx context.Context, subject string, body json.RawMessag
 	if err != nil {
 		return task.Report{}, err
 	}
+	if task.IsDryRun(request.Task) {
+		return s.dryRuns.Take(ctx, request), nil
+	}
 	return s.tasks.Take(ctx, request), nil
 }
 
@@ -47,6 +50,9 @@ func (p *Pool) takeTask(ctx context.Context, subject string, body json.RawMessag
 // not come in its way. The table's events wait on the stream meanwhile.
 func (s *supervisor) runTask(ctx context.Context, progress *task.Progress, current *settings.Table) {
 	s.pipeline.Activity.Enter(pipeline.StageTask)
+	// The log has neither the task's arguments nor its error, since both may hold values that are being erased.
+	log := s.env.Log.With("table", s.name, "task", progress.Task.Kind(), "id", progress.ID)
+	log.Info("task started")
 	err := taskRaces.Do(ctx, func() error {
 		return fault.Guard(func() error { return s.tryTask(ctx, progress, current) })
 	})
@@ -54,7 +60,29 @@ func (s *supervisor) runTask(ctx context.Context, progress *task.Progress, curre
 		const hint = "other commits keep coming; set lakemill.shards=1 and self-optimizing.enabled=false for a while"
 		err = fault.New(fault.Retryable, err, hint)
 	}
+	log.Info("task ended", "done", err == nil)
 	s.tasks.Finish(ctx, progress, err)
+}
+
+// serveDryRuns runs the dry runs of tasks, one at a time, until the context ends.
+func (s *supervisor) serveDryRuns(ctx context.Context) {
+	for {
+		select {
+		case <-s.dryRuns.Waiting:
+		case <-ctx.Done():
+			return
+		}
+		for progress := s.dryRuns.Next(); progress != nil; progress = s.dryRuns.Next() {
+			err := fault.Guard(func() error {
+				current, err := s.settings.Table(ctx, s.name)
+				if err != nil {
+					return err
+				}
+				return s.tryTask(ctx, progress, current)
+			})
+			s.dryRuns.Finish(ctx, progress, err)
+		}
+	}
 }
 
 func (s *supervisor) tryTask(ctx context.Context, progress *task.Progress, current *settings.Table) error {
@@ -78,6 +106,7 @@ func (s *supervisor) tryTask(ctx context.Context, progress *task.Progress, curre
 		ReplayRejects: func(ctx context.Context, progress *task.Progress) error {
 			return s.pipeline.Replay(ctx, current, policy, progress)
 		},
+		MoveView: func(ctx context.Context) error { return s.maintainer.MoveView(ctx, current) },
 	}
 	return progress.Task.(task.WriterTask).Run(ctx, table, progress)
 }

@@ -2,11 +2,15 @@ package maintenance
 
 import (
 	"context"
+	"crypto/rand"
 	"encoding/json"
+	"errors"
 
 	"github.com/lakemill/lakemill/events"
+	"github.com/lakemill/lakemill/services/internal/control/settings"
 	"github.com/lakemill/lakemill/services/internal/control/task"
 	"github.com/lakemill/lakemill/services/internal/platform/bus"
+	"github.com/lakemill/lakemill/services/internal/table/view"
 )
 
 // Serve answers `lakemill optimize` for the tables that this replica compacts. maintainerOf returns none while the
@@ -38,4 +42,28 @@ func (s *Scheduler) Serve(group *bus.Group, maintainerOf func(events.Table) (*Ma
 		}
 		return maintainer.tasks.Take(ctx, request), nil
 	})
+}
+
+// MoveView compacts as `lakemill optimize` does, if the table has a read-optimized view that is behind. The maintainer
+// must be running. A table whose target format is Avro keeps its view where it is.
+func (m *Maintainer) MoveView(ctx context.Context, s *settings.Table) error {
+	head, err := m.committer.Load(ctx)
+	if err != nil || head.Outside || !view.Kept(head, s.LandingFormat) {
+		return err
+	}
+	pointer, err := view.PointerOf(head)
+	if err != nil || pointer.IsCurrent(head) {
+		return err
+	}
+	request := task.Request{ID: rand.Text(), Task: task.Optimize{}}
+	for ctx.Err() == nil {
+		report := m.tasks.Take(ctx, request)
+		if report.Error != "" {
+			return errors.New(report.Error)
+		}
+		if report.Done {
+			return nil
+		}
+	}
+	return ctx.Err()
 }

@@ -31,6 +31,8 @@ func Event(table *catalog.Table, snapshot *catalog.Snapshot) events.Commit {
 		Duplicates:             summary.Int(commit.SummaryDuplicates),
 		Routed:                 summary.Int(commit.SummaryRouted),
 		Rescued:                summary.Int(commit.SummaryRescued),
+		Cause:                  events.Cause(summary[commit.SummaryCause]),
+		RemovedRows:            summary.Int(commit.SummaryRemovedRows),
 		AddedFiles:             commit.AddedFiles(summary),
 		RemovedFiles:           commit.RemovedFiles(summary),
 		CommitInfo:             events.CommitInfo{Tags: tagsOf(summary)},

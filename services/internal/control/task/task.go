@@ -1,4 +1,4 @@
-// Package task is the long work that a user asks for on one table: optimize, retype or replay.
+// Package task is the long work that a user asks for on one table, such as optimize, retype or replay.
 //
 // The client repeats its Request until the Report says that the task is done. So no request stays open for long, and
 // if the table moves to another replica, that replica takes the task up.
@@ -37,6 +37,18 @@ type WriterTask interface {
 	Run(ctx context.Context, table Table, progress *Progress) error
 }
 
+// Previewable is a WriterTask that has a dry run. A dry run changes nothing, so it runs beside the pipeline.
+type Previewable interface {
+	WriterTask
+	IsDryRun() bool
+}
+
+// IsDryRun reports whether a task is the dry run of a WriterTask.
+func IsDryRun(t Task) bool {
+	previewable, ok := t.(Previewable)
+	return ok && previewable.IsDryRun()
+}
+
 // Table is what a writer gives a task to work with.
 type Table struct {
 	// Head is the table's newest version. The table exists.
@@ -51,4 +63,6 @@ type Table struct {
 	Scratch string
 	// ReplayRejects sends the table's rejects through the writer's pipeline.
 	ReplayRejects func(ctx context.Context, progress *Progress) error
+	// MoveView compacts the table so that its read-optimized view, if it has one, moves to the newest commit.
+	MoveView func(ctx context.Context) error
 }

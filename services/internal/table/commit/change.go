@@ -46,6 +46,10 @@ type Change struct {
 	// CompactionRun is for a Compaction.
 	CompactionRun
 
+	// Cause is set on a change that takes rows out of the table for another reason than an event. RemovedRows counts them.
+	Cause       events.Cause
+	RemovedRows int64
+
 	// epochs are those that a Fence raises the table's to, by owner.
 	epochs map[string]int64
 	// announced is the sequence number up to which the outbox is known to have published the table's commits.

@@ -33,6 +33,10 @@ const (
 	SummaryRejectFile  = "lakemill.reject-file"
 	SummaryAllRejected = "lakemill.total-rejected"
 
+	// Why the commit took rows out of the table, and how many, as in Change.
+	SummaryCause       = "lakemill.cause"
+	SummaryRemovedRows = "lakemill.removed-rows"
+
 	// The keys for hooks. TagPrefix starts every key that a hook has set.
 	SummaryCommitID  = "lakemill.commit-id"
 	SummaryPostHooks = "lakemill.post-hooks"
@@ -59,6 +63,7 @@ func summarize(head *catalog.Table, c *Change, counts catalog.Summary) catalog.S
 		SummaryDuplicates:  c.Duplicates,
 		SummaryRouted:      c.Routed,
 		SummaryRescued:     c.Rescued,
+		SummaryRemovedRows: c.RemovedRows,
 		SummaryRun:         c.Run,
 		SummaryShard:       int64(c.Shard),
 		SummaryAllRejected: AllRejected(head.Metadata) + c.Rejected,
@@ -68,6 +73,9 @@ func summarize(head *catalog.Table, c *Change, counts catalog.Summary) catalog.S
 	}
 	if c.Retire != nil {
 		summary.Add(SummaryAllRejected, -c.Retire.Count)
+	}
+	if c.Cause != "" {
+		summary[SummaryCause] = string(c.Cause)
 	}
 	if c.Misfit != "" {
 		summary[SummaryMisfit] = c.Misfit

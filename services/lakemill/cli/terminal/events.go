@@ -92,9 +92,12 @@ func eventText(event client.Event) string {
 // CommitText says what a commit did.
 func CommitText(c events.Commit) string {
 	text := fmt.Sprintf("%s in %s", Counted(c.AddedRows, "row"), Counted(c.AddedFiles, "file"))
-	if c.Operation == "replace" {
+	switch {
+	case c.Cause != "":
+		text = fmt.Sprintf("%s: %s removed", c.Cause, Counted(c.RemovedRows, "row"))
+	case c.Operation == "replace":
 		text = fmt.Sprintf("%s rewritten as %s", Counted(c.RemovedFiles, "file"), humanize.Comma(c.AddedFiles))
-	} else if c.RemovedFiles > 0 {
+	case c.RemovedFiles > 0:
 		text += fmt.Sprintf(", %s replaced", Counted(c.RemovedFiles, "file"))
 	}
 	if c.Origin == events.OriginOutside {
