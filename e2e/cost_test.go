@@ -52,6 +52,8 @@ func TestAJobAtRestLeavesTheStoreAlone(t *testing.T) {
 		"LIST _lakemill/writes/a/sharded/": 1,
 		// The writer looks for a halt, failure-monitor stores its cursor once, which the writer reads, and a table its scan.
 		"LIST _lakemill/job/": 4, "PUT _lakemill/job/": 1, "GET _lakemill/job/": 1, "PUT _lakemill/scanned/": 1,
+		// The writer also looks for a pause that no request has told it of.
+		"LIST _lakemill/paused/": 3,
 	}
 	for _, r := range requests {
 		kinds := slices.Collect(maps.Keys(allowed))

@@ -65,6 +65,8 @@ var productSteps = []productStep{
 	{"clean", 2, nil, (*productRun).clean},
 	{"purge the ingest stream", 1, nil, (*productRun).purge},
 
+	{"pause, and resume", 3, nil, (*productRun).pauseAndResume},
+
 	{"SIGKILL", 1, nil, (*productRun).killNow},
 	{"SIGKILL during a commit", 2, nil, (*productRun).killDuringCommit},
 	{"SIGTERM", 2, nil, (*productRun).terminate},

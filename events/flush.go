@@ -19,7 +19,7 @@ const (
 	FlushDone FlushState = "done"
 	// FlushPending means that the writer is at work. Ask again with the reply's Through.
 	FlushPending FlushState = "pending"
-	// FlushFailed means that the table has failed.
+	// FlushFailed means that the table has failed, or with Paused that it is paused.
 	FlushFailed FlushState = "failed"
 	// FlushHalted means that the job is halted.
 	FlushHalted FlushState = "halted"
@@ -31,6 +31,8 @@ const (
 type FlushReply struct {
 	State   FlushState        `json:"state"`
 	Through map[string]uint64 `json:"through,omitempty"`
+	// Paused comes with FlushFailed if the events wait only because a user has paused their table.
+	Paused bool `json:"paused,omitempty"`
 	// Error is the cause of a failure or a halt, or what a pending flush is held up by.
 	Error string `json:"error,omitempty"`
 }

@@ -21,10 +21,15 @@ groups:
         labels: {severity: warning}
         annotations: {summary: "{{ $labels.table }} makes no commit, and its events wait on the stream."}
       - alert: LakemillTableBehind
-        expr: max by (table) (lakemill_freshness_seconds) > 300
+        expr: max by (table) (lakemill_freshness_seconds) > 300 unless max by (table) (lakemill_table_state{origin="writer"}) == 3
         for: 5m
         labels: {severity: warning}
         annotations: {summary: "Events have waited {{ $value | humanizeDuration }} for a commit to {{ $labels.table }}."}
+      - alert: LakemillTablePaused
+        expr: max by (table) (lakemill_table_state{origin="writer"}) == 3
+        for: 6h
+        labels: {severity: info}
+        annotations: {summary: "{{ $labels.table }} is still paused, and its events wait on the stream."}
       - alert: LakemillUpkeepOrHookFailing
         expr: max by (table, origin) (lakemill_table_state{origin!="writer"}) > 0
         for: 15m

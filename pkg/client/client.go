@@ -19,6 +19,8 @@ var (
 	// ErrTableFailed is in the chain of the error of a flush whose table has failed. Its events wait
 	// on the stream.
 	ErrTableFailed = errors.New("the table has failed")
+	// ErrPaused is in the chain of the error of a flush whose table is paused, or routes to one that is.
+	ErrPaused = errors.New("a table is paused")
 	// ErrHalted is in the chain of the error of a flush while the job is halted.
 	ErrHalted = errors.New("the job is halted")
 	// ErrNoTable means that the table does not exist, and that nothing was published to it.

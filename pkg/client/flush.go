@@ -35,6 +35,8 @@ func (c *Client) Flush(ctx context.Context, name string) error {
 			return err
 		case reply.State == events.FlushDone:
 			return nil
+		case reply.State == events.FlushFailed && reply.Paused:
+			return pausedError(reply.Error)
 		case reply.State == events.FlushFailed:
 			return fmt.Errorf("%s: %w: %s", table, ErrTableFailed, reply.Error)
 		case reply.State == events.FlushHalted:
@@ -56,6 +58,13 @@ func (c *Client) Flush(ctx context.Context, name string) error {
 		}
 	}
 }
+
+// pausedError is the writer's own words for an ErrPaused.
+type pausedError string
+
+func (e pausedError) Error() string { return string(e) }
+
+func (pausedError) Unwrap() error { return ErrPaused }
 
 // askFlush asks once. That no writer answers is no error, since one may be starting.
 func (c *Client) askFlush(

@@ -78,6 +78,7 @@ func write(ctx context.Context, shared *pipeline.Shared, group *bus.Group, table
 	defer background.Wait()
 	background.Go(func() { group.Own(ctx, "purge", purger.Run) })
 	background.Go(func() { tables.Measure(ctx) })
+	background.Go(func() { tables.FollowPauses(ctx) })
 	background.Go(func() { shared.Memory.Relieve(ctx, tables.Pipelines) })
 	return parts.Wait()
 }

@@ -6,8 +6,9 @@ const mostTables = 300;
 
 /** @param {any} job */
 function banner(job) {
-  const troubled = job.tables.filter((/** @type {any} */ t) => t.state !== "ok");
+  const troubled = job.tables.filter((/** @type {any} */ t) => t.state !== "ok" && t.state !== "paused");
   const failed = troubled.filter((/** @type {any} */ t) => t.state === "failed").length;
+  const paused = job.tables.filter((/** @type {any} */ t) => t.state === "paused").length;
   let [tone, title, why] = ["ok", "The job is running", job.tables.length ? "Every table is in order." : "It waits for its first event."];
   if (job.halted) {
     [tone, title, why] = ["bad", "The job is halted", `Because ${job.reason}. Mend that, and run lakemill resume.`];
@@ -17,6 +18,8 @@ function banner(job) {
     [tone, why] = ["warn", `${counted(failed || troubled.length, "table")} ${failed ? "failed" : "being retried"}. The others go on, and no event is lost.`];
   } else if (job.warnings.length) {
     [tone, why] = ["warn", "No table has failed, but something needs attention."];
+  } else if (paused) {
+    why = `${counted(paused, "table")} paused. No table has failed.`;
   }
   return h(`section.${tone}`, h("h1", title), h("p", why),
     h("div.pills", Object.entries(job.services).map(([name, replicas]) => h(replicas ? "span.pill" : "span.pill.bad", `${name} ×${replicas}`))),
@@ -36,7 +39,7 @@ function firstSteps(job) {
 
 /** @param {any} job */
 export function jobView(job) {
-  const calm = (/** @type {any} */ t) => ["failed", "retrying", "ok"].indexOf(t.state);
+  const calm = (/** @type {any} */ t) => ["failed", "retrying", "paused", "ok"].indexOf(t.state);
   const rows = job.tables.toSorted((/** @type {any} */ a, /** @type {any} */ b) => calm(a) - calm(b)).slice(0, mostTables).map((/** @type {any} */ t) => [
     h("tr", h("td", set(h("a", t.table), { href: `#${t.table}` })), h("td.short", h(`span.pill.${tones[t.state]}`, t.state)),
       [t.lag, t.rows, t.rejects].map((n) => h("td.number", count(n))), h("td.number", ago(t.lastCommit)),

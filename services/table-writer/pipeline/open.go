@@ -31,35 +31,10 @@ func (r *run) open(ctx, reading context.Context) (*openedTable, error) {
 	done := p.shared.Reader.Expect()
 	defer done()
 
-	inputs, err := r.findInputs(ctx)
+	inputs, head, state, err := r.settle(ctx)
 	if err != nil {
-		return nil, fault.At(StageSource, err)
-	}
-	p.Progress.SetInputs(inputs, r.settings)
-
-	head, err := p.table.Committer.Load(ctx)
-	if err != nil {
-		return nil, fault.At(StageOpen, err)
-	}
-	state, err := commit.StateOf(head)
-	if err != nil {
-		return nil, fault.At(StageOpen, err)
-	}
-	if head.Exists() {
-		p.table.Listener.TableExists()
-	}
-
-	// Where a subject begins is stored before anything else can fail the table.
-	if err := r.decideBeginnings(ctx, inputs, state); err != nil {
-		return nil, fault.At(StageSource, err)
-	}
-	if err := completeLastCommit(ctx, p.shared.Catalog, p.table.Outbox, head); err != nil {
 		return nil, err
 	}
-	if err := p.table.Courier.Resume(ctx, state, r.settings.Shards); err != nil {
-		return nil, fault.At(StageAnnounce, err)
-	}
-
 	r.forgetUnusedIDs()
 
 	opened := &openedTable{planner: newPlanner(r.settings, p.table.Shard, head, state)}
@@ -79,6 +54,40 @@ func (r *run) open(ctx, reading context.Context) (*openedTable, error) {
 	}
 	opened.inputs, err = r.findStarts(ctx, inputs, state)
 	return opened, fault.At(StageSource, err)
+}
+
+// settle finds the shard's inputs, loads the table, and does what an earlier run left undone.
+func (r *run) settle(ctx context.Context) ([]checkpoint.Input, *catalog.Table, commit.State, error) {
+	p := r.pipeline
+	inputs, err := r.findInputs(ctx)
+	if err != nil {
+		return nil, nil, commit.State{}, fault.At(StageSource, err)
+	}
+	p.Progress.SetInputs(inputs, r.settings)
+
+	head, err := p.table.Committer.Load(ctx)
+	if err != nil {
+		return nil, nil, commit.State{}, fault.At(StageOpen, err)
+	}
+	state, err := commit.StateOf(head)
+	if err != nil {
+		return nil, nil, commit.State{}, fault.At(StageOpen, err)
+	}
+	if head.Exists() {
+		p.table.Listener.TableExists()
+	}
+
+	// Where a subject begins is stored before anything else can fail the table.
+	if err := r.decideBeginnings(ctx, inputs, state); err != nil {
+		return nil, nil, commit.State{}, fault.At(StageSource, err)
+	}
+	if err := completeLastCommit(ctx, p.shared.Catalog, p.table.Outbox, head); err != nil {
+		return nil, nil, commit.State{}, err
+	}
+	if err := p.table.Courier.Resume(ctx, state, r.settings.Shards); err != nil {
+		return nil, nil, commit.State{}, fault.At(StageAnnounce, err)
+	}
+	return inputs, head, state, nil
 }
 
 // openDecoder returns a decoder that asks its later questions under the context reading.

@@ -68,6 +68,9 @@ func (p *Pool) flush(ctx context.Context, subject string, request events.FlushRe
 // flushTarget returns an error if the client should ask again. asked has the sequences that an earlier reply to the
 // same flush fixed, and is nil for a first request.
 func (p *Pool) flushTarget(ctx context.Context, target flushTarget, asked map[string]uint64) (events.FlushReply, error) {
+	if p.pauses.Paused(target.name) {
+		return pausedReply(target.name), nil
+	}
 	_ = p.shared.Settings.Refresh(ctx) // what was set before the flush must hold for what it commits
 	current, err := p.shared.Settings.Table(ctx, target.name)
 	if err != nil {
@@ -220,6 +223,9 @@ func (s *supervisor) awaitFlush(ctx context.Context, flush shardFlush) events.Fl
 }
 
 func (s *supervisor) checkFlush(ctx context.Context, flush shardFlush) events.FlushReply {
+	if s.pauses.Paused(s.name) {
+		return pausedReply(s.name)
+	}
 	failure := s.health.Current()
 	status := s.pipeline.Progress.CheckFlush(flush.inputs, flush.through)
 	if status.Done && flush.bucketStream != "" {

@@ -108,6 +108,7 @@ func askRouted(ctx context.Context, b *bus.Bus, tables []events.Table, asked map
 func combineRouted(reply events.FlushReply, behind []events.Table, replies map[events.Table]events.FlushReply) events.FlushReply {
 	var troubles []string
 	failed := 0
+	paused := 0
 	for _, table := range behind {
 		its := replies[table]
 		if its.Error != "" {
@@ -115,6 +116,9 @@ func combineRouted(reply events.FlushReply, behind []events.Table, replies map[e
 		}
 		if its.State == events.FlushFailed {
 			failed++
+		}
+		if its.Paused {
+			paused++
 		}
 		// A table that is done, and is still behind, had lost a notice. Its next flush must cover those that were sent again.
 		if its.State == events.FlushDone || its.State == events.FlushUnknown {
@@ -132,6 +136,7 @@ func combineRouted(reply events.FlushReply, behind []events.Table, replies map[e
 		reply.State = events.FlushPending
 	case failed > 0:
 		reply.State = events.FlushFailed
+		reply.Paused = paused == failed
 	}
 	return reply
 }

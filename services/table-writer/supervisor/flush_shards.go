@@ -75,6 +75,7 @@ func combineReplies(replies []events.FlushReply) events.FlushReply {
 		if slices.Index(flushPrecedence, reply.State) > slices.Index(flushPrecedence, table.State) {
 			table.State = reply.State
 			table.Error = reply.Error
+			table.Paused = reply.Paused
 		}
 	}
 	return table

@@ -3,7 +3,7 @@
 // A Pool has a supervisor for each table that the replica knows of, and for each further shard of one. A supervisor works
 // while the replica has its lease. It starts the pipeline again whenever a run ends, reports failures, and runs the
 // user's tasks between two runs. Beside it a watchdog reports a table that stalls with no error. The Pool takes the
-// requests for its tables: flush, accept-gap and tasks.
+// requests for its tables: flush, accept-gap, pause and tasks.
 //
 // A shard is written like a table of its own, except that its commits go to the one table. Shard 0 stands for the table
 // whether or not it has other shards: it takes the table's requests, and does its maintenance.
@@ -19,6 +19,7 @@ import (
 	"github.com/lakemill/lakemill/services/internal/control/digest"
 	"github.com/lakemill/lakemill/services/internal/control/health"
 	"github.com/lakemill/lakemill/services/internal/control/maintenance"
+	"github.com/lakemill/lakemill/services/internal/control/pause"
 	"github.com/lakemill/lakemill/services/internal/control/service"
 	"github.com/lakemill/lakemill/services/internal/control/task"
 	"github.com/lakemill/lakemill/services/internal/control/workerpool"
@@ -61,6 +62,7 @@ type Pool struct {
 	gauges      *gauges
 	census      *census
 	turns       *turns
+	pauses      *pause.Follower
 	supervisors *workerpool.Pool[*supervisor]
 }
 
@@ -77,6 +79,7 @@ func NewPool(env service.Env, shared *pipeline.Shared, group *bus.Group, limits 
 		turns:       newTurns(),
 		census:      newCensus(limits.MaxTables),
 	}
+	p.pauses = &pause.Follower{Files: env.Store, OnChange: p.interrupt}
 	p.supervisors = workerpool.New(group, p.newSupervisor)
 	return p
 }
@@ -94,6 +97,9 @@ func (p *Pool) Serve() error {
 		return err
 	}
 	if err := bus.Serve(endpoints, everyone("accept-gap", checkpoint.AcceptGapSubject("*.*")), p.acceptGap); err != nil {
+		return err
+	}
+	if err := bus.Serve(endpoints, everyone("pause", pause.Subject("*.*")), p.answerPause); err != nil {
 		return err
 	}
 	if err := bus.Serve(endpoints, everyone("order", task.WriterSubjects), p.takeTask); err != nil {

@@ -15,6 +15,7 @@ import (
 	"github.com/lakemill/lakemill/services/internal/control/job"
 	"github.com/lakemill/lakemill/services/internal/control/maintenance"
 	"github.com/lakemill/lakemill/services/internal/control/outbox"
+	"github.com/lakemill/lakemill/services/internal/control/pause"
 	"github.com/lakemill/lakemill/services/internal/control/service"
 	"github.com/lakemill/lakemill/services/internal/control/settings"
 	"github.com/lakemill/lakemill/services/internal/control/task"
@@ -49,6 +50,7 @@ type supervisor struct {
 	env      service.Env
 	settings *config.Follower
 	gate     *job.Gate
+	pauses   *pause.Follower
 
 	pipeline   *pipeline.Pipeline
 	committer  *commit.Committer
@@ -72,6 +74,10 @@ type supervisor struct {
 	retryNow notify.Signal
 	// existed is set once the table is known to have had a commit.
 	existed atomic.Bool
+	// stopped is set while this replica has the lease, and starts no run before it has looked whether the table is paused.
+	stopped atomic.Bool
+	// knowsPause is set once the paused tables have been read under this lease. It belongs to Run.
+	knowsPause bool
 }
 
 // newSupervisor makes the supervisor for a shardKey.
@@ -88,6 +94,7 @@ func (p *Pool) newSupervisor(key events.Table) *supervisor {
 		env:      p.env,
 		settings: p.shared.Settings,
 		gate:     p.shared.Gate,
+		pauses:   p.pauses,
 		outbox:   &outbox.Outbox{Bus: p.env.Bus},
 		health:   p.NewReporter(name, shard),
 		tasks:    &task.Queue{Waiting: notify.NewSignal()},
@@ -131,6 +138,8 @@ func (p *Pool) newSupervisor(key events.Table) *supervisor {
 // Run works while this replica has the shard's lease.
 func (s *supervisor) Run(ctx context.Context) {
 	defer s.health.Forget()
+	defer s.stopped.Store(false)
+	s.knowsPause = false
 	var background sync.WaitGroup
 	defer background.Wait()
 	s.pipeline.Activity.ResetQuiet()
@@ -148,6 +157,7 @@ func (s *supervisor) Run(ctx context.Context) {
 
 	var sinceCommit setbacks
 	for ctx.Err() == nil {
+		s.stopped.Store(true)
 		settingsChanged := s.settings.Changed.Next()
 		current, err := s.awaitSettings(ctx)
 		if err != nil {
@@ -159,6 +169,18 @@ func (s *supervisor) Run(ctx context.Context) {
 		}
 		if next := s.tasks.Next(); next != nil {
 			s.runTask(ctx, next, current)
+			continue
+		}
+
+		paused, err := s.checkPause(ctx)
+		if paused {
+			s.rest(ctx, current, settingsChanged)
+			continue
+		}
+		if err != nil {
+			s.endTurn()
+			s.pipeline.Progress.BeginRun()
+			s.afterRun(ctx, current, fault.At(pipeline.StageOpen, err), &sinceCommit)
 			continue
 		}
 
@@ -198,6 +220,8 @@ func (s *supervisor) afterRun(ctx context.Context, current *settings.Table, err 
 	switch {
 	case errors.Is(err, pipeline.ErrRestart), errors.Is(err, pipeline.ErrVetoed), errors.Is(err, pipeline.ErrShed):
 		// The run ended on purpose.
+	case s.pauses.Paused(s.name):
+		// Whatever went wrong is met again after the resume.
 	case errors.Is(err, pipeline.ErrSplit):
 		log.Info("reading again in smaller batches", "table", s.name, "cause", pipeline.ErrSplit)
 	case ctx.Err() != nil:

@@ -13,6 +13,7 @@ import (
 
 	"github.com/lakemill/lakemill/services/internal/control/health"
 	"github.com/lakemill/lakemill/services/internal/control/job"
+	"github.com/lakemill/lakemill/services/internal/control/pause"
 	"github.com/lakemill/lakemill/services/internal/control/service"
 	"github.com/lakemill/lakemill/services/internal/iceberg/datafile"
 	"github.com/lakemill/lakemill/services/internal/platform/bus/bustest"
@@ -34,6 +35,7 @@ func TestThePauseAfterAFailureGrowsWithinTheRetryTimeout(t *testing.T) {
 func TestAStopWarnsOfAnErrorUnlessTheTableHasFailedAlready(t *testing.T) {
 	var logged strings.Builder
 	s := &supervisor{name: "a.b", env: service.Env{Log: slog.New(slog.NewTextHandler(&logged, nil))}}
+	s.pauses = &pause.Follower{}
 	s.health = &health.Reporter{
 		Bus: bustest.Connect(t, bustest.Server(t)), Log: slog.New(slog.DiscardHandler), Gate: &job.Gate{},
 		Gauge: health.NewGauge(prometheus.NewRegistry()), Table: s.name,

@@ -7,6 +7,7 @@ import (
 	"fmt"
 
 	"github.com/lakemill/lakemill/services/internal/control/hooks"
+	"github.com/lakemill/lakemill/services/internal/control/pause"
 	"github.com/lakemill/lakemill/services/internal/control/settings"
 	"github.com/lakemill/lakemill/services/internal/control/task"
 	"github.com/lakemill/lakemill/services/internal/iceberg/catalog"
@@ -25,6 +26,9 @@ func (p *Pool) takeTask(ctx context.Context, subject string, body json.RawMessag
 	name, err := task.TableOf(subject)
 	if err != nil {
 		return task.Report{}, err
+	}
+	if subject == pause.Subject(name) {
+		return task.Report{}, bus.ErrNotMine // it has an endpoint of its own
 	}
 	phase := p.shared.Gate.Confirmed(ctx)
 	if phase.Halted {

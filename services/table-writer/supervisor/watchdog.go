@@ -101,6 +101,9 @@ func (w *watchdog) stalledFor(ctx context.Context) (time.Duration, error) {
 	if progress.Settings != nil {
 		limit = w.limits.StallAfter(progress.Settings.CommitInterval)
 	}
+	if w.health.IsPaused() {
+		return 0, nil
+	}
 	// The looks begin before the limit, so that it is known by then since when messages have waited.
 	if activity.Quiet < limit/2 {
 		return 0, nil

@@ -26,7 +26,7 @@ const repeatAfter = time.Minute
 // NewGauge registers the metric that reporters share.
 func NewGauge(metrics prometheus.Registerer) *prometheus.GaugeVec {
 	gauge := prometheus.NewGaugeVec(prometheus.GaugeOpts{
-		Name: "lakemill_table_state", Help: "How the work on a table is doing: 0 ok, 1 retrying, 2 failed.",
+		Name: "lakemill_table_state", Help: "How the work on a table is doing: 0 ok, 1 retrying, 2 failed, 3 paused.",
 	}, []string{"table", "origin", "shard"})
 	if already, ok := errors.AsType[prometheus.AlreadyRegisteredError](metrics.Register(gauge)); ok {
 		return already.ExistingCollector.(*prometheus.GaugeVec)
@@ -39,6 +39,7 @@ const (
 	stateOK       = 0
 	stateRetrying = 1
 	stateFailed   = 2
+	statePaused   = 3
 )
 
 // Reporter follows one origin's work on one table, or on one of its shards. It is safe for concurrent use.
@@ -64,6 +65,8 @@ type Reporter struct {
 	settled bool
 	// stalled is set while current comes from Stall.
 	stalled bool
+	// paused is set from Paused until Resumed.
+	paused bool
 }
 
 // Current is the failure, which has Attempt 0 if there is none.
@@ -92,7 +95,7 @@ func (r *Reporter) Fail(ctx context.Context, err error, timeout time.Duration) e
 // lasts, and it does not take the place of an error.
 func (r *Reporter) Stall(ctx context.Context, err error) {
 	r.mu.Lock()
-	if r.current.Attempt > 0 && !r.stalled {
+	if r.paused || r.current.Attempt > 0 && !r.stalled {
 		r.mu.Unlock()
 		return
 	}
@@ -201,7 +204,9 @@ func (r *Reporter) Committed() {
 	}
 	r.clear()
 	r.settled = true
-	r.gauge().Set(stateOK)
+	if !r.paused {
+		r.gauge().Set(stateOK)
+	}
 }
 
 // Fine records a success that made no commit. If a failure stands, from this process or an earlier
@@ -231,6 +236,32 @@ func (r *Reporter) Fine(ctx context.Context) error {
 	return nil
 }
 
+// Paused records that a user has stopped the work, and withdraws any failure of it.
+func (r *Reporter) Paused(ctx context.Context) error {
+	r.mu.Lock()
+	r.paused = true
+	r.gauge().Set(statePaused)
+	r.mu.Unlock()
+	return r.Fine(ctx)
+}
+
+// Resumed ends a pause, if there is one.
+func (r *Reporter) Resumed() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.paused {
+		r.paused = false
+		r.gauge().Set(stateOK)
+	}
+}
+
+// IsPaused is true from Paused until Resumed.
+func (r *Reporter) IsPaused() bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.paused
+}
+
 // Forget is for when the work moves to another replica. That one may fail or recover, so nothing that
 // is known here still holds if the work comes back.
 func (r *Reporter) Forget() {
@@ -238,5 +269,6 @@ func (r *Reporter) Forget() {
 	defer r.mu.Unlock()
 	r.clear()
 	r.settled = false
+	r.paused = false
 	r.Gauge.DeleteLabelValues(string(r.Table), string(r.Origin), strconv.Itoa(r.Shard))
 }

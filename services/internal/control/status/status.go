@@ -17,6 +17,7 @@ import (
 	"github.com/lakemill/lakemill/services/internal/control/digest"
 	"github.com/lakemill/lakemill/services/internal/control/job"
 	"github.com/lakemill/lakemill/services/internal/control/outbox"
+	"github.com/lakemill/lakemill/services/internal/control/pause"
 	"github.com/lakemill/lakemill/services/internal/control/service"
 	"github.com/lakemill/lakemill/services/internal/control/settings"
 	"github.com/lakemill/lakemill/services/internal/iceberg/catalog"
@@ -47,6 +48,7 @@ const (
 	OK       = "ok"
 	Retrying = "retrying"
 	Failed   = "failed"
+	Paused   = "paused"
 )
 
 // Table is one table.
@@ -89,6 +91,9 @@ func Gather(ctx context.Context, b *bus.Bus, files catalog.Reader) (*Report, err
 	if files != nil {
 		g.listCatalog(ctx)
 	}
+	if g.catalog != nil {
+		g.listPaused(ctx)
+	}
 	g.readTables(ctx)
 	g.checkJob(ctx)
 	return &g.Report, nil
@@ -108,6 +113,14 @@ func (g *gatherer) listCatalog(ctx context.Context) {
 		listed[table] = g.quiet[table]
 	}
 	g.quiet = listed
+}
+
+// listPaused adds the paused tables, which are shown even if they have had no commit.
+func (g *gatherer) listPaused(ctx context.Context) {
+	var err error
+	g.paused, err = pause.List(ctx, g.catalog.Files())
+	g.warn(err)
+	maps.Copy(g.tables, g.paused)
 }
 
 func (g *gatherer) readTables(ctx context.Context) {
@@ -169,6 +182,8 @@ type gatherer struct {
 	busIsFull bool
 	// common are the settings of a table that has none of its own, or nil if they are not known.
 	common *settings.Table
+	// paused has the tables that a user has paused.
+	paused map[events.Table]bool
 	// quiet has the tables that need not be loaded.
 	quiet digest.Quiet
 	// named are the tables that the settings name.

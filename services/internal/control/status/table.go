@@ -10,6 +10,7 @@ import (
 	"github.com/lakemill/lakemill/events"
 	"github.com/lakemill/lakemill/services/internal/control/config"
 	"github.com/lakemill/lakemill/services/internal/control/digest"
+	"github.com/lakemill/lakemill/services/internal/control/pause"
 	"github.com/lakemill/lakemill/services/internal/control/service"
 	"github.com/lakemill/lakemill/services/internal/control/settings"
 	"github.com/lakemill/lakemill/services/internal/iceberg/catalog"
@@ -25,7 +26,7 @@ func (t *Table) addFailure(f events.Failure) {
 		t.Notices = append(t.Notices, "after the commit: "+f.Error+"; "+f.Hint)
 	case f.Origin != events.OriginWriter:
 		t.Upkeep = f.Error + "; " + f.Hint
-	case t.State != Failed:
+	case t.State != Failed && t.State != Paused:
 		t.Error = f.Error
 		t.Hint = f.Hint
 		t.State = Retrying
@@ -50,6 +51,10 @@ func (t *Table) show(d *digest.Digest, s *settings.Table) {
 // table reports on one table. It returns nil for a name that has neither a commit nor anything that could make one.
 func (g *gatherer) table(ctx context.Context, name events.Table) *Table {
 	t := &Table{Table: name, State: OK}
+	if g.paused[name] {
+		t.State = Paused
+		t.Notices = append(t.Notices, "paused; "+pause.Hint(name))
+	}
 	for _, failure := range g.state.Failures {
 		if failure.Table == name {
 			t.addFailure(failure)
@@ -82,7 +87,7 @@ func (g *gatherer) table(ctx context.Context, name events.Table) *Table {
 		g.markStalled(ctx, t, s, waited)
 	}
 	// The messages of a dropped table stay on the stream for a while.
-	if errors.Is(err, catalog.ErrNoTable) && len(state.Checkpoints) > 0 && t.Lag != nil && *t.Lag == 0 {
+	if errors.Is(err, catalog.ErrNoTable) && len(state.Checkpoints) > 0 && t.Lag != nil && *t.Lag == 0 && t.State != Paused {
 		return nil
 	}
 	if err != nil && !errors.Is(err, catalog.ErrNoTable) && t.Error == "" {

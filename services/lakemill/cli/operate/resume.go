@@ -12,9 +12,17 @@ import (
 
 func resumeCommand(a *access.Flags) *cobra.Command {
 	return &cobra.Command{
-		Use: "resume", Short: "Lifts a halt, and forgets the failures that led to it.", Args: command.Arguments(0, 0),
-		Example: "  lakemill resume",
-		RunE: func(cmd *cobra.Command, _ []string) error {
+		Use: "resume [TABLE]", Short: "Lets a paused table go on. With no table, lifts a halt and forgets the failures that led to it.",
+		Args:    command.Arguments(0, 1),
+		Example: "  lakemill resume\n  lakemill resume shop.orders",
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if len(args) > 0 {
+				table, err := command.ParseTable(args[0])
+				if err != nil {
+					return err
+				}
+				return resumeTable(cmd.Context(), a, table)
+			}
 			b, err := a.Bus()
 			if err != nil {
 				return err

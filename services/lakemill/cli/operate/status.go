@@ -97,7 +97,9 @@ func printJob(r *status.Report) {
 }
 
 func printTables(tables []status.Table) error {
-	colours := map[string]terminal.Colour{status.OK: terminal.Green, status.Retrying: terminal.Yellow, status.Failed: terminal.Red}
+	colours := map[string]terminal.Colour{
+		status.OK: terminal.Green, status.Retrying: terminal.Yellow, status.Paused: terminal.Yellow, status.Failed: terminal.Red,
+	}
 	out := terminal.NewGrid()
 	out.AddPainted("", "TABLE", "STATE", "LAG", "ROWS", "REJECTS", "LAST COMMIT")
 	for _, t := range tables {
