@@ -56,7 +56,7 @@ func TestAStopWarnsOfAnErrorUnlessTheTableHasFailedAlready(t *testing.T) {
 func TestRunsThatEndedForNewSettingsDoNotMakeALostRaceAFailure(t *testing.T) {
 	var logged strings.Builder
 	log := slog.New(slog.NewTextHandler(&logged, &slog.HandlerOptions{Level: slog.LevelDebug}))
-	s := &supervisor{name: "a.b", env: service.Env{Log: log}}
+	s := &supervisor{pauses: &pause.Follower{}, name: "a.b", env: service.Env{Log: log}}
 	var sinceCommit setbacks
 	for range 2 * maxLostRaces {
 		s.afterRun(t.Context(), nil, pipeline.ErrRestart, &sinceCommit)

@@ -81,6 +81,9 @@ func oldestAge(ctx context.Context, stream bus.Stream, filters []string, after u
 
 func (w *watchdog) run(ctx context.Context) {
 	for notify.Sleep(ctx, w.limits.WatchInterval) {
+		if w.health.IsPaused() {
+			continue
+		}
 		waited, err := w.stalledFor(ctx)
 		switch {
 		case err != nil:
@@ -100,9 +103,6 @@ func (w *watchdog) stalledFor(ctx context.Context) (time.Duration, error) {
 	limit := w.limits.StallAfter(0)
 	if progress.Settings != nil {
 		limit = w.limits.StallAfter(progress.Settings.CommitInterval)
-	}
-	if w.health.IsPaused() {
-		return 0, nil
 	}
 	// The looks begin before the limit, so that it is known by then since when messages have waited.
 	if activity.Quiet < limit/2 {
