@@ -14,6 +14,7 @@ import (
 	"github.com/lakemill/lakemill/events"
 	"github.com/lakemill/lakemill/services/gateway/update"
 	"github.com/lakemill/lakemill/services/internal/control/hooks"
+	"github.com/lakemill/lakemill/services/internal/control/pause"
 	"github.com/lakemill/lakemill/services/internal/iceberg/catalog"
 	"github.com/lakemill/lakemill/services/internal/iceberg/catalog/rest"
 	"github.com/lakemill/lakemill/services/internal/platform/fault"
@@ -246,5 +247,8 @@ func (g *gateway) dropTable(_ http.ResponseWriter, r *http.Request) (any, error)
 	if err := errors.Join(recordErr, announceErr); err != nil {
 		return nil, err
 	}
-	return nil, t.Drop(r.Context(), *g.fileCatalog, policy.Lock, purge && policy.GC)
+	if err := t.Drop(r.Context(), *g.fileCatalog, policy.Lock, purge && policy.GC); err != nil {
+		return nil, err
+	}
+	return nil, pause.Store(r.Context(), g.Store, t.Table, false)
 }

@@ -38,6 +38,7 @@ func (p *Pool) takeTask(ctx context.Context, subject string, body json.RawMessag
 
 	s, ok := p.supervisors.Get(name)
 	if !ok || !p.Owns(name) {
+		p.overhearDrop(name, subject, body)
 		return task.Report{}, bus.ErrNotMine
 	}
 	request, err := task.ParseRequest(subject, body)
@@ -94,7 +95,8 @@ func (s *supervisor) tryTask(ctx context.Context, progress *task.Progress, curre
 	if err != nil {
 		return err
 	}
-	if !head.Exists() {
+	_, isDrop := progress.Task.(task.Drop)
+	if !head.Exists() && !isDrop {
 		return fmt.Errorf("%w: %s", catalog.ErrNoTable, s.name)
 	}
 
@@ -107,6 +109,7 @@ func (s *supervisor) tryTask(ctx context.Context, progress *task.Progress, curre
 		Outbox:    s.outbox,
 		JobRun:    s.gate.Phase().Run,
 		Scratch:   s.env.Scratch,
+		AfterDrop: s.afterDrop,
 		ReplayRejects: func(ctx context.Context, progress *task.Progress) error {
 			return s.pipeline.Replay(ctx, current, policy, progress)
 		},

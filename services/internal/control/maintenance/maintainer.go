@@ -125,6 +125,8 @@ func (m *Maintainer) repeat(ctx context.Context, l loop, woken notify.Signal) {
 			} else if fault.ClassOf(err) != fault.Permanent {
 				pause = min(retryPauses.NextBackOff(), checkInterval)
 			}
+		} else if m.failsOverDroppedTable() {
+			m.report(ctx, l, s, nil)
 		} else if m.recoveryOwed.Load() {
 			m.reportRecovery(ctx)
 		}
@@ -161,6 +163,12 @@ func (m *Maintainer) report(ctx context.Context, l loop, s *settings.Table, err 
 func (m *Maintainer) reportRecovery(ctx context.Context) {
 	err := m.health.Fine(ctx)
 	m.recoveryOwed.Store(err != nil)
+}
+
+// failsOverDroppedTable reports whether a failure stands for a table that is gone, so that no round can withdraw it.
+func (m *Maintainer) failsOverDroppedTable() bool {
+	head := m.committer.Head()
+	return head != nil && !head.Exists() && m.health.Current().Attempt > 0
 }
 
 // awaitsWriter reports whether the writer beside this maintainer has yet to open or to create the table.

@@ -14,6 +14,8 @@ type Report struct {
 	Error string `json:"error,omitempty"`
 	// Halted is set, with the reason in Error, if the job is halted.
 	Halted bool `json:"halted,omitempty"`
+	// Dropped comes only with a Drop.
+	Dropped *Dropped `json:"dropped,omitempty"`
 	// Plan comes only with a dry run.
 	Plan []Planned `json:"plan,omitempty"`
 

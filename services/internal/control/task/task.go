@@ -17,6 +17,7 @@ import (
 
 // kinds are the tasks that this release knows.
 var kinds = []Task{
+	Drop{},
 	Optimize{},
 	Replay{},
 	Retype{},
@@ -51,7 +52,7 @@ func IsDryRun(t Task) bool {
 
 // Table is what a writer gives a task to work with.
 type Table struct {
-	// Head is the table's newest version. The table exists.
+	// Head is the table's newest version. The table exists, unless the task is a Drop.
 	Head      *catalog.Table
 	Settings  *settings.Table
 	Committer *commit.Committer
@@ -61,6 +62,8 @@ type Table struct {
 	JobRun int64
 	// Scratch is a folder for temporary files.
 	Scratch string
+	// AfterDrop removes what the job still has of a table that was dropped.
+	AfterDrop func(ctx context.Context) error
 	// ReplayRejects sends the table's rejects through the writer's pipeline.
 	ReplayRejects func(ctx context.Context, progress *Progress) error
 	// MoveView compacts the table so that its read-optimized view, if it has one, moves to the newest commit.

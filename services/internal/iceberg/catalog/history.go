@@ -8,6 +8,7 @@ import (
 	"path"
 	"slices"
 
+	"github.com/lakemill/lakemill/events"
 	"github.com/lakemill/lakemill/services/internal/platform/store"
 )
 
@@ -23,7 +24,10 @@ type segment struct {
 }
 
 // ArchiveFolder is where the segments of the table's archive lie.
-func (t *Table) ArchiveFolder() string { return "_lakemill/log/" + Folder(t.Name) + t.UUID + "/" }
+func (t *Table) ArchiveFolder() string { return ArchiveFolders(t.Name) + t.UUID + "/" }
+
+// ArchiveFolders has the ArchiveFolder of each table that has had a name.
+func ArchiveFolders(name events.Table) string { return "_lakemill/log/" + Folder(name) }
 
 // Archive stores snapshots of the table, given in order, for History.
 func (t *Table) Archive(ctx context.Context, files store.Store, snapshots []*Snapshot) error {

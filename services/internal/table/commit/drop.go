@@ -18,12 +18,17 @@ func (c *Committer) Drop(ctx context.Context, own file.Catalog, lock Lock, purge
 	if err != nil {
 		return err
 	}
+	return c.DropVersion(ctx, own, lock, head, purge)
+}
+
+// DropVersion is Drop for the table that head is a version of. It returns ErrStale if the name has another by now.
+func (c *Committer) DropVersion(ctx context.Context, own file.Catalog, lock Lock, head *catalog.Table, purge bool) (err error) {
 	purge = purge && head.GC()
 
 	// What is listed before the drop cannot belong to a table that is made after it.
 	var listedBefore []store.Object
 	if purge {
-		listedBefore, err = c.listFiles(ctx, head)
+		listedBefore, err = c.planPurge(ctx, head)
 		if err != nil {
 			return err
 		}
@@ -42,6 +47,9 @@ func (c *Committer) Drop(ctx context.Context, own file.Catalog, lock Lock, purge
 	if err := c.deleteAll(ctx, listedBefore, Unsettled{}); err != nil {
 		return err
 	}
+	if err := c.Store.Delete(ctx, purgeKey(head)); err != nil {
+		return err
+	}
 	return c.purgeLateFiles(ctx, last, dropped)
 }
 
@@ -57,6 +65,9 @@ func (c *Committer) commitDrop(ctx context.Context, lock Lock, head *catalog.Tab
 		}
 		last = newest
 		next.Properties = map[string]string{file.DroppedProperty: "true"}
+		if !newest.GC() {
+			next.Properties[file.DroppedProperty] = file.KeepsFiles
+		}
 		return true, State{Checkpoints: state.Checkpoints, Epochs: state.Epochs, Sent: state.Sent, Received: state.Received}.Store(next)
 	})
 	return last, dropped, err
@@ -67,7 +78,7 @@ func (c *Committer) commitDrop(ctx context.Context, lock Lock, head *catalog.Tab
 // As in orphan removal, the order makes it safe: list the files, then the markers, then load the table. If no table
 // of the name has been made by then, a listed file whose write is settled will never be part of one.
 func (c *Committer) purgeLateFiles(ctx context.Context, head, dropped *catalog.Table) error {
-	files, err := c.listFiles(ctx, head)
+	files, err := c.Purgeable(ctx)
 	if err != nil {
 		return err
 	}
@@ -82,9 +93,10 @@ func (c *Committer) purgeLateFiles(ctx context.Context, head, dropped *catalog.T
 	return c.deleteAll(ctx, files, unsettled)
 }
 
-// listFiles lists all that a purge deletes. The metadata versions are not among it, since the catalog deletes those.
-func (c *Committer) listFiles(ctx context.Context, head *catalog.Table) (all []store.Object, err error) {
-	folders := []string{catalog.Folder(c.Table), RejectFolder(c.Table), TombstoneFolder(c.Table, head.UUID), head.ArchiveFolder()}
+// Purgeable lists all that a purge deletes, of every table that has had the name. The metadata versions are not among it,
+// since the catalog deletes those.
+func (c *Committer) Purgeable(ctx context.Context) (all []store.Object, err error) {
+	folders := []string{catalog.Folder(c.Table), RejectFolder(c.Table), tombstoneFolders(c.Table), catalog.ArchiveFolders(c.Table)}
 	for _, folder := range folders {
 		objects, err := c.Store.List(ctx, folder)
 		if err != nil {

@@ -68,8 +68,11 @@ func parseWrite(key string) (*Write, bool) {
 
 // TombstoneFolder is where a table's tombstones lie, which record its deleted keys.
 func TombstoneFolder(table events.Table, tableID string) string {
-	return "_lakemill/deleted/" + catalog.Folder(table) + tableID + "/"
+	return tombstoneFolders(table) + tableID + "/"
 }
+
+// tombstoneFolders has the TombstoneFolder of each table that has had a name.
+func tombstoneFolders(table events.Table) string { return "_lakemill/deleted/" + catalog.Folder(table) }
 
 // TombstoneKey names the write's tombstone file.
 func (w *Write) TombstoneKey(suffix string) string {

@@ -29,6 +29,11 @@ func RunTask(ctx context.Context, a *Flags, table events.Table, serviceName stri
 	if _, err := a.Table(ctx, table); err != nil {
 		return report, err
 	}
+	return AwaitTask(ctx, b, table, serviceName, t)
+}
+
+// AwaitTask is RunTask for a table that need not exist.
+func AwaitTask(ctx context.Context, b *bus.Bus, table events.Table, serviceName string, t task.Task) (report task.Report, err error) {
 	bar := terminal.NewProgress("rewriting")
 	defer bar.End()
 	// The same request both starts the task and asks how far it is.

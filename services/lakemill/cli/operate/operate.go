@@ -14,6 +14,7 @@ func Commands(a *access.Flags) []*cobra.Command {
 		configCommand(a),
 		optimizeCommand(a),
 		retypeCommand(a),
+		dropCommand(a),
 		pauseCommand(a),
 		resumeCommand(a),
 		acceptGapCommand(a),

@@ -1,0 +1,44 @@
+package file
+
+import (
+	"context"
+	"errors"
+
+	"github.com/lakemill/lakemill/services/internal/iceberg/catalog"
+	"github.com/lakemill/lakemill/services/internal/platform/store"
+)
+
+// KeepsFiles is the value of DroppedProperty for a table that had gc.enabled=false, whose files may be other tables' too.
+const KeepsFiles = "keep-files"
+
+// DroppedAs returns a dropped table as its last version describes it, with its snapshots and its DroppedProperty.
+// absent is what Load returned for it.
+func (r Reader) DroppedAs(ctx context.Context, absent *catalog.Table) (*catalog.Table, error) {
+	// The version is copied to the second place before it leaves the first.
+	key := VersionKey(absent.Name, absent.Version)
+	data, _, err := r.files.Get(ctx, key)
+	if errors.Is(err, store.ErrNotFound) {
+		key = dropKey(absent.Name, absent.Version)
+		data, _, err = r.files.Get(ctx, key)
+	}
+	if err != nil {
+		return nil, err
+	}
+	metadata, err := catalog.ParseMetadata(data, r.files.URL(key))
+	if err != nil {
+		return nil, err
+	}
+	return absent.With(metadata), nil
+}
+
+// FinishClearing does what a Clear that was killed has left undone.
+func (c Catalog) FinishClearing(ctx context.Context, absent *catalog.Table) error {
+	_, err := c.store.Stat(ctx, VersionKey(absent.Name, absent.Version))
+	if errors.Is(err, store.ErrNotFound) {
+		return c.store.Delete(ctx, hintKey(absent.Name))
+	}
+	if err != nil {
+		return err
+	}
+	return c.Clear(ctx, absent)
+}
