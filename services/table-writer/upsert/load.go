@@ -47,21 +47,27 @@ func (t *Table) catchUp(ctx context.Context) (current bool, err error) {
 	}
 	// Adding rows has counted updates as new ones.
 	t.state.Rows = rows
+	if slices.ContainsFunc(missed, scan.IsRemoval) {
+		return t.hasKeyForEachRow()
+	}
 	return true, nil
 }
 
 // cannotFollow reports whether the index must be rebuilt after a commit that changes rows. An index of ids follows
-// anyone's appends. That of a keyed table follows lakemill's merges, except for a truncate.
+// anyone's appends. That of a keyed table follows lakemill's merges, except for a truncate. Both follow a removal.
 func (t *Table) cannotFollow(snapshot *catalog.Snapshot) bool {
 	summary := snapshot.Summary()
 	if t.idsOnly {
-		return summary["operation"] != commit.Append
+		return summary["operation"] != commit.Append && !scan.IsRemoval(snapshot)
 	}
 	return summary[commit.SummaryLiveRows] == "" || summary[commit.SummaryTruncated] != ""
 }
 
 // addCommit leaves the rows of a located index to matchFiles, which finds them where they are by now.
 func (t *Table) addCommit(ctx context.Context, snapshot *catalog.Snapshot) error {
+	if scan.IsRemoval(snapshot) {
+		return t.addRemoval(ctx, snapshot)
+	}
 	if !t.state.Located {
 		files, err := scan.NewFiles(ctx, t.head, snapshot)
 		if err != nil {

@@ -96,6 +96,7 @@ func TestRowsAndFilesAgreeWithCEL(t *testing.T) {
 		splits = append(splits, s.splits)
 	}
 	skipped := map[string]int{}
+	takenWhole := map[string]int{}
 	for seed := range uint64(100) {
 		d := dice{rand.New(rand.NewPCG(seed, 0))}
 		var events []string
@@ -135,11 +136,21 @@ func TestRowsAndFilesAgreeWithCEL(t *testing.T) {
 					require.False(t, anyMatches, "seed %d: %s skips a file by its %s, under %v", seed, text, by, terms)
 					skipped[by]++
 				}
+				if p.MustMatch(table, file) {
+					for _, r := range inFile {
+						matches, err := p.Matcher(root).Matches(r)
+						require.NoError(t, err)
+						require.True(t, matches, "seed %d: %s takes a whole file by its %s, under %v", seed, text, by, terms)
+					}
+					takenWhole[by]++
+				}
 			}
 		}
 	}
 	require.Greater(t, skipped["statistics"], 1000)
 	require.Greater(t, skipped["partition"], 50)
+	require.Greater(t, takenWhole["statistics"], 500)
+	require.Greater(t, takenWhole["partition"], 20)
 }
 
 func TestTheNullCountOfANestedFieldMayLeaveOutNullStructs(t *testing.T) {

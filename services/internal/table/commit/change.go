@@ -49,6 +49,8 @@ type Change struct {
 	// Cause is set on a change that takes rows out of the table for another reason than an event. RemovedRows counts them.
 	Cause       events.Cause
 	RemovedRows int64
+	// RequestID, if set, is that of the task that makes the change. A task that runs again finds its commit by it.
+	RequestID string
 
 	// epochs are those that a Fence raises the table's to, by owner.
 	epochs map[string]int64

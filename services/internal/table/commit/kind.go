@@ -17,6 +17,8 @@ const (
 	Fence
 	// Engine is a snapshot that an engine has written and proposed through the gateway.
 	Engine
+	// Removal takes rows out of the table, for `delete` or for data expiry.
+	Removal
 )
 
 // rules are what follows from a kind.
@@ -58,6 +60,12 @@ var rulesOf = map[Kind]rules{
 		fileStage: "rewrite",
 		keepsRows: true,
 		checks:    []check{checkNotRolledBack, checkColumns, checkCarriedColumns, checkSpecIDs},
+	},
+	Removal: {
+		origin:    events.OriginUpkeep,
+		operation: Delete,
+		fileStage: "rewrite",
+		checks:    []check{checkNotRolledBack, checkAlone, checkColumns, checkCarriedColumns, checkSpecIDs},
 	},
 	Fence: {
 		origin:    events.OriginUpkeep,

@@ -26,7 +26,7 @@ func (w *Write) Name() string { return fmt.Sprintf("%s-%d-%d-", w.Owner, w.Epoch
 func (w *Write) markerKey() string { return markerFolder(w.table) + w.Name() + "marker.json" }
 
 func (w *Write) metadataKey(part string) string {
-	return catalog.Folder(w.table) + "metadata/" + w.Name() + part + ".avro"
+	return catalog.Folder(w.table) + "metadata/" + w.Name() + w.planName() + part + ".avro"
 }
 
 // DataKey names the write's next data file.

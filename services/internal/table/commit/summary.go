@@ -37,6 +37,9 @@ const (
 	SummaryCause       = "lakemill.cause"
 	SummaryRemovedRows = "lakemill.removed-rows"
 
+	// SummaryRequestID is Change.RequestID.
+	SummaryRequestID = "lakemill.request-id"
+
 	// The keys for hooks. TagPrefix starts every key that a hook has set.
 	SummaryCommitID  = "lakemill.commit-id"
 	SummaryPostHooks = "lakemill.post-hooks"
@@ -76,6 +79,9 @@ func summarize(head *catalog.Table, c *Change, counts catalog.Summary) catalog.S
 	}
 	if c.Cause != "" {
 		summary[SummaryCause] = string(c.Cause)
+	}
+	if c.RequestID != "" {
+		summary[SummaryRequestID] = c.RequestID
 	}
 	if c.Misfit != "" {
 		summary[SummaryMisfit] = c.Misfit
@@ -142,6 +148,8 @@ func summarizeKeys(summary, parent catalog.Summary, c *Change) {
 	if k == nil {
 		if rows, known := parent[SummaryLiveRows]; known && (rulesOf[c.Kind].keepsRows || KeepsRows(summary)) {
 			summary[SummaryLiveRows] = rows
+		} else if known && c.Kind == Removal {
+			summary.Add(SummaryLiveRows, parent.Int(SummaryLiveRows)-c.RemovedRows)
 		}
 		return
 	}

@@ -44,6 +44,9 @@ type Transaction struct {
 	// WriteFiles stores the files under names from Change.Write, and lists them in the change. Its argument is Base,
 	// or the new table if a REST catalog had to create it first. After an error nothing is committed.
 	WriteFiles func(ctx context.Context, base *catalog.Table) error
+	// Replan, if set, is called with the newest version when the change is stale. It makes the change fit that version, and
+	// may keep the files that it has.
+	Replan func(ctx context.Context, newest *catalog.Table) error
 
 	// Proposal is an engine's commit, whose files are in the store already.
 	Proposal Proposal
@@ -128,7 +131,7 @@ func (c *Committer) commitTransaction(ctx context.Context, tx *Transaction) (*ca
 	if tx.Outbox != nil {
 		tx.Change.announced = tx.Outbox.PublishedThrough(tx.Base)
 	}
-	head, err := c.Commit(ctx, tx.Change)
+	head, err := c.commitOrReplan(ctx, tx)
 	// If a file could not be stored, no version was tried, and that is the cause of whatever else went wrong.
 	return head, cmp.Or(tx.Change.awaitFiles(), err)
 }

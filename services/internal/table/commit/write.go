@@ -49,6 +49,8 @@ type Write struct {
 	policy Policy
 	// dataFiles counts the names that DataKey has given out.
 	dataFiles atomic.Int64
+	// replans counts the times that the write has been moved to a newer version.
+	replans int
 	// marker is nil until Begin, unless the write goes on under that of an earlier one.
 	marker *marker
 	// series, if set, keeps the marker after the write has committed.

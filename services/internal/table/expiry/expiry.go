@@ -19,6 +19,7 @@ import (
 	"github.com/lakemill/lakemill/services/internal/iceberg/partitionstats"
 	"github.com/lakemill/lakemill/services/internal/platform/store"
 	"github.com/lakemill/lakemill/services/internal/table/commit"
+	"github.com/lakemill/lakemill/services/internal/table/scan"
 )
 
 const (
@@ -39,15 +40,16 @@ type Retention struct {
 // expired reports whether the files that only a snapshot has may go. It is readable for the keep
 // duration, and for as long as it was current; after both comes the grace.
 func (r Retention) expired(snapshot, next *catalog.Snapshot, now time.Time) bool {
-	if isTruncate(next) {
+	if needsRemovedFiles(next) {
 		// What the next commit did is read from the files that it removed, so they stay as long as it does.
 		snapshot = next
 	}
 	return now.Sub(snapshot.Time()) >= r.KeepDuration+r.Grace && now.Sub(next.Time()) >= r.Grace
 }
 
-func isTruncate(snapshot *catalog.Snapshot) bool {
-	return snapshot.Summary()[commit.SummaryTruncated] != ""
+// needsRemovedFiles is true for a truncate, a `delete` and data expiry, which store no list of the rows that they took out.
+func needsRemovedFiles(snapshot *catalog.Snapshot) bool {
+	return snapshot.Summary()[commit.SummaryTruncated] != "" || scan.IsRemoval(snapshot)
 }
 
 // Cleaner deletes the files of one table that nothing needs any more. Only one goroutine may use it.

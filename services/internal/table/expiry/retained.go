@@ -115,7 +115,7 @@ func (s fileSet) addSnapshot(ctx context.Context, snapshot *catalog.Snapshot) er
 		}
 	}
 
-	if !isTruncate(snapshot) {
+	if !needsRemovedFiles(snapshot) {
 		return nil
 	}
 	removed, err := s.table.RemovedFiles(ctx, snapshot)

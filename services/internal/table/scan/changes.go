@@ -23,7 +23,7 @@ func NewFiles(ctx context.Context, table *catalog.Table, snapshot *catalog.Snaps
 
 // ChangeSchema is the schema of the rows that Changes gives. written is the schema that the snapshot was written with.
 func ChangeSchema(snapshot *catalog.Snapshot, written *schema.Field) *schema.Field {
-	if _, deletes := tombstones.Of(snapshot); !deletes && snapshot.Summary()[commit.SummaryTruncated] == "" {
+	if _, deletes := tombstones.Of(snapshot); !deletes && !IsRemoval(snapshot) && snapshot.Summary()[commit.SummaryTruncated] == "" {
 		return written
 	}
 	root := written.Clone()
@@ -32,7 +32,8 @@ func ChangeSchema(snapshot *catalog.Snapshot, written *schema.Field) *schema.Fie
 }
 
 // Changes calls each with what a commit did: first the keys that it deleted, with DeletedColumn set, and then the rows
-// that it took in. After a truncate, every row that the table had counts as deleted.
+// that it took in. After a truncate, every row that the table had counts as deleted. A removal gives the whole rows
+// that it took out.
 func Changes(ctx context.Context, table *catalog.Table, snapshot *catalog.Snapshot, written *schema.Field, each func([]byte) error) error {
 	var marked []byte
 	eachDeleted := func(r []byte) error {
@@ -42,6 +43,14 @@ func Changes(ctx context.Context, table *catalog.Table, snapshot *catalog.Snapsh
 		marked = row.AppendWord(marked, 1)
 		marked = append(marked, row.End)
 		return each(marked)
+	}
+
+	if IsRemoval(snapshot) {
+		removal, err := RemovalOf(ctx, table, snapshot)
+		if err != nil {
+			return err
+		}
+		return removal.Rows(ctx, written, eachDeleted)
 	}
 
 	if snapshot.Summary()[commit.SummaryTruncated] != "" {
