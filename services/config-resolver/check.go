@@ -91,6 +91,7 @@ func (r *resolver) checkTable(ctx context.Context, name events.Table, before, af
 func sameLayout(old, now *settings.Table) bool {
 	return sameKeyScope(old, now) &&
 		old.Bucket == now.Bucket &&
+		old.DataExpiry.Enabled == now.DataExpiry.Enabled && old.DataExpiry.Field == now.DataExpiry.Field &&
 		slices.Equal(old.RecordKey, now.RecordKey) &&
 		slices.Equal(old.Ordering, now.Ordering) &&
 		slices.Equal(old.DedupeBy, now.DedupeBy) &&
@@ -138,6 +139,11 @@ func checkColumns(columns *schema.Field, specs []partition.Spec, s *settings.Tab
 	}
 	if err := s.CheckDedupeColumns(columns); err != nil {
 		return err
+	}
+	if s.DataExpiry.Enabled && columns.Find(s.DataExpiry.Field) != nil {
+		if _, err := s.DataExpiry.Column(columns); err != nil {
+			return err
+		}
 	}
 	_, err := partition.Bind(s.PartitionBy, columns, specs)
 	return err

@@ -48,6 +48,15 @@ func TestWhoseWordIsTheLatest(t *testing.T) {
 	}
 }
 
+func TestAnUpgradeDoesNotBeginToExpireData(t *testing.T) {
+	known := settingstest.Entries(t, "lakemill.shards=1")
+	file := settingstest.Entries(t, "lakemill.shards=1 data-expire.enabled=true data-expire.field=ts data-expire.retention-time=1d")
+	d := (&document{Entries: known, Started: known}).started(file).started(file)
+	require.Equal(t, known, d.Entries)
+	require.Len(t, overriddenLines(file, d.Entries), 3)
+	require.ElementsMatch(t, file, d.changed(config.Apply, file).Entries)
+}
+
 func TestAnUpgradeLeavesTheKeysThatWereIgnoredOutOfForce(t *testing.T) {
 	const key = "hoodie.datasource.write.recordkey.field=id"
 	const hudi = key + " hoodie.datasource.write.operation=insert hoodie.streamer.transformer.sql=x"

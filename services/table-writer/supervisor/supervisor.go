@@ -131,6 +131,7 @@ func (p *Pool) newSupervisor(key events.Table) *supervisor {
 		TaskWaiting: s.tasks.Waiting,
 	})
 	s.maintainer.Follow = s.pipeline.FollowCompaction
+	s.maintainer.WriterTasks = s.tasks
 	s.watchdog = newWatchdog(s, p.limits)
 	return s
 }

@@ -32,6 +32,8 @@ type Maintainer struct {
 	*Scheduler
 	// Follow lets the index of a writer in the same process follow the rows that compaction moves. Set it before Run.
 	Follow compaction.Follow
+	// WriterTasks is the queue of the table's writer, if that is in the same process. Data expiry needs it. Set it before Run.
+	WriterTasks *task.Queue
 
 	table     events.Table
 	committer *commit.Committer
@@ -41,8 +43,8 @@ type Maintainer struct {
 	since time.Time
 	// tasks are the requests of `lakemill optimize`.
 	tasks *task.Queue
-	// wakeFiles and wakeHistory each wake one loop. The loops are apart so that the metadata does not grow during a long rewrite.
-	wakeFiles, wakeHistory notify.Signal
+	// Each of these wakes one loop. The loops are apart so that the metadata does not grow during a long rewrite.
+	wakeFiles, wakeHistory, wakeExpiry notify.Signal
 
 	// mu guards failing, which has the loops whose last round failed.
 	mu      sync.Mutex
@@ -51,7 +53,7 @@ type Maintainer struct {
 	recoveryOwed atomic.Bool
 }
 
-// loop is one of a maintainer's two recurring jobs.
+// loop is one of a maintainer's recurring jobs.
 type loop interface {
 	// round does what is due, and returns the time to the next round. It returns errNotNow if it did not try.
 	round(ctx context.Context, s *settings.Table) (time.Duration, error)
@@ -80,6 +82,7 @@ func (s *Scheduler) NewMaintainer(committer *commit.Committer, tableOutbox *outb
 		tasks:       &task.Queue{Waiting: wakeFiles},
 		wakeFiles:   wakeFiles,
 		wakeHistory: notify.NewSignal(),
+		wakeExpiry:  notify.NewSignal(),
 		failing:     map[loop]bool{},
 	}
 }
@@ -88,6 +91,7 @@ func (s *Scheduler) NewMaintainer(committer *commit.Committer, tableOutbox *outb
 func (m *Maintainer) Notify() {
 	m.wakeFiles.Raise()
 	m.wakeHistory.Raise()
+	m.wakeExpiry.Raise()
 }
 
 // Run works until the context ends. A rewrite under way is then dropped.
@@ -97,6 +101,9 @@ func (m *Maintainer) Run(ctx context.Context) {
 	var loops sync.WaitGroup
 	loops.Go(func() { m.repeat(ctx, newFilesLoop(m), m.wakeFiles) })
 	loops.Go(func() { m.repeat(ctx, newHistoryLoop(m), m.wakeHistory) })
+	if m.WriterTasks != nil {
+		loops.Go(func() { m.repeat(ctx, &dataExpiryLoop{Maintainer: m}, m.wakeExpiry) })
+	}
 	loops.Wait()
 }
 
@@ -141,7 +148,7 @@ func (m *Maintainer) repeat(ctx context.Context, l loop, woken notify.Signal) {
 	}
 }
 
-// report publishes the outcome of a round. The table's maintenance is healthy only while neither loop fails.
+// report publishes the outcome of a round. The table's maintenance is healthy only while no loop fails.
 func (m *Maintainer) report(ctx context.Context, l loop, s *settings.Table, err error) {
 	m.mu.Lock()
 	if err != nil {

@@ -1,9 +1,9 @@
 // Package maintenance decides when a table is compacted and when its old snapshots expire, and reports how that goes.
 // The work itself is in the packages compaction and expiry.
 //
-// A service has one Scheduler, and a Maintainer for each table, which runs two loops (files.go, history.go).
+// A service has one Scheduler, and a Maintainer for each table, which runs three loops (files.go, history.go, dataexpiry.go).
 // The same code runs inline in table-writer and async in avro-optimizer; a table's settings say which of the two has
-// each job. Maintenance never changes what a query returns, and its failure never fails a table.
+// each job. Only data expiry changes what a query returns, and no failure of maintenance fails a table.
 package maintenance
 
 import (

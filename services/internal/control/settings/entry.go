@@ -96,7 +96,8 @@ func Identify(entry Entry) (_ Entry, key *Key, argument string, err error) {
 	entry.Key = modernKey(entry.Key)
 	key, argument = lookUp(entry.Key)
 	switch {
-	case key == nil && strings.HasPrefix(strings.ToLower(entry.Key), "lakemill."):
+	// To ignore a misspelled key of data expiry could delete the wrong rows.
+	case key == nil && (strings.HasPrefix(strings.ToLower(entry.Key), "lakemill.") || isDataExpiryKey(entry.Key)):
 		return entry, nil, "", Invalid("%s: %s is not a setting; did you mean %s?", entry.Source, entry.Key, nearest(entry.Key))
 	case key == nil:
 		entry.Key = written

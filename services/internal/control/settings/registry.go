@@ -51,6 +51,7 @@ var Registry = sync.OnceValue(func() []Section {
 		{"Keyed tables", keyedKeys()},
 		{"Concurrency", concurrencyKeys()},
 		{"Maintenance", maintenanceKeys()},
+		{"Data expiry", dataExpiryKeys()},
 		{"Failure policy", failureKeys()},
 		{"Hooks", hookKeys()},
 		{"Hudi's partitions and tables", hudiKeysSection()},

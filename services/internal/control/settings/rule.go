@@ -20,10 +20,11 @@ func rowKey(name, accepted, doc string, rule rowRule, aliases ...string) *Key {
 	return &Key{Name: name, Aliases: aliases, Doc: doc, kind: kind{accepted, keep}, rule: rule}
 }
 
-// ChangesRows reports whether a registered name is that of a key with a rule. Releases of format version 1 ignored those.
+// ChangesRows reports whether a registered name is that of a key with a rule, or of data expiry. Releases of format
+// version 1 ignored those.
 func ChangesRows(name string) bool {
 	key, _ := lookUp(name)
-	return key != nil && key.rule != nil
+	return key != nil && (key.rule != nil || isDataExpiryKey(name))
 }
 
 // applyRowRules runs the rule of each key that has a value.

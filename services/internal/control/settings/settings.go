@@ -19,6 +19,7 @@ import (
 	"github.com/lakemill/lakemill/services/internal/iceberg/partition"
 	"github.com/lakemill/lakemill/services/internal/iceberg/schema"
 	"github.com/lakemill/lakemill/services/internal/ingest/checkpoint"
+	"github.com/lakemill/lakemill/services/internal/ingest/dataexpiry"
 	"github.com/lakemill/lakemill/services/internal/ingest/transform"
 	"github.com/lakemill/lakemill/services/internal/platform/subject"
 )
@@ -70,6 +71,7 @@ type Table struct {
 	HeartbeatMisses int
 
 	Maintenance Maintenance
+	DataExpiry  dataexpiry.Options
 	Failure     Failure
 	// The hooks are in the order of their names.
 	PreHooks, PostHooks []Hook
@@ -196,6 +198,9 @@ func (t *Table) derive() error {
 		return err
 	}
 	if err := t.checkDedupe(); err != nil {
+		return err
+	}
+	if err := t.checkDataExpiry(); err != nil {
 		return err
 	}
 	if err := t.deriveHeaders(); err != nil {

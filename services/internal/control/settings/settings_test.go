@@ -44,6 +44,7 @@ func TestResolvingTwiceChangesNothing(t *testing.T) {
 			}
 		}
 	}
+	delete(choices, "data-expire.enabled") // it needs further keys
 	defaults, adjusted := settingstest.Resolve(t, "").Values, 0
 	for seed := range uint64(500) {
 		random, written, words := rand.New(rand.NewPCG(seed, 0)), map[string]string{}, ""

@@ -32,6 +32,8 @@ type Report struct {
 	Routed       int64 `json:"routed,omitempty"`
 	// Restored counts the rescued values that a retype moved into their column.
 	Restored int64 `json:"restored"`
+
+	Removed
 }
 
 // Planned is a file to rewrite.

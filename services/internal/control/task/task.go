@@ -18,6 +18,8 @@ import (
 // kinds are the tasks that this release knows.
 var kinds = []Task{
 	Drop{},
+	Delete{},
+	Expire{},
 	Optimize{},
 	Replay{},
 	Retype{},

@@ -15,6 +15,7 @@ func Commands(a *access.Flags) []*cobra.Command {
 		optimizeCommand(a),
 		retypeCommand(a),
 		dropCommand(a),
+		deleteCommand(a),
 		pauseCommand(a),
 		resumeCommand(a),
 		acceptGapCommand(a),
