@@ -67,6 +67,11 @@ var productSteps = []productStep{
 
 	{"pause, and resume", 3, nil, (*productRun).pauseAndResume},
 
+	{"delete rows", 3, nil, (*productRun).deleteRows},
+	{"SIGKILL during a delete", 2, nil, (*productRun).killDuringDelete},
+	{"expire rows", 2, nil, (*productRun).expireRows},
+	{"SIGKILL during data expiry", 2, nil, (*productRun).killDuringExpiry},
+
 	{"SIGKILL", 1, nil, (*productRun).killNow},
 	{"SIGKILL during a commit", 2, nil, (*productRun).killDuringCommit},
 	{"SIGTERM", 2, nil, (*productRun).terminate},
