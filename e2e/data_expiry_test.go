@@ -62,6 +62,7 @@ func TestDroppingAPartitionTouchesNoDataFile(t *testing.T) {
 				require.NotContains(t, request.key, "/data/", request.method)
 			}
 			require.EqualValues(t, 2, j.lastWithCause(events.CauseExpire).RemovedRows)
+			require.Equal(t, 2, j.describe("a.b").Partitions)
 			j.commit("a.b", aged(1, 2, ""))
 			j.requireOnly("1 3 4")
 		})

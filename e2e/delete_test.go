@@ -1,10 +1,12 @@
 package e2e
 
 import (
+	"encoding/json"
 	"fmt"
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -64,6 +66,9 @@ func TestDeleteRemovesRowsFromEachKindOfTable(t *testing.T) {
 
 			require.Contains(t, j.run("delete", "a.b", "--where", "row.n != 1", "--yes"), "deleted 3 rows")
 			j.requireOnly("1 3")
+			if slices.Contains(settings, mergeOnRead) && !slices.Contains(settings, landParquet) {
+				require.Contains(t, j.run("describe", "a.b"), "a.b_ro: up to date")
+			}
 			commit := j.lastWithCause(events.CauseDelete)
 			require.EqualValues(t, 3, commit.RemovedRows)
 			require.Zero(t, commit.AddedRows)
@@ -117,6 +122,43 @@ func TestDeleteChangesNothingUnlessItIsSoundAndConfirmed(t *testing.T) {
 	j.run("config", "unset", "qbeast.preCommitHook.keep", "qbeast.preCommitHook.keep.expr")
 	require.JSONEq(t, `{"table":"a.b","dryRun":false,"removedRows":1}`, j.run("delete", "a.b", "--where", "row.id == 1", "--yes", "--json"))
 	up.says("task=delete")
+}
+
+func TestRowsLeaveATableInAnOutsideCatalog(t *testing.T) {
+	t.Parallel()
+	j := newJob(t)
+	j.useSecondLakemill()
+	j.up(append([]string{"data-expire.level=row", onlyWhenAsked}, keep90Days...)...)
+	j.commit("a.b", aged(1, 100, ""), aged(2, 1, ""), aged(3, 1, ""))
+	j.run("delete", "a.b", "--where", "row.id == 2", "--yes")
+	j.run("optimize", "a.b")
+	j.requireOnly("3")
+}
+
+func TestADeleteThatIsAskedForAgainSparesNewerRows(t *testing.T) {
+	t.Parallel()
+	j := newJob(t)
+	up := j.up()
+	j.commit("a.b", `{"id":1}`, `{"id":2}`)
+	askUntilDone := func() {
+		var reply struct {
+			Done        bool
+			Error       string
+			RemovedRows int
+		}
+		eventually(t, "the delete to end", func() bool {
+			message, err := j.js.Conn().Request("lakemill.request.order.a.b.delete", []byte(`{"id":"same","where":"row.id > 1"}`), time.Second)
+			return err == nil && json.Unmarshal(message.Data, &reply) == nil && reply.Done
+		})
+		require.Empty(t, reply.Error)
+		require.Equal(t, 1, reply.RemovedRows)
+	}
+	askUntilDone()
+	up.kill()
+	j.up()
+	j.commit("a.b", `{"id":3}`, `{"id":4}`)
+	askUntilDone()
+	j.requireOnly("1 3 4")
 }
 
 func TestDeleteWinsBesideShardsAndCompactionInAnotherProcess(t *testing.T) {

@@ -75,6 +75,12 @@ func (d *dataExpiryLoop) round(ctx context.Context, s *settings.Table) (time.Dur
 
 // expire stops the table's pipeline only if there are rows to remove.
 func (d *dataExpiryLoop) expire(ctx context.Context, table task.Table) error {
+	select {
+	case d.expirySlots <- struct{}{}:
+		defer func() { <-d.expirySlots }()
+	case <-ctx.Done():
+		return ctx.Err()
+	}
 	due, err := task.ExpiryIsDue(ctx, table)
 	if !due {
 		return err

@@ -36,6 +36,8 @@ type Scheduler struct {
 	side        Side
 	healthGauge *prometheus.GaugeVec
 	slots       compaction.Slots
+	// expirySlots bound how many tables expire rows at once. They are apart from slots, since an expiry ends in a compaction.
+	expirySlots chan struct{}
 }
 
 // NewScheduler prepares a service's maintenance.
@@ -53,6 +55,7 @@ func NewScheduler(env service.Env, follower *config.Follower, gate *job.Gate, si
 		side:        side,
 		healthGauge: health.NewGauge(env.Metrics),
 		slots:       make(compaction.Slots, max(slots, 1)),
+		expirySlots: make(chan struct{}, max(slots, 1)),
 	}
 }
 

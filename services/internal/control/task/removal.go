@@ -63,30 +63,26 @@ func (t Table) previewRemoval(ctx context.Context, selectRows selectFunc, progre
 // removeRows commits a removal, and moves the view past it. A task that has committed before, in a process that did not
 // live to say so, only reports that commit: a second one would take rows that have landed since.
 func (t Table) removeRows(ctx context.Context, cause events.Cause, selectRows selectFunc, progress *Progress) error {
-	landed := commitOfTask(t.Head, progress.ID)
-	if landed == nil {
-		change := &commit.Change{ID: uuid.NewString(), Run: t.JobRun, Cause: cause, RequestID: progress.ID}
-		err := t.removalJob(selectRows, progress).Run(ctx, commit.Transaction{
-			Policy: t.Policy, Outbox: t.Outbox, Change: change, Base: t.Head, Owner: commit.OwnerWriter,
-			Committed: func(head *catalog.Table) { landed = head.Snapshot(change.Write.ID) },
-		})
-		if err != nil || landed == nil {
-			return err
-		}
+	if earlier := commitOfTask(t.Head, progress.ID); earlier != nil {
+		progress.Update(func(r *Report) { r.RemovedRows = earlier.Summary().Int(commit.SummaryRemovedRows) })
+		return t.moveViewPast(ctx, earlier.Sequence)
 	}
 
-	summary := landed.Summary()
-	progress.Update(func(r *Report) {
-		r.Removed = Removed{RemovedRows: summary.Int(commit.SummaryRemovedRows)}
-		r.RemovedFiles = commit.RemovedFiles(summary)
-		r.AddedFiles = commit.AddedFiles(summary)
-		r.AddedBytes = summary.Int("added-files-size")
+	var committed *catalog.Table
+	change := &commit.Change{ID: uuid.NewString(), Run: t.JobRun, Cause: cause, RequestID: progress.ID}
+	err := t.removalJob(selectRows, progress).Run(ctx, commit.Transaction{
+		Policy: t.Policy, Outbox: t.Outbox, Change: change, Base: t.Head, Owner: commit.OwnerWriter,
+		Committed: func(head *catalog.Table) { committed = head },
 	})
-	if err := t.moveViewPast(ctx, landed.Sequence); err != nil {
-		return fmt.Errorf("the rows are gone from %s, but its read-optimized view has them until `lakemill optimize` succeeds: %w",
-			t.Head.Name, err)
+	if committed == nil {
+		return err
 	}
-	return nil
+	progress.Committed(change)
+	progress.Update(func(r *Report) { r.RemovedRows = change.RemovedRows })
+	if err != nil {
+		return fmt.Errorf("the rows are gone from %s, but that is not announced yet: %w", t.Head.Name, err)
+	}
+	return t.moveViewPast(ctx, committed.LastSequence)
 }
 
 // commitOfTask returns the snapshot that a request has made, or nil.
@@ -110,11 +106,12 @@ func (t Table) moveViewPast(ctx context.Context, sequence int64) (err error) {
 		}
 		head, loadErr := t.Committer.Load(ctx)
 		if loadErr != nil {
-			return err
+			break
 		}
 		if pointer, unreadable := view.PointerOf(head); unreadable == nil && pointer.Sequence >= sequence {
 			return nil
 		}
 	}
-	return err
+	return fmt.Errorf("the rows are gone from %s, but its read-optimized view has them until `lakemill optimize` succeeds: %w",
+		t.Head.Name, err)
 }

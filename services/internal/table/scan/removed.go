@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 
+	"github.com/apache/iceberg-go"
 	"github.com/zeebo/xxh3"
 
 	"github.com/lakemill/lakemill/events"
@@ -62,16 +63,28 @@ func RemovalOf(ctx context.Context, table *catalog.Table, snapshot *catalog.Snap
 		}
 	}
 
-	live, err := table.LiveFiles(ctx, snapshot)
-	for _, file := range live {
+	manifests, err := table.Manifests(ctx, snapshot)
+	if err != nil {
+		return nil, err
+	}
+	noteLive := func(file catalog.File) error {
 		switch path := file.FilePath(); {
 		case isThinned[path]:
 			r.thinned = append(r.thinned, file)
 		case !file.IsData() && !isNew[path]:
 			r.deletesBefore = append(r.deletesBefore, file)
 		}
+		return nil
 	}
-	return r, err
+	for _, manifest := range manifests {
+		if manifest.ManifestContent() == iceberg.ManifestContentData && len(isThinned) == 0 {
+			continue
+		}
+		if err := table.EachLiveFile(ctx, manifest, noteLive); err != nil {
+			return nil, err
+		}
+	}
+	return r, nil
 }
 
 // Displaced calls each with the rows that left their place: those that the commit took out of the table, and those that
