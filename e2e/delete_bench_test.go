@@ -16,11 +16,12 @@ import (
 // BenchmarkDelete deletes from tables of EVENTS rows and of a quarter as many, which are sorted by their key. It gives the
 // share of a table's bytes that deleting one key reads, and the peak memory of that and of a delete that changes every file.
 //
-// A plain table must read the whole file that has the key, so its share is that of one file. TARGET_SIZE sets the size of
-// the files, which is otherwise such that the larger table has a few dozen.
+// The share follows from the size of the one file that has the key. A small file is read whole: for the dry run, to find the
+// key, and in a plain table to rewrite it. TARGET_SIZE sets the files' size, which is otherwise such that the larger table
+// has over a hundred.
 func BenchmarkDelete(b *testing.B) {
 	rows := number("EVENTS", 10_000_000)
-	targetSize := number("TARGET_SIZE", rows/4)
+	targetSize := number("TARGET_SIZE", rows/10)
 	kinds := []struct {
 		name     string
 		settings []string
