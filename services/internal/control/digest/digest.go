@@ -8,6 +8,7 @@ import (
 
 	"github.com/lakemill/lakemill/events"
 	"github.com/lakemill/lakemill/services/internal/iceberg/catalog"
+	"github.com/lakemill/lakemill/services/internal/platform/fault"
 	"github.com/lakemill/lakemill/services/internal/table/commit"
 )
 
@@ -18,7 +19,7 @@ type Digest struct {
 	LastCommit *time.Time `json:"lastCommit"`
 	Rows       int64      `json:"rows"`
 	Rejects    int64      `json:"rejects"`
-	// Advice says what to do about rescued values.
+	// Advice says what to do about rescued values, and about a warehouse that was moved.
 	Advice []string `json:"advice"`
 	// SwitchAdvice is set if the last commits rewrote far more than they took in. It holds while the table is copy-on-write.
 	SwitchAdvice string `json:"switchAdvice,omitempty"`
@@ -50,6 +51,9 @@ func Read(ctx context.Context, tables catalog.Reader, name events.Table) (*Diges
 // of returns the digest of a version, and beside an error what it had found out.
 func of(ctx context.Context, head *catalog.Table) (d *Digest, err error) {
 	d = &Digest{Exists: head.Exists(), Advice: advice(head), Rate: rateOf(head.Metadata, time.Now())}
+	if err := head.CheckPlace(); err != nil {
+		d.Advice = append(d.Advice, fault.Describe(err))
+	}
 	d.SwitchAdvice = switchAdvice(head.Name, head.Snapshots)
 	if current := head.Current(); current != nil {
 		d.LastCommit = new(current.Time())

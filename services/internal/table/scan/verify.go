@@ -15,6 +15,7 @@ import (
 	"github.com/lakemill/lakemill/services/internal/iceberg/datafile"
 	"github.com/lakemill/lakemill/services/internal/iceberg/partition"
 	"github.com/lakemill/lakemill/services/internal/iceberg/schema"
+	"github.com/lakemill/lakemill/services/internal/platform/fault"
 	"github.com/lakemill/lakemill/services/internal/platform/store"
 	"github.com/lakemill/lakemill/services/internal/table/commit"
 )
@@ -37,9 +38,13 @@ type Problem struct {
 // metadata. Its error means that it could not look.
 func Verify(ctx context.Context, table *catalog.Table, progress func(done, total int64)) (Verdict, error) {
 	verdict := Verdict{Table: table.Name, Problems: []Problem{}}
+	misplaced := table.CheckPlace()
+	if misplaced != nil {
+		verdict.Problems = append(verdict.Problems, Problem{table.MetadataLocation, fault.Describe(misplaced)})
+	}
 	files, err := table.LiveFiles(ctx, table.Current())
 	if err != nil {
-		return verdict, err
+		return verdict, errors.Join(misplaced, err)
 	}
 
 	totalBytes := catalog.TotalsOf(files).Bytes

@@ -55,5 +55,8 @@ func LeavesOutSome(files partitionstats.Totals) bool {
 // Folder is the key under which the versions of a table's view lie. It is not below metadata/, where some engines
 // look for the table's newest version.
 func Folder(table *catalog.Table) string {
-	return catalog.Folder(table.Name) + "read-optimized/" + table.UUID + "/"
+	return Folders(table.Name) + table.UUID + "/"
 }
+
+// Folders has the Folder of each table that has had a name.
+func Folders(name events.Table) string { return catalog.Folder(name) + "read-optimized/" }

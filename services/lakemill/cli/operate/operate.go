@@ -16,6 +16,7 @@ func Commands(a *access.Flags) []*cobra.Command {
 		retypeCommand(a),
 		dropCommand(a),
 		deleteCommand(a),
+		relocateCommand(a),
 		pauseCommand(a),
 		resumeCommand(a),
 		acceptGapCommand(a),

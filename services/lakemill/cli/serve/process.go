@@ -25,6 +25,7 @@ import (
 	"github.com/lakemill/lakemill/services/internal/platform/schemaregistry"
 	"github.com/lakemill/lakemill/services/internal/platform/store"
 	"github.com/lakemill/lakemill/services/internal/platform/web"
+	"github.com/lakemill/lakemill/services/internal/table/relocation"
 	"github.com/lakemill/lakemill/services/lakemill/cli/access"
 	"github.com/lakemill/lakemill/services/lakemill/cli/terminal"
 )
@@ -46,6 +47,8 @@ type process struct {
 	registry    *schemaregistry.Client
 
 	log *slog.Logger
+	// unlockWarehouse is set by open, whose lock keeps `lakemill relocate` out.
+	unlockWarehouse func()
 	// extraMemory is for what runs beside the services.
 	extraMemory int64
 }
@@ -99,6 +102,7 @@ func (p *process) run(ctx context.Context, name string, services []service.Servi
 	}
 	defer env.Bus.Conn.Close()
 	defer env.Locks.Close()
+	defer p.unlockWarehouse()
 	env.Metrics = metrics
 	env.HTTP = service.HTTP{Routes: port.Routes, URL: port.URL, Guarded: p.http.Token != ""}
 
@@ -152,6 +156,13 @@ func (p *process) open(ctx context.Context, name string) (env service.Env, err e
 		return env, err
 	}
 	if err := p.patiently(ctx, func() error { return store.Prepare(ctx, env.Store) }); err != nil {
+		return env, err
+	}
+	p.unlockWarehouse, err = store.Lock(env.Store, false)
+	if err != nil {
+		return env, fault.New(fault.Permanent, err, "wait until `lakemill relocate` has ended")
+	}
+	if err := p.patiently(ctx, func() error { return relocation.CheckFinished(ctx, env.Store) }); err != nil {
 		return env, err
 	}
 	if outside, ok := env.Catalog.(catalog.External); ok {

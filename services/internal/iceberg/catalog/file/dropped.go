@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 
+	"github.com/lakemill/lakemill/events"
 	"github.com/lakemill/lakemill/services/internal/iceberg/catalog"
 	"github.com/lakemill/lakemill/services/internal/platform/store"
 )
@@ -41,4 +42,13 @@ func (c Catalog) FinishClearing(ctx context.Context, absent *catalog.Table) erro
 		return err
 	}
 	return c.Clear(ctx, absent)
+}
+
+// DroppedVersions returns the key of the last version of each dropped table of a name, oldest first.
+func DroppedVersions(ctx context.Context, files store.Reader, name events.Table) (keys []string, err error) {
+	versions, err := numbered(ctx, files, dropPrefix(name))
+	for _, version := range versions {
+		keys = append(keys, dropKey(name, version))
+	}
+	return keys, err
 }
