@@ -20,6 +20,8 @@ const (
 	EncodingHeader = "Content-Encoding"
 	// TypesHeader gives new columns their types, as a JSON object such as {"price":"decimal(10,2)"}.
 	TypesHeader = "Lakemill-Types"
+	// OnceHeader is reserved for `lakemill publish --once`, which says in it what part of a file the message holds.
+	OnceHeader = "Lakemill-Once"
 )
 
 // SubscriptionBucket is the key-value bucket in which named subscriptions keep their place.

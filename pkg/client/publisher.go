@@ -139,13 +139,22 @@ func (p *Publisher) Add(ctx context.Context, event []byte) error {
 // Send sends a body as it is, in a message of its own, after the events that were taken. It is for tables that read another
 // format than JSON. After an error the message may be stored all the same.
 func (p *Publisher) Send(ctx context.Context, body []byte) error {
+	return p.SendWithHeader(ctx, body, "", "")
+}
+
+// SendWithHeader is Send with one further header, unless its name is "".
+func (p *Publisher) SendWithHeader(ctx context.Context, body []byte, name, value string) error {
 	if _, err := p.limitFor(body); err != nil {
 		return err
 	}
 	if err := p.Sync(ctx); err != nil {
 		return err
 	}
-	if err := p.send(ctx, p.newMessage(p.nextID(), body)); err != nil {
+	message := p.newMessage(p.nextID(), body)
+	if name != "" {
+		message.Header.Set(name, value)
+	}
+	if err := p.send(ctx, message); err != nil {
 		return err
 	}
 	p.stored++

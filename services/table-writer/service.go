@@ -20,6 +20,7 @@ import (
 
 	"github.com/lakemill/lakemill/services/internal/control/config"
 	"github.com/lakemill/lakemill/services/internal/control/job"
+	"github.com/lakemill/lakemill/services/internal/control/receipt"
 	"github.com/lakemill/lakemill/services/internal/control/service"
 	"github.com/lakemill/lakemill/services/internal/ingest/checkpoint"
 	"github.com/lakemill/lakemill/services/internal/ingest/source"
@@ -53,6 +54,9 @@ func run(ctx context.Context, env service.Env, groupName string, limits supervis
 
 	tables := supervisor.NewPool(env, shared, group, limits)
 	if err := tables.Serve(); err != nil {
+		return err
+	}
+	if err := receipt.Serve(env.Endpoints, env.Catalog); err != nil {
 		return err
 	}
 	return shared.Gate.Guard(ctx, env.Ready, func(ctx context.Context) error { return write(ctx, shared, group, tables, limits) })

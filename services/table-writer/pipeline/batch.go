@@ -26,6 +26,10 @@ type batch struct {
 	tally tally
 	// received has, by chain, the sections of parcels that the batch has taken.
 	received map[string]commit.Receipt
+	// published has the files of `publish --once` that the batch takes further. repeated counts the events of the
+	// pieces that it drops.
+	published commit.PublishedFiles
+	repeated  int64
 	// due is when the commit interval has passed.
 	due time.Time
 	// place is the batch's in the commit queue, or nil if it has asked for none.

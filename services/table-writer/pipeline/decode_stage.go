@@ -6,6 +6,7 @@ import (
 
 	"github.com/lakemill/lakemill/services/internal/ingest/checkpoint"
 	"github.com/lakemill/lakemill/services/internal/ingest/decode"
+	"github.com/lakemill/lakemill/services/internal/ingest/once"
 	"github.com/lakemill/lakemill/services/internal/ingest/parcel"
 	"github.com/lakemill/lakemill/services/internal/ingest/source"
 	"github.com/lakemill/lakemill/services/internal/platform/bus"
@@ -33,6 +34,8 @@ type decodeStage struct {
 	// veto is a batch of an earlier run whose messages must be rejected, or nil.
 	veto *veto
 
+	// ledger is that of `publish --once`, with the open batch's pieces. It is nil until the run meets a piece.
+	ledger once.Ledger
 	// open is the batch that is being filled, or nil.
 	open *batch
 	// due fires at the open batch's deadline, and memoryPressure is raised when that batch must give memory back.
@@ -98,9 +101,12 @@ func (d *decodeStage) add(ctx context.Context, in *input, messages []source.Mess
 			}
 			var err error
 			reopen := func() { d.openBatch(in, m) }
-			if parcel.IsNotice(start.Stream, m.Msg) {
+			switch {
+			case parcel.IsNotice(start.Stream, m.Msg):
 				err = d.takeNotice(ctx, m, &message, reopen)
-			} else {
+			case d.isPiece(&message):
+				err = d.takePiece(ctx, &message, reopen)
+			default:
 				err = d.decodeMessage(ctx, &message, reopen)
 			}
 			if err != nil {

@@ -26,7 +26,7 @@ func (m *merger) dropDuplicates(ctx context.Context, head *catalog.Table, b *bat
 	kept := b.merged.Rows
 	change.Deduplicated = true
 	change.Rows = int64(len(kept))
-	change.Duplicates = b.rows.Events - change.Rows
+	change.Duplicates = b.repeated + b.rows.Events - change.Rows
 
 	if b.rows.Widened {
 		if err := m.rewriter.rewriteAll(ctx, head, change, replacement{}); err != nil {

@@ -62,6 +62,7 @@ func (p *planner) plan(b *batch) (newSpec bool, err error) {
 		Counts: commit.Counts{Rows: b.rows.Events, Rejected: int64(len(b.rejects)), Rescued: b.rows.Rescued},
 	}
 	b.change.Filtered = b.filtered
+	b.change.Duplicates = b.repeated
 	if b.routed != nil {
 		b.change.Routed = b.routed.Events
 	}

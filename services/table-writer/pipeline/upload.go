@@ -63,6 +63,11 @@ func (u *uploader) nameFiles(head *catalog.Table, b *batch) (puts []put, err err
 	if err != nil {
 		return nil, err
 	}
+	pagePuts, err := u.namePages(head, b)
+	if err != nil {
+		return nil, err
+	}
+	puts = append(puts, pagePuts...)
 	puts = append(puts, b.deletePuts...)
 	if len(b.rejects) > 0 {
 		puts = append(puts, func(ctx context.Context) error { return rejects.Put(ctx, u.store, change.Write, b.rejects) })

@@ -54,10 +54,11 @@ func keptHeaders(all nats.Header, wanted []string) []header {
 	return merged
 }
 
-// isWanted leaves Lakemill-Types out of AllHeaders, since a replay may add that to a message.
+// isWanted leaves Lakemill-Types out of AllHeaders, since a replay may add that to a message. Lakemill-Once is no
+// header of the user's either.
 func isWanted(name string, wanted []string) bool {
 	if wanted[0] == AllHeaders {
-		return !strings.EqualFold(name, events.TypesHeader)
+		return !strings.EqualFold(name, events.TypesHeader) && name != events.OnceHeader
 	}
 	return slices.Contains(wanted, name)
 }

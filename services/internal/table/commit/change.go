@@ -111,6 +111,8 @@ type Input struct {
 	Moves []Move
 	// Checkpoints are all those that the table had when the batch was planned.
 	Checkpoints []Checkpoint
+	// Published is what the batch adds to the ledger of `publish --once`.
+	Published Published
 	// Retire is set on a replay.
 	Retire *Retirement
 }
@@ -140,7 +142,8 @@ type Counts struct {
 	Rejected int64
 	// Filtered counts the events that the table's filter left out, and Routed those that went to other tables.
 	Filtered, Routed int64
-	// Duplicates counts the events that were dropped because their id had a row. Rows leaves them out.
+	// Duplicates counts the events that were dropped because their id had a row, or their file had been published.
+	// Rows leaves them out.
 	Duplicates int64
 	// Rescued counts the values that fit no column.
 	Rescued int64

@@ -96,7 +96,9 @@ func (c *Committer) purgeLateFiles(ctx context.Context, head, dropped *catalog.T
 // Purgeable lists all that a purge deletes, of every table that has had the name. The metadata versions are not among it,
 // since the catalog deletes those.
 func (c *Committer) Purgeable(ctx context.Context) (all []store.Object, err error) {
-	folders := []string{catalog.Folder(c.Table), RejectFolder(c.Table), tombstoneFolders(c.Table), catalog.ArchiveFolders(c.Table)}
+	folders := []string{
+		catalog.Folder(c.Table), RejectFolder(c.Table), tombstoneFolders(c.Table), catalog.ArchiveFolders(c.Table), PublishedFolder(c.Table),
+	}
 	for _, folder := range folders {
 		objects, err := c.Store.List(ctx, folder)
 		if err != nil {

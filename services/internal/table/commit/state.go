@@ -30,6 +30,8 @@ type State struct {
 	Sent []Chain `json:"sent,omitempty"`
 	// Received has, by a chain's id, the number of the last section that is in the table or its rejects.
 	Received map[string]uint64 `json:"received,omitempty"`
+	// Published is the ledger of the files that `publish --once` has sent.
+	Published Published `json:"published,omitzero"`
 	// Key has the field ids of a keyed table's key.
 	Key []int `json:"key,omitempty"`
 	// Numbers has, by field id, the Protobuf field that fills a column.
@@ -92,6 +94,7 @@ func (s State) after(c *Change, sequence int64, now time.Time) State {
 		s.SeriesEnds = w.series.endsAfter(s.SeriesEnds, w)
 	}
 	s = s.withFieldsOf(&c.Shape)
+	s.Published = s.Published.with(c.Published)
 	if c.Retire != nil {
 		s.Retired = c.Retire.Through
 	}

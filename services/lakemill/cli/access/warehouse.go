@@ -21,8 +21,8 @@ import (
 
 // Store opens the warehouse and the catalog, without touching either.
 func (a *Flags) Store() (store.Store, catalog.Catalog, error) {
-	if a.s3Credentials != "env" && a.s3Credentials != "iam" {
-		return nil, nil, command.Usagef("--s3-credentials takes env or iam, not %q", a.s3Credentials)
+	if err := a.checkS3Credentials(); err != nil {
+		return nil, nil, err
 	}
 	o := a.RESTCatalog
 	if err := checkCatalogFlags(o); err != nil {
@@ -38,6 +38,21 @@ func (a *Flags) Store() (store.Store, catalog.Catalog, error) {
 		return nil, nil, command.WrongCall(err)
 	}
 	return files, tables, nil
+}
+
+// Bucket opens a whole bucket with the keys, the endpoint and the region that a warehouse would get.
+func (a *Flags) Bucket(name string) (store.Reader, error) {
+	if err := a.checkS3Credentials(); err != nil {
+		return nil, err
+	}
+	return store.Open(store.Options{Location: "s3://" + name, IAM: a.s3Credentials == "iam"})
+}
+
+func (a *Flags) checkS3Credentials() error {
+	if a.s3Credentials != "env" && a.s3Credentials != "iam" {
+		return command.Usagef("--s3-credentials takes env or iam, not %q", a.s3Credentials)
+	}
+	return nil
 }
 
 // Catalog reads the tables directly if the warehouse was given, and else through a running service.

@@ -5,51 +5,60 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
 
 	"github.com/lakemill/lakemill/services/internal/ingest/format"
+	"github.com/lakemill/lakemill/services/lakemill/cli/access"
 	"github.com/lakemill/lakemill/services/lakemill/cli/command"
 	"github.com/lakemill/lakemill/services/lakemill/cli/terminal"
 	"github.com/lakemill/lakemill/services/lakemill/fileinput"
 )
 
-// standardInput is the path that stands for it.
-const standardInput = "-"
-
 // files is what publish is to read.
 type files struct {
-	paths   []string
+	sources []source
 	options fileinput.Options
 	// raw makes each file one event, whose text is the file as it is.
 	raw bool
 	// total is the size of them all, and done how much has been read.
 	total, done int64
 	bar         *terminal.Progress
+	// quiet leaves out the notices about how a file is read.
+	quiet bool
 }
 
 // check looks at every name first, so that a typo in the last does not leave half of the files sent.
-func (f *files) check(paths []string) error {
+func (f *files) check(ctx context.Context, a *access.Flags, paths []string) error {
 	if err := f.options.Check(); err != nil {
 		return command.WrongCall(err)
 	}
 	if f.raw && f.options.HasFlags() {
 		return command.Usagef("--raw sends a file as it is, so it takes no flag that says how to read one")
 	}
-	f.paths = paths
 	if len(paths) == 0 {
-		f.paths = []string{standardInput}
+		paths = []string{standardInput}
 	}
-	for _, path := range f.paths {
-		if path == standardInput {
-			continue
+	for _, path := range paths {
+		found, err := findSources(ctx, a, path)
+		if err != nil {
+			return err
 		}
-		info, err := os.Stat(path)
-		if err != nil || info.IsDir() {
-			return command.Usagef("%s is not a file that can be read", path)
-		}
-		f.total += info.Size()
+		f.sources = append(f.sources, found...)
+	}
+	for _, file := range f.sources {
+		f.total += file.size
 	}
 	return nil
+}
+
+// silent returns a reader of the same files that shows nothing.
+func (f *files) silent() *files {
+	return &files{sources: f.sources, options: f.options, raw: f.raw, bar: &terminal.Progress{}, quiet: true}
+}
+
+// advance moves the progress bar.
+func (f *files) advance(bytes int64) {
+	f.done += bytes
+	f.bar.Set(f.done, f.total)
 }
 
 // fileEvent is an event with the name of its file. first is set for the file's first sound event, whose types are the file's.
@@ -71,7 +80,7 @@ func (e fileEvent) place() string {
 // when the context ends that is left behind, and may still call each.
 func (f *files) read(ctx context.Context, each func(fileEvent) error) error {
 	ended := make(chan error, 1)
-	go func() { ended <- f.readAll(each) }()
+	go func() { ended <- f.readAll(ctx, each) }()
 	select {
 	case err := <-ended:
 		return err
@@ -80,37 +89,37 @@ func (f *files) read(ctx context.Context, each func(fileEvent) error) error {
 	}
 }
 
-func (f *files) readAll(each func(fileEvent) error) error {
-	for _, path := range f.paths {
-		if err := f.readFile(path, each); err != nil {
+func (f *files) readAll(ctx context.Context, each func(fileEvent) error) error {
+	for _, file := range f.sources {
+		if err := f.readFile(ctx, file, each); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (f *files) readFile(path string, each func(fileEvent) error) error {
-	name := "standard input"
-	in := &countingReader{Reader: os.Stdin, files: f}
-	if path != standardInput {
-		file, err := os.Open(path)
-		if err != nil {
-			return err
-		}
-		defer file.Close()
-		name = path
-		in.Reader = file
+func (f *files) readFile(ctx context.Context, file source, each func(fileEvent) error) error {
+	name := file.name
+	opened, err := file.open(ctx)
+	if err != nil {
+		return err
 	}
+	defer opened.Close()
+	in := &countingReader{Reader: opened, ctx: ctx, files: f}
 
 	options := f.options
-	options.Name = path
-	options.Notice = func(text string) { f.bar.Warn(name + ": " + text) }
+	options.Name = name
+	options.Notice = func(text string) {
+		if !f.quiet {
+			f.bar.Warn(name + ": " + text)
+		}
+	}
 	read := fileinput.Read
 	if f.raw {
 		read = readWhole
 	}
 	hadSound := false
-	err := read(in, options, func(event fileinput.Event) error {
+	err = read(in, options, func(event fileinput.Event) error {
 		first := !hadSound && event.Problem == ""
 		hadSound = hadSound || first
 		return each(fileEvent{Event: event, file: name, first: first})
@@ -135,15 +144,18 @@ func readWhole(file io.Reader, _ fileinput.Options, each func(fileinput.Event) e
 	return each(fileinput.Event{JSON: body})
 }
 
-// countingReader moves the progress bar.
+// countingReader moves the progress bar, and ends with its context.
 type countingReader struct {
 	io.Reader
+	ctx   context.Context
 	files *files
 }
 
 func (r *countingReader) Read(p []byte) (int, error) {
+	if err := r.ctx.Err(); err != nil {
+		return 0, err
+	}
 	n, err := r.Reader.Read(p)
-	r.files.done += int64(n)
-	r.files.bar.Set(r.files.done, r.files.total)
+	r.files.advance(int64(n))
 	return n, err
 }

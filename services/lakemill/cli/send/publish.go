@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 	"time"
 
@@ -12,6 +13,9 @@ import (
 
 	"github.com/lakemill/lakemill/events"
 	"github.com/lakemill/lakemill/pkg/client"
+	"github.com/lakemill/lakemill/services/internal/control/receipt"
+	"github.com/lakemill/lakemill/services/internal/control/service"
+	"github.com/lakemill/lakemill/services/internal/platform/bus"
 	"github.com/lakemill/lakemill/services/internal/platform/notify"
 	"github.com/lakemill/lakemill/services/lakemill/cli/access"
 	"github.com/lakemill/lakemill/services/lakemill/cli/command"
@@ -24,8 +28,8 @@ const linger = 100 * time.Millisecond
 // publication is one run of `lakemill publish`.
 type publication struct {
 	*access.Flags
-	wait  bool
-	files files
+	wait, once bool
+	files      files
 
 	// mu guards the publisher and its first error, which the reader and the timer share.
 	mu        sync.Mutex
@@ -33,24 +37,34 @@ type publication struct {
 	err       error
 	// broken counts the events that were sent to become rejects, and lost those that could not be sent.
 	broken, lost int64
+	// skipped counts the events that --once has found in the table.
+	skipped int64
+	// rejected counts the table's rejects during the run. It is nil unless the run has waited, and has been told.
+	rejected *int64
 }
 
 func publishCommand(a *access.Flags) *cobra.Command {
 	p := &publication{Flags: a}
 	dry := &dryRun{Flags: a}
 	cmd := &cobra.Command{
-		Use: "publish TABLE [FILE...]", Short: "Sends files, or standard input, to a table.", Args: command.Arguments(1, -1),
+		Use: "publish TABLE [FILE...]", Short: "Sends files, folders, s3:// prefixes or standard input to a table.",
+		Args: command.Arguments(1, -1),
 		Long: "Sends JSON, JSON Lines, CSV, TSV, Avro or Parquet to a table, which the first event creates.\n" +
+			"A folder or an s3:// prefix stands for the files in it, but for hidden ones and markers such as _SUCCESS.\n" +
 			"A file may be compressed with gzip or zstd. " +
 			"A broken line is reported and becomes a reject, the rest lands, and the exit status is 1.",
 		Example: "  lakemill publish shop.orders orders.jsonl.gz --wait\n  echo '{\"id\":1}' | lakemill publish hello\n" +
+			"  lakemill publish shop.orders s3://exports/orders/ --once\n" +
 			"  lakemill publish shop.orders orders.csv --dry-run --config lakemill.properties",
 	}
 	cmd.RunE = command.OnTable(func(ctx context.Context, table events.Table, paths []string) error {
 		if err := dry.checkFlags(cmd.Flags()); err != nil {
 			return err
 		}
-		if err := p.files.check(paths); err != nil {
+		if dry.enabled && command.OnCommandLine(cmd.Flags(), "once") {
+			return command.Usagef("--dry-run tries every event, so it does not go with --once")
+		}
+		if err := p.files.check(ctx, a, paths); err != nil {
 			return err
 		}
 		if dry.enabled {
@@ -59,6 +73,7 @@ func publishCommand(a *access.Flags) *cobra.Command {
 		return p.run(ctx, table)
 	})
 	cmd.Flags().BoolVar(&p.wait, "wait", false, "return once the events are committed")
+	cmd.Flags().BoolVar(&p.once, "once", false, "send only what the table lacks of each file, and wait; safe to run again at any time")
 	cmd.Flags().BoolVar(&p.files.raw, "raw", false, "send each file as one message, as it is, for the table's lakemill.source.format to read")
 	p.files.options.AddFlags(cmd.Flags())
 	dry.addFlags(cmd.Flags())
@@ -66,7 +81,16 @@ func publishCommand(a *access.Flags) *cobra.Command {
 }
 
 func (p *publication) run(ctx context.Context, table events.Table) error {
+	pipe := slices.IndexFunc(p.files.sources, func(file source) bool { return file.address == "" })
+	if p.once && pipe >= 0 {
+		return command.Usagef("--once must be able to read its files again, so save %s to a file first", p.files.sources[pipe].name)
+	}
+	p.wait = p.wait || p.once
 	c, err := p.Client()
+	if err != nil {
+		return err
+	}
+	b, err := p.Bus()
 	if err != nil {
 		return err
 	}
@@ -74,19 +98,71 @@ func (p *publication) run(ctx context.Context, table events.Table) error {
 	if err != nil {
 		return err
 	}
-	p.files.bar = terminal.NewProgress("publishing")
-	err = p.sendAll(ctx)
-	p.files.bar.End()
-	sent := p.publisher.Stored()
-	if err != nil {
-		return fmt.Errorf("stopped after %s: %w", terminal.Counted(sent, p.unit()), err)
+	var before *receipt.Rejects
+	if p.wait {
+		before = askRejects(ctx, b, table, receipt.RejectsQuery{})
 	}
-	if p.wait && sent > 0 {
-		if err := c.Flush(ctx, string(table)); err != nil {
-			return err
+
+	p.files.bar = terminal.NewProgress("publishing")
+	defer p.files.bar.End()
+	fill := &backfill{publication: p, client: c, bus: b, table: table}
+	var sent int64
+	if p.once {
+		sent, err = p.sendOnce(ctx, fill)
+	} else {
+		sent, err = p.sendAndWait(ctx, c, table)
+	}
+	p.files.bar.End()
+	if err != nil {
+		return err
+	}
+
+	if before != nil {
+		if after := askRejects(ctx, b, table, receipt.RejectsQuery{After: &before.LastSequence}); after != nil {
+			p.rejected = &after.Rejected
 		}
 	}
-	return p.report(table, sent)
+	return p.report(table, sent, fill.changed)
+}
+
+// askRejects returns nil if no writer answers at once, since publishing needs none.
+func askRejects(ctx context.Context, b *bus.Bus, table events.Table, query receipt.RejectsQuery) *receipt.Rejects {
+	ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
+	defer cancel()
+	rejects, err := bus.Ask[receipt.Rejects](ctx, b, service.TableWriter, receipt.RejectsSubject(table), query)
+	if err != nil {
+		return nil
+	}
+	return &rejects
+}
+
+func (p *publication) sendOnce(ctx context.Context, fill *backfill) (sent int64, err error) {
+	landed, skipped, err := fill.run(ctx)
+	if err != nil {
+		return 0, fmt.Errorf("stopped, and it is safe to run this again: %w", err)
+	}
+	p.skipped = skipped
+	// The ledger also counts the events that were too large to send. Another run may have landed the broken ones.
+	sent = max(landed-p.lost, 0)
+	p.broken = min(p.broken, sent)
+	return sent, nil
+}
+
+func (p *publication) sendAndWait(ctx context.Context, c *client.Client, table events.Table) (sent int64, err error) {
+	err = p.sendAll(ctx)
+	p.files.bar.End()
+	sent = p.publisher.Stored()
+	if err != nil {
+		return sent, fmt.Errorf("stopped after %s: %w", terminal.Counted(sent, p.unit()), err)
+	}
+	if !p.wait || sent == 0 {
+		return sent, nil
+	}
+	err = c.Flush(ctx, string(table))
+	if errors.Is(err, client.ErrPaused) {
+		return sent, fmt.Errorf("published %s, but %w", terminal.Counted(sent, p.unit()), err)
+	}
+	return sent, err
 }
 
 func (p *publication) sendAll(ctx context.Context) error {
@@ -121,7 +197,6 @@ func (p *publication) use(work func() error) error {
 }
 
 func (p *publication) send(ctx context.Context, event fileEvent) error {
-	const mostShown = 20
 	if event.first {
 		if err := p.publisher.Declare(ctx, event.Types); err != nil {
 			return err
@@ -131,7 +206,12 @@ func (p *publication) send(ctx context.Context, event fileEvent) error {
 	if p.files.raw {
 		add = p.publisher.Send
 	}
-	err := add(ctx, event.JSON)
+	return p.countFlaw(event, add(ctx, event.JSON))
+}
+
+// countFlaw counts and shows an event that is broken or too large. err is from sending it, and is returned if it is neither.
+func (p *publication) countFlaw(event fileEvent, err error) error {
+	const mostShown = 20
 	switch {
 	case errors.Is(err, client.ErrTooLarge):
 		p.lost++
@@ -155,27 +235,50 @@ func (p *publication) unit() string {
 	return "event"
 }
 
-func (p *publication) report(table events.Table, sent int64) (err error) {
-	if p.JSON {
-		err = terminal.PrintJSON(map[string]any{
-			"table": table, "events": sent - p.broken, "broken": p.broken, "notSent": p.lost, "committed": p.wait,
-		})
-	} else {
-		outcome := "published"
-		if p.wait {
-			outcome = "committed"
-		}
-		text := fmt.Sprintf("%s: %s %s", table, outcome, terminal.Counted(sent-p.broken, p.unit()))
-		if p.broken > 0 {
-			text += fmt.Sprintf("; %d broken, see `lakemill rejects list %s`", p.broken, table)
-		}
-		if p.lost > 0 {
-			text += fmt.Sprintf("; %d too large to send", p.lost)
-		}
-		terminal.Say("%s", text)
+func (p *publication) report(table events.Table, sent int64, changed []source) (err error) {
+	changedNames := []string{}
+	for _, file := range changed {
+		changedNames = append(changedNames, file.name)
+		terminal.Warn(file.name + ": not sent, since it has changed after it was published, or is read with other flags; " +
+			"if all of its events are new, publish it under another name")
 	}
-	if p.broken+p.lost > 0 {
+	if p.rejected != nil && *p.rejected > p.broken {
+		terminal.Warn(fmt.Sprintf("%s rejected %s meanwhile; see `lakemill rejects list %[1]s`", table, terminal.Counted(*p.rejected, "event")))
+	}
+
+	if p.JSON {
+		outcome := map[string]any{"table": table, "events": sent - p.broken, "broken": p.broken, "notSent": p.lost, "committed": p.wait}
+		if p.wait {
+			outcome["rejected"] = p.rejected
+		}
+		if p.once {
+			outcome["skipped"] = p.skipped
+			outcome["changed"] = changedNames
+		}
+		err = terminal.PrintJSON(outcome)
+	} else {
+		terminal.Say("%s", p.summary(table, sent))
+	}
+	if p.broken+p.lost > 0 || len(changed) > 0 {
 		return errors.Join(err, command.QuietExit(command.ExitFailed))
 	}
 	return err
+}
+
+func (p *publication) summary(table events.Table, sent int64) string {
+	outcome := "published"
+	if p.wait {
+		outcome = "committed"
+	}
+	text := fmt.Sprintf("%s: %s %s", table, outcome, terminal.Counted(sent-p.broken, p.unit()))
+	if p.skipped > 0 {
+		text += fmt.Sprintf("; skipped %s that it had already", terminal.Counted(p.skipped, p.unit()))
+	}
+	if p.broken > 0 {
+		text += fmt.Sprintf("; %d broken, see `lakemill rejects list %s`", p.broken, table)
+	}
+	if p.lost > 0 {
+		text += fmt.Sprintf("; %d too large to send", p.lost)
+	}
+	return text
 }

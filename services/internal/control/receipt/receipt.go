@@ -1,0 +1,98 @@
+// Package receipt tells a publisher what a table has made of its events.
+//
+// Any table-writer answers. The subjects lie among those of a flush, since a publisher may use no others.
+package receipt
+
+import (
+	"context"
+	"errors"
+	"strings"
+
+	"github.com/lakemill/lakemill/events"
+	"github.com/lakemill/lakemill/services/internal/iceberg/catalog"
+	"github.com/lakemill/lakemill/services/internal/ingest/once"
+	"github.com/lakemill/lakemill/services/internal/platform/bus"
+	"github.com/lakemill/lakemill/services/internal/platform/fault"
+	"github.com/lakemill/lakemill/services/internal/table/commit"
+)
+
+// LedgerSubject takes a LedgerQuery, and gives a LedgerPage.
+func LedgerSubject(table events.Table) string { return events.FlushSubject(table) + ".receipt.ledger" }
+
+// RejectsSubject takes a RejectsQuery, and gives Rejects.
+func RejectsSubject(table events.Table) string {
+	return events.FlushSubject(table) + ".receipt.rejects"
+}
+
+// LedgerQuery asks for one page of the ledger of `publish --once`. Pages count from 0.
+type LedgerQuery struct {
+	Page uint `json:"page"`
+}
+
+// LedgerPage overrides the pages before it.
+type LedgerPage struct {
+	Files commit.PublishedFiles `json:"files"`
+	More  bool                  `json:"more"`
+}
+
+// RejectsQuery asks for the rejects of the commits after a sequence number. With none it asks only for the last number.
+type RejectsQuery struct {
+	After *int64 `json:"after,omitempty"`
+}
+
+// Rejects answers a RejectsQuery.
+type Rejects struct {
+	LastSequence int64 `json:"lastSequence"`
+	Rejected     int64 `json:"rejected"`
+}
+
+// Serve answers both requests.
+func Serve(endpoints *bus.Endpoints, tables catalog.Reader) error {
+	s := server{tables}
+	ledgerErr := bus.Serve(endpoints, bus.Endpoint{Name: "ledger", Subject: LedgerSubject("*.*")}, s.ledger)
+	rejectsErr := bus.Serve(endpoints, bus.Endpoint{Name: "rejects", Subject: RejectsSubject("*.*")}, s.rejects)
+	return errors.Join(ledgerErr, rejectsErr)
+}
+
+type server struct{ tables catalog.Reader }
+
+func (s server) load(ctx context.Context, subject string) (*catalog.Table, error) {
+	tokens := strings.Split(strings.TrimPrefix(subject, events.FlushSubject("")), ".")
+	name, err := events.ParseTable(tokens[0] + "." + tokens[1])
+	if err != nil {
+		return nil, fault.New(fault.Permanent, err, "")
+	}
+	return s.tables.Load(ctx, name, nil)
+}
+
+func (s server) ledger(ctx context.Context, subject string, query LedgerQuery) (LedgerPage, error) {
+	head, err := s.load(ctx, subject)
+	if err != nil {
+		return LedgerPage{}, err
+	}
+	state, err := commit.StateOf(head)
+	if err != nil || query.Page >= uint(len(state.Published.Pages)) {
+		return LedgerPage{Files: state.Published.Recent}, err
+	}
+	files, err := once.ReadPage(ctx, head.Files(), head.Name, state.Published.Pages[query.Page])
+	return LedgerPage{Files: files, More: true}, err
+}
+
+func (s server) rejects(ctx context.Context, subject string, query RejectsQuery) (Rejects, error) {
+	head, err := s.load(ctx, subject)
+	if err != nil {
+		return Rejects{}, err
+	}
+	found := Rejects{LastSequence: head.LastSequence}
+	if query.After == nil {
+		return found, nil
+	}
+	err = head.History(ctx, *query.After, func(snapshot *catalog.Snapshot, _ *catalog.Schema) (bool, error) {
+		// A replay's commit has no source, and its rejects are old ones.
+		if summary := snapshot.Summary(); commit.SourceOf(summary) != nil {
+			found.Rejected += summary.Int(commit.SummaryRejected)
+		}
+		return true, nil
+	})
+	return found, err
+}
