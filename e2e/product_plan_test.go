@@ -65,6 +65,9 @@ var productSteps = []productStep{
 	{"clean", 2, nil, (*productRun).clean},
 	{"purge the ingest stream", 1, nil, (*productRun).purge},
 
+	{"erase", 2, nil, (*productRun).erase},
+	{"SIGKILL while erasing", 2, nil, (*productRun).killWhileErasing},
+
 	{"pause, and resume", 3, nil, (*productRun).pauseAndResume},
 
 	{"delete rows", 3, nil, (*productRun).deleteRows},

@@ -7,6 +7,7 @@
 //   - pipeline takes a table's messages to commits, which store the rows together with the checkpoint.
 //   - upsert merges a batch with a table that has one row for each key.
 //   - courier sees the events that a table routes to others into those tables.
+//   - eraser removes every trace of some rows, for `lakemill erase`.
 //   - retention removes from the ingest stream what is committed.
 package tablewriter
 
@@ -59,6 +60,8 @@ func run(ctx context.Context, env service.Env, groupName string, limits supervis
 	if err := receipt.Serve(env.Endpoints, env.Catalog); err != nil {
 		return err
 	}
+	// This comes before any table is opened, since an index that is destroyed under its table fails a commit.
+	tables.Eraser.Look(ctx)
 	return shared.Gate.Guard(ctx, env.Ready, func(ctx context.Context) error { return write(ctx, shared, group, tables, limits) })
 }
 
@@ -83,6 +86,7 @@ func write(ctx context.Context, shared *pipeline.Shared, group *bus.Group, table
 	background.Go(func() { group.Own(ctx, "purge", purger.Run) })
 	background.Go(func() { tables.Measure(ctx) })
 	background.Go(func() { tables.FollowPauses(ctx) })
+	background.Go(func() { tables.Eraser.Watch(ctx) })
 	background.Go(func() { shared.Memory.Relieve(ctx, tables.Pipelines) })
 	return parts.Wait()
 }

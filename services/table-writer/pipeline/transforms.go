@@ -6,6 +6,7 @@ import (
 	"github.com/lakemill/lakemill/events"
 	"github.com/lakemill/lakemill/services/internal/control/settings"
 	"github.com/lakemill/lakemill/services/internal/ingest/decode"
+	"github.com/lakemill/lakemill/services/internal/platform/schemaregistry"
 	"github.com/lakemill/lakemill/services/internal/table/commit"
 )
 
@@ -17,6 +18,15 @@ func (shared *Shared) decodeOptions(ctx context.Context, name events.Table, s *s
 	}
 	options.Transforms.HashKey = shared.HashKey.Bytes()
 	return options, shared.HashKey.Check(ctx, shared.Store, name, s.HashGeneration)
+}
+
+// ReadingOptions returns the options with which a table's messages are read outside its pipeline. They lack Routing.
+func (shared *Shared) ReadingOptions(ctx context.Context, name events.Table, s *settings.Table) (decode.Options, error) {
+	options, err := shared.decodeOptions(ctx, name, s)
+	if registry := shared.Registry; registry != nil {
+		options.Reading.Registry = func(id int) (*schemaregistry.Schema, error) { return registry.Schema(ctx, id) }
+	}
+	return options, err
 }
 
 // routing lets the run's decoder route events. The run ends when the settings of a table that it routes to change.

@@ -26,6 +26,7 @@ import (
 	"github.com/lakemill/lakemill/services/internal/iceberg/catalog"
 	"github.com/lakemill/lakemill/services/internal/ingest/checkpoint"
 	"github.com/lakemill/lakemill/services/internal/platform/bus"
+	"github.com/lakemill/lakemill/services/table-writer/eraser"
 	"github.com/lakemill/lakemill/services/table-writer/pipeline"
 )
 
@@ -63,6 +64,8 @@ type Pool struct {
 	census      *census
 	turns       *turns
 	pauses      *pause.Follower
+	// Eraser runs the erasures of the pool's tables.
+	Eraser      *eraser.Eraser
 	supervisors *workerpool.Pool[*supervisor]
 }
 
@@ -77,6 +80,7 @@ func NewPool(env service.Env, shared *pipeline.Shared, group *bus.Group, limits 
 		stateGauge:  health.NewGauge(env.Metrics),
 		gauges:      newGauges(env),
 		turns:       newTurns(),
+		Eraser:      &eraser.Eraser{Shared: shared, Group: group, MemoryLimit: env.Memory},
 		census:      newCensus(limits.MaxTables),
 	}
 	p.pauses = &pause.Follower{Files: env.Store, OnChange: p.interrupt}
@@ -106,6 +110,9 @@ func (p *Pool) Serve() error {
 		return err
 	}
 	if err := bus.Serve(endpoints, bus.Endpoint{Name: "quiet-tables", Subject: digest.QuietSubject}, p.quietTables); err != nil {
+		return err
+	}
+	if err := p.Eraser.Serve(endpoints); err != nil {
 		return err
 	}
 	return p.maintenance.Serve(p.group, p.maintainerOf)

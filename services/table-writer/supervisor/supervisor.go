@@ -25,6 +25,7 @@ import (
 	"github.com/lakemill/lakemill/services/internal/platform/notify"
 	"github.com/lakemill/lakemill/services/internal/table/commit"
 	"github.com/lakemill/lakemill/services/table-writer/courier"
+	"github.com/lakemill/lakemill/services/table-writer/eraser"
 	"github.com/lakemill/lakemill/services/table-writer/pipeline"
 )
 
@@ -56,6 +57,7 @@ type supervisor struct {
 	committer  *commit.Committer
 	outbox     *outbox.Outbox
 	courier    *courier.Courier
+	eraser     *eraser.Eraser
 	health     *health.Reporter
 	watchdog   *watchdog
 	maintainer *maintenance.Maintainer
@@ -101,6 +103,7 @@ func (p *Pool) newSupervisor(key events.Table) *supervisor {
 		dryRuns:  &task.Queue{Waiting: notify.NewSignal()},
 		census:   p.census,
 		turns:    p.turns,
+		eraser:   p.Eraser,
 		endTurn:  func() {},
 		wanted:   notify.NewSignal(),
 		retryNow: notify.NewSignal(),

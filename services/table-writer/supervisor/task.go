@@ -113,6 +113,7 @@ func (s *supervisor) tryTask(ctx context.Context, progress *task.Progress, curre
 		ReplayRejects: func(ctx context.Context, progress *task.Progress) error {
 			return s.pipeline.Replay(ctx, current, policy, progress)
 		},
+		Erase:    s.eraser.Erase,
 		MoveView: func(ctx context.Context) error { return s.maintainer.MoveView(ctx, current) },
 	}
 	return progress.Task.(task.WriterTask).Run(ctx, table, progress)

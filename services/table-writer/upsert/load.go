@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/lakemill/lakemill/events"
 	"github.com/lakemill/lakemill/services/internal/iceberg/catalog"
 	"github.com/lakemill/lakemill/services/internal/platform/store"
 	"github.com/lakemill/lakemill/services/internal/table/commit"
@@ -57,6 +58,9 @@ func (t *Table) catchUp(ctx context.Context) (current bool, err error) {
 // anyone's appends. That of a keyed table follows lakemill's merges, except for a truncate. Both follow a removal.
 func (t *Table) cannotFollow(snapshot *catalog.Snapshot) bool {
 	summary := snapshot.Summary()
+	if summary[commit.SummaryCause] == string(events.CauseErase) {
+		return true
+	}
 	if t.idsOnly {
 		return summary["operation"] != commit.Append && !scan.IsRemoval(snapshot)
 	}

@@ -34,6 +34,8 @@ type Report struct {
 	Restored int64 `json:"restored"`
 
 	Removed
+	// Erased comes only with an erasure.
+	Erased *Erased `json:"erased,omitempty"`
 }
 
 // Planned is a file to rewrite.

@@ -20,6 +20,7 @@ var kinds = []Task{
 	Drop{},
 	Delete{},
 	Expire{},
+	Erase{},
 	Optimize{},
 	Replay{},
 	Retype{},
@@ -68,6 +69,8 @@ type Table struct {
 	AfterDrop func(ctx context.Context) error
 	// ReplayRejects sends the table's rejects through the writer's pipeline.
 	ReplayRejects func(ctx context.Context, progress *Progress) error
+	// Erase runs an erasure, which reaches beyond the table's files.
+	Erase func(ctx context.Context, table Table, erase Erase) (*Erased, error)
 	// MoveView compacts the table so that its read-optimized view, if it has one, moves to the newest commit.
 	MoveView func(ctx context.Context) error
 }

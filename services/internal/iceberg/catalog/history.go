@@ -71,6 +71,9 @@ func (t *Table) History(ctx context.Context, after int64, each func(*Snapshot, *
 		if err := store.ReadRecord(ctx, t.files, object.Key, &stored); err != nil {
 			return err
 		}
+		if err := t.applyRelisting(stored.Snapshots); err != nil {
+			return err
+		}
 		walk.add(stored.Snapshots, stored.Schemas)
 	}
 	_, err := walk.visitThrough(t.LastSequence)

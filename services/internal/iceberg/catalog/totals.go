@@ -44,6 +44,22 @@ func TotalsOf(files []File) (t Totals) {
 	return t
 }
 
+// Plus returns the sums of two totals.
+func (t Totals) Plus(other Totals) Totals { return t.plusTimes(other, 1) }
+
+// Minus returns the differences of two totals.
+func (t Totals) Minus(other Totals) Totals { return t.plusTimes(other, -1) }
+
+func (t Totals) plusTimes(other Totals, times int64) Totals {
+	t.Records += times * other.Records
+	t.Bytes += times * other.Bytes
+	t.DataFiles += times * other.DataFiles
+	t.DeleteFiles += times * other.DeleteFiles
+	t.PositionDeletes += times * other.PositionDeletes
+	t.EqualityDeletes += times * other.EqualityDeletes
+	return t
+}
+
 // Totals returns those that the summary states, and whether it states them all. Iceberg requires none.
 func (s Summary) Totals() (t Totals, stated bool) {
 	for key, total := range t.byKey() {

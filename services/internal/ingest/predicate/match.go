@@ -34,6 +34,8 @@ type Matcher struct {
 	root      *schema.Field
 	// paths has each node's column as a path in root.
 	paths map[*node]schema.Path
+	// blind has the nodes that read a column which the rows do not tell.
+	blind map[*node]bool
 
 	// row is the one in hand. It is put on the tape, and scope.Event is set, once an expression needs it.
 	row   []byte
@@ -46,6 +48,22 @@ func (p *Predicate) Matcher(root *schema.Field) *Matcher {
 	m := &Matcher{condition: p.root, root: root, paths: map[*node]schema.Path{}}
 	m.findColumns(p.root)
 	return m
+}
+
+// PartialMatcher is for rows that stand for others, and have only the columns for which has is true, such as their key.
+// One matches only if the condition holds whatever the other columns are.
+func (p *Predicate) PartialMatcher(root *schema.Field, has func(schema.Path) bool) *Matcher {
+	m := p.Matcher(root)
+	m.blind = map[*node]bool{}
+	m.findBlind(p.root, has)
+	return m
+}
+
+func (m *Matcher) findBlind(n *node, has func(schema.Path) bool) {
+	m.blind[n] = len(n.parts) == 0 && slices.ContainsFunc(n.reads, func(column schema.Path) bool { return !has(column) })
+	for _, part := range n.parts {
+		m.findBlind(part, has)
+	}
 }
 
 func (m *Matcher) findColumns(n *node) {
@@ -69,6 +87,9 @@ func (m *Matcher) Matches(r []byte) (bool, error) {
 }
 
 func (m *Matcher) judge(n *node) (truth, error) {
+	if m.blind[n] {
+		return unknown, nil
+	}
 	switch n.shape {
 	case expression.And:
 		return m.judgeParts(n.parts, isFalse)

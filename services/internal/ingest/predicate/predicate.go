@@ -32,6 +32,8 @@ type node struct {
 	holds [3]bool
 	// other evaluates a part with the shape Other.
 	other *expression.Expression
+	// reads are the columns that a part with no parts reads.
+	reads []schema.Path
 }
 
 // Parse refuses a text that is no condition, that names a column which root lacks, or that compares a column with a
@@ -85,8 +87,9 @@ func (p *Predicate) bind(c *expression.Condition, root *schema.Field) (*node, er
 		if err := checkUse(use, root, n.shape == expression.Other); err != nil {
 			return nil, err
 		}
-		p.columns = append(p.columns, columnsOf(use, root)...)
+		n.reads = append(n.reads, columnsOf(use, root)...)
 	}
+	p.columns = append(p.columns, n.reads...)
 	return n, nil
 }
 

@@ -84,15 +84,29 @@ func NewRetyper(root *schema.Field, lastID int, name string, pin schema.Pin) (*R
 }
 
 // prepare makes the builder that converts the values of the column at path.
-func (r *Retyper) prepare(path schema.Path, pin schema.Pin) (err error) {
+func (r *Retyper) prepare(path schema.Path, pin schema.Pin) error {
+	c, err := r.findTarget(path, nil)
+	if err != nil {
+		return err
+	}
+	if pin.Map {
+		c = c.children[1]
+	}
+	c.pin = pin
+	c.final = true
+	return nil
+}
+
+// findTarget makes the builder, and sets its target. It returns the builder's column for path.
+func (r *Retyper) findTarget(path schema.Path, pins map[string]schema.Pin) (_ *Column, err error) {
 	// A row's JSON has the columns' names, not the keys that they came from.
 	byName := r.To.Clone()
 	for each := range byName.All() {
 		each.Last().Doc = ""
 	}
-	r.builder, err = New(byName, r.LastID, Options{CanWiden: func(int) (bool, error) { return false, nil }})
+	r.builder, err = New(byName, r.LastID, Options{Pins: pins, CanWiden: func(int) (bool, error) { return false, nil }})
 	if err != nil {
-		return err
+		return nil, err
 	}
 	c := r.builder.root
 	for i, f := range path {
@@ -102,12 +116,7 @@ func (r *Retyper) prepare(path schema.Path, pin schema.Pin) (err error) {
 			r.target = c
 		}
 	}
-	if pin.Map {
-		c = c.children[1]
-	}
-	c.pin = pin
-	c.final = true
-	return nil
+	return c, nil
 }
 
 // fit returns a JSON value as one of the new type, or nil.

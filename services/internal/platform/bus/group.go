@@ -5,6 +5,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"maps"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -151,4 +152,14 @@ func (g *Group) isDead(ctx context.Context, id string, lastHeard time.Time) bool
 	}
 	// Silence says nothing about the other member while this one is itself cut off.
 	return err != nil && time.Since(lastHeard) > frozenAfter && g.bus.Conn.IsConnected()
+}
+
+// ID tells this member from the others. It is one token of a subject.
+func (g *Group) ID() string { return g.id }
+
+// Members returns the ids of all members, with this one's.
+func (g *Group) Members() []string {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	return slices.Concat([]string{g.id}, slices.Collect(maps.Keys(g.seen)))
 }

@@ -60,6 +60,11 @@ func (b *builder) build(ctx context.Context, head *catalog.Table) (*catalog.Meta
 		return nil, err
 	}
 
+	head, err = c.relisted(ctx, head)
+	if err != nil {
+		return nil, err
+	}
+
 	b.attempts++
 	now := time.Now().UTC().Truncate(time.Millisecond)
 	next := head.Clone()
@@ -84,6 +89,7 @@ func (b *builder) build(ctx context.Context, head *catalog.Table) (*catalog.Meta
 		return nil, err
 	}
 	appendToMain(next, snapshot)
+	c.dropRelisted(head, next)
 	return next, nil
 }
 

@@ -46,6 +46,9 @@ type Change struct {
 	// CompactionRun is for a Compaction.
 	CompactionRun
 
+	// Erasing is for an Erasure and a Relisting.
+	Erasing
+
 	// Cause is set on a change that takes rows out of the table for another reason than an event. RemovedRows counts them.
 	Cause       events.Cause
 	RemovedRows int64

@@ -19,6 +19,9 @@ const (
 	Engine
 	// Removal takes rows out of the table, for `delete` or for data expiry.
 	Removal
+	// Erasure replaces the live files that have rows to erase, and Relisting then gives the history files without them.
+	Erasure
+	Relisting
 )
 
 // rules are what follows from a kind.
@@ -75,4 +78,17 @@ var rulesOf = map[Kind]rules{
 		checks:    []check{checkColumns, checkSpecIDs},
 	},
 	Engine: {origin: events.OriginOutside},
+	Erasure: {
+		origin:    events.OriginUpkeep,
+		operation: Overwrite,
+		fileStage: "rewrite",
+		checks:    []check{checkNotRolledBack, checkSearched, checkColumns, checkCarriedColumns, checkSpecIDs},
+	},
+	Relisting: {
+		origin:    events.OriginUpkeep,
+		operation: Replace,
+		fileStage: "rewrite",
+		keepsRows: true,
+		checks:    []check{checkColumns, checkSpecIDs},
+	},
 }

@@ -69,7 +69,7 @@ func summarize(head *catalog.Table, c *Change, counts catalog.Summary) catalog.S
 		SummaryRemovedRows: c.RemovedRows,
 		SummaryRun:         c.Run,
 		SummaryShard:       int64(c.Shard),
-		SummaryAllRejected: AllRejected(head.Metadata) + c.Rejected,
+		SummaryAllRejected: AllRejected(head.Metadata) + c.Rejected - c.RejectsGone,
 	})
 	if !head.Outside {
 		summary.Add(SummaryVersion, head.Version+1)
@@ -148,7 +148,7 @@ func summarizeKeys(summary, parent catalog.Summary, c *Change) {
 	if k == nil {
 		if rows, known := parent[SummaryLiveRows]; known && (rulesOf[c.Kind].keepsRows || KeepsRows(summary)) {
 			summary[SummaryLiveRows] = rows
-		} else if known && c.Kind == Removal {
+		} else if known && (c.Kind == Removal || c.Kind == Erasure) {
 			summary.Add(SummaryLiveRows, parent.Int(SummaryLiveRows)-c.RemovedRows)
 		}
 		return

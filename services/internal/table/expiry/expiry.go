@@ -82,6 +82,12 @@ func readProgress(ctx context.Context, table *catalog.Table) (progress, error) {
 	return done, err
 }
 
+// CleanedThrough is a sequence number up to which only the snapshots that the table's metadata holds have their files.
+func CleanedThrough(ctx context.Context, table *catalog.Table) (int64, error) {
+	done, err := readProgress(ctx, table)
+	return done.Sequence, err
+}
+
 func (c *Cleaner) saveProgress(ctx context.Context, table *catalog.Table, done progress) error {
 	data, err := store.EncodeRecord(done)
 	if err != nil {

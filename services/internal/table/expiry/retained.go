@@ -12,16 +12,18 @@ import (
 // forks follows a table's history for snapshots that do not build on the one before them: those after
 // a rollback, and those of a branch. Such a one can have files that an earlier snapshot removed.
 type forks struct {
-	tableID string
-	last    *catalog.Snapshot
-	found   []*catalog.Snapshot
+	// table is the version that was followed last.
+	table *catalog.Table
+	last  *catalog.Snapshot
+	found []*catalog.Snapshot
 }
 
 // after returns the forks with a sequence number above the given one. Over all calls it reads each snapshot once.
 func (f *forks) after(ctx context.Context, head *catalog.Table, sequence int64) ([]*catalog.Snapshot, error) {
-	if f.tableID != head.UUID {
-		*f = forks{tableID: head.UUID}
+	if f.table == nil || f.table.UUID != head.UUID || !catalog.SameLists(f.table, head) {
+		*f = forks{}
 	}
+	f.table = head
 	from := sequence
 	if f.last != nil {
 		from = f.last.Sequence

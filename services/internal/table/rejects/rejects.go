@@ -99,7 +99,7 @@ func Latest(ctx context.Context, table *catalog.Table, most, bodyBytes int) (lat
 		return nil, err
 	}
 
-	// A file has at least one reject unless it has expired, and then so have those before it.
+	// A file that has expired comes after none that has not. Only an erasure leaves one with no reject.
 	snapshots = snapshots[max(len(snapshots)-most, 0):]
 	for _, snapshot := range slices.Backward(snapshots) {
 		file, found, err := read(ctx, table, snapshot)

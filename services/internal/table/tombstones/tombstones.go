@@ -80,24 +80,29 @@ func keyOf(r []byte) Key {
 
 // Put stores a write's tombstone file, and returns its name for the commit.
 func Put(ctx context.Context, files store.Store, write *commit.Write, keyTuple *schema.Field, keys []Key, at time.Time) (string, error) {
+	data, err := encode(keyTuple, keys)
+	if err != nil {
+		return "", err
+	}
+	key := write.TombstoneKey(fmt.Sprintf("%d-%d.avro", write.Sequence, at.UnixMilli()))
+	return path.Base(key), files.Put(ctx, key, store.Bytes(data))
+}
+
+func encode(keyTuple *schema.Field, keys []Key) ([]byte, error) {
 	var data bytes.Buffer
 	writer, err := datafile.NewWriter(datafile.Avro, &data, fileSchema(keyTuple))
 	if err != nil {
-		return "", err
+		return nil, err
 	}
 	var r []byte
 	for _, key := range keys {
 		r = key.appendRow(r[:0])
 		if err := writer.Write(r); err != nil {
-			return "", err
+			return nil, err
 		}
 	}
-	if _, err := writer.Close(); err != nil {
-		return "", err
-	}
-
-	key := write.TombstoneKey(fmt.Sprintf("%d-%d.avro", write.Sequence, at.UnixMilli()))
-	return path.Base(key), files.Put(ctx, key, store.Bytes(data.Bytes()))
+	_, err = writer.Close()
+	return data.Bytes(), err
 }
 
 // Read calls each with the keys of a file, as rows of any selection of the table's columns. A row is

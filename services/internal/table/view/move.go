@@ -64,7 +64,7 @@ func (m Mover) point(ctx context.Context, source Source, to Pointer) error {
 		switch {
 		case err != nil:
 			return false, err
-		case newest.UUID != source.Table.UUID:
+		case newest.UUID != source.Table.UUID, !catalog.SameLists(newest, source.Table):
 			return false, errOvertaken
 		case tried && found.Generation >= to.Generation:
 			// An earlier attempt may have landed, and have readers.

@@ -18,6 +18,7 @@ func Commands(a *access.Flags) []*cobra.Command {
 		deleteCommand(a),
 		relocateCommand(a),
 		pauseCommand(a),
+		eraseCommand(a),
 		resumeCommand(a),
 		acceptGapCommand(a),
 	}

@@ -17,9 +17,9 @@ type Index struct {
 	// prefix starts each of the index's keys in the database. By itself it is the key of the state. It has no spare
 	// capacity, so appending to it makes a copy.
 	prefix []byte
-	// opened is the database that the index first used. If the store starts over, that one's contents are gone, and
-	// further writes would make an index with holes.
-	opened *pebble.DB
+	// life is zero until the index is first used. It changes if the store starts over or forgets the index: the contents
+	// are gone then, and further writes would make an index with holes.
+	life int
 	// pending has the writes that are not in the database yet, or is nil.
 	pending *pebble.Batch
 }
@@ -35,10 +35,11 @@ func (x *Index) end() []byte { return append(x.prefix, 0xff) }
 
 func (x *Index) use(work func(*pebble.DB) error) error {
 	return x.store.use(func(db *pebble.DB) error {
-		if x.opened == nil {
-			x.opened = db
+		life := x.store.starts + x.store.destroyed[string(x.prefix)]
+		if x.life == 0 {
+			x.life = life
 		}
-		if x.opened != db {
+		if x.life != life {
 			return errors.New("it was made again meanwhile")
 		}
 		return work(db)

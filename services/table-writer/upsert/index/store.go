@@ -33,11 +33,20 @@ type Store struct {
 	memory int64
 	log    *slog.Logger
 
-	// mu guards the three fields below it, and is held for reading while db is in use.
+	// forgetting lets one Forget run at a time.
+	forgetting sync.Mutex
+
+	// mu guards the fields below it, up to damaged, and is held for reading while db is in use.
 	mu   sync.RWMutex
 	db   *pebble.DB
 	lock *pebble.Lock
 	path string
+	// starts counts how often the database was opened with other contents than it had, and destroyed how often Forget has
+	// cleared each index, by its prefix.
+	starts    int
+	destroyed map[string]int
+	// erasures are those of the last Forget.
+	erasures Erasures
 
 	// damaged makes the next use start over with an empty database.
 	damaged atomic.Bool
@@ -47,7 +56,7 @@ type Store struct {
 
 // NewStore returns a store that keeps its files under a folder, and stays near so many bytes of memory.
 func NewStore(folder string, memory int64, log *slog.Logger) *Store {
-	return &Store{folder: folder, memory: memory, log: log}
+	return &Store{folder: folder, memory: memory, log: log, destroyed: map[string]int{}}
 }
 
 // Close saves what is in memory, so that the next start need not catch up.
@@ -107,6 +116,14 @@ func (s *Store) open() (err error) {
 		return err
 	}
 
+	s.starts++
+	if files, _ := os.ReadDir(s.path); len(files) <= 1 && s.erasures != nil {
+		// A folder with nothing but its lock has no key from before any erasure.
+		if err := s.erasures.write(s.path); err != nil {
+			return err
+		}
+	}
+
 	wasDamaged := s.damaged.Swap(false)
 	if !wasDamaged {
 		s.db, err = pebble.Open(s.path, s.options())
@@ -116,7 +133,7 @@ func (s *Store) open() (err error) {
 	}
 
 	s.log.Warn("the key index is damaged, and is made again from the tables", "folder", s.path)
-	err = s.removeFiles()
+	err = removeFiles(s.path)
 	s.damaged.Store(false) // the Open that failed may have set it
 	if err != nil {
 		return err
@@ -125,13 +142,13 @@ func (s *Store) open() (err error) {
 	return err
 }
 
-// removeFiles empties the store's folder but for its lock.
-func (s *Store) removeFiles() error {
-	files, err := os.ReadDir(s.path)
+// removeFiles empties a store's folder but for its lock and its erasures.
+func removeFiles(folder string) error {
+	files, err := os.ReadDir(folder)
 	errs := []error{err}
 	for _, file := range files {
-		if file.Name() != "LOCK" {
-			errs = append(errs, os.RemoveAll(filepath.Join(s.path, file.Name())))
+		if file.Name() != "LOCK" && file.Name() != erasuresFile {
+			errs = append(errs, os.RemoveAll(filepath.Join(folder, file.Name())))
 		}
 	}
 	return errors.Join(errs...)
@@ -153,6 +170,8 @@ func (s *Store) options() *pebble.Options {
 		},
 	}
 	options.TargetFileSizes[0] = 16 << 20
+	// An excise hides deleted keys, and leaves them in their file.
+	options.Experimental.EnableDeleteOnlyCompactionExcises = func() bool { return false }
 	return options
 }
 

@@ -74,11 +74,17 @@ func (r *run) writeStatistics(ctx context.Context) error {
 		return err
 	}
 
+	erasedMeanwhile := false
 	entry := catalog.PartitionStatistics{SnapshotID: current.ID, Path: head.URL(key), Bytes: int64(len(data))}
 	_, err = r.Committer.Amend(ctx, r.policy.Lock, func(newest *catalog.Table, next *catalog.Metadata) (bool, error) {
 		next.PartitionStatistics = []catalog.PartitionStatistics{entry}
-		return newest.Snapshot(current.ID) != nil && !slices.Contains(newest.PartitionStatistics, entry), nil
+		erasedMeanwhile = !catalog.SameLists(head, newest)
+		return !erasedMeanwhile && newest.Snapshot(current.ID) != nil && !slices.Contains(newest.PartitionStatistics, entry), nil
 	})
+	if erasedMeanwhile && err == nil {
+		// The file may name a partition that was erased.
+		return r.Store.Delete(ctx, key)
+	}
 	if errors.Is(err, catalog.ErrRefused) && fault.ClassOf(err) != fault.Unknown {
 		r.statisticsRefused = true
 		r.Log.Info("the catalog takes no partition statistics, so plans read the manifests", "table", head.Name, "error", err)

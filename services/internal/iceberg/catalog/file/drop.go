@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"path"
 	"strings"
+	"time"
 
 	"github.com/lakemill/lakemill/events"
 	"github.com/lakemill/lakemill/services/internal/iceberg/catalog"
@@ -43,6 +44,17 @@ func OnceDropped(ctx context.Context, files store.Reader) (map[events.Table]bool
 func FollowsDropped(ctx context.Context, table *catalog.Table) (bool, error) {
 	versions, err := table.Files().List(ctx, dropPrefix(table.Name))
 	return len(versions) > 0, err
+}
+
+// LastDropped returns when a table of the same name was last dropped, by the store's clock, or zero if none was.
+func LastDropped(ctx context.Context, table *catalog.Table) (last time.Time, err error) {
+	versions, err := table.Files().List(ctx, dropPrefix(table.Name))
+	for _, version := range versions {
+		if version.Modified.After(last) {
+			last = version.Modified
+		}
+	}
+	return last, err
 }
 
 // Clear deletes the versions of a table that has been dropped. dropped is what its last commit returned.
