@@ -3,12 +3,15 @@ package e2e
 import (
 	"fmt"
 	"maps"
+	"net/http"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
 
+	"github.com/johannesboyne/gofakes3"
+	"github.com/johannesboyne/gofakes3/backend/s3mem"
 	"github.com/nats-io/nats.go/jetstream"
 	"github.com/stretchr/testify/require"
 
@@ -315,4 +318,45 @@ func TestEraseWinsBesideShardsAndCompaction(t *testing.T) {
 	require.Empty(t, j.traces(person))
 	j.run("verify", "a.b")
 	j.requireAnnounced("a.b")
+}
+
+// The rows that lead to a key are gone before its other traces are, so an erasure must remember the key.
+func TestAnErasureThatIsCutOffAtAnyStepFinishesWhenRunAgain(t *testing.T) {
+	t.Parallel()
+	for _, step := range []string{"PUT /data/", "PUT /rejects/", "PUT /deleted/", "PUT -snapshot", "DELETE /metadata/v", "DELETE /data/", "PUT /erased/"} {
+		t.Run(step, func(t *testing.T) {
+			t.Parallel()
+			j := newJob(t)
+			bucket := lakeBucket{s3mem.New()}
+			store := j.gateTo(gofakes3.New(bucket.backend).Server())
+			settings := []string{recordKey + "user", ordering + "rev", mergeOnRead, "self-optimizing.enabled=false"}
+			up := j.up(settings...)
+			j.commit("a.b", eventOf("ana", 1, ""), eventOf(person, 1, ""))
+			j.commit("a.b", `{"user":"zzelda","rev":2,"_hoodie_is_deleted":true}`, `{"user":"zzelda","rev":"x"}`)
+			j.commit("a.b", `{"user":"zzelda","rev":3}`, eventOf("bo", 1, ""))
+
+			require.NotEmpty(t, bucket.traces(t, person))
+
+			method, part, _ := strings.Cut(step, " ")
+			store.set(func(w http.ResponseWriter, r *http.Request, pass func(http.ResponseWriter)) {
+				pass(w)
+				if r.Method == method && strings.Contains(r.URL.Path, part) {
+					up.kill()
+				}
+			})
+			first := spawn(t, j.command("erase", "a.b", "--where", personsEmail, "--yes"))
+			up.wait()
+			first.kill()
+			store.set(nil)
+			j.up(settings...)
+			require.Contains(t, strings.Join(j.status().Warnings, "\n"), "an erasure of a.b has not finished")
+
+			require.True(t, j.erase("a.b", personsEmail).Resumed)
+			require.Empty(t, j.status().Warnings)
+			require.Empty(t, append(j.traces(person), bucket.traces(t, person)...))
+			require.Len(t, ask[object](j, "scan", "a.b"), 2)
+			require.Zero(t, j.awaitState("a.b", "ok").Rejects)
+			j.run("verify", "a.b")
+		})
+	}
 }

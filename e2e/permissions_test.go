@@ -235,3 +235,25 @@ func TestInteropPermissionsConfineAPublisher(t *testing.T) {
 	require.Len(t, operator.stored(commits), len(operator.requireAnnounced("a.b")))
 	require.Equal(t, settings, operator.run("config", "explain", "a.b"))
 }
+
+func TestInteropOnlyAnOperatorMayTakeRowsOut(t *testing.T) {
+	t.Parallel()
+	b := newGuardedBus(t)
+	services := b.startServices(append(deployedServices, "table-writer"), recordKey+"id", "lakemill.partition-by=id")
+	operator := b.as("operator")
+	operator.commit("a.b", numbered(0, 4)...)
+
+	report := operator.erase("a.b", "row.id == 0")
+	require.Equal(t, erasure{Matched: true, Rows: 1, Keys: 1, Messages: 1, FileEvents: 1, Replicas: 2, Unreached: []string{}, Stored: report.Stored}, report)
+	operator.run("pause", "a.b")
+	operator.run("resume", "a.b")
+	operator.run("drop", "a.b", "--purge", "--yes")
+	b.requireNoViolation(services...)
+
+	for _, user := range append([]string{"hook", "publisher"}, deployedServices...) {
+		conn := b.as(user).conn
+		require.NoError(t, conn.Publish("lakemill.request.order.a.b.erase", []byte(`{"where":"true"}`)))
+		require.NoError(t, conn.Flush())
+		require.ErrorIs(t, conn.LastError(), nats.ErrPermissionViolation, user)
+	}
+}

@@ -12,10 +12,12 @@ import (
 	"path/filepath"
 	"regexp"
 	"strings"
+	"testing"
 
 	parquetfile "github.com/apache/arrow-go/v18/parquet/file"
 	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/sstable"
+	"github.com/johannesboyne/gofakes3"
 	"github.com/klauspost/compress/zstd"
 	"github.com/linkedin/goavro/v2"
 	"github.com/nats-io/nats.go/jetstream"
@@ -50,6 +52,24 @@ func (j *job) traces(word string) (places []string) {
 	}
 	for _, name := range []string{events.IngestStream, events.EventStream} {
 		places = append(places, j.tracesOnStream(name, word)...)
+	}
+	return places
+}
+
+// traces is job.traces for a warehouse on the fake S3.
+func (b lakeBucket) traces(t testing.TB, word string) (places []string) {
+	listed, err := b.backend.ListBucket("lake", nil, gofakes3.ListBucketPage{})
+	require.NoError(t, err)
+	for _, object := range listed.Contents {
+		data, err := b.get("s3://lake/" + object.Key)
+		if err != nil {
+			continue // it has gone since the listing
+		}
+		decoded, err := decodeAnything(object.Key, data)
+		require.NoError(t, err)
+		if strings.Contains(object.Key+decoded, word) {
+			places = append(places, object.Key)
+		}
 	}
 	return places
 }

@@ -62,7 +62,7 @@ func (r *report) unreached(format string, args ...any) {
 // save ends the report, and stores it.
 func (r *report) save(ctx context.Context, files store.Store) error {
 	r.Ended = time.Now().UTC()
-	key := commit.ErasureFolder(r.Table) + r.Ended.Format("20060102T150405.000Z") + ".json"
+	key := "_lakemill/erasures/" + catalog.Folder(r.Table) + r.Ended.Format("20060102T150405.000Z") + ".json"
 	r.Stored = files.URL(key)
 	return putRecord(ctx, files, key, r.Erased)
 }

@@ -93,6 +93,7 @@ func Gather(ctx context.Context, b *bus.Bus, files catalog.Reader) (*Report, err
 	}
 	if g.catalog != nil {
 		g.listPaused(ctx)
+		g.warnOfErasures(ctx)
 	}
 	g.readTables(ctx)
 	g.checkJob(ctx)
@@ -121,6 +122,14 @@ func (g *gatherer) listPaused(ctx context.Context) {
 	g.paused, err = pause.List(ctx, g.catalog.Files())
 	g.warn(err)
 	maps.Copy(g.tables, g.paused)
+}
+
+func (g *gatherer) warnOfErasures(ctx context.Context) {
+	tables, err := commit.PendingErasures(ctx, g.catalog.Files())
+	g.warn(err)
+	for _, table := range tables {
+		g.Warnings = append(g.Warnings, fmt.Sprintf("an erasure of %s has not finished; unless it is running, run `lakemill erase` again", table))
+	}
 }
 
 func (g *gatherer) readTables(ctx context.Context) {

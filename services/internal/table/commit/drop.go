@@ -38,6 +38,9 @@ func (c *Committer) DropVersion(ctx context.Context, own file.Catalog, lock Lock
 	if err != nil {
 		return err
 	}
+	if err := c.Store.Delete(ctx, PendingErasureKey(c.Table)); err != nil {
+		return err
+	}
 	if err := own.Clear(ctx, dropped); err != nil {
 		return err
 	}

@@ -2,11 +2,15 @@ package commit
 
 import (
 	"context"
+	"path"
 	"slices"
+	"strings"
 	"time"
 
+	"github.com/lakemill/lakemill/events"
 	"github.com/lakemill/lakemill/services/internal/iceberg/catalog"
 	"github.com/lakemill/lakemill/services/internal/platform/notify"
+	"github.com/lakemill/lakemill/services/internal/platform/store"
 )
 
 // Erasing is what the two commits of an erasure add to a change. Package erasure says what they do.
@@ -115,3 +119,22 @@ func (c *Committer) AwaitFencedRewrites(ctx context.Context, state State, policy
 
 // MetadataPrefix starts the keys of further manifests and manifest lists of the write, below the table's folder.
 func (w *Write) MetadataPrefix() string { return "metadata/" + w.Name() }
+
+// pendingErasureFolder has a record for each table whose erasure has not finished.
+const pendingErasureFolder = "_lakemill/erasing/"
+
+// PendingErasureKey names that record, which has keys of the table.
+func PendingErasureKey(table events.Table) string {
+	return pendingErasureFolder + string(table) + ".json"
+}
+
+// PendingErasures returns the tables whose erasure is under way, or was cut off.
+func PendingErasures(ctx context.Context, files store.Reader) (tables []events.Table, err error) {
+	records, err := files.List(ctx, pendingErasureFolder)
+	for _, record := range records {
+		if name, ok := strings.CutSuffix(path.Base(record.Key), ".json"); ok {
+			tables = append(tables, events.Table(name))
+		}
+	}
+	return tables, err
+}

@@ -78,9 +78,3 @@ func tombstoneFolders(table events.Table) string { return "_lakemill/deleted/" +
 func (w *Write) TombstoneKey(suffix string) string {
 	return TombstoneFolder(w.table, w.uuid) + w.Name() + suffix
 }
-
-// ErasureFolder is where the reports of a table's erasures lie.
-func ErasureFolder(table events.Table) string { return "_lakemill/erasures/" + catalog.Folder(table) }
-
-// PendingErasureKey names the record of an erasure that has not finished. It has keys of the table.
-func PendingErasureKey(table events.Table) string { return ErasureFolder(table) + "pending.json" }
