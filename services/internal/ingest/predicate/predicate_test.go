@@ -237,3 +237,21 @@ func FuzzParse(f *testing.F) {
 		require.NotEqual(t, p == nil, err == nil)
 	})
 }
+
+func TestAPartOfARowMatchesOnlyIfTheRestCannotMatter(t *testing.T) {
+	root, rows := rowsOf(t, nil, `{"id":1}`, `{"id":2,"name":"bo"}`)
+	isID := func(column schema.Path) bool { return column.Name() == "id" }
+	for text, want := range map[string]bool{
+		`row.id == 1`:                     true,
+		`row.id == 1 || row.name == "bo"`: true,
+		`row.id == 1 && !has(row.name)`:   false,
+		`!has(row.name)`:                  false,
+		`size(row) == 1`:                  false,
+	} {
+		p, err := Parse(text, root)
+		require.NoError(t, err, text)
+		matches, err := p.PartialMatcher(root, isID).Matches(rows[0])
+		require.NoError(t, err, text)
+		require.Equal(t, want, matches, text)
+	}
+}

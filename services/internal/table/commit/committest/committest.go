@@ -4,6 +4,7 @@ package committest
 import (
 	"bytes"
 	"context"
+	"maps"
 	"slices"
 	"testing"
 	"time"
@@ -158,6 +159,18 @@ func (t *Table) StageDeleteAt(path string, positions ...int64) *commit.Change {
 	c.Operation = commit.Delete
 	c.Needs = []string{path}
 	return c
+}
+
+// DeleteAt commits one position delete file for a row in each of several files.
+func (t *Table) DeleteAt(positions map[string]int64) {
+	c := t.Begin()
+	var rows [][]byte
+	for _, path := range slices.Sorted(maps.Keys(positions)) {
+		rows = append(rows, datafile.AppendDelete(nil, []byte(path), positions[path]))
+	}
+	t.put(c, catalog.Content{Kind: iceberg.EntryContentPosDeletes}, datafile.PositionSchema(), rows)
+	c.Operation = commit.Delete
+	require.NoError(t.T, t.Finish(c))
 }
 
 // Delete commits an equality delete.
