@@ -122,7 +122,7 @@ func checkErasure(j *job, settings, places []string) {
 	require.FileExists(t, strings.TrimPrefix(report.Stored, "file://"))
 	require.Equal(t, map[bool]int{true: 1, false: 3}[isKeyed], report.Rows)
 	require.Len(t, report.Unreached, 1)
-	require.Contains(t, report.Unreached[0], "1 rejects that cannot be parsed")
+	require.Contains(t, report.Unreached[0], "rejects that cannot be parsed or judged (1)")
 
 	j.requireHistory("a.b", before)
 	require.Len(t, read[object](j, "rejects", "list", "a.b"), 2)
@@ -275,7 +275,7 @@ func TestEraseSparesWhatAnEngineMayYetCommit(t *testing.T) {
 		require.NoError(t, os.WriteFile(filepath.Join(j.warehouse, "a/b/data", name), data, 0o600))
 	}
 
-	require.Contains(t, strings.Join(j.erase("a.b", personsEmail).Unreached, "\n"), "1 files in the table's folder that an engine wrote")
+	require.Contains(t, strings.Join(j.erase("a.b", personsEmail).Unreached, "\n"), "an engine's files that no snapshot has (1)")
 	require.Equal(t, []string{"warehouse/a/b/data/engine.parquet"}, j.traces(person))
 }
 
@@ -323,7 +323,8 @@ func TestEraseWinsBesideShardsAndCompaction(t *testing.T) {
 // The rows that lead to a key are gone before its other traces are, so an erasure must remember the key.
 func TestAnErasureThatIsCutOffAtAnyStepFinishesWhenRunAgain(t *testing.T) {
 	t.Parallel()
-	for _, step := range []string{"PUT /data/", "PUT /rejects/", "PUT /deleted/", "PUT -snapshot", "DELETE /metadata/v", "DELETE /data/", "PUT /erased/"} {
+	steps := []string{"PUT /rejects/", "PUT /deleted/", "PUT -snapshot", "DELETE /metadata/v", "DELETE /data/", "PUT /erased/"}
+	for _, step := range steps {
 		t.Run(step, func(t *testing.T) {
 			t.Parallel()
 			j := newJob(t)

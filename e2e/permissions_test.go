@@ -244,7 +244,8 @@ func TestInteropOnlyAnOperatorMayTakeRowsOut(t *testing.T) {
 	operator.commit("a.b", numbered(0, 4)...)
 
 	report := operator.erase("a.b", "row.id == 0")
-	require.Equal(t, erasure{Matched: true, Rows: 1, Keys: 1, Messages: 1, FileEvents: 1, Replicas: 2, Unreached: []string{}, Stored: report.Stored}, report)
+	want := erasure{Matched: true, Rows: 1, Keys: 1, Messages: 1, FileEvents: 1, Replicas: 2, Unreached: []string{}, Stored: report.Stored}
+	require.Equal(t, want, report)
 	operator.run("pause", "a.b")
 	operator.run("resume", "a.b")
 	operator.run("drop", "a.b", "--purge", "--yes")

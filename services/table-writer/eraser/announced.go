@@ -53,7 +53,7 @@ func (r *run) eraseFileEvents(ctx context.Context) error {
 	}
 
 	if len(gone) > 0 && !bus.AllowsErase(info) {
-		r.report.unreached("the partition values of %d file-added events, since the event stream has deny_delete", len(gone))
+		r.report.unreached("partition values in file-added events (%d), since the event stream has deny_delete", len(gone))
 		return nil
 	}
 	for _, sequence := range gone {

@@ -146,11 +146,11 @@ func (c *committed) remove(ctx context.Context, b *bus.Bus, report *report) erro
 	}
 	left := len(suspects) - len(overwritten)
 	if c.info.Config.DenyPurge {
-		report.unreached("the ingest stream has deny_purge, so it keeps the messages of %s: %d that may match, and all that do not", c.table, left)
+		report.unreached("the messages of %s (%d may match), since the ingest stream has deny_purge", c.table, left)
 		return nil
 	}
 	if left > 0 {
-		report.unreached("%d messages of %s were purged and not overwritten, so NATS keeps their bytes until it frees their blocks", left, c.table)
+		report.unreached("the bytes of purged messages of %s (%d), until NATS frees their blocks", c.table, left)
 	}
 	for _, filter := range c.Filters {
 		if err := stream.Purge(ctx, filter, c.Through+1); err != nil {

@@ -82,7 +82,7 @@ func (r *run) searchSource(ctx context.Context, from source) (*committed, error)
 	}
 	r.noteStreams(name, s)
 	if count := commit.AllRejected(from.head.Metadata); count > 0 {
-		r.report.unreached("%d rejects of %s, which routes events to this table: replay them, or erase them there", count, name)
+		r.report.unreached("rejects of %s (%d), which routes events to this table: replay them, or erase them there", name, count)
 	}
 	return messages, messages.search(ctx, r.Bus, reader)
 }

@@ -201,7 +201,8 @@ func (t *target) gather(v verdict) error {
 	if !v.matches || v.key == nil || t.keys.add(v.key) {
 		return nil
 	}
-	return fault.Permanentf("erase them in parts, or use `lakemill delete`", "the condition matches over %d keys of %s", mostKeys, t.table.Name)
+	return fault.Permanentf("erase them in parts, or use `lakemill delete`",
+		"the condition matches over %d keys of %s", mostKeys, t.table.Name)
 }
 
 // erases reports whether a row goes. All keys must have been gathered.

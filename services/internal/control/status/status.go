@@ -128,7 +128,8 @@ func (g *gatherer) warnOfErasures(ctx context.Context) {
 	tables, err := commit.PendingErasures(ctx, g.catalog.Files())
 	g.warn(err)
 	for _, table := range tables {
-		g.Warnings = append(g.Warnings, fmt.Sprintf("an erasure of %s has not finished; unless it is running, run `lakemill erase` again", table))
+		warning := fmt.Sprintf("an erasure of %s has not finished; unless it is running, run `lakemill erase` again", table)
+		g.Warnings = append(g.Warnings, warning)
 	}
 }
 

@@ -153,7 +153,9 @@ func (r *relister) copyFiles(ctx context.Context, from int) error {
 }
 
 // rewriteManifest uploads a manifest that names copies, unless the original can stay.
-func (r *relister) rewriteManifest(original listedManifest, content manifestContent, upload func(string, []byte)) (relistedManifest, error) {
+func (r *relister) rewriteManifest(
+	original listedManifest, content manifestContent, upload func(string, []byte),
+) (relistedManifest, error) {
 	table := r.survey.table
 	// A manifest of the view goes with the version that it was written for.
 	originalKey, _ := table.Key(original.FilePath()) // it has been read by this key

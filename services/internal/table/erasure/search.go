@@ -110,7 +110,8 @@ func (e *Eraser) searchNewFiles(ctx context.Context, finder Finder) error {
 
 // TooMany is the error for a condition that matches more than MostRows.
 func TooMany(table events.Table) error {
-	return fault.Permanentf("erase them in parts, or use `lakemill delete`", "the condition matches over %d stored rows of %s", MostRows, table)
+	return fault.Permanentf("erase them in parts, or use `lakemill delete`",
+		"the condition matches over %d stored rows of %s", MostRows, table)
 }
 
 // isLeftOver reports whether an entry may tell of a row to erase, although its file is part of no snapshot that is kept.
@@ -158,7 +159,8 @@ func (e *Eraser) liveFiles(ctx context.Context, head *catalog.Table) (files []ca
 }
 
 func errMissing(table *catalog.Table, what string) error {
-	return fault.Permanentf("`lakemill verify "+string(table.Name)+"` says more", "%s cannot be searched, since %s is missing", table.Name, what)
+	return fault.Permanentf("`lakemill verify "+string(table.Name)+"` says more",
+		"%s cannot be searched, since %s is missing", table.Name, what)
 }
 
 // countLiveRows counts the rows to erase that no delete file hides. files are from liveFiles.

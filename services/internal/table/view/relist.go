@@ -20,7 +20,9 @@ func Current(ctx context.Context, head *catalog.Table) (*catalog.Table, error) {
 
 // Replace stores a version of the view that differs from current in its snapshot alone, and makes next point to it.
 // next is to follow head. The view stays at the same commit.
-func Replace(ctx context.Context, files store.Store, head, current *catalog.Table, snapshot *catalog.Snapshot, next *catalog.Metadata) error {
+func Replace(
+	ctx context.Context, files store.Store, head, current *catalog.Table, snapshot *catalog.Snapshot, next *catalog.Metadata,
+) error {
 	pointer, err := PointerOf(head)
 	if err != nil {
 		return err

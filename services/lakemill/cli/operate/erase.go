@@ -131,7 +131,8 @@ func printPlanned(r *task.Erased, say func(string, ...any)) {
 func printErased(r *task.Erased) {
 	if r.Matched {
 		terminal.Say("%s: erased %s", r.Table, erasedText(r))
-		terminal.Say("  the other rows stay, in %s; the committed messages have left the ingest stream", terminal.Counted(r.Snapshots, "snapshot"))
+		terminal.Say("  the other rows stay, in %s; the committed messages have left the ingest stream",
+			terminal.Counted(r.Snapshots, "snapshot"))
 	} else {
 		terminal.Say("%s: nothing matched", r.Table)
 	}
@@ -146,8 +147,8 @@ func erasedText(r *task.Erased) string {
 	if r.Keys > 0 {
 		parts = append(parts, "every version of "+terminal.Counted(r.Keys, "key"))
 	}
-	parts = append(parts, fmt.Sprintf("%s in %s of all snapshots", terminal.Counted(r.StoredRows, "stored row"), terminal.Counted(r.Files, "file")))
-	parts = append(parts, terminal.Counted(r.Rejects, "reject"))
+	stored := fmt.Sprintf("%s in %s of all snapshots", terminal.Counted(r.StoredRows, "stored row"), terminal.Counted(r.Files, "file"))
+	parts = append(parts, stored, terminal.Counted(r.Rejects, "reject"))
 	if r.Tombstones > 0 {
 		parts = append(parts, terminal.Counted(r.Tombstones, "tombstone"))
 	}
