@@ -69,6 +69,8 @@ var productSteps = []productStep{
 	{"SIGKILL while erasing", 2, nil, (*productRun).killWhileErasing},
 
 	{"pause, and resume", 3, nil, (*productRun).pauseAndResume},
+	{"publish --once, and again", 3, nil, (*productRun).backfillAgain},
+	{"relocate, and back", 2, nil, (*productRun).relocateAndBack},
 
 	{"delete rows", 3, nil, (*productRun).deleteRows},
 	{"SIGKILL during a delete", 2, nil, (*productRun).killDuringDelete},
