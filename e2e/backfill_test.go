@@ -105,6 +105,17 @@ func TestOnceKnowsAFileByItsEvents(t *testing.T) {
 	j.requireIDs("a.t", 3)
 }
 
+func TestOncePassesOverAnEventThatIsTooLarge(t *testing.T) {
+	t.Parallel()
+	j := newJob(t)
+	j.up()
+	large := fmt.Sprintf(`{"text":%q}`, strings.Repeat("x", 2<<20))
+	path := j.file("a.jsonl", numbered(0, 1)[0], large, numbered(1, 2)[0])
+	j.fails(1, []string{"publish", "a.t", path, "--once"}, "a.jsonl:2: not sent", "committed 2 events; 1 too large")
+	require.Zero(t, j.publishOnce(path).Events)
+	j.requireIDs("a.t", 2)
+}
+
 func TestOnceTellsApartFilesThatBeginAlike(t *testing.T) {
 	t.Parallel()
 	j := newJob(t)

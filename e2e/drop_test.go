@@ -132,3 +132,13 @@ func TestAPurgeThatIsKilledSparesTheNextTable(t *testing.T) {
 		})
 	}
 }
+
+func TestDropRefusesAnOutsideCatalog(t *testing.T) {
+	t.Parallel()
+	j := newJob(t)
+	j.useSecondLakemill()
+	j.up()
+	j.commit("a.t", numbered(0, 1)...)
+	j.fails(1, []string{"drop", "a.t", "--yes"}, "a.t is in an outside catalog")
+	j.requireIDs("a.t", 1)
+}

@@ -11,8 +11,8 @@ import (
 )
 
 // afterDrop removes what the job still has of a table that was dropped: its pause, its failures and its key index.
-func (s *supervisor) afterDrop(ctx context.Context) error {
-	s.env.Log.Info("table dropped", "table", s.name)
+func (s *supervisor) afterDrop(ctx context.Context, purged bool) error {
+	s.env.Log.Info("table dropped", "table", s.name, "purged", purged)
 	s.census.remove(s.name)
 	if err := pause.Store(ctx, s.env.Store, s.name, false); err != nil {
 		return err

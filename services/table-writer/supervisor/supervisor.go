@@ -209,6 +209,7 @@ func (s *supervisor) awaitSettings(ctx context.Context) (*settings.Table, error)
 func (s *supervisor) standBy(ctx context.Context, current *settings.Table) {
 	s.pipeline.Progress.ClearInputs()
 	s.pipeline.Activity.Idle()
+	s.health.Resumed()
 	_ = s.health.Fine(ctx) // a failure that is not withdrawn stops no table
 	s.settings.AwaitChange(ctx, s.name, current)
 }

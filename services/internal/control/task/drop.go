@@ -129,7 +129,7 @@ func (d Drop) drop(ctx context.Context, table Table, own file.Catalog) error {
 	if head.Exists() && !isShown {
 		return nil // what the writer keeps is the new table's
 	}
-	return table.AfterDrop(ctx)
+	return table.AfterDrop(ctx, d.Purge)
 }
 
 // countLeft returns 0 if the name has a table again, since the files there are then that table's.

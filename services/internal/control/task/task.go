@@ -66,7 +66,7 @@ type Table struct {
 	// Scratch is a folder for temporary files.
 	Scratch string
 	// AfterDrop removes what the job still has of a table that was dropped.
-	AfterDrop func(ctx context.Context) error
+	AfterDrop func(ctx context.Context, purged bool) error
 	// ReplayRejects sends the table's rejects through the writer's pipeline.
 	ReplayRejects func(ctx context.Context, progress *Progress) error
 	// Erase runs an erasure, which reaches beyond the table's files.

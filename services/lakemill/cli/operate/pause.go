@@ -37,7 +37,7 @@ func pauseCommand(a *access.Flags) *cobra.Command {
 				terminal.Say("%s was paused already; %s.", table, pause.Hint(table))
 			}
 			if reply.OwnStream {
-				terminal.Say("It reads a stream of yours. What that stream's limits drop meanwhile is a gap, which fails the table when it resumes.")
+				terminal.Say("It reads a stream of yours. What that drops meanwhile is a gap, which fails the table when it resumes.")
 			}
 			return nil
 		}),

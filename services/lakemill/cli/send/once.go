@@ -37,6 +37,8 @@ type backfill struct {
 	runs []string
 	// ends has, by a file's address, what the ledger must reach for it.
 	ends map[string]fileEnd
+	// passedOver counts the events that the ledger has although they were too large to send.
+	passedOver int64
 	// changed are the files that were not sent, since they differ from what was published under their names.
 	changed []source
 }
@@ -83,7 +85,7 @@ func (b *backfill) run(ctx context.Context) (landed, skipped int64, err error) {
 	for _, file := range b.files.sources {
 		skipped += b.ends[file.address].events
 	}
-	return landed, max(skipped-landed, 0), nil
+	return max(landed-b.passedOver, 0), max(skipped-landed, 0), nil
 }
 
 // readLedger first flushes, so that the ledger has all that any run has sent so far.

@@ -28,6 +28,8 @@ type cutter struct {
 	// next is the piece whose events are in body. It may also cover events that were too large to send.
 	next once.Piece
 	body []byte
+	// tooLarge counts those events.
+	tooLarge int64
 	// largest is the size of the largest body that the bus takes.
 	largest int
 }
@@ -74,6 +76,7 @@ func (c *cutter) add(ctx context.Context, event fileEvent) error {
 	switch {
 	case len(event.JSON) >= c.largest:
 		c.digest.Add(event.JSON)
+		c.tooLarge++
 		c.note(event, fmt.Errorf("%w: it has %d bytes, and the server takes %d", client.ErrTooLarge, len(event.JSON), c.largest))
 		return nil
 	case !c.files.raw && (!json.Valid(event.JSON) || !utf8.Valid(event.JSON)):
@@ -129,6 +132,10 @@ func (c *cutter) sendPiece(ctx context.Context, body []byte) error {
 		return err
 	}
 	c.ledger.Add(piece)
+	if len(c.runs) == 1 {
+		c.passedOver += c.tooLarge
+	}
+	c.tooLarge = 0
 	c.next.Starts = false
 	c.next.From = piece.To
 	c.next.Before = piece.After

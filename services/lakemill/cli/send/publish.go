@@ -137,13 +137,11 @@ func askRejects(ctx context.Context, b *bus.Bus, table events.Table, query recei
 }
 
 func (p *publication) sendOnce(ctx context.Context, fill *backfill) (sent int64, err error) {
-	landed, skipped, err := fill.run(ctx)
+	sent, p.skipped, err = fill.run(ctx)
 	if err != nil {
 		return 0, fmt.Errorf("stopped, and it is safe to run this again: %w", err)
 	}
-	p.skipped = skipped
-	// The ledger also counts the events that were too large to send. Another run may have landed the broken ones.
-	sent = max(landed-p.lost, 0)
+	// Another run may have landed the broken ones.
 	p.broken = min(p.broken, sent)
 	return sent, nil
 }

@@ -107,6 +107,8 @@ func findInFolder(folder string) ([]source, error) {
 // selection gathers the files of a folder or a prefix.
 type selection struct {
 	files []source
+	// empty counts the files that have no content.
+	empty int
 	// skipped are the paths of the hidden files and folders.
 	skipped []string
 }
@@ -122,9 +124,11 @@ func (s *selection) skips(relative string) bool {
 
 // add leaves out an empty file, which --raw would send as an empty message.
 func (s *selection) add(file source) {
-	if file.size > 0 {
-		s.files = append(s.files, file)
+	if file.size == 0 {
+		s.empty++
+		return
 	}
+	s.files = append(s.files, file)
 }
 
 func (s *selection) result(folder string) ([]source, error) {
@@ -133,7 +137,7 @@ func (s *selection) result(folder string) ([]source, error) {
 		named := strings.Join(s.skipped[:min(len(s.skipped), mostNamed)], ", ")
 		terminal.Warn(fmt.Sprintf("%s: skipped %s, such as %s", folder, terminal.Counted(int64(len(s.skipped)), "hidden name"), named))
 	}
-	if len(s.files) == 0 {
+	if len(s.files)+s.empty == 0 {
 		return nil, command.Usagef("%s has no file to publish", folder)
 	}
 	slices.SortFunc(s.files, func(a, b source) int { return strings.Compare(a.name, b.name) })
