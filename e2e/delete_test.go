@@ -106,8 +106,9 @@ func TestDeleteChangesNothingUnlessItIsSoundAndConfirmed(t *testing.T) {
 	j.commit("a.b", numbered(3, 6)...)
 	before := j.describe("a.b").SnapshotID
 
-	require.Contains(t, j.run("delete", "a.b", "--where", "row.id < 4", "--dry-run"), "would delete 4 rows: 1 file whole, and a part of 1 file")
-	require.JSONEq(t, `{"table":"a.b","dryRun":true,"removedRows":4}`, j.run("delete", "a.b", "--where", "row.id < 4", "--dry-run", "--json"))
+	dryRun := []string{"delete", "a.b", "--where", "row.id < 4", "--dry-run"}
+	require.Contains(t, j.run(dryRun...), "would delete 4 rows: 1 file whole, and a part of 1 file")
+	require.JSONEq(t, `{"table":"a.b","dryRun":true,"removedRows":4}`, j.run(append(dryRun, "--json")...))
 	j.fails(2, []string{"delete", "a.b", "--where", "row.id < 4"}, "--yes")
 	j.fails(2, []string{"delete", "a.b", "--yes"}, "--where")
 	j.fails(2, []string{"delete", "a.b", "--where", "row.di == 1", "--yes"}, "a.b", "there is no column row.di")
@@ -140,6 +141,7 @@ func TestADeleteThatIsAskedForAgainSparesNewerRows(t *testing.T) {
 	j := newJob(t)
 	up := j.up()
 	j.commit("a.b", `{"id":1}`, `{"id":2}`)
+	request := []byte(`{"id":"same","where":"row.id > 1"}`)
 	askUntilDone := func() {
 		var reply struct {
 			Done        bool
@@ -147,7 +149,7 @@ func TestADeleteThatIsAskedForAgainSparesNewerRows(t *testing.T) {
 			RemovedRows int
 		}
 		eventually(t, "the delete to end", func() bool {
-			message, err := j.js.Conn().Request("lakemill.request.order.a.b.delete", []byte(`{"id":"same","where":"row.id > 1"}`), time.Second)
+			message, err := j.js.Conn().Request("lakemill.request.order.a.b.delete", request, time.Second)
 			return err == nil && json.Unmarshal(message.Data, &reply) == nil && reply.Done
 		})
 		require.Empty(t, reply.Error)

@@ -118,7 +118,7 @@ func (t *Table) checkDataExpiry() error {
 	case expiry.Field == "" || expiry.Retention == 0:
 		return &conflict{keyExpireEnabled, "it needs " + keyExpireField + " and " + keyExpireRetention}
 	case t.Bucket != "":
-		return &conflict{keyExpireEnabled, "a mirror would get its rows back from the bucket " + t.Bucket + "; give the bucket a TTL instead"}
+		return &conflict{keyExpireEnabled, "a mirror would get its rows back from the bucket " + t.Bucket + "; give that a TTL"}
 	case !t.Maintenance.GC:
 		return &conflict{keyExpireEnabled, "no data expires under gc.enabled=false; remove one of the two"}
 	}

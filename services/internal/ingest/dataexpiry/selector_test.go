@@ -55,10 +55,11 @@ func TestEachTypeOfFieldExpiresAtTheCutoff(t *testing.T) {
 		for level, want := range map[Level]string{Partition: "[]", File: "[1 1]", Row: "[1 1 1]"} {
 			options.Level = level
 			var selector *Selector
-			job := removal.Job{Committer: table.Committer, Select: func(ctx context.Context, head *catalog.Table) (_ removal.Selector, err error) {
+			job := removal.Job{Committer: table.Committer}
+			job.Select = func(ctx context.Context, head *catalog.Table) (_ removal.Selector, err error) {
 				selector, err = NewSelector(ctx, head, options, cutoff)
 				return selector, err
-			}}
+			}
 			touched, err := job.Preview(t.Context(), table.Newest())
 			require.NoError(t, err)
 			var rows []int64
