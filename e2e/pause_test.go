@@ -4,6 +4,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/nats-io/nats.go/jetstream"
 	"github.com/stretchr/testify/require"
 
 	"github.com/lakemill/lakemill/events"
@@ -101,4 +102,27 @@ func TestTheFlushOfASourceNamesThePausedTableThatItRoutesTo(t *testing.T) {
 	j.run("resume", "a.t")
 	j.flush("a.hub")
 	j.requireIDs("a.t", 2)
+}
+
+func TestWhatAStreamDropsDuringAPauseIsAGapAtTheResume(t *testing.T) {
+	t.Parallel()
+	j := newJob(t)
+	_, err := j.js.CreateStream(j.ctx(), jetstream.StreamConfig{Name: "ORDERS", Subjects: []string{"orders"}, MaxMsgs: 2})
+	require.NoError(t, err)
+	j.up("table.a.t.lakemill.source.stream=ORDERS")
+	j.sendTo("orders", numbered(0, 1)...)
+	j.flush("a.t")
+	require.Contains(t, j.run("pause", "a.t"), "gap")
+	j.sendTo("orders", append(numbered(8, 9), numbered(1, 3)...)...)
+	require.ErrorIs(t, j.client.Flush(j.ctx(), "a.t"), client.ErrPaused)
+	require.Empty(t, announced[events.Failure](j, events.KindFailure, "a.t"))
+
+	j.run("resume", "a.t")
+	require.ErrorContains(t, j.client.Flush(j.ctx(), "a.t"), wordsOfGap)
+	j.run("pause", "a.t")
+	require.Empty(t, j.awaitState("a.t", "paused").Error)
+	j.run("accept-gap", "a.t")
+	j.run("resume", "a.t")
+	j.flush("a.t")
+	j.requireIDs("a.t", 3)
 }

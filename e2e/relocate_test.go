@@ -309,3 +309,25 @@ func TestWhatEachReleaseWroteOpensWholeInAnotherPlace(t *testing.T) {
 		})
 	}
 }
+
+func TestTheArchivedSnapshotsOfAnErasedTableAreRelocated(t *testing.T) {
+	t.Parallel()
+	j := newJob(t)
+	up := j.up("lakemill.snapshot.max-count=2", "self-optimizing.enabled=false")
+	for round := range 5 {
+		j.commit("a.t", eventOf(person, round, ""), eventOf("other", round, ""))
+	}
+	eventually(t, "an archive", func() bool { return len(j.filesUnder("_lakemill/log/a/t/*")) > 0 })
+	j.erase("a.t", fmt.Sprintf("row.user == %q", person))
+	up.stop()
+	history := j.history("a.t")
+
+	old := j.warehouse
+	j.warehouse = filepath.Join(j.dir, "moved")
+	require.NoError(t, os.Rename(old, j.warehouse))
+	j.run("relocate", "--warehouse", j.warehouse)
+	j.requireHistory("a.t", history)
+	for _, key := range mentions(t, lakeBucket{withDisk{}}.contents(t, "file://"+j.warehouse), old) {
+		require.Contains(t, key, "_lakemill/erasures/", "only the erasure's report tells of the past")
+	}
+}
