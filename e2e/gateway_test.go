@@ -187,7 +187,7 @@ func TestARollbackKeepsThePositionAndItsFiles(t *testing.T) {
 	})
 	j.run("verify", "a.b")
 	j.requireIDs("a.b", 7)
-	require.Len(t, j.requireAnnounced("a.b"), 6)
+	require.Len(t, j.requireAnnounced("a.b"), 7, "the rollback has an event too")
 }
 
 func TestADroppedTableStaysDropped(t *testing.T) {

@@ -62,6 +62,10 @@ var productSteps = []productStep{
 	{"convert all Avro, and read the view", 2, nil, (*productRun).convertForView},
 	{"retype", 2, nil, (*productRun).retype},
 	{"replay the rejects", 2, nil, (*productRun).replay},
+	{"rewind", 3, nil, (*productRun).rewind},
+	{"rewind with a filter", 3, productShape.hasTransforms, (*productRun).rewindWithFilter},
+	{"a rewind is refused", 2, nil, (*productRun).rewindIsRefused},
+	{"SIGKILL during a rewind", 3, nil, (*productRun).killDuringRewind},
 	{"clean", 2, nil, (*productRun).clean},
 	{"purge the ingest stream", 1, nil, (*productRun).purge},
 

@@ -23,6 +23,8 @@ const (
 	CauseExpire Cause = "expire"
 	CauseErase  Cause = "erase"
 	CauseRewind Cause = "rewind"
+	// CauseRollback is on the commit that tells of an engine's rollback.
+	CauseRollback Cause = "rollback"
 )
 
 // Commit announces one snapshot. A table's commits are announced at least once and in order, each
@@ -60,6 +62,8 @@ type Commit struct {
 	Cause Cause `json:"cause,omitempty"`
 	// RemovedRows counts the rows that a commit with a Cause took out of the table.
 	RemovedRows int64 `json:"removedRows,omitempty"`
+	// Undone is set on a rewind, and on the commit that tells of an engine's rollback.
+	Undone *Undone `json:"undone,omitempty"`
 	// Source is nil for a commit that read no messages.
 	Source     *Source    `json:"source"`
 	CommitInfo CommitInfo `json:"commitInfo"`
@@ -71,6 +75,20 @@ type Commit struct {
 	Shard int `json:"shard"`
 	// Run counts how often the job had been resumed when the writer made the commit.
 	Run int64 `json:"run"`
+}
+
+// Undone says that the table went back to an earlier commit, and counts the commits that it has left behind.
+type Undone struct {
+	// ToSnapshotID and ToSequenceNumber name the commit that the table went back to. They are empty if an engine has
+	// removed the main branch.
+	ToSnapshotID     string `json:"toSnapshotId"`
+	ToSequenceNumber int64  `json:"toSequenceNumber"`
+	// Commits counts the undone commits, which lie from FirstSequenceNumber to LastSequenceNumber.
+	Commits             int64 `json:"commits"`
+	FirstSequenceNumber int64 `json:"firstSequenceNumber"`
+	LastSequenceNumber  int64 `json:"lastSequenceNumber"`
+	// AddedRows is the sum of theirs.
+	AddedRows int64 `json:"addedRows"`
 }
 
 // Source is the range of a stream that a commit took its messages from, both ends included.

@@ -28,7 +28,7 @@ func (e *editor) addSnapshot(s *catalog.Snapshot) error {
 		return fmt.Errorf("%w: the sequence number %d is taken", ErrUnmet, s.Sequence)
 	case s.Sequence > e.LastSequence+maxSequenceGap:
 		return fmt.Errorf("the sequence number %d is far past the last one, %d", s.Sequence, e.LastSequence)
-	case s.ParentID != nil && e.Snapshot(*s.ParentID) == nil:
+	case s.ParentID != nil && e.Snapshot(*s.ParentID) == nil && !commit.IsRewind(s):
 		return fmt.Errorf("%w: it has no snapshot %d to build on", ErrUnmet, *s.ParentID)
 	}
 
@@ -54,7 +54,7 @@ func (e *editor) setRef(name string, ref catalog.Ref) error {
 	// A new snapshot that passes over the branch's last commits would lose their events in silence.
 	old, moves := e.Refs[name]
 	isNew := e.head.Snapshot(target.ID) == nil
-	if moves && isNew && target.ParentID != nil && !e.descends(target, old.SnapshotID) {
+	if moves && isNew && target.ParentID != nil && !e.descends(target, old.SnapshotID) && !commit.IsRewind(target) {
 		return fmt.Errorf("%w: the snapshot %d does not build on %s", ErrUnmet, target.ID, name)
 	}
 	e.Refs[name] = ref

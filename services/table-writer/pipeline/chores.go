@@ -43,6 +43,8 @@ type chores struct {
 	tableCount func() int
 	// lookFailed is set while the last patrol could not read the table. Other goroutines read it.
 	lookFailed *atomic.Bool
+	// afterLook, if set, is called when a patrol has found a new version.
+	afterLook func()
 
 	// series has the marker of the run's commits.
 	series commit.Series
@@ -177,6 +179,13 @@ func (c *chores) announceMissed(ctx context.Context) error {
 	}
 	head, err := look(ctx)
 	c.lookFailed.Store(err != nil)
+	if err == nil && head.Identity != known.Identity && c.afterLook != nil {
+		c.afterLook()
+	}
+	if err == nil {
+		c.recordRollbacks(ctx, head)
+		head = committer.Head()
+	}
 	isAnnounced := func() bool { return c.table.Outbox.PublishedThrough(head) >= head.LastSequence }
 	if err == nil && (head.Identity != known.Identity || !isAnnounced()) {
 		err = completeLastCommit(ctx, c.catalog, c.table.Outbox, head)

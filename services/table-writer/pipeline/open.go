@@ -35,6 +35,7 @@ func (r *run) open(ctx, reading context.Context) (*openedTable, error) {
 	if err != nil {
 		return nil, err
 	}
+	p.noteOpened(state)
 	r.forgetUnusedIDs()
 
 	opened := &openedTable{planner: newPlanner(r.settings, p.table.Shard, head, state)}

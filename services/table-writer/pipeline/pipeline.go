@@ -105,6 +105,8 @@ type Pipeline struct {
 	// running is the run whose stages are going, or nil. It is nil during a replay too.
 	running atomic.Pointer[run]
 
+	// lastRewind is the table's State.LastRewind when the last run opened it.
+	lastRewind atomic.Int64
 	// scans and setbacks pass from one run to the next.
 	scans    *scanStore
 	setbacks setbacks

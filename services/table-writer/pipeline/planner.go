@@ -68,6 +68,7 @@ func (p *planner) plan(b *batch) (newSpec bool, err error) {
 	}
 	b.change.Received = b.received
 	b.change.Checkpoints = p.state.Checkpoints
+	b.change.LastRewind = p.state.LastRewind()
 	b.change.Shard = p.shard
 	b.change.Misfit = commonestMisfit(b.rows.Misfits)
 	switch {

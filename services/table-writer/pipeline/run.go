@@ -27,6 +27,8 @@ type run struct {
 	large *turn
 	// shed drops all that waits behind the commit in hand, and ends the run after that commit.
 	shed func()
+	// restart is like shed, for a table that was rewound.
+	restart func()
 	// lookFailed is set while the chores' last look at the table has ended in an error.
 	lookFailed atomic.Bool
 	// commits is known once the stages have ended.
@@ -59,6 +61,7 @@ func (r *run) execute(ctx context.Context) error {
 	reading, stopReading := context.WithCancelCause(working)
 	defer stopReading(nil)
 	r.shed = func() { stopReading(ErrShed) }
+	r.restart = func() { stopReading(ErrRestart) }
 
 	opened, err := r.open(ctx, reading)
 	if err != nil {
@@ -175,6 +178,7 @@ func (r *run) newChores() *chores {
 		log:        p.shared.Log,
 		tableCount: func() int { return int(p.shared.pipelines.Load()) },
 		lookFailed: &r.lookFailed,
+		afterLook:  func() { p.RestartIfRewound() },
 	}
 }
 

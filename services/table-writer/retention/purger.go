@@ -15,9 +15,11 @@ import (
 	"github.com/lakemill/lakemill/services/internal/control/config"
 	"github.com/lakemill/lakemill/services/internal/iceberg/catalog"
 	"github.com/lakemill/lakemill/services/internal/ingest/checkpoint"
+	"github.com/lakemill/lakemill/services/internal/ingest/purging"
 	"github.com/lakemill/lakemill/services/internal/platform/bus"
 	"github.com/lakemill/lakemill/services/internal/platform/fault"
 	"github.com/lakemill/lakemill/services/internal/platform/notify"
+	"github.com/lakemill/lakemill/services/internal/platform/store"
 	"github.com/lakemill/lakemill/services/internal/table/commit"
 )
 
@@ -33,6 +35,7 @@ const (
 type Purger struct {
 	Bus      *bus.Bus
 	Catalog  catalog.Reader
+	Store    store.Reader
 	Settings *config.Follower
 	Log      *slog.Logger
 	// KnownHead returns a version of a table that this replica has at hand, or nil. It makes loading the table cheaper.
@@ -83,7 +86,11 @@ func (p *Purger) round(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	survey := newSurvey(stream, listed, p.tableOf)
+	guard := purging.NewRound(p.Bus, p.Store)
+	defer guard.End()
+	survey := newSurvey(stream, listed, func(ctx context.Context, subject string, streamCreated time.Time) (tableState, bool) {
+		return p.tableOf(ctx, guard, subject, streamCreated)
+	})
 	var backlogs []backlog
 	for subject, count := range listed.State.Subjects {
 		// A subject that is not inspected keeps all its messages, and so holds back the stream's head.
@@ -105,7 +112,7 @@ func (p *Purger) round(ctx context.Context) error {
 	if head > listed.State.FirstSeq {
 		purges = append([]backlog{{subject: headFilter(listed), keepFrom: head}}, purges...)
 	}
-	return purge(ctx, stream, listed, purges)
+	return purge(ctx, stream, listed, purges, guard.Check)
 }
 
 // shortestKeep is the lowest lakemill.ingest.keep of any table.
@@ -120,7 +127,7 @@ func (p *Purger) shortestKeep(ctx context.Context, job *config.Job) time.Duratio
 }
 
 // tableOf implements tableLookup.
-func (p *Purger) tableOf(ctx context.Context, subject string, streamCreated time.Time) (tableState, bool) {
+func (p *Purger) tableOf(ctx context.Context, guard *purging.Round, subject string, streamCreated time.Time) (tableState, bool) {
 	_, name := events.ParseSubject(subject)
 	if name == "" {
 		return tableState{}, false
@@ -129,19 +136,23 @@ func (p *Purger) tableOf(ctx context.Context, subject string, streamCreated time
 	if err != nil {
 		return tableState{}, false
 	}
-	committed := func() uint64 { return p.committed(ctx, name, subject, streamCreated) }
+	committed := func() uint64 { return p.committed(ctx, guard, name, subject, streamCreated) }
 	return tableState{committed: committed, keep: s.IngestKeep, commitInterval: s.CommitInterval}, true
 }
 
 // committed is how far the table has the messages of a subject, or 0 if that cannot be found out. So a table that
-// cannot be read keeps its messages, and holds up no other.
-func (p *Purger) committed(ctx context.Context, name events.Table, subject string, streamCreated time.Time) uint64 {
+// cannot be read keeps its messages, and holds up no other. So does one that is being rewound.
+func (p *Purger) committed(ctx context.Context, guard *purging.Round, name events.Table, subject string, streamCreated time.Time) uint64 {
+	holds, err := guard.Holds(ctx)
+	if err != nil {
+		return 0
+	}
 	head, err := p.Catalog.Load(ctx, name, p.KnownHead(name))
 	if err != nil {
 		return 0
 	}
 	state, err := commit.StateOf(head)
-	if err != nil {
+	if err != nil || holds.On(head, state) {
 		return 0
 	}
 	input := checkpoint.Input{Stream: events.IngestStream, Filters: []string{subject}}
@@ -153,12 +164,15 @@ func (p *Purger) committed(ctx context.Context, name events.Table, subject strin
 }
 
 // purge removes each subject's messages before its keepFrom. planned is the stream as it was when those were worked out.
-func purge(ctx context.Context, stream bus.Stream, planned *jetstream.StreamInfo, purges []backlog) error {
+func purge(ctx context.Context, stream bus.Stream, planned *jetstream.StreamInfo, purges []backlog, check func() error) error {
 	identity := checkpoint.StreamIdentity{Created: planned.Created, Point: checkpoint.End(planned)}
 	for _, b := range purges {
 		// The sequences mean nothing on a stream that was made again meanwhile, or has lost its tail and grown back.
 		holds, err := identity.Holds(ctx, stream)
 		if !holds {
+			return err
+		}
+		if err := check(); err != nil {
 			return err
 		}
 		if err := stream.Purge(ctx, b.subject, b.keepFrom); err != nil {

@@ -30,7 +30,7 @@ func TestAPurgeThatWasPlannedBeforeALostTailRemovesNothing(t *testing.T) {
 	planned.State.LastSeq = 5
 	publish(t, b, 7)
 	held := func() uint64 {
-		require.NoError(t, purge(t.Context(), stream, planned, []backlog{{keepFrom: 6}}))
+		require.NoError(t, purge(t.Context(), stream, planned, []backlog{{keepFrom: 6}}, func() error { return nil }))
 		info, err := stream.Info(t.Context())
 		require.NoError(t, err)
 		return info.State.Msgs

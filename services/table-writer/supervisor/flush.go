@@ -118,6 +118,10 @@ func (p *Pool) flushShard(
 	if !ok {
 		return events.FlushReply{}, errors.New("table-writer is starting or stopping")
 	}
+	// Shard 0 runs a rewind, and the others learn of it only from the table. One that cannot be read is the run's to report.
+	if target.shard > 0 && asked == nil {
+		_, _ = s.committer.Peek(ctx)
+	}
 	flush := shardFlush{inputs: inputs, through: through, fresh: asked == nil}
 	if current.Bucket == "" {
 		return s.awaitFlush(ctx, flush), nil
@@ -225,6 +229,10 @@ func (s *supervisor) awaitFlush(ctx context.Context, flush shardFlush) events.Fl
 func (s *supervisor) checkFlush(ctx context.Context, flush shardFlush) events.FlushReply {
 	if s.pauses.Paused(s.name) {
 		return pausedReply(s.name)
+	}
+	if s.pipeline.RestartIfRewound() {
+		// The positions are those from before the rewind. A failure is told once a run has opened the table again.
+		return events.FlushReply{State: events.FlushPending, Through: flush.through}
 	}
 	failure := s.health.Current()
 	status := s.pipeline.Progress.CheckFlush(flush.inputs, flush.through)

@@ -104,6 +104,7 @@ func (s *supervisor) tryTask(ctx context.Context, progress *task.Progress, curre
 	table := task.Table{
 		Head:      head,
 		Settings:  current,
+		Bus:       s.env.Bus,
 		Committer: s.committer,
 		Policy:    policy,
 		Outbox:    s.outbox,
@@ -113,8 +114,9 @@ func (s *supervisor) tryTask(ctx context.Context, progress *task.Progress, curre
 		ReplayRejects: func(ctx context.Context, progress *task.Progress) error {
 			return s.pipeline.Replay(ctx, current, policy, progress)
 		},
-		Erase:    s.eraser.Erase,
-		MoveView: func(ctx context.Context) error { return s.maintainer.MoveView(ctx, current) },
+		Erase:      s.eraser.Erase,
+		MoveView:   func(ctx context.Context) error { return s.maintainer.MoveView(ctx, current) },
+		WakeShards: func(ctx context.Context) { s.wakeShards(ctx, current.Shards) },
 	}
 	return progress.Task.(task.WriterTask).Run(ctx, table, progress)
 }

@@ -36,6 +36,9 @@ type Report struct {
 	Removed
 	// Erased comes only with an erasure.
 	Erased *Erased `json:"erased,omitempty"`
+
+	// Rewound comes only with a rewind.
+	Rewound *Rewound `json:"rewound,omitempty"`
 }
 
 // Planned is a file to rewrite.

@@ -12,6 +12,7 @@ import (
 
 	"github.com/lakemill/lakemill/services/internal/control/settings"
 	"github.com/lakemill/lakemill/services/internal/iceberg/catalog"
+	"github.com/lakemill/lakemill/services/internal/platform/bus"
 	"github.com/lakemill/lakemill/services/internal/table/commit"
 )
 
@@ -24,6 +25,7 @@ var kinds = []Task{
 	Optimize{},
 	Replay{},
 	Retype{},
+	Rewind{},
 }
 
 // Task is the arguments of one kind of task. It is a struct that marshals to a JSON object with no member "id".
@@ -58,6 +60,7 @@ type Table struct {
 	// Head is the table's newest version. The table exists, unless the task is a Drop.
 	Head      *catalog.Table
 	Settings  *settings.Table
+	Bus       *bus.Bus
 	Committer *commit.Committer
 	Policy    commit.Policy
 	Outbox    commit.Outbox
@@ -71,6 +74,8 @@ type Table struct {
 	ReplayRejects func(ctx context.Context, progress *Progress) error
 	// Erase runs an erasure, which reaches beyond the table's files.
 	Erase func(ctx context.Context, table Table, erase Erase) (*Erased, error)
+	// WakeShards has the table's other shards, on any replica, look at its newest version.
+	WakeShards func(ctx context.Context)
 	// MoveView compacts the table so that its read-optimized view, if it has one, moves to the newest commit.
 	MoveView func(ctx context.Context) error
 }

@@ -62,6 +62,10 @@ func readLog(ctx context.Context, table *catalog.Table) (*commitLog, error) {
 	if err != nil {
 		return nil, err
 	}
+	state, err := commit.StateOf(table)
+	if err != nil {
+		return nil, err
+	}
 	log := &commitLog{whole: !dropped}
 	var previous int64
 	err = table.History(ctx, 0, func(snapshot *catalog.Snapshot, _ *catalog.Schema) (bool, error) {
@@ -71,6 +75,9 @@ func readLog(ctx context.Context, table *catalog.Table) (*commitLog, error) {
 			log.whole = false
 		}
 		previous = snapshot.Sequence
+		if state.Undone.Has(snapshot.Sequence) {
+			return true, nil
+		}
 		log.filtered += summary.Int(commit.SummaryFiltered)
 		log.duplicates += summary.Int(commit.SummaryDuplicates)
 		log.routed += summary.Int(commit.SummaryRouted)

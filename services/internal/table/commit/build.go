@@ -75,8 +75,15 @@ func (b *builder) build(ctx context.Context, head *catalog.Table) (*catalog.Meta
 		next.UUID = c.Write.uuid
 	}
 
-	applySchema(next, c)
-	if err := recordReplacements(head.Metadata, next); err != nil {
+	writeSnapshot := b.writeSnapshot
+	if c.Restore != nil {
+		writeSnapshot = b.writeRewind
+		state, err = restore(head, next, state, c)
+	} else {
+		applySchema(next, c)
+		err = recordReplacements(head.Metadata, next)
+	}
+	if err != nil {
 		return nil, err
 	}
 	applySpec(next, c)
@@ -84,7 +91,10 @@ func (b *builder) build(ctx context.Context, head *catalog.Table) (*catalog.Meta
 		return nil, err
 	}
 
-	snapshot, err := b.writeSnapshot(ctx, head, next)
+	snapshot, err := writeSnapshot(ctx, head, next)
+	if err == nil && head.Outside {
+		snapshot, err = withPosition(snapshot, head.With(next))
+	}
 	if err != nil {
 		return nil, err
 	}

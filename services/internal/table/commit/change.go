@@ -55,6 +55,9 @@ type Change struct {
 	// RequestID, if set, is that of the task that makes the change. A task that runs again finds its commit by it.
 	RequestID string
 
+	// Restore is for a Rewind.
+	Restore *Restoration
+
 	// epochs are those that a Fence raises the table's to, by owner.
 	epochs map[string]int64
 	// announced is the sequence number up to which the outbox is known to have published the table's commits.
@@ -116,6 +119,8 @@ type Input struct {
 	Checkpoints []Checkpoint
 	// Published is what the batch adds to the ledger of `publish --once`.
 	Published Published
+	// LastRewind is the table's State.LastRewind at that time.
+	LastRewind int64
 	// Retire is set on a replay.
 	Retire *Retirement
 }

@@ -22,6 +22,9 @@ func checkChange(head *catalog.Table, state State, c *Change) error {
 	if err := checkWrite(head, state, c.Write); err != nil {
 		return err
 	}
+	if err := checkNotRewound(state, c); err != nil {
+		return err
+	}
 	for _, check := range checks {
 		if err := check(head, state, c); err != nil {
 			return err

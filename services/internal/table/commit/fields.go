@@ -205,8 +205,10 @@ func checkNextSchema(head *catalog.Table, next *catalog.Metadata, former []Forme
 	if err != nil {
 		return false, err
 	}
+	// A rewind brings back a column's former id together with the files that have it.
+	rewinds := next.LastSequence > head.LastSequence && IsRewind(next.Newest())
 	for _, f := range earlier {
-		if next.Columns().FindID(f.ID) != nil {
+		if next.Columns().FindID(f.ID) != nil && !rewinds {
 			return false, Invalid("%s of %s has changed its type, and would read as null under its former field id %d; "+
 				"load the table again, or use `lakemill retype`", f.Column.Name(), head.Name, f.ID)
 		}

@@ -15,6 +15,10 @@ const (
 	Compaction
 	// Fence is an empty snapshot that only raises epochs.
 	Fence
+	// Rewind takes the table back to an earlier snapshot, with its schema and its position.
+	Rewind
+	// Rollback is an empty snapshot that tells of an engine's rollback in a REST catalog.
+	Rollback
 	// Engine is a snapshot that an engine has written and proposed through the gateway.
 	Engine
 	// Removal takes rows out of the table, for `delete` or for data expiry.
@@ -76,6 +80,19 @@ var rulesOf = map[Kind]rules{
 		fileStage: "clean",
 		keepsRows: true,
 		checks:    []check{checkColumns, checkSpecIDs},
+	},
+	Rewind: {
+		origin:    events.OriginUpkeep,
+		operation: Overwrite,
+		fileStage: "rewind",
+		checks:    []check{checkRewind},
+	},
+	Rollback: {
+		origin:    events.OriginOutside,
+		operation: Append,
+		fileStage: StageAnnounce,
+		keepsRows: true,
+		checks:    []check{checkRollbackUntold, checkColumns, checkSpecIDs},
 	},
 	Engine: {origin: events.OriginOutside},
 	Erasure: {

@@ -89,6 +89,9 @@ func (e *engineCommit) admit(ctx context.Context, head *catalog.Table, next *cat
 		return err
 	}
 
+	if err := checkNotBackToUndone(head, next); err != nil {
+		return err
+	}
 	previous := head.LastSequence
 	for _, snapshot := range added {
 		change, err := e.examine(ctx, head.With(next), snapshot)
@@ -105,6 +108,11 @@ func (e *engineCommit) admit(ctx context.Context, head *catalog.Table, next *cat
 		previous = snapshot.Sequence
 	}
 
+	if isRollback(head, next) {
+		if err := e.recordRollback(ctx, head, next); err != nil {
+			return err
+		}
+	}
 	// What an engine expires is announced and archived first, so the history keeps no gap.
 	expired := catalog.Missing(head.Snapshots, next)
 	if len(expired) == 0 {
@@ -206,7 +214,10 @@ func (e *engineCommit) summarize(
 	head *catalog.Table, next *catalog.Metadata, snapshot *catalog.Snapshot, change *engineChange, previous int64,
 ) catalog.Summary {
 	summary := snapshot.Summary()
-	maps.Copy(summary, change.counts)
+	// The parent of a rewind may be archived, and all of its files would then count as added.
+	if !byLakemill(summary) || !IsRewind(snapshot) {
+		maps.Copy(summary, change.counts)
+	}
 	if !byLakemill(summary) {
 		// An engine may not set lakemill's keys, or the tags of hooks.
 		maps.DeleteFunc(summary, func(key, _ string) bool {

@@ -27,6 +27,8 @@ type replacement struct {
 	Widened bool `json:"widened,omitempty"`
 	// Sequence is the sequence number of the commit that made the change.
 	Sequence int64 `json:"sequence"`
+	// Undone is set if a rewind has taken the change back.
+	Undone bool `json:"undone,omitempty"`
 }
 
 // FormerID is a field id that a column of the current schema has given up.
@@ -51,6 +53,7 @@ func FormerIDs(m *catalog.Metadata) ([]FormerID, error) {
 
 // formerIDs follows each replacement, oldest first, to the current column. It leaves out those whose column is gone.
 func formerIDs(m *catalog.Metadata, all []replacement) []FormerID {
+	all = slices.DeleteFunc(slices.Clone(all), func(r replacement) bool { return r.Undone })
 	var former []FormerID
 	for i, first := range all {
 		// The column may have changed its type again.

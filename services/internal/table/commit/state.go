@@ -26,6 +26,8 @@ type State struct {
 	Announced int64 `json:"announced"`
 	// Retired is the sequence number up to which the snapshots' rejects have been replayed.
 	Retired int64 `json:"retired,omitempty"`
+	// Undone has the commits that rewinds have taken back. Their rejects and their counts of messages no longer hold.
+	Undone Spans `json:"undone,omitempty"`
 	// Sent has the chains of the events that the table has routed to others.
 	Sent []Chain `json:"sent,omitempty"`
 	// Received has, by a chain's id, the number of the last section that is in the table or its rejects.

@@ -39,6 +39,10 @@ const (
 
 	// SummaryRequestID is Change.RequestID.
 	SummaryRequestID = "lakemill.request-id"
+	// SummaryUndone is what UndoneBy reads.
+	SummaryUndone = "lakemill.undone"
+	// SummaryPosition is the table's Position after the commit. It is written only in a REST catalog.
+	SummaryPosition = "lakemill.position"
 
 	// The keys for hooks. TagPrefix starts every key that a hook has set.
 	SummaryCommitID  = "lakemill.commit-id"
@@ -99,6 +103,7 @@ func summarize(head *catalog.Table, c *Change, counts catalog.Summary) catalog.S
 		summary[SummaryRejectFile] = path.Base(c.Write.RejectKey())
 	}
 	summarizeSource(summary, c)
+	summarizeRollbacks(summary, head)
 	return summary
 }
 
@@ -133,6 +138,9 @@ func AllRejected(m *catalog.Metadata) int64 {
 func KeepsRows(summary catalog.Summary) bool {
 	if summary["operation"] == Replace {
 		return true
+	}
+	if summary[SummaryUndone] != "" {
+		return false
 	}
 	// An engine's summary need not count its files, so no count in it proves anything.
 	if origin := events.Origin(summary[SummaryOrigin]); origin == "" || origin == events.OriginOutside {

@@ -56,6 +56,8 @@ type Write struct {
 	// series, if set, keeps the marker after the write has committed.
 	series  *Series
 	outcome outcome
+	// hold is zero unless Hold was called.
+	hold hold
 }
 
 // outcome is what is known of a write's commit.
@@ -123,6 +125,7 @@ func (w *Write) settle(ctx context.Context) (settled bool) {
 	w.marker.stopHeartbeat()
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 5*time.Second)
 	defer cancel()
+	w.releaseHold(ctx)
 	switch {
 	case w.outcome == committed:
 		return w.store.Delete(ctx, w.marker.key) == nil

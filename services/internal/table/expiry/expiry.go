@@ -112,7 +112,7 @@ func (c *Cleaner) DeleteExpired(ctx context.Context, head *catalog.Table, retent
 	retention.KeepDuration = max(retention.KeepDuration, archiveAge(head.Metadata, retention))
 	s := &sweep{Cleaner: c, head: head, retention: retention, now: now, viewed: newViewedFiles(head)}
 	reached, err := s.cleanSnapshots(ctx, done.Sequence)
-	c.behind = reached.sequence >= done.Sequence+snapshotsPerCall
+	c.behind = reached.sequence >= done.Sequence+snapshotsPerCall || s.atRewind
 	done.Spared = slices.Compact(slices.Sorted(slices.Values(slices.Concat(done.Spared, s.spared))))
 	done.Sequence = reached.sequence
 	cameFurther := done.Sequence != before.Sequence
@@ -145,6 +145,8 @@ type sweep struct {
 	viewed   *viewedFiles
 	// spared has the keys of the files that would have gone but for the view.
 	spared []string
+	// atRewind is set if the sweep ends just before a rewind.
+	atRewind bool
 }
 
 // cleanSnapshots goes through the expired snapshots after a sequence number, in order. What a snapshot has and the next
@@ -154,6 +156,7 @@ func (s *sweep) cleanSnapshots(ctx context.Context, after int64) (cleanedThrough
 	reached := cleanedThrough{sequence: after}
 	pinned := pinnedSnapshots(s.head.Metadata, s.now)
 	var previous *catalog.Snapshot
+	var due []succession
 	err := s.head.History(ctx, after, func(next *catalog.Snapshot, _ *catalog.Schema) (more bool, err error) {
 		snapshot := previous
 		previous = next
@@ -166,28 +169,48 @@ func (s *sweep) cleanSnapshots(ctx context.Context, after int64) (cleanedThrough
 			return false, nil
 		}
 
-		if s.retained == nil {
-			s.retained, err = s.retainedFiles(ctx, s.head, after, pinned)
-			if err != nil {
-				return false, err
-			}
-		}
-		if err := s.cleanSnapshot(ctx, snapshot, next); err != nil {
-			return false, err
-		}
-		reached = cleanedThrough{sequence: snapshot.Sequence, version: next.Summary().Int(commit.SummaryVersion) - 1}
-		return reached.sequence < after+snapshotsPerCall, nil
+		due = append(due, succession{snapshot, next})
+		// A rewind's files are retained until all before it is cleaned, so what comes after it is for the next sweep.
+		s.atRewind = commit.IsRewind(next)
+		return !s.atRewind && snapshot.Sequence < after+snapshotsPerCall, nil
 	})
-	return reached, err
+	if len(due) == 0 {
+		return reached, err
+	}
+	// What was read before a failure is cleaned too.
+	historyErr := err
+	granted, err := s.claim(ctx, after, due[len(due)-1].snapshot.Sequence)
+	if !granted {
+		return reached, err
+	}
+	s.retained, err = s.retainedFiles(ctx, s.head, after, pinned)
+	if err != nil {
+		return reached, err
+	}
+	for _, d := range due {
+		if err := s.cleanSnapshot(ctx, d.snapshot, d.next); err != nil {
+			return reached, err
+		}
+		reached = cleanedThrough{sequence: d.snapshot.Sequence, version: d.next.Summary().Int(commit.SummaryVersion) - 1}
+	}
+	return reached, historyErr
 }
+
+// succession is a snapshot, and the one after it in the history.
+type succession struct{ snapshot, next *catalog.Snapshot }
 
 // cleanSnapshot deletes the files that a snapshot has and the next one lacks, unless they are retained, are part of
 // the view, or lie outside the table's folder.
 func (s *sweep) cleanSnapshot(ctx context.Context, snapshot, next *catalog.Snapshot) error {
-	if !follows(next, snapshot) {
-		return nil
+	var urls []string
+	var err error
+	switch {
+	case follows(next, snapshot):
+		urls, err = droppedBy(ctx, s.head, next, snapshot)
+	case tellsOfUndoing(next) || tellsOfUndoing(snapshot):
+		// The next one is a fork, and so all that it has is retained.
+		urls, err = filesOf(ctx, s.head, snapshot)
 	}
-	urls, err := droppedBy(ctx, s.head, next, snapshot)
 	if errors.Is(err, store.ErrNotFound) {
 		// An earlier call got this far.
 		return nil

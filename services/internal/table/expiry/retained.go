@@ -7,6 +7,7 @@ import (
 
 	"github.com/lakemill/lakemill/services/internal/iceberg/catalog"
 	"github.com/lakemill/lakemill/services/internal/platform/store"
+	"github.com/lakemill/lakemill/services/internal/table/commit"
 )
 
 // forks follows a table's history for snapshots that do not build on the one before them: those after
@@ -52,7 +53,8 @@ func (c *Cleaner) retainedFiles(ctx context.Context, head *catalog.Table, cleane
 	if err != nil {
 		return nil, err
 	}
-	snapshots := slices.Clone(forks)
+	// A rewind that is next to be cleaned has nothing left to fear from the snapshots before it.
+	snapshots := slices.DeleteFunc(slices.Clone(forks), func(s *catalog.Snapshot) bool { return s.Sequence == cleaned+1 && commit.IsRewind(s) })
 	for _, snapshot := range head.Snapshots {
 		if pinned[snapshot.ID] || snapshot.Sequence <= cleaned {
 			snapshots = append(snapshots, snapshot)

@@ -66,7 +66,7 @@ func rejecting(ctx context.Context, table *catalog.Table, after int64, each func
 		return err
 	}
 	return table.History(ctx, max(after, state.Retired), func(snapshot *catalog.Snapshot, _ *catalog.Schema) (bool, error) {
-		if snapshot.Summary()[commit.SummaryRejectFile] == "" {
+		if snapshot.Summary()[commit.SummaryRejectFile] == "" || state.Undone.Has(snapshot.Sequence) {
 			return true, nil
 		}
 		return true, each(snapshot)

@@ -17,6 +17,7 @@ func Commands(a *access.Flags) []*cobra.Command {
 		dropCommand(a),
 		deleteCommand(a),
 		relocateCommand(a),
+		rewindCommand(a),
 		pauseCommand(a),
 		eraseCommand(a),
 		resumeCommand(a),

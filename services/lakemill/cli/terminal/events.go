@@ -93,12 +93,17 @@ func eventText(event client.Event) string {
 func CommitText(c events.Commit) string {
 	text := fmt.Sprintf("%s in %s", Counted(c.AddedRows, "row"), Counted(c.AddedFiles, "file"))
 	switch {
+	case c.Cause == events.CauseRewind || c.Cause == events.CauseRollback:
+		text = string(c.Cause)
 	case c.Cause != "":
 		text = fmt.Sprintf("%s: %s removed", c.Cause, Counted(c.RemovedRows, "row"))
 	case c.Operation == "replace":
 		text = fmt.Sprintf("%s rewritten as %s", Counted(c.RemovedFiles, "file"), humanize.Comma(c.AddedFiles))
 	case c.RemovedFiles > 0:
 		text += fmt.Sprintf(", %s replaced", Counted(c.RemovedFiles, "file"))
+	}
+	if c.Undone != nil {
+		text += undoneText(c)
 	}
 	if c.Origin == events.OriginOutside {
 		text += ", by an engine"

@@ -25,8 +25,12 @@ func Diff(base, next *catalog.Metadata) CommitRequest {
 	if next.CurrentSchemaID != base.CurrentSchemaID {
 		// The new schema may give up a field id, which a sort order that came meanwhile could name.
 		r.Requirements = append(r.Requirements, Requirement{Type: AssertSortOrderID, SortOrderID: &base.DefaultSortOrderID})
-		add(Update{Action: AddSchema, Schema: next.SchemaByID(next.CurrentSchemaID), LastColumnID: next.LastColumnID})
-		add(Update{Action: SetCurrentSchema, SchemaID: new(LastAdded)})
+		if base.SchemaByID(next.CurrentSchemaID) != nil {
+			add(Update{Action: SetCurrentSchema, SchemaID: &next.CurrentSchemaID})
+		} else {
+			add(Update{Action: AddSchema, Schema: next.SchemaByID(next.CurrentSchemaID), LastColumnID: next.LastColumnID})
+			add(Update{Action: SetCurrentSchema, SchemaID: new(LastAdded)})
+		}
 	}
 	for _, spec := range next.Specs[len(base.Specs):] {
 		r.Requirements = append(r.Requirements, Requirement{Type: AssertLastPartitionID, LastPartitionID: &base.LastPartitionID})

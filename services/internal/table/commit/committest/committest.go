@@ -66,7 +66,10 @@ func (t *Table) Begin() *commit.Change {
 	write, err := t.NewWrite(t.Newest(), t.Owner, t.Policy)
 	require.NoError(t.T, err)
 	require.NoError(t.T, write.Begin(t.T.Context()))
+	state, err := commit.StateOf(t.Head())
+	require.NoError(t.T, err)
 	return &commit.Change{
+		Input:     commit.Input{LastRewind: state.LastRewind()},
 		Kind:      commit.Batch,
 		Operation: commit.Append,
 		Write:     write,
