@@ -283,9 +283,17 @@ func TestASubscriberSeesAnEnginesRollback(t *testing.T) {
 
 func TestABackfillThatIsRewoundLandsAgainOnce(t *testing.T) {
 	t.Parallel()
-	j := newJob(t)
+	rewindBackfill(newJob(t))
+	outside := newJob(t)
+	outside.useSecondLakemill()
+	rewindBackfill(outside)
+}
+
+func rewindBackfill(j *job) {
 	j.up()
-	j.commit("a.b", numbered(0, 1)...)
+	earlier := []string{"publish", "a.b", j.file("earlier.jsonl", numbered(0, 1)...), "--once"}
+	j.run(earlier...)
+	j.commit("a.b", "a reject")
 	target := j.lastCommit("a.b")
 	backfill := []string{"publish", "a.b", j.file("backfill.jsonl", numbered(1, 5)...), "--once"}
 	j.run(backfill...)
@@ -293,6 +301,7 @@ func TestABackfillThatIsRewoundLandsAgainOnce(t *testing.T) {
 	j.run(rewindTo("a.b", target, "--yes")...)
 	j.flush("a.b")
 	j.requireIDs("a.b", 5)
+	j.run(earlier...)
 	j.run(backfill...)
 	j.flush("a.b")
 	j.requireIDs("a.b", 5)

@@ -93,7 +93,7 @@ func (b *builder) build(ctx context.Context, head *catalog.Table) (*catalog.Meta
 
 	snapshot, err := writeSnapshot(ctx, head, next)
 	if err == nil && head.Outside {
-		snapshot, err = withPosition(snapshot, head.With(next))
+		snapshot, err = withPosition(snapshot, head, next)
 	}
 	if err != nil {
 		return nil, err

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
+	"reflect"
 	"slices"
 
 	"github.com/lakemill/lakemill/events"
@@ -59,14 +60,25 @@ func (s State) Position() Position {
 	}
 }
 
-// withPosition records the position in a snapshot of a REST catalog, which need not keep earlier metadata files.
-func withPosition(snapshot *catalog.Snapshot, next *catalog.Table) (*catalog.Snapshot, error) {
-	state, err := StateOf(next)
+// withPosition records the position in a snapshot of a REST catalog, which need not keep earlier metadata files. The
+// ledger of published files is large and seldom changes, so only a snapshot that changes it has it.
+func withPosition(snapshot *catalog.Snapshot, head *catalog.Table, next *catalog.Metadata) (*catalog.Snapshot, error) {
+	before, err := StateOf(head)
 	if err != nil {
 		return nil, err
 	}
-	text, err := json.Marshal(state.Position())
+	after, err := StateOf(head.With(next))
+	if err != nil {
+		return nil, err
+	}
 	summary := snapshot.Summary()
+	if !reflect.DeepEqual(before.Published, after.Published) {
+		ledger, _ := json.Marshal(after.Published) // numbers and text always encode
+		summary[SummaryPublished] = string(ledger)
+	}
+	position := after.Position()
+	position.Published = Published{}
+	text, err := json.Marshal(position)
 	summary[SummaryPosition] = string(text)
 	return catalog.NewSnapshot(snapshot.SnapshotFields, summary), err
 }

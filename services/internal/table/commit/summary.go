@@ -41,8 +41,10 @@ const (
 	SummaryRequestID = "lakemill.request-id"
 	// SummaryUndone is what UndoneBy reads.
 	SummaryUndone = "lakemill.undone"
-	// SummaryPosition is the table's Position after the commit. It is written only in a REST catalog.
-	SummaryPosition = "lakemill.position"
+	// SummaryPosition is the table's Position after the commit, but for its ledger. SummaryPublished is that ledger, if the
+	// commit has changed it. Both are written only in a REST catalog.
+	SummaryPosition  = "lakemill.position"
+	SummaryPublished = "lakemill.published"
 
 	// The keys for hooks. TagPrefix starts every key that a hook has set.
 	SummaryCommitID  = "lakemill.commit-id"

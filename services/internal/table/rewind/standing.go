@@ -56,7 +56,35 @@ func (p *Plan) standingInSummaries(ctx context.Context, snapshot *catalog.Snapsh
 			"no commit has recorded where the table stood on its streams at that time")
 	}
 	standing.AllRejected = summary.Int(commit.SummaryAllRejected)
-	return standing, nil
+	standing.Published, err = p.ledgerInSummaries(ctx, snapshot)
+	return standing, err
+}
+
+// ledgerInSummaries returns the ledger of published files at a snapshot, which the last commit that changed it has.
+func (p *Plan) ledgerInSummaries(ctx context.Context, at *catalog.Snapshot) (ledger commit.Published, err error) {
+	text := "{}"
+	changedSince := false
+	var previous int64
+	err = p.Head.History(ctx, 0, func(snapshot *catalog.Snapshot, _ *catalog.Schema) (bool, error) {
+		summary := snapshot.Summary()
+		recorded := summary[commit.SummaryPublished]
+		switch {
+		case snapshot.Sequence > at.Sequence:
+			changedSince = recorded != ""
+		case recorded != "", commit.Previous(snapshot, summary) > previous:
+			text = recorded
+		}
+		previous = snapshot.Sequence
+		return !changedSince, nil
+	})
+	if err != nil || !changedSince {
+		return p.State.Published, err
+	}
+	if json.Unmarshal([]byte(text), &ledger) != nil {
+		return ledger, p.Refusal("choose a snapshot from after the last `publish --once`",
+			"an engine has expired the commits that say which files had been published by then")
+	}
+	return ledger, nil
 }
 
 func isLakemills(summary catalog.Summary) bool {
