@@ -154,7 +154,8 @@ func (r *productRun) rewindIsRefused() {
 		r.settle(table)
 		return
 	}
-	if !r.attempt([]string{"retype", table.name, "tax", "string"}, productExcuse{"sort order", table.sortedBy["tax"]}, table.cleanedMeanwhile()) {
+	sorted := productExcuse{"sort order", table.sortedBy["tax"]}
+	if !r.attempt([]string{"retype", table.name, "tax", "string"}, sorted, table.cleanedMeanwhile()) {
 		return
 	}
 	table.changedType["tax"] = true

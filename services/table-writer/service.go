@@ -74,7 +74,8 @@ func write(ctx context.Context, shared *pipeline.Shared, group *bus.Group, table
 		Settings: shared.Settings, Routes: shared.Routes, Tables: tables, ReviewInterval: limits.ReviewInterval,
 	}
 	purger := &retention.Purger{
-		Bus: shared.Bus, Catalog: shared.Catalog, Store: shared.Store, Log: shared.Log, Settings: shared.Settings, KnownHead: tables.KnownHead,
+		Bus: shared.Bus, Catalog: shared.Catalog, Store: shared.Store, Log: shared.Log,
+		Settings: shared.Settings, KnownHead: tables.KnownHead,
 	}
 
 	parts, ctx := errgroup.WithContext(ctx)

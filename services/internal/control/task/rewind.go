@@ -231,7 +231,9 @@ func (w rewinder) count(ctx context.Context) ([]audit.Held, error) {
 	if err != nil {
 		return nil, err
 	}
-	recount := audit.Recount{Bus: w.table.Bus, Table: plan.Head, Commits: plan.Undone, Before: plan.BeforeUndone.Checkpoints, Inputs: inputs}
+	recount := audit.Recount{
+		Bus: w.table.Bus, Table: plan.Head, Commits: plan.Undone, Before: plan.BeforeUndone.Checkpoints, Inputs: inputs,
+	}
 	all, err := recount.Run(ctx)
 	if err != nil {
 		return nil, err

@@ -54,7 +54,8 @@ func (c *Cleaner) retainedFiles(ctx context.Context, head *catalog.Table, cleane
 		return nil, err
 	}
 	// A rewind that is next to be cleaned has nothing left to fear from the snapshots before it.
-	snapshots := slices.DeleteFunc(slices.Clone(forks), func(s *catalog.Snapshot) bool { return s.Sequence == cleaned+1 && commit.IsRewind(s) })
+	isNextRewind := func(s *catalog.Snapshot) bool { return s.Sequence == cleaned+1 && commit.IsRewind(s) }
+	snapshots := slices.DeleteFunc(slices.Clone(forks), isNextRewind)
 	for _, snapshot := range head.Snapshots {
 		if pinned[snapshot.ID] || snapshot.Sequence <= cleaned {
 			snapshots = append(snapshots, snapshot)

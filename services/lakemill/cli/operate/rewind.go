@@ -33,7 +33,8 @@ func rewindCommand(a *access.Flags) *cobra.Command {
 		Args: command.Arguments(1, 1),
 		Long: "Takes a table's rows, columns, rejects and stream position back to an earlier commit. The events since\n" +
 			"then land again under today's settings. It is refused if the stream no longer has them all.",
-		Example: "  lakemill rewind shop.orders --to '2026-03-01 14:05:00' --dry-run\n  lakemill rewind shop.orders --to 4316812790233214571 --yes",
+		Example: "  lakemill rewind shop.orders --to '2026-03-01 14:05:00' --dry-run\n" +
+			"  lakemill rewind shop.orders --to 4316812790233214571 --yes",
 		RunE: command.OnTable(func(ctx context.Context, table events.Table, _ []string) error {
 			return flags.run(ctx, a, table)
 		}),
@@ -88,7 +89,8 @@ func (f *rewindFlags) run(ctx context.Context, a *access.Flags, table events.Tab
 		}
 	}
 	if len(planned.Losses) > 0 && !f.force && !f.DryRun {
-		return fmt.Errorf("nothing was changed, since the rewind would undo %s; add --force to lose that", strings.Join(planned.Losses, " and "))
+		losses := strings.Join(planned.Losses, " and ")
+		return fmt.Errorf("nothing was changed, since the rewind would undo %s; add --force to lose that", losses)
 	}
 	confirmed, err := f.Confirm(ctx, "Rewind it?")
 	if !confirmed {
@@ -135,7 +137,8 @@ func describeRewind(table events.Table, r *task.Rewound) []string {
 	undone := r.Undone
 	lines := []string{
 		fmt.Sprintf("%s goes back to #%d of %s (snapshot %s), with %s and %s", table, undone.ToSequenceNumber,
-			r.ToTime.Local().Format(time.DateTime), undone.ToSnapshotID, terminal.Counted(r.Rows, "row"), terminal.Counted(r.Rejects, "reject")),
+			r.ToTime.Local().Format(time.DateTime), undone.ToSnapshotID,
+			terminal.Counted(r.Rows, "row"), terminal.Counted(r.Rejects, "reject")),
 		fmt.Sprintf("  undone: %s with %s", terminal.Counted(undone.Commits, "commit"), terminal.Counted(undone.AddedRows, "row")),
 		"  read again under today's settings: " + terminal.Counted(int64(r.Messages-r.Unread), "message"),
 	}
