@@ -65,6 +65,7 @@ func TestPublishTakesAPrefixOfS3(t *testing.T) {
 	require.Equal(t, published{Events: 1, Skipped: 3}, j.publishOnce(in+"202"))
 	j.requireIDs("a.t", 4)
 	j.fails(2, []string{"publish", "a.t", in + "none"}, "has no file to publish")
+	require.NotContains(t, j.fails(2, []string{"publish", "a.t", "s3://b/x"}, "not a bucket").stderr, "warehouse")
 	require.NotContains(t, j.fails(1, []string{"publish", "a.t", "s3://absent/x"}, "s3://absent/x").stderr, "--warehouse")
 }
 

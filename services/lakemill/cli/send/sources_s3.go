@@ -21,6 +21,10 @@ func findOnS3(ctx context.Context, a *access.Flags, url string) ([]source, error
 	_, rest, _ := strings.Cut(url, "://")
 	bucketName, key, _ := strings.Cut(rest, "/")
 	bucket, err := a.Bucket(bucketName)
+	if errors.Is(err, store.ErrBadLocation) {
+		cause := strings.TrimPrefix(err.Error(), store.ErrBadLocation.Error()+": ")
+		err = fault.New(fault.Permanent, command.Usagef("cannot read %s: %s", url, cause), fault.Hint(err))
+	}
 	if err != nil {
 		return nil, ofSource(url, err)
 	}
