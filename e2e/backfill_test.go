@@ -170,3 +170,21 @@ func TestOnceSurvivesRunsAtOnceKillsAndALostBus(t *testing.T) {
 	j.run("audit", "a.t")
 	require.Empty(t, announced[events.Failure](j, events.KindFailure, "a.t"))
 }
+
+func TestABackfillLandsOnceAgainAfterARewind(t *testing.T) {
+	t.Parallel()
+	j := newJob(t)
+	j.up()
+	path := j.file("a.jsonl", numbered(0, 2)...)
+	j.publishOnce(path)
+	mark := j.describe("a.t").SnapshotID
+	j.file("a.jsonl", numbered(0, 5)...)
+	j.publishOnce(path)
+
+	j.run("pause", "a.t")
+	j.run("rewind", "a.t", "--to", mark, "--yes")
+	j.requireIDs("a.t", 2)
+	j.run("resume", "a.t")
+	require.Equal(t, published{Skipped: 5}, j.publishOnce(path))
+	j.requireIDs("a.t", 5)
+}
