@@ -1,6 +1,7 @@
 package commit_test
 
 import (
+	"context"
 	"reflect"
 	"slices"
 	"testing"
@@ -82,4 +83,32 @@ func TestEachPartOfTheStateGoesBackOrIsKnownToStay(t *testing.T) {
 		_, goesBack := reflect.TypeFor[commit.Position]().FieldByName(field.Name)
 		require.NotEqual(t, goesBack, slices.Contains(stays, field.Name), "does a rewind take State.%s back?", field.Name)
 	}
+}
+
+// asOutside is a catalog whose tables count as those of a REST catalog, in which engines commit past lakemill.
+type asOutside struct{ catalog.Catalog }
+
+func (c asOutside) Load(ctx context.Context, name events.Table, _ *catalog.Table) (*catalog.Table, error) {
+	head, err := c.Catalog.Load(ctx, name, nil)
+	if err != nil {
+		return nil, err
+	}
+	outside := *head
+	outside.Outside = true
+	return &outside, nil
+}
+
+func TestARollbackInAnOutsideCatalogGetsOneSnapshot(t *testing.T) {
+	table, first := appendedTwice(t)
+	table.Impose(committest.SetBranch(catalog.MainBranch, first.ID))
+	table.Catalog = asOutside{table.Catalog}
+	for range 2 {
+		_, err := table.RecordRollbacks(t.Context(), table.Newest(), table.Owner, table.Policy)
+		require.NoError(t, err)
+	}
+	told := table.Newest().Current()
+	require.EqualValues(t, 3, told.Sequence)
+	require.Equal(t, string(events.CauseRollback), told.Summary()[commit.SummaryCause])
+	require.Equal(t, first.Sequence, commit.UndoneBy(told.Summary()).ToSequenceNumber)
+	require.Equal(t, []int64{1}, table.IDs())
 }
