@@ -69,7 +69,7 @@ func ExpiryIsDue(ctx context.Context, table Table) (bool, error) {
 	return len(touched) > 0, run.misfitError()
 }
 
-// ErrMisfit is in the chain of the error of an expiry that has done its work, but for rows whose text is no time.
+// ErrMisfit is in the chain of the error of an expiry that has done its work, but for rows whose value is no time.
 var ErrMisfit = errors.New("some rows never expire")
 
 // expiryRun keeps one cutoff through all the versions of the table that it meets.
@@ -112,6 +112,10 @@ func (r *expiryRun) selectRows(ctx context.Context, head *catalog.Table) (remova
 
 func (r *expiryRun) misfitError() error {
 	for _, selector := range r.selectors {
+		if selector.SawSeconds {
+			return fault.Permanentf("set data-expire.datetime-number-format=TIMESTAMP_S, or remove those rows with `lakemill delete`",
+				"%w, since their %s looks like seconds and is read as milliseconds", ErrMisfit, r.options.Field)
+		}
 		if selector.SawMisfit {
 			return fault.Permanentf("change data-expire.datetime-string-pattern, or remove those rows with `lakemill delete`",
 				"%w, since their %s is not of the pattern %s", ErrMisfit, r.options.Field, r.options.Pattern)

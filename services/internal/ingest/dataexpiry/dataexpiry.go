@@ -1,7 +1,8 @@
 // Package dataexpiry picks the rows of a table that have outlived their retention time, by the rules of Apache Amoro's
 // data-expire keys. Package removal takes them out.
 //
-// A value has expired if it is at or before the cutoff. A row with a null, or with text that is no time, always stays.
+// A value has expired if it is at or before the cutoff. A row with a null always stays. So does one in a file that is read
+// whose text is no time, or whose milliseconds look like seconds.
 package dataexpiry
 
 import (

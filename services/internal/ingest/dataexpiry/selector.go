@@ -3,12 +3,15 @@ package dataexpiry
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/lakemill/lakemill/services/internal/iceberg/catalog"
+	"github.com/lakemill/lakemill/services/internal/iceberg/datafile"
 	"github.com/lakemill/lakemill/services/internal/iceberg/row"
 	"github.com/lakemill/lakemill/services/internal/iceberg/schema"
 	"github.com/lakemill/lakemill/services/internal/ingest/predicate"
+	"github.com/lakemill/lakemill/services/internal/table/commit"
 	"github.com/lakemill/lakemill/services/internal/table/removal"
 	"github.com/lakemill/lakemill/services/internal/table/scan"
 )
@@ -17,6 +20,8 @@ import (
 type Selector struct {
 	// SawMisfit is set once a live row was seen whose text is not of the pattern.
 	SawMisfit bool
+	// SawSeconds is set once a live row was seen whose number looks like seconds, where milliseconds are expected.
+	SawSeconds bool
 
 	options Options
 	head    *catalog.Table
@@ -30,7 +35,7 @@ type Selector struct {
 	young map[string]bool
 }
 
-// NewSelector reads the table's manifests, unless the level is Row. It reads data files only for text of which the
+// NewSelector reads the table's manifests, unless the level is Row. It reads only the data files of which the
 // metadata proves nothing.
 func NewSelector(ctx context.Context, head *catalog.Table, options Options, cutoff time.Time) (*Selector, error) {
 	column, err := options.Column(head.Columns())
@@ -85,8 +90,8 @@ func (s *Selector) findYoung(ctx context.Context) error {
 		if !file.IsData() || s.young[s.unitOf(file)] {
 			return nil
 		}
-		young, err := s.mayHaveNewer(ctx, file)
-		if young {
+		hasNewer, err := s.mayHaveNewer(ctx, file)
+		if hasNewer {
 			s.young[s.unitOf(file)] = true
 		}
 		return err
@@ -106,18 +111,26 @@ func (s *Selector) mayHaveNewer(ctx context.Context, file catalog.File) (bool, e
 	if at, known := s.partitionTime(file); known {
 		return at.After(s.cutoff), nil
 	}
-	if s.trustsBounds(file) {
-		return s.expired.MayBeFalse(s.head.Metadata, file), nil
+	hasBound := file.UpperBoundValues()[s.column.Last().ID] != nil
+	switch {
+	case s.predatesField(file):
+		return false, nil
+	case !s.trustsBounds(file):
+		return s.readsNewer(ctx, file)
+	case !s.expired.MayBeFalse(s.head.Metadata, file):
+		return false, nil
+	case hasBound, !s.expired.MayMatch(s.head.Metadata, file):
+		return true, nil
 	}
+	return s.readsNewer(ctx, file)
+}
 
+// readsNewer reads a file up to its first value after the cutoff, and reports whether there is one.
+func (s *Selector) readsNewer(ctx context.Context, file catalog.File) (bool, error) {
 	root := s.head.Columns().Select(s.column)
 	path := root.FindID(s.column.Last().ID)
 	err := scan.File(ctx, s.head, file, root, func(r []byte) error {
-		text, present := textAt(root, r, path)
-		if !present {
-			return nil
-		}
-		if at, fits := s.options.Pattern.Parse(text); fits && at.After(s.cutoff) {
+		if at := row.Seek(root, r, path); at >= 0 && s.ageOf(r, at) == young {
 			return errNewer
 		}
 		return nil
@@ -126,6 +139,14 @@ func (s *Selector) mayHaveNewer(ctx context.Context, file catalog.File) (bool, e
 		return true, nil
 	}
 	return false, err
+}
+
+// predatesField reports whether lakemill wrote a file before the table had the field. It counts the values of each
+// column that it writes, and an engine need not.
+func (s *Selector) predatesField(file catalog.File) bool {
+	counts := file.ValueCounts()
+	_, counted := counts[s.column.Last().ID]
+	return commit.WriteOf(file.FilePath()) != "" && len(counts) > 0 && !counted
 }
 
 // partitionTime is the time of every row of a file that is partitioned by the text itself.
@@ -139,38 +160,45 @@ func (s *Selector) partitionTime(file catalog.File) (at time.Time, known bool) {
 	return time.Time{}, false
 }
 
-// trustsBounds reports whether expired may judge a file by its metadata. For text, both bounds must look like the pattern.
+// trustsBounds reports whether expired may judge a file by its metadata. For text, both bounds must be of the pattern.
 func (s *Selector) trustsBounds(file catalog.File) bool {
 	if !s.isText() {
 		return true
 	}
 	id := s.column.Last().ID
-	return s.expired != nil && resembles(file.LowerBoundValues()[id], s.cutoffText) && resembles(file.UpperBoundValues()[id], s.cutoffText)
+	return s.expired != nil && s.fitsPattern(file.LowerBoundValues()[id]) && s.fitsPattern(file.UpperBoundValues()[id])
 }
 
-// resembles reports whether a bound has its digits where an example has, and otherwise the same characters.
-func resembles(bound []byte, example string) bool {
+// fitsPattern reports whether a bound is a time in the pattern, or the beginning of one.
+func (s *Selector) fitsPattern(bound []byte) bool {
 	// A manifest cuts a longer text to so many characters, and raises the last one of an upper bound.
 	const cutAt = 16
-	switch {
-	case len(bound) == cutAt && len(example) > cutAt:
-		bound = bound[:cutAt-1]
-	case len(bound) != len(example):
-		return false
+	if len(bound) == cutAt && len(s.cutoffText) > cutAt {
+		bound = slices.Concat(bound[:cutAt-1], []byte(s.cutoffText[cutAt-1:]))
 	}
-	isDigit := func(c byte) bool { return '0' <= c && c <= '9' }
-	for i, c := range bound {
-		bothDigits := isDigit(c) && isDigit(example[i])
-		if c != example[i] && !bothDigits {
-			return false
-		}
-	}
-	return true
+	_, fits := s.options.Pattern.Parse(bound)
+	return fits
+}
+
+// boundedBySeconds reports whether a file's least or greatest value looks like seconds.
+func (s *Selector) boundedBySeconds(file catalog.File) bool {
+	id := s.column.Last().ID
+	return slices.ContainsFunc([][]byte{file.LowerBoundValues()[id], file.UpperBoundValues()[id]}, func(bound []byte) bool {
+		number, _ := row.Word(datafile.BoundValue(schema.Long, bound), 0)
+		return s.looksLikeSeconds(int64(number))
+	})
+}
+
+// looksLikeSeconds reports whether a number that should count milliseconds has ten digits. As seconds that is a time from
+// 2001 to 2286, and as milliseconds one in early 1970. So a forgotten setting would otherwise empty the table.
+func (s *Selector) looksLikeSeconds(number int64) bool {
+	countsMilliseconds := s.column.Last().Kind == schema.Long && !s.options.Seconds
+	return countsMilliseconds && 1e9 <= number && number < 1e10
 }
 
 // Judge implements removal.Selector.
 func (s *Selector) Judge(file catalog.File) removal.Verdict {
-	if s.young[s.unitOf(file)] {
+	if s.young[s.unitOf(file)] || s.predatesField(file) {
 		return removal.NoRow
 	}
 	at, known := s.partitionTime(file)
@@ -179,7 +207,7 @@ func (s *Selector) Judge(file catalog.File) removal.Verdict {
 		return removal.NoRow
 	case known:
 		return removal.EveryRow
-	case !s.trustsBounds(file):
+	case !s.trustsBounds(file), s.boundedBySeconds(file):
 		return removal.Unsure
 	case !s.expired.MayMatch(s.head.Metadata, file):
 		return removal.NoRow
@@ -194,26 +222,47 @@ func (s *Selector) Columns() []schema.Path { return []schema.Path{s.column} }
 
 // Picker implements removal.Selector.
 func (s *Selector) Picker(root *schema.Field) func([]byte) (bool, error) {
-	if !s.isText() {
-		return s.expired.Matcher(root).Matches
-	}
 	path := root.FindID(s.column.Last().ID)
 	return func(r []byte) (bool, error) {
-		text, present := textAt(root, r, path)
-		if !present {
+		at := row.Seek(root, r, path)
+		if at < 0 {
 			return false, nil
 		}
-		at, fits := s.options.Pattern.Parse(text)
-		s.SawMisfit = s.SawMisfit || !fits
-		return fits && !at.After(s.cutoff), nil
+		age := s.ageOf(r, at)
+		s.SawMisfit = s.SawMisfit || age == misfitText
+		s.SawSeconds = s.SawSeconds || age == misfitSeconds
+		return age == old, nil
 	}
 }
 
-func textAt(root *schema.Field, r []byte, path schema.Path) (text []byte, present bool) {
-	at := row.Seek(root, r, path)
-	if at < 0 {
-		return nil, false
+// age is what a value of the field says about its row.
+type age int
+
+const (
+	young age = iota
+	old
+	misfitText
+	misfitSeconds
+)
+
+// ageOf judges the value at an offset of a row.
+func (s *Selector) ageOf(r []byte, offset int) age {
+	if s.isText() {
+		text, _ := row.Bytes(r, offset)
+		switch at, fits := s.options.Pattern.Parse(text); {
+		case !fits:
+			return misfitText
+		case at.After(s.cutoff):
+			return young
+		}
+		return old
 	}
-	text, _ = row.Bytes(r, at)
-	return text, true
+	word, _ := row.Word(r, offset)
+	switch number := int64(word); {
+	case s.looksLikeSeconds(number):
+		return misfitSeconds
+	case number > s.cutoffNumber():
+		return young
+	}
+	return old
 }

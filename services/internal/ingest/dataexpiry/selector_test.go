@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/lakemill/lakemill/services/internal/iceberg/catalog"
+	"github.com/lakemill/lakemill/services/internal/iceberg/datafile"
 	"github.com/lakemill/lakemill/services/internal/iceberg/schema"
 	"github.com/lakemill/lakemill/services/internal/platform/store/storetest"
 	"github.com/lakemill/lakemill/services/internal/table/commit"
@@ -102,4 +103,79 @@ func TestMaintenanceDoesNotMoveTheCutoff(t *testing.T) {
 	cutoff, err := Options{Retention: time.Hour}.Cutoff(t.Context(), table.Newest(), time.Now().AddDate(1, 0, 0))
 	require.NoError(t, err)
 	require.Equal(t, written.Add(-time.Hour), cutoff)
+}
+
+// expiring returns how many rows each file would lose, and the selector that says so.
+func expiring(t *testing.T, table *committest.Table, options Options) (rows []int64, selector *Selector) {
+	options.Field = "at"
+	job := removal.Job{Committer: table.Committer}
+	job.Select = func(ctx context.Context, head *catalog.Table) (_ removal.Selector, err error) {
+		selector, err = NewSelector(ctx, head, options, time.Date(2024, 3, 10, 12, 0, 0, 0, time.UTC))
+		return selector, err
+	}
+	touched, err := job.Preview(t.Context(), table.Newest())
+	require.NoError(t, err)
+	for _, file := range touched {
+		rows = append(rows, file.Rows)
+	}
+	return rows, selector
+}
+
+const (
+	expiredMillis = 1_600_000_000_000
+	youngMillis   = 1_800_000_000_000
+)
+
+func TestAFileFromBeforeTheFieldHoldsNoPartitionBack(t *testing.T) {
+	table := committest.Open(t, storetest.Dir(t))
+	table.Append(1)
+	root := committest.With(committest.Columns(), 2, "at", schema.Long)
+	require.NoError(t, table.Finish(table.StageRows(root, committest.Row(2, expiredMillis))))
+
+	rows, selector := expiring(t, table, Options{Level: Partition})
+	require.Equal(t, []int64{1}, rows)
+	require.Equal(t, removal.NoRow, selector.Judge(table.Files()[0]), "it need not be read at each look")
+}
+
+func TestAnEnginesFileWithNoBoundsIsRead(t *testing.T) {
+	table := committest.Open(t, storetest.Dir(t))
+	root := committest.With(committest.Columns(), 2, "at", schema.Long)
+	require.NoError(t, table.Finish(table.StageRows(root, committest.Row(1, expiredMillis))))
+	table.Impose(table.Insert(datafile.Parquet, root, committest.Row(2, expiredMillis), committest.Row(3, expiredMillis), committest.Row(4)))
+	rows, _ := expiring(t, table, Options{Level: Partition})
+	require.Equal(t, []int64{1, 2}, rows)
+
+	table.Impose(table.Insert(datafile.Parquet, root, committest.Row(5, expiredMillis), committest.Row(6, youngMillis)))
+	for level, want := range map[Level][]int64{Partition: nil, File: {1, 2}, Row: {1, 2, 1}} {
+		rows, _ := expiring(t, table, Options{Level: level})
+		require.Equal(t, want, rows, level)
+	}
+}
+
+func TestSecondsThatAreReadAsMillisecondsStay(t *testing.T) {
+	table := committest.Open(t, storetest.Dir(t))
+	root := committest.With(committest.Columns(), 2, "at", schema.Long)
+	require.NoError(t, table.Finish(table.StageRows(root, committest.Row(1, youngMillis/1000))))
+	require.NoError(t, table.Finish(table.StageRows(root, committest.Row(2, youngMillis/1000), committest.Row(3, expiredMillis))))
+	for _, level := range []Level{Partition, File, Row} {
+		rows, selector := expiring(t, table, Options{Level: level})
+		require.Equal(t, []int64{1}, rows, level)
+		require.True(t, selector.SawSeconds)
+	}
+}
+
+func TestAZeroDateStays(t *testing.T) {
+	for text, values := range map[string][2]string{
+		"yyyy-MM-dd":          {"0000-00-00", "2020-01-01"},
+		"yyyy-MM-dd HH:mm:ss": {"0000-00-00 00:00:00", "2020-01-01 00:00:00"},
+	} {
+		table := committest.Open(t, storetest.Dir(t))
+		root := committest.With(committest.Columns(), 2, "at", schema.String)
+		require.NoError(t, table.Finish(table.StageRows(root, committest.Row(1, values[0]), committest.Row(2, values[1]))))
+		pattern, err := ParsePattern(text)
+		require.NoError(t, err)
+		rows, selector := expiring(t, table, Options{Level: File, Pattern: pattern})
+		require.Equal(t, []int64{1}, rows, text)
+		require.True(t, selector.SawMisfit)
+	}
 }
