@@ -67,8 +67,9 @@ func (r *productRun) planExpiry() productRemoval {
 	return removal
 }
 
-func (r *productRun) enableExpiry(table *productTable) {
-	r.set(table, "data-expire.enabled=true", "data-expire.field=seen", "data-expire.retention-time=1d", "data-expire.level=row",
+// prepareExpiry sets all but data-expire.enabled.
+func (r *productRun) prepareExpiry(table *productTable) {
+	r.set(table, "data-expire.field=seen", "data-expire.retention-time=1d", "data-expire.level=row",
 		"data-expire.datetime-number-format=TIMESTAMP_S", "data-expire.base-on-rule="+r.oneOf("CURRENT_TIME", "LAST_COMMIT_TIME"))
 }
 
@@ -124,22 +125,31 @@ func (r *productRun) requireAllOrNone(removal productRemoval) {
 
 func (r *productRun) expireRows() {
 	removal := r.planExpiry()
-	r.enableExpiry(removal.table)
+	r.prepareExpiry(removal.table)
 	r.finishExpiry(removal)
 }
 
 func (r *productRun) killDuringExpiry() {
 	removal := r.planExpiry()
+	r.prepareExpiry(removal.table)
 	r.killAt(r.anyWrite(removal.table), func(seen func() bool) bool {
-		r.enableExpiry(removal.table)
-		return r.awhile(time.Second, seen)
+		// The kill may come before the command has its answer.
+		args := []string{"config", "set", "table." + removal.table.name + ".data-expire.enabled=true"}
+		r.note("lakemill %s", strings.Join(args, " "))
+		client := spawn(r.t, r.command(args...))
+		r.awhile(2*time.Second, seen)
+		client.kill()
+		client.wait()
+		return seen()
 	})
 	r.requireAllOrNone(removal)
 	r.finishExpiry(removal)
 }
 
-// finishExpiry turns expiry off again, or rows that a rollback brings back would go at a time that the model cannot know.
+// finishExpiry turns expiry on, and then off again. Rows that a rollback brings back would otherwise go at a time that
+// the model cannot know.
 func (r *productRun) finishExpiry(removal productRemoval) {
+	r.set(removal.table, "data-expire.enabled=true")
 	r.remove(removal)
 	r.set(removal.table, "data-expire.enabled=false")
 }
