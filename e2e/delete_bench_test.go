@@ -16,29 +16,30 @@ import (
 // BenchmarkDelete deletes from tables of EVENTS rows and of a quarter as many, which are sorted by their key. It gives the
 // share of a table's bytes that deleting one key reads, and the peak memory of that and of a delete that changes every file.
 //
-// The share follows from the size of the one file that has the key. A small file is read whole: for the dry run, to find the
-// key, and in a plain table to rewrite it. TARGET_SIZE sets the files' size, which is otherwise such that the larger table
-// has over a hundred.
+// It does so with files of the default size, and with files so small that the larger table has over a hundred. The share of
+// a plain table is at least that of the one file that has the key, since this is rewritten.
 func BenchmarkDelete(b *testing.B) {
 	rows := number("EVENTS", 10_000_000)
-	targetSize := number("TARGET_SIZE", rows/10)
+	smallFiles := fmt.Sprint("self-optimizing.target-size=", number("TARGET_SIZE", rows/10))
 	kinds := []struct {
 		name     string
 		settings []string
 	}{
-		{"plain", nil},
-		{"position deletes", []string{recordKey + "id", mergeOnRead, landParquet}},
+		{"plain, default files", nil},
+		{"plain, small files", []string{smallFiles}},
+		{"position deletes, default files", []string{recordKey + "id", mergeOnRead, landParquet}},
+		{"position deletes, small files", []string{recordKey + "id", mergeOnRead, landParquet, smallFiles}},
 	}
 	for _, kind := range kinds {
 		for _, size := range []int{rows / 4, rows} {
 			b.Run(fmt.Sprint(kind.name, "/", size), func(b *testing.B) {
-				fmt.Printf("%s, %d rows: %s\n", kind.name, size, measureDeletes(b, size, targetSize, kind.settings))
+				fmt.Printf("%s, %d rows: %s\n", kind.name, size, measureDeletes(b, size, kind.settings))
 			})
 		}
 	}
 }
 
-func measureDeletes(b *testing.B, rows, targetSize int, settings []string) string {
+func measureDeletes(b *testing.B, rows int, settings []string) string {
 	j := realBus(b)
 	var bytesRead atomic.Int64
 	j.fakeS3().set(func(w http.ResponseWriter, request *http.Request, pass func(http.ResponseWriter)) {
@@ -48,8 +49,7 @@ func measureDeletes(b *testing.B, rows, targetSize int, settings []string) strin
 		pass(w)
 	})
 	up := j.start("up", "--memory=1GiB", j.config(append([]string{
-		"hoodie.clustering.plan.strategy.sort.columns=id", fmt.Sprint("self-optimizing.target-size=", targetSize),
-		"self-optimizing.enabled=false", "lakemill.ingest.keep=0",
+		"hoodie.clustering.plan.strategy.sort.columns=id", "self-optimizing.enabled=false", "lakemill.ingest.keep=0",
 	}, settings...)...))
 	c := newCustomers(j, rows)
 	shuffled := c.random.Perm(rows)

@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"crypto/rand"
 	"encoding/json"
 	"fmt"
 	"slices"
@@ -94,6 +95,28 @@ func TestDeleteRemovesRowsFromEachKindOfTable(t *testing.T) {
 			require.Zero(t, j.describe("a.b").DeleteFiles)
 			j.commit("a.b", `{"id":1,"rev":0}`)
 			j.requireOnly("1")
+		})
+	}
+}
+
+// The file is large enough to be searched by its columns, and the second delete meets the first one's position deletes.
+func TestDeleteFindsRowsInALargeFile(t *testing.T) {
+	t.Parallel()
+	for _, kind := range []string{"plain", "position deletes"} {
+		t.Run(kind, func(t *testing.T) {
+			t.Parallel()
+			j := newJob(t)
+			j.up(append([]string{"self-optimizing.enabled=false"}, kindsOfTable[kind]...)...)
+			var lines []string
+			for id := range 5 {
+				padding := make([]byte, 100_000)
+				_, _ = rand.Read(padding)
+				lines = append(lines, fmt.Sprintf(`{"id":%d,"rev":1,"user":{"name":"u%d"},"padding":"%x"}`, id, id, padding))
+			}
+			j.commit("a.b", append(lines, `{"id":5,"rev":1}`)...)
+			require.Contains(t, j.run("delete", "a.b", "--where", `row.user.name == "u1"`, "--yes"), "deleted 1 row")
+			require.Contains(t, j.run("delete", "a.b", "--where", "row.id in [1, 3] || !has(row.user)", "--yes"), "deleted 2 rows")
+			j.requireOnly("0 2 4")
 		})
 	}
 }

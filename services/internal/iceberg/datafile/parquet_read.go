@@ -42,19 +42,25 @@ func readParquet(in *io.SectionReader, root *schema.Field, names naming, each fu
 	return nil
 }
 
-// openParquet reads a small file whole. The columns of a large one share about the same memory for their buffers.
+// openParquet reads a small file whole.
 func openParquet(in *io.SectionReader, columns int) (*parquet.File, error) {
-	source := io.ReaderAt(in)
-	buffer := max(32<<10, min(1<<20, wholeFileBytes/columns))
-	if in.Size() <= wholeFileBytes {
-		data := make([]byte, in.Size())
-		if _, err := io.ReadFull(in, data); err != nil {
-			return nil, err
-		}
-		source = bytes.NewReader(data)
-		buffer = 4 << 10
+	if in.Size() > wholeFileBytes {
+		return openParquetInParts(in, columns)
 	}
-	return parquet.OpenFile(source, in.Size(), parquet.SkipPageIndex(true), parquet.SkipBloomFilters(true), parquet.ReadBufferSize(buffer))
+	data := make([]byte, in.Size())
+	if _, err := io.ReadFull(in, data); err != nil {
+		return nil, err
+	}
+	return openBuffered(bytes.NewReader(data), in.Size(), 4<<10)
+}
+
+// openParquetInParts reads only the footer. However many the columns are, they share about the same memory for their buffers.
+func openParquetInParts(in *io.SectionReader, columns int) (*parquet.File, error) {
+	return openBuffered(in, in.Size(), max(32<<10, min(1<<20, wholeFileBytes/columns)))
+}
+
+func openBuffered(in io.ReaderAt, size int64, buffer int) (*parquet.File, error) {
+	return parquet.OpenFile(in, size, parquet.SkipPageIndex(true), parquet.SkipBloomFilters(true), parquet.ReadBufferSize(buffer))
 }
 
 // planParquet says how a column of the file becomes a value of the field f.

@@ -145,11 +145,12 @@ func (p *planner) newEdit(ctx context.Context, file catalog.File) (*edit, error)
 	return e, p.rewriteWithout(ctx, e, picked)
 }
 
-// pick returns the live rows of a file that the selector picks. It reads only the selector's columns.
+// pick returns the live rows of a file that the selector picks. It reads only the selector's columns and row groups.
 func (p *planner) pick(ctx context.Context, file catalog.File) (picked scan.Bitmap, err error) {
 	root := p.head.Columns().Select(p.selector.Columns()...)
 	picks := p.selector.Picker(root)
-	err = p.deletes.Rows(ctx, file, root, func(position int64, r []byte) error {
+	mayHave := func(part catalog.File) bool { return p.selector.Judge(part) != NoRow }
+	err = p.deletes.Search(ctx, file, root, mayHave, func(position int64, r []byte) error {
 		isPicked, err := picks(r)
 		if isPicked {
 			picked = picked.With(position, file.Count())

@@ -28,7 +28,8 @@ const (
 
 // Selector picks rows of one version of a table.
 type Selector interface {
-	// Judge looks only at a data file's partition and statistics.
+	// Judge looks only at the partition and statistics of a data file, or of one of its row groups. A row group may
+	// have none for a column that it stores.
 	Judge(file catalog.File) Verdict
 	// Columns are those that a row is picked by.
 	Columns() []schema.Path

@@ -26,8 +26,7 @@ func (e *DamageError) Unwrap() error { return e.Err }
 // File calls each with every row that one file stores, deleted or not, as a row of root. A row is
 // valid only during its call.
 func File(ctx context.Context, table *catalog.Table, file catalog.File, root *schema.Field, each func(row []byte) error) error {
-	path := file.FilePath()
-	key, err := table.Key(path)
+	key, err := table.Key(file.FilePath())
 	if err != nil {
 		return err
 	}
@@ -54,10 +53,18 @@ func File(ctx context.Context, table *catalog.Table, file catalog.File, root *sc
 		}
 		return stopped
 	})
-	if stopped != nil || errors.Is(err, datafile.ErrRounded) {
+	if stopped != nil {
 		return err
 	}
+	return readOutcome(table, file, rows, err)
+}
 
+// readOutcome explains the error of a read that the caller did not stop, or says that the file has another number of rows.
+func readOutcome(table *catalog.Table, file catalog.File, rows int64, err error) error {
+	if errors.Is(err, datafile.ErrRounded) {
+		return err
+	}
+	path := file.FilePath()
 	if errors.Is(err, datafile.ErrUnmapped) {
 		return &DamageError{path, unmappedError(table, file, err)}
 	}
