@@ -110,6 +110,23 @@ func TestStatusTellsWhyRowsDoNotExpire(t *testing.T) {
 	eventually(t, "the failure to be withdrawn", func() bool { return j.status().Tables[0].Upkeep == "" })
 }
 
+// A release of format version 1 stored nothing of a file whose keys it all ignored.
+func TestAnUpgradeExpiresNothingByAFileOfIgnoredKeys(t *testing.T) {
+	t.Parallel()
+	j := newJob(t)
+	j.newBucket().put("_lakemill/format.json", []byte(`{"formatVersion":1,"content":{}}`))
+	j.start("table-writer")
+	j.start("avro-optimizer")
+	j.start("config-resolver", j.config(keep90Days...)).says("data-expire.enabled can change the rows, and is not in force")
+	j.commit("a.b", aged(1, 100, ""))
+	j.run("optimize", "a.b")
+	j.requireOnly("1")
+
+	j.run(append([]string{"config", "set"}, keep90Days...)...)
+	j.run("optimize", "a.b")
+	j.requireOnly("")
+}
+
 func TestAMirrorRefusesToLoseRows(t *testing.T) {
 	t.Parallel()
 	j := newJob(t)

@@ -61,17 +61,19 @@ func (d *document) changed(action config.Action, given []settings.Entry) *docume
 }
 
 // started returns the document after a start with --config. Only the keys that differ from the last
-// start's file count as the user's latest word, so an unchanged file undoes nothing.
-func (d *document) started(file []settings.Entry) *document {
+// start's file count as the user's latest word, so an unchanged file undoes nothing. wasRaised is store.WasRaised.
+func (d *document) started(file []settings.Entry, wasRaised bool) *document {
 	entries := slices.DeleteFunc(slices.Clone(d.Entries), func(e settings.Entry) bool {
 		before, was := find(d.Started, e)
 		_, is := find(file, e)
 		return was && !is && fromFile(e) && e.Value == before.Value
 	})
 	isUpgrade := len(d.Started) > 0 && !d.HasRowKeys
+	// The earlier release left no trace of a file if it ignored all of its keys.
+	mayBeUpgrade := wasRaised && !d.HasRowKeys
 	for _, entry := range file {
 		// The earlier release ignored this line. To apply or refuse it now would change or stop the tables of an unchanged file.
-		if isUpgrade && settings.ChangesRows(entry.Key) {
+		if isUpgrade && settings.ChangesRows(entry.Key) || mayBeUpgrade && settings.IsDataExpiryKey(entry.Key) {
 			continue
 		}
 		before, was := find(d.Started, entry)

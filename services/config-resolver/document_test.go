@@ -34,7 +34,7 @@ func TestWhoseWordIsTheLatest(t *testing.T) {
 				entries = append(entries, settings.Entry{Key: key, Value: value, Source: map[bool]string{true: settings.SetByCommand, false: "f:1"}[words[0] == "set"]})
 			}
 			if words[0] == "start" {
-				d = d.started(entries)
+				d = d.started(entries, false)
 			} else {
 				d = d.changed(config.Action(words[0]), entries)
 			}
@@ -51,7 +51,7 @@ func TestWhoseWordIsTheLatest(t *testing.T) {
 func TestAnUpgradeDoesNotBeginToExpireData(t *testing.T) {
 	known := settingstest.Entries(t, "lakemill.shards=1")
 	file := settingstest.Entries(t, "lakemill.shards=1 data-expire.enabled=true data-expire.field=ts data-expire.retention-time=1d")
-	d := (&document{Entries: known, Started: known}).started(file).started(file)
+	d := (&document{Entries: known, Started: known}).started(file, false).started(file, false)
 	require.Equal(t, known, d.Entries)
 	require.Len(t, overriddenLines(file, d.Entries), 3)
 	require.ElementsMatch(t, file, d.changed(config.Apply, file).Entries)
@@ -61,13 +61,13 @@ func TestAnUpgradeLeavesTheKeysThatWereIgnoredOutOfForce(t *testing.T) {
 	const key = "hoodie.datasource.write.recordkey.field=id"
 	const hudi = key + " hoodie.datasource.write.operation=insert hoodie.streamer.transformer.sql=x"
 	file := settingstest.Entries(t, hudi)
-	require.Equal(t, file, (&document{}).started(file).Entries, "a new job takes them")
+	require.Equal(t, file, (&document{}).started(file, false).Entries, "a new job takes them")
 
 	known := settingstest.Entries(t, key)
 	d := &document{Entries: known, Started: known}
 	d = d.changed(config.Unset, nil)
 	for range 2 {
-		d = d.started(file)
+		d = d.started(file, false)
 		require.Equal(t, known, d.Entries)
 		notices := overriddenLines(file, d.Entries)
 		require.Len(t, notices, 2)
@@ -76,5 +76,5 @@ func TestAnUpgradeLeavesTheKeysThatWereIgnoredOutOfForce(t *testing.T) {
 
 	require.ElementsMatch(t, file, d.changed(config.Apply, file).Entries)
 	edited := settingstest.Entries(t, key+" hoodie.datasource.write.operation=bulk_insert")
-	require.Equal(t, edited, d.started(edited).Entries)
+	require.Equal(t, edited, d.started(edited, false).Entries)
 }

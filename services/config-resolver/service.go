@@ -112,11 +112,15 @@ func repeat(ctx context.Context, signal notify.Signal, work func(context.Context
 
 // start loads the stored settings, applies the file of --config if there is one, and logs what the user should know.
 func (r *resolver) start(ctx context.Context, file *settings.File) error {
+	wasRaised, err := store.WasRaised(ctx, r.Store)
+	if err != nil {
+		return err
+	}
 	outcome, err := r.update(ctx, false, func(d *document) *document {
 		if file == nil {
 			return d
 		}
-		return d.started(file.Entries)
+		return d.started(file.Entries, wasRaised)
 	})
 	if err != nil {
 		return err

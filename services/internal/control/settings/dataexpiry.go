@@ -60,7 +60,8 @@ func dataExpiryKeys() []*Key {
 	}
 }
 
-func isDataExpiryKey(name string) bool {
+// IsDataExpiryKey reports whether a name begins as the keys of data expiry do.
+func IsDataExpiryKey(name string) bool {
 	return strings.HasPrefix(strings.ToLower(name), dataExpiryPrefix)
 }
 

@@ -97,7 +97,7 @@ func Identify(entry Entry) (_ Entry, key *Key, argument string, err error) {
 	key, argument = lookUp(entry.Key)
 	switch {
 	// To ignore a misspelled key of data expiry could delete the wrong rows.
-	case key == nil && (strings.HasPrefix(strings.ToLower(entry.Key), "lakemill.") || isDataExpiryKey(entry.Key)):
+	case key == nil && (strings.HasPrefix(strings.ToLower(entry.Key), "lakemill.") || IsDataExpiryKey(entry.Key)):
 		return entry, nil, "", Invalid("%s: %s is not a setting; did you mean %s?", entry.Source, entry.Key, nearest(entry.Key))
 	case key == nil:
 		entry.Key = written

@@ -24,7 +24,7 @@ func rowKey(name, accepted, doc string, rule rowRule, aliases ...string) *Key {
 // version 1 ignored those.
 func ChangesRows(name string) bool {
 	key, _ := lookUp(name)
-	return key != nil && (key.rule != nil || isDataExpiryKey(name))
+	return key != nil && (key.rule != nil || IsDataExpiryKey(name))
 }
 
 // applyRowRules runs the rule of each key that has a value.

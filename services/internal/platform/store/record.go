@@ -1,7 +1,6 @@
 package store
 
 import (
-	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
@@ -53,6 +52,19 @@ func ReadRecord(ctx context.Context, s Reader, key string, content any) error {
 // one would misread raises it first.
 const formatKey = "_lakemill/format.json"
 
+// format is the content of the record at formatKey.
+type format struct {
+	// Raised is set if the warehouse began with an earlier version.
+	Raised bool `json:"raised,omitempty"`
+}
+
+// WasRaised reports whether a release of an earlier format version has used the warehouse.
+func WasRaised(ctx context.Context, s Reader) (bool, error) {
+	var stored format
+	err := ReadRecord(ctx, s, formatKey, &stored)
+	return stored.Raised, err
+}
+
 // CheckFormat refuses a warehouse of a later version. It returns ErrNotFound for one that has none yet.
 func CheckFormat(ctx context.Context, s Reader) error {
 	return ReadRecord(ctx, s, formatKey, &struct{}{})
@@ -61,7 +73,7 @@ func CheckFormat(ctx context.Context, s Reader) error {
 // markFormat gives a warehouse this version, unless it has that or a later one. Each version opens what those before it
 // stored as it is, so nothing else changes.
 func markFormat(ctx context.Context, s Store) error {
-	own, err := EncodeRecord(struct{}{})
+	own, err := EncodeRecord(format{})
 	if err != nil {
 		return err
 	}
@@ -73,11 +85,19 @@ func markFormat(ctx context.Context, s Store) error {
 		}
 		stored, _, err = s.Get(ctx, formatKey)
 	}
-	if err != nil || bytes.Equal(stored, own) {
+	if err != nil {
 		return err
 	}
-	if err := DecodeRecord(stored, s.URL(formatKey), &struct{}{}); err != nil {
+	var found record[format]
+	if json.Unmarshal(stored, &found) == nil && found.FormatVersion == FormatVersion {
+		return nil
+	}
+	if err := DecodeRecord(stored, s.URL(formatKey), &format{}); err != nil {
 		return err
 	}
-	return s.Put(ctx, formatKey, Bytes(own))
+	raised, err := EncodeRecord(format{Raised: true})
+	if err != nil {
+		return err
+	}
+	return s.Put(ctx, formatKey, Bytes(raised))
 }
