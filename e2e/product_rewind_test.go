@@ -91,7 +91,8 @@ func (r *productRun) afterRewind(mark *productMark, ended result, excuses ...pro
 		require.Equal(r.t, 1, made, "the rewinds of %s, after: %s", table.name, ended.stdout)
 	} else {
 		excuses = append(excuses, table.cleanedMeanwhile(), productExcuse{"no longer kept", table.noGrace},
-			productExcuse{"lakemill.ingest.keep", made == 0 && r.lacksMessage(mark)})
+			productExcuse{"lakemill.ingest.keep", made == 0 && r.lacksMessage(mark)},
+			productExcuse{"are being purged", made == 0 && slices.ContainsFunc(mark.since, func(m *productMessage) bool { return m.ingest })})
 		r.requireExcused("a rewind", ended.stderr, excuses...)
 	}
 	if made == 0 {

@@ -15,6 +15,8 @@ type backlog struct {
 	first uint64
 	// keepFrom is the sequence of the oldest message that must stay, or one past the stream's last.
 	keepFrom uint64
+	// removable is the sequence up to which its messages are committed and old enough. None lies between it and keepFrom.
+	removable uint64
 	// urgent is set when the subject is near its cap.
 	urgent bool
 	// stuck is set when the message at keepFrom is overdue for its commit, or names no table.

@@ -29,13 +29,15 @@ const (
 	warnInterval = time.Minute
 	// restFactor keeps the server free: a round by age is followed by a rest so many times as long.
 	restFactor = 20
+	// tidyInterval is the least time between two looks for the claims that crashes have left.
+	tidyInterval = time.Hour
 )
 
 // Purger trims the ingest stream in rounds. One replica of the writer runs it at a time.
 type Purger struct {
 	Bus      *bus.Bus
 	Catalog  catalog.Reader
-	Store    store.Reader
+	Store    store.Store
 	Settings *config.Follower
 	Log      *slog.Logger
 	// KnownHead returns a version of a table that this replica has at hand, or nil. It makes loading the table cheaper.
@@ -44,6 +46,8 @@ type Purger struct {
 	// nextByAge is when to purge by age again, which asks the stream about every subject.
 	nextByAge time.Time
 	room      room
+	// nextTidying is when to look again for the claims that crashes have left.
+	nextTidying time.Time
 }
 
 // Run purges until the context ends.
@@ -86,8 +90,7 @@ func (p *Purger) round(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	guard := purging.NewRound(p.Bus, p.Store)
-	defer guard.End()
+	guard := purging.NewRound(p.Store)
 	survey := newSurvey(stream, listed, func(ctx context.Context, subject string, streamCreated time.Time) (tableState, bool) {
 		return p.tableOf(ctx, guard, subject, streamCreated)
 	})
@@ -109,10 +112,29 @@ func (p *Purger) round(ctx context.Context) error {
 	}
 
 	head, purges := plan(backlogs, listed.State.LastSeq)
+	claim := claimFor(listed, head, purges)
 	if head > listed.State.FirstSeq {
 		purges = append([]backlog{{subject: headFilter(listed), keepFrom: head}}, purges...)
 	}
-	return purge(ctx, stream, listed, purges, guard.Check)
+	if len(purges) == 0 {
+		return nil
+	}
+	err = guard.Purge(ctx, claim, func() error { return purge(ctx, stream, listed, purges) })
+	if err != nil || time.Now().Before(p.nextTidying) {
+		return err
+	}
+	p.nextTidying = time.Now().Add(tidyInterval)
+	return purging.DeleteSpentClaims(ctx, p.Store, listed)
+}
+
+// claimFor returns the claim that covers what plan has returned.
+func claimFor(listed *jetstream.StreamInfo, head uint64, singles []backlog) purging.Claim {
+	claim := purging.Claim{StreamCreated: listed.Created, Head: head, Tables: map[events.Table]uint64{}}
+	for _, b := range singles {
+		_, table := events.ParseSubject(b.subject)
+		claim.Tables[table] = max(claim.Tables[table], min(b.keepFrom, b.removable+1))
+	}
+	return claim
 }
 
 // shortestKeep is the lowest lakemill.ingest.keep of any table.
@@ -164,15 +186,12 @@ func (p *Purger) committed(ctx context.Context, guard *purging.Round, name event
 }
 
 // purge removes each subject's messages before its keepFrom. planned is the stream as it was when those were worked out.
-func purge(ctx context.Context, stream bus.Stream, planned *jetstream.StreamInfo, purges []backlog, check func() error) error {
+func purge(ctx context.Context, stream bus.Stream, planned *jetstream.StreamInfo, purges []backlog) error {
 	identity := checkpoint.StreamIdentity{Created: planned.Created, Point: checkpoint.End(planned)}
 	for _, b := range purges {
 		// The sequences mean nothing on a stream that was made again meanwhile, or has lost its tail and grown back.
 		holds, err := identity.Holds(ctx, stream)
 		if !holds {
-			return err
-		}
-		if err := check(); err != nil {
 			return err
 		}
 		if err := stream.Purge(ctx, b.subject, b.keepFrom); err != nil {

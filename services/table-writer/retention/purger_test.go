@@ -30,7 +30,7 @@ func TestAPurgeThatWasPlannedBeforeALostTailRemovesNothing(t *testing.T) {
 	planned.State.LastSeq = 5
 	publish(t, b, 7)
 	held := func() uint64 {
-		require.NoError(t, purge(t.Context(), stream, planned, []backlog{{keepFrom: 6}}, func() error { return nil }))
+		require.NoError(t, purge(t.Context(), stream, planned, []backlog{{keepFrom: 6}}))
 		info, err := stream.Info(t.Context())
 		require.NoError(t, err)
 		return info.State.Msgs
@@ -65,7 +65,7 @@ func TestOnlyCommittedMessagesCanGo(t *testing.T) {
 		lookup := func(context.Context, string, time.Time) (tableState, bool) { return c.table, !c.unknown }
 		got, err := newSurvey(stream, info, lookup).inspect(t.Context(), backlog{subject: subject}, c.early)
 		require.NoError(t, err)
-		require.Equal(t, backlog{subject: subject, first: 1, keepFrom: c.keepFrom, stuck: c.stuck}, got, name)
+		require.Equal(t, backlog{subject: subject, first: 1, keepFrom: c.keepFrom, removable: c.keepFrom - 1, stuck: c.stuck}, got, name)
 	}
 }
 

@@ -67,13 +67,13 @@ func (s *survey) inspect(ctx context.Context, b backlog, early bool) (backlog, e
 	if known {
 		committed = table.committed()
 	}
-	removable := min(committed, oldEnough)
+	b.removable = min(committed, oldEnough)
 
 	oldestKept := oldest
-	if oldest.Sequence > removable {
+	if oldest.Sequence > b.removable {
 		b.keepFrom = oldest.Sequence
 	} else {
-		oldestKept, err = s.stream.Next(ctx, removable, b.subject)
+		oldestKept, err = s.stream.Next(ctx, b.removable, b.subject)
 		if err != nil {
 			return b, err
 		}

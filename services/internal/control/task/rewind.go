@@ -3,6 +3,7 @@ package task
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -19,8 +20,7 @@ import (
 	"github.com/lakemill/lakemill/services/internal/table/rewind"
 )
 
-// purgePatience is how long a rewind waits for a round of purging to end.
-const purgePatience = 30 * time.Second
+const keepHint = "; lakemill.ingest.keep keeps more, while the stream is less than half full"
 
 // Rewind takes a table back to a snapshot in one commit, so that the events since then land again.
 type Rewind struct {
@@ -179,7 +179,7 @@ func (w rewinder) commit(ctx context.Context) error {
 			if err := change.Write.Hold(ctx, base); err != nil {
 				return err
 			}
-			if err := purging.AwaitRounds(ctx, table.Bus, purgePatience); err != nil {
+			if err := purging.StopRounds(ctx, table.Committer.Store); err != nil {
 				return err
 			}
 			newest, err := table.Committer.Load(ctx)
@@ -211,9 +211,18 @@ func (w rewinder) prepare(ctx context.Context, change *commit.Change) (err error
 	if err != nil {
 		return err
 	}
+	// A claim goes only after its purge, so the claims are read before the messages are counted.
+	claimed, err := w.lastClaimed(ctx)
+	if err != nil {
+		return err
+	}
 	held, err := w.count(ctx)
 	if err != nil {
 		return err
+	}
+	if claimed != nil {
+		return plan.Refusal(rewind.NoFurtherThan(claimed)+keepHint, "messages since then are being purged from the stream %s",
+			events.IngestStream)
 	}
 	position := &change.Restore.Position
 	position.Checkpoints, err = checkpoint.Rewound(ctx, w.table.Bus, plan.Then.Checkpoints, plan.State.Checkpoints, plan.Undone)
@@ -222,6 +231,25 @@ func (w rewinder) prepare(ctx context.Context, change *commit.Change) (err error
 	}
 	w.report(held)
 	return nil
+}
+
+// lastClaimed returns the newest undone commit with a message that a round of purging may still remove, or nil.
+func (w rewinder) lastClaimed(ctx context.Context) (*catalog.Snapshot, error) {
+	info, err := w.table.Bus.Stream(events.IngestStream).Info(ctx)
+	if err != nil {
+		return nil, err
+	}
+	below, err := purging.ClaimedBelow(ctx, w.table.Committer.Store, info.Created, w.plan.Head.Name)
+	if err != nil {
+		return nil, err
+	}
+	for _, snapshot := range slices.Backward(w.plan.Undone) {
+		source := commit.SourceOf(snapshot.Summary())
+		if source != nil && source.Stream == events.IngestStream && source.FirstSequence < below {
+			return snapshot, nil
+		}
+	}
+	return nil, nil
 }
 
 // count refuses the rewind unless the streams hold every message that the undone commits took.
@@ -253,7 +281,7 @@ func (w rewinder) count(ctx context.Context) ([]audit.Held, error) {
 	case worst.Missing == 0:
 		return nil, plan.Refusal(hint, "a commit since then did not count its messages, so the stream %s may lack some", worst.Stream)
 	case worst.Stream == events.IngestStream:
-		hint += "; lakemill.ingest.keep keeps more, while the stream is less than half full"
+		hint += keepHint
 	default:
 		hint += "; the stream's max_age, max_msgs and max_bytes keep more"
 	}

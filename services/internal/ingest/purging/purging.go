@@ -1,48 +1,46 @@
 // Package purging keeps the trimming of the ingest stream from taking messages that a rewind is about to need again.
 //
-// A purge cannot be made conditional, and rests on checkpoints that were read before it. So a round of purging
-// subscribes to a subject, then lists the holds of rewinds, and only then reads a checkpoint. It stays subscribed until
-// its last purge is done. A rewind stores its hold, and waits until that subject has no subscriber. Each round after
-// that sees the hold, or the checkpoints that the rewind has committed.
+// A purge cannot be made conditional. It rests on checkpoints that were read before it, and its process may stand still
+// for any time in between. So the two sides meet in the warehouse, and neither waits for the other or asks a clock:
+//
+//	a round of purging                        a rewind
+//	1. reads the stamp                        1. stores its hold
+//	2. lists the holds, and reads checkpoints 2. changes the stamp
+//	3. stores a claim on what it will purge   3. lists the claims, and gives up if one has a message that it needs
+//	4. gives up if the stamp has changed      4. counts its messages, and commits
+//	5. purges, and deletes its claim
+//
+// If the stamp changes before the round's step 1, the round sees the hold or the rewound checkpoints. If it changes
+// before step 4, the round purges nothing. If it changes later, the rewind sees the claim or the purged stream.
 package purging
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
-	"time"
 
-	"github.com/nats-io/nats.go"
-
-	"github.com/lakemill/lakemill/services/internal/platform/bus"
-	"github.com/lakemill/lakemill/services/internal/platform/fault"
 	"github.com/lakemill/lakemill/services/internal/platform/store"
 	"github.com/lakemill/lakemill/services/internal/table/commit"
 )
 
 const (
-	// roundSubject has a subscriber for each round that is under way. Nobody answers on it.
-	roundSubject = "lakemill.alive.purging"
-	// askInterval is how long AwaitRounds waits for the server to say that there is no subscriber.
-	askInterval = 200 * time.Millisecond
-	// flushTimeout bounds the wait for the server to confirm a subscription.
-	flushTimeout = 5 * time.Second
+	folder = "_lakemill/purging/"
+	// stampKey has a random text that each rewind replaces.
+	stampKey = folder + "stamp"
 )
 
 // Round is one round of purging. It makes no request until Holds is called, and is for one goroutine.
 type Round struct {
-	bus   *bus.Bus
-	files store.Reader
+	files store.Store
 
-	begun        bool
-	subscription *nats.Subscription
-	// reconnects is the connection's count of them from before the subscription.
-	reconnects uint64
-	holds      commit.Holds
-	err        error
+	begun bool
+	stamp string
+	holds commit.Holds
+	err   error
 }
 
-// NewRound returns a round that must be ended with End.
-func NewRound(b *bus.Bus, files store.Reader) *Round { return &Round{bus: b, files: files} }
+// NewRound returns a round that has not begun.
+func NewRound(files store.Store) *Round { return &Round{files: files} }
 
 // Holds must be called before a table is loaded whose checkpoints the round is to purge by.
 func (r *Round) Holds(ctx context.Context) (commit.Holds, error) {
@@ -54,50 +52,49 @@ func (r *Round) Holds(ctx context.Context) (commit.Holds, error) {
 }
 
 func (r *Round) begin(ctx context.Context) (err error) {
-	conn := r.bus.Conn
-	r.reconnects = conn.Stats().Reconnects
-	r.subscription, err = conn.Subscribe(roundSubject, func(*nats.Msg) {})
+	r.stamp, err = readStamp(ctx, r.files)
 	if err != nil {
-		return err
-	}
-	if err := conn.FlushTimeout(flushTimeout); err != nil {
 		return err
 	}
 	r.holds, err = commit.ListHolds(ctx, r.files, "")
 	return err
 }
 
-// Check must pass just before each purge. While the connection was down, a rewind may have taken the round to be over.
-func (r *Round) Check() error {
-	conn := r.bus.Conn
-	if r.begun && (!conn.IsConnected() || conn.Stats().Reconnects != r.reconnects) {
-		return errors.New("the connection to NATS was lost during the round")
+// Purge calls purge under a claim that covers all it removes, unless a rewind has begun during the round. After an error
+// of purge the claim stays, since a request may yet reach the server.
+func (r *Round) Purge(ctx context.Context, claim Claim, purge func() error) error {
+	if !r.begun || r.err != nil {
+		// The round has read no checkpoint, and so removes no message of a table.
+		return errors.Join(r.err, purge())
 	}
-	return nil
-}
-
-// End lets the rewinds go on that wait for the round.
-func (r *Round) End() {
-	if r.subscription != nil {
-		_ = r.subscription.Unsubscribe() // it fails only if the connection is closed, which ends the subscription too
+	key, err := claim.store(ctx, r.files)
+	if err != nil {
+		return err
 	}
-}
-
-// AwaitRounds returns once each round that began before the call is over, on any replica.
-func AwaitRounds(ctx context.Context, b *bus.Bus, patience time.Duration) error {
-	for end := time.Now().Add(patience); time.Now().Before(end); {
-		asking, cancel := context.WithTimeout(ctx, askInterval)
-		_, err := b.Conn.RequestWithContext(asking, roundSubject, nil)
-		cancel()
-		switch {
-		case errors.Is(err, nats.ErrNoResponders):
-			return nil
-		case ctx.Err() != nil:
-			return ctx.Err()
-		case err != nil && !errors.Is(err, context.DeadlineExceeded):
-			return bus.Explain(err)
+	stamp, err := readStamp(ctx, r.files)
+	if err == nil && stamp == r.stamp {
+		if err := purge(); err != nil {
+			return err
 		}
 	}
-	return fault.New(fault.Retryable, errors.New("a table-writer is still trimming the ingest stream"),
-		"try again; restart a replica that hangs, and end any subscription of yours that matches "+roundSubject)
+	return errors.Join(err, r.files.Delete(ctx, key))
+}
+
+// StopRounds makes each round that is under way, on any replica, give up unless it has stored its claim. A rewind calls it
+// after it has stored its hold, and before ClaimedBelow.
+func StopRounds(ctx context.Context, files store.Store) error {
+	data, err := store.EncodeRecord(rand.Text())
+	if err != nil {
+		return err
+	}
+	return files.Put(ctx, stampKey, store.Bytes(data))
+}
+
+// readStamp returns "" for a warehouse that has had no rewind.
+func readStamp(ctx context.Context, files store.Reader) (string, error) {
+	data, _, err := files.Get(ctx, stampKey)
+	if errors.Is(err, store.ErrNotFound) {
+		return "", nil
+	}
+	return string(data), err
 }
