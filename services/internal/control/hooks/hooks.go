@@ -98,6 +98,9 @@ func run(ctx context.Context, b *bus.Bus, all []settings.Hook, head *catalog.Tab
 		return nil, fault.New(fault.Retryable, errors.New("hook-runner went away while the hooks ran"), "check that hook-runner is up")
 	case err != nil:
 		return nil, err
+	case verdict.Veto != nil && change.Kind != commit.Batch:
+		// on-veto is only about events.
+		return nil, fault.New(fault.Permanent, verdict.Veto, "have the hook allow the operation "+change.Operation+", or take the hook off")
 	case verdict.Veto != nil:
 		return nil, fault.New(fault.Permanent, verdict.Veto,
 			fmt.Sprintf("the events are still on the stream; fix the hook, or set lakemill.hook.%s.on-veto=reject", verdict.Veto.Hook))
