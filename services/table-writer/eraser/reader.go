@@ -30,6 +30,7 @@ func newReader(t *target, options decode.Options, room int64) (*reader, error) {
 		return nil, err
 	}
 	options.Transforms.Filter = nil
+	options.Transforms.DeleteFilter = nil
 	options.Transforms.RouteBy = nil
 	options.Transforms.Require = nil
 	options.FieldNames = state.FieldNames

@@ -64,7 +64,7 @@ func (t *Table) checkBucket() error {
 			return refuse(implied.Key + "=" + value)
 		}
 	}
-	for _, key := range []string{"lakemill.route-by", "lakemill.transform.unnest", keyDedupeBy} {
+	for _, key := range []string{"lakemill.route-by", "lakemill.transform.unnest", keyDeleteFilter, keyDedupeBy} {
 		if t.Values[key] != "" {
 			return refuse(key + "; give that an empty value for this table")
 		}

@@ -37,6 +37,8 @@ func (t *Table) fieldsNamedBy(key string) []transform.Path {
 		return slices.DeleteFunc(slices.Clone(t.Transforms.Drop), t.addsColumn)
 	case keyFilter:
 		return fieldsReadBy(t.Transforms.Filter)
+	case keyDeleteFilter:
+		return fieldsReadBy(t.Transforms.DeleteFilter)
 	case keyRouteBy:
 		return fieldsReadBy(t.Transforms.RouteBy)
 	}

@@ -13,12 +13,13 @@ import (
 )
 
 const (
-	keyGeneration  = "lakemill.transform.hash-generation"
-	keySet         = "lakemill.transform.set."
-	keyHash        = "lakemill.transform.hash"
-	keyDrop        = "lakemill.transform.drop"
-	keyRouteBy     = "lakemill.route-by"
-	keyRoutedLimit = "lakemill.route-by.max-tables"
+	keyGeneration   = "lakemill.transform.hash-generation"
+	keyDeleteFilter = "lakemill.transform.filter-deletes"
+	keySet          = "lakemill.transform.set."
+	keyHash         = "lakemill.transform.hash"
+	keyDrop         = "lakemill.transform.drop"
+	keyRouteBy      = "lakemill.route-by"
+	keyRoutedLimit  = "lakemill.route-by.max-tables"
 
 	// mostRoutedTables bounds a source table's state, which has a chain for each, and is in each of its metadata files.
 	mostRoutedTables = 1000
@@ -34,6 +35,13 @@ func transformKeys() []*Key {
 		Doc:  "Keeps the events for which it is true, and counts the others as `filtered`.",
 		kind: cel(expression.Bool, func(t *Table, _ string, e *expression.Expression) error {
 			t.Transforms.Filter = e
+			return nil
+		}),
+	}, {
+		Name: keyDeleteFilter,
+		Doc:  "Keeps the deletes and truncates for which it is true. `lakemill.transform.filter` does not see those.",
+		kind: cel(expression.Bool, func(t *Table, _ string, e *expression.Expression) error {
+			t.Transforms.DeleteFilter = e
 			return nil
 		}),
 	}, {

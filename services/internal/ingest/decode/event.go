@@ -81,17 +81,19 @@ func (s *sink) judge(in *incoming, o *opened) error {
 	if err != nil {
 		return err
 	}
-	// A delete need not have the fields that the filter reads, and its row may be from before the filter was set.
-	if !deletes {
-		keeps, err := transforms.Keeps(&o.event)
-		if err != nil {
-			s.rejectUnshaped(err.Error(), in, o)
-			return nil //nolint:nilerr // it is the event's fault, and does not fail the table
-		}
-		if !keeps {
-			s.filtered++
-			return nil
-		}
+	var keeps bool
+	if deletes {
+		keeps, err = transforms.KeepsDelete(&o.event)
+	} else {
+		keeps, err = transforms.Keeps(&o.event)
+	}
+	if err != nil {
+		s.rejectUnshaped(err.Error(), in, o)
+		return nil //nolint:nilerr // it is the event's fault, and does not fail the table
+	}
+	if !keeps {
+		s.filtered++
+		return nil
 	}
 	if !transforms.Routes() {
 		return s.land(in, o)

@@ -8,14 +8,20 @@ import (
 )
 
 // Keeps reports whether the filter keeps an event. Its error is the reason to reject an event that it cannot judge.
-func (c *Chain) Keeps(e *Event) (bool, error) {
-	if c.filter == nil || c.filter.isDone(e) {
+func (c *Chain) Keeps(e *Event) (bool, error) { return c.passes(c.filter, e) }
+
+// KeepsDelete is Keeps for a delete or a truncate. Those have a filter of their own: a delete need not have the fields
+// that the other one reads, and its row may be from before that was set.
+func (c *Chain) KeepsDelete(e *Event) (bool, error) { return c.passes(c.deleteFilter, e) }
+
+func (c *Chain) passes(filter *step, e *Event) (bool, error) {
+	if filter == nil || filter.isDone(e) {
 		return true, nil
 	}
 	e.scope = &c.scope
-	keeps, err := c.filter.test(e)
+	keeps, err := filter.test(e)
 	if keeps {
-		e.passedFilter = c.filter
+		e.passedFilter = filter
 	}
 	return keeps, err
 }

@@ -13,8 +13,8 @@ import (
 type Settings struct {
 	// Unnest is empty unless events come in a list inside a wrapper.
 	Unnest Path
-	// Filter and RouteBy are nil unless they are set.
-	Filter, RouteBy *expression.Expression
+	// Filter, DeleteFilter and RouteBy are nil unless they are set.
+	Filter, DeleteFilter, RouteBy *expression.Expression
 	// Require has the name of each requirement, and Set that of each column, in the order of those names.
 	Require, Set []Named
 	Hash, Drop   []Path
@@ -40,7 +40,7 @@ func (s Settings) Fields() (names []string) {
 	for _, column := range s.Set {
 		names = append(names, column.Name)
 	}
-	for _, each := range slices.Concat(s.Require, s.Set, []Named{{Expression: s.Filter}}) {
+	for _, each := range slices.Concat(s.Require, s.Set, []Named{{Expression: s.Filter}, {Expression: s.DeleteFilter}}) {
 		if each.Expression == nil {
 			continue
 		}

@@ -59,10 +59,10 @@ type FieldAdder interface {
 type Chain struct {
 	options Options
 	steps   []Transform
-	// filter and routeBy are nil unless they are set.
-	filter, routeBy *step
-	scope           expression.Scope
-	types           typeCache
+	// filter, deleteFilter and routeBy are nil unless they are set.
+	filter, deleteFilter, routeBy *step
+	scope                         expression.Scope
+	types                         typeCache
 }
 
 // New returns the transforms that the options ask for.
@@ -70,6 +70,9 @@ func New(options Options) *Chain {
 	c := &Chain{options: options}
 	if options.Filter != nil {
 		c.filter = newStep("the filter", options.Filter)
+	}
+	if options.DeleteFilter != nil {
+		c.deleteFilter = newStep("the filter of deletes", options.DeleteFilter)
 	}
 	if options.RouteBy != nil {
 		c.routeBy = newStep("route-by", options.RouteBy)
@@ -107,7 +110,7 @@ func (c *Chain) Work() int64 {
 }
 
 // Judges reports whether Keeps or Route has anything to decide.
-func (c *Chain) Judges() bool { return c.filter != nil || c.routeBy != nil }
+func (c *Chain) Judges() bool { return c.filter != nil || c.deleteFilter != nil || c.routeBy != nil }
 
 // IsEmpty reports whether the chain leaves every event as it is.
 func (c *Chain) IsEmpty() bool { return len(c.steps) == 0 && !c.Judges() && !c.Unnests() }
