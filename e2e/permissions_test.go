@@ -239,13 +239,15 @@ func TestInteropPermissionsConfineAPublisher(t *testing.T) {
 func TestInteropOnlyAnOperatorMayTakeRowsOut(t *testing.T) {
 	t.Parallel()
 	b := newGuardedBus(t)
-	services := b.startServices(append(deployedServices, "table-writer"), recordKey+"id", "lakemill.partition-by=id")
+	services := b.startServices(append(deployedServices, "table-writer"), "table.a.b."+recordKey+"id", "lakemill.partition-by=id",
+		"table.a.sharded.lakemill.shards=2", "table.a.sharded."+optimistic, "table.a.sharded.hoodie.write.lock.provider=nats")
 	operator := b.as("operator")
 	operator.commit("a.b", numbered(0, 4)...)
 
 	report := operator.erase("a.b", "row.id == 0")
 	want := erasure{Matched: true, Rows: 1, Keys: 1, Messages: 1, FileEvents: 1, Replicas: 2, Unreached: []string{}, Stored: report.Stored}
 	require.Equal(t, want, report)
+	requireRowsLeaveAndComeBack(operator, b.as("publisher"))
 	operator.run("pause", "a.b")
 	operator.run("resume", "a.b")
 	operator.run("drop", "a.b", "--purge", "--yes")
@@ -253,8 +255,40 @@ func TestInteropOnlyAnOperatorMayTakeRowsOut(t *testing.T) {
 
 	for _, user := range append([]string{"hook", "publisher"}, deployedServices...) {
 		conn := b.as(user).conn
-		require.NoError(t, conn.Publish("lakemill.request.order.a.b.erase", []byte(`{"where":"true"}`)))
-		require.NoError(t, conn.Flush())
-		require.ErrorIs(t, conn.LastError(), nats.ErrPermissionViolation, user)
+		for _, kind := range []string{"erase", "delete", "rewind", "drop"} {
+			subject := "lakemill.request.order.a.b." + kind
+			require.NoError(t, conn.Publish(subject, []byte("{}")))
+			require.NoError(t, conn.Flush())
+			require.ErrorIs(t, conn.LastError(), nats.ErrPermissionViolation, user)
+			require.ErrorContains(t, conn.LastError(), subject, user)
+		}
 	}
+}
+
+// requireRowsLeaveAndComeBack runs a backfill, a delete, an expiry and a rewind on a table with shards.
+func requireRowsLeaveAndComeBack(operator, publisher *job) {
+	const table = "a.sharded"
+	operator.run(append([]string{"config", "set"}, prefixed("table."+table+".", append(keep90Days, onlyWhenAsked))...)...)
+	operator.commit(table, aged(0, 1, ""))
+	target := operator.lastCommit(table)
+	backfill := []string{"publish", table, publisher.file("backfill.jsonl", aged(1, 1, ""), aged(2, 100, "")), "--once"}
+	publisher.run(backfill...)
+	publisher.sendTo("lakemill.ingest."+table+".1", aged(3, 1, ""))
+	publisher.flush(table)
+
+	operator.run("delete", table, "--where", "row.id == 3", "--yes")
+	require.Contains(operator.t, operator.run("optimize", table), "expired")
+	operator.requireIDs(table, 2)
+	operator.run(rewindTo(table, target, "--yes", "--force")...)
+	operator.flush(table)
+	publisher.run(backfill...)
+	operator.flush(table)
+	operator.requireIDs(table, 4)
+}
+
+func prefixed(prefix string, settings []string) (all []string) {
+	for _, setting := range settings {
+		all = append(all, prefix+setting)
+	}
+	return all
 }
