@@ -160,6 +160,48 @@ func TestOnlyWhatChangedIsDoneAgain(t *testing.T) {
 	require.Equal(t, []string{"plan3"}, plansOfManifests(t, f, change))
 }
 
+// A folded file has the sequence number of its plan, so it may not look newer than a removal that has never seen it.
+func TestFoldingEqualityDeletesMeanwhileBringsNoRowBack(t *testing.T) {
+	for _, byPosition := range []bool{false, true} {
+		for _, deletedMeanwhile := range []bool{false, true} {
+			f := newFixture(t)
+			f.Append(1, 2, 3, 10)
+			f.Delete(1)
+			want := []int64{2, 3}
+			f.run(f.job(between{10, 20}, byPosition), func() {
+				if deletedMeanwhile {
+					f.other.Delete(2)
+					want = []int64{3}
+				}
+				f.foldEqualityDeletes()
+			})
+			require.Equal(t, want, f.IDs())
+			require.False(t, slices.ContainsFunc(f.Files(), func(file catalog.File) bool { return len(file.EqualityFieldIDs()) > 0 }))
+		}
+	}
+}
+
+// foldEqualityDeletes replaces all delete files with one of positions for each data file, as the other committer.
+func (f *fixture) foldEqualityDeletes() {
+	head := f.other.Newest()
+	files := f.other.Files()
+	change := f.other.Begin()
+	change.Kind = commit.Compaction
+	change.Operation = commit.Replace
+	job := rewrite.Job{Store: f.other.Store, Table: head, Write: change.Write, Format: datafile.Avro, Deletes: scan.NewDeletes(head, files)}
+	for _, file := range files {
+		if !file.IsData() {
+			change.Remove = append(change.Remove, file.FilePath())
+			continue
+		}
+		folded, err := job.Fold(f.T.Context(), file)
+		require.NoError(f.T, err)
+		change.Add = append(change.Add, folded)
+		change.Needs = append(change.Needs, file.FilePath())
+	}
+	require.NoError(f.T, f.other.Finish(change))
+}
+
 func plansOfManifests(t *testing.T, f *fixture, change *commit.Change) (plans []string) {
 	for _, key := range storetest.Keys(t, f.Store, "a/b/metadata/"+change.Write.Name()) {
 		plan, _, _ := strings.Cut(strings.TrimPrefix(path.Base(key), change.Write.Name()), "-")
