@@ -57,10 +57,10 @@ func (r *run) judgeReject(reject rejects.Reject, counts *rejectCounts) (goes boo
 	switch {
 	case err != nil:
 		return false, err
-	case t.erased > 0 && t.others == 0 && !t.unclear:
+	case t.allErased():
 		counts.erased++
 		return true, nil
-	case t.erased > 0:
+	case t.hasTrace():
 		counts.shared++
 	case t.unclear:
 		counts.unclear++

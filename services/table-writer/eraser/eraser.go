@@ -1,6 +1,6 @@
 // Package eraser runs `lakemill erase`: it removes every trace of some rows from all that lakemill holds.
 //
-// An erasure first searches, and changes nothing (search.go). A dry run ends there. Then it removes (remove.go):
+// An erasure first searches, and changes nothing (search.go, limits.go). A dry run ends there. Then it removes (remove.go):
 //
 //	the rows in the files of every snapshot    package erasure, with target.go and judge.go to tell which
 //	rejects and tombstones                     beside.go, with reader.go to make rows of rejects
@@ -107,11 +107,11 @@ func (e *Eraser) newRun(ctx context.Context, table task.Table, erase task.Erase)
 	head := table.Head
 	r = &run{Eraser: e, name: head.Name, table: table}
 	r.report = &report{task.Erased{Table: head.Name, DryRun: erase.DryRun, Unreached: []string{}}}
-	r.target, err = newTarget(head, table.Settings, erase.Where)
+	r.state, err = commit.StateOf(head)
 	if err != nil {
 		return nil, err
 	}
-	r.state, err = commit.StateOf(head)
+	r.target, err = newTarget(head, r.state, table.Settings, erase.Where)
 	if err != nil {
 		return nil, err
 	}

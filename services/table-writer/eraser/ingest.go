@@ -2,20 +2,26 @@ package eraser
 
 import (
 	"context"
+	"slices"
+	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/lakemill/lakemill/events"
+	"github.com/lakemill/lakemill/services/internal/iceberg/catalog"
 	"github.com/lakemill/lakemill/services/internal/ingest/checkpoint"
 	"github.com/lakemill/lakemill/services/internal/ingest/decode"
 	"github.com/lakemill/lakemill/services/internal/ingest/parcel"
 	"github.com/lakemill/lakemill/services/internal/platform/bus"
 	"github.com/lakemill/lakemill/services/internal/table/commit"
+	"github.com/lakemill/lakemill/services/internal/table/rejects"
 )
 
 // A table's committed messages stay on the ingest stream for a while. Their only use is a rewind, and none goes back
 // behind an erasure. So all of them are purged, which also takes those that today's settings would read otherwise.
 // A purge leaves the bytes in the server's files for a while, so the messages that match are overwritten first.
+//
+// The exception is a message that a masked table has rejected with no body. A replay needs it, so the purge stops there.
 
 // The bounds of the messages that are decoded together.
 const (
@@ -30,16 +36,24 @@ type committed struct {
 	info *jetstream.StreamInfo
 	// matching has the sequences of those with an event to erase, and unclear of those that cannot be read or judged.
 	matching, unclear []uint64
+	// withheld has, by its sequence, the time of each message whose reject has no body. needed has, in order, those of them
+	// that the stream still has, and that may hold other people's events. They are not in matching or unclear.
+	withheld map[uint64]time.Time
+	needed   []uint64
+	// state is the table's, as it was when the range was found.
+	state commit.State
 }
 
 // findCommitted goes by a table's state and its number of shards.
-func findCommitted(ctx context.Context, b *bus.Bus, table events.Table, state commit.State, shards int) (*committed, error) {
+func findCommitted(ctx context.Context, b *bus.Bus, head *catalog.Table, state commit.State, shards int) (*committed, error) {
+	table := head.Name
 	stream := b.Stream(events.IngestStream)
 	info, err := stream.Info(ctx)
 	if err != nil {
 		return nil, err
 	}
-	c := &committed{table: table, info: info, Range: bus.Range{Through: info.State.LastSeq, Filters: checkpoint.Ingest(table).Filters}}
+	c := &committed{table: table, info: info, state: state}
+	c.Range = bus.Range{Through: info.State.LastSeq, Filters: checkpoint.Ingest(table).Filters}
 	for shard := range max(shards, 1) {
 		inputs, err := checkpoint.Inputs(ctx, b, table, checkpoint.Source{Shards: shards}, shard)
 		if err != nil {
@@ -57,7 +71,29 @@ func findCommitted(ctx context.Context, b *bus.Bus, table events.Table, state co
 			c.Through = min(c.Through, waiting.Sequence-1)
 		}
 	}
-	return c, nil
+	c.withheld, err = findWithheld(ctx, head)
+	return c, err
+}
+
+// findWithheld returns committed.withheld.
+func findWithheld(ctx context.Context, head *catalog.Table) (map[uint64]time.Time, error) {
+	withheld := map[uint64]time.Time{}
+	if commit.AllRejected(head.Metadata) <= 0 {
+		return withheld, nil
+	}
+	err := rejects.List(ctx, head, func(reject rejects.Reject) error {
+		if reject.Stream == events.IngestStream && len(reject.Body) == 0 && decode.LacksWholeBody(reject.Form) {
+			withheld[reject.Sequence] = reject.Time
+		}
+		return nil
+	})
+	return withheld, err
+}
+
+// isWithheld also goes by the time, since on a stream that was made again a sequence is another message's.
+func (c *committed) isWithheld(m *decode.Message) bool {
+	stored, found := c.withheld[m.Sequence]
+	return found && stored.Equal(m.Time)
 }
 
 // eachGroup calls each with a few messages at a time. It passes over the notices of routed events, which hold none.
@@ -95,11 +131,11 @@ func (c *committed) gatherKeys(ctx context.Context, b *bus.Bus, r *reader) error
 	})
 }
 
-// search fills in matching and unclear.
+// search fills in matching, unclear and needed.
 func (c *committed) search(ctx context.Context, b *bus.Bus, r *reader) error {
 	return c.eachGroup(ctx, b, func(group []*decode.Message) error {
 		all, err := r.tally(group...)
-		if err != nil || all.erased == 0 && !all.unclear {
+		if err != nil || !all.hasTrace() && !all.unclear && !slices.ContainsFunc(group, c.isWithheld) {
 			return err
 		}
 		for _, m := range group {
@@ -107,7 +143,9 @@ func (c *committed) search(ctx context.Context, b *bus.Bus, r *reader) error {
 			switch {
 			case err != nil:
 				return err
-			case one.erased > 0:
+			case c.isWithheld(m) && !one.allErased():
+				c.needed = append(c.needed, m.Sequence)
+			case one.hasTrace():
 				c.matching = append(c.matching, m.Sequence)
 			case one.unclear:
 				c.unclear = append(c.unclear, m.Sequence)
@@ -149,11 +187,18 @@ func (c *committed) remove(ctx context.Context, b *bus.Bus, report *report) erro
 		report.unreached("the messages of %s (%d may match), since the ingest stream has deny_purge", c.table, left)
 		return nil
 	}
-	if left > 0 {
+	switch {
+	case left > 0 && len(c.needed) > 0:
+		report.unreached("messages of %s that could not be overwritten (%d): they go after lakemill.ingest.keep", c.table, left)
+	case left > 0:
 		report.unreached("the bytes of purged messages of %s (%d), until NATS frees their blocks", c.table, left)
 	}
+	below := c.Through + 1
+	if len(c.needed) > 0 {
+		below = c.needed[0]
+	}
 	for _, filter := range c.Filters {
-		if err := stream.Purge(ctx, filter, c.Through+1); err != nil {
+		if err := stream.Purge(ctx, filter, below); err != nil {
 			return err
 		}
 	}

@@ -9,7 +9,6 @@ import (
 	"github.com/lakemill/lakemill/services/internal/ingest/predicate"
 	"github.com/lakemill/lakemill/services/internal/ingest/rowbuild"
 	"github.com/lakemill/lakemill/services/internal/platform/fault"
-	"github.com/lakemill/lakemill/services/internal/table/commit"
 	"github.com/lakemill/lakemill/services/internal/table/erasure"
 )
 
@@ -24,8 +23,7 @@ type verdict struct {
 
 // judge holds rows of one shape against the condition. Only one goroutine may use it.
 //
-// A value counts wherever the row has it: in its column, in _rescued, or under the id that its column had before a
-// change of type.
+// A value counts wherever the row has it: in its column, in _rescued, or under an id that its column had before.
 type judge struct {
 	*target
 	// from is the schema of the rows that judge takes. It is the target's columns, unless there are conversions.
@@ -78,10 +76,7 @@ func (t *target) judgeOfFile(file erasure.Stored) (*judge, error) {
 	}
 
 	j, err := t.judgeOfRows()
-	isRetyped := func(f commit.FormerID) bool {
-		return file.Columns.FindID(f.ID) != nil && t.columns.FindID(f.Column.Last().ID) != nil
-	}
-	if err == nil && slices.ContainsFunc(t.former, isRetyped) {
+	if err == nil && t.hasFormerIDs(file.Columns) {
 		j.convertFrom(file.Columns, t.columns, nil)
 		var paths []schema.Path
 		for _, c := range j.conversions {
@@ -99,20 +94,45 @@ func (t *target) judgeOfFile(file erasure.Stored) (*judge, error) {
 func (j *judge) convertFrom(written, parent *schema.Field, above schema.Path) {
 	for _, column := range parent.Children {
 		to := slices.Concat(above, schema.Path{column})
-		from := written.FindID(column.ID)
-		if from != nil && column.Kind == schema.Struct {
+		from := j.findWritten(written, to)
+		switch {
+		case from == nil:
+		case from.Last().Kind == schema.Struct && column.Kind == schema.Struct:
 			j.convertFrom(written, column, to)
-			continue
-		}
-		for _, f := range j.former {
-			if from == nil && f.Column.Last().ID == column.ID {
-				from = written.FindID(f.ID)
-			}
-		}
-		if from != nil {
-			j.conversions = append(j.conversions, conversion{slices.Clone(from), to})
+		default:
+			j.conversions = append(j.conversions, conversion{from, to})
 		}
 	}
+}
+
+// hasFormerIDs reports whether a file's schema has one of the target's columns under another id.
+func (t *target) hasFormerIDs(written *schema.Field) bool {
+	for column := range t.columns.All() {
+		if from := t.findWritten(written, column); from != nil && from.Last().ID != column.Last().ID {
+			return true
+		}
+	}
+	return false
+}
+
+// findWritten returns where a file's schema has a column, or nil. A column gets a new id with a change of type, and when
+// it comes again after a rewind or after an engine has dropped it. Only its name tells of the latter.
+func (t *target) findWritten(written *schema.Field, column schema.Path) schema.Path {
+	id := column.Last().ID
+	if from := written.FindID(id); from != nil {
+		return from
+	}
+	for _, f := range t.former {
+		if from := written.FindID(f.ID); from != nil && f.Column.Last().ID == id {
+			return from
+		}
+	}
+	from := written.Find(column.Name())
+	// A column that the table still has was renamed, and is another.
+	if from == nil || from.Repeated() != column.Repeated() || t.table.Columns().FindID(from.Last().ID) != nil {
+		return nil
+	}
+	return from
 }
 
 // judge takes a row of j.from.

@@ -20,6 +20,8 @@ type reader struct {
 	room int64
 	// decoders has one with the table's key, and for a keyed table one with none. Each reads what the one before rejects.
 	decoders []*decode.Decoder
+	// oldRows gives the rows that deletes and updates tell of. It is nil unless the table is keyed.
+	oldRows *decode.Decoder
 	// rows judges upserts, and keys what only names a key.
 	rows, keys *judge
 }
@@ -39,14 +41,19 @@ func newReader(t *target, options decode.Options, room int64) (*reader, error) {
 	options.Rows.OnMismatch = "rescue"
 	options.Rows.CanWiden = func(int) (bool, error) { return false, nil }
 	all := []decode.Options{options}
+	r := &reader{target: t, room: room}
 	if len(options.Rows.Key) > 0 && options.Bucket == "" {
 		options.Rows.Key = nil
 		options.Rows.Ordering = nil
 		options.Rows.Scope = nil
 		all = append(all, options)
+		options.OldRows = true
+		r.oldRows, err = decode.New(optional(t.table.Columns()), t.table.LastColumnID, options)
+		if err != nil {
+			return nil, err
+		}
 	}
 
-	r := &reader{target: t, room: room}
 	for _, options := range all {
 		decoder, err := decode.New(optional(t.table.Columns()), t.table.LastColumnID, options)
 		if err != nil {
@@ -69,27 +76,35 @@ func newReader(t *target, options decode.Options, room int64) (*reader, error) {
 // read calls each with a verdict for every event of some messages. It reports whether any part of them cannot be read.
 func (r *reader) read(messages []*decode.Message, each func(verdict) error) (unreadable bool, err error) {
 	for _, decoder := range r.decoders {
-		for _, m := range messages {
-			m.Room = r.room
-			err := decoder.Decode(m)
-			if errors.Is(err, decode.ErrNoRoom) {
-				unreadable = true
-			} else if err != nil {
-				return false, err
-			}
-		}
-		batch := decoder.Seal()
-		err := r.judgeRows(batch.Rows, each)
-		batch.Rows.Rows.Release()
-		if err != nil || len(batch.Rejects) == 0 {
+		rejected, tooLarge, err := r.readWith(decoder, messages, each)
+		unreadable = unreadable || tooLarge
+		if err != nil || len(rejected) == 0 {
 			return unreadable, err
 		}
 		messages = nil
-		for _, reject := range batch.Rejects {
+		for _, reject := range rejected {
 			messages = append(messages, messageOf(reject))
 		}
 	}
 	return true, nil
+}
+
+// readWith calls each with a verdict for every row that one decoder makes of some messages.
+func (r *reader) readWith(
+	decoder *decode.Decoder, messages []*decode.Message, each func(verdict) error,
+) (rejected []rejects.Reject, tooLarge bool, err error) {
+	for _, m := range messages {
+		m.Room = r.room
+		err := decoder.Decode(m)
+		if errors.Is(err, decode.ErrNoRoom) {
+			tooLarge = true
+		} else if err != nil {
+			return nil, false, err
+		}
+	}
+	batch := decoder.Seal()
+	defer batch.Rows.Rows.Release()
+	return batch.Rejects, tooLarge, r.judgeRows(batch.Rows, each)
 }
 
 func (r *reader) judgeRows(batch rowbuild.Batch, each func(verdict) error) error {
@@ -138,7 +153,16 @@ type tally struct {
 	erased, others int
 	// unclear is set if some part cannot be read or judged.
 	unclear bool
+	// oldRowMatches is set if the row that a delete or an update tells of matches. That condemns no key, since a database
+	// fills the columns that it does not log with zeros.
+	oldRowMatches bool
 }
+
+// hasTrace reports whether the messages tell of a row to erase.
+func (t tally) hasTrace() bool { return t.erased > 0 || t.oldRowMatches }
+
+// allErased reports whether the messages have events to erase, and surely no other.
+func (t tally) allErased() bool { return t.erased > 0 && t.others == 0 && !t.unclear }
 
 // tally reads some messages. All keys must have been gathered.
 func (r *reader) tally(messages ...*decode.Message) (t tally, err error) {
@@ -154,6 +178,13 @@ func (r *reader) tally(messages ...*decode.Message) (t tally, err error) {
 		return nil
 	})
 	t.unclear = t.unclear || unreadable
+	if err != nil || r.oldRows == nil {
+		return t, err
+	}
+	_, _, err = r.readWith(r.oldRows, messages, func(v verdict) error {
+		t.oldRowMatches = t.oldRowMatches || v.matches
+		return nil
+	})
 	return t, err
 }
 

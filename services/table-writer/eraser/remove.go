@@ -29,8 +29,12 @@ func (r *run) remove(ctx context.Context) (err error) {
 		return err
 	}
 
-	for _, messages := range r.messages {
-		if err := messages.remove(ctx, r.Bus, r.report); err != nil {
+	// The table's own tasks run one at a time, so no rewind of it is under way.
+	if err := r.messages[0].remove(ctx, r.Bus, r.report); err != nil {
+		return err
+	}
+	for _, messages := range r.messages[1:] {
+		if err := r.removeOfSource(ctx, messages); err != nil {
 			return err
 		}
 	}

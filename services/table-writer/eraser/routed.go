@@ -9,6 +9,7 @@ import (
 	"github.com/lakemill/lakemill/services/internal/iceberg/catalog"
 	"github.com/lakemill/lakemill/services/internal/iceberg/catalog/file"
 	"github.com/lakemill/lakemill/services/internal/ingest/parcel"
+	"github.com/lakemill/lakemill/services/internal/ingest/purging"
 	"github.com/lakemill/lakemill/services/internal/table/commit"
 )
 
@@ -76,7 +77,7 @@ func (r *run) searchSource(ctx context.Context, from source) (*committed, error)
 		return nil, err
 	}
 
-	messages, err := findCommitted(ctx, r.Bus, name, from.state, s.Shards)
+	messages, err := findCommitted(ctx, r.Bus, from.head, from.state, s.Shards)
 	if err != nil {
 		return nil, err
 	}
@@ -85,6 +86,36 @@ func (r *run) searchSource(ctx context.Context, from source) (*committed, error)
 		r.report.unreached("rejects of %s (%d), which routes events to this table: replay them, or erase them there", name, count)
 	}
 	return messages, messages.search(ctx, r.Bus, reader)
+}
+
+// removeOfSource removes a source's messages, unless a rewind needs them again. A source's tasks run beside this one.
+func (r *run) removeOfSource(ctx context.Context, messages *committed) error {
+	round := purging.NewRound(r.Store)
+	holds, err := round.Holds(ctx)
+	if err != nil {
+		return err
+	}
+	head, err := r.Catalog.Load(ctx, messages.table, nil)
+	if err != nil {
+		return err
+	}
+	state, err := commit.StateOf(head)
+	if err != nil {
+		return err
+	}
+
+	removed := false
+	if !holds.On(head, state) && state.LastRewind() == messages.state.LastRewind() {
+		claim := purging.Claim{StreamCreated: messages.info.Created, Tables: map[events.Table]uint64{messages.table: messages.Through + 1}}
+		err = round.Purge(ctx, claim, func() error {
+			removed = true
+			return messages.remove(ctx, r.Bus, r.report)
+		})
+	}
+	if !removed {
+		r.report.unreached("the messages of %s, since a rewind came in between: erase again", messages.table)
+	}
+	return err
 }
 
 // deleteParcels deletes the source's parcels that the table in hand has taken, and counts those that wait for it.

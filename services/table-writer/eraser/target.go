@@ -25,6 +25,8 @@ type target struct {
 	condition *predicate.Predicate
 	pins      map[string]schema.Pin
 	former    []commit.FormerID
+	// rewound is set if a rewind has undone commits, whose files may have _rescued under another id.
+	rewound bool
 
 	// columns has what it takes to judge a row, all of it optional. The paths below are of it.
 	columns *schema.Field
@@ -45,13 +47,13 @@ type target struct {
 	foreignDeletes atomic.Int64
 }
 
-func newTarget(table *catalog.Table, s *settings.Table, where string) (*target, error) {
+func newTarget(table *catalog.Table, state commit.State, s *settings.Table, where string) (*target, error) {
 	all := table.Columns()
 	condition, err := predicate.Parse(where, all)
 	if err != nil {
 		return nil, fault.New(fault.Permanent, err, "")
 	}
-	t := &target{table: table, condition: condition, pins: s.Pins, keys: newKeySet()}
+	t := &target{table: table, condition: condition, pins: s.Pins, rewound: state.LastRewind() > 0, keys: newKeySet()}
 	t.former, err = commit.FormerIDs(table.Metadata)
 	if err != nil {
 		return nil, err
@@ -141,7 +143,7 @@ func (t *target) mayMatch(file catalog.File) bool {
 	nulls := file.NullValueCounts()
 	withoutRescued, counted := nulls[t.rescued.Last().ID]
 	// lakemill counts the nulls of every column that a file has.
-	lacksColumn := !counted && commit.WriteOf(file.FilePath()) != ""
+	lacksColumn := !counted && !t.rewound && commit.WriteOf(file.FilePath()) != ""
 	if lacksColumn || counted && withoutRescued == file.Count() {
 		return false
 	}

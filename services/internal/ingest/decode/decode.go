@@ -49,6 +49,9 @@ type Options struct {
 	FieldNames map[string][]string
 	// NothingIsStored is for a dry run. A table with masks then says why a body cannot be read, as any other does.
 	NothingIsStored bool
+	// OldRows is for a search, with no key in Rows. The rows are then those that deletes and updates tell of, and that
+	// never land: the whole row of a delete, and the row before an update.
+	OldRows bool
 }
 
 // Message is one message of a stream, a stored reject that is replayed, or a section of a parcel.
@@ -132,6 +135,7 @@ func New(columns *schema.Field, lastID int, options Options) (*Decoder, error) {
 		rows:     rows,
 		rowTypes: newRowTypes(options),
 		unstored: options.NothingIsStored,
+		oldRows:  options.OldRows,
 		current:  current{types: noTypes, form: published},
 		mirrors:  options.Bucket != "",
 	}

@@ -124,6 +124,9 @@ func (s *sink) deletes(o *opened) (bool, error) {
 // land makes the rows of an event that is for the decoder's own table.
 func (s *sink) land(in *incoming, o *opened) error {
 	refusal := s.own.shape(o)
+	if s.oldRows {
+		return s.addOldRow(o)
+	}
 	if s.refuse != "" {
 		refusal = errors.New(s.refuse)
 	}
@@ -145,6 +148,19 @@ func (s *sink) land(in *incoming, o *opened) error {
 	}
 	// An old key that cannot be read names no row, so its reason is of no interest.
 	_, err = s.addRow(&oldKey)
+	return err
+}
+
+// addOldRow adds the row that an event replaces or deletes, if the event has it.
+func (s *sink) addOldRow(o *opened) error {
+	old := o.Before
+	if o.Op != rowbuild.Upsert || plain.MarksDelete(o.Row) {
+		old = o.Row
+	}
+	if !old.Exists() {
+		return nil
+	}
+	_, err := s.addRow(&rowbuild.Change{Op: rowbuild.Upsert, Row: old, Types: o.Types})
 	return err
 }
 

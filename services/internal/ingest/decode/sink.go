@@ -19,8 +19,8 @@ type sink struct {
 	router   *router
 	rows     *rowbuild.Builder
 	rowTypes rowTypes
-	// unstored is Options.NothingIsStored.
-	unstored bool
+	// unstored is Options.NothingIsStored, and oldRows Options.OldRows.
+	unstored, oldRows bool
 	// mirrors is set if the table mirrors a bucket. wasEmpty then says that the format found nothing in the value.
 	mirrors, wasEmpty bool
 

@@ -12,6 +12,7 @@ import (
 	"github.com/lakemill/lakemill/services/internal/iceberg/catalog"
 	"github.com/lakemill/lakemill/services/internal/platform/fault"
 	"github.com/lakemill/lakemill/services/internal/platform/store"
+	"github.com/lakemill/lakemill/services/internal/table/commit"
 	"github.com/lakemill/lakemill/services/internal/table/scan"
 )
 
@@ -28,6 +29,8 @@ type Found struct {
 	LiveRows int64
 	// StoredRows counts every copy of a row in any file, and the entries of equality delete files. Files counts those files.
 	StoredRows, Files int64
+	// Elsewhere counts those of Files that lie outside the table's folder, where nothing is deleted.
+	Elsewhere int64
 	// Entries is set if a manifest tells of a removed file, whose bounds or partition may be of such a row.
 	Entries bool
 }
@@ -69,6 +72,11 @@ func (e *Eraser) Search(ctx context.Context, finder Finder) (Found, error) {
 	}
 	found := Found{StoredRows: e.foundRows, Files: int64(len(e.found))}
 	head := e.survey.table
+	for url := range e.found {
+		if commit.Inside(head, url) != nil {
+			found.Elsewhere++
+		}
+	}
 	live, err := e.liveFiles(ctx, head)
 	if err != nil {
 		return Found{}, err

@@ -131,8 +131,7 @@ func printPlanned(r *task.Erased, say func(string, ...any)) {
 func printErased(r *task.Erased) {
 	if r.Matched {
 		terminal.Say("%s: erased %s", r.Table, erasedText(r))
-		terminal.Say("  the other rows stay, in %s; the committed messages have left the ingest stream",
-			terminal.Counted(r.Snapshots, "snapshot"))
+		terminal.Say("  the other rows stay, in %s", terminal.Counted(r.Snapshots, "snapshot"))
 	} else {
 		terminal.Say("%s: nothing matched", r.Table)
 	}
