@@ -49,7 +49,8 @@ func TestInteropPyIcebergReadsTheHistoryAfterAnErasure(t *testing.T) {
 	for table, users := range map[string]string{"a.plain": `["ed", "ed"]`, "a.keyed": `["ed", "eve"]`} {
 		j.commit(table, eventOf("ana", 1, ""), eventOf(person, 1, ""), eventOf("bo", 1, ""), eventOf("cy", 1, ""))
 		j.commit(table, eventOf("bo", 2, ""))
-		withTable(table, `table.append(pa.Table.from_pylist([{"user": "zzelda", "email": "zzelda@a.io"}, {"user": "di"}], table.schema().as_arrow()))`)
+		withTable(table, `rows = [{"user": "zzelda", "email": "zzelda@a.io"}, {"user": "di"}]
+table.append(pa.Table.from_pylist(rows, table.schema().as_arrow()))`)
 		py.addFile(t, url, table, fmt.Sprintf(`pa.table({"email": ["zzelda@a.io", "ed@a.io"], "user": %s})`, users))
 		j.commit(table, eventOf("fay", 1, ""))
 		const history = `

@@ -280,3 +280,30 @@ func TestAMissingLiveFileStopsAnErasureBeforeAnyChange(t *testing.T) {
 	_, err = e.Search(t.Context(), multiples{table, 3})
 	require.ErrorContains(t, err, "is missing")
 }
+
+// An outside catalog takes such a file from an engine.
+func TestAFileOutsideTheTablesFolderIsCountedAndLeftAlone(t *testing.T) {
+	table := committest.Open(t, storetest.Dir(t))
+	table.Append(3, 5)
+	change := table.Stage(3, 4)
+	key, err := table.Newest().Key(change.Add[0].FilePath())
+	require.NoError(t, err)
+	data, _, err := table.Store.Get(t.Context(), key)
+	require.NoError(t, err)
+	const elsewhere = "imports/rows"
+	require.NoError(t, table.Store.Put(t.Context(), elsewhere, store.Bytes(data)))
+	summary := datafile.Summary{Rows: 2, Bytes: int64(len(data))}
+	change.Add[0], err = catalog.NewFile(table.Store.URL(elsewhere), change.Add[0].Format(), table.Spec, nil, summary)
+	require.NoError(t, err)
+	require.NoError(t, table.Finish(change))
+
+	e, err := New(t.Context(), Options{Committer: table.Committer}, table.Newest())
+	require.NoError(t, err)
+	found, err := e.Search(t.Context(), multiples{table, 3})
+	require.NoError(t, err)
+	require.Equal(t, Found{LiveRows: 2, StoredRows: 2, Files: 2, Elsewhere: 1}, found)
+
+	erase(t, multiples{table, 3}, func() {})
+	require.ElementsMatch(t, []int64{4, 5}, table.IDs())
+	require.Equal(t, []string{elsewhere}, storetest.Keys(t, table.Store, "imports/"))
+}
