@@ -3,6 +3,8 @@ package e2e
 import (
 	"maps"
 	"net/http"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -87,6 +89,15 @@ func TestThePropertyGCEnabledOutlivesADrop(t *testing.T) {
 	j.run("drop", "a.t", "--yes")
 	j.fails(1, []string{"drop", "a.t", "--purge", "--yes"}, "gc.enabled=false when it was dropped")
 	require.Len(t, j.filesUnder("a/t/data"), 1)
+
+	j.commit("a.t", numbered(1, 2)...)
+	j.fails(1, []string{"drop", "a.t", "--purge", "--yes"}, "gc.enabled=false when it was dropped")
+	j.run("drop", "a.t", "--yes")
+	j.fails(1, []string{"drop", "a.t", "--purge", "--yes"}, "gc.enabled=false when it was dropped")
+	require.Len(t, j.filesUnder("a/t/data"), 2)
+
+	require.NoError(t, os.RemoveAll(filepath.Join(j.warehouse, "a/t")))
+	j.run("drop", "a.t", "--purge", "--yes")
 }
 
 func TestAPurgeThatIsKilledSparesTheNextTable(t *testing.T) {

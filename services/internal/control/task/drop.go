@@ -78,14 +78,12 @@ func (d Drop) check(ctx context.Context, table Table, own file.Catalog) error {
 	case !table.Policy.GC || !head.GC():
 		return fault.Permanentf("set gc.enabled=true in the settings and in the table's properties, or leave out --purge",
 			"%s has gc.enabled=false, so its files may not be deleted", head.Name)
-	case head.Exists():
-		return nil
 	}
 
-	last, err := own.DroppedAs(ctx, head)
-	if err == nil && last.Properties[file.DroppedProperty] == file.KeepsFiles {
-		return fault.Permanentf("delete its folder yourself, if no other table has those files",
-			"%s had the property gc.enabled=false when it was dropped, so its files may not be deleted", head.Name)
+	kept, err := own.HasKeptFiles(ctx, head)
+	if kept {
+		return fault.Permanentf("leave out --purge, and delete its folder yourself if no other table has those files",
+			"an earlier %s had the property gc.enabled=false when it was dropped, so its files may not be deleted", head.Name)
 	}
 	return err
 }

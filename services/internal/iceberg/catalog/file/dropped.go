@@ -3,6 +3,7 @@ package file
 import (
 	"context"
 	"errors"
+	"slices"
 
 	"github.com/lakemill/lakemill/events"
 	"github.com/lakemill/lakemill/services/internal/iceberg/catalog"
@@ -30,6 +31,35 @@ func (r Reader) DroppedAs(ctx context.Context, absent *catalog.Table) (*catalog.
 		return nil, err
 	}
 	return absent.With(metadata), nil
+}
+
+// HasKeptFiles reports whether a table of head's name was dropped with KeepsFiles, and its last snapshot is still there.
+func (r Reader) HasKeptFiles(ctx context.Context, head *catalog.Table) (bool, error) {
+	name := head.Name
+	versions, err := numbered(ctx, r.files, dropPrefix(name))
+	if err != nil {
+		return false, err
+	}
+	if !head.Exists() && !slices.Contains(versions, head.Version) {
+		versions = append(versions, head.Version) // its drop was killed before Clear
+	}
+	for _, version := range versions {
+		dropped, err := r.DroppedAs(ctx, r.absent(name, version, nil))
+		if err != nil {
+			return false, err
+		}
+		if dropped.Properties[DroppedProperty] != KeepsFiles || dropped.Current() == nil {
+			continue
+		}
+		key, err := dropped.Key(dropped.Current().ManifestList)
+		if err != nil {
+			return false, err
+		}
+		if _, err := r.files.Stat(ctx, key); !errors.Is(err, store.ErrNotFound) {
+			return err == nil, err
+		}
+	}
+	return false, nil
 }
 
 // FinishClearing does what a Clear that was killed has left undone.
