@@ -161,7 +161,7 @@ func (s *sheet) event(r *csvRow) Event {
 		}
 	}
 	if event.Problem != "" {
-		event = broken(r.raw, r.line, event.Problem)
+		event = brokenLines(r.raw, r.line, event.Problem)
 	}
 	event.Types = s.types
 	return event

@@ -41,6 +41,8 @@ type Event struct {
 	Line int
 	// Problem is set if JSON is only the text that could not be read.
 	Problem string
+	// CutOff is set if that text runs to the file's end with no line end, as it does while the file is being written.
+	CutOff bool
 	// Types are the file's declared column types, as schema.ParsePin reads them, by dotted path. A
 	// list's element adds nothing to the path. JSON input has none.
 	Types map[string]string
@@ -115,6 +117,13 @@ func broken(text []byte, line int, problem string) Event {
 		marked = append(marked, part...)
 	}
 	return Event{JSON: marked, Line: line, Problem: problem}
+}
+
+// brokenLines is broken for text that was taken through its last line's end, if it has one.
+func brokenLines(text []byte, line int, problem string) Event {
+	event := broken(text, line, problem)
+	event.CutOff = problem != tooLarge && len(text) > 0 && len(text) <= maxEvent && !isLineEnd(text[len(text)-1])
+	return event
 }
 
 // mayHoldEvents reports whether the writer could make a row of a line of the whole text.

@@ -91,7 +91,7 @@ func (r *jsonReader) next() (Event, error) {
 		if len(text) > maxEvent {
 			return broken(text, line, tooLarge), nil
 		}
-		return broken(text, line, syntaxProblem(text, depth)), nil
+		return brokenLines(text, line, syntaxProblem(text, depth)), nil
 	}
 
 	text := r.take(end)

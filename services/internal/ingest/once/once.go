@@ -9,7 +9,9 @@ package once
 import (
 	"encoding/json"
 	"errors"
+	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/lakemill/lakemill/events"
 	"github.com/lakemill/lakemill/services/internal/table/commit"
@@ -17,6 +19,16 @@ import (
 
 // Header carries a Piece as JSON. It counts only on a table's plain ingest subject, whose messages have one order.
 const Header = events.OnceHeader
+
+// Key names a file in the ledger. A file is known by its events, and not by its path: its key has the digest of its first
+// event. Files that begin alike and then differ get a rising number.
+func Key(firstDigest string, number int) string { return fmt.Sprint(firstDigest, ".", number) }
+
+// FirstDigest returns that part of a key.
+func FirstDigest(key string) string {
+	digest, _, _ := strings.Cut(key, ".")
+	return digest
+}
 
 // Piece says which events a message holds.
 type Piece struct {
@@ -26,6 +38,8 @@ type Piece struct {
 	// Run names one pass of the publisher over its files. Starts is set on the first piece that it sends of this one.
 	Run    string `json:"run"`
 	Starts bool   `json:"starts,omitempty"`
+	// Alike is set together with Starts, and is Ledger.Alike as the publisher had it when it chose the key.
+	Alike string `json:"alike,omitempty"`
 	// From and To count the file's events before the piece, and up to its end. Before and After are their digests.
 	From   int64  `json:"from"`
 	To     int64  `json:"to"`
@@ -61,34 +75,39 @@ func (l Ledger) Last(file string) commit.PublishedRun {
 	return runs[len(runs)-1]
 }
 
-// Takes reports whether a piece's events belong in the table.
+// Takes reports whether a piece's events belong in the table. A rewind takes the ledger back with the rows, so the same
+// pieces are then taken again.
 //
 // A run that another has overtaken gets no further piece in, so two runs at once do not take turns. That keeps a file's
 // list of runs short.
 func (l Ledger) Takes(p Piece) bool {
 	last := l.Last(p.File)
-	continues := p.From == last.End && p.Before == last.Digest && (p.Starts || p.Run == last.ID)
-	return continues || l.tookBefore(p)
+	switch {
+	case p.From != last.End || p.Before != last.Digest:
+		return false
+	case p.Starts:
+		// Another run may have given the same file another of these keys meanwhile.
+		return p.Alike == l.Alike(p.File)
+	}
+	return p.Run == last.ID
 }
 
-// tookBefore is true for a piece that comes again because the table was rewound. The ledger is not taken back with the
-// rows, and each run sends a piece only once. So the same pieces are taken as the first time.
-func (l Ledger) tookBefore(p Piece) bool {
-	var start int64
-	for _, run := range l[p.File].Runs {
-		if run.ID == p.Run && start <= p.From && p.To <= run.End {
-			return true
+// Alike is a hash of how far the other files have come that begin as this one does. It is "" if there are none.
+func (l Ledger) Alike(file string) string {
+	var others Digest
+	for number := 0; ; number++ {
+		key := Key(FirstDigest(file), number)
+		if _, taken := l[key]; !taken {
+			return others.String()
 		}
-		start = run.End
+		if key != file {
+			others.Add([]byte(l.Last(key).Digest))
+		}
 	}
-	return false
 }
 
 // Add records a piece that Takes has allowed. It does not change a PublishedFile that it has given out before.
 func (l Ledger) Add(p Piece) {
-	if l.tookBefore(p) {
-		return
-	}
 	runs := slices.Clone(l[p.File].Runs)
 	if l.Last(p.File).ID == p.Run {
 		runs = runs[:len(runs)-1]

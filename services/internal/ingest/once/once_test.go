@@ -57,9 +57,8 @@ func TestRunsThatRaceAndLoseMessagesLandEachEventOnce(t *testing.T) {
 
 		require.Len(t, landed, size, "seed %d", seed)
 		require.IsIncreasing(t, landed, "seed %d", seed)
-		before := ledger["f"]
-		require.Equal(t, landed, taken(ledger, stream), "after a rewind, with seed %d", seed)
-		require.Equal(t, before, ledger["f"])
+		require.Empty(t, taken(ledger, stream), "sent again, with seed %d", seed)
+		require.Equal(t, landed, taken(Ledger{}, stream), "after a rewind, with seed %d", seed)
 	}
 }
 

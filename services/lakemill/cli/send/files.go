@@ -24,6 +24,8 @@ type files struct {
 	bar         *terminal.Progress
 	// quiet leaves out the notices about how a file is read.
 	quiet bool
+	// heldBack, unless it is nil, gets the place of each event that is cut off, and those events are left out.
+	heldBack map[string]bool
 }
 
 // check looks at every name first, so that a typo in the last does not leave half of the files sent.
@@ -52,7 +54,7 @@ func (f *files) check(ctx context.Context, a *access.Flags, paths []string) erro
 
 // silent returns a reader of the same files that shows nothing.
 func (f *files) silent() *files {
-	return &files{sources: f.sources, options: f.options, raw: f.raw, bar: &terminal.Progress{}, quiet: true}
+	return &files{sources: f.sources, options: f.options, raw: f.raw, bar: &terminal.Progress{}, quiet: true, heldBack: f.heldBack}
 }
 
 // advance moves the progress bar.
@@ -122,7 +124,12 @@ func (f *files) readFile(ctx context.Context, file source, each func(fileEvent) 
 	err = read(in, options, func(event fileinput.Event) error {
 		first := !hadSound && event.Problem == ""
 		hadSound = hadSound || first
-		return each(fileEvent{Event: event, file: name, first: first})
+		placed := fileEvent{Event: event, file: name, first: first}
+		if event.CutOff && f.heldBack != nil {
+			f.heldBack[placed.place()] = true
+			return nil
+		}
+		return each(placed)
 	})
 	if errors.Is(err, fileinput.ErrAmbiguous) {
 		return command.Usagef("%s: %v", name, err)

@@ -41,6 +41,8 @@ type backfill struct {
 	passedOver int64
 	// changed are the files that were not sent, since they differ from what was published under their names.
 	changed []source
+	// copies has the names of the files that begin with all that was published under another name.
+	copies map[string]bool
 }
 
 // fileEnd is where a file ends in the ledger.
@@ -58,6 +60,8 @@ func (e fileEnd) isIn(ledger once.Ledger) bool {
 // run returns how many events it has brought into the table, and how many were there already.
 func (b *backfill) run(ctx context.Context) (landed, skipped int64, err error) {
 	b.ends = map[string]fileEnd{}
+	b.copies = map[string]bool{}
+	b.files.heldBack = map[string]bool{}
 	if err := b.readLedger(ctx); err != nil {
 		return 0, 0, err
 	}
@@ -148,6 +152,7 @@ func (b *backfill) round(ctx context.Context, files []source) error {
 }
 
 // sendSuspects takes a file as a new one if all that had its name is among the other files, as after a log's rotation.
+// If it also begins as one of those does, it is more likely an edit that lies beside its backup.
 func (b *backfill) sendSuspects(ctx context.Context, suspects []source, keysByName map[string][]string) error {
 	for _, file := range suspects {
 		delete(b.ends, file.address)
@@ -157,13 +162,14 @@ func (b *backfill) sendSuspects(ctx context.Context, suspects []source, keysByNa
 		found[end.key] = true
 	}
 	for _, file := range suspects {
-		if slices.ContainsFunc(keysByName[once.HashName(file.address)], func(key string) bool { return !found[key] }) {
-			b.changed = append(b.changed, file)
-			continue
-		}
 		at, err := findInLedger(ctx, &b.files, file, b.ledger)
 		if err != nil {
 			return err
+		}
+		wasEdited := func(key string) bool { return !found[key] || once.FirstDigest(key) == once.FirstDigest(at.key) }
+		if slices.ContainsFunc(keysByName[once.HashName(file.address)], wasEdited) {
+			b.changed = append(b.changed, file)
+			continue
 		}
 		if err := b.send(ctx, file, at); err != nil {
 			return err

@@ -3,15 +3,9 @@ package send
 import (
 	"context"
 	"errors"
-	"fmt"
 
 	"github.com/lakemill/lakemill/services/internal/ingest/once"
 )
-
-// A file is known by its events, and not by its name. Its key is the digest of its first event. Files that begin alike and
-// then differ get that key with a rising number.
-
-func keyOf(firstDigest string, number int) string { return fmt.Sprint(firstDigest, ".", number) }
 
 // position is how far a ledger has a file.
 type position struct {
@@ -75,7 +69,7 @@ func (m *matcher) add(event []byte) error {
 
 func (m *matcher) findAlike(firstDigest string) {
 	for number := 0; ; number++ {
-		key := keyOf(firstDigest, number)
+		key := once.Key(firstDigest, number)
 		known, taken := m.ledger[key]
 		if !taken {
 			m.continued = fileEnd{key: key}

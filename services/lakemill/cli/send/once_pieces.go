@@ -36,13 +36,17 @@ type cutter struct {
 
 // send sends a file from a position on, and records where it ends.
 func (b *backfill) send(ctx context.Context, file source, at position) error {
+	name := once.HashName(file.address)
+	if at.events > 0 && b.ledger[at.key].Name != name {
+		b.copies[file.name] = true
+	}
 	if at.whole {
 		b.ends[file.address] = at.fileEnd
 		b.files.advance(file.size)
 		return nil
 	}
 	c := cutter{backfill: b, skip: at.events, largest: int(b.bus.Conn.MaxPayload()) - pieceHeaderRoom}
-	c.next = once.Piece{File: at.key, Name: once.HashName(file.address), Run: b.runs[len(b.runs)-1], Starts: true}
+	c.next = once.Piece{File: at.key, Name: name, Run: b.runs[len(b.runs)-1], Starts: true, Alike: b.ledger.Alike(at.key)}
 	reader := &b.files
 	if len(b.runs) > 1 {
 		reader = reader.silent()
@@ -137,6 +141,7 @@ func (c *cutter) sendPiece(ctx context.Context, body []byte) error {
 	}
 	c.tooLarge = 0
 	c.next.Starts = false
+	c.next.Alike = ""
 	c.next.From = piece.To
 	c.next.Before = piece.After
 	return nil

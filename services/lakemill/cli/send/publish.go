@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"sync"
 	"time"
@@ -122,7 +123,7 @@ func (p *publication) run(ctx context.Context, table events.Table) error {
 			p.rejected = &after.Rejected
 		}
 	}
-	return p.report(table, sent, fill.changed)
+	return p.report(table, sent, fill)
 }
 
 // askRejects returns nil if no writer answers at once, since publishing needs none.
@@ -233,9 +234,18 @@ func (p *publication) unit() string {
 	return "event"
 }
 
-func (p *publication) report(table events.Table, sent int64, changed []source) (err error) {
+func (p *publication) report(table events.Table, sent int64, fill *backfill) (err error) {
+	heldBack := slices.Sorted(maps.Keys(p.files.heldBack))
+	for _, place := range heldBack {
+		terminal.Warn(place + ": not sent, since the file ends in the middle of it; run this again once the line has its end")
+	}
+	copies := slices.Sorted(maps.Keys(fill.copies))
+	if len(copies) > 0 {
+		terminal.Warn(fmt.Sprintf("skipped all or the start of %s, such as %s, since the same events were published under another name",
+			terminal.Counted(int64(len(copies)), "file"), copies[0]))
+	}
 	changedNames := []string{}
-	for _, file := range changed {
+	for _, file := range fill.changed {
 		changedNames = append(changedNames, file.name)
 		terminal.Warn(file.name + ": not sent, since it has changed after it was published, or is read with other flags; " +
 			"if all of its events are new, publish it under another name")
@@ -252,12 +262,14 @@ func (p *publication) report(table events.Table, sent int64, changed []source) (
 		if p.once {
 			outcome["skipped"] = p.skipped
 			outcome["changed"] = changedNames
+			outcome["copies"] = append([]string{}, copies...)
+			outcome["heldBack"] = append([]string{}, heldBack...)
 		}
 		err = terminal.PrintJSON(outcome)
 	} else {
 		terminal.Say("%s", p.summary(table, sent))
 	}
-	if p.broken+p.lost > 0 || len(changed) > 0 {
+	if p.broken+p.lost > 0 || len(changedNames)+len(heldBack) > 0 {
 		return errors.Join(err, command.QuietExit(command.ExitFailed))
 	}
 	return err
