@@ -25,9 +25,10 @@ const (
 	AvroOptimizer  = "avro-optimizer"
 	HookRunner     = "hook-runner"
 	Gateway        = "gateway"
+	PostgresSource = "postgres-source"
 )
 
-// Names are the services that a job needs. It can do without the gateway.
+// Names are the services that a job needs. It can do without the gateway and postgres-source.
 func Names() []string {
 	return []string{ConfigResolver, TableWriter, FailureMonitor, AvroOptimizer, HookRunner}
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/lakemill/lakemill/services/internal/iceberg/catalog"
 	"github.com/lakemill/lakemill/services/internal/iceberg/schema"
 	"github.com/lakemill/lakemill/services/internal/platform/store"
+	"github.com/lakemill/lakemill/services/internal/table/pgmirror"
 )
 
 // StateProperty is the table property that holds State. No expiry of snapshots removes a property.
@@ -34,6 +35,8 @@ type State struct {
 	Received map[string]uint64 `json:"received,omitempty"`
 	// Published is the ledger of the files that `publish --once` has sent.
 	Published Published `json:"published,omitzero"`
+	// Postgres is set in a table that mirrors one of PostgreSQL's.
+	Postgres pgmirror.State `json:"postgres,omitzero"`
 	// Key has the field ids of a keyed table's key.
 	Key []int `json:"key,omitempty"`
 	// Numbers has, by field id, the Protobuf field that fills a column.
