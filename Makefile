@@ -19,7 +19,7 @@ test:
 	go test $(RACE_FLAG) -timeout 45m ./...
 
 test-interop:
-	scripts/install-tools $(TOOLS) minio nats nats-old natscli natsjs pyiceberg clickhouse trino seaweedfs compose kustomize prometheus chromium
+	scripts/install-tools $(TOOLS) minio nats nats-old natscli natsjs pyiceberg clickhouse trino seaweedfs compose kustomize prometheus chromium postgres
 	LAKEMILL_TOOLS=$(TOOLS) go test -tags interop -count=1 -timeout 45m -run 'Interop|PeakMemory' ./...
 
 lint:
