@@ -67,11 +67,18 @@ func (r *resolver) checkTable(ctx context.Context, name events.Table, before, af
 		return err
 	}
 
+	if now.Postgres != "" {
+		return checkMirror(table, now.Table)
+	}
 	const wayOut = "publish to a new table instead"
 	if table.MayHaveRows() && now.Bucket != "" && now.Bucket != old.Bucket {
 		return settings.Invalid("%s cannot begin to mirror the bucket %s, since it has other rows; use a new table", name, now.Bucket)
 	}
 	if table.MayHaveRows() && !sameKey(table, old.RecordKey, now.RecordKey) {
+		if old.Postgres != "" {
+			return settings.Invalid("%s has rows that are keyed as in PostgreSQL; to end the mirror and keep them, "+
+				"first set table.%[1]s.hoodie.datasource.write.recordkey.field=%s", name, strings.Join(old.RecordKey, ","))
+		}
 		if old.Bucket != "" {
 			return settings.Invalid("%s has rows that are keyed by _key; to end the mirror and keep them, "+
 				"first set table.%[1]s.hoodie.datasource.write.recordkey.field=_key", name)
@@ -87,10 +94,27 @@ func (r *resolver) checkTable(ctx context.Context, name events.Table, before, af
 	return nil
 }
 
+// checkMirror refuses settings under which a table cannot mirror one of PostgreSQL's. Its key and its columns' types are
+// PostgreSQL's to change.
+func checkMirror(table *catalog.Table, s *settings.Table) error {
+	state, err := commit.StateOf(table)
+	if err != nil {
+		return err
+	}
+	if table.MayHaveRows() && !state.Postgres.IsMirror() {
+		return settings.Invalid("%s cannot begin to mirror %s, since it has other rows; drop it, or use --postgres-namespace",
+			table.Name, s.Postgres)
+	}
+	if err := checkColumns(table.Columns(), table.Specs, s.WithKey(nil)); err != nil {
+		return settings.Invalid("%s cannot take the change: %s", table.Name, fault.Describe(err))
+	}
+	return nil
+}
+
 // sameLayout reports whether the two settings agree on all that has to fit a table's columns and rows.
 func sameLayout(old, now *settings.Table) bool {
 	return sameKeyScope(old, now) &&
-		old.Bucket == now.Bucket &&
+		old.Bucket == now.Bucket && old.Postgres == now.Postgres &&
 		old.DataExpiry.Enabled == now.DataExpiry.Enabled && old.DataExpiry.Field == now.DataExpiry.Field &&
 		slices.Equal(old.RecordKey, now.RecordKey) &&
 		slices.Equal(old.Ordering, now.Ordering) &&

@@ -82,6 +82,7 @@ func (r *Resolved) fillImplied(entries []Entry, table events.Table) {
 		landing.Value = r.line(keyTargetFormat).Value
 		landing.Reason = "COPY_ON_WRITE lands as " + keyTargetFormat
 	}
+	r.fillFromPostgres(entries, table)
 	r.fillFromBucket(entries, table)
 	ownStream := table != "" && slices.ContainsFunc(entries, Entry{Table: table, Key: keySourceStream}.SameKey)
 	if ownStream || r.line(keyKV).Value != "" {
@@ -194,7 +195,7 @@ func (r *Resolved) addNotices(written *Table, entries []Entry, table events.Tabl
 	if len(written.PartitionBy) > 0 && len(r.hudi.partitionFields) > 0 {
 		add(keyPartitionPath, keyPartitionPath+" is ignored, because "+keyPartitionBy+" is set")
 	}
-	if len(r.RecordKey) > 0 && len(r.Ordering) == 0 && !r.Debezium() && r.Bucket == "" && !r.hudi.ordersByStream {
+	if len(r.RecordKey) > 0 && len(r.Ordering) == 0 && !r.Debezium() && r.Bucket == "" && r.Postgres == "" && !r.hudi.ordersByStream {
 		add(keyRecordKey, "there is no "+keyOrdering+", so a key's last event on the stream wins; Hudi takes that field from its command line")
 	}
 	if r.hudi.insertsKeys {

@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/lakemill/lakemill/events"
+	"github.com/lakemill/lakemill/services/internal/control/pgsource"
 )
 
 // A scope is what an entry is for, and has the type of a table's name. It is "" for the job, NS.* for a namespace, or a
@@ -70,12 +71,13 @@ func scopesAbove(scope events.Table) []events.Table {
 }
 
 // feedsOneTable has the keys that say what one table reads. For a namespace they would not say which table.
-var feedsOneTable = []string{keySourceStream, keySourceSubjects, keyKV}
+var feedsOneTable = []string{keySourceStream, keySourceSubjects, keyKV, pgsource.TableKey, pgsource.KeyKey}
 
 // checkScope refuses a key that a namespace or the job cannot have.
 func checkScope(entry Entry) error {
-	if entry.Table == "" && entry.Key == keyKV && entry.Value != "" {
-		return Invalid("%s: %s is for one table; set it as table.NS.NAME.%[2]s", entry.Source, keyKV)
+	makesMirror := entry.Key == keyKV || entry.Key == pgsource.TableKey || entry.Key == pgsource.KeyKey
+	if entry.Table == "" && makesMirror && entry.Value != "" {
+		return Invalid("%s: %s is for one table; set it as table.NS.NAME.%[2]s", entry.Source, entry.Key)
 	}
 	if !IsNamespace(entry.Table) || !slices.Contains(feedsOneTable, entry.Key) {
 		return nil

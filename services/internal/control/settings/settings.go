@@ -38,6 +38,9 @@ type Table struct {
 	Routes                      []subject.Route
 	// Bucket is empty unless the table mirrors a KV bucket. SourceStream is then its stream.
 	Bucket string
+	// Postgres is empty unless the table mirrors the PostgreSQL table of this name.
+	Postgres    string
+	postgresKey []string
 	// SourceStart is where a new table starts. It is zero for all, and SourceNew is set for new.
 	SourceStart              time.Time
 	SourceNew, SourceColumns bool
@@ -104,14 +107,17 @@ func (t *Table) AsyncCompaction() bool {
 // NamesFiles reports whether the writer's updates rewrite files or delete from them by position. Its index then has each
 // row's place, and must follow the rows that compaction moves. So compaction runs in the writer.
 func (t *Table) NamesFiles() bool {
-	return len(t.RecordKey) > 0 && !t.MergeOnRead || t.DeletesByPosition()
+	return t.mayUpdate() && !t.MergeOnRead || t.DeletesByPosition()
 }
+
+// mayUpdate reports whether the writer may replace rows. A mirror of PostgreSQL can get a key before its settings do.
+func (t *Table) mayUpdate() bool { return len(t.RecordKey) > 0 || t.Postgres != "" }
 
 // DeletesByPosition reports whether the table is keyed, and merges on read with position deletes in place of equality
 // deletes. That is so if it lands as Parquet, or if a field inside a struct tells its rows apart: many releases of Trino
 // fail on equality deletes by such a field.
 func (t *Table) DeletesByPosition() bool {
-	if len(t.RecordKey) == 0 || !t.MergeOnRead {
+	if !t.mayUpdate() || !t.MergeOnRead {
 		return false
 	}
 	isNested := func(name string) bool { return strings.Contains(name, ".") }
@@ -160,6 +166,9 @@ func (c *conflict) Error() string { return c.key + ": " + c.problem }
 
 // derive settles what depends on more than one key.
 func (t *Table) derive() error {
+	if err := t.checkPostgres(); err != nil {
+		return err
+	}
 	if err := t.checkFormat(); err != nil {
 		return err
 	}
@@ -190,6 +199,9 @@ func (t *Table) derive() error {
 	}
 	if err := t.deriveHudiPartitions(); err != nil {
 		return err
+	}
+	if t.Postgres != "" {
+		t.KeyPerPartition = false
 	}
 	if err := t.checkBucket(); err != nil {
 		return err

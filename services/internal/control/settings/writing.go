@@ -56,7 +56,7 @@ func writingKeys() []*Key {
 		Name: keySourceSubjects,
 		Doc:  "Which subjects of that stream to read. By default all.",
 		kind: list("subject filters, separated by commas", func(t *Table) *[]string { return &t.SourceSubjects }, subject.CheckFilters),
-	}, routeKey(), streamRouteKey(), kvKey(), {
+	}, routeKey(), streamRouteKey(), kvKey(), postgresTableKey(), postgresKeyKey(), {
 		Name: keySourceStart, Default: "all",
 		Doc: "Where a subject of that stream starts. It is decided once, when the subject or its route is first set.",
 		kind: kind{"all, new, or a time such as 2026-03-01 or 2026-03-01T10:00:00Z", func(t *Table, _, text string) (string, error) {
