@@ -18,6 +18,7 @@ import (
 	"github.com/lakemill/lakemill/services/internal/control/job"
 	"github.com/lakemill/lakemill/services/internal/control/outbox"
 	"github.com/lakemill/lakemill/services/internal/control/pause"
+	"github.com/lakemill/lakemill/services/internal/control/pgsource"
 	"github.com/lakemill/lakemill/services/internal/control/service"
 	"github.com/lakemill/lakemill/services/internal/control/settings"
 	"github.com/lakemill/lakemill/services/internal/iceberg/catalog"
@@ -41,6 +42,8 @@ type Report struct {
 	// Unclaimed counts the messages that no table takes, by subject.
 	Unclaimed map[string]uint64 `json:"unclaimed"`
 	Warnings  []string          `json:"warnings"`
+	// Postgres has the sources that answer.
+	Postgres []PostgresSource `json:"postgres,omitempty"`
 }
 
 // The states of a table.
@@ -49,6 +52,8 @@ const (
 	Retrying = "retrying"
 	Failed   = "failed"
 	Paused   = "paused"
+	// Loading is for a mirror that waits for a copy of its table in PostgreSQL.
+	Loading = "loading"
 )
 
 // Table is one table.
@@ -68,6 +73,11 @@ type Table struct {
 	Rate digest.Rate `json:"-"`
 	// Notices are things worth doing that stop nothing.
 	Notices []string `json:"notices,omitempty"`
+	// Postgres is what postgres-source says of a mirror.
+	Postgres *pgsource.TableReport `json:"postgres,omitempty"`
+	// isMirror is set if postgres-source should feed the table. mirrorOf is then its name there, if the settings are known.
+	isMirror bool
+	mirrorOf string
 	// sent has the chains of a table that has routed events.
 	sent []commit.Chain
 }
@@ -96,6 +106,7 @@ func Gather(ctx context.Context, b *bus.Bus, files catalog.Reader) (*Report, err
 		g.warnOfErasures(ctx)
 	}
 	g.readTables(ctx)
+	g.markMirrors()
 	g.checkJob(ctx)
 	return &g.Report, nil
 }
@@ -236,6 +247,7 @@ func (g *gatherer) readBus(ctx context.Context) {
 	counting.Wait()
 	g.warn(replicasErr)
 	g.noteReplicas(replicas)
+	g.readPostgres(ctx, replicas[service.PostgresSource])
 }
 
 // hasManyTables is true if so many tables have had a commit that loading each would be slow.

@@ -67,6 +67,8 @@ func (g *gatherer) table(ctx context.Context, name events.Table) *Table {
 			s = own
 		}
 	}
+	t.mirrorOf = s.Postgres
+	t.isMirror = s.Postgres != ""
 	if g.catalog == nil {
 		return t
 	}
@@ -77,7 +79,10 @@ func (g *gatherer) table(ctx context.Context, name events.Table) *Table {
 	}
 	state, err := g.readTable(ctx, t, s)
 	t.sent = state.Sent
-	if errors.Is(err, catalog.ErrNoTable) && !g.tables[name] && !s.Reads(name) {
+	if g.common == nil {
+		t.isMirror = state.Postgres.IsMirror()
+	}
+	if errors.Is(err, catalog.ErrNoTable) && !g.tables[name] && !s.Reads(name) && !t.isMirror {
 		return nil
 	}
 	// A table that cannot be opened has committed nothing that anyone can see, so all of it waits.

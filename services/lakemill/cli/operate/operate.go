@@ -14,6 +14,7 @@ func Commands(a *access.Flags) []*cobra.Command {
 		configCommand(a),
 		optimizeCommand(a),
 		retypeCommand(a),
+		resyncCommand(a),
 		dropCommand(a),
 		deleteCommand(a),
 		relocateCommand(a),

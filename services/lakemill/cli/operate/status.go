@@ -62,6 +62,9 @@ func gatherStatus(ctx context.Context, a *access.Flags) (*status.Report, error) 
 
 func printStatus(r *status.Report) error {
 	printJob(r)
+	for _, source := range r.Postgres {
+		printSource(source)
+	}
 	fmt.Println()
 	err := printTables(r.Tables)
 	notes := statusNotes(r)
@@ -99,6 +102,7 @@ func printJob(r *status.Report) {
 func printTables(tables []status.Table) error {
 	colours := map[string]terminal.Colour{
 		status.OK: terminal.Green, status.Retrying: terminal.Yellow, status.Paused: terminal.Yellow, status.Failed: terminal.Red,
+		status.Loading: terminal.Yellow,
 	}
 	out := terminal.NewGrid()
 	out.AddPainted("", "TABLE", "STATE", "LAG", "ROWS", "REJECTS", "LAST COMMIT")
@@ -116,7 +120,7 @@ func printTables(tables []status.Table) error {
 // statusNotes are the lines below the tables: errors with their hints, and warnings.
 func statusNotes(r *status.Report) (notes []string) {
 	for _, t := range r.Tables {
-		if t.Error != "" {
+		if t.Error != "" && !hasProblemOfSource(t, r.Postgres) {
 			notes = append(notes, fmt.Sprintf("%s: %s", t.Table, t.Error), "  What to do: "+t.Hint)
 		}
 		if t.Upkeep != "" {
