@@ -1,4 +1,5 @@
-// Package serve has the commands that run services: `up`, and one for each service by itself.
+// Package serve has the commands that run services: `up`, one for each service by itself, and `drop-slot`,
+// which shares the flags of postgres-source.
 package serve
 
 import (
@@ -9,5 +10,5 @@ import (
 
 // Commands are the package's commands.
 func Commands(a *access.Flags) []*cobra.Command {
-	return append([]*cobra.Command{upCommand(a)}, serviceCommands(a)...)
+	return append([]*cobra.Command{upCommand(a), dropSlotCommand(a)}, serviceCommands(a)...)
 }

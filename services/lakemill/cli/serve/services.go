@@ -28,7 +28,8 @@ import (
 // definition is a service with the flags that are its own.
 type definition struct {
 	addFlags func(*pflag.FlagSet)
-	build    func() (service.Service, error)
+	// build gives a service with no Run if the flags do not ask for it. That is so only for postgres-source.
+	build func() (service.Service, error)
 }
 
 // definitions are in the order in which the services need each other.
@@ -54,6 +55,7 @@ func definitions(configPath *string, fallback func() *settings.File) []definitio
 		plain(avrooptimizer.Service),
 		plain(tablewriter.Service),
 		gatewayDefinition(),
+		postgresDefinition(),
 	}
 }
 
@@ -119,6 +121,9 @@ func serviceCommands(a *access.Flags) []*cobra.Command {
 				s, err := d.build()
 				if err != nil {
 					return err
+				}
+				if s.Run == nil {
+					return command.Usagef("%s needs --postgres URL", name)
 				}
 				if err := p.prepare(); err != nil {
 					return err

@@ -49,13 +49,15 @@ func upCommand(a *access.Flags) *cobra.Command {
 					return command.Usagef("--%s is for the embedded server, which --nats replaces; leave out one of them", flag)
 				}
 			}
-			services := make([]service.Service, len(all))
-			for i, d := range all {
+			var services []service.Service
+			for _, d := range all {
 				built, err := d.build()
 				if err != nil {
 					return err
 				}
-				services[i] = built
+				if built.Run != nil {
+					services = append(services, built)
+				}
 			}
 			return u.run(cmd.Context(), services)
 		},
