@@ -33,7 +33,7 @@ const (
 
 var alterations = []alteration{
 	{"add", plainTable, `ALTER TABLE @ ADD a text DEFAULT E'a\t"b', ADD b int[] DEFAULT '{1,2}', ADD c timestamptz DEFAULT now()`, false},
-	{"add_and_write", plainTable, "ALTER TABLE @ ADD a int DEFAULT 7; UPDATE @ SET a = 8 WHERE id = 1; ALTER TABLE @ ADD b int DEFAULT 9", false},
+	{"written", plainTable, "ALTER TABLE @ ADD a int DEFAULT 7; UPDATE @ SET a = 8 WHERE id = 1; ALTER TABLE @ ADD b int DEFAULT 9", false},
 	{"add_then_default", plainTable, "ALTER TABLE @ ADD a int; ALTER TABLE @ ALTER a SET DEFAULT 7; INSERT INTO @ (id) VALUES (3)", false},
 	{"rename", plainTable, "ALTER TABLE @ RENAME n TO m; " + touch + "; ALTER TABLE @ RENAME m TO k; ALTER TABLE @ RENAME id TO key", false},
 	{"swap", plainTable, "ALTER TABLE @ RENAME n TO t; ALTER TABLE @ RENAME note TO n; ALTER TABLE @ RENAME t TO note; " + touch, false},
@@ -48,7 +48,7 @@ var alterations = []alteration{
 	{"relabel", plainTable, "ALTER TYPE @_mood RENAME VALUE 'sad' TO 'blue'", true},
 	{"rekey", plainTable, "ALTER TABLE @ DROP CONSTRAINT @_pkey, ADD PRIMARY KEY (n); UPDATE @ SET id = 1; DELETE FROM @ WHERE n = 1", true},
 	{"recreate", plainTable, "DROP TABLE @; CREATE TABLE @ (id int PRIMARY KEY); INSERT INTO @ VALUES (7)", true},
-	{"republish", plainTable, "ALTER PUBLICATION lakemill DROP TABLE @; DELETE FROM @ WHERE id = 1; ALTER PUBLICATION lakemill ADD TABLE @", true},
+	{"republish", plainTable, "ALTER PUBLICATION lakemill DROP TABLE @; DELETE FROM @; ALTER PUBLICATION lakemill ADD TABLE @", true},
 	{"part_move", partitionedTable, "UPDATE @ SET id = 12 WHERE id = 1; ALTER TABLE @ ADD a int DEFAULT 7", false},
 	{"part_new", partitionedTable, "CREATE TABLE @_new PARTITION OF @ DEFAULT; INSERT INTO @ VALUES (30, 'new')", false},
 	{"part_empty", partitionedTable, "CREATE TABLE @_new (LIKE @ INCLUDING ALL); ALTER TABLE @ ATTACH PARTITION @_new DEFAULT", false},

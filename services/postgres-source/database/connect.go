@@ -85,7 +85,8 @@ type Conn struct {
 }
 
 // endNewerTimeouts turns off the limits that only some versions of PostgreSQL have.
-const endNewerTimeouts = `SELECT set_config(name, '0', false) FROM pg_settings WHERE name IN ('transaction_timeout', 'idle_session_timeout')`
+const endNewerTimeouts = `SELECT set_config(name, '0', false) FROM pg_settings
+	WHERE name IN ('transaction_timeout', 'idle_session_timeout')`
 
 // Connect opens a connection for SQL.
 func (a Address) Connect(ctx context.Context) (*Conn, error) {

@@ -24,7 +24,8 @@ func TestAChangeIsReadAsPglogreplReadsIt(t *testing.T) {
 
 	var change Change
 	require.NoError(t, change.parse([]byte(update)))
-	assert.Equal(t, Change{Kind: theirs.Type(), Table: theirs.RelationID, Old: valuesOf(theirs.OldTuple), New: valuesOf(theirs.NewTuple)}, change)
+	want := Change{Kind: theirs.Type(), Table: theirs.RelationID, Old: valuesOf(theirs.OldTuple), New: valuesOf(theirs.NewTuple)}
+	assert.Equal(t, want, change)
 }
 
 func TestAChangeThatIsCutShortHasNoNewRow(t *testing.T) {
