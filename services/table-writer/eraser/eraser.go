@@ -73,6 +73,10 @@ func (e *Eraser) Erase(ctx context.Context, table task.Table, erase task.Erase) 
 		return nil, fault.Permanentf("purge their keys from the bucket first",
 			"rows of %s match (%d), and would come back from the bucket %s that it mirrors", r.name, r.found.LiveRows, bucket)
 	}
+	if source := table.Settings.Postgres; source != "" && r.found.LiveRows > 0 {
+		return nil, fault.Permanentf("delete them in PostgreSQL, flush the table, and erase again",
+			"rows of %s match (%d), and would come back from %s, which it mirrors", r.name, r.found.LiveRows, source)
+	}
 	if erase.DryRun {
 		return &r.report.Erased, nil
 	}
@@ -110,6 +114,10 @@ func (e *Eraser) newRun(ctx context.Context, table task.Table, erase task.Erase)
 	r.state, err = commit.StateOf(head)
 	if err != nil {
 		return nil, err
+	}
+	if r.state.Postgres.Staged != nil {
+		return nil, fault.Permanentf("erase once that has ended; `lakemill status` shows how far it is",
+			"%s is being loaded from PostgreSQL, and the rows of that load cannot be searched yet", r.name)
 	}
 	r.target, err = newTarget(head, r.state, table.Settings, erase.Where)
 	if err != nil {

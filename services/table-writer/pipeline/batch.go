@@ -26,6 +26,8 @@ type batch struct {
 	tally tally
 	// received has, by chain, the sections of parcels that the batch has taken.
 	received map[string]commit.Receipt
+	// segments is nil unless the batch has taken some of postgres-source's. One with a piece of a segment has no input.
+	segments *segments
 	// published has the files of `publish --once` that the batch takes further. repeated counts the events of the
 	// pieces that it drops.
 	published commit.PublishedFiles

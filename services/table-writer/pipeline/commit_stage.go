@@ -78,7 +78,7 @@ func (c *commitStage) commit(ctx context.Context, b *batch) error {
 		return fault.At(StageCount, err)
 	}
 
-	if usesIndex(c.settings) {
+	if usesIndex(b.under(c.settings)) || b.segments.replacesFiles() {
 		c.activity.Enter(StageLock)
 		committer.Rewriting.Lock()
 		defer committer.Rewriting.Unlock()
@@ -119,6 +119,7 @@ func (c *commitStage) commit(ctx context.Context, b *batch) error {
 	if err != nil {
 		return c.afterFailure(b, err)
 	}
+	c.deleteObsolete(ctx, b)
 	return fault.At(StageAnnounce, notifyErr)
 }
 
@@ -128,13 +129,14 @@ func (c *commitStage) commit(ctx context.Context, b *batch) error {
 // just committed. That has every compaction which could harm them, and after any other commit the check refuses the batch.
 // Copy-on-write would have more to lose.
 func (c *commitStage) needsNewest(b *batch) bool {
+	s := b.under(c.settings)
 	switch {
-	case b.rows.Widened:
+	case b.rows.Widened, b.segments.replacesFiles():
 		return true
-	case !usesIndex(c.settings):
+	case !usesIndex(s):
 		return false
 	}
-	copiesOnWrite := keyed(c.settings) && !c.settings.MergeOnRead
+	copiesOnWrite := keyed(s) && !s.MergeOnRead
 	followsOwnCommit := c.chores.series.Active() && c.settings.Shards <= 1
 	return copiesOnWrite || !followsOwnCommit
 }
@@ -209,7 +211,7 @@ func (c *commitStage) afterAnnouncement(b *batch) {
 	}
 	c.setbacks.miscounts = 0
 	c.table.Listener.Committed()
-	if b.repairs != nil {
+	if b.input == nil {
 		return
 	}
 	c.progress.Advance(b.input.start.Stream, Position{Sequence: b.last.Sequence, Identity: b.streamIdentity()})
@@ -222,6 +224,9 @@ func (c *commitStage) afterFailure(b *batch, err error) error {
 		c.setbacks.lostWidenings++
 	}
 	refusal, refused := errors.AsType[*hooks.Veto](err)
+	if c.settings.Postgres != "" {
+		return err // a mirror that left changes out would differ from PostgreSQL for good
+	}
 	if refused && refusal.Reject && b.input != nil {
 		c.setbacks.veto = &veto{stream: b.input.start.Stream, last: b.last, reason: refusal.Error()}
 		return ErrVetoed

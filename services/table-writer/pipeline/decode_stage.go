@@ -8,6 +8,7 @@ import (
 	"github.com/lakemill/lakemill/services/internal/ingest/decode"
 	"github.com/lakemill/lakemill/services/internal/ingest/once"
 	"github.com/lakemill/lakemill/services/internal/ingest/parcel"
+	"github.com/lakemill/lakemill/services/internal/ingest/segment"
 	"github.com/lakemill/lakemill/services/internal/ingest/source"
 	"github.com/lakemill/lakemill/services/internal/platform/bus"
 	"github.com/lakemill/lakemill/services/internal/platform/fault"
@@ -34,6 +35,8 @@ type decodeStage struct {
 	// veto is a batch of an earlier run whose messages must be rejected, or nil.
 	veto *veto
 
+	// postgres is nil unless the table mirrors one of PostgreSQL's.
+	postgres *postgresMirror
 	// ledger is that of `publish --once`, with the open batch's pieces. It is nil until the run meets a piece.
 	ledger once.Ledger
 	// open is the batch that is being filled, or nil.
@@ -77,7 +80,7 @@ func (d *decodeStage) accepts(in *input) bool { return d.open == nil || d.open.i
 func (d *decodeStage) add(ctx context.Context, in *input, messages []source.Message, cost int64) error {
 	var parallel *decode.Parallel
 	// So much waits only when decoding holds the table back.
-	if cost >= source.Backlog {
+	if cost >= source.Backlog && d.postgres == nil {
 		parallel = d.decoder.DecodeParallel(bodiesOf(messages), d.cores.free())
 		defer parallel.Release()
 	}
@@ -99,9 +102,15 @@ func (d *decodeStage) add(ctx context.Context, in *input, messages []source.Mess
 			if vetoed {
 				message.Refuse = d.veto.reason
 			}
+			if d.postgres != nil {
+				message.Refuse = takesOnlySegments
+				d.postgres.awaitsPart = false
+			}
 			var err error
 			reopen := func() { d.openBatch(in, m) }
 			switch {
+			case segment.IsPart(d.inbox.table, start.Stream, m.Subject, m.Header):
+				err = d.takePart(ctx, &message, reopen)
 			case parcel.IsNotice(start.Stream, m.Msg):
 				err = d.takeNotice(ctx, m, &message, reopen)
 			case d.isPiece(&message):
@@ -164,7 +173,7 @@ func (d *decodeStage) reportSize() {
 // costs far less than a commit, and so many busy tables make several times fewer commits.
 func (d *decodeStage) relieve(ctx context.Context) error {
 	// A batch that is merged is unpacked for its whole commit, and nothing bounds how many of those there are at once.
-	if d.open == nil || usesIndex(d.planner.settings) || d.decoder.Size() > d.memory.largestPacked {
+	if d.open == nil || usesIndex(d.open.under(d.planner.settings)) || d.decoder.Size() > d.memory.largestPacked {
 		return d.seal(ctx)
 	}
 	before := d.decoder.Held()
@@ -218,7 +227,7 @@ func (d *decodeStage) seal(ctx context.Context) error {
 	if err != nil {
 		return fault.At(StageEncode, err)
 	}
-	if len(b.change.Spec.Fields) > 0 {
+	if len(b.dataFiles(d.planner.settings).spec.Fields) > 0 {
 		b.mostPartitions = d.memory.mostPartitions(b.rows.Schema)
 	}
 	b.unchangedRoom = d.memory.unchangedRoom(b)

@@ -94,7 +94,7 @@ func (e *encodeStage) start(ctx context.Context, b *batch) {
 	e.queueBytes += b.held
 
 	// The rows must first be merged with the commit before them, so the commit stage makes their files.
-	if ctx.Err() != nil || usesIndex(e.settings) {
+	if ctx.Err() != nil || usesIndex(b.under(e.settings)) {
 		done <- nil
 		return
 	}
@@ -112,7 +112,7 @@ func (e *encodeStage) encode(b *batch) error {
 	if rows.Len() == 0 {
 		return nil
 	}
-	if _, err := b.encodeRows(dataFiles(e.settings, &b.change), rows.All()); err != nil {
+	if _, err := b.encodeRows(b.dataFiles(e.settings), rows.All()); err != nil {
 		return err
 	}
 	rows.Release()

@@ -38,6 +38,14 @@ func dataFiles(s *settings.Table, change *commit.Change) fileKind {
 	return fileKind{format: s.LandingFormat, spec: change.Spec, columns: change.Columns}
 }
 
+// dataFiles is the kind of the files that hold the batch's new rows. Those of a staged copy are not the change's.
+func (b *batch) dataFiles(s *settings.Table) fileKind {
+	if b.segments.stages() {
+		return fileKind{format: s.LandingFormat, spec: b.segments.spec, columns: b.rows.Schema}
+	}
+	return dataFiles(s, &b.change)
+}
+
 // encodeRows adds a file to the batch for each partition of the rows, of which there must be at least one. It writes
 // one partition after another, so that memory does not grow with their number.
 // It returns each row's index among the new files, or nil if the spec has no partitions.

@@ -13,6 +13,10 @@ import (
 
 // isPiece reports whether a message is of `publish --once`.
 func (d *decodeStage) isPiece(m *decode.Message) bool {
+	// A mirror of PostgreSQL rejects a file's events, and must not count it as published.
+	if d.postgres != nil {
+		return false
+	}
 	return m.Header.Get(once.Header) != "" && m.Stream == events.IngestStream && m.Subject == events.KindIngest.Subject(d.inbox.table)
 }
 

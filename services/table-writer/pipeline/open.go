@@ -20,6 +20,8 @@ import (
 type openedTable struct {
 	planner *planner
 	decoder *decode.Decoder
+	// postgres is nil unless the table mirrors one of PostgreSQL's.
+	postgres *postgresMirror
 	// inputs is empty for a replay.
 	inputs []*input
 }
@@ -40,7 +42,11 @@ func (r *run) open(ctx, reading context.Context) (*openedTable, error) {
 
 	opened := &openedTable{planner: newPlanner(r.settings, p.table.Shard, head, state)}
 	opened.planner.split = p.setbacks.split
-	opened.decoder, err = r.openDecoder(ctx, reading, opened.planner)
+	if r.settings.Postgres != "" {
+		opened.decoder, opened.postgres, err = r.openMirror(ctx, head)
+	} else {
+		opened.decoder, err = r.openDecoder(ctx, reading, opened.planner)
+	}
 	if err != nil {
 		return nil, fault.At(StageDecode, err)
 	}

@@ -9,6 +9,7 @@ import (
 	"github.com/lakemill/lakemill/services/internal/iceberg/partition"
 	"github.com/lakemill/lakemill/services/internal/iceberg/schema"
 	"github.com/lakemill/lakemill/services/internal/table/commit"
+	"github.com/lakemill/lakemill/services/internal/table/staging"
 )
 
 // planner gives each sealed batch its change. It plans on the table as it will be once the earlier batches have
@@ -25,6 +26,8 @@ type planner struct {
 	lastColumnID int
 	specs        []partition.Spec
 
+	// staged is how a mirror's staged copy is written. It is nil until the run needs it.
+	staged *staging.Layout
 	// split keeps the batches of a stretch of a stream small enough for one commit each, or is nil.
 	split *splitError
 }
@@ -43,22 +46,19 @@ func newPlanner(s *settings.Table, shard int, head *catalog.Table, state commit.
 
 // plan sets the change of a batch that has its rows. It reports whether the batch brings a new partition spec.
 func (p *planner) plan(b *batch) (newSpec bool, err error) {
-	spec, err := commit.SpecFor(p.opened, p.settings.PartitionBy, b.rows.Schema, p.specs)
+	var shape commit.Shape
+	if p.settings.Postgres != "" {
+		shape, err = p.planMirrorShape(b)
+	} else {
+		shape, err = p.shapeWith(b, b.rows.Schema, b.rows.LastID)
+	}
 	if err != nil {
 		return false, err
 	}
+	spec := shape.Spec
 	b.change = commit.Change{
-		Kind: commit.Batch,
-		Shape: commit.Shape{
-			Columns:            b.rows.Schema,
-			LastColumnID:       b.rows.LastID,
-			Before:             p.columns,
-			LastColumnIDBefore: p.lastColumnID,
-			Numbers:            b.rows.Numbers,
-			FieldNames:         b.fieldNames,
-			Spec:               spec,
-			SpecChosen:         len(p.settings.PartitionBy) > 0,
-		},
+		Kind:   commit.Batch,
+		Shape:  shape,
 		Counts: commit.Counts{Rows: b.rows.Events, Rejected: int64(len(b.rejects)), Rescued: b.rows.Rescued},
 	}
 	b.change.Filtered = b.filtered
@@ -77,18 +77,34 @@ func (p *planner) plan(b *batch) (newSpec bool, err error) {
 		p.state.Retired = b.retire.Through
 	case b.repairs != nil:
 		b.change.Moves = b.repairs.start.Stays(p.state, b.repairs.position)
-	default:
+	case b.input != nil:
 		p.planSource(b)
 	}
+	p.planPostgres(b)
 
 	p.state = p.state.Moved(b.change.Moves).Routed(b.change.Routing)
-	p.columns = b.rows.Schema
-	p.lastColumnID = b.rows.LastID
+	p.columns = shape.Columns
+	p.lastColumnID = shape.LastColumnID
 	if slices.ContainsFunc(p.specs, func(known partition.Spec) bool { return known.ID == spec.ID }) {
 		return false, nil
 	}
 	p.specs = append(p.specs, spec)
 	return true, nil
+}
+
+// shapeWith returns the shape of a batch that leaves the table with some columns.
+func (p *planner) shapeWith(b *batch, columns *schema.Field, lastColumnID int) (commit.Shape, error) {
+	spec, err := commit.SpecFor(p.opened, p.settings.PartitionBy, columns, p.specs)
+	return commit.Shape{
+		Columns:            columns,
+		LastColumnID:       lastColumnID,
+		Before:             p.columns,
+		LastColumnIDBefore: p.lastColumnID,
+		Numbers:            b.rows.Numbers,
+		FieldNames:         b.fieldNames,
+		Spec:               spec,
+		SpecChosen:         len(p.settings.PartitionBy) > 0,
+	}, err
 }
 
 // planSource makes a batch's change move the checkpoint over its messages, and say which those are.

@@ -37,6 +37,9 @@ func Rehearse(ctx context.Context, head *catalog.Table, s *settings.Table, optio
 
 // Decode adds a message to the open batch. Its error is one that would fail the table.
 func (r *Rehearsal) Decode(ctx context.Context, m *decode.Message) error {
+	if r.planner.settings.Postgres != "" {
+		m.Refuse = takesOnlySegments
+	}
 	_, err := r.memory.decodeHeavy(ctx, r.decoder, m)
 	return err
 }

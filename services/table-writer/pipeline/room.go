@@ -40,7 +40,8 @@ func (m *Memory) tooHeavy() string {
 // unchangedRoom bounds the values that a batch's updates left out as unchanged, and that its rows get from the table.
 // Nothing in the messages tells their size. A batch that cannot be made smaller gets more.
 func (m *Memory) unchangedRoom(b *batch) int64 {
-	if b.canSplit() {
+	isOneSegment := b.segments != nil && b.segments.count == 1
+	if b.canSplit() && !isOneSegment {
 		return m.fullBatch()
 	}
 	return m.heavyRoom / 4
@@ -170,7 +171,11 @@ func (d *decodeStage) becomeHeavy(ctx context.Context) error {
 
 // isFull reports whether the open batch must take no further message.
 func (d *decodeStage) isFull() bool {
-	if d.open.heavy.held || d.planner.split.ends(d.open) {
+	// A checkpoint between two parts of a segment would have postgres-source send it again after a restart.
+	if d.postgres != nil && d.postgres.awaitsPart && !d.open.heavy.held {
+		return false
+	}
+	if d.open.heavy.held || d.planner.split.ends(d.open) || d.open.segments.isFull() {
 		return true
 	}
 	full := d.memory.fullBatch()

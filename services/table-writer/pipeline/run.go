@@ -72,6 +72,7 @@ func (r *run) execute(ctx context.Context) error {
 	encoded := make(chan *batch)
 	decoding := r.newDecodeStage(opened.decoder, opened.planner, sealed)
 	defer decoding.due.Stop()
+	decoding.postgres = opened.postgres
 	fetching := r.newSourceStage(opened.inputs, decoding)
 	encoding := r.newEncodeStage()
 	committing := r.newCommitStage()

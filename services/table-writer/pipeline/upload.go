@@ -24,17 +24,25 @@ const (
 type uploader struct {
 	store    store.Store
 	rewriter *rewriter
+	// indexing is what a merger needs, but for the settings.
+	indexing upsert.Options
 	// merger is nil unless the table is keyed or drops duplicates.
 	merger *merger
 }
 
 func newUploader(shared *Shared, committer *commit.Committer, s *settings.Table) *uploader {
 	u := &uploader{store: shared.Store, rewriter: &rewriter{store: shared.Store, settings: s, scratch: shared.Scratch}}
+	u.indexing = upsert.Options{Indexes: shared.Indexes, Committer: committer, Log: shared.Log}
 	if usesIndex(s) {
-		options := upsert.Options{Indexes: shared.Indexes, Committer: committer, Settings: s, Log: shared.Log}
-		u.merger = &merger{store: shared.Store, settings: s, rewriter: u.rewriter, options: options}
+		u.merger = u.mergerUnder(s)
 	}
 	return u
+}
+
+func (u *uploader) mergerUnder(s *settings.Table) *merger {
+	options := u.indexing
+	options.Settings = s
+	return &merger{store: u.store, settings: s, rewriter: u.rewriter, options: options}
 }
 
 // put stores one file.
@@ -44,6 +52,10 @@ type put func(ctx context.Context) error
 // change's write must have begun, and head is the version that it is based on.
 func (u *uploader) prepare(ctx context.Context, head *catalog.Table, b *batch) ([]put, error) {
 	switch {
+	case b.segments != nil:
+		if err := u.prepareSegments(ctx, head, b); err != nil {
+			return nil, fault.At(StageMerge, err)
+		}
 	case u.merger != nil:
 		if err := u.merger.merge(ctx, head, b); err != nil {
 			return nil, fault.At(StageMerge, err)
@@ -71,6 +83,10 @@ func (u *uploader) nameFiles(head *catalog.Table, b *batch) (puts []put, err err
 	puts = append(puts, b.deletePuts...)
 	if len(b.rejects) > 0 {
 		puts = append(puts, func(ctx context.Context) error { return rejects.Put(ctx, u.store, change.Write, b.rejects) })
+	}
+	if b.segments.stages() {
+		staged, err := u.stageFiles(head, b)
+		return append(puts, staged...), err
 	}
 	for _, encoded := range b.files {
 		kind := encoded.kind

@@ -80,11 +80,17 @@ func (p *Pool) flushTarget(ctx context.Context, target flushTarget, asked map[st
 		return p.flushShard(ctx, target, current, asked)
 	}
 
+	if _, isOfMirror := postgresFlushOf(asked); isOfMirror || current.Postgres != "" {
+		return p.flushPostgres(ctx, target.name, current, asked)
+	}
 	var reply events.FlushReply
 	if current.Shards > 1 {
 		reply = flushAllShards(ctx, p.env.Bus, target.name, current.Shards, asked)
 	} else {
 		reply, err = p.flushShard(ctx, target, current, asked)
+	}
+	if err == nil && reply.State == events.FlushUnknown {
+		return p.flushUnknown(ctx, target.name), nil
 	}
 	if err != nil || reply.State != events.FlushDone {
 		return reply, err

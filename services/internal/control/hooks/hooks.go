@@ -56,6 +56,7 @@ func (v *Veto) Error() string { return fmt.Sprintf("hook %q refused the commit: 
 // Policy is how a table with these settings is committed to, its hooks included.
 func Policy(env service.Env, s *settings.Table) commit.Policy {
 	policy := env.Locks.Policy(s)
+	policy.MirrorsPostgres = s.Postgres != ""
 	for _, hook := range s.PostHooks {
 		policy.PostHooks = append(policy.PostHooks, hook.Name)
 	}
@@ -101,6 +102,8 @@ func run(ctx context.Context, b *bus.Bus, all []settings.Hook, head *catalog.Tab
 	case verdict.Veto != nil && change.Kind != commit.Batch:
 		// on-veto is only about events.
 		return nil, fault.New(fault.Permanent, verdict.Veto, "have the hook allow the operation "+change.Operation+", or take the hook off")
+	case verdict.Veto != nil && change.Postgres != nil:
+		return nil, fault.New(fault.Permanent, verdict.Veto, "a mirror can leave out no change of PostgreSQL's; fix the hook, or take it off")
 	case verdict.Veto != nil:
 		return nil, fault.New(fault.Permanent, verdict.Veto,
 			fmt.Sprintf("the events are still on the stream; fix the hook, or set lakemill.hook.%s.on-veto=reject", verdict.Veto.Hook))

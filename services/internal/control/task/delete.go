@@ -30,6 +30,9 @@ func (d Delete) Run(ctx context.Context, table Table, progress *Progress) error 
 		return fault.Permanentf("delete the keys in the bucket, and the table follows",
 			"%s is a mirror of the bucket %s, which would bring the rows back", table.Head.Name, bucket)
 	}
+	if err := table.refuseIfMirror("delete the rows in PostgreSQL, or leave them out with lakemill.transform.filter"); err != nil {
+		return err
+	}
 	if d.DryRun {
 		_, err := table.previewRemoval(ctx, d.selectRows, progress)
 		return err

@@ -28,6 +28,9 @@ func (Retype) Kind() string { return "retype" }
 
 // Run implements WriterTask.
 func (r Retype) Run(ctx context.Context, table Table, progress *Progress) error {
+	if err := table.refuseIfMirror("change the type in PostgreSQL, and the table follows"); err != nil {
+		return err
+	}
 	head := table.Head
 	retyper, err := r.Plan(head, table.Settings)
 	if err != nil {

@@ -67,6 +67,9 @@ func (r Rewind) Run(ctx context.Context, table Table, progress *Progress) error 
 		return fault.Permanentf("correct the values in the bucket, and the table follows",
 			"%s cannot be rewound: it mirrors the bucket %s, which keeps no earlier values", head.Name, table.Settings.Bucket)
 	}
+	if err := table.refuseIfMirror(table.resyncHint()); err != nil {
+		return err
+	}
 	done, err := ownRewind(ctx, head, progress.ID)
 	if err != nil {
 		return err

@@ -157,6 +157,9 @@ func literal(t schema.Type, input []byte) iceberg.Literal {
 	}
 }
 
+// ValueOf is the reverse of AppendValue, for a value of a type.
+func ValueOf(t schema.Type, value []byte) any { return literal(t, value).Any() }
+
 // AppendValue appends a partition value, which is not nil, as a value of a row.
 func AppendValue(dst []byte, value any) []byte {
 	switch v := value.(type) {

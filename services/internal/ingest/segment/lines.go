@@ -1,6 +1,7 @@
 package segment
 
 import (
+	"bytes"
 	"strconv"
 
 	"github.com/lakemill/lakemill/services/internal/table/pgmirror"
@@ -41,6 +42,14 @@ func AppendAt(lines []byte, position pgmirror.Position) []byte {
 	lines = append(lines, '\t')
 	lines = strconv.AppendUint(lines, position.Changes, 10)
 	return append(lines, '\n')
+}
+
+// ParseAt reads a line of the kind At, without its end.
+func ParseAt(line []byte) (position pgmirror.Position, ok bool) {
+	lsnText, countText, _ := bytes.Cut(line[1:], []byte("\t"))
+	lsn, lsnErr := strconv.ParseUint(string(lsnText), 10, 64)
+	count, countErr := strconv.ParseUint(string(countText), 10, 64)
+	return pgmirror.Position{LSN: pgmirror.LSN(lsn), Changes: count}, lsnErr == nil && countErr == nil
 }
 
 // escapes has the letter that follows the backslash, for each byte that a value cannot hold as it is.

@@ -69,6 +69,14 @@ type Head struct {
 	Marks json.RawMessage `json:"marks,omitempty"`
 }
 
+// Check returns an error if no table could take the segment.
+func (h *Head) Check() error {
+	if err := h.Shape.Check(); err != nil || h.Kind != Alter {
+		return err
+	}
+	return h.Before.CheckAlter(h.Shape)
+}
+
 // Continues reports whether a table in some state takes the segment. Of Changes it takes those after the state's position.
 func (h *Head) Continues(state pgmirror.State) bool {
 	if h.Kind == Copy {

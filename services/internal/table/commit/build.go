@@ -81,7 +81,10 @@ func (b *builder) build(ctx context.Context, head *catalog.Table) (*catalog.Meta
 		state, err = restore(head, next, state, c)
 	} else {
 		applySchema(next, c)
-		err = recordReplacements(head.Metadata, next)
+		// A new column may take the place and the name of one that is dropped, and is no change of that one's type.
+		if !c.DropsColumns {
+			err = recordReplacements(head.Metadata, next)
+		}
 	}
 	if err != nil {
 		return nil, err

@@ -41,6 +41,8 @@ type Change struct {
 	Counts
 	// Keyed is for a Batch of a keyed table, and is otherwise nil.
 	Keyed *Keyed
+	// Postgres is for a Batch that changes the state of a mirror of PostgreSQL, and is otherwise nil.
+	Postgres *PostgresMove
 	// Deduplicated is set on a Batch whose rows were compared with the table's, to drop duplicates.
 	Deduplicated bool
 	// CompactionRun is for a Compaction.
@@ -96,6 +98,8 @@ type Shape struct {
 	// Before is nil if the change brings no schema of its own.
 	Before             *schema.Field
 	LastColumnIDBefore int
+	// DropsColumns makes Columns the table's schema as they are. The table then loses the columns that they lack.
+	DropsColumns bool
 	// Numbers and FieldNames are added to those of the table's State.
 	Numbers    map[int]schema.FieldNumber
 	FieldNames map[string][]string

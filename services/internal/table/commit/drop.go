@@ -71,7 +71,11 @@ func (c *Committer) commitDrop(ctx context.Context, lock Lock, head *catalog.Tab
 		if !newest.GC() {
 			next.Properties[file.DroppedProperty] = file.KeepsFiles
 		}
-		return true, State{Checkpoints: state.Checkpoints, Epochs: state.Epochs, Sent: state.Sent, Received: state.Received}.Store(next)
+		kept := State{Checkpoints: state.Checkpoints, Epochs: state.Epochs, Sent: state.Sent, Received: state.Received}
+		if state.Postgres.IsMirror() {
+			kept.FieldNames = state.FieldNames // the mirror is loaded again, and its masks must still find renamed columns
+		}
+		return true, kept.Store(next)
 	})
 	return last, dropped, err
 }

@@ -19,7 +19,7 @@ import (
 // checkCarriedColumns refuses a change that writes old rows again without one of their columns. The
 // files that it removes were live when its write began, so they have no column that came later.
 func checkCarriedColumns(_ *catalog.Table, _ State, c *Change) error {
-	if len(c.Remove) == 0 {
+	if len(c.Remove) == 0 || c.DropsColumns {
 		return nil
 	}
 	if lost := firstLacking(c.Write.columns, c.Columns, c.Write.lastColumnID); lost != nil {

@@ -51,7 +51,7 @@ var rulesOf = map[Kind]rules{
 		fileStage:   "upload",
 		shapesTable: true,
 		checks: []check{
-			checkCheckpoints, checkReplay, checkChains, checkNotRolledBack, checkAlone,
+			checkCheckpoints, checkReplay, checkChains, checkPostgres, checkNotRolledBack, checkAlone,
 			checkColumns, checkCarriedColumns, checkKeyed, checkDefaultSpec, checkSpecIDs,
 		},
 	},

@@ -35,6 +35,8 @@ type Policy struct {
 	Misses    int
 	// Hooks, if not nil, gives a change its tags or refuses it.
 	Hooks func(ctx context.Context, head *catalog.Table, change *Change) (map[string]string, error)
+	// MirrorsPostgres keeps engines from changing the table's rows and columns.
+	MirrorsPostgres bool
 	// PostHooks are the names of the hooks to run after the commit.
 	PostHooks []string
 }

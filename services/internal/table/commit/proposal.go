@@ -88,6 +88,12 @@ func (e *engineCommit) admit(ctx context.Context, head *catalog.Table, next *cat
 	if err := protectReplacements(head, next, added); err != nil {
 		return err
 	}
+	// A lakemill that has this one as its catalog writes its own mirrors, and changes their state with each commit.
+	if e.policy.MirrorsPostgres && head.Exists() && next.Properties[StateProperty] == head.Properties[StateProperty] {
+		if err := checkMirrorKept(head, next, added); err != nil {
+			return err
+		}
+	}
 
 	if err := checkNotBackToUndone(head, next); err != nil {
 		return err

@@ -66,7 +66,7 @@ func inferThrough(m *catalog.Metadata, last int) {
 // applySchema makes the change's columns the current schema, unless that has them all.
 func applySchema(next *catalog.Metadata, c *Change) {
 	current := next.SchemaByID(next.CurrentSchemaID)
-	if current != nil && current.Root.Covers(c.Columns) {
+	if current != nil && current.Root.Covers(c.Columns) && (!c.DropsColumns || current.Root.Equal(c.Columns)) {
 		return
 	}
 	stored := schema.Stored{Root: c.Columns.Clone()}
@@ -74,7 +74,10 @@ func applySchema(next *catalog.Metadata, c *Change) {
 		path.Last().Was = 0
 	}
 	if current != nil {
-		stored.IdentifierIDs = current.IdentifierIDs
+		// The columns of a change that drops some are all optional, and Iceberg's identifier fields cannot be.
+		if !c.DropsColumns {
+			stored.IdentifierIDs = current.IdentifierIDs
+		}
 		schema.UpdateMapping(next.Properties, current.Root, stored.Root)
 	}
 	for _, known := range next.Schemas {

@@ -37,11 +37,13 @@ type State struct {
 	Published Published `json:"published,omitzero"`
 	// Postgres is set in a table that mirrors one of PostgreSQL's.
 	Postgres pgmirror.State `json:"postgres,omitzero"`
+	// StagedList names the last list of the files of that mirror's staged copy: see package staging.
+	StagedList string `json:"stagedList,omitempty"`
 	// Key has the field ids of a keyed table's key.
 	Key []int `json:"key,omitempty"`
 	// Numbers has, by field id, the Protobuf field that fills a column.
 	Numbers map[int]schema.FieldNumber `json:"numbers,omitempty"`
-	// FieldNames has each name that a Protobuf field has had, by its message and number, for the masks.
+	// FieldNames has the names that a Protobuf field or a column of PostgreSQL has had, by its number, for the masks.
 	FieldNames map[string][]string `json:"fieldNames,omitempty"`
 	// Truncated is the sequence number that a keyed table's last truncate followed.
 	Truncated int64 `json:"truncated,omitempty"`
@@ -98,8 +100,12 @@ func (s State) after(c *Change, sequence int64, now time.Time) State {
 	if w := c.Write; w.series != nil {
 		s.SeriesEnds = w.series.endsAfter(s.SeriesEnds, w)
 	}
-	s = s.withFieldsOf(&c.Shape)
+	s = s.WithFieldsOf(&c.Shape)
 	s.Published = s.Published.with(c.Published)
+	if c.Postgres != nil {
+		s.Postgres = c.Postgres.To
+		s.StagedList = c.Postgres.StagedList
+	}
 	if c.Retire != nil {
 		s.Retired = c.Retire.Through
 	}
@@ -122,8 +128,8 @@ func (s State) after(c *Change, sequence int64, now time.Time) State {
 	return s
 }
 
-// withFieldsOf returns the state with what a change knows of Protobuf's fields. Another shard may have known others.
-func (s State) withFieldsOf(c *Shape) State {
+// WithFieldsOf returns the state with what a change knows of Protobuf's fields. Another shard may have known others.
+func (s State) WithFieldsOf(c *Shape) State {
 	if len(c.Numbers) > 0 {
 		numbers := map[int]schema.FieldNumber{}
 		maps.Copy(numbers, s.Numbers)

@@ -14,6 +14,7 @@ import (
 	"github.com/lakemill/lakemill/services/internal/iceberg/partitionstats"
 	"github.com/lakemill/lakemill/services/internal/platform/store"
 	"github.com/lakemill/lakemill/services/internal/table/commit"
+	"github.com/lakemill/lakemill/services/internal/table/staging"
 	"github.com/lakemill/lakemill/services/internal/table/view"
 )
 
@@ -107,7 +108,7 @@ func isKeptByName(head *catalog.Table, key string) bool {
 	return isCatalogs || isOwn || file.IsVersionFile(head.Name, key)
 }
 
-// namedKeys returns the keys of all that the kept snapshots and the stored versions of the view name.
+// namedKeys returns the keys of all that the kept snapshots, the stored versions of the view and a staged copy name.
 func namedKeys(ctx context.Context, head *catalog.Table) (map[string]bool, error) {
 	kept := newSurvey()
 	if err := kept.extend(ctx, head); err != nil {
@@ -127,7 +128,14 @@ func namedKeys(ctx context.Context, head *catalog.Table) (map[string]bool, error
 		}
 	}
 
+	staged, err := staging.Load(ctx, head)
+	if err != nil {
+		return nil, err
+	}
 	named := map[string]bool{}
+	for _, key := range staged.Keys() {
+		named[key] = true
+	}
 	add := func(url string) {
 		if key, err := head.Key(url); err == nil {
 			named[key] = true

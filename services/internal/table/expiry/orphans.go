@@ -9,6 +9,7 @@ import (
 	"github.com/lakemill/lakemill/services/internal/iceberg/catalog"
 	"github.com/lakemill/lakemill/services/internal/iceberg/catalog/file"
 	"github.com/lakemill/lakemill/services/internal/iceberg/partitionstats"
+	"github.com/lakemill/lakemill/services/internal/table/staging"
 	"github.com/lakemill/lakemill/services/internal/table/view"
 )
 
@@ -59,8 +60,8 @@ func neverOrphan(head *catalog.Table, key string) bool {
 	return file.IsVersionFile(head.Name, key) || strings.HasPrefix(key, partitionstats.KeyPrefix(head.Name))
 }
 
-// knownFiles returns the keys of the files of every snapshot that is not cleaned yet, of the view, and of the
-// statistics that head names.
+// knownFiles returns the keys of the files of every snapshot that is not cleaned yet, of the view, of a staged
+// copy, and of the statistics that head names.
 func (c *Cleaner) knownFiles(ctx context.Context, head *catalog.Table) (map[string]bool, error) {
 	done, err := readProgress(ctx, head)
 	if err != nil {
@@ -82,6 +83,13 @@ func (c *Cleaner) knownFiles(ctx context.Context, head *catalog.Table) (map[stri
 		return nil, err
 	}
 
+	staged, err := staging.Load(ctx, head)
+	if err != nil {
+		return nil, err
+	}
+	for _, key := range staged.Keys() {
+		known.keys[key] = true
+	}
 	viewed := newViewedFiles(head)
 	err = viewed.readAll(ctx)
 	maps.Copy(known.keys, viewed.keys)

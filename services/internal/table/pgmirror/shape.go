@@ -1,6 +1,13 @@
 package pgmirror
 
-import "slices"
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/lakemill/lakemill/services/internal/iceberg/schema"
+)
 
 // Shape is the columns and the key of a PostgreSQL table, as its mirror has them. It never changes.
 type Shape struct {
@@ -57,4 +64,48 @@ func (s Shape) KeyNames() []string {
 		names = append(names, column.Name)
 	}
 	return names
+}
+
+// HasName reports whether a column has a name, in any letter case.
+func (s Shape) HasName(name string) bool {
+	return slices.ContainsFunc(s.Columns, func(c Column) bool { return strings.EqualFold(c.Name, name) })
+}
+
+// Check returns an error if the shape breaks a rule that the comments in this file give.
+func (s Shape) Check() error {
+	names := map[string]bool{"": true, schema.RescuedColumn: true}
+	for i, column := range s.Columns {
+		t, err := schema.ParsePrimitive(column.Type)
+		folded := strings.ToLower(column.Name)
+		switch {
+		case i > 0 && column.Number <= s.Columns[i-1].Number:
+			return errors.New("the columns are not in the order of their numbers")
+		case names[folded] || strings.ContainsAny(folded, ".,"):
+			return fmt.Errorf("the column %d cannot have its name", column.Number)
+		case err != nil || t.Kind == schema.Fixed || !slices.Contains([]Form{Single, Array, Range}, column.Form):
+			return fmt.Errorf("the column %d has no type that a mirror knows", column.Number)
+		}
+		names[folded] = true
+	}
+	for i, number := range s.Key {
+		column, exists := s.Column(number)
+		isFloat := column.Field().Kind == schema.Float || column.Field().Kind == schema.Double
+		if !exists || column.Form != Single || isFloat || slices.Contains(s.Key[:i], number) {
+			return fmt.Errorf("the column %d cannot be a part of the key", number)
+		}
+	}
+	return nil
+}
+
+// CheckAlter returns an error unless a mirror can get from the shape to another and keep its files.
+func (s Shape) CheckAlter(next Shape) error {
+	if !slices.Equal(s.Key, next.Key) {
+		return errors.New("only a copy can change the key")
+	}
+	for _, column := range next.Columns {
+		if was, existed := s.Column(column.Number); existed && !Promotes(was.Field(), column.Field()) {
+			return fmt.Errorf("only a copy can give the column %d that type", column.Number)
+		}
+	}
+	return nil
 }

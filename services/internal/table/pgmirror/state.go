@@ -46,3 +46,9 @@ type Point struct {
 func (s State) Reaches(p Point) bool {
 	return s.Load > p.Load || s.Load == p.Load && !s.Position.Before(p.Position)
 }
+
+// SameAs reports whether two states stand at the same point of the same copy and changes. It leaves out the marks.
+func (s State) SameAs(other State) bool {
+	sameStaged := s.Staged == other.Staged || s.Staged != nil && other.Staged != nil && *s.Staged == *other.Staged
+	return sameStaged && s.Load == other.Load && s.Position == other.Position && s.Shape.Equal(other.Shape)
+}

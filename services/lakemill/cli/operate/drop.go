@@ -167,9 +167,12 @@ func (d *dropping) show(plan dropOutcome) {
 	case *plan.Waiting > 0 && plan.TableID != "":
 		say("It has %s waiting. %s", terminal.Counted(int64(*plan.Waiting), "message"), fate)
 	}
-	if d.settings.Bucket != "" {
+	switch {
+	case d.settings.Bucket != "":
 		say("It mirrors the bucket %s, and is filled again unless you first unset lakemill.source.kv.", d.settings.Bucket)
-	} else {
+	case d.settings.Postgres != "":
+		say("It mirrors %s of PostgreSQL, and is loaded again for as long as postgres-source chooses that table.", d.settings.Postgres)
+	default:
 		say("Any later event makes a new table of this name.")
 	}
 }

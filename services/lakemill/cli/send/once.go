@@ -10,10 +10,12 @@ import (
 
 	"github.com/lakemill/lakemill/events"
 	"github.com/lakemill/lakemill/pkg/client"
+	"github.com/lakemill/lakemill/services/internal/control/config"
 	"github.com/lakemill/lakemill/services/internal/control/receipt"
 	"github.com/lakemill/lakemill/services/internal/control/service"
 	"github.com/lakemill/lakemill/services/internal/ingest/once"
 	"github.com/lakemill/lakemill/services/internal/platform/bus"
+	"github.com/lakemill/lakemill/services/internal/platform/fault"
 	"github.com/lakemill/lakemill/services/internal/table/commit"
 	"github.com/lakemill/lakemill/services/lakemill/cli/access"
 )
@@ -59,6 +61,11 @@ func (e fileEnd) isIn(ledger once.Ledger) bool {
 
 // run returns how many events it has brought into the table, and how many were there already.
 func (b *backfill) run(ctx context.Context) (landed, skipped int64, err error) {
+	// With no answer the table's writer still refuses the events.
+	if s, _, err := config.Shown(ctx, b.bus, b.table); err == nil && s.Postgres != "" {
+		return 0, 0, fault.Permanentf("load the files into PostgreSQL, or publish them to another table",
+			"%s mirrors %s of PostgreSQL, and takes nothing else", b.table, s.Postgres)
+	}
 	b.ends = map[string]fileEnd{}
 	b.copies = map[string]bool{}
 	b.files.heldBack = map[string]bool{}

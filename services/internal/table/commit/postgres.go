@@ -1,0 +1,39 @@
+package commit
+
+import (
+	"github.com/lakemill/lakemill/services/internal/iceberg/catalog"
+	"github.com/lakemill/lakemill/services/internal/table/pgmirror"
+)
+
+// PostgresMove is what a batch does to the state of a mirror of PostgreSQL.
+type PostgresMove struct {
+	From, To pgmirror.State
+	// StagedList is what State.StagedList becomes.
+	StagedList string
+}
+
+// StagedKey names the write's list of the files that it stages.
+func (w *Write) StagedKey() string {
+	return catalog.Folder(w.table) + "metadata/" + w.Name() + "staged.json"
+}
+
+// checkPostgres keeps a segment from landing twice, or after a hole: the mirror must still be where the batch began.
+func checkPostgres(_ *catalog.Table, state State, c *Change) error {
+	if c.Postgres != nil && !c.Postgres.From.SameAs(state.Postgres) {
+		return stale("it has taken other segments from PostgreSQL meanwhile")
+	}
+	return nil
+}
+
+// checkMirrorKept refuses an engine's commit that would make a mirror of PostgreSQL differ from its source. Compactions,
+// tags, branches and properties pass. added are the snapshots that next has and head lacks.
+func checkMirrorKept(head *catalog.Table, next *catalog.Metadata, added []*catalog.Snapshot) error {
+	changesRows := next.CurrentSnapshotID != head.CurrentSnapshotID
+	if changesRows && len(added) == 1 && added[0].ID == next.CurrentSnapshotID && added[0].Parent() == head.CurrentSnapshotID {
+		changesRows = added[0].Summary()["operation"] != Replace
+	}
+	if changesRows || !next.Columns().Covers(head.Columns()) || !head.Columns().Covers(next.Columns()) {
+		return Invalid("%s mirrors a table of PostgreSQL, so its rows and columns can change only there", head.Name)
+	}
+	return nil
+}
