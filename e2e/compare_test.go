@@ -52,7 +52,7 @@ func canonical(value any, bare bool) any {
 		}
 		return json.Number(strings.TrimSuffix(strings.TrimRight(exact.FloatString(60), "0"), "."))
 	case string:
-		for _, layout := range []string{time.RFC3339Nano, "2006-01-02T15:04:05.999999999"} {
+		for _, layout := range []string{time.RFC3339Nano, "2006-01-02T15:04:05.999999999", "15:04:05.999999999"} {
 			if t, err := time.Parse(layout, v); err == nil {
 				return t.UTC().Truncate(time.Microsecond).Format(layout)
 			}
@@ -174,7 +174,8 @@ func eachCase(t *testing.T, j *job, check caseCheck) {
 
 // eachKeyedCase does so for the keyed cases and both table types, which land as Parquet and as Avro.
 func eachKeyedCase(t *testing.T, j *job, check caseCheck) {
-	landCases(t, j, readCases(t, "keyed.txt"), map[string]string{"parquet": "hoodie.table.type=COPY_ON_WRITE", "avro": mergeOnRead}, check)
+	cases := slices.Concat(readCases(t, "keyed.txt"), readCases(t, "debezium.txt"))
+	landCases(t, j, cases, map[string]string{"parquet": "hoodie.table.type=COPY_ON_WRITE", "avro": mergeOnRead}, check)
 }
 
 // landCases takes the setting that gives each format.

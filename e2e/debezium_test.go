@@ -13,6 +13,9 @@ import (
 
 const debezium = "lakemill.source.format=debezium"
 
+// unavailable is what _rescued has for an unchanged value that the table never had.
+const unavailable = `{"_unavailable":"an update left this value out as unchanged, and the table had no earlier one"}`
+
 func change(op, before, after string) string {
 	return fmt.Sprintf(`{"before":%s,"after":%s,"source":{"lsn":1},"op":%q,"ts_ms":1}`, cmp.Or(before, "null"), cmp.Or(after, "null"), op)
 }
@@ -37,7 +40,7 @@ func TestDebeziumChanges(t *testing.T) {
 		require.NoError(t, err)
 		j.flush("a.other")
 		j.requireTable("a.other", `{"id":30,"body":"three"}`)
-		j.requireTable("a.b", `{"id":1,"n":2,"body":"one","tags":["y"]}`, `{"id":20,"body":"two"}`, `{"id":4,"n":1,"body":"four"}`, `{"id":5,"body":`+same+`}`)
+		j.requireTable("a.b", `{"id":1,"n":2,"body":"one","tags":["y"]}`, `{"id":20,"body":"two"}`, `{"id":4,"n":1,"body":"four"}`, `{"id":5,"_rescued":{"body":`+unavailable+`}}`)
 		require.Empty(t, j.rejectReasons("a.b"))
 
 		j.commit("a.b", change("c", "", `{"id":6}`), change("t", "", ""), change("c", "", `{"id":7}`),

@@ -62,6 +62,11 @@ func TestKeyedCases(t *testing.T) {
 		j.run("optimize", table)
 		requireRows(t, c.rows, read[object](j, "scan", table), false)
 		d := j.describe(table)
+		types := map[string]string{}
+		for _, column := range d.Columns {
+			types[column.Name] = column.Type
+		}
+		require.Subset(t, types, c.columns)
 		require.Equal(t, [3]int{len(c.rows), 0, cmp.Or(c.partitions, d.Partitions)}, [3]int{d.Rows, d.DeleteFiles, d.Partitions})
 	})
 }

@@ -70,7 +70,7 @@ func newTarget(table *catalog.Table, state commit.State, s *settings.Table, wher
 		key = append(key, path)
 	}
 	needed := slices.Concat(condition.Columns(), key)
-	if s.KeyPerPartition && len(key) > 0 {
+	if s.KeyPerPartition && !state.Drift.TableWideKey && len(key) > 0 {
 		t.scope = table.Spec(table.DefaultSpecID)
 	}
 	for _, field := range t.scope.Fields {

@@ -83,8 +83,13 @@ func (c *commitStage) commit(ctx context.Context, b *batch) error {
 		committer.Rewriting.Lock()
 		defer committer.Rewriting.Unlock()
 	}
-	head := committer.Head()
 	c.activity.Enter(StageUpload)
+	if len(b.rows.Retyped) > 0 {
+		if err := c.convertStored(ctx, b); err != nil {
+			return fault.At(StageMerge, err)
+		}
+	}
+	head := committer.Head()
 	if c.needsNewest(b) {
 		var err error
 		head, err = committer.Load(ctx)

@@ -24,6 +24,9 @@ func newDecoder(name events.Table, options decode.Options, table *planner) (*dec
 	options.FieldNames = table.state.FieldNames
 	hasFields := func(spec partition.Spec) bool { return len(spec.Fields) > 0 }
 	options.Rows.Partitioned = len(s.PartitionBy) > 0 || slices.ContainsFunc(table.specs, hasFields)
+	if err := followDatabase(&options.Rows, table); err != nil {
+		return nil, err
+	}
 	decoder, err := decode.New(table.columns, table.lastColumnID, options)
 	if err != nil {
 		return nil, err

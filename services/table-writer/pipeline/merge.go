@@ -42,7 +42,9 @@ func (m *merger) merge(ctx context.Context, head *catalog.Table, b *batch) error
 	if len(m.settings.DedupeBy) > 0 {
 		return m.dropDuplicates(ctx, head, b)
 	}
-	table, err := upsert.Open(ctx, head, change.Shape, m.options)
+	options := m.options
+	options.TableWideKey = b.rows.Drift != nil && b.rows.Drift.TableWideKey
+	table, err := upsert.Open(ctx, head, change.Shape, options)
 	if err != nil {
 		return err
 	}
@@ -58,6 +60,12 @@ func (m *merger) merge(ctx context.Context, head *catalog.Table, b *batch) error
 	change.Keyed = &commit.Keyed{Key: table.KeyIDs, Rows: outcome.LiveRows, Truncated: outcome.Truncated}
 	if len(outcome.Deleted) > 0 {
 		change.Keyed.TombstoneFile, err = tombstones.Put(ctx, m.store, change.Write, table.TupleSchema, outcome.Deleted, outcome.At)
+		if err != nil {
+			return err
+		}
+	}
+	if outcome.LastDeleted != nil {
+		err := tombstones.PutLastRow(ctx, m.store, change.Write, change.Keyed.TombstoneFile, change.Columns, outcome.LastDeleted)
 		if err != nil {
 			return err
 		}

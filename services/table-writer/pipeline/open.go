@@ -10,6 +10,7 @@ import (
 	"github.com/lakemill/lakemill/services/internal/iceberg/catalog/file"
 	"github.com/lakemill/lakemill/services/internal/ingest/checkpoint"
 	"github.com/lakemill/lakemill/services/internal/ingest/decode"
+	"github.com/lakemill/lakemill/services/internal/ingest/rowbuild"
 	"github.com/lakemill/lakemill/services/internal/platform/bus"
 	"github.com/lakemill/lakemill/services/internal/platform/fault"
 	"github.com/lakemill/lakemill/services/internal/platform/schemaregistry"
@@ -115,6 +116,10 @@ func (r *run) openDecoder(ctx, reading context.Context, table *planner) (*decode
 	options.Rows.CanWiden = func(fieldID int) (bool, error) {
 		r.large.end() // the answer may wait for a commit, and other tables must not
 		return widener.canWiden(reading, fieldID)
+	}
+	options.Rows.CanRetype = func(check rowbuild.RetypeCheck) (string, error) {
+		r.large.end()
+		return widener.canRetype(reading, check)
 	}
 	return newDecoder(p.table.Name, options, table)
 }

@@ -61,6 +61,7 @@ func (p *planner) plan(b *batch) (newSpec bool, err error) {
 		Shape:  shape,
 		Counts: commit.Counts{Rows: b.rows.Events, Rejected: int64(len(b.rejects)), Rescued: b.rows.Rescued},
 	}
+	b.change.Drift = b.rows.Drift
 	b.change.Filtered = b.filtered
 	b.change.Duplicates = b.repeated
 	if b.routed != nil {

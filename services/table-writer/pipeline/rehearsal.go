@@ -6,6 +6,7 @@ import (
 	"github.com/lakemill/lakemill/services/internal/control/settings"
 	"github.com/lakemill/lakemill/services/internal/iceberg/catalog"
 	"github.com/lakemill/lakemill/services/internal/ingest/decode"
+	"github.com/lakemill/lakemill/services/internal/ingest/rowbuild"
 	"github.com/lakemill/lakemill/services/internal/table/commit"
 )
 
@@ -29,6 +30,12 @@ func Rehearse(ctx context.Context, head *catalog.Table, s *settings.Table, optio
 			return true, nil // the column is from this rehearsal, and has no committed values
 		}
 		return widens(ctx, head, fieldID, widenLimit)
+	}
+	options.Rows.CanRetype = func(check rowbuild.RetypeCheck) (string, error) {
+		if head.Columns().FindID(check.Columns.Children[0].ID) == nil {
+			return "", nil
+		}
+		return obstacleToRetype(ctx, head, check)
 	}
 	r := &Rehearsal{planner: newPlanner(s, 0, head, state), memory: NewMemory(DefaultMemory)}
 	r.decoder, err = newDecoder(head.Name, options, r.planner)

@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/lakemill/lakemill/services/internal/control/settings"
 	"github.com/lakemill/lakemill/services/internal/iceberg/partition"
 	"github.com/lakemill/lakemill/services/internal/iceberg/row"
 	"github.com/lakemill/lakemill/services/internal/iceberg/schema"
@@ -30,7 +29,8 @@ type layout struct {
 	signature string
 }
 
-func newLayout(columns *schema.Field, spec partition.Spec, s *settings.Table) (*layout, error) {
+func newLayout(columns *schema.Field, spec partition.Spec, options Options) (*layout, error) {
+	s := options.Settings
 	keyNames := s.RecordKey
 	ordering := sortableColumns(columns, s.Ordering)
 	idsOnly := len(s.DedupeBy) > 0
@@ -48,7 +48,8 @@ func newLayout(columns *schema.Field, spec partition.Spec, s *settings.Table) (*
 		}
 	}
 
-	l := &layout{spec: spec, perPartition: s.KeyPerPartition, idsOnly: idsOnly, TupleSchema: columns.Select(inTuple...).Clone()}
+	perPartition := s.KeyPerPartition && !options.TableWideKey
+	l := &layout{spec: spec, perPartition: perPartition, idsOnly: idsOnly, TupleSchema: columns.Select(inTuple...).Clone()}
 	l.signature = fmt.Sprint(l.perPartition, spec.Fields)
 	for path := range l.TupleSchema.All() {
 		path.Last().Required = false

@@ -46,7 +46,7 @@ type event struct {
 // Merge plays a batch's events against the index, in the order of the stream. It does not change the index.
 // It returns ErrNoRoom if the rows need more than unchangedRoom bytes of unchanged values from the table.
 func (t *Table) Merge(ctx context.Context, batch rowbuild.Batch, unchangedRoom int64) (*Outcome, error) {
-	o := &Outcome{table: t, At: time.Now(), LiveRows: t.state.Rows}
+	o := &Outcome{table: t, At: time.Now(), LiveRows: t.state.Rows, fromDebezium: batch.Drift != nil}
 	// Only the events after the last truncate count.
 	skipped := 0
 	for i, op := range batch.Ops {
@@ -62,6 +62,11 @@ func (t *Table) Merge(ctx context.Context, batch rowbuild.Batch, unchangedRoom i
 		return nil, err
 	}
 	o.apply(events, batch, skipped)
+	if batch.EndsInDelete {
+		if last := events[len(events)-1].slot; !last.live && last.version != nil {
+			o.lastDeleted = last
+		}
+	}
 	if err := o.fillUnchanged(ctx, unchangedRoom); err != nil {
 		return nil, err
 	}
@@ -148,12 +153,13 @@ func (o *Outcome) apply(events []event, batch rowbuild.Batch, skipped int) {
 		e := &events[i]
 		switch ops[i] {
 		case rowbuild.Upsert:
-			// An update that changed the key is followed by its old key, whose row has the unchanged values.
+			// An update that changed the key is followed by its old key, whose row has the unchanged values. If the new
+			// key of a create has a row already, the change has come before, and that row has them.
 			from := e.slot
-			if i+1 < len(ops) && (ops[i+1] == rowbuild.OldKey || ops[i+1] == rowbuild.OldKeyGone) {
+			if i+1 < len(ops) && (ops[i+1] == rowbuild.OldKeyGone || ops[i+1] == rowbuild.OldKey && !e.slot.live) {
 				from = events[i+1].slot
 			}
-			o.upsert(e, batch.Unchanged[skipped+i], from)
+			o.upsert(e, o.table.unchangedOf(&batch, skipped+i), from)
 		case rowbuild.Delete:
 			o.delete(e)
 		case rowbuild.DeleteNow:
@@ -167,7 +173,7 @@ func (o *Outcome) apply(events []event, batch rowbuild.Batch, skipped int) {
 	}
 }
 
-func (o *Outcome) upsert(e *event, unchanged []int, from *slot) {
+func (o *Outcome) upsert(e *event, unchanged []unchangedValue, from *slot) {
 	if o.loses(e) {
 		return
 	}
@@ -209,9 +215,7 @@ func (o *Outcome) loses(e *event) bool {
 	if !s.live && t.tombstoneLife == 0 {
 		return false
 	}
-	t.keyBuffer = row.AppendSortKey(t.keyBuffer[:0], t.TupleSchema, t.ordering, e.tuple)
-	t.valueBuffer = row.AppendSortKey(t.valueBuffer[:0], t.TupleSchema, t.ordering, s.tuple)
-	return bytes.Compare(t.keyBuffer, t.valueBuffer) < 0
+	return o.compareOrdering(e.tuple, s.tuple) < 0
 }
 
 // refreshTuples makes the key tuples of the rows with unchanged columns again, since a value that was filled in may be

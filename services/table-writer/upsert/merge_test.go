@@ -206,7 +206,16 @@ func TestAnUnchangedColumnTakesTheKeysEarlierValue(t *testing.T) {
 	w.requireAfter([]event{upserted(1, 2, unchanged), upserted(1, 3, unchanged)}, upserted(1, 3, "stored"))
 	w.requireAfter([]event{upserted(1, 2, "batch"), upserted(1, 3, unchanged)}, upserted(1, 3, "batch"))
 	w.requireAfter([]event{upserted(2, 2, unchanged), {op: rowbuild.OldKeyGone, id: 1}}, upserted(2, 2, "stored"))
-	w.requireAfter([]event{upserted(2, 2, unchanged)}, upserted(1, 1, "stored"), upserted(2, 2, debezium.Placeholder))
+
+	// A change of key that comes a second time finds its values under the new key.
+	w.requireAfter([]event{upserted(1, 2, unchanged), {op: rowbuild.OldKey, id: 9}}, upserted(1, 2, "stored"))
+}
+
+func TestThePlaceholderThatAnEarlierReleaseStoredIsNotCarriedOn(t *testing.T) {
+	w := newWriter(t)
+	w.commit(upserted(1, 1, debezium.Placeholder))
+	_, _, rows := w.merge(upserted(1, 2, unchanged))
+	require.Equal(t, `{"id":1,"version":2}`, rowtest.JSON(columns, rows[0]))
 }
 
 func TestReplacedRowsAreFoundInTheirFileAndAtTheirPosition(t *testing.T) {

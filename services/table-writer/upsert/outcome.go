@@ -21,6 +21,8 @@ type Outcome struct {
 	Holders []Holder
 	// Deleted are the keys that need a tombstone.
 	Deleted []tombstones.Key
+	// LastDeleted is the row that the batch's last event deletes, if the next event may need it and no data file has it.
+	LastDeleted []byte
 	// Truncated is set if every stored row goes. Replaced is then empty.
 	Truncated bool
 	// LiveRows counts the table's rows afterwards.
@@ -31,6 +33,10 @@ type Outcome struct {
 	table *Table
 	// slots has the batch's keys, in order.
 	slots []slot
+	// fromDebezium is set if the batch has Debezium's events.
+	fromDebezium bool
+	// lastDeleted is the key of a delete that ends the batch, if the batch also has the row that it deletes.
+	lastDeleted *slot
 	// replacedSearch is nil until searchReplaced has made it.
 	replacedSearch *search
 }
@@ -39,6 +45,9 @@ type Outcome struct {
 func (o *Outcome) collect() {
 	ordered := len(o.table.ordering) > 0
 	o.sizeLists()
+	if o.lastDeleted != nil {
+		o.LastDeleted = o.lastDeleted.version.row
+	}
 	for i := range o.slots {
 		s := &o.slots[i]
 		if !s.changed {
@@ -52,7 +61,7 @@ func (o *Outcome) collect() {
 		if s.live {
 			o.Rows = append(o.Rows, s.version.row)
 			o.LiveRows++
-		} else if existed || ordered {
+		} else if existed || ordered || s == o.lastDeleted {
 			o.Deleted = append(o.Deleted, tombstones.Key{Row: s.tuple, Existed: existed})
 		}
 		// A version is a part of the slice of all events, which would otherwise stay in memory until the commit.

@@ -22,6 +22,8 @@ type Options struct {
 	Committer *commit.Committer
 	Settings  *settings.Table
 	Log       *slog.Logger
+	// TableWideKey makes a key unique in the whole table, whatever the settings say.
+	TableWideKey bool
 }
 
 // Table is one version of a table, with an index that is up to date with it. It is for one goroutine.
@@ -44,7 +46,7 @@ type Table struct {
 // Open brings the table's index up to head, for a batch of some shape. That reads the commits which the index has
 // missed, or the whole table if it cannot tell what they did.
 func Open(ctx context.Context, head *catalog.Table, shape commit.Shape, options Options) (*Table, error) {
-	l, err := newLayout(shape.Columns, shape.Spec, options.Settings)
+	l, err := newLayout(shape.Columns, shape.Spec, options)
 	if err != nil {
 		return nil, err
 	}

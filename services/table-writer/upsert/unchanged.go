@@ -11,21 +11,40 @@ import (
 	"github.com/lakemill/lakemill/services/internal/iceberg/row"
 	"github.com/lakemill/lakemill/services/internal/iceberg/schema"
 	"github.com/lakemill/lakemill/services/internal/ingest/envelope/debezium"
+	"github.com/lakemill/lakemill/services/internal/ingest/rowbuild"
 	"github.com/lakemill/lakemill/services/internal/platform/fault"
 	"github.com/lakemill/lakemill/services/internal/table/scan"
 	"github.com/lakemill/lakemill/services/table-writer/upsert/locator"
 )
 
 // A database leaves out a large value that an update did not change. The row then takes it from the key's previous
-// version, which is in the batch or in the table.
+// version, which is in the batch or in the table. deleted.go finds that version for a key that has been deleted.
 
 // ErrNoRoom means that the unchanged values which a batch needs from the table are larger than they may be.
 var ErrNoRoom = errors.New("the unchanged values are too large")
 
-// source is where the value of an unchanged column is.
+// unchangedValue names a value that a row lacks.
+type unchangedValue struct {
+	name string
+	// column is nil if the table has none for the value. An earlier row can then only have rescued it.
+	column *schema.Field
+}
+
+// unchangedOf lists the values that the batch's row with an index lacks.
+func (t *Table) unchangedOf(batch *rowbuild.Batch, index int) (values []unchangedValue) {
+	for _, at := range batch.Unchanged[index] {
+		column := t.columns.Children[at]
+		values = append(values, unchangedValue{name: column.Name, column: column})
+	}
+	for _, key := range batch.Columnless[index] {
+		values = append(values, unchangedValue{name: key})
+	}
+	return values
+}
+
+// source is where an unchanged value is.
 type source struct {
-	// column is an index of the batch's columns.
-	column int
+	unchangedValue
 	// row is a row of the batch that has the value. If it is nil, the stored row of the key storedBy has it.
 	row      []byte
 	storedBy *slot
@@ -33,95 +52,174 @@ type source struct {
 
 // inherit notes where a row's unchanged values are. It copies none, since one row may be updated thousands of times in
 // a batch.
-func (v *version) inherit(unchanged []int, from *slot) {
-	for _, column := range unchanged {
-		v.lacks = append(v.lacks, from.sourceOf(column))
+func (v *version) inherit(unchanged []unchangedValue, from *slot) {
+	for _, value := range unchanged {
+		v.lacks = append(v.lacks, from.sourceOf(value))
 	}
 }
 
-// sourceOf says where the key's last version so far has its value of a column.
-func (s *slot) sourceOf(column int) source {
+// sourceOf says where the key's last version so far has a value.
+func (s *slot) sourceOf(value unchangedValue) source {
 	if s.version == nil {
-		return source{column: column, storedBy: s}
+		return source{unchangedValue: value, storedBy: s}
 	}
 	for _, lacking := range s.version.lacks {
-		if lacking.column == column {
+		if lacking.name == value.name {
 			return lacking
 		}
 	}
-	return source{column: column, row: s.version.row}
+	return source{unchangedValue: value, row: s.version.row}
 }
 
-// copyColumn returns the size of the value.
-func (o *Outcome) copyColumn(v *version, column int, from []byte) int {
-	root := o.table.columns
-	path := root.Children[column : column+1]
-	value := row.Value(root, from, path)
-	v.row, _ = row.Replace(nil, root, v.row, 0, path, value)
-	return len(value)
-}
-
-// gap is a value that a row must get from the table.
+// gap is a value that a row must get from an earlier one.
 type gap struct {
 	version *version
-	column  int
+	unchangedValue
 }
 
-// fillUnchanged fills in the unchanged values of the rows that the batch adds. Those from the table may take room bytes.
+// filler fills the gaps of one batch.
+type filler struct {
+	columns *schema.Field
+	// rescued leads to _rescued. It is nil if the table has no such column.
+	rescued schema.Path
+	// room is how many more bytes may come from the table.
+	room int64
+	// waiting has the gaps whose values must come from the table, by the key whose stored row has them.
+	waiting map[*slot][]gap
+}
+
+// fillUnchanged fills in the unchanged values of the rows that the batch keeps. Those from the table may take room bytes.
 func (o *Outcome) fillUnchanged(ctx context.Context, room int64) error {
-	// waiting has the values that must come from the table, by the key whose stored row has them.
-	waiting := map[*slot][]gap{}
+	t := o.table
+	f := &filler{columns: t.columns, room: room, waiting: map[*slot][]gap{}}
+	if path := t.columns.Find(schema.RescuedColumn); path != nil && path.Last().Kind == schema.String {
+		f.rescued = path
+	}
 	for i := range o.slots {
 		s := &o.slots[i]
-		if !s.live || !s.changed {
-			continue
+		if s.live && s.changed || s == o.lastDeleted {
+			f.takeFromBatch(s.version)
 		}
-		for _, from := range s.version.lacks {
-			if from.row != nil {
-				o.copyColumn(s.version, from.column, from.row)
-			} else {
-				waiting[from.storedBy] = append(waiting[from.storedBy], gap{s.version, from.column})
+	}
+	if len(f.waiting) > 0 && !o.Truncated {
+		if err := t.findEarlierRows(ctx, f); err != nil {
+			return err
+		}
+	}
+	for _, gaps := range f.waiting {
+		for _, g := range gaps {
+			if err := f.markUnavailable(g); err != nil {
+				return err
 			}
-		}
-	}
-	if len(waiting) == 0 {
-		return nil
-	}
-
-	inKeyOrder := slices.SortedFunc(maps.Keys(waiting), func(a, b *slot) int { return bytes.Compare(a.key, b.key) })
-	unfound := newSearch(o.table, inKeyOrder)
-	fill := func(s *slot, stored []byte) error {
-		for _, g := range waiting[s] {
-			size := o.copyColumn(g.version, g.column, stored)
-			room -= int64(size)
-		}
-		if room < 0 {
-			return ErrNoRoom
-		}
-		return nil
-	}
-	if !o.Truncated {
-		if err := unfound.takeLastVersions(ctx, fill); err != nil {
-			return err
-		}
-	}
-	for _, missing := range unfound.byKey {
-		if err := o.fillMissing(waiting[missing]); err != nil {
-			return err
 		}
 	}
 	return nil
 }
 
-// takeLastVersions calls found with the stored row of each key, in the batch's columns, and takes that key out of byKey.
-// It reads the newest files first. The first row that a key has there is its last version, so no delete file needs to
-// be read.
-func (s *search) takeLastVersions(ctx context.Context, found func(key *slot, stored []byte) error) error {
-	t := s.table
-	files, err := s.candidates(ctx)
-	if err != nil {
-		return err
+// takeFromBatch fills those of a row's gaps whose values are in the batch, and lets the others wait.
+func (f *filler) takeFromBatch(v *version) {
+	for _, from := range v.lacks {
+		g := gap{v, from.unchangedValue}
+		if from.row != nil {
+			f.fill(g, from.row)
+		} else {
+			f.waiting[from.storedBy] = append(f.waiting[from.storedBy], g)
+		}
 	}
+}
+
+// takeStored fills the gaps that wait for a key's stored row.
+func (f *filler) takeStored(key *slot, stored []byte) error {
+	for _, g := range f.waiting[key] {
+		size := f.fill(g, stored)
+		f.room -= int64(size)
+	}
+	delete(f.waiting, key)
+	if f.room < 0 {
+		return ErrNoRoom
+	}
+	return nil
+}
+
+// waitingKeys returns those keys of waiting that have a row in the table, or those that have none, in order.
+func (f *filler) waitingKeys(withRow bool) []*slot {
+	keys := slices.SortedFunc(maps.Keys(f.waiting), func(a, b *slot) int { return bytes.Compare(a.key, b.key) })
+	return slices.DeleteFunc(keys, func(s *slot) bool { return (s.stored != nil) != withRow })
+}
+
+// storedPlaceholder is what earlier releases stored for a text that they could not find.
+var storedPlaceholder = row.AppendBytes(nil, []byte(debezium.Placeholder))
+
+// fill copies a value, and what was rescued of it. It returns their size.
+func (f *filler) fill(g gap, earlier []byte) (size int) {
+	v := g.version
+	if g.column != nil {
+		path := schema.Path{g.column}
+		value := row.Value(f.columns, earlier, path)
+		if g.column.Kind == schema.String && !g.column.Required && bytes.Equal(value, storedPlaceholder) {
+			f.setRescued(v, rowbuild.WithUnavailable(f.rescuedOf(v.row), g.name))
+			return 0
+		}
+		v.row, _ = row.Replace(nil, f.columns, v.row, 0, path, value)
+		size = len(value)
+	}
+
+	own := f.rescuedOf(v.row)
+	both, found := rowbuild.CarryRescued(own, f.rescuedOf(earlier), g.name)
+	if found {
+		f.setRescued(v, both)
+	}
+	return size + len(both) - len(own)
+}
+
+// markUnavailable is for a row with no earlier version. Its column stays null, and _rescued says why.
+func (f *filler) markUnavailable(g gap) error {
+	if g.column != nil && g.column.Required {
+		return fault.Permanentf("make the column optional",
+			"an update left out the required column %s as unchanged, and the table has no row to take it from", g.name)
+	}
+	f.setRescued(g.version, rowbuild.WithUnavailable(f.rescuedOf(g.version.row), g.name))
+	return nil
+}
+
+// rescuedOf returns the JSON in a row's _rescued, or nil.
+func (f *filler) rescuedOf(r []byte) []byte {
+	if f.rescued == nil {
+		return nil
+	}
+	at := row.Seek(f.columns, r, f.rescued)
+	if at < 0 {
+		return nil
+	}
+	text, _ := row.Bytes(r, at)
+	return text
+}
+
+func (f *filler) setRescued(v *version, text []byte) {
+	if f.rescued != nil {
+		v.row, _ = row.Replace(nil, f.columns, v.row, 0, f.rescued, row.AppendBytes(nil, text))
+	}
+}
+
+// findEarlierRows gives the filler the last stored row of each key that it waits for, if there is one.
+func (t *Table) findEarlierRows(ctx context.Context, f *filler) error {
+	if live := f.waitingKeys(true); len(live) > 0 {
+		files, err := t.filesWith(ctx, live)
+		if err != nil {
+			return err
+		}
+		if err := newSearch(t, live).takeLastVersions(ctx, files, f.takeStored); err != nil {
+			return err
+		}
+	}
+	return t.findDeletedRows(ctx, f)
+}
+
+// takeLastVersions calls found with the stored row of each key, in the batch's columns, and takes that key out of byKey.
+// The files must be in the order of their commits, and of a snapshot in which each key has a row. The newest file with
+// a key then has its last version, so no delete file needs to be read.
+func (s *search) takeLastVersions(ctx context.Context, files []catalog.File, found func(key *slot, stored []byte) error) error {
+	t := s.table
 	toTuple := row.Project(t.columns, t.TupleSchema)
 	takeRow := func(r []byte) error {
 		t.valueBuffer = toTuple.Append(t.valueBuffer[:0], r)
@@ -151,18 +249,13 @@ func (s *search) takeLastVersions(ctx context.Context, found func(key *slot, sto
 	return nil
 }
 
-// candidates returns the files to search, in the order of their commits. A located index names them, unless one of the
-// keys has been deleted: a file may still store its last version.
-func (s *search) candidates(ctx context.Context) ([]catalog.File, error) {
-	t := s.table
+// filesWith returns the files that may have the rows of some keys, in the order of their commits.
+func (t *Table) filesWith(ctx context.Context, keys []*slot) ([]catalog.File, error) {
 	if !t.state.Located {
 		return t.head.LiveFiles(ctx, t.head.Current())
 	}
 	var rows []locator.Row
-	for _, each := range s.slots {
-		if each.stored == nil {
-			return t.files, nil
-		}
+	for _, each := range keys {
 		rows = append(rows, each.storedRow)
 	}
 	holders, err := t.holdersOf(rows)
@@ -171,22 +264,4 @@ func (s *search) candidates(ctx context.Context) ([]catalog.File, error) {
 		files = append(files, holder.File)
 	}
 	return files, err
-}
-
-// fillMissing is for rows with no earlier version. A text column keeps the placeholder, so that a query
-// can tell the value from a null.
-func (o *Outcome) fillMissing(gaps []gap) error {
-	root := o.table.columns
-	for _, g := range gaps {
-		field := root.Children[g.column]
-		switch {
-		case field.Kind == schema.String:
-			placeholder := row.AppendBytes(nil, []byte(debezium.Placeholder))
-			g.version.row, _ = row.Replace(nil, root, g.version.row, 0, schema.Path{field}, placeholder)
-		case field.Required:
-			return fault.Permanentf("make the column optional",
-				"an update left out the required column %s as unchanged, and the table has no row to take it from", field.Name)
-		}
-	}
-	return nil
 }

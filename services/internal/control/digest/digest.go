@@ -24,6 +24,8 @@ type Digest struct {
 	// SwitchAdvice is set if the last commits rewrote far more than they took in. It holds while the table is copy-on-write.
 	SwitchAdvice string `json:"switchAdvice,omitempty"`
 	Rate         Rate   `json:"rate"`
+	// ChangeCapture is for ChangeNotices.
+	ChangeCapture ChangeCapture `json:"changeCapture,omitzero"`
 	// State is also there for a table that was dropped.
 	State commit.State `json:"state,omitzero"`
 }
@@ -64,5 +66,8 @@ func of(ctx context.Context, head *catalog.Table) (d *Digest, err error) {
 		}
 	}
 	d.State, err = commit.StateOf(head)
+	if d.Exists {
+		d.ChangeCapture = changeCaptureOf(head.Columns(), d.State.Drift)
+	}
 	return d, err
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/lakemill/lakemill/events"
 	"github.com/lakemill/lakemill/services/internal/ingest/decode"
+	"github.com/lakemill/lakemill/services/internal/ingest/envelope/debezium"
 	"github.com/lakemill/lakemill/services/internal/ingest/format/protobuf"
 )
 
@@ -24,6 +25,7 @@ const debeziumFormat = "debezium"
 // formatSettings are the keys that say how a message is read, as they were written. DecodeOptions has what they mean.
 type formatSettings struct {
 	name, envelope, message string
+	placeholder             string
 	framed                  bool
 	schema                  storedSchema
 }
@@ -39,6 +41,10 @@ func formatKeys() []*Key {
 		Doc: "What an event is. By default it is `plain`, a row. " +
 			"With `debezium` it is a change to a row of a database, and the table needs a record key.",
 		kind: orEmpty(oneOf(func(t *Table) *string { return &t.format.envelope }, decode.Envelopes()...)),
+	}, {
+		Name: "lakemill.source.placeholder", Default: debezium.Placeholder,
+		Doc:  "What Debezium sends for an [unchanged value](debezium.md#unchanged-values): the connector's `unavailable.value.placeholder`.",
+		kind: typed("text, or hex: and its bytes", func(t *Table) *string { return &t.format.placeholder }, parsePlaceholder),
 	}, {
 		Name: keySchema,
 		Doc: "The schema for `protobuf` or `avro`. The file is read when the key is set, and is stored with the settings. " +
@@ -56,6 +62,14 @@ func formatKeys() []*Key {
 			"the [registry](formats.md#a-schema-registry).",
 		kind: either(func(t *Table) *bool { return &t.format.framed }, "none", "confluent"),
 	}}
+}
+
+func parsePlaceholder(text string) (value, shown string, err error) {
+	data, err := debezium.ParsePlaceholder(text)
+	if err != nil || len(data) == 0 {
+		return "", "", errors.New("hex: needs two hexadecimal digits for each byte")
+	}
+	return text, text, nil
 }
 
 // orEmpty lets a key with no default be left empty.
@@ -150,7 +164,7 @@ func (f formatSettings) whyNoSchema() string {
 // DecodeOptions returns a decoder's options with those filled in that say how the table's messages are read: the format,
 // what it needs, and the envelope. Settings that were parsed from shown values have no schema, and no registry is filled in.
 func (t *Table) DecodeOptions() decode.Options {
-	options := decode.Options{Format: t.format.name, Envelope: t.format.envelope, Framed: t.format.framed}
+	options := decode.Options{Format: t.format.name, Envelope: t.format.envelope, Framed: t.format.framed, Placeholder: t.format.placeholder}
 	if t.format.needsSchema() {
 		// Check has refused a schema that cannot be unpacked. With none, the decoder fails at its first message.
 		options.Reading.Schema, _ = t.format.schema.unpack()

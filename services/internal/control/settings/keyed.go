@@ -26,7 +26,7 @@ func keyedKeys() []*Key {
 		Name: keyIndexType, Default: "SIMPLE",
 		Doc: "Under `" + keyPartitionPath + "` a key is unique within its partition, " +
 			"and in the whole table with `GLOBAL_…`, `RECORD_INDEX`, `HBASE` or `FLINK_STATE`. " +
-			"Under `" + keyPartitionBy + "` it is always unique in the whole table.",
+			"Under `" + keyPartitionBy + "`, and in a new table of Debezium's events, it is always unique in the whole table.",
 		kind: oneOf(func(t *Table) *string { return &t.hudi.index },
 			"SIMPLE", "BLOOM", "BUCKET", "INMEMORY",
 			"GLOBAL_SIMPLE", "GLOBAL_BLOOM", "GLOBAL_RECORD_LEVEL_INDEX", "RECORD_LEVEL_INDEX", "RECORD_INDEX", "HBASE", "FLINK_STATE"),

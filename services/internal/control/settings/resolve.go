@@ -207,10 +207,6 @@ func (r *Resolved) addNotices(written *Table, entries []Entry, table events.Tabl
 	if r.NamesFiles() && r.Maintenance.ClusterAsync {
 		add("hoodie.clustering.async.enabled", "this keyed table is compacted in its writer all the same, since its updates name files")
 	}
-	if r.KeyPerPartition && r.Debezium() {
-		add(keyPartitionPath,
-			"a key is unique only within its partition, and a database's is unique in its table; set "+keyIndexType+"=GLOBAL_SIMPLE")
-	}
 
 	setsOrdering := slices.ContainsFunc(entries, Entry{Table: table, Key: keyOrdering}.SameKey)
 	// An ordering field for all tables, or for a namespace's, may be meant for those that have a key of their own.

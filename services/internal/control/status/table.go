@@ -43,6 +43,7 @@ func (t *Table) show(d *digest.Digest, s *settings.Table) {
 	t.Rejects = d.Rejects
 	t.Rate = d.Rate
 	t.Notices = append(t.Notices, d.Advice...)
+	t.Notices = append(t.Notices, d.ChangeNotices(t.Table, s)...)
 	if d.SwitchAdvice != "" && len(s.RecordKey) > 0 && !s.MergeOnRead {
 		t.Notices = append(t.Notices, d.SwitchAdvice)
 	}

@@ -35,6 +35,8 @@ type Options struct {
 	Framed bool
 	// Bucket is set for a table that mirrors a KV bucket. That takes the place of Envelope.
 	Bucket string
+	// Placeholder is envelope.Table.Placeholder.
+	Placeholder string
 	// Reading is what the format needs.
 	Reading format.Options
 	// Transforms are the options of the transforms. Routing is needed if they have a RouteBy.
@@ -126,7 +128,6 @@ func New(columns *schema.Field, lastID int, options Options) (*Decoder, error) {
 		return nil, err
 	}
 	own := newDestination(options, source.newEnvelope)
-	own.table.HasColumn = rows.HasColumn
 
 	d := &Decoder{source: source, bucket: options.Bucket, headerTypes: noTypes}
 	d.sink = sink{
@@ -251,7 +252,7 @@ func (d *Decoder) read(m *Message) error {
 
 func (d *Decoder) markedReader(index int) format.Reader {
 	if d.markedReaders[index] == nil {
-		d.markedReaders[index] = markedFormats[index].newReader()
+		d.markedReaders[index] = markedFormats[index].newReader(d.source.reading)
 	}
 	return d.markedReaders[index]
 }

@@ -25,6 +25,7 @@ type destination struct {
 
 func newDestination(options Options, newEnvelope func(envelope.Table) envelope.Envelope) *destination {
 	table := envelope.Table{Key: options.Rows.Key, Ordering: options.Rows.Ordering, Scope: options.Rows.Scope}
+	table.Placeholder = options.Placeholder
 	if options.Rows.KeyIsID {
 		table.Key = nil
 	}
@@ -63,6 +64,9 @@ type opened struct {
 func (d *destination) open(o *opened, in *incoming, m *current) (malformed error) {
 	switch {
 	case m.form.Stage != stageRow:
+		if typed, ok := d.envelope.(envelope.Typed); ok {
+			typed.Declare(m.types.Pins)
+		}
 		o.Action, malformed = d.envelope.Open(&m.message, in.event)
 	case m.form.Op == rowbuild.Upsert && !m.form.FromDatabase:
 		// The table may have got its key since the row was stored.
@@ -121,6 +125,7 @@ func (d *destination) shapedForm(o *opened) (formText string, body bundle) {
 	shareable := o.event.IsPlain() && o.routed && len(f.Unchanged) == 0
 	last := &d.lastForm
 	sameAsLast := f.Op == last.Op && f.FromDatabase == last.FromDatabase && f.Bundled == last.Bundled
+	sameAsLast = sameAsLast && f.Origin == last.Origin && f.Unordered == last.Unordered
 	if shareable && d.lastText != "" && sameAsLast && transform.SameTypes(f.Types, last.Types) {
 		return d.lastText, body
 	}

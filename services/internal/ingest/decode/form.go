@@ -26,7 +26,8 @@ type form struct {
 	Op           rowbuild.Op           `json:"op,omitempty"`
 	FromDatabase bool                  `json:"fromDatabase,omitempty"`
 	Unchanged    []string              `json:"unchanged,omitempty"`
-	StandIns     map[string]string     `json:"standIns,omitempty"`
+	Origin       rowbuild.Origin       `json:"origin,omitempty"`
+	Unordered    bool                  `json:"unordered,omitempty"`
 	Types        map[string]schema.Pin `json:"types,omitempty"`
 	// Fields are those of a row that was a Protobuf message, in a table whose columns follow its numbers.
 	Fields rowbuild.Fields `json:"fields,omitempty"`
@@ -149,12 +150,12 @@ func (f *form) unbundle(body tape.Value) bundle {
 
 // action is what the envelope had said of a body at stageRow.
 func (f *form) action(b bundle) envelope.Action {
+	change := rowbuild.Change{Op: f.Op, Row: b.event, Types: f.Types, Unchanged: f.Unchanged, Origin: f.Origin, Unordered: f.Unordered}
 	return envelope.Action{
-		Change:       rowbuild.Change{Op: f.Op, Row: b.event, Types: f.Types, Unchanged: f.Unchanged},
+		Change:       change,
 		FromDatabase: f.FromDatabase,
 		Before:       b.before,
 		KeyBefore:    b.keyBefore,
-		StandIns:     f.StandIns,
 	}
 }
 
@@ -164,14 +165,7 @@ func rowForm(action *envelope.Action) (form, bundle) {
 	f := form{
 		Stage: stageRow, Bundled: b.hasMore(),
 		Op: action.Op, FromDatabase: action.FromDatabase, Unchanged: action.Unchanged, Types: action.Types,
-	}
-	for _, name := range action.Unchanged {
-		if text, ok := action.StandIns[name]; ok {
-			if f.StandIns == nil {
-				f.StandIns = map[string]string{}
-			}
-			f.StandIns[name] = text
-		}
+		Origin: action.Origin, Unordered: action.Unordered,
 	}
 	return f, b
 }

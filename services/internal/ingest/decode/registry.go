@@ -70,7 +70,7 @@ type sourceEnvelope struct {
 
 type markedFormat struct {
 	magic     string
-	newReader func() format.Reader
+	newReader func(format.Options) format.Reader
 }
 
 // withoutOptions is the opener of a format that needs nothing from the table's settings.

@@ -17,6 +17,8 @@ import (
 type source struct {
 	newReader   func() format.Reader
 	newEnvelope func(envelope.Table) envelope.Envelope
+	// reading is what the formats are told of the table.
+	reading format.Options
 	// names is format.Options.Names.
 	names *alias.Memory
 }
@@ -52,7 +54,7 @@ func openSource(options Options, rows *rowbuild.Builder) (source, error) {
 			"cannot read it as %s: %w", options.Format, err)}
 		newReader = func() format.Reader { return unusable }
 	}
-	return source{newReader: newReader, newEnvelope: e.newEnvelope, names: reading.Names}, nil
+	return source{newReader: newReader, newEnvelope: e.newEnvelope, reading: reading, names: reading.Names}, nil
 }
 
 func readingOf(options Options) format.Options {

@@ -6,6 +6,7 @@
 package envelope
 
 import (
+	"github.com/lakemill/lakemill/services/internal/iceberg/schema"
 	"github.com/lakemill/lakemill/services/internal/ingest/message"
 	"github.com/lakemill/lakemill/services/internal/ingest/rowbuild"
 	"github.com/lakemill/lakemill/services/internal/ingest/tape"
@@ -22,10 +23,16 @@ type Envelope interface {
 	Transparent() (mark string, ok bool)
 }
 
+// Typed is an Envelope that works out its rows' types from those that the message declares.
+type Typed interface {
+	// Declare comes before each Open.
+	Declare(types map[string]schema.Pin)
+}
+
 // Action is what an event does. Its rows are whole, also that of a delete, since the transforms may compute the key from
 // any field. Table.Changes narrows them afterwards.
 type Action struct {
-	// Change is the event's row. If it has no Types, those of the message hold. Its Unchanged need have no columns.
+	// Change is the event's row. If it has no Types, those of the message hold.
 	rowbuild.Change
 	// Skip is set for what is no event at all, and so becomes neither a row nor a reject.
 	Skip bool
@@ -37,8 +44,6 @@ type Action struct {
 	// Before is the row before an update. KeyBefore is the key that an inserted row had, before the database changed it.
 	// Either may be missing.
 	Before, KeyBefore tape.Value
-	// StandIns has, by an unchanged key, the text that it gets if it has no column, and so no earlier value.
-	StandIns map[string]string
 }
 
 // Table is what an envelope may know of its table.
@@ -46,6 +51,6 @@ type Table struct {
 	// Key is empty for a table that only appends. Ordering are the ordering columns, and Scope those that a key is
 	// unique within. All are dotted names.
 	Key, Ordering, Scope []string
-	// HasColumn reports whether a key of a row has a column yet. Only Changes asks.
-	HasColumn func(key string) bool
+	// Placeholder is what Debezium sends for an unchanged value, as its own setting has it. Empty means its default.
+	Placeholder string
 }

@@ -31,7 +31,6 @@ func (table Table) Changes(action *Action) (change, oldKey rowbuild.Change, err 
 		return change, oldKey, err
 	}
 
-	table.settleUnchanged(&change, action.StandIns)
 	oldKey.Types = change.Types
 	oldKey.Op = rowbuild.OldKeyGone
 	oldKey.Row = table.changedKey(action.Before, change.Row)
@@ -58,25 +57,6 @@ func (table Table) checkScope(members []tape.Member) error {
 		}
 	}
 	return nil
-}
-
-// settleUnchanged leaves only the unchanged keys that have a column. The others have no earlier value to take, and
-// get their stand-in if they have one.
-func (table Table) settleUnchanged(change *rowbuild.Change, standIns map[string]string) {
-	names := change.Unchanged
-	change.Unchanged = nil
-	t := change.Row.Tape
-	var added []tape.Member
-	for _, name := range names {
-		if table.HasColumn(name) {
-			change.Unchanged = append(change.Unchanged, name)
-		} else if text, ok := standIns[name]; ok {
-			added = append(added, tape.Member{Key: t.AppendString(name), Value: t.AppendString(text)})
-		}
-	}
-	if len(added) > 0 {
-		change.Row = t.AppendObject(append(change.Row.Members(), added...))
-	}
 }
 
 // changedKey returns the key of the row before an update, if all of it is there and the row after has another.

@@ -91,8 +91,17 @@ func (t *Types) Below(path string) *Types {
 // OfChangedRow takes the types of Debezium's change event, and returns those of its row, with those of its source for a
 // table that is ordered by one. Numbers get the widest type, so that the database can widen a column.
 func (t *Types) OfChangedRow() *Types {
-	widest := map[string]string{"int": "long", "float": "double"}
+	widest := map[string]string{
+		"int": "long", "float": "double",
+		"map<string,int>": "map<string,long>", "map<string,float>": "map<string,double>",
+	}
 	byName := map[string]string{}
+	if t.isFlattened() {
+		for name, column := range t.byName {
+			byName[name] = cmp.Or(widest[column], column)
+		}
+		return t.derive(byName, t.Aliases)
+	}
 	// Where they disagree, the later one holds.
 	for _, part := range []struct{ prefix, becomes string }{{"source.", "source."}, {"before.", ""}, {"after.", ""}} {
 		for name, column := range t.byName {
@@ -103,6 +112,9 @@ func (t *Types) OfChangedRow() *Types {
 	}
 	return t.derive(byName, t.Aliases.Below("after"))
 }
+
+// isFlattened reports whether the types are those of a row that Debezium has taken out of its change event.
+func (t *Types) isFlattened() bool { return t.byName["__op"] != "" || t.byName["__deleted"] != "" }
 
 // derive makes the types of a part of the event.
 func (t *Types) derive(byName map[string]string, aliases *alias.Record) *Types {

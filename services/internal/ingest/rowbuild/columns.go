@@ -58,6 +58,8 @@ type Column struct {
 	leavesBelow int
 	// final is set on a long that will never be a double.
 	final bool
+	// retypes counts how often it has followed its database to a new type.
+	retypes int
 	// number is the field that fills the column, if its events have had numbered fields.
 	number schema.FieldNumber
 

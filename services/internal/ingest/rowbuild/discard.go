@@ -22,6 +22,10 @@ type pending struct {
 	// undo takes back the changes to the columns, and widened are the columns whose earlier values became doubles.
 	undo    []func()
 	widened []*Column
+	// unconverted are the rows before the first change of a column's type, or nil. widenedUnconverted is how many of
+	// widened came before that.
+	unconverted        *row.Buffer
+	widenedUnconverted int
 	// misfits are not in Batch.Misfits yet.
 	misfits map[string]int64
 }
@@ -72,19 +76,24 @@ func (b *Builder) freeBuffers() {
 func (b *Builder) Discard() {
 	p := &b.pending
 	batch := &b.batch
+	if p.unconverted != nil {
+		batch.Rows = p.unconverted
+		p.widened = p.widened[:p.widenedUnconverted]
+	}
 	batch.Rows.Truncate(p.rows)
 	batch.Ops = batch.Ops[:p.ops]
 	batch.Events = p.events
 	batch.Rescued = p.rescued
 	maps.DeleteFunc(batch.Unchanged, func(index int, _ []int) bool { return index >= batch.Rows.Len() })
+	maps.DeleteFunc(batch.Columnless, func(index int, _ []string) bool { return index >= batch.Rows.Len() })
 	b.spent = p.spent
 
+	for _, undo := range slices.Backward(p.undo) {
+		undo()
+	}
 	// A column is widened only if a double holds each of its values, so this is exact.
 	for _, c := range p.widened {
 		b.convertRows(c, toLong)
-	}
-	for _, undo := range slices.Backward(p.undo) {
-		undo()
 	}
 	if len(p.undo) > 0 {
 		b.version++

@@ -26,7 +26,7 @@ type Misfit struct {
 
 // AddEncoded is Add for such a change.
 func (b *Builder) AddEncoded(change *Encoded) (reason string, err error) {
-	unchanged := b.indexesOf(change.Unchanged)
+	unchanged, columnless := b.findUnchanged(change.Unchanged)
 	b.begin(change.Row.Tape, nil)
 	b.object(b.root, change.Row.At)
 	for _, misfit := range change.Misfits {
@@ -46,6 +46,7 @@ func (b *Builder) AddEncoded(change *Encoded) (reason string, err error) {
 		b.rollBack(0)
 		return reason, err
 	}
+	b.noteColumnless(columnless)
 	b.accept(change.Op, unchanged)
 	return "", nil
 }

@@ -35,20 +35,10 @@ func LeadsTo(name, column string) bool {
 	return len(name) == len(column) || column[len(name)] == '.'
 }
 
-// HasColumn reports whether a key of an event has a column, in any letter case.
-func (b *Builder) HasColumn(key string) bool { return b.root.byFoldedKey[strings.ToLower(key)] != nil }
-
-// indexesOf returns the places of the keys' columns in the row.
-func (b *Builder) indexesOf(keys []string) []int {
-	var indexes []int
-	for _, key := range keys {
-		c := b.root.byKey[key]
-		if c == nil {
-			c = b.root.byFoldedKey[strings.ToLower(key)]
-		}
-		indexes = append(indexes, c.index)
-	}
-	return indexes
+// endsInDelete reports whether the batch's last row is a delete.
+func (b *Builder) endsInDelete() bool {
+	ops := b.batch.Ops
+	return len(ops) > 0 && (ops[len(ops)-1] == Delete || ops[len(ops)-1] == DeleteNow)
 }
 
 // checkKeys gives the reason to reject the row in hand for its key or its ordering value, or "".
@@ -71,6 +61,9 @@ func (b *Builder) checkKeys(op Op) string {
 	for i, name := range b.options.Ordering {
 		const role = "the ordering field"
 		path := paths[len(b.options.Key)+i]
+		if b.unordered && b.isNull(path, name) {
+			continue
+		}
 		at, reason := b.seekSingle(path, name, role)
 		if reason != "" {
 			return reason
@@ -80,6 +73,14 @@ func (b *Builder) checkKeys(op Op) string {
 		}
 	}
 	return ""
+}
+
+// isNull reports whether the event in hand has no value for a column, as opposed to one that does not fit.
+func (b *Builder) isNull(path schema.Path, name string) bool {
+	if slices.ContainsFunc(b.rescued, func(r rescued) bool { return LeadsTo(r.path, name) }) {
+		return false
+	}
+	return path == nil || path.Sortable() && row.Seek(b.root.Field, b.out, path) < 0
 }
 
 // keyRole is what a reason calls a column of the key.

@@ -30,6 +30,8 @@ type Retyper struct {
 	target    *Column
 	tape      tape.Tape
 	text, out []byte
+	// opaque is Retyped.Opaque, and adaptsTimes puts each value through adaptTime.
+	opaque, adaptsTimes bool
 }
 
 // NewRetyper plans the change. For a list of single values, the type is that of its elements.
@@ -133,6 +135,18 @@ func (r *Retyper) fit(text []byte) []byte {
 	return b.out
 }
 
+// convertValue returns the old column's value at old[at] as one of the new type, or nil. It leaves its JSON in r.text.
+func (r *Retyper) convertValue(old []byte, at int) []byte {
+	r.text, _ = row.AppendJSON(r.text[:0], r.old.Last(), old, at)
+	switch {
+	case r.opaque:
+		return nil
+	case r.adaptsTimes:
+		return r.fit(adaptTime(r.text, r.target.Kind))
+	}
+	return r.fit(r.text)
+}
+
 // Convert returns a row that is valid until the next call.
 func (r *Retyper) Convert(old []byte) []byte {
 	var value, rescued []byte
@@ -142,14 +156,13 @@ func (r *Retyper) Convert(old []byte) []byte {
 	key := row.AppendQuoted(nil, []byte(r.new.Name()))
 	changed := false
 	if at := row.Seek(r.From, old, r.old); at >= 0 {
-		r.text, _ = row.AppendJSON(r.text[:0], r.old.Last(), old, at)
-		value = r.fit(r.text)
+		value = r.convertValue(old, at)
 		if value == nil {
 			rescued = withMember(rescued, key, r.text)
 			changed = true
 			r.Rescued++
 		}
-	} else if text, rest := cutMember(rescued, key); text != nil {
+	} else if text, rest := cutMember(rescued, key); text != nil && !r.opaque && !isUnavailable(text) {
 		value = r.fit(text)
 		if value != nil {
 			rescued = rest

@@ -12,6 +12,7 @@ import (
 	"github.com/lakemill/lakemill/services/internal/iceberg/schema"
 	"github.com/lakemill/lakemill/services/internal/ingest/tape"
 	"github.com/lakemill/lakemill/services/internal/platform/fault"
+	"github.com/lakemill/lakemill/services/internal/table/drift"
 )
 
 // Options are the table's settings that bear on its rows.
@@ -40,6 +41,14 @@ type Options struct {
 	// CanWiden says whether the committed values of the long column with this id can be rewritten
 	// as doubles.
 	CanWiden func(id int) (bool, error)
+
+	// Source is what earlier batches had in their Drift.
+	Source drift.Source
+	// RetypedByUser has the ids that `lakemill retype` may have given columns.
+	RetypedByUser []int
+	// CanRetype returns what keeps a committed column from changing its type, worded to follow "it", or "".
+	// Nil means that none can change.
+	CanRetype func(RetypeCheck) (obstacle string, err error)
 }
 
 // Batch is the rows since the last Seal.
@@ -52,6 +61,13 @@ type Batch struct {
 	// Widened is set when a column that has committed values became a double. Schema then names its
 	// old id in Was, and the table's files must be rewritten in the same commit.
 	Widened bool
+	// Retyped are the columns that have followed their database to a new type and id. The table's rows must go through
+	// a Conversion before the batch commits.
+	Retyped []Retyped
+	// Drift is nil unless some row had an Origin, or the table's key is a database's.
+	Drift *drift.Update
+	// EndsInDelete is set if the last event is a delete with an Origin, which may be the first half of a change of key.
+	EndsInDelete bool
 	// Numbers has, by field id, the fields that fill the columns. It is nil unless some event had numbered fields.
 	Numbers map[int]schema.FieldNumber
 	// Events counts those that were taken in.
@@ -60,6 +76,8 @@ type Batch struct {
 	Ops []Op
 	// Unchanged has, by the index of a row, the columns that keep their earlier value.
 	Unchanged map[int][]int
+	// Columnless is the same for the unchanged keys that have no column.
+	Columnless map[int][]string
 	// Rescued counts the values that went into _rescued.
 	Rescued int64
 	// Misfits counts the rescued values that have a column, by its name.
@@ -75,8 +93,11 @@ type Change struct {
 	// Types are the types that the event declares for new columns, by dotted name.
 	Types map[string]schema.Pin
 	// Unchanged are the keys that Row has no value for, because their columns keep the earlier one.
-	// HasColumn must hold for each.
 	Unchanged []string
+	// Origin is set on Debezium's events.
+	Origin Origin
+	// Unordered lets the row lack ordering values. It then loses to any row that has them.
+	Unordered bool
 }
 
 // Builder builds the rows of one table, in order. It is not safe for concurrent use.
@@ -84,6 +105,7 @@ type Builder struct {
 	options Options
 	columns
 	numbering
+	following
 	batch Batch
 	// keyPaths leads to the key and ordering columns, once all of them are part of the table.
 	keyPaths []schema.Path
@@ -111,6 +133,8 @@ type draft struct {
 	widened []*Column
 	// lacking is a required column that the row has no value for.
 	lacking *Column
+	// unordered is Change.Unordered.
+	unordered bool
 	// err is a failure of Options.CanWiden, or ErrNoRoom.
 	err error
 }
@@ -118,6 +142,7 @@ type draft struct {
 // New starts from a table's schema and the highest field id that it has used.
 func New(root *schema.Field, lastID int, options Options) (*Builder, error) {
 	b := &Builder{options: options, limit: noLimit, batch: Batch{Rows: new(row.Buffer), Schema: root, LastID: lastID}}
+	b.source = options.Source
 	if err := b.adopt(root.Clone(), options); err != nil {
 		return nil, err
 	}
@@ -140,6 +165,13 @@ func (b *Builder) Seal() Batch {
 		b.changed = false
 	}
 	b.batch.Numbers = b.sealNumbers()
+	if b.batch.Drift == nil && b.source.TableWideKey {
+		b.batch.Drift = new(drift.Update)
+	}
+	if b.batch.Drift != nil {
+		b.batch.Drift.Source = b.source
+		b.batch.EndsInDelete = b.endsInDelete()
+	}
 
 	sealed := b.batch
 	b.batch = Batch{Rows: new(row.Buffer), Schema: sealed.Schema, LastID: sealed.LastID}
@@ -168,9 +200,17 @@ func (b *Builder) Add(change *Change) (reason string, err error) {
 		return "", nil
 	}
 
+	if change.Origin != NoOrigin {
+		b.undo = b.undo[:0]
+		if err := b.follow(change); err != nil {
+			return "", err
+		}
+	}
+
 	// The row may add a column for another letter case of an unchanged key, so those are looked up first.
-	unchanged := b.indexesOf(change.Unchanged)
+	unchanged, columnless := b.findUnchanged(change.Unchanged)
 	b.begin(change.Row.Tape, change.Types)
+	b.unordered = change.Unordered
 	b.object(b.root, change.Row.At)
 	b.spendOnRow(len(b.widened) * b.batch.Rows.Size() / rowBytesPerWork)
 	if b.err != nil {
@@ -182,6 +222,7 @@ func (b *Builder) Add(change *Change) (reason string, err error) {
 		b.rollBack(0)
 		return reason, err
 	}
+	b.noteColumnless(columnless)
 	b.accept(change.Op, unchanged)
 	return "", nil
 }
@@ -195,6 +236,7 @@ func (b *Builder) begin(t *tape.Tape, declared map[string]schema.Pin) {
 	b.longs = b.longs[:0]
 	b.widened = b.widened[:0]
 	b.lacking = nil
+	b.unordered = false
 	b.undo = b.undo[:0]
 }
 
@@ -229,6 +271,9 @@ func (b *Builder) check(op Op, unchanged []int) (reason string, err error) {
 func (b *Builder) accept(op Op, unchanged []int) {
 	if len(b.rescued) > 0 && op == Upsert {
 		b.addRescued()
+	}
+	if len(unchanged) > 0 {
+		b.rescuedColumn() // the merge says there which values it could not find
 	}
 	if len(b.undo) > 0 {
 		b.version++

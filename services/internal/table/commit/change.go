@@ -8,6 +8,7 @@ import (
 	"github.com/lakemill/lakemill/services/internal/iceberg/partition"
 	"github.com/lakemill/lakemill/services/internal/iceberg/schema"
 	"github.com/lakemill/lakemill/services/internal/platform/fault"
+	"github.com/lakemill/lakemill/services/internal/table/drift"
 )
 
 // Iceberg's snapshot operations.
@@ -103,6 +104,8 @@ type Shape struct {
 	// Numbers and FieldNames are added to those of the table's State.
 	Numbers    map[int]schema.FieldNumber
 	FieldNames map[string][]string
+	// Drift is what a batch of Debezium's events has found of the database's table, or nil.
+	Drift *drift.Update
 	// Spec is the partition spec of the added files. A Batch makes it the table's default.
 	Spec partition.Spec
 	// SpecChosen is set if Spec comes from the settings, and not from the table.

@@ -8,6 +8,7 @@ import (
 	"github.com/lakemill/lakemill/services/internal/iceberg/catalog"
 	"github.com/lakemill/lakemill/services/internal/iceberg/schema"
 	"github.com/lakemill/lakemill/services/internal/platform/store"
+	"github.com/lakemill/lakemill/services/internal/table/drift"
 	"github.com/lakemill/lakemill/services/internal/table/pgmirror"
 )
 
@@ -39,6 +40,8 @@ type State struct {
 	Postgres pgmirror.State `json:"postgres,omitzero"`
 	// StagedList names the last list of the files of that mirror's staged copy: see package staging.
 	StagedList string `json:"stagedList,omitempty"`
+	// Drift is set in a table that takes Debezium's events.
+	Drift drift.State `json:"drift,omitzero"`
 	// Key has the field ids of a keyed table's key.
 	Key []int `json:"key,omitempty"`
 	// Numbers has, by field id, the Protobuf field that fills a column.
@@ -101,6 +104,7 @@ func (s State) after(c *Change, sequence int64, now time.Time) State {
 		s.SeriesEnds = w.series.endsAfter(s.SeriesEnds, w)
 	}
 	s = s.WithFieldsOf(&c.Shape)
+	s.Drift = s.Drift.After(c.Drift, now)
 	s.Published = s.Published.with(c.Published)
 	if c.Postgres != nil {
 		s.Postgres = c.Postgres.To

@@ -44,7 +44,7 @@ type File struct {
 func parse(key string) (f File, ok bool) {
 	f.Name = path.Base(key)
 	var millis int64
-	_, err := fmt.Sscanf(strings.TrimPrefix(f.Name, commit.WriteOf(key)), "%d-%d.avro", &f.After, &millis)
+	_, err := fmt.Sscanf(strings.TrimPrefix(f.Name, commit.WriteOf(key)), "%d-%d", &f.After, &millis)
 	f.At = time.UnixMilli(millis)
 	return f, err == nil && strings.HasSuffix(key, ".avro")
 }
@@ -139,7 +139,7 @@ func InForce(ctx context.Context, c *commit.Committer, head *catalog.Table, sinc
 	var files []File
 	for _, object := range objects {
 		f, ok := parse(object.Key)
-		if ok && f.At.After(since) && f.After < head.LastSequence {
+		if ok && !f.isLastRow() && f.At.After(since) && f.After < head.LastSequence {
 			files = append(files, f)
 		}
 	}

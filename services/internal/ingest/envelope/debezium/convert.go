@@ -2,10 +2,8 @@ package debezium
 
 import (
 	"encoding/base64"
-	"time"
 
-	"github.com/lakemill/lakemill/services/internal/iceberg/schema"
-	"github.com/lakemill/lakemill/services/internal/ingest/scalar"
+	"github.com/lakemill/lakemill/services/internal/ingest/connect"
 	"github.com/lakemill/lakemill/services/internal/ingest/tape"
 )
 
@@ -14,21 +12,21 @@ import (
 type converter func(encoded tape.Value) tape.Value
 
 // members lists those of an object, with their values converted by the field's schema. A nil field converts none.
-func (f *field) members(object tape.Value) []tape.Member {
+func (f *field) members(object tape.Value, unchanged *placeholder) []tape.Member {
 	members := object.Members()
 	if f == nil {
 		return members
 	}
 	for i, m := range members {
-		if !isPlaceholder(m.Value) {
-			members[i].Value = f.byName[m.Name].value(m.Value)
+		if !unchanged.is(m.Value) {
+			members[i].Value = f.byName[m.Name].value(m.Value, unchanged)
 		}
 	}
 	return members
 }
 
 // value converts a value of the field, and those in it.
-func (f *field) value(v tape.Value) tape.Value {
+func (f *field) value(v tape.Value, unchanged *placeholder) tape.Value {
 	switch {
 	case f == nil || v.Kind() == tape.Null:
 		return v
@@ -39,52 +37,29 @@ func (f *field) value(v tape.Value) tape.Value {
 			return typed
 		}
 	case v.Kind() == tape.Object && f.Type == "struct":
-		return v.Tape.AppendObject(f.members(v))
+		return v.Tape.AppendObject(f.members(v, unchanged))
+	case v.Kind() == tape.Object && f.Values != nil && f.Values.convert != nil:
+		entries := v.Members()
+		for i, entry := range entries {
+			entries[i].Value = f.Values.value(entry.Value, unchanged)
+		}
+		return v.Tape.AppendObject(entries)
 	case v.Kind() == tape.Array:
 		var elements []tape.Value
 		for element := range v.Elements() {
-			elements = append(elements, f.Items.value(element))
+			elements = append(elements, f.Items.value(element, unchanged))
 		}
 		return v.Tape.AppendArray(elements)
 	}
 	return v
 }
 
-// clock is a logical type that counts units of time: since midnight for a time, and else since 1970.
-type clock struct {
-	kind schema.Kind
-	unit time.Duration
-}
-
-func (c clock) convert(v tape.Value) tape.Value {
-	n, ok := wholeNumber(v)
-	switch {
-	case !ok:
-	case c.kind == schema.Date:
-		if scalar.DayInCalendar(n) {
-			return v.Tape.AppendDate(int32(n))
-		}
-	case c.kind == schema.Time:
-		if n >= 0 && n < int64(24*time.Hour/c.unit) {
-			return v.Tape.AppendTime((time.Duration(n) * c.unit).Truncate(time.Microsecond))
-		}
-	default:
-		perSecond := int64(time.Second / c.unit)
-		if at := time.Unix(n/perSecond, n%perSecond*int64(c.unit)); scalar.InstantInCalendar(at) {
-			return v.Tape.AppendTimestamp(at.Truncate(time.Microsecond))
-		}
+func convertTemporal(v tape.Value, temporal connect.Temporal) tape.Value {
+	at, ok := temporal.Read(v)
+	if !ok {
+		return tape.Value{}
 	}
-	return tape.Value{}
-}
-
-func wholeNumber(v tape.Value) (int64, bool) {
-	switch v.Kind() {
-	case tape.Long:
-		return v.Int(), true
-	case tape.Integer:
-		return scalar.ParseLong(v.JSON())
-	}
-	return 0, false
+	return temporal.Append(v.Tape, at)
 }
 
 // convertDecimal reads an unscaled value, which is big-endian two's complement in base64.
@@ -99,7 +74,7 @@ func convertDecimal(v tape.Value, scale int64) tape.Value {
 }
 
 func convertVariableDecimal(v tape.Value) tape.Value {
-	scale, ok := wholeNumber(v.Get("scale"))
+	scale, ok := connect.WholeNumber(v.Get("scale"))
 	if !ok {
 		return tape.Value{}
 	}

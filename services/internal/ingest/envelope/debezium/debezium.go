@@ -1,12 +1,14 @@
 // Package debezium is the envelope of Debezium's change events, with or without the schema that Kafka
-// Connect's JSON converter wraps them in.
+// Connect's JSON converter wraps them in. It also takes the rows that Debezium has flattened, and MongoDB's documents.
 package debezium
 
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
+	"github.com/lakemill/lakemill/services/internal/iceberg/schema"
 	"github.com/lakemill/lakemill/services/internal/ingest/envelope"
 	"github.com/lakemill/lakemill/services/internal/ingest/message"
 	"github.com/lakemill/lakemill/services/internal/ingest/rowbuild"
@@ -17,18 +19,23 @@ import (
 const OldKeyHeader = "__debezium.oldkey"
 
 type debezium struct {
-	// sourceFields are the fields of the envelope's source that order the table, such as lsn for source.lsn.
-	sourceFields []string
+	// ordering are the table's ordering columns, and sourceFields those that are fields of the envelope's source, such
+	// as lsn for source.lsn.
+	ordering, sourceFields []string
+	placeholder            *placeholder
 	// schema is the last one that an event had, which most events repeat.
-	schema  connectSchema
-	keyTape tape.Tape
+	schema connectSchema
+	// declared are the types that the message in hand declares outside its events, as Avro and Protobuf do.
+	declared map[string]schema.Pin
+	rowTypes rowTypes
+	keyTape  tape.Tape
 }
 
 // New returns the envelope for one table.
 func New(table envelope.Table) envelope.Envelope {
-	d := new(debezium)
+	d := &debezium{ordering: table.Ordering, placeholder: newPlaceholder(table.Placeholder)}
 	for _, name := range table.Ordering {
-		if field, ok := strings.CutPrefix(name, "source."); ok {
+		if field, ok := strings.CutPrefix(name, sourceKey+"."); ok {
 			d.sourceFields = append(d.sourceFields, field)
 		}
 	}
@@ -40,17 +47,26 @@ func (d *debezium) SkipsEmpty() bool { return true }
 
 func (d *debezium) Transparent() (mark string, ok bool) { return "", false }
 
+// Declare implements envelope.Typed.
+func (d *debezium) Declare(types map[string]schema.Pin) { d.declared = types }
+
 // payload is a change event without its wrapper.
 type payload struct {
 	tape.Value
+	op tape.Value
+	// row is the schema of before and after, or nil.
+	row *field
 	// before and after are the row's columns, with the values that the schema gives them.
 	before, after []tape.Member
+	origin        rowbuild.Origin
+	// flattened is set if the event is its own row.
+	flattened bool
 }
 
 func (d *debezium) Open(m *message.Message, event tape.Value) (envelope.Action, error) {
-	var wrapper connectSchema
-	if inner := event.Get("payload"); inner.Exists() && !event.Get("op").Exists() {
-		if text := event.Get("schema"); text.Exists() {
+	wrapper := connectSchema{types: d.declared}
+	if inner := event.Get("payload"); inner.Exists() && !event.Get("op").Exists() && !isFlattened(event) {
+		if text := event.Get("schema"); text.Kind() != tape.Null {
 			if err := d.schema.learn(text); err != nil {
 				return envelope.Action{}, fmt.Errorf("the change event's schema cannot be read: %w", err)
 			}
@@ -62,41 +78,66 @@ func (d *debezium) Open(m *message.Message, event tape.Value) (envelope.Action, 
 		return envelope.Action{Skip: true}, nil // a tombstone
 	}
 
-	p := payload{Value: event}
-	p.before = wrapper.row.members(event.Get("before"))
-	p.after = wrapper.row.members(event.Get("after"))
-	action, err := d.act(m, p)
-	action.Types = wrapper.types
+	p, err := d.read(event, wrapper.row)
+	if err != nil {
+		return envelope.Action{}, err
+	}
+	ownSource := d.renameOwnSource(&p)
+	action, err := d.act(m, &p)
+	action.Types = d.rowTypes.of(wrapper.types, ownSource)
+	action.Origin = p.origin
 	action.Wrapper = event
 	action.FromDatabase = true
 	return action, err
 }
 
-// act follows the event's operation. Snapshot reads, creates and updates are all upserts.
-func (d *debezium) act(m *message.Message, p payload) (action envelope.Action, err error) {
-	op := p.Get("op")
-	if !op.Exists() {
-		return action, errors.New(`it is no Debezium change event: it has no "op"`)
+// read finds an event's rows.
+func (d *debezium) read(event tape.Value, row *field) (p payload, err error) {
+	p = payload{Value: event, op: event.Get("op"), row: row, origin: rowbuild.TableRow}
+	before := event.Get("before")
+	after := event.Get("after")
+	switch {
+	case isFlattened(event):
+		d.readFlattened(&p)
+	case isFromMongoDB(event, before, after):
+		err = readDocuments(&p, before, after)
+	default:
+		p.before = row.members(before, d.placeholder)
+		p.after = row.members(after, d.placeholder)
 	}
-	switch op.Content() {
+	return p, err
+}
+
+// act follows the event's operation. Snapshot reads, creates and updates are all upserts.
+func (d *debezium) act(m *message.Message, p *payload) (action envelope.Action, err error) {
+	if !p.op.Exists() {
+		return action, errors.New(`it is no Debezium change event: it has no "op", and no "__op" or "__deleted" as a flattened one has`)
+	}
+	switch p.op.Content() {
 	case "t":
 		action.Op = rowbuild.Truncate
 		return action, nil
 	case "d":
-		if len(p.before) == 0 {
-			return action, errors.New(`the delete has no "before"; give the source table a primary key or a replica identity`)
+		switch {
+		case len(p.before) > 0:
+			return d.remove(p), nil
+		case p.origin == rowbuild.Document:
+			return action, errNoPreImage
 		}
-		return d.remove(p), nil
+		return action, errors.New(`the delete has no "before"; give the source table a primary key or a replica identity`)
 	case "r", "c", "u":
-		if len(p.after) == 0 {
-			return action, errors.New(`the change event has no object in "after"`)
+		switch {
+		case len(p.after) > 0:
+			return d.upsert(m, p), nil
+		case p.origin == rowbuild.Document:
+			return action, errNoDocument
 		}
-		return d.upsert(m, p), nil
+		return action, errors.New(`the change event has no object in "after"`)
 	}
-	return action, fmt.Errorf("the operation %.20s changes no row; lakemill takes r, c, u, d and t", op.JSON())
+	return action, fmt.Errorf("the operation %.20s changes no row; lakemill takes r, c, u, d and t", p.op.JSON())
 }
 
-func (d *debezium) remove(p payload) (action envelope.Action) {
+func (d *debezium) remove(p *payload) (action envelope.Action) {
 	members, ordered := d.withSource(p.before, p)
 	action.Row = p.Tape.AppendObject(members)
 	action.Op = rowbuild.DeleteNow
@@ -106,47 +147,46 @@ func (d *debezium) remove(p payload) (action envelope.Action) {
 	return action
 }
 
-func (d *debezium) upsert(m *message.Message, p payload) (action envelope.Action) {
+func (d *debezium) upsert(m *message.Message, p *payload) (action envelope.Action) {
 	members := make([]tape.Member, 0, len(p.after)+1)
 	for _, member := range p.after {
-		if !isPlaceholder(member.Value) {
+		if p.origin == rowbuild.Document || !d.placeholder.is(member.Value) {
 			members = append(members, member)
-			continue
-		}
-		action.Unchanged = append(action.Unchanged, member.Name)
-		// Text for a column that does not exist yet stays as it is: there is no earlier value to take.
-		if member.Value.Content() == Placeholder {
-			if action.StandIns == nil {
-				action.StandIns = map[string]string{}
-			}
-			action.StandIns[member.Name] = Placeholder
+		} else if earlier, ok := d.valueBefore(p, member.Name); ok {
+			members = append(members, earlier)
+		} else {
+			action.Unchanged = append(action.Unchanged, member.Name)
 		}
 	}
-	members, _ = d.withSource(members, p)
+	members, ordered := d.withSource(members, p)
 	action.Row = p.Tape.AppendObject(members)
+	// A row of a snapshot has no place in the database's log.
+	action.Unordered = ordered && p.op.Content() == "r"
 
 	if len(p.before) > 0 {
-		action.Before = p.Tape.AppendObject(p.before)
+		known := slices.DeleteFunc(slices.Clone(p.before), func(m tape.Member) bool { return d.placeholder.is(m.Value) })
+		action.Before = p.Tape.AppendObject(known)
 	}
 	if len(action.Unchanged) > 0 {
-		action.KeyBefore = d.keyFromHeader(m)
+		action.KeyBefore = d.keyFromHeader(m, p.row)
 	}
 	return action
 }
 
-// withSource adds the fields of the envelope's source that order the table, unless the row has a source of its own.
-func (d *debezium) withSource(members []tape.Member, p payload) (all []tape.Member, added bool) {
-	const name = "source"
-	if len(d.sourceFields) == 0 || len(envelope.Select(members, name)) > 0 {
-		return members, false
+// valueBefore returns an unchanged column's value from before, where REPLICA IDENTITY FULL puts it. Under any other
+// identity, before has a null there, or for a NOT NULL column its default or an empty value.
+func (d *debezium) valueBefore(p *payload, name string) (tape.Member, bool) {
+	at := slices.IndexFunc(p.before, func(m tape.Member) bool { return m.Name == name })
+	if at < 0 {
+		return tape.Member{}, false
 	}
-	key := p.Tape.AppendString(name)
-	source := p.Tape.AppendObject(envelope.Select(p.Get(name).Members(), d.sourceFields...))
-	return append(members, tape.Member{Name: name, Key: key, Value: source}), true
+	value := p.before[at].Value
+	isFiller := slices.Contains([]string{`null`, `""`, `[]`, `{}`, `"{}"`, `0`}, string(value.JSON())) || p.row.isDefault(name, value)
+	return p.before[at], !isFiller && !d.placeholder.is(value)
 }
 
 // keyFromHeader returns the key in OldKeyHeader. One that cannot be read has no members, and so names no row.
-func (d *debezium) keyFromHeader(m *message.Message) tape.Value {
+func (d *debezium) keyFromHeader(m *message.Message, row *field) tape.Value {
 	_, header := message.FindHeader(m.Header, OldKeyHeader)
 	if header == "" {
 		return tape.Value{}
@@ -159,5 +199,5 @@ func (d *debezium) keyFromHeader(m *message.Message) tape.Value {
 	if inner := key.Get("payload"); inner.Exists() && key.Get("schema").Exists() {
 		key = inner
 	}
-	return d.keyTape.AppendObject(d.schema.row.members(key))
+	return d.keyTape.AppendObject(row.members(key, d.placeholder))
 }

@@ -2,15 +2,15 @@ package debezium
 
 import (
 	"bytes"
-	"cmp"
 	"encoding/json"
 	"fmt"
 	"slices"
 	"strconv"
 	"strings"
-	"time"
 
 	"github.com/lakemill/lakemill/services/internal/iceberg/schema"
+	"github.com/lakemill/lakemill/services/internal/ingest/connect"
+	"github.com/lakemill/lakemill/services/internal/ingest/rowbuild"
 	"github.com/lakemill/lakemill/services/internal/ingest/tape"
 )
 
@@ -38,6 +38,7 @@ type field struct {
 	Parameters        map[string]string
 	Fields            []*field
 	Items, Values     *field
+	Default           json.RawMessage
 
 	// convert is set for a logical type whose values Connect encodes as numbers or bytes.
 	convert converter
@@ -66,6 +67,10 @@ func (s *connectSchema) learn(value tape.Value) error {
 			s.row = f
 		}
 	}
+	isAdded := func(f *field) bool { return f != nil && (f.Field == opKey || f.Field == deletedKey) }
+	if slices.ContainsFunc(event.Fields, isAdded) {
+		s.row = &event
+	}
 	s.row.prepare("", s.types)
 	return nil
 }
@@ -92,35 +97,23 @@ var primitiveKinds = map[string]schema.Kind{
 	"float": schema.Double, "double": schema.Double, "float32": schema.Double, "float64": schema.Double,
 }
 
-// clocks are the logical types that count units of time.
-var clocks = map[string]clock{
-	"Date":           {schema.Date, 24 * time.Hour},
-	"Time":           {schema.Time, time.Millisecond},
-	"MicroTime":      {schema.Time, time.Microsecond},
-	"NanoTime":       {schema.Time, time.Nanosecond},
-	"Timestamp":      {schema.Timestamp, time.Millisecond},
-	"MicroTimestamp": {schema.Timestamp, time.Microsecond},
-	"NanoTimestamp":  {schema.Timestamp, time.Nanosecond},
-}
-
-// withoutPackage shortens the name of a logical type.
-var withoutPackage = strings.NewReplacer("io.debezium.time.", "", "io.debezium.data.", "", "org.apache.kafka.connect.data.", "")
-
 // prepare chooses the field's type and its converter, and those of the fields in it.
 func (f *field) prepare(path string, types map[string]schema.Pin) {
 	if f == nil {
 		return
 	}
-	t, known := f.prepareLogical()
-	if !known {
-		t.Kind, known = primitiveKinds[f.Type]
-	}
+	t, known := f.singleType()
 	switch {
-	case f.Type == "map" && f.Values != nil && f.Values.Type == "string":
-		types[path] = schema.Pin{Type: schema.Type{Kind: schema.String}, Map: true}
+	case f.Type == "map":
+		if values, ok := f.Values.singleType(); ok {
+			types[path] = schema.Pin{Type: values, Map: true}
+		}
 	case known:
 		types[path] = schema.Pin{Type: t}
 	default:
+		if element, ok := f.Items.singleType(); ok {
+			types[path+rowbuild.ListMark] = schema.Pin{Type: element}
+		}
 		f.Items.prepare(path, types)
 		f.byName = map[string]*field{}
 		for _, child := range f.Fields {
@@ -132,35 +125,34 @@ func (f *field) prepare(path string, types map[string]schema.Pin) {
 	}
 }
 
-// prepareLogical sets the converter of a logical type, and returns its column's type. It reports false for any other.
-func (f *field) prepareLogical() (schema.Type, bool) {
-	name := withoutPackage.Replace(f.Name)
-	if c, ok := clocks[name]; ok {
-		f.convert = c.convert
-		return schema.Type{Kind: c.kind}, true
+// singleType returns the column type of a field that holds one value, and sets its converter if it needs one.
+func (f *field) singleType() (schema.Type, bool) {
+	if f == nil {
+		return schema.Type{}, false
+	}
+	name := connect.ShortName(f.Name)
+	if temporal, ok := connect.FindTemporal(name); ok {
+		f.convert = func(value tape.Value) tape.Value { return convertTemporal(value, temporal) }
+		return temporal.Column(), true
 	}
 	switch name {
-	case "ZonedTimestamp":
-		return schema.Type{Kind: schema.TimestampTz}, true
 	case "Decimal":
-		if scale, err := strconv.Atoi(f.Parameters["scale"]); err == nil {
-			f.convert = func(value tape.Value) tape.Value { return convertDecimal(value, int64(scale)) }
+		scale, err := strconv.Atoi(f.Parameters["scale"])
+		if err != nil {
+			return schema.Type{Kind: schema.String}, true
 		}
-		return f.decimalType(), true
+		f.convert = func(value tape.Value) tape.Value { return convertDecimal(value, int64(scale)) }
+		return connect.DecimalType(f.Parameters["connect.decimal.precision"], scale), true
 	case "VariableScaleDecimal":
 		// Each value has a scale of its own, so only text holds them all.
 		f.convert = convertVariableDecimal
 		return schema.Type{Kind: schema.String}, true
 	}
-	return schema.Type{}, false
+	kind, ok := primitiveKinds[f.Type]
+	return schema.Type{Kind: kind}, ok
 }
 
-// decimalType is the field's type, or text if Iceberg has no such decimal.
-func (f *field) decimalType() schema.Type {
-	precision := cmp.Or(f.Parameters["connect.decimal.precision"], "38")
-	t, err := schema.ParsePrimitive(fmt.Sprintf("decimal(%s,%s)", precision, f.Parameters["scale"]))
-	if err != nil {
-		return schema.Type{Kind: schema.String}
-	}
-	return t
+// isDefault reports whether a value is the default of one of a struct's fields.
+func (f *field) isDefault(name string, value tape.Value) bool {
+	return f != nil && f.byName[name] != nil && bytes.Equal(f.byName[name].Default, value.JSON())
 }

@@ -33,10 +33,14 @@ type reader struct {
 	memory int64
 	// layout is that of the last container, whose schema most messages repeat.
 	layout *layout
+	// changeEvents is format.Options.ChangeEvents.
+	changeEvents bool
 }
 
 // New returns a reader for one table.
-func New() format.Reader { return &reader{limit: format.MaxBody} }
+func New(options format.Options) format.Reader {
+	return &reader{limit: format.MaxBody, changeEvents: options.ChangeEvents}
+}
 
 func (r *reader) Read(m *message.Message, sink format.Sink) error {
 	records := tapes.Get().(*tape.Tape)
@@ -76,7 +80,7 @@ func (r *reader) Read(m *message.Message, sink format.Sink) error {
 }
 
 func (r *reader) open(body []byte) (*Container, error) {
-	c, err := openContainer(bytes.NewReader(body), r.limit, r.layout)
+	c, err := openContainer(bytes.NewReader(body), r.limit, r.layout, r.changeEvents)
 	if err != nil {
 		return nil, err
 	}

@@ -80,7 +80,7 @@ func TestALargeContainerOfSparseRecordsIsNotHeldWhole(t *testing.T) {
 	allNull := strings.Repeat(long(0), columns*records)
 
 	var sink tapeSizes
-	require.NoError(t, New().Read(&message.Message{Body: framed(schema, "null", records, allNull)}, &sink))
+	require.NoError(t, New(format.Options{}).Read(&message.Message{Body: framed(schema, "null", records, allNull)}, &sink))
 	require.Equal(t, records, sink.events)
 	require.LessOrEqual(t, sink.mostTokens, 1+2*columns, "the tape has one record at a time")
 }

@@ -51,9 +51,7 @@ func openBare(root *avrofile.Type, options format.Options) (func() format.Reader
 	nodes := map[*avrofile.Type]*node{}
 	r := &bareReader{root: newNode(root, nodes)}
 	if options.ChangeEvents {
-		for _, n := range nodes {
-			n.applyConnectType()
-		}
+		applyConnectTypes(nodes)
 	}
 	columns, err := declaredTypes(r.root)
 	if err != nil {

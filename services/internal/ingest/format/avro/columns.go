@@ -3,6 +3,7 @@ package avro
 import (
 	"fmt"
 
+	"github.com/lakemill/lakemill/services/internal/ingest/rowbuild"
 	"github.com/lakemill/lakemill/services/internal/ingest/tape"
 	"github.com/lakemill/lakemill/services/internal/platform/avrofile"
 )
@@ -61,6 +62,9 @@ func (c *columns) add(n *node, path string, depth int) error {
 	case depth >= tape.MaxDepth:
 		return errTooDeep
 	case n.Kind == avrofile.Array:
+		if element := n.children[0].withoutNull(); n.marksList && element.column != "" {
+			c.types[path+rowbuild.ListMark] = element.column
+		}
 		return c.add(n.children[0], path, depth+1)
 	case n.Kind == avrofile.Map:
 		c.types[path] = "map<string,json>"

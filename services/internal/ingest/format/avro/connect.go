@@ -1,48 +1,71 @@
 package avro
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 	"strconv"
-	"strings"
+	"time"
 
-	"github.com/lakemill/lakemill/services/internal/iceberg/schema"
+	"github.com/lakemill/lakemill/services/internal/ingest/connect"
 	"github.com/lakemill/lakemill/services/internal/ingest/jsonfmt"
+	"github.com/lakemill/lakemill/services/internal/ingest/tape"
 	"github.com/lakemill/lakemill/services/internal/platform/avrofile"
 )
 
 // This file has the types that Kafka Connect's Avro converter names in the attribute connect.name. They give the same
 // columns as in Debezium's JSON.
 
-// connectClocks are the types that count time, by their names without the package.
-var connectClocks = map[string]struct {
-	column    string
-	perSecond int64
-}{
-	"Date": {"date", 0}, "Time": {"time", 1e3}, "MicroTime": {"time", 1e6}, "NanoTime": {"time", 1e9},
-	"Timestamp": {"timestamp", 1e3}, "MicroTimestamp": {"timestamp", 1e6}, "NanoTimestamp": {"timestamp", 1e9},
+// applyConnectTypes is for the nodes of a change event.
+func applyConnectTypes(nodes map[*avrofile.Type]*node) {
+	for _, n := range nodes {
+		n.applyConnectType()
+	}
 }
-
-var withoutPackage = strings.NewReplacer("io.debezium.time.", "", "io.debezium.data.", "", "org.apache.kafka.connect.data.", "")
 
 // applyConnectType ignores a name that is unknown, or that does not suit the type's encoding.
 func (n *node) applyConnectType() {
 	fullName, _ := n.Attributes["connect.name"].(string)
-	name := withoutPackage.Replace(fullName)
-	clock, isClock := connectClocks[name]
+	name := connect.ShortName(fullName)
+	temporal, isTemporal := connect.FindTemporal(name)
+	isCount := n.Kind == avrofile.Int || n.Kind == avrofile.Long && name != "Date"
 	switch {
-	case isClock && (n.Kind == avrofile.Int || n.Kind == avrofile.Long && name != "Date"):
-		n.column = clock.column
-		n.perSecond = clock.perSecond
-	case name == "ZonedTimestamp" && n.Kind == avrofile.String:
-		n.column = "timestamptz"
+	case isTemporal && temporal.Unit != 0 && isCount:
+		n.column = temporal.Column().String()
+		n.perSecond = int64(time.Second / temporal.Unit)
+	case isTemporal && temporal.Unit == 0 && (n.Kind == avrofile.String || n.Kind == avrofile.Record):
+		n.column = temporal.Column().String()
+		n.temporal = &temporal
 	case name == "Decimal" && n.Kind == avrofile.Bytes:
 		n.applyConnectDecimal()
 	case name == "VariableScaleDecimal" && n.hasVariableDecimalFields():
 		// Each value has a scale of its own, so only text holds them all.
 		n.column = "string"
+	case n.Kind == avrofile.Array:
+		n.marksList = true
 	}
+}
+
+// temporal reads a date or a time that comes as text or as a record. One that is none stays as it came.
+func (d *decoder) temporal(n *node, depth int) error {
+	if depth >= tape.MaxDepth {
+		return errTooDeep
+	}
+	mark := d.tape.Mark()
+	encoded := d.tape.Value(uint32(len(d.tape.Tokens)))
+	var err error
+	if n.Kind == avrofile.Record {
+		err = d.record(n, depth+1)
+	} else {
+		err = d.text()
+	}
+	if err != nil {
+		return err
+	}
+	if at, ok := n.temporal.Read(encoded); ok {
+		d.tape.Truncate(mark)
+		n.temporal.Append(d.tape, at)
+	}
+	return nil
 }
 
 // applyConnectDecimal goes by Connect's parameters, since the converter says 64 digits where the database has said none.
@@ -56,10 +79,7 @@ func (n *node) applyConnectDecimal() {
 	}
 	n.decimal = true
 	n.scale = scale
-	n.column = fmt.Sprintf("decimal(%s,%d)", cmp.Or(precision, "38"), scale)
-	if _, err := schema.ParsePrimitive(n.column); err != nil {
-		n.column = "string"
-	}
+	n.column = connect.DecimalType(precision, scale).String()
 }
 
 // largestScale bounds the zeros that a decimal is printed with.

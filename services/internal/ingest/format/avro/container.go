@@ -50,10 +50,10 @@ type Container struct {
 }
 
 // OpenContainer reads the header of a container of any size.
-func OpenContainer(in io.Reader) (*Container, error) { return openContainer(in, 0, nil) }
+func OpenContainer(in io.Reader) (*Container, error) { return openContainer(in, 0, nil, false) }
 
 // openContainer takes a limit of zero as none. It uses the known layout, which may be nil, if the schema is the same.
-func openContainer(in io.Reader, limit int64, known *layout) (*Container, error) {
+func openContainer(in io.Reader, limit int64, known *layout, changeEvents bool) (*Container, error) {
 	c := &Container{layout: known, limit: math.MaxInt64, blockMemory: math.MaxInt}
 	c.decoder.tapeMemory = math.MaxInt
 	if limit > 0 {
@@ -70,7 +70,7 @@ func openContainer(in io.Reader, limit int64, known *layout) (*Container, error)
 		return nil, fmt.Errorf("cannot read the Avro header: %w", cutOff(err))
 	}
 	if known == nil || known.schema != header.Schema {
-		c.layout, err = newLayout(header.Schema)
+		c.layout, err = newLayout(header.Schema, changeEvents)
 		if err != nil {
 			return nil, fmt.Errorf("cannot read the Avro schema: %w", err)
 		}

@@ -47,7 +47,7 @@ func framed(schema, codec string, count int64, block string) []byte {
 }
 
 func readAll(file []byte, limit int64) (records []string, types map[string]string, err error) {
-	r, err := openContainer(bytes.NewReader(file), limit, nil)
+	r, err := openContainer(bytes.NewReader(file), limit, nil, false)
 	if err != nil {
 		return nil, nil, err
 	}

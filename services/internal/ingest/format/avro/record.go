@@ -96,6 +96,8 @@ func (d *decoder) value(n *node, depth int) error {
 	case n.Kind == avrofile.Null:
 		d.tape.AppendNull()
 		return d.spend(len("null"))
+	case n.temporal != nil:
+		return d.temporal(n, depth)
 	case n.column != "":
 		if err := d.single(n); err != nil {
 			return err

@@ -3,6 +3,7 @@ package avro
 import (
 	"fmt"
 
+	"github.com/lakemill/lakemill/services/internal/ingest/connect"
 	"github.com/lakemill/lakemill/services/internal/ingest/format"
 	"github.com/lakemill/lakemill/services/internal/ingest/jsonfmt"
 	"github.com/lakemill/lakemill/services/internal/platform/avrofile"
@@ -21,6 +22,10 @@ type node struct {
 	scale   int
 	// perSecond is how many of a time's or a timestamp's units make a second.
 	perSecond int64
+	// temporal is set for one of Debezium's dates or times that is no count of units.
+	temporal *connect.Temporal
+	// marksList is set for an array of a change event, whose column exists before it has a value.
+	marksList bool
 }
 
 // layout is all that follows from a container's schema.
@@ -33,12 +38,16 @@ type layout struct {
 	types *format.Types
 }
 
-func newLayout(schema string) (*layout, error) {
+func newLayout(schema string, changeEvents bool) (*layout, error) {
 	parsed, err := avrofile.ParseSchema(schema)
 	if err != nil {
 		return nil, err
 	}
-	root := newNode(parsed.Root, map[*avrofile.Type]*node{})
+	nodes := map[*avrofile.Type]*node{}
+	root := newNode(parsed.Root, nodes)
+	if changeEvents {
+		applyConnectTypes(nodes)
+	}
 	columns, err := declaredTypes(root)
 	if err != nil {
 		return nil, err

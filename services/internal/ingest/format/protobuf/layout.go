@@ -95,22 +95,25 @@ func valueColumn(f *field) string {
 // typesUnder gives the columns' types, for fields that are read under these keys.
 func (l *layout) typesUnder(keys rowbuild.Keys) (*format.Types, error) {
 	byName := map[string]string{}
-	declare(byName, "", l.root, l.places, keys)
+	l.declare(byName, "", l.root, l.places, keys)
 	byName[rowbuild.UnknownKey] = jsonColumn
 	return format.NewTypes(byName)
 }
 
-func declare(byName map[string]string, prefix string, t *messageType, place *rowbuild.NumberedMessage, keys rowbuild.Keys) {
+func (l *layout) declare(byName map[string]string, prefix string, t *messageType, place *rowbuild.NumberedMessage, keys rowbuild.Keys) {
 	for i, f := range t.fields {
 		numbered := &place.Fields[i]
 		name := prefix + keys.Of(numbered)
 		switch {
 		case numbered.Message != nil:
-			declare(byName, name+".", f.message, numbered.Message, keys)
+			l.declare(byName, name+".", f.message, numbered.Message, keys)
 		case f.isMap:
 			byName[name] = "map<string," + valueColumn(f) + ">"
 		default:
 			byName[name] = valueColumn(f)
+			if f.repeated && l.changeEvents {
+				byName[name+rowbuild.ListMark] = valueColumn(f)
+			}
 		}
 	}
 }
