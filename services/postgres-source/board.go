@@ -98,24 +98,35 @@ func (s *source) report() pgsource.Report {
 }
 
 // watchSlot keeps the board's slot current, on a connection of its own: the log grows most while no session runs.
+// A session meets the same errors, and reports them.
 func (s *source) watchSlot(ctx context.Context) {
 	var conn *database.Conn
-	notify.Every(ctx, slotInterval, func() {
-		ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
-		defer cancel()
-		// The session meets the same errors, and reports them.
+	for {
+		looking, cancel := context.WithTimeout(ctx, 10*time.Second)
 		if conn == nil || conn.IsClosed() {
-			conn, _ = s.options.Address.Connect(ctx)
+			conn, _ = s.options.Address.Connect(looking)
 		}
 		var slot *database.Slot
 		if conn != nil {
-			slot, _ = conn.Slot(ctx, s.options.Slot)
+			slot, _ = conn.Slot(looking, s.options.Slot)
 		}
-		s.board.mu.Lock()
-		defer s.board.mu.Unlock()
-		s.board.slot = slot
-	})
+		cancel()
+		if !notify.Sleep(ctx, s.board.setSlot(slot)) {
+			break
+		}
+	}
 	if conn != nil {
 		conn.Close()
 	}
+}
+
+// setSlot returns the time until the next look, which is short while a session may be making the slot.
+func (b *board) setSlot(slot *database.Slot) time.Duration {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.slot = slot
+	if slot == nil && b.failure == nil {
+		return slotInterval / 20
+	}
+	return slotInterval
 }

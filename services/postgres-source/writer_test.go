@@ -98,6 +98,7 @@ func (w *writer) take(name events.Table, m jetstream.Msg) {
 		if s == nil || w.isLossy || !s.Continues(table.state.Postgres) {
 			return
 		}
+		assert.NoError(w.t, s.Check(), name)
 		assert.NoError(w.t, table.apply(s), name)
 		table.state.Postgres = s.After(table.state.Postgres)
 		table.taken = append(table.taken, s.Head)
