@@ -41,13 +41,22 @@ type Resolved struct {
 // Resolve gives a table's effective settings from normalized entries. With an empty table or a namespace's scope it
 // gives those of any table there that has no narrower entries.
 func Resolve(entries []Entry, table events.Table) (*Resolved, error) {
+	// A job can have entries for thousands of tables, as one that mirrors a database does.
+	scopes := scopesAbove(table)
+	var applying []Entry
+	for _, entry := range entries {
+		if slices.Contains(scopes, entry.Table) {
+			applying = append(applying, entry)
+		}
+	}
+
 	r := &Resolved{}
 	for _, section := range Registry() {
 		for _, key := range section.Keys {
-			r.addKey(key, entries, table)
+			r.addKey(key, applying, table)
 		}
 	}
-	r.fillImplied(entries, table)
+	r.fillImplied(applying, table)
 
 	// The rules look at the settings as the user wrote them.
 	written, err := parseEach(r.Shown())
