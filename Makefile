@@ -13,7 +13,7 @@ dist:
 	scripts/dist $(or $(PLATFORMS),linux/amd64 linux/arm64 darwin/amd64 darwin/arm64)
 
 run: build
-	bin/lakemill up --demo
+	bin/lakemill up --demo --stay-up
 
 test:
 	go test $(RACE_FLAG) -timeout 45m ./...

@@ -1,6 +1,10 @@
 package gateway
 
-import "net/http"
+import (
+	"net/http"
+
+	"github.com/lakemill/lakemill/services/internal/platform/web"
+)
 
 // The paths of a namespace and of a table, below /v1.
 const (
@@ -36,7 +40,11 @@ func (g *gateway) routeCatalog() {
 	}
 	var endpoints []string
 	for _, route := range routes {
-		g.handle(route.method+" /v1"+route.path, route.handler)
+		h := route.handler
+		if route.method == http.MethodPost || route.method == http.MethodDelete {
+			h = g.logged(h)
+		}
+		g.handle(route.method+" /v1"+route.path, h)
 		endpoints = append(endpoints, route.method+" /v1/{prefix}"+route.path)
 	}
 	// The store's properties are defaults, so that they give way to a client that reaches the store by another address.
@@ -47,7 +55,7 @@ func (g *gateway) routeCatalog() {
 
 // routeUnsupported answers the routes that /v1/config does not list. Clients that do not read that list call them all the same.
 func (g *gateway) routeUnsupported() {
-	g.handle("POST /v1"+tableRoute+"/metrics", answerWith(nil))
+	g.handle(web.ScanReportRoute, answerWith(nil))
 	g.handle("GET /v1"+namespaceRoute+"/views", answerWith(map[string]any{"identifiers": []identifier{}}))
 	noView := refuse(http.StatusNotFound, "NoSuchViewException", "lakemill has no views")
 	g.handle("GET /v1"+namespaceRoute+"/views/{view}", failWith(noView))

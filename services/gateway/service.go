@@ -17,6 +17,7 @@ import (
 	"github.com/lakemill/lakemill/services/internal/control/service"
 	"github.com/lakemill/lakemill/services/internal/iceberg/catalog/file"
 	"github.com/lakemill/lakemill/services/internal/platform/bus"
+	"github.com/lakemill/lakemill/services/internal/platform/web"
 	"github.com/lakemill/lakemill/services/internal/table/commit"
 	"github.com/lakemill/lakemill/services/internal/table/snippet"
 	"github.com/lakemill/lakemill/services/internal/table/view"
@@ -72,7 +73,7 @@ func run(ctx context.Context, env service.Env, options Options) error {
 	}
 	g.routeCatalog()
 	g.routePage()
-	g.handleIn(g.ingestLane, "POST /ingest/{table}", g.ingest)
+	g.handleIn(g.ingestLane, web.IngestRoute, g.ingest)
 	env.Ready()
 
 	err := g.config.Run(ctx)

@@ -21,8 +21,8 @@ import (
 type Options struct {
 	Host string
 	Port int
-	// Token, if set, is asked of every request but the health checks.
-	Token string
+	// Tokens are asked of every request but the health checks.
+	Tokens Tokens
 	// Insecure allows an address other than loopback with no token.
 	Insecure bool
 	// Cert and Key are the files for TLS, or "".
@@ -37,7 +37,7 @@ func (o Options) Check() error {
 	switch {
 	case o.Port < 0 || o.Port > 65535:
 		return errors.New("--http-port takes 0 to 65535")
-	case !IsLoopback(o.Host) && o.Token == "" && !o.Insecure:
+	case !IsLoopback(o.Host) && !o.Tokens.Any() && !o.Insecure:
 		return fmt.Errorf("on %q anyone could use the HTTP port; set --http-token, or accept that with --insecure", o.Host)
 	case (o.Cert == "") != (o.Key == ""):
 		return errors.New("--http-cert and --http-key go together")
@@ -46,7 +46,7 @@ func (o Options) Check() error {
 			return fmt.Errorf("cannot use --http-cert and --http-key: %w", err)
 		}
 	}
-	return nil
+	return o.Tokens.check()
 }
 
 // Server is a port that is being served.

@@ -14,7 +14,7 @@ import (
 )
 
 func start(t *testing.T, token string) *web.Server {
-	server, err := web.Start(web.Options{Host: "127.0.0.1", Token: token}, slog.New(slog.DiscardHandler))
+	server, err := web.Start(web.Options{Host: "127.0.0.1", Tokens: web.Tokens{Full: token}}, slog.New(slog.DiscardHandler))
 	require.NoError(t, err)
 	t.Cleanup(server.Stop)
 	server.Routes.HandleFunc("/route", func(http.ResponseWriter, *http.Request) {})
@@ -63,7 +63,42 @@ func TestNothingIsReadyOrMissingUntilTheServicesRun(t *testing.T) {
 
 func TestAnOpenAddressNeedsATokenOrConsent(t *testing.T) {
 	assert.ErrorContains(t, web.Options{Host: "0.0.0.0"}.Check(), "--http-token")
-	assert.NoError(t, web.Options{Host: "0.0.0.0", Token: "secret"}.Check())
+	assert.NoError(t, web.Options{Host: "0.0.0.0", Tokens: web.Tokens{Full: "secret"}}.Check())
 	assert.NoError(t, web.Options{Host: "0.0.0.0", Insecure: true}.Check())
 	assert.NoError(t, web.Options{Host: "::1"}.Check())
+}
+
+func TestANarrowTokenHasOnlyItsOwnRoutes(t *testing.T) {
+	tokens := web.Tokens{Read: "reader", Ingest: "sender"}
+	server, err := web.Start(web.Options{Host: "127.0.0.1", Tokens: tokens}, slog.New(slog.DiscardHandler))
+	require.NoError(t, err)
+	t.Cleanup(server.Stop)
+	for _, route := range []string{"/", web.IngestRoute, web.ScanReportRoute, web.ProfileRoutes + "heap"} {
+		server.Routes.HandleFunc(route, func(http.ResponseWriter, *http.Request) {})
+	}
+
+	for _, c := range []struct {
+		method, path   string
+		reader, sender int
+	}{
+		{"GET", "/v1/namespaces", 200, 403},
+		{"HEAD", "/v1/namespaces/a", 200, 403},
+		{"POST", "/v1/namespaces/a/tables/b/metrics", 200, 403},
+		{"POST", "/v1/namespaces/a/tables/metrics", 403, 403},
+		{"POST", "/v1/namespaces/a/tables/b%2Fmetrics", 403, 403},
+		{"DELETE", "/v1/namespaces/a/tables/b", 403, 403},
+		{"POST", "/ingest/a.b", 403, 200},
+		{"POST", "/ingest/../v1/namespaces", 403, 403},
+		{"GET", "/debug/pprof/heap", 403, 403},
+	} {
+		url := server.URL + c.path
+		assert.Equal(t, c.reader, status(t, c.method, url, "Authorization", "Bearer reader"), c)
+		assert.Equal(t, c.sender, status(t, c.method, url, "Authorization", "Bearer sender"), c)
+		assert.Equal(t, 401, status(t, c.method, url, "Authorization", "Bearer "), c)
+		assert.Equal(t, 401, status(t, c.method, url), c)
+	}
+}
+
+func TestTwoTokensCannotBeTheSame(t *testing.T) {
+	assert.ErrorContains(t, web.Options{Host: "::1", Tokens: web.Tokens{Full: "a", Read: "a"}}.Check(), "must differ")
 }

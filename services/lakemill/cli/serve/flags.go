@@ -45,8 +45,11 @@ func (p *process) addFlags(flags *pflag.FlagSet, data string, httpPort int, star
 	flags.StringVar(&p.data, "data", data, "`folder` for scratch files, and for up's own bus and warehouse")
 	flags.StringVar(&p.http.Host, "http-host", "127.0.0.1", "`address` for HTTP; any but loopback needs --http-token or --insecure")
 	flags.IntVar(&p.http.Port, "http-port", httpPort, "the HTTP port; 0 takes a free one")
-	flags.StringVar(&p.http.Token, "http-token", "",
+	flags.StringVar(&p.http.Tokens.Full, "http-token", "",
 		"a bearer `token` for all of HTTP but the health checks; better given as LAKEMILL_HTTP_TOKEN")
+	flags.StringVar(&p.http.Tokens.Read, "http-read-token", "", "a `token` that can only read; better given as LAKEMILL_HTTP_READ_TOKEN")
+	flags.StringVar(&p.http.Tokens.Ingest, "http-ingest-token", "",
+		"a `token` that can only post events; better given as LAKEMILL_HTTP_INGEST_TOKEN")
 	flags.BoolVar(&p.http.Insecure, "insecure", false, "serve HTTP to anyone who reaches it, under any host name")
 	flags.StringVar(&p.http.Cert, "http-cert", "", "a certificate's `file`, to serve HTTPS")
 	flags.StringVar(&p.http.Key, "http-key", "", "its key's `file`")

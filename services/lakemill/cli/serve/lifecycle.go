@@ -14,9 +14,18 @@ import (
 	"github.com/lakemill/lakemill/services/lakemill/cli/command"
 )
 
+// starter runs one service until it ends.
+type starter func(context.Context, service.Service, service.Env) error
+
+func startOnce(ctx context.Context, s service.Service, env service.Env) error {
+	return s.Start(ctx, command.Version, env)
+}
+
 // runInOrder starts the services together, and calls whenReady once all of them take requests. When the context ends
 // or any of them fails, they stop in the reverse of their order, so that each finishes while those it needs still run.
-func runInOrder(ctx context.Context, services []service.Service, env service.Env, whenReady func(context.Context) error) error {
+func runInOrder(
+	ctx context.Context, services []service.Service, env service.Env, start starter, whenReady func(context.Context) error,
+) error {
 	var ready sync.WaitGroup
 	ready.Add(len(services))
 	tasks, ending := errgroup.WithContext(ctx)
@@ -34,7 +43,7 @@ func runInOrder(ctx context.Context, services []service.Service, env service.Env
 		tasks.Go(func() error {
 			defer close(stopped)
 			defer env.Ready()
-			err := s.Start(own, command.Version, env)
+			err := start(own, s, env)
 			if own.Err() != nil && errors.Is(err, context.Canceled) {
 				return nil
 			}

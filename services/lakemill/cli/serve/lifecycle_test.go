@@ -25,7 +25,7 @@ func TestAFailureStopsTheServicesInTheReverseOfTheirOrder(t *testing.T) {
 		}})
 	}
 	failure := errors.New("the demo failed")
-	err := runInOrder(t.Context(), services, env, func(context.Context) error { return failure })
+	err := runInOrder(t.Context(), services, env, startOnce, func(context.Context) error { return failure })
 	assert.Equal(t, failure, err)
 	assert.Equal(t, []string{"third", "second", "first"}, stopped)
 }

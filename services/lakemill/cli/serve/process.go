@@ -38,6 +38,8 @@ type process struct {
 	memory, ingestBytes, eventBytes byteSize
 	limits                          bus.Limits
 	startTimeout                    time.Duration
+	// stayUp keeps a halt from ending the process.
+	stayUp bool
 
 	// hashKey is hashKeyText, once that is checked.
 	hashKeyText string
@@ -104,9 +106,13 @@ func (p *process) run(ctx context.Context, name string, services []service.Servi
 	defer env.Locks.Close()
 	defer p.unlockWarehouse()
 	env.Metrics = metrics
-	env.HTTP = service.HTTP{Routes: port.Routes, URL: port.URL, Guarded: p.http.Token != ""}
+	env.HTTP = service.HTTP{Routes: port.Routes, URL: port.URL, Guarded: p.http.Tokens.Any()}
 
-	return runInOrder(ctx, services, env, func(ctx context.Context) error {
+	start := startOnce
+	if p.stayUp {
+		start = startAgainAfterHalts
+	}
+	return runInOrder(ctx, services, env, start, func(ctx context.Context) error {
 		port.SetCheck(func(ctx context.Context) error { return checkReady(ctx, name, env) })
 		defer port.SetCheck(nil)
 		err := beside(ctx, running{env.Bus, env.Store, port.URL})
@@ -127,8 +133,8 @@ func serveMetrics(routes *http.ServeMux) *prometheus.Registry {
 		prometheus.CounterOpts{Name: "lakemill_panics_total", Help: "Panics that this process recovered from. Each is a bug."},
 		func() float64 { return float64(fault.Panics()) }))
 	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
-	routes.HandleFunc("GET /debug/pprof/profile", pprof.Profile)
-	routes.Handle("GET /debug/pprof/heap", pprof.Handler("heap"))
+	routes.HandleFunc(web.ProfileRoutes+"profile", pprof.Profile)
+	routes.Handle(web.ProfileRoutes+"heap", pprof.Handler("heap"))
 	routes.Handle("GET /metrics", promhttp.HandlerFor(registry, promhttp.HandlerOpts{}))
 	return registry
 }

@@ -49,6 +49,9 @@ func upCommand(a *access.Flags) *cobra.Command {
 					return command.Usagef("--%s is for the embedded server, which --nats replaces; leave out one of them", flag)
 				}
 			}
+			if !cmd.Flags().Changed("stay-up") {
+				u.stayUp = u.demo
+			}
 			var services []service.Service
 			for _, d := range all {
 				built, err := d.build()
@@ -68,6 +71,7 @@ func upCommand(a *access.Flags) *cobra.Command {
 	flags.IntVar(&u.natsPort, "nats-port", 4222, "the embedded server's port; 0 takes a free one")
 	flags.StringVar(&u.sync, "sync", "1s", "how often the embedded server forces acknowledged events to disk: a `duration`, or always")
 	flags.BoolVar(&u.demo, "demo", false, "publish generated shop events, and show what happens to them")
+	flags.BoolVar(&u.stayUp, "stay-up", false, "on a halt, pause the writers and keep the rest running (default with --demo)")
 	for _, d := range all {
 		d.addFlags(flags)
 	}
