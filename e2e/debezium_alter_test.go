@@ -71,8 +71,8 @@ func TestDebeziumKeepsALargeValueWhenACommitSplitsAChangeOfKey(t *testing.T) {
 		j.start("up")
 		j.sendWithOldKey("a.b", `{"id":2}`, moved(20))
 		j.commit("a.b", change("c", "", `{"id":3,"body":"new"}`), change("d", `{"id":3}`, ""))
-		j.sendWithOldKey("a.b", `{"id":3}`, moved(30))
-		j.flush("a.b")
+		// Some sinks send no headers.
+		j.commit("a.b", moved(30))
 		j.requireTable("a.b", `{"id":9}`, `{"id":10,"body":"stored"}`, `{"id":20,"body":"fresh"}`, `{"id":30,"body":"new"}`)
 
 		j.commit("a.b", change("c", "", `{"id":4,"body":"zanzibar"}`), change("d", `{"id":4}`, ""))
@@ -129,6 +129,10 @@ func TestDebeziumWarnsOfWhatItCannotFollow(t *testing.T) {
 	require.Contains(t, j.noticesOf("a.parted"), "since it partitions the table")
 	j.commit("a.parted", created("id int, zone int", `{"id":2,"zone":2}`))
 	require.Empty(t, j.noticesOf("a.parted"))
+
+	j.commit("a.rounded", created("id int, fee mills", `{"id":1,"fee":"AQ=="}`), created("id int, fee cents", `{"id":2,"fee":"AQ=="}`))
+	j.requireTable("a.rounded", `{"id":1,"fee":"0.001"}`, `{"id":2,"fee":"0.010"}`)
+	require.Contains(t, j.noticesOf("a.rounded"), "may have rounded")
 
 	// A type that a user has chosen stays.
 	j.commit("a.pinned", created("id int, n text, m text", `{"id":1,"n":"1","m":"1"}`))

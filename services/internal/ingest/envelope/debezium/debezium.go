@@ -15,9 +15,6 @@ import (
 	"github.com/lakemill/lakemill/services/internal/ingest/tape"
 )
 
-// OldKeyHeader is on the create that follows the delete when a primary key changes. Its value is JSON.
-const OldKeyHeader = "__debezium.oldkey"
-
 type debezium struct {
 	// ordering are the table's ordering columns, and sourceFields those that are fields of the envelope's source, such
 	// as lsn for source.lsn.
@@ -26,9 +23,10 @@ type debezium struct {
 	// schema is the last one that an event had, which most events repeat.
 	schema connectSchema
 	// declared are the types that the message in hand declares outside its events, as Avro and Protobuf do.
-	declared map[string]schema.Pin
-	rowTypes rowTypes
-	keyTape  tape.Tape
+	declared   map[string]schema.Pin
+	rowTypes   rowTypes
+	lastDelete lastDelete
+	keyTape    tape.Tape
 }
 
 // New returns the envelope for one table.
@@ -138,6 +136,7 @@ func (d *debezium) act(m *message.Message, p *payload) (action envelope.Action, 
 }
 
 func (d *debezium) remove(p *payload) (action envelope.Action) {
+	d.lastDelete.remember(p)
 	members, ordered := d.withSource(p.before, p)
 	action.Row = p.Tape.AppendObject(members)
 	action.Op = rowbuild.DeleteNow
@@ -168,7 +167,7 @@ func (d *debezium) upsert(m *message.Message, p *payload) (action envelope.Actio
 		action.Before = p.Tape.AppendObject(known)
 	}
 	if len(action.Unchanged) > 0 {
-		action.KeyBefore = d.keyFromHeader(m, p.row)
+		action.KeyBefore = d.oldKey(m, p)
 	}
 	return action
 }
@@ -183,21 +182,4 @@ func (d *debezium) valueBefore(p *payload, name string) (tape.Member, bool) {
 	value := p.before[at].Value
 	isFiller := slices.Contains([]string{`null`, `""`, `[]`, `{}`, `"{}"`, `0`}, string(value.JSON())) || p.row.isDefault(name, value)
 	return p.before[at], !isFiller && !d.placeholder.is(value)
-}
-
-// keyFromHeader returns the key in OldKeyHeader. One that cannot be read has no members, and so names no row.
-func (d *debezium) keyFromHeader(m *message.Message, row *field) tape.Value {
-	_, header := message.FindHeader(m.Header, OldKeyHeader)
-	if header == "" {
-		return tape.Value{}
-	}
-	if _, err := d.keyTape.Parse([]byte(header), 0); err != nil {
-		d.keyTape.Reset()
-		return d.keyTape.AppendObject(nil)
-	}
-	key := d.keyTape.Value(0)
-	if inner := key.Get("payload"); inner.Exists() && key.Get("schema").Exists() {
-		key = inner
-	}
-	return d.keyTape.AppendObject(row.members(key, d.placeholder))
 }

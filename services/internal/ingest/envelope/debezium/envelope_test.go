@@ -225,3 +225,17 @@ func TestOrderingTextComparesAsWhatItIs(t *testing.T) {
 	}
 	assert.Zero(t, debezium.CompareText([]byte("1.50"), []byte("1.5")))
 }
+
+func TestWithNoHeaderACreateHasTheKeyOfItsOwnDelete(t *testing.T) {
+	e := debezium.New(envelope.Table{Key: []string{"id"}})
+	open := func(event string) envelope.Action {
+		action, err := e.Open(new(message.Message), parsed(t, event))
+		require.NoError(t, err)
+		return action
+	}
+	const after = `"after":{"id":2,"body":"__debezium_unavailable_value"}`
+	open(`{"op":"d","before":{"id":1},"source":{"lsn":5}}`)
+	assert.Equal(t, `{"id":1}`, string(open(`{"op":"c",`+after+`,"source":{"lsn":5}}`).KeyBefore.JSON()))
+	assert.False(t, open(`{"op":"c",`+after+`,"source":{"lsn":6}}`).KeyBefore.Exists())
+	assert.False(t, open(`{"op":"u",`+after+`,"source":{"lsn":5}}`).KeyBefore.Exists())
+}
