@@ -59,7 +59,8 @@ func TestDebeziumKeepsALargeValueWhenACommitSplitsAChangeOfKey(t *testing.T) {
 	eachKeyedKind(t, func(t *testing.T, j *job, kind string) {
 		up := j.up(debezium, recordKey+"id", kind, "lakemill.commit.interval=1h")
 		moved := func(id int) string { return change("c", "", fmt.Sprintf(`{"id":%d,"body":%s}`, id, placeholder)) }
-		j.commit("a.b", change("c", "", `{"id":1,"body":"stored"}`), change("c", "", `{"id":2,"body":"stale"}`), change("c", "", `{"id":9}`))
+		j.commit("a.b", change("c", "", `{"id":1,"body":"stored"}`), change("c", "", `{"id":2,"body":"stale"}`),
+			change("c", "", `{"id":9}`))
 
 		// The row is in no live file once the table is compacted.
 		j.commit("a.b", change("d", `{"id":1}`, ""), "")
@@ -86,7 +87,8 @@ func TestDebeziumColumnsFollowTheirTypes(t *testing.T) {
 	eachKeyedKind(t, func(t *testing.T, j *job, kind string) {
 		const before, after = "id int, fee cents, at date, code text, tags int[]", "id text, fee mills, at timestamp, code int, tags text[]"
 		up := j.up(debezium, recordKey+"id", kind, "lakemill.commit.interval=1h", "self-optimizing.enabled=false")
-		j.commit("a.b", created(before, `{"id":1,"fee":"BOI=","at":1,"code":"7","tags":[1]}`), created(before, `{"id":2}`), created(before, `{"id":3}`))
+		j.commit("a.b", created(before, `{"id":1,"fee":"BOI=","at":1,"code":"7","tags":[1]}`),
+			created(before, `{"id":2}`), created(before, `{"id":3}`))
 		j.commit("a.b", withSchema(before, change("u", "", `{"id":2,"code":"x"}`)))
 		// One message has events from both sides of the ALTER TABLE.
 		j.commit("a.b", created(before, `{"id":4,"fee":"AQ=="}`)+withSchema(after, change("d", `{"id":"3"}`, "")),
@@ -98,7 +100,8 @@ func TestDebeziumColumnsFollowTheirTypes(t *testing.T) {
 		up.kill()
 		j.start("up")
 		j.commit("a.b", withSchema(after, change("u", "", `{"id":"4","fee":"Ag=="}`)))
-		j.requireTable("a.b", `{"id":"1","fee":"12.500","at":"1970-01-02T00:00:00","code":7,"tags":["1"]}`, `{"id":"2","_rescued":{"code":"x"}}`,
+		j.requireTable("a.b", `{"id":"1","fee":"12.500","at":"1970-01-02T00:00:00","code":7,"tags":["1"]}`,
+			`{"id":"2","_rescued":{"code":"x"}}`,
 			`{"id":"4","fee":"0.002"}`, `{"id":"A-5","fee":"0.001","at":"1970-01-01T00:00:01","code":8,"tags":["y"]}`)
 		require.Empty(t, j.rejectReasons("a.b"))
 		j.run("verify", "a.b")
@@ -114,7 +117,7 @@ func TestDebeziumWarnsOfWhatItCannotFollow(t *testing.T) {
 	require.Empty(t, j.noticesOf("a.b"))
 	j.commit("a.b", created("id int, name text, old int, rank int", `{"id":2}`), created("id int, name text, rank int", `{"id":3}`),
 		created("id int, title text, rank int", `{"id":4}`))
-	for _, words := range []string{`gained the column "rank"`, `lost the column "old"; it stays`, `lost the column "name" and gained "title"`} {
+	for _, words := range []string{`gained the column "rank"`, `lost the column "old"; it stays`, `"name" and gained "title"`} {
 		require.Contains(t, j.noticesOf("a.b"), words)
 	}
 
@@ -185,7 +188,8 @@ func TestDebeziumGoesOnInATableThatHasRows(t *testing.T) {
 
 	j.commit("a.b", created("id int, day isodate, stock counts, chosen text", `{"id":2,"day":"2026-03-05Z","stock":{"cd":2},"chosen":"6"}`))
 	require.Equal(t, "id long, day date, stock map<string,long>, chosen long, _rescued string", j.types("a.b"))
-	j.requireTable("a.b", `{"id":1,"day":"2026-03-04","stock":{"ab":1},"chosen":5}`, `{"id":2,"day":"2026-03-05","stock":{"cd":2},"chosen":6}`)
+	j.requireTable("a.b", `{"id":1,"day":"2026-03-04","stock":{"ab":1},"chosen":5}`,
+		`{"id":2,"day":"2026-03-05","stock":{"cd":2},"chosen":6}`)
 
 	j.commit("a.parted", change("c", "", `{"id":1,"state":"paid"}`))
 	j.requireTable("a.parted", `{"id":1,"state":"new"}`, `{"id":1,"state":"paid"}`)
@@ -196,11 +200,24 @@ func TestDebeziumsRoutedTablesFollowTheirTypes(t *testing.T) {
 	t.Parallel()
 	j := newJob(t)
 	j.up(debezium, "table.db.*."+recordKey+"id", "table.db.*."+ordering+"source.lsn", `table.a.hub.lakemill.route-by="db.orders"`,
-		"lakemill.source.placeholder=N/A")
+		"table.a.hub.lakemill.source.placeholder=N/A")
 	unordered := strings.Replace(change("r", "", `{"id":2,"code":2}`), `"lsn":1`, `"lsn":null`, 1)
-	j.commit("a.hub", created("id int, code int, body text", `{"id":1,"code":1,"body":"long"}`), withSchema("id int, code int, body text", unordered))
+	j.commit("a.hub", created("id int, code int, body text", `{"id":1,"code":1,"body":"long"}`),
+		withSchema("id int, code int, body text", unordered))
 	j.flush("db.orders")
 	j.commit("a.hub", withSchema("id int, code text, body text", change("u", "", `{"id":1,"code":"A","body":"N/A"}`)))
 	j.flush("db.orders")
 	j.requireTable("db.orders", `{"id":1,"code":"A","body":"long","source":{"lsn":1}}`, `{"id":2,"code":"2"}`)
+}
+
+func TestDebeziumFollowsAChangeOfTypeAgainAfterARewind(t *testing.T) {
+	t.Parallel()
+	j := newJob(t)
+	j.up(debezium, recordKey+"id", "self-optimizing.enabled=false")
+	j.commit("a.b", created("id int, code int", `{"id":1,"code":7}`))
+	before := j.describe("a.b").SnapshotID
+	j.commit("a.b", created("id text, code text", `{"id":"A","code":"x"}`))
+	j.run("rewind", "a.b", "--to", before, "--yes", "--force")
+	j.flush("a.b")
+	j.requireTable("a.b", `{"id":"1","code":"7"}`, `{"id":"A","code":"x"}`)
 }

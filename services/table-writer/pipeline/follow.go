@@ -20,7 +20,8 @@ import (
 
 // followDatabase gives the row builder what the table remembers of the database.
 func followDatabase(options *rowbuild.Options, table *planner) error {
-	if table.opened.MayHaveRows() {
+	// The state outlives a drop.
+	if len(table.columns.Children) > 0 {
 		options.Source = table.state.Drift.Source
 	}
 	// A database's key is unique in its table. Rows that were written under another rule keep that.

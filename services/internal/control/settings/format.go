@@ -43,7 +43,8 @@ func formatKeys() []*Key {
 		kind: orEmpty(oneOf(func(t *Table) *string { return &t.format.envelope }, decode.Envelopes()...)),
 	}, {
 		Name: "lakemill.source.placeholder", Default: debezium.Placeholder,
-		Doc:  "What Debezium sends for an [unchanged value](debezium.md#unchanged-values): the connector's `unavailable.value.placeholder`.",
+		Doc: "What Debezium sends for an [unchanged value](debezium.md#unchanged-values): " +
+			"the connector's `unavailable.value.placeholder`.",
 		kind: typed("text, or hex: and its bytes", func(t *Table) *string { return &t.format.placeholder }, parsePlaceholder),
 	}, {
 		Name: keySchema,
@@ -164,7 +165,8 @@ func (f formatSettings) whyNoSchema() string {
 // DecodeOptions returns a decoder's options with those filled in that say how the table's messages are read: the format,
 // what it needs, and the envelope. Settings that were parsed from shown values have no schema, and no registry is filled in.
 func (t *Table) DecodeOptions() decode.Options {
-	options := decode.Options{Format: t.format.name, Envelope: t.format.envelope, Framed: t.format.framed, Placeholder: t.format.placeholder}
+	options := decode.Options{Format: t.format.name, Envelope: t.format.envelope, Framed: t.format.framed}
+	options.Placeholder = t.format.placeholder
 	if t.format.needsSchema() {
 		// Check has refused a schema that cannot be unpacked. With none, the decoder fails at its first message.
 		options.Reading.Schema, _ = t.format.schema.unpack()

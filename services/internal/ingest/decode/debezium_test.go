@@ -104,7 +104,8 @@ func TestDebeziumsOtherTypesInAvro(t *testing.T) {
 func TestAColumnFollowsItsTypeInProtobuf(t *testing.T) {
 	r := &testRegistry{t: t}
 	eventOf := func(typ string) func(string) Message {
-		return r.protobuf(`message M { Value after = 1; string op = 2; message Value { int32 id = 1; ` + typ + ` v = 2; repeated int32 list = 3; } }`)
+		return r.protobuf(`message M { Value after = 1; string op = 2;
+			message Value { int32 id = 1; ` + typ + ` v = 2; repeated int32 list = 3; } }`)
 	}
 	batch, rows := decodeAll(t, byID(r.options(Protobuf)),
 		eventOf("int32")(`op: "c" after: {id: 1 v: 7}`), eventOf("string")(`op: "c" after: {id: 2 v: "x" list: [1]}`))

@@ -31,6 +31,8 @@ type router struct {
 	newEnvelope func(envelope.Table) envelope.Envelope
 	// source are the options of the table that reads the messages.
 	source transform.Options
+	// placeholder is that table's too, since it belongs to the connector that sends them.
+	placeholder string
 	// destinations has an entry for each table that counts toward MostTables. It is nil until the table has an event.
 	destinations map[events.Table]*destination
 	load         *parcel.Load
@@ -41,6 +43,7 @@ func newRouter(options Options, newEnvelope func(envelope.Table) envelope.Envelo
 		Routing:      options.Routing,
 		newEnvelope:  newEnvelope,
 		source:       options.Transforms,
+		placeholder:  options.Placeholder,
 		destinations: map[events.Table]*destination{},
 		load:         new(parcel.Load),
 	}
@@ -62,6 +65,7 @@ func (r *router) destinationOf(table events.Table) (*destination, error) {
 	}
 	// A subject's tokens are named by the route that brought the message.
 	options.Transforms.Routes = r.source.Routes
+	options.Placeholder = r.placeholder
 	d = newDestination(options, r.newEnvelope)
 	r.destinations[table] = d
 	return d, nil

@@ -413,7 +413,8 @@ func TestDebeziumsEventsInAvro(t *testing.T) {
 	}
 	requireChanges(t, r.options(Avro),
 		[]Message{change("c", "after", "long", 1), change("u", "after", "__debezium_unavailable_value", 2), change("d", "before", "", 3)},
-		"id long, note string, day date, clock time, at timestamp, zoned timestamptz, price decimal(38,2), rate string, lsn long, _rescued string",
+		"id long, note string, day date, clock time, at timestamp, zoned timestamptz, "+
+			"price decimal(38,2), rate string, lsn long, _rescued string",
 		`{"id":1,"note":"long","day":"1970-01-02","clock":"00:00:01.5","at":"1970-01-01T00:01:00.000001",`+
 			`"zoned":"2024-01-01T00:00:00Z","price":"-1.25","rate":"0.007","source":{"lsn":1}}`)
 }

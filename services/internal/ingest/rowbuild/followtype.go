@@ -97,7 +97,8 @@ func (b *Builder) followType(c *Column, declared declaredColumn, wasUndeclared b
 		if holds(leaf.Type, declared.Type) {
 			if declared.Type.Scale < leaf.Scale {
 				b.warn("type "+c.key, fmt.Sprintf("the database has made the column %.100q %s, and may have rounded its values; "+
-					"it stays %s, with the earlier values as they were; for the rounded ones, %s", c.Name, declared, c.TypeName(), snapshotAgain))
+					"it stays %s, with the earlier values as they were; for the rounded ones, %s",
+					c.Name, declared, c.TypeName(), snapshotAgain))
 			}
 			return "", nil
 		}

@@ -12,6 +12,7 @@ import (
 	"github.com/lakemill/lakemill/services/internal/iceberg/catalog"
 	"github.com/lakemill/lakemill/services/internal/iceberg/schema"
 	"github.com/lakemill/lakemill/services/internal/platform/store"
+	"github.com/lakemill/lakemill/services/internal/table/drift"
 )
 
 // A rewind is a snapshot whose parent is its target, and which lists the target's manifests. So the undone commits
@@ -50,13 +51,14 @@ type Position struct {
 	Undone      Spans             `json:"undone,omitempty"`
 	Published   Published         `json:"published,omitzero"`
 	Received    map[string]uint64 `json:"received,omitempty"`
+	Drift       drift.State       `json:"drift,omitzero"`
 }
 
 // Position returns that part of the state.
 func (s State) Position() Position {
 	return Position{
 		Checkpoints: s.Checkpoints, Retired: s.Retired, Key: s.Key, Truncated: s.Truncated, Undone: s.Undone,
-		Published: s.Published, Received: s.Received,
+		Published: s.Published, Received: s.Received, Drift: s.Drift,
 	}
 }
 
@@ -78,6 +80,8 @@ func withPosition(snapshot *catalog.Snapshot, head *catalog.Table, next *catalog
 	}
 	position := after.Position()
 	position.Published = Published{}
+	// The database's columns would be in every snapshot, and the next event tells them again.
+	position.Drift = drift.State{Source: drift.Source{TableWideKey: after.Drift.TableWideKey}}
 	text, err := json.Marshal(position)
 	summary[SummaryPosition] = string(text)
 	return catalog.NewSnapshot(snapshot.SnapshotFields, summary), err
@@ -137,6 +141,7 @@ func restore(head *catalog.Table, next *catalog.Metadata, state State, c *Change
 	state.Checkpoints = position.Checkpoints
 	state.Retired = position.Retired
 	state.Key = position.Key
+	state.Drift = position.Drift
 	state.Published = position.Published
 	state.Truncated = position.Truncated
 	state.Undone = append(slices.Clone(position.Undone), Span{After: c.Restore.Target.Sequence, Through: head.LastSequence})

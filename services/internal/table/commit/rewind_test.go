@@ -79,6 +79,8 @@ func TestTheHoldOfAKilledRewindEndsOnlyOnceItCannotCommit(t *testing.T) {
 
 func TestEachPartOfTheStateGoesBackOrIsKnownToStay(t *testing.T) {
 	stays := []string{"Epochs", "SeriesEnds", "Announced", "Sent", "Numbers", "FieldNames", "LastMinor", "LastFull", "FullSequence"}
+	// A mirror of PostgreSQL is never rewound.
+	stays = append(stays, "Postgres", "StagedList")
 	for _, field := range reflect.VisibleFields(reflect.TypeFor[commit.State]()) {
 		_, goesBack := reflect.TypeFor[commit.Position]().FieldByName(field.Name)
 		require.NotEqual(t, goesBack, slices.Contains(stays, field.Name), "does a rewind take State.%s back?", field.Name)

@@ -147,9 +147,10 @@ func (d *debezium) remove(p *payload) (action envelope.Action) {
 }
 
 func (d *debezium) upsert(m *message.Message, p *payload) (action envelope.Action) {
+	isDocument := p.origin == rowbuild.Document && !p.flattened
 	members := make([]tape.Member, 0, len(p.after)+1)
 	for _, member := range p.after {
-		if p.origin == rowbuild.Document || !d.placeholder.is(member.Value) {
+		if isDocument || !d.placeholder.is(member.Value) {
 			members = append(members, member)
 		} else if earlier, ok := d.valueBefore(p, member.Name); ok {
 			members = append(members, earlier)

@@ -146,7 +146,7 @@ func TestAnUpdateOfTheKeyDeletesTheOldOne(t *testing.T) {
 func TestThePlaceholderIsKnownInEveryType(t *testing.T) {
 	const text = `"` + debezium.Placeholder + `"`
 	const base64 = `"X19kZWJleml1bV91bmF2YWlsYWJsZV92YWx1ZQ=="`
-	numbers := strings.ReplaceAll(fmt.Sprint([]byte(debezium.Placeholder)), " ", ",")
+	numbers := strings.ReplaceAll(fmt.Sprintf("%d", []byte(debezium.Placeholder)), " ", ",")
 	for _, value := range []string{
 		text, base64, fmt.Sprintf(`"%x"`, debezium.Placeholder), fmt.Sprintf("%q", text),
 		`[` + text + `]`, `[` + base64 + `]`, `["b68a35a7-17ad-35b3-af2a-ae46edb4545a"]`,
@@ -158,7 +158,8 @@ func TestThePlaceholderIsKnownInEveryType(t *testing.T) {
 		require.NoError(t, err)
 		assert.Equal(t, []string{"c"}, action.Unchanged, value)
 	}
-	for _, value := range []string{`[]`, `{}`, `[` + text + `,"x"]`, strings.Replace(numbers, "95", "96", 1), `"b68a35a7-17ad-35b3-af2a-ae46edb4545a"`} {
+	otherNumbers := strings.Replace(numbers, "95", "96", 1)
+	for _, value := range []string{`[]`, `{}`, `[` + text + `,"x"]`, otherNumbers, `"b68a35a7-17ad-35b3-af2a-ae46edb4545a"`} {
 		action, err := read(t, `{"op":"u","after":{"id":1,"c":`+value+`}}`)
 		require.NoError(t, err)
 		assert.Empty(t, action.Unchanged, value)
