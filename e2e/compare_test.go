@@ -168,7 +168,7 @@ type caseCheck func(t *testing.T, j *job, c inputCase, table, format string)
 
 // eachCase lands every input case and every transform case in both formats, and calls check with its table.
 func eachCase(t *testing.T, j *job, check caseCheck) {
-	cases := slices.Concat(readCases(t, "input.txt"), readCases(t, "transform.txt"))
+	cases := slices.Concat(readCases(t, "input.txt"), readCases(t, "times.txt"), readCases(t, "transform.txt"))
 	landCases(t, j, cases, map[string]string{"parquet": "lakemill.write.format=parquet", "avro": "lakemill.write.format=avro"}, check)
 }
 

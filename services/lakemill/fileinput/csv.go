@@ -21,7 +21,9 @@ type sheet struct {
 	types    map[string]string
 	// spaced says that the file puts a space after every delimiter.
 	spaced bool
-	out    []byte
+	// notText is that of the source.
+	notText func() string
+	out     []byte
 }
 
 func readCSV(text *source, options Options, each func(Event) error) error {
@@ -35,7 +37,7 @@ func readCSV(text *source, options Options, each func(Event) error) error {
 	if err != nil {
 		return err
 	}
-	s := &sheet{types: map[string]string{}}
+	s := &sheet{types: map[string]string{}, notText: text.notText}
 	found, err := s.readHeader(text, delimiter, options)
 	if !found {
 		return err
@@ -83,6 +85,9 @@ func (s *sheet) readHeader(text *source, delimiter byte, options Options) (bool,
 			return false, err
 		}
 		s.header = *rows[at]
+		if at == 0 && hasValues(rows[0]) && namesYears(rows[0], rows[1:]) {
+			options.notice("took the years on line %d as column names; if that line is data, pass --no-header", s.header.line)
+		}
 		if at > 0 {
 			options.notice("took line %d as the header and skipped the title above it; if that is wrong, pass --header-line", s.header.line)
 		}
@@ -147,7 +152,7 @@ func (s *sheet) problem(r *csvRow) string {
 	case len(r.ends) < s.required || r.width() > len(s.columns):
 		return fmt.Sprintf("expected %d cells, found %d", len(s.columns), len(r.ends))
 	case !utf8.Valid(r.raw):
-		return notUTF8
+		return s.notText()
 	}
 	return ""
 }

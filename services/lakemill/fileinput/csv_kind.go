@@ -43,7 +43,8 @@ var nonFinite = map[string]string{
 	"-Infinity": "-Infinity", "-Inf": "-Infinity", "-inf": "-Infinity",
 }
 
-var isoTime = regexp.MustCompile(`\A\d{4}-\d\d-\d\d([Tt ](?:[01]\d|2[0-3]):[0-5]\d:[0-5]\d(?:\.\d+)?([Zz]|[+-]\d\d(?::?\d\d)?)?)?\z`)
+var isoTime = regexp.MustCompile(`\A\d{4}-\d\d-\d\d([Tt ](?:[01]\d|2[0-3]):[0-5]\d(?::[0-5]\d(?:\.\d+)?)?` +
+	`([Zz]|[+-]\d\d(?::?\d\d)?)?)?\z`)
 
 // kindOf is the kind of a cell that has no spaces around it, under a decimal mark.
 func kindOf(cell []byte, mark byte) kind {

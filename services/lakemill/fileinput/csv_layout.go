@@ -115,7 +115,8 @@ func findHeader(rows []*csvRow) (int, error) {
 	switch {
 	case header > tallestTitle || header > 0 && header == len(rows)-1:
 		return 0, ambiguous("line %d or line %d may be the header; pass --header-line", rows[0].line, rows[header].line)
-	case header+1 < len(rows) && hasValues(rows[header]) && sameShape(rows[header], rows[header+1]):
+	case header+1 < len(rows) && hasValues(rows[header]) && sameShape(rows[header], rows[header+1]) &&
+		!namesYears(rows[header], rows[header+1:]):
 		return 0, ambiguous("line %d looks like data and not like column names; "+
 			"pass --no-header, or --header-line with the line that has the names", rows[header].line)
 	}
@@ -132,6 +133,25 @@ func hasValues(r *csvRow) bool {
 		}
 	}
 	return false
+}
+
+var year = regexp.MustCompile(`\A(19|20)\d\d\z`)
+
+// namesYears reports whether a row is a header such as "district,2021,2022": it has a name, its only values are years, and
+// no cell below one of those is a year.
+func namesYears(header *csvRow, rows []*csvRow) bool {
+	hasName := false
+	for i := range header.ends {
+		cell := header.trimmed(i)
+		if !isValue(cell) {
+			hasName = hasName || len(cell) > 0
+			continue
+		}
+		if !year.Match(cell) || slices.ContainsFunc(rows, func(r *csvRow) bool { return year.Match(r.trimmed(i)) }) {
+			return false
+		}
+	}
+	return hasName
 }
 
 // sameShape reports whether two rows have their numbers, times and truth values in the same cells.

@@ -51,6 +51,7 @@ func TestCSVRows(t *testing.T) {
 		{"quotes in TSV", "a\tb\n\"x\" y\t1\n", "", `{"a":"\"x\" y","b":1}`},
 		{"names", ",a,a,a_2\n1,2,3,4\n", "", `{"column_1":1,"a":2,"a_3":3,"a_2":4}`},
 		{"one column", "name\nAda\nBo\n", "", `{"name":"Ada"} {"name":"Bo"}`},
+		{"years as names", "district,2021\nNorth,12\n", "", `{"district":"North","2021":12}`},
 		{"no header", "1,x\n2,y\n", "--no-header", `{"column_1":1,"column_2":"x"} {"column_1":2,"column_2":"y"}`},
 		{"decimal by flag", "a;b\n1.234;x\n", "--decimal comma", `{"a":1234,"b":"x"}`},
 		{"decimal by neighbour", "a;b\n1.234;0,5\n", "", `{"a":1234,"b":0.5}`},
@@ -132,4 +133,20 @@ func FuzzCSV(f *testing.F) {
 		}
 		read(t, bytes.NewReader(file), "-", flags)
 	})
+}
+
+func TestAYearAboveOthersMayBeData(t *testing.T) {
+	require.ErrorIs(t, read(t, strings.NewReader("Ada,1985\nBo,1990\n"), "a.csv", "").err, ErrAmbiguous)
+}
+
+func TestATimeNeedsNoSeconds(t *testing.T) {
+	require.Equal(t, timestamp, kindOf([]byte("2026-05-06 08:00"), '.'))
+	require.Equal(t, timestampTz, kindOf([]byte("2026-05-06T08:00+01:00"), '.'))
+}
+
+func TestARowThatIsNotTextNamesTheEncodingThatWasTried(t *testing.T) {
+	for _, flags := range []string{"", "--encoding windows-1252"} {
+		o := read(t, strings.NewReader("a,b\nZo\xeb,x\n\x81,y\n"), "a.csv", flags)
+		require.Equal(t, []string{not1252}, o.problems)
+	}
 }

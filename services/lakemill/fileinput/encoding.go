@@ -23,25 +23,30 @@ type charset struct {
 	encoding.Encoding
 	// mark is its byte-order mark, and replacement its own U+FFFD. Either may be empty.
 	mark, replacement string
+	// notText is the problem of a line that is not valid in it.
+	notText string
 }
 
 var (
-	utf8Text    = &charset{mark: byteOrderMark}
-	utf16LE     = &charset{unicode.UTF16(unicode.LittleEndian, unicode.IgnoreBOM), "\xff\xfe", "\xfd\xff"}
-	utf16BE     = &charset{unicode.UTF16(unicode.BigEndian, unicode.IgnoreBOM), "\xfe\xff", "\xff\xfd"}
-	windows1252 = &charset{Encoding: charmap.Windows1252}
+	utf8Text    = &charset{mark: byteOrderMark, notText: notUTF8}
+	utf16LE     = &charset{unicode.UTF16(unicode.LittleEndian, unicode.IgnoreBOM), "\xff\xfe", "\xfd\xff", notUTF16}
+	utf16BE     = &charset{unicode.UTF16(unicode.BigEndian, unicode.IgnoreBOM), "\xfe\xff", "\xff\xfd", notUTF16}
+	windows1252 = &charset{Encoding: charmap.Windows1252, notText: not1252}
 )
 
 // toUTF8 returns a file's text in UTF-8. What is not a character stays invalid, so that its line is rejected.
-func toUTF8(in *bufio.Reader, options Options) io.Reader {
-	switch c := findCharset(in, options); c {
+// notText gives the reason for that.
+func toUTF8(in *bufio.Reader, options Options) (text io.Reader, notText func() string) {
+	c := findCharset(in, options)
+	notText = func() string { return c.notText }
+	switch c {
 	case nil:
-		return &guesser{in: in, options: options}
+		g := &guesser{in: in, options: options}
+		return g, g.notText
 	case utf8Text:
-		return in
-	default:
-		return transform.NewReader(in, c.newDecoder())
+		return in, notText
 	}
+	return transform.NewReader(in, c.newDecoder()), notText
 }
 
 // findCharset goes by a byte-order mark, which it takes, then by the flag, and then by a zero in the first two
@@ -144,6 +149,13 @@ func (g *guesser) Read(p []byte) (int, error) {
 		g.opening = content[0]
 	}
 	return g.in.Read(p[:n])
+}
+
+func (g *guesser) notText() string {
+	if _, isWindows := g.rest.(*mixedText); isWindows {
+		return not1252
+	}
+	return notUTF8
 }
 
 func (g *guesser) decide() io.Reader {

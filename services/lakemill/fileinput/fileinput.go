@@ -25,6 +25,8 @@ const (
 	tooLarge = "larger than the limit of 64 MiB for one event"
 	tooDeep  = "nesting deeper than the limit of 1000 levels"
 	notUTF8  = "not UTF-8 (for a file from Windows, pass --encoding windows-1252)"
+	notUTF16 = "not UTF-16, as the rest of the file is"
+	not1252  = "has a byte that Windows-1252 lacks, so the file may be in another encoding; convert it, as with iconv -f NAME -t UTF-8"
 )
 
 // ErrAmbiguous means that the file can be read in more than one way, and that a flag must settle it.
@@ -72,7 +74,8 @@ func Read(file io.Reader, options Options, each func(Event) error) error {
 	if err := refuseForeign(in); err != nil {
 		return err
 	}
-	text := &source{in: toUTF8(in, options), line: 1}
+	text := &source{line: 1}
+	text.in, text.notText = toUTF8(in, options)
 	if format == "" {
 		format = textFormat(text, options)
 	}

@@ -3,9 +3,12 @@ package fileinput
 import (
 	"bytes"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"strings"
 	"unicode/utf8"
+
+	"github.com/lakemill/lakemill/services/internal/ingest/tape"
 )
 
 // jsonReader splits JSON Lines, arrays and pretty-printed objects into events. It follows strings
@@ -103,7 +106,7 @@ func (r *jsonReader) next() (Event, error) {
 	case text[0] != '{':
 		return broken(text, line, "not a JSON object"), nil
 	case !utf8.Valid(text):
-		return broken(text, line, notUTF8), nil
+		return broken(text, line, r.notText()), nil
 	}
 	r.seen = true
 	r.oneLine = oneLine
@@ -115,8 +118,19 @@ func syntaxProblem(text []byte, depth int) string {
 	if depth > maxDepth {
 		return tooDeep
 	}
-	if err := json.Unmarshal(text, new(json.RawMessage)); err != nil {
+	return WhyNotJSON(text)
+}
+
+// WhyNotJSON says why a text is no event.
+func WhyNotJSON(text []byte) string {
+	// Only the first mistake is wanted, so the tokens need no room.
+	parser := tape.Tape{MaxTokens: 1}
+	end, err := parser.Parse(text, 0)
+	switch {
+	case err != nil && !errors.Is(err, tape.ErrFull):
 		return "not JSON: " + err.Error()
+	case tape.SkipSpace(text, end) < len(text):
+		return fmt.Sprintf("not JSON: more text after the value at byte %d", end)
 	}
 	return "not a JSON object"
 }

@@ -59,3 +59,12 @@ func FuzzJSONFile(f *testing.F) {
 		}
 	})
 }
+
+func TestTheUsualMistakesInJSONAreNamed(t *testing.T) {
+	for text, want := range map[string]string{
+		`{"a":NaN}`: "NaN or Infinity", `{"a":[1,2,-Infinity]}`: "NaN or Infinity", `{"a":1, }`: "trailing comma", `{"a":[1,2,]}`: "trailing comma",
+		`{"a":}`: "unexpected '}' at byte 5", `{} x`: "more text",
+	} {
+		require.Contains(t, WhyNotJSON([]byte(text)), want)
+	}
+}

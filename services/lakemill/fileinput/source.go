@@ -9,6 +9,9 @@ import (
 // source is text that can be looked into before it is taken, so that a reader can go back to the
 // start of an event that turns out broken. Offsets count from the first byte not taken.
 type source struct {
+	// notText is the problem of a line that is not valid in the encoding that the file is read in.
+	notText func() string
+
 	in    io.Reader
 	buf   []byte
 	start int

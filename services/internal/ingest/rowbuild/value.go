@@ -78,11 +78,17 @@ func (b *Builder) fromText(c *Column, text []byte) bool {
 	case schema.String:
 		return b.bytes(text, true)
 	case schema.Date, schema.Timestamp, schema.TimestampTz:
-		if n, kind := scalar.ParseTimestamp(text); kind == c.Kind || !c.pin.Epoch {
+		n, kind := scalar.ParseTimestamp(text)
+		if kind == schema.String && c.Kind == schema.TimestampTz {
+			if micros, ok := scalar.ParseSpelledInstant(text); ok {
+				return b.word(uint64(micros), true)
+			}
+		}
+		if kind == c.Kind || !c.pin.Epoch {
 			return b.word(uint64(n), kind == c.Kind)
 		}
 	case schema.Time:
-		micros, rest := scalar.ParseClock(text)
+		micros, rest := scalar.ParseShortClock(text)
 		return b.word(uint64(micros), micros >= 0 && len(rest) == 0)
 	case schema.Boolean:
 		if string(text) == "true" {

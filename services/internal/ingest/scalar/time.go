@@ -1,6 +1,8 @@
 package scalar
 
 import (
+	"regexp"
+	"slices"
 	"time"
 
 	"github.com/lakemill/lakemill/services/internal/iceberg/schema"
@@ -54,7 +56,7 @@ func ParseTimestamp(text []byte) (int64, schema.Kind) {
 	if text[10] != 'T' && text[10] != 't' && text[10] != ' ' {
 		return 0, schema.String
 	}
-	clock, zone := ParseClock(text[11:])
+	clock, zone := ParseShortClock(text[11:])
 	if clock < 0 {
 		return 0, schema.String
 	}
@@ -94,6 +96,43 @@ func ParseClock(text []byte) (micros int64, rest []byte) {
 		}
 	}
 	return micros, rest[at:]
+}
+
+// ParseShortClock is ParseClock that also reads HH:MM.
+func ParseShortClock(text []byte) (micros int64, rest []byte) {
+	const length = len("15:04")
+	if len(text) < length || len(text) > length && text[length] == ':' {
+		return ParseClock(text)
+	}
+	hour := twoDigits(text)
+	minute := twoDigits(text[3:])
+	if text[2] != ':' || hour|minute < 0 || hour > 23 || minute > 59 {
+		return -1, nil
+	}
+	return (hour*60 + minute) * 60 * MicrosPerSecond, text[length:]
+}
+
+// spelledInstant has a date with its time, and then either UTC by name or an offset. What may follow an offset says no
+// more than it: Java's region, or Go's abbreviation and monotonic clock.
+var spelledInstant = regexp.MustCompile(
+	`^(.{10}[Tt ][\d:.]+) ?(?:UTC|GMT|([Zz]|[+-][\d:]+)(?:\[[\w/:+-]+\]|(?: [\w+-]+)(?: m=[+-][\d.]+)?)?)$`)
+
+// ParseSpelledInstant reads a time with a zone as BigQuery, Go and Java print it, in microseconds.
+func ParseSpelledInstant(text []byte) (micros int64, ok bool) {
+	const longest = 100
+	if len(text) > longest {
+		return 0, false
+	}
+	parts := spelledInstant.FindSubmatch(text)
+	if parts == nil {
+		return 0, false
+	}
+	zone := parts[2]
+	if zone == nil {
+		zone = []byte("Z")
+	}
+	micros, kind := ParseTimestamp(slices.Concat(parts[1], zone))
+	return micros, kind == schema.TimestampTz
 }
 
 // parseZone reads Z, +HH, +HHMM or +HH:MM.

@@ -1,6 +1,7 @@
 package tape
 
 import (
+	"bytes"
 	"fmt"
 	"unicode/utf8"
 )
@@ -35,10 +36,21 @@ func (t *Tape) Parse(text []byte, at int) (int, error) {
 		case t.openContainers() >= MaxDepth:
 			problem = fmt.Sprintf("nesting deeper than the limit of %d levels", MaxDepth)
 		default:
-			problem = fmt.Sprintf("unexpected %q", r)
+			problem = unexpected(text[at:offset], text[offset:], r)
 		}
 	}
 	return offset, &SyntaxError{offset, problem}
+}
+
+// unexpected names the character at which the rest of a text stops being JSON, or the usual mistake that it is a part of.
+func unexpected(before, rest []byte, r rune) string {
+	switch {
+	case bytes.HasPrefix(rest, []byte("NaN")), bytes.HasPrefix(rest, []byte("Infinity")):
+		return "NaN or Infinity without quotes (JSON has no such numbers; write null, or put quotes around it)"
+	case (r == '}' || r == ']') && bytes.HasSuffix(bytes.TrimSpace(before), []byte(",")):
+		return fmt.Sprintf("a trailing comma (remove it) before the %q", r)
+	}
+	return fmt.Sprintf("unexpected %q", r)
 }
 
 // openContainers counts the containers that were open when parsing stopped.

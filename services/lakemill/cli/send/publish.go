@@ -21,6 +21,7 @@ import (
 	"github.com/lakemill/lakemill/services/lakemill/cli/access"
 	"github.com/lakemill/lakemill/services/lakemill/cli/command"
 	"github.com/lakemill/lakemill/services/lakemill/cli/terminal"
+	"github.com/lakemill/lakemill/services/lakemill/fileinput"
 )
 
 // linger is how long an event from a slow pipe waits for others to share its message.
@@ -218,7 +219,11 @@ func (p *publication) countFlaw(event fileEvent, err error) error {
 	case errors.Is(err, client.ErrNotJSON), err == nil && event.Problem != "":
 		p.broken++
 		if p.broken <= mostShown {
-			p.files.bar.Warn(fmt.Sprintf("%s: %s; it becomes a reject", event.place(), cmp.Or(event.Problem, "not JSON")))
+			problem := event.Problem
+			if problem == "" {
+				problem = fileinput.WhyNotJSON(event.JSON)
+			}
+			p.files.bar.Warn(fmt.Sprintf("%s: %s; it becomes a reject", event.place(), problem))
 		}
 	default:
 		return err

@@ -20,6 +20,9 @@ const dayLength = len(`"2006-01-02T`)
 // learn takes the form of a time that was parsed in full.
 func (f *timeForm) learn(quoted []byte, micros int64) {
 	clock, zone := scalar.ParseClock(quoted[dayLength:])
+	if clock < 0 {
+		return // it has no seconds
+	}
 	if midnight := micros - clock; scalar.InCalendar(midnight) && scalar.InCalendar(midnight+scalar.MicrosPerDay) {
 		f.day.set(quoted[:dayLength])
 		f.zone.set(zone)
