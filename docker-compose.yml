@@ -120,6 +120,21 @@ services:
       - /scratch
       - ${HOOKS_DIR:-./deployments/compose/hooks}:/etc/lakemill/hooks:ro
 
+  # Runs only with `--profile postgres`. Further replicas are spares.
+  postgres-source:
+    <<: *service
+    profiles: [postgres]
+    command: [postgres-source]
+    # The name of the host, for a database that runs there.
+    extra_hosts: ["host.docker.internal:host-gateway"]
+    environment:
+      <<: *environment
+      LAKEMILL_POSTGRES: ${LAKEMILL_POSTGRES:-}
+      LAKEMILL_POSTGRES_TABLES: ${LAKEMILL_POSTGRES_TABLES:-}
+      LAKEMILL_POSTGRES_NAMESPACE: ${LAKEMILL_POSTGRES_NAMESPACE:-}
+      LAKEMILL_POSTGRES_SLOT: ${LAKEMILL_POSTGRES_SLOT:-}
+      LAKEMILL_POSTGRES_PUBLICATION: ${LAKEMILL_POSTGRES_PUBLICATION:-}
+
 volumes:
   nats:
   minio:

@@ -47,7 +47,10 @@ func TestTheDemoShowsTheWholeProduct(t *testing.T) {
 		names := regexp.MustCompile(`\b(lakemill|process|go)_\w+`).FindAllString(string(text), -1)
 		require.Greater(t, len(names), 6)
 		for _, name := range names {
-			require.Regexp(t, "(?m)^"+name+"[{ ]", metrics, file)
+			// The demo has no database. The tests with PostgreSQL look for its metrics.
+			if !strings.HasPrefix(name, "lakemill_postgres_") {
+				require.Regexp(t, "(?m)^"+name+"[{ ]", metrics, file)
+			}
 		}
 	}
 

@@ -9,6 +9,7 @@ import (
 	"io"
 	"maps"
 	"net/http"
+	"os"
 	"os/exec"
 	"path/filepath"
 	"regexp"
@@ -19,6 +20,8 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/stretchr/testify/require"
 	"go.yaml.in/yaml/v3"
+
+	"github.com/lakemill/lakemill/e2e/pgtest"
 )
 
 var deployedServices = []string{"config-resolver", "table-writer", "failure-monitor", "avro-optimizer", "hook-runner", "gateway"}
@@ -176,7 +179,17 @@ func TestInteropComposeFile(t *testing.T) {
 	require.Len(t, all[len(all)-1].api().ok("GET /v1/namespaces/shop/tables", "")["identifiers"], tables)
 	scaledOn := kustomized(t)["ScaledObject/table-writer"].Spec.Triggers[0].Metadata["query"]
 	writers[1].awaitMetric(regexp.MustCompile(`lakemill_\w+`).FindString(scaledOn))
-	for _, c := range all {
+
+	pg := pgtest.Start(t)
+	pg.Exec("create table orders (id int primary key)", "insert into orders values (0), (1)")
+	withDatabase, err := composeConfig(t, append(secrets, "COMPOSE_PROFILES=postgres", "LAKEMILL_POSTGRES="+pg.URL())...)
+	require.NoError(t, err)
+	source := startContainer(t, binary, withDatabase["postgres-source"], ports)
+	source.awaitHealthy()
+	j.awaitState("public.orders", "ok")
+	j.flush("public.orders")
+	require.NoError(t, checkIDs(ask[object](j, "scan", "public.orders"), 2))
+	for _, c := range append([]container{source}, all...) {
 		c.stop()
 	}
 }
@@ -219,9 +232,16 @@ type manifest struct {
 	}
 }
 
-// kustomized returns the built objects by kind and name.
+// kustomized returns the built objects by kind and name. It takes in postgres.yaml, as the comment there tells a user to.
 func kustomized(t testing.TB) map[string]manifest {
-	p := spawn(t, exec.Command(tool(t, "bin/kustomize"), "build", "../deployments/kubernetes"))
+	dir := t.TempDir()
+	require.NoError(t, os.CopyFS(dir, os.DirFS("../deployments/kubernetes")))
+	path := filepath.Join(dir, "kustomization.yaml")
+	text, err := os.ReadFile(path)
+	require.NoError(t, err)
+	require.NoError(t, os.WriteFile(path, []byte(strings.Replace(string(text), "# - postgres.yaml", "- postgres.yaml", 1)), 0o644))
+
+	p := spawn(t, exec.Command(tool(t, "bin/kustomize"), "build", dir))
 	require.Zero(t, p.wait(), p.stderr.String())
 	require.Empty(t, p.stderr.String())
 	objects := map[string]manifest{}
@@ -239,7 +259,7 @@ func kustomized(t testing.TB) map[string]manifest {
 func TestInteropKubernetesManifests(t *testing.T) {
 	t.Parallel()
 	objects, j := kustomized(t), bareJob(t)
-	for _, name := range deployedServices {
+	for _, name := range append([]string{"postgres-source"}, deployedServices...) {
 		pod := objects["Deployment/"+name].Spec.Template.Spec
 		require.Len(t, pod.Containers, 1, name)
 		c := pod.Containers[0]

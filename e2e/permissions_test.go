@@ -41,7 +41,7 @@ func newGuardedBus(t testing.TB) *guardedBus {
 	config := b.job.file("nats.conf", "listen: 127.0.0.1:"+b.port, "max_payload: 16KB",
 		fmt.Sprintf("jetstream {store_dir: %q}", filepath.Join(b.job.dir, "bus")), "include permissions.conf")
 	cmd := exec.Command(tool(t, "bin/nats-server"), "--config", config)
-	for _, user := range append([]string{"hook", "operator", "publisher"}, deployedServices...) {
+	for _, user := range append([]string{"hook", "operator", "publisher", "postgres-source"}, deployedServices...) {
 		cmd.Env = append(cmd.Env, passwordVariable(user)+"=secret-of-"+user)
 	}
 	b.process = spawn(t, cmd)
@@ -253,7 +253,7 @@ func TestInteropOnlyAnOperatorMayTakeRowsOut(t *testing.T) {
 	operator.run("drop", "a.b", "--purge", "--yes")
 	b.requireNoViolation(services...)
 
-	for _, user := range append([]string{"hook", "publisher"}, deployedServices...) {
+	for _, user := range append([]string{"hook", "publisher", "postgres-source"}, deployedServices...) {
 		conn := b.as(user).conn
 		for _, kind := range []string{"erase", "delete", "rewind", "drop"} {
 			subject := "lakemill.request.order.a.b." + kind

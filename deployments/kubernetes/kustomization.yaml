@@ -5,6 +5,8 @@ namespace: lakemill
 
 resources:
   - services.yaml
+  # To mirror a PostgreSQL database, add this.
+  # - postgres.yaml
   # Needs KEDA and Prometheus. Without them, remove this line and scale table-writer by hand.
   - scaling.yaml
 

@@ -55,3 +55,15 @@ groups:
         for: 15m
         labels: {severity: warning}
         annotations: {summary: One commit in a hundred takes more than 10 s.}
+      # The first half remembers a slot for a day, so that this also fires when no replica is left to scrape.
+      - alert: LakemillPostgresDown
+        expr: max by (slot) (max_over_time(lakemill_postgres_up[1d])) unless max by (slot) (lakemill_postgres_up) == 1
+        for: 5m
+        labels: {severity: critical}
+        annotations: {summary: "Nothing reads the slot {{ $labels.slot }}. Its mirrors stand still, and PostgreSQL keeps its log."}
+      # Set this well below the free space on PostgreSQL's disk, and below its max_slot_wal_keep_size.
+      - alert: LakemillPostgresLogHeld
+        expr: max by (slot) (lakemill_postgres_held_bytes) > 4 * 1024^3
+        for: 10m
+        labels: {severity: warning}
+        annotations: {summary: "PostgreSQL keeps {{ $value | humanize1024 }}B of its log for the slot {{ $labels.slot }}."}
