@@ -3,7 +3,7 @@ TOOLS ?= $(HOME)/.cache/lakemill-tools
 # RACE=1 runs the tests, and the binary that they start, under the race detector. It needs a C compiler.
 RACE_FLAG = $(if $(RACE),-race)
 
-.PHONY: build dist run test test-interop lint bench bench-commits bench-cost bench-keyed bench-delete soak soak-model soak-chaos docs
+.PHONY: build dist run test test-interop lint bench bench-commits bench-cost bench-keyed bench-delete bench-postgres soak soak-model soak-chaos docs
 
 build:
 	CGO_ENABLED=0 go build -trimpath -o bin/lakemill ./services/lakemill
@@ -58,6 +58,11 @@ bench-keyed:
 bench-delete:
 	scripts/install-tools $(TOOLS) nats
 	$(BENCH) 'Delete$$'
+
+# EVENTS is the number of rows or changes in each, and POSTGRES_BIN the folder of another PostgreSQL's programs.
+bench-postgres:
+	scripts/install-tools $(TOOLS) nats postgres
+	$(BENCH) 'Postgres$(if $(ONLY),($(ONLY)))'
 
 # SOAK is how long each of the two goes on, and SEED is its first seed. docs/testing.md describes them.
 soak: soak-model soak-chaos
