@@ -224,7 +224,7 @@ func TestInteropALostSlotIsNamedAndDropSlotLeavesNothing(t *testing.T) {
 
 	const left = "select (select count(*) from pg_replication_slots) + (select count(*) from pg_publication)"
 	dropSlot := []string{"drop-slot", "--postgres", m.pg.URL(), "--yes"}
-	m.fails(1, dropSlot, "lakemill")
+	m.fails(1, dropSlot, "is being read")
 	up.stop()
 	require.NotZero(t, m.try(dropSlot[:3]...).status, "with no terminal it needs --yes")
 	require.Equal(t, 3, pgtest.Value[int](m.pg, left))

@@ -51,6 +51,9 @@ func printProblem(lead string, problem pgsource.Problem) {
 
 // hasProblemOfSource reports whether a table's error is one that printSource has given already.
 func hasProblemOfSource(t status.Table, sources []status.PostgresSource) bool {
+	if t.Postgres != nil && t.Postgres.Phase == pgsource.LeftOut {
+		return slices.ContainsFunc(t.Postgres.Warnings, func(why pgsource.Problem) bool { return strings.HasSuffix(t.Error, why.Text) })
+	}
 	return slices.ContainsFunc(sources, func(source status.PostgresSource) bool {
 		return source.Problem != nil && source.Problem.Text == t.Error
 	})
