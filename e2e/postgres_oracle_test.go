@@ -5,7 +5,6 @@ package e2e
 import (
 	"encoding/json"
 	"fmt"
-	"slices"
 	"strings"
 
 	"github.com/jackc/pgx/v5"
@@ -126,9 +125,12 @@ func (m *mirrored) requireEqual(tables ...string) {
 		}
 		described := m.describe(table)
 		for _, column := range described.Columns {
-			got = append(got, column.Name)
+			isNested := strings.Contains(column.Name, ".")
+			if !isNested && column.Name != "_rescued" {
+				got = append(got, column.Name)
+			}
 		}
-		require.Equal(m.t, want, slices.DeleteFunc(got, func(name string) bool { return name == "_rescued" }), table)
+		require.Equal(m.t, want, got, table)
 		found := m.pyIceberg().ask(m.t, object{"metadata": described.MetadataLocation})
 		requireRows(m.t, m.rowsInPostgres(table, columns), found.Rows, false)
 	}

@@ -57,11 +57,13 @@ func (m *mirrored) awaitMirrors(tables ...string) {
 
 // loadsOf returns the number of the copy that each table's rows began with.
 func (m *mirrored) loadsOf(tables ...string) map[string]int64 {
-	type state struct{ Postgres struct{ Load int64 } }
+	type state struct {
+		Content struct{ Postgres struct{ Load int64 } }
+	}
 	loads := map[string]int64{}
 	for _, table := range tables {
 		program := fmt.Sprintf(openTable+`print(table.properties["lakemill.state"])`, m.describe(table).MetadataLocation)
-		loads[table] = parseLines[state](m.t, m.pyIceberg().ask(m.t, object{"code": program}).Text)[0].Postgres.Load
+		loads[table] = parseLines[state](m.t, m.pyIceberg().ask(m.t, object{"code": program}).Text)[0].Content.Postgres.Load
 		require.NotZero(m.t, loads[table], table)
 	}
 	return loads
