@@ -108,6 +108,8 @@ const createOthers = `
 	create table parted (id int, region int, n int, primary key (id, region)) partition by list (region);
 	create table parted_0 partition of parted for values in (0);
 	create table parted_1 partition of parted for values in (1);
+	create table emptied (id int primary key);
+	create table keyless (id int);
 	create table huge (id int primary key, n int, body text)`
 
 // churn is a script for pgbench. The ledger adds up to 0 between transactions, and at no other time.
@@ -123,6 +125,8 @@ update every_type set id = -id where abs(id) = 31 - :id;
 insert into parted values (:amount, 0, 0) on conflict (id, region) do update set n = parted.n + 1;
 delete from parted where id = :id and region = 1;
 update parted set region = 1 where id = :id;
+insert into emptied values (:amount) on conflict do nothing;
+insert into keyless values (:id);
 `
 
 // killedJob has nats-server, lakemill and pgbench as processes, which a test can kill and start again.
@@ -194,7 +198,7 @@ func TestInteropAMirrorEqualsPostgresThroughKillsAndAlters(t *testing.T) {
 	})
 	k.killLakemill()
 	followed := []string{"public.pgbench_accounts", "public.pgbench_branches", "public.pgbench_history", "public.ledger",
-		"public.every_type", "public.parted", "public.huge"}
+		"public.every_type", "public.parted", "public.huge", "public.emptied", "public.keyless"}
 	k.awaitMirrors(followed...)
 	loads := k.loadsOf(followed...)
 
@@ -203,7 +207,7 @@ func TestInteropAMirrorEqualsPostgresThroughKillsAndAlters(t *testing.T) {
 		kill       func()
 	}{
 		{[]string{insertEveryType(11), "alter table every_type add added numeric(5,2) default 1.5"}, k.killLakemill},
-		{[]string{fmt.Sprintf(hugeRow, 2), "alter table every_type rename large to renamed", "truncate parted"}, k.killNATS},
+		{[]string{fmt.Sprintf(hugeRow, 2), "alter table every_type rename large to renamed", "truncate emptied, keyless"}, k.killNATS},
 		{[]string{"alter table every_type rename renamed to large", "alter table every_type drop spare"}, k.killPostgres},
 		{[]string{insertEveryType(21), "update huge set n = 1", "alter table pgbench_tellers alter tbalance type bigint"}, k.killLakemill},
 		{[]string{"create table late as select id from generate_series(1, 5000) id; alter table late add primary key (id)"}, k.killNATS},
