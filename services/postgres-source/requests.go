@@ -15,7 +15,8 @@ import (
 )
 
 const (
-	patience = pgsource.SyncPatience * time.Second
+	// patience is how long a request waits for the session.
+	patience = pgsource.SyncPatience*time.Second - courtesy
 	// pollInterval is the time between two questions to the session, while a request waits.
 	pollInterval = 10 * time.Millisecond
 	// courtesy is how much later a source answers for a table that may well be another's, so that the other's answer is the one.

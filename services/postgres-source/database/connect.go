@@ -136,7 +136,7 @@ func (a Address) explainConnect(err error) error {
 		return fault.New(fault.Retryable, fmt.Errorf("cannot reach PostgreSQL at %s: %w", a, err), "start it, or mend --postgres")
 	}
 
-	var hint string
+	hint := "see PostgreSQL's own log; lakemill keeps trying"
 	switch refusal.Code {
 	case invalidPassword:
 		hint = "mend the user and the password in --postgres"
