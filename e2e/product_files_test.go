@@ -52,6 +52,8 @@ func readParquetColumn(column parquetfile.ColumnChunkReader, rows []fieldValues)
 		var value any
 		var err error
 		switch typed := column.(type) {
+		case *parquetfile.Int32ColumnChunkReader:
+			value, err = nextParquetValue(typed.ReadBatch)
 		case *parquetfile.Int64ColumnChunkReader:
 			value, err = nextParquetValue(typed.ReadBatch)
 		case *parquetfile.Float64ColumnChunkReader:

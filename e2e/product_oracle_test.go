@@ -211,6 +211,7 @@ func (r *productRun) finish() {
 	}
 	r.requireHub()
 	r.requireMirror()
+	r.requirePostgres()
 }
 
 // hearCommits reads a table's commit events as a subscriber does, and requires that they come in order with no gap.

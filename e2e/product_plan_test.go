@@ -32,6 +32,8 @@ var productSteps = []productStep{
 
 	{"change the mirrored bucket", 4, nil, (*productRun).changeBucket},
 	{"rename a field of the mirror", 2, nil, (*productRun).renameMirroredField},
+	{"change the table in PostgreSQL", 4, nil, (*productRun).changePostgres},
+	{"SIGKILL during a load from PostgreSQL", 2, nil, (*productRun).killWhileLoading},
 
 	{"change the subjects", 6, productShape.readsSubjects, (*productRun).changeSource},
 	{"change the routes", 6, productShape.readsRoutes, (*productRun).changeSource},
@@ -221,7 +223,7 @@ func drawProductSteps(dice productDice, shape productShape) []productStep {
 // usualProductSeeds run in `make test`. They are the first nine in a row that draw every step between them, and so have each
 // kind of table with each feed too.
 func usualProductSeeds(t *testing.T) []uint64 {
-	const count, lastFirst = 9, 1000
+	const count, lastFirst = 9, 10_000
 	for first := uint64(1); first <= lastFirst; first++ {
 		var seeds []uint64
 		drawn := map[string]bool{}

@@ -59,6 +59,7 @@ type lakeTable struct {
 	SortOrders        []lakeSortOrder          `json:"sort-orders"`
 	CurrentSnapshotID int64                    `json:"current-snapshot-id"`
 	Snapshots         []lakeSnapshot           `json:"snapshots"`
+	Properties        map[string]string        `json:"properties"`
 
 	manifests []iceberg.ManifestFile
 	rows      []lakeRow

@@ -128,6 +128,7 @@ type productRun struct {
 	hub                    *productTable
 	hubRouted, hubFiltered int
 	mirror                 mirrorModel
+	postgres               postgresModel
 	// texts has each event's by its id. unparsable has those that are not JSON, by their subject and sequence.
 	texts      map[string]string
 	unparsable map[string][]string

@@ -11,7 +11,9 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/stretchr/testify/require"
 
+	"github.com/lakemill/lakemill/events"
 	"github.com/lakemill/lakemill/pkg/client"
+	"github.com/lakemill/lakemill/services/internal/control/hooks"
 	"github.com/lakemill/lakemill/services/internal/control/pgsource"
 	"github.com/lakemill/lakemill/services/internal/control/task"
 	"github.com/lakemill/lakemill/services/internal/iceberg/catalog/file"
@@ -230,7 +232,7 @@ func TestNoRenameDefaultOrRescueDefeatsAMask(t *testing.T) {
 func TestWhatAMirrorCannotHoldIsRescuedOrRejected(t *testing.T) {
 	m := startMirror(t, "")
 	m.load("1:id:date* 2:price:decimal(5,2) 3:body:string", `2026-01-01|NaN|\X40000000`, "infinity|1.00|a", "-infinity|2.00|b", "2026-01-02|1.00|\xff")
-	m.change(`K2026-01-01|\N|\N`, `U2026-01-03|NaN|c`)
+	m.change(`K2026-01-01|\N|\N`, `U2026-01-03|\U|c`)
 	m.requireRows(
 		`{"id":"2026-01-02","price":"1.00","_rescued":"{\"body\":\"\\\\xff\"}"}`,
 		`{"id":"2026-01-03","body":"c","_rescued":"{\"price\":\"NaN\"}"}`)
@@ -288,6 +290,28 @@ func TestWhatWouldMakeAMirrorDifferIsRefused(t *testing.T) {
 	require.Empty(t, m.runTask(task.Erase{Where: "row.id == 2"}))
 	m.change("U1|A")
 	m.requireRows(`{"id":1,"note":"A"}`)
+}
+
+func TestAVetoFailsAMirrorAndRejectsNothing(t *testing.T) {
+	m := newMirror(t, mirrorOfOrders+"qbeast.preCommitHook.quality=check lakemill.hook.quality.on-veto=reject")
+	var vetoes atomic.Bool
+	judge := func(context.Context, string, hooks.Call) (verdict hooks.Verdict, err error) {
+		if vetoes.Load() {
+			verdict.Veto = &hooks.Veto{Hook: "quality", Reason: "no", Reject: true}
+		}
+		return verdict, nil
+	}
+	require.NoError(t, bus.Serve(m.endpoints, bus.Endpoint{Name: "hooks", Subject: hooks.Subject}, judge))
+	m.restart()
+	m.load(orders, "1|a")
+	require.Empty(t, m.settle())
+
+	vetoes.Store(true)
+	m.change("U1|b")
+	require.Contains(t, m.settle(), "a mirror can leave out no change")
+	vetoes.Store(false)
+	m.requireRows(`{"id":1,"note":"b"}`)
+	require.Empty(t, m.rejects())
 }
 
 func TestAMirrorThatTakesOrdinaryRowsHasEnded(t *testing.T) {
@@ -366,4 +390,8 @@ func TestAFlushOfAMirrorWaitsForPostgres(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
 	m.client.Waiting = func(string) { cancel() }
 	require.ErrorContains(t, m.client.Flush(ctx, "a.b"), "no postgres-source answers")
+	longAgo := events.FlushRequest{Through: map[string]uint64{"postgres/silent-since": 1}}
+	reply, err := bus.Ask[events.FlushReply](t.Context(), m.bus, "table-writer", events.FlushSubject("a.b"), longAgo)
+	require.NoError(t, err)
+	require.Equal(t, events.FlushFailed, reply.State)
 }

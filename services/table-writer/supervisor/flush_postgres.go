@@ -26,11 +26,14 @@ const (
 	sentLoad    = "postgres/load"
 	sentLSN     = "postgres/lsn"
 	sentChanges = "postgres/changes"
+	silentSince = "postgres/silent-since"
 )
 
 const (
 	// syncTimeout leaves time for flushWait before the client gives a request up.
 	syncTimeout = pgsource.SyncPatience*time.Second + 500*time.Millisecond
+	// longestSilence is enough for postgres-source to start again, or for a spare to take over.
+	longestSilence = 30 * time.Second
 	// resendPause keeps a flush from spinning while postgres-source reads again what has not landed.
 	resendPause = 50 * time.Millisecond
 )
@@ -40,12 +43,15 @@ type postgresFlush struct {
 	// through is pgsource.SyncReply.Through, and sent the first Sent of any reply.
 	through pgmirror.LSN
 	sent    *pgmirror.Point
+	// silentSince is when postgres-source began not to answer, in Unix seconds, or 0 if it answers.
+	silentSince int64
 }
 
 // postgresFlushOf reads the sequences of a flush, and reports whether they are those of a mirror's.
 func postgresFlushOf(asked map[string]uint64) (f postgresFlush, isOfMirror bool) {
 	through, isOfMirror := asked[syncThrough]
 	f.through = pgmirror.LSN(through)
+	f.silentSince = int64(asked[silentSince])
 	if load := asked[sentLoad]; load != 0 {
 		f.sent = &pgmirror.Point{Load: int64(load), Position: pgmirror.Position{LSN: pgmirror.LSN(asked[sentLSN]), Changes: asked[sentChanges]}}
 	}
@@ -54,7 +60,7 @@ func postgresFlushOf(asked map[string]uint64) (f postgresFlush, isOfMirror bool)
 
 // sequences is the reverse of postgresFlushOf.
 func (f postgresFlush) sequences() map[string]uint64 {
-	sequences := map[string]uint64{syncThrough: uint64(f.through)}
+	sequences := map[string]uint64{syncThrough: uint64(f.through), silentSince: uint64(f.silentSince)}
 	if f.sent != nil {
 		sequences[sentLoad] = uint64(f.sent.Load)
 		sequences[sentLSN] = uint64(f.sent.Position.LSN)
@@ -70,8 +76,10 @@ func (f *postgresFlush) sync(ctx context.Context, b *bus.Bus, name events.Table)
 	request := pgsource.SyncRequest{Table: name, Through: f.through}
 	reply, err := bus.Ask[pgsource.SyncReply](ctx, b, service.PostgresSource, pgsource.SyncSubject, request)
 	if err != nil {
+		f.silentSince = cmp.Or(f.silentSince, time.Now().Unix())
 		return nil, err
 	}
+	f.silentSince = 0
 	f.through = cmp.Or(f.through, reply.Through)
 	f.sent = cmp.Or(f.sent, reply.Sent)
 	return reply.Problem, nil
@@ -130,6 +138,9 @@ func (p *Pool) flushPostgres(
 		reply.Error = "no postgres-source answers for this mirror; start one with `lakemill up --postgres URL`"
 	case syncErr != nil:
 		reply.Error = fault.Describe(syncErr)
+	}
+	if syncErr != nil && own.State != events.FlushPending && time.Since(time.Unix(flush.silentSince, 0)) > longestSilence {
+		reply.State = events.FlushFailed
 	}
 	return reply, nil
 }

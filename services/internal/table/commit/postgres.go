@@ -17,6 +17,20 @@ func (w *Write) StagedKey() string {
 	return catalog.Folder(w.table) + "metadata/" + w.Name() + "staged.json"
 }
 
+// withPostgresOf returns the state with what a change does to a mirror. A table whose settings no longer make it one takes
+// tasks again. They leave it with other rows than PostgreSQL's, so that no later changes may follow on.
+func (s State) withPostgresOf(c *Change) State {
+	move := c.Postgres
+	if c.Kind == Removal || c.Kind == Retype || c.Kind == Rewind {
+		move = &PostgresMove{}
+	}
+	if move != nil {
+		s.Postgres = move.To
+		s.StagedList = move.StagedList
+	}
+	return s
+}
+
 // checkPostgres keeps a segment from landing twice, or after a hole: the mirror must still be where the batch began.
 func checkPostgres(_ *catalog.Table, state State, c *Change) error {
 	if c.Postgres != nil && !c.Postgres.From.SameAs(state.Postgres) {

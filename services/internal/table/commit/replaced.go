@@ -42,6 +42,9 @@ type FormerID struct {
 	sequence int64
 }
 
+// GivenUpBy reports whether a snapshot is that of the commit which gave the id up.
+func (f FormerID) GivenUpBy(snapshot *catalog.Snapshot) bool { return f.sequence == snapshot.Sequence }
+
 // FormerIDs returns the ids that the table's current columns have given up.
 func FormerIDs(m *catalog.Metadata) ([]FormerID, error) {
 	all, err := replacements(m)

@@ -106,10 +106,7 @@ func (s State) after(c *Change, sequence int64, now time.Time) State {
 	s = s.WithFieldsOf(&c.Shape)
 	s.Drift = s.Drift.After(c.Drift, now)
 	s.Published = s.Published.with(c.Published)
-	if c.Postgres != nil {
-		s.Postgres = c.Postgres.To
-		s.StagedList = c.Postgres.StagedList
-	}
+	s = s.withPostgresOf(c)
 	if c.Retire != nil {
 		s.Retired = c.Retire.Through
 	}

@@ -58,7 +58,11 @@ func Changes(ctx context.Context, table *catalog.Table, snapshot *catalog.Snapsh
 		if err != nil {
 			return err
 		}
-		if err := Files(ctx, table, removed, written, eachDeleted); err != nil {
+		readable, err := withoutRetyped(table, snapshot, written)
+		if err != nil {
+			return err
+		}
+		if err := Files(ctx, table, removed, readable, eachDeleted); err != nil {
 			return err
 		}
 	}
@@ -80,4 +84,17 @@ func Changes(ctx context.Context, table *catalog.Table, snapshot *catalog.Snapsh
 		return err
 	}
 	return Files(ctx, table, files, written, each)
+}
+
+// withoutRetyped returns a snapshot's schema for the rows that it has removed. A column to which that very commit gave
+// another type, as the reload of a mirror can, is null in them.
+func withoutRetyped(table *catalog.Table, snapshot *catalog.Snapshot, written *schema.Field) (*schema.Field, error) {
+	former, err := commit.FormerIDs(table.Metadata)
+	root := written.Clone()
+	for _, f := range former {
+		if column := root.FindID(f.Column.Last().ID); column != nil && f.GivenUpBy(snapshot) {
+			column.Last().ID = -column.Last().ID // no file has that id
+		}
+	}
+	return root, err
 }

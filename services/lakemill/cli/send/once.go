@@ -59,13 +59,18 @@ func (e fileEnd) isIn(ledger once.Ledger) bool {
 	return e.events == 0 || slices.ContainsFunc(ledger[e.key].Runs, endsHere)
 }
 
-// run returns how many events it has brought into the table, and how many were there already.
-func (b *backfill) run(ctx context.Context) (landed, skipped int64, err error) {
-	// With no answer the table's writer still refuses the events.
-	if s, _, err := config.Shown(ctx, b.bus, b.table); err == nil && s.Postgres != "" {
-		return 0, 0, fault.Permanentf("load the files into PostgreSQL, or publish them to another table",
+// checkTable refuses a mirror of PostgreSQL. If config-resolver does not answer, that table's writer rejects the events.
+func (b *backfill) checkTable(ctx context.Context) error {
+	s, _, err := config.Shown(ctx, b.bus, b.table)
+	if err == nil && s.Postgres != "" {
+		return fault.Permanentf("load the files into PostgreSQL, or publish them to another table",
 			"%s mirrors %s of PostgreSQL, and takes nothing else", b.table, s.Postgres)
 	}
+	return nil
+}
+
+// run returns how many events it has brought into the table, and how many were there already.
+func (b *backfill) run(ctx context.Context) (landed, skipped int64, err error) {
 	b.ends = map[string]fileEnd{}
 	b.copies = map[string]bool{}
 	b.files.heldBack = map[string]bool{}

@@ -139,6 +139,9 @@ func askRejects(ctx context.Context, b *bus.Bus, table events.Table, query recei
 }
 
 func (p *publication) sendOnce(ctx context.Context, fill *backfill) (sent int64, err error) {
+	if err := fill.checkTable(ctx); err != nil {
+		return 0, err
+	}
 	sent, p.skipped, err = fill.run(ctx)
 	if err != nil {
 		return 0, fmt.Errorf("stopped, and it is safe to run this again: %w", err)

@@ -28,7 +28,8 @@ type Edit func(next *catalog.Metadata)
 // Propose commits an engine's edits the way the gateway does.
 func (t *Table) Propose(edits ...Edit) error {
 	proposal := func(head *catalog.Table) (*catalog.Metadata, error) { return edited(head, edits), nil }
-	_, err := t.Run(t.T.Context(), commit.Transaction{Policy: commit.Policy{Optimistic: true}, Outbox: noOutbox{}, Proposal: proposal})
+	policy := commit.Policy{Optimistic: true, MirrorsPostgres: t.Policy.MirrorsPostgres}
+	_, err := t.Run(t.T.Context(), commit.Transaction{Policy: policy, Outbox: noOutbox{}, Proposal: proposal})
 	return err
 }
 
