@@ -3,7 +3,6 @@ package eraser
 import (
 	"context"
 
-	"github.com/lakemill/lakemill/services/internal/iceberg/row"
 	"github.com/lakemill/lakemill/services/internal/ingest/decode"
 	"github.com/lakemill/lakemill/services/internal/table/rejects"
 	"github.com/lakemill/lakemill/services/internal/table/tombstones"
@@ -70,19 +69,12 @@ func (r *run) judgeReject(reject rejects.Reject, counts *rejectCounts) (goes boo
 
 // eachTombstone calls each with the keys of a file, and with the verdict on each.
 func (r *run) eachTombstone(file tombstones.Stored, each func(tombstones.Key, verdict) error) error {
-	j, err := r.target.judgeOfKeys(file.Columns)
+	j, err := r.target.judgeOfTombstones(file)
 	if err != nil {
 		return err
 	}
 	for _, key := range file.Keys {
-		judged := []byte{row.End}
-		for column := range file.Columns.All() {
-			to := r.target.columns.FindID(column.Last().ID)
-			if to != nil && column.Sortable() {
-				judged, _ = row.Replace(nil, r.target.columns, judged, 0, to, row.Value(file.Columns, key.Row, column))
-			}
-		}
-		v, err := j.judge(judged)
+		v, err := j.judge(key.Row)
 		if err != nil {
 			return err
 		}

@@ -10,6 +10,7 @@ import (
 	"github.com/lakemill/lakemill/services/internal/ingest/rowbuild"
 	"github.com/lakemill/lakemill/services/internal/platform/fault"
 	"github.com/lakemill/lakemill/services/internal/table/erasure"
+	"github.com/lakemill/lakemill/services/internal/table/tombstones"
 )
 
 // verdict is what a judge says of one row.
@@ -52,6 +53,19 @@ func (t *target) judgeOfRows() (*judge, error) {
 // judgeOfKeys is for rows of the target's columns that stand for others, and have only the columns of a schema.
 func (t *target) judgeOfKeys(columns *schema.Field) (*judge, error) {
 	return t.newJudge(func(column schema.Path) bool { return column.Sortable() && columns.FindID(column.Last().ID) != nil })
+}
+
+// judgeOfTombstones is for the rows of a tombstone file, whose columns may have changed their types since.
+func (t *target) judgeOfTombstones(file tombstones.Stored) (*judge, error) {
+	j, err := t.newJudge(func(column schema.Path) bool {
+		return file.IsLastRow || column.Sortable() && t.findWritten(file.Columns, column) != nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	j.from = file.Columns
+	j.convertFrom(file.Columns, t.columns, nil)
+	return j, nil
 }
 
 func (t *target) newJudge(has func(schema.Path) bool) (j *judge, err error) {
@@ -164,12 +178,12 @@ func (j *judge) convert(old []byte) ([]byte, error) {
 			continue
 		}
 		if c.from.Last().Type != c.to.Last().Type || !c.to.Last().Kind.IsPrimitive() {
-			var err error
-			j.text, _ = row.AppendJSON(j.text[:0], c.from.Last(), value, 0)
-			value, err = j.fit(c.to, j.text)
+			fitter, err := j.fitterOf(c.to)
 			if err != nil {
 				return nil, err
 			}
+			j.text, _ = row.AppendJSON(j.text[:0], c.from.Last(), value, 0)
+			value = fitter.FitFormer(j.text)
 		}
 		if value == nil {
 			misfits = append(misfits, c)
@@ -212,26 +226,23 @@ func (j *judge) restore(r []byte) (restored []byte, misfits bool, err error) {
 		if text == nil || row.Seek(j.columns, r, column) >= 0 {
 			continue
 		}
-		value, err := j.fit(column, text)
+		fitter, err := j.fitterOf(column)
 		if err != nil {
 			return nil, false, err
 		}
+		value := fitter.Fit(text)
 		misfits = misfits || value == nil
 		r, _ = row.Replace(nil, j.columns, r, 0, column, value)
 	}
 	return r, misfits, nil
 }
 
-// fit returns JSON as a value of a column, or nil if it does not fit.
-func (j *judge) fit(column schema.Path, text []byte) (_ []byte, err error) {
+func (j *judge) fitterOf(column schema.Path) (_ *rowbuild.Fitter, err error) {
 	id := column.Last().ID
 	if j.fitters[id] == nil {
 		j.fitters[id], err = rowbuild.NewFitter(j.columns, column, j.pins)
-		if err != nil {
-			return nil, err
-		}
 	}
-	return j.fitters[id].Fit(text), nil
+	return j.fitters[id], err
 }
 
 // keyOf encodes a row's key: the sort value of its first column as a value of a row, and then what tells it from all others.

@@ -121,8 +121,12 @@ func (t *Table) addTombstonesInForce(ctx context.Context, committer *commit.Comm
 	if err != nil {
 		return err
 	}
+	add, err := t.tombstoneAdder()
+	if err != nil {
+		return err
+	}
 	for _, file := range files {
-		err := t.addTombstones(ctx, file)
+		err := add(ctx, file)
 		if err != nil && !errors.Is(err, store.ErrNotFound) {
 			return err
 		}
@@ -140,7 +144,11 @@ func (t *Table) addRows(ctx context.Context, files []catalog.File) error {
 
 func (t *Table) addTombstones(ctx context.Context, file tombstones.File) error {
 	return tombstones.Read(ctx, t.head, file, t.TupleSchema, func(deleted tombstones.Key) error {
-		t.keyBuffer = t.appendKey(t.keyBuffer[:0], deleted.Row)
-		return t.set(t.keyBuffer, entry{tuple: deleted.Row, deletedAt: file.At.UnixMilli()})
+		return t.addTombstone(deleted.Row, file)
 	})
+}
+
+func (t *Table) addTombstone(tuple []byte, file tombstones.File) error {
+	t.keyBuffer = t.appendKey(t.keyBuffer[:0], tuple)
+	return t.set(t.keyBuffer, entry{tuple: tuple, deletedAt: file.At.UnixMilli()})
 }

@@ -351,23 +351,34 @@ func (c *Conversion) Rescued() (count int64) {
 	return count
 }
 
-// adaptTime rewrites the JSON of a date or a time for a column of another kind. A date is taken at midnight, and a time
-// with no zone in UTC. It also drops the Z that time.precision.mode=isostring puts after values that have no zone.
+// isOtherTime reports whether an event declares a date or a timestamp for a column of another kind. An event from before
+// the column changed its type does so, and its value is converted as the stored ones were.
+func isOtherTime(declared, column schema.Kind) bool {
+	return declared != column && (declared == schema.Date || declared == schema.Timestamp || declared == schema.TimestampTz)
+}
+
+// adaptTime is adaptTimeText for JSON. It leaves any other value, or one for any other column, as it is.
 func adaptTime(text []byte, kind schema.Kind) []byte {
 	content, isString := bytes.CutPrefix(text, []byte(`"`))
 	if !isString || kind < schema.Date || kind > schema.TimestampTz {
 		return text
 	}
 	content, _ = bytes.CutSuffix(content, []byte(`"`))
-	content, inUTC := bytes.CutSuffix(content, []byte("Z"))
-	adapted := slices.Concat([]byte(`"`), content)
+	return slices.Concat([]byte(`"`), adaptTimeText(content, kind), []byte(`"`))
+}
+
+// adaptTimeText rewrites a date or a time for a column of another kind. A date is taken at midnight, and a time with no
+// zone in UTC. It also drops the Z that time.precision.mode=isostring puts after values that have no zone.
+func adaptTimeText(text []byte, kind schema.Kind) []byte {
+	text, inUTC := bytes.CutSuffix(text, []byte("Z"))
+	adapted := slices.Clone(text)
 	const dateLength = len("2006-01-02")
-	if len(content) == dateLength && (kind == schema.Timestamp || kind == schema.TimestampTz) {
+	if len(text) == dateLength && (kind == schema.Timestamp || kind == schema.TimestampTz) {
 		adapted = append(adapted, "T00:00:00"...)
 	}
-	hasOffset := !inUTC && len(content) > dateLength && bytes.ContainsAny(content[dateLength:], "+-")
+	hasOffset := !inUTC && len(text) > dateLength && bytes.ContainsAny(text[dateLength:], "+-")
 	if kind == schema.TimestampTz && !hasOffset {
 		adapted = append(adapted, 'Z')
 	}
-	return append(adapted, '"')
+	return adapted
 }

@@ -14,10 +14,12 @@ import (
 
 // Stored is the whole content of a tombstone file.
 type Stored struct {
-	// Columns are those of the table's that the file has, and the schema of each key's row.
+	// Columns are the schema of each key's row, with the ids and the types that the table had when the file was written.
 	Columns *schema.Field
 	Keys    []Key
-	key     string
+	// IsLastRow is set for the file that File.LastRow names, which has a whole row.
+	IsLastRow bool
+	key       string
 }
 
 // EachStored calls each with every tombstone file of a table, whether or not it is in force.
@@ -31,7 +33,7 @@ func EachStored(ctx context.Context, table *catalog.Table, each func(Stored) err
 		if !ok {
 			continue
 		}
-		stored, err := readWhole(ctx, table, file, object)
+		stored, err := ReadStored(ctx, table, file)
 		if errors.Is(err, store.ErrNotFound) {
 			continue
 		}
@@ -45,30 +47,39 @@ func EachStored(ctx context.Context, table *catalog.Table, each func(Stored) err
 	return nil
 }
 
-func readWhole(ctx context.Context, table *catalog.Table, file File, object store.Object) (Stored, error) {
-	data, _, err := table.Files().Get(ctx, object.Key)
+// ReadStored reads a file as it was written, whatever has become of the table's columns since.
+func ReadStored(ctx context.Context, table *catalog.Table, file File) (Stored, error) {
+	stored := Stored{IsLastRow: file.isLastRow(), key: commit.TombstoneFolder(table.Name, table.UUID) + file.Name}
+	data, _, err := table.Files().Get(ctx, stored.key)
 	if err != nil {
 		return Stored{}, err
 	}
-	ids, err := datafile.FieldIDs(datafile.Avro, store.Bytes(data))
+	stored.Columns, err = writtenColumns(data)
+	if err == nil {
+		err = datafile.Read(datafile.Avro, store.Bytes(data), fileSchema(stored.Columns), func(r []byte) error {
+			stored.Keys = append(stored.Keys, keyOf(slices.Clone(r)))
+			return nil
+		})
+	}
 	if err != nil {
-		return Stored{}, catalog.Damaged(table.Files().URL(object.Key), err)
+		return Stored{}, catalog.Damaged(table.Files().URL(stored.key), err)
 	}
-	var paths []schema.Path
-	for path := range table.Columns().All() {
-		if path.Sortable() && ids[path.Last().ID] {
-			paths = append(paths, slices.Clone(path))
-		}
+	return stored, nil
+}
+
+// writtenColumns returns Stored.Columns for a file's content.
+func writtenColumns(data []byte) (*schema.Field, error) {
+	written, err := datafile.WrittenSchema(store.Bytes(data))
+	if err != nil {
+		return nil, err
 	}
-	stored := Stored{Columns: table.Columns().Select(paths...).Clone(), key: object.Key}
-	for path := range stored.Columns.All() {
-		path.Last().Required = false
+	key := written.FindID(keyID)
+	if key == nil {
+		return nil, errors.New("it has no keys")
 	}
-	err = Read(ctx, table, file, stored.Columns, func(key Key) error {
-		stored.Keys = append(stored.Keys, Key{Row: slices.Clone(key.Row), Existed: key.Existed})
-		return nil
-	})
-	return stored, err
+	columns := schema.Empty()
+	columns.Children = key.Last().Children
+	return columns, nil
 }
 
 // Replace stores the file again with some of its keys, or with none.

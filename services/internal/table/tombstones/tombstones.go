@@ -21,8 +21,11 @@ import (
 	"github.com/lakemill/lakemill/services/internal/table/commit"
 )
 
-// existedID is the field that tells whether the key had a row. No table's ids come near it.
-const existedID = math.MaxInt32 - 200
+// existedID is the field that tells whether the key had a row, and keyID the struct with the key. No table's ids come near them.
+const (
+	existedID = math.MaxInt32 - 200
+	keyID     = existedID - 1
+)
 
 // Key is one deleted key.
 type Key struct {
@@ -54,7 +57,7 @@ func fileSchema(keyTuple *schema.Field) *schema.Field {
 	root := schema.Empty()
 	root.Children = []*schema.Field{
 		{ID: existedID, Name: "_lakemill_existed", Required: true, Type: schema.Type{Kind: schema.Boolean}},
-		{ID: existedID - 1, Name: "key", Required: true, Type: keyTuple.Type, Children: keyTuple.Children},
+		{ID: keyID, Name: "key", Required: true, Type: keyTuple.Type, Children: keyTuple.Children},
 	}
 	return root
 }
