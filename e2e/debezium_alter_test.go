@@ -15,6 +15,7 @@ const placeholder = `"__debezium_unavailable_value"`
 var connectTypes = map[string]string{
 	"int":       `"type":"int32"`,
 	"text":      `"type":"string"`,
+	"bytes":     `"type":"bytes"`,
 	"int[]":     `"type":"array","items":{"type":"int32"}`,
 	"text[]":    `"type":"array","items":{"type":"string"}`,
 	"counts":    `"type":"map","keys":{"type":"string"},"values":{"type":"int32"}`,

@@ -6,6 +6,7 @@ import (
 	"reflect"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/lakemill/lakemill/services/internal/iceberg/schema"
 	"github.com/lakemill/lakemill/services/internal/ingest/tape"
@@ -98,14 +99,18 @@ func (b *Builder) follow(change *Change) error {
 	if b.batch.Drift == nil {
 		b.batch.Drift = new(drift.Update)
 	}
-	if change.Origin != TableRow {
+	// An event that comes again, or late, shows the table as it was before an ALTER TABLE.
+	isOutdated := change.ChangedAt > 0 && change.ChangedAt < b.source.AlteredAt
+	if change.Origin != TableRow || isOutdated {
 		return nil
 	}
 	if !sameMap(change.Types, b.followed) {
 		b.keepFollowing()
+		before := b.source.Columns
 		if err := b.followTypes(change.Types); err != nil {
 			return err
 		}
+		b.noteAlteration(before, change)
 	}
 	isKnown := b.declaresColumns && sameMap(change.Types, b.completed) || !b.declaresColumns && b.hasKnownKeys(change)
 	if change.Op != Upsert || isKnown {
@@ -115,7 +120,9 @@ func (b *Builder) follow(change *Change) error {
 	b.keepFollowing()
 	b.completed = change.Types
 	keys := keysOf(change)
+	before := b.source.Columns
 	b.compareColumns(keys, change.Types)
+	b.noteAlteration(before, change)
 	for _, key := range keys {
 		if declared, ok := findDeclared(change.Types, key); ok && b.root.find(key) == nil {
 			b.addDeclared(key, declared)
@@ -123,6 +130,14 @@ func (b *Builder) follow(change *Change) error {
 	}
 	b.keepColumnChanges()
 	return nil
+}
+
+// noteAlteration records the time of an event, if that has changed the columns on record.
+func (b *Builder) noteAlteration(before map[string]string, change *Change) {
+	if !maps.Equal(before, b.source.Columns) {
+		// A time in the future would make all events until then look outdated.
+		b.source.AlteredAt = min(change.ChangedAt, time.Now().UnixMilli())
+	}
 }
 
 // keepColumnChanges hands what has been done to the columns over to Keep or Discard.

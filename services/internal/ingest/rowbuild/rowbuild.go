@@ -96,6 +96,8 @@ type Change struct {
 	Unchanged []string
 	// Origin is set on Debezium's events.
 	Origin Origin
+	// ChangedAt is when the database made the change, in milliseconds since 1970, or 0 if that is unknown.
+	ChangedAt int64
 	// Unordered lets the row lack ordering values. It then loses to any row that has them.
 	Unordered bool
 }
@@ -135,6 +137,8 @@ type draft struct {
 	lacking *Column
 	// unordered is Change.Unordered.
 	unordered bool
+	// isTableRow is set if the Change's origin is TableRow.
+	isTableRow bool
 	// err is a failure of Options.CanWiden, or ErrNoRoom.
 	err error
 }
@@ -211,6 +215,7 @@ func (b *Builder) Add(change *Change) (reason string, err error) {
 	unchanged, columnless := b.findUnchanged(change.Unchanged)
 	b.begin(change.Row.Tape, change.Types)
 	b.unordered = change.Unordered
+	b.isTableRow = change.Origin == TableRow
 	b.object(b.root, change.Row.At)
 	b.spendOnRow(len(b.widened) * b.batch.Rows.Size() / rowBytesPerWork)
 	if b.err != nil {
@@ -237,6 +242,7 @@ func (b *Builder) begin(t *tape.Tape, declared map[string]schema.Pin) {
 	b.widened = b.widened[:0]
 	b.lacking = nil
 	b.unordered = false
+	b.isTableRow = false
 	b.undo = b.undo[:0]
 }
 

@@ -78,6 +78,9 @@ func (b *Builder) fromText(c *Column, text []byte) bool {
 	case schema.String:
 		return b.bytes(text, true)
 	case schema.Date, schema.Timestamp, schema.TimestampTz:
+		if b.isTableRow && isOtherTime(b.declared[c.path].Type.Kind, c.Kind) {
+			text = adaptTimeText(text, c.Kind)
+		}
 		n, kind := scalar.ParseTimestamp(text)
 		if kind == schema.String && c.Kind == schema.TimestampTz {
 			if micros, ok := scalar.ParseSpelledInstant(text); ok {

@@ -23,6 +23,8 @@ type Source struct {
 	Columns map[string]string `json:"columns,omitempty"`
 	// Unfollowed says, by a column's key, why the column does not have its declared type.
 	Unfollowed map[string]string `json:"unfollowed,omitempty"`
+	// AlteredAt is the database's time, in milliseconds since 1970, of the event that last set Columns. It is 0 if unknown.
+	AlteredAt int64 `json:"alteredAt,omitempty"`
 }
 
 // Update is what one batch has found.

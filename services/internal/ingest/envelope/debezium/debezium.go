@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/lakemill/lakemill/services/internal/iceberg/schema"
+	"github.com/lakemill/lakemill/services/internal/ingest/connect"
 	"github.com/lakemill/lakemill/services/internal/ingest/envelope"
 	"github.com/lakemill/lakemill/services/internal/ingest/message"
 	"github.com/lakemill/lakemill/services/internal/ingest/rowbuild"
@@ -61,6 +62,19 @@ type payload struct {
 	flattened bool
 }
 
+// changedAt is rowbuild.Change.ChangedAt.
+func (p *payload) changedAt() int64 {
+	at := p.Get(sourceKey).Get("ts_ms")
+	if p.flattened {
+		at = p.Get(addedPrefix + "source_ts_ms")
+	}
+	millis, ok := connect.WholeNumber(at)
+	if !ok {
+		return 0
+	}
+	return millis
+}
+
 func (d *debezium) Open(m *message.Message, event tape.Value) (envelope.Action, error) {
 	wrapper := connectSchema{types: d.declared}
 	if inner := event.Get("payload"); inner.Exists() && !event.Get("op").Exists() && !isFlattened(event) {
@@ -84,6 +98,7 @@ func (d *debezium) Open(m *message.Message, event tape.Value) (envelope.Action, 
 	action, err := d.act(m, &p)
 	action.Types = d.rowTypes.of(wrapper.types, ownSource)
 	action.Origin = p.origin
+	action.ChangedAt = p.changedAt()
 	action.Wrapper = event
 	action.FromDatabase = true
 	return action, err
