@@ -139,3 +139,16 @@ func TestInteropStatusPageOfTheDemo(t *testing.T) {
 	b.shows("shop.payments", "1 table failed")
 	b.shoot("status-page")
 }
+
+func TestInteropStatusPageShowsPostgresSources(t *testing.T) {
+	j, b := newJob(t), newBrowser(t)
+	up := j.up(mirrorsOrders)
+	source := j.standInSource(reportOnShop())
+	b.do(chromedp.Navigate(up.httpURL()))
+	b.shows("1 table being loaded", "PostgreSQL db:5432/shop", "Slot lakemill, 3 MiB of log held back", "1,200 of about 5,000 rows",
+		"public.<b>vault is left out: it may not be read")
+	b.shoot("postgres")
+	source.report(object{"problem": object{"text": "the slot is lost", "hint": "SELECT mend()"}})
+	b.shows("The mirrors of a PostgreSQL database stand still", "What to do: SELECT mend()", "holds back is not known")
+	require.NotContains(t, b.log.String(), "thrown:")
+}
