@@ -76,20 +76,20 @@ func ruleFor(name string) typeRule {
 	return typeRule{"case when num_nulls($) = 0 then to_json(format('%s', $))::text end", "false"}
 }
 
-type postgresColumn struct{ Name, Type string }
+type catalogColumn struct{ Name, Type string }
 
 // columnsOf gives a domain as its base type.
-func (m *mirrored) columnsOf(table string) []postgresColumn {
+func (m *mirrored) columnsOf(table string) []catalogColumn {
 	rows, _ := m.pg.Connect().Query(m.ctx(), `
 		select attname, case typtype when 'd' then format_type(typbasetype, typtypmod) else format_type(atttypid, atttypmod) end
 		from pg_attribute join pg_type on pg_type.oid = atttypid
 		where attrelid = $1::regclass and attnum > 0 and not attisdropped order by attnum`, table)
-	columns, err := pgx.CollectRows(rows, pgx.RowToStructByPos[postgresColumn])
+	columns, err := pgx.CollectRows(rows, pgx.RowToStructByPos[catalogColumn])
 	require.NoError(m.t, err)
 	return columns
 }
 
-func (m *mirrored) rowsInPostgres(table string, columns []postgresColumn) []object {
+func (m *mirrored) rowsInPostgres(table string, columns []catalogColumn) []object {
 	var fields, rescued []string
 	for _, column := range columns {
 		value := pgx.Identifier{column.Name}.Sanitize()
