@@ -15,6 +15,8 @@ const placeholder = `"__debezium_unavailable_value"`
 var connectTypes = map[string]string{
 	"int":       `"type":"int32"`,
 	"text":      `"type":"string"`,
+	"bool":      `"type":"boolean"`,
+	"point":     `"type":"struct","fields":[{"field":"x","type":"double"}]`,
 	"bytes":     `"type":"bytes"`,
 	"int[]":     `"type":"array","items":{"type":"int32"}`,
 	"text[]":    `"type":"array","items":{"type":"string"}`,
@@ -133,6 +135,15 @@ func TestDebeziumWarnsOfWhatItCannotFollow(t *testing.T) {
 	require.Contains(t, j.noticesOf("a.parted"), "since it partitions the table")
 	j.commit("a.parted", created("id int, zone int", `{"id":2,"zone":2}`))
 	require.Empty(t, j.noticesOf("a.parted"))
+
+	j.commit("a.struct", created("id int, at int", `{"id":1,"at":1}`), created("id int, at point", `{"id":2,"at":{"x":1}}`))
+	require.Contains(t, j.noticesOf("a.struct"), `"at" stays long though the database has made it a struct`)
+
+	j.commit("a.exact", created("id int, on int, n bool, day timestamp", `{"id":1,"on":1,"n":false,"day":86400000}`),
+		created("id int, on int, n bool, day timestamp", `{"id":2,"on":2,"day":1000}`))
+	j.commit("a.exact", created("id int, on bool, n int, day date", `{"id":3}`))
+	j.requireTable("a.exact", `{"id":1,"on":true,"n":0,"day":"1970-01-02"}`,
+		`{"id":2,"_rescued":{"on":2,"day":"1970-01-01T00:00:01"}}`, `{"id":3}`)
 
 	j.commit("a.rounded", created("id int, fee mills", `{"id":1,"fee":"AQ=="}`), created("id int, fee cents", `{"id":2,"fee":"AQ=="}`))
 	j.requireTable("a.rounded", `{"id":1,"fee":"0.001"}`, `{"id":2,"fee":"0.010"}`)

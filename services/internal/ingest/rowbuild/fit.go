@@ -19,8 +19,8 @@ func NewFitter(root *schema.Field, path schema.Path, pins map[string]schema.Pin)
 // Fit returns a value of a row that is valid until the next call, or nil if the JSON does not fit.
 func (f *Fitter) Fit(text []byte) []byte { return f.retyper.fit(text) }
 
-// FitFormer is Fit for a value that the column had under another type. It converts times as a change of type does.
-func (f *Fitter) FitFormer(text []byte) []byte { return f.Fit(adaptTime(text, f.retyper.target.Kind)) }
+// FitFormer is Fit for a value that the column had under another type. It converts as a change of type does.
+func (f *Fitter) FitFormer(text []byte) []byte { return f.Fit(adapt(text, f.retyper.target.Kind)) }
 
 // RescuedValue returns the JSON that a row's _rescued has for a column, or nil.
 func RescuedValue(rescued []byte, column schema.Path) []byte {

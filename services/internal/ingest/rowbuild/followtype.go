@@ -63,16 +63,35 @@ func (b *Builder) followTypes(types map[string]schema.Pin) error {
 			return err
 		}
 		if obstacle != "" {
-			b.source.Unfollowed[key] = fmt.Sprintf("the column %.100q stays %s though the database has made it %s, since it %s; "+
-				"a value that does not fit is rescued, or in a key rejected; to have the new type, fill a new table",
-				c.Name, c.TypeName(), declared, obstacle)
+			b.source.Unfollowed[key] = explainUnfollowed(c, declared.String(), obstacle)
 		}
 		if known {
 			b.source.Columns[key] = declared.String()
 		}
 	}
+	b.noteUnfollowedStructs(types)
 	b.keepColumnChanges()
 	return nil
+}
+
+func explainUnfollowed(c *Column, declared, obstacle string) string {
+	return fmt.Sprintf("the column %.100q stays %s though the database has made it %s, since it %s; "+
+		"a value that does not fit is rescued, or in a key rejected; to have the new type, fill a new table",
+		c.Name, c.TypeName(), declared, obstacle)
+}
+
+// noteUnfollowedStructs finds the columns of single values that have become structs, such as a geometry. Only the fields
+// of a struct have declared types.
+func (b *Builder) noteUnfollowedStructs(types map[string]schema.Pin) {
+	for name := range types {
+		key, _, _ := strings.Cut(name, ".")
+		if _, isSingle := types[key]; isSingle {
+			continue
+		}
+		if c := b.root.find(key); c != nil && c.Kind.IsPrimitive() && !b.typeIsChosen(c, true) {
+			b.source.Unfollowed[key] = explainUnfollowed(c, "a struct", "cannot become one")
+		}
+	}
 }
 
 // typeIsChosen reports whether a user has chosen a column's type. known says that its declared type is on record.
@@ -312,7 +331,7 @@ func newConverter(from, to *schema.Field, retyped Retyped) *Retyper {
 	r.builder.root.visitBelow(func(c *Column) { c.final = true })
 	r.target = r.builder.root.children[0]
 	r.opaque = retyped.Opaque
-	r.adaptsTimes = true
+	r.adapts = true
 	return r
 }
 
@@ -357,8 +376,19 @@ func isOtherTime(declared, column schema.Kind) bool {
 	return declared != column && (declared == schema.Date || declared == schema.Timestamp || declared == schema.TimestampTz)
 }
 
-// adaptTime is adaptTimeText for JSON. It leaves any other value, or one for any other column, as it is.
-func adaptTime(text []byte, kind schema.Kind) []byte {
+// adapt rewrites the JSON of a value for a column of another kind, where a database converts without loss what the rules
+// for input do not: times, and MySQL's booleans, which are 0 and 1.
+func adapt(text []byte, kind schema.Kind) []byte {
+	switch {
+	case kind == schema.Boolean && string(text) == "0":
+		return []byte("false")
+	case kind == schema.Boolean && string(text) == "1":
+		return []byte("true")
+	case (kind == schema.Int || kind == schema.Long) && string(text) == "false":
+		return []byte("0")
+	case (kind == schema.Int || kind == schema.Long) && string(text) == "true":
+		return []byte("1")
+	}
 	content, isString := bytes.CutPrefix(text, []byte(`"`))
 	if !isString || kind < schema.Date || kind > schema.TimestampTz {
 		return text
@@ -367,14 +397,19 @@ func adaptTime(text []byte, kind schema.Kind) []byte {
 	return slices.Concat([]byte(`"`), adaptTimeText(content, kind), []byte(`"`))
 }
 
+const midnight = "T00:00:00"
+
 // adaptTimeText rewrites a date or a time for a column of another kind. A date is taken at midnight, and a time with no
 // zone in UTC. It also drops the Z that time.precision.mode=isostring puts after values that have no zone.
 func adaptTimeText(text []byte, kind schema.Kind) []byte {
 	text, inUTC := bytes.CutSuffix(text, []byte("Z"))
+	if kind == schema.Date {
+		text = bytes.TrimSuffix(text, []byte(midnight))
+	}
 	adapted := slices.Clone(text)
 	const dateLength = len("2006-01-02")
 	if len(text) == dateLength && (kind == schema.Timestamp || kind == schema.TimestampTz) {
-		adapted = append(adapted, "T00:00:00"...)
+		adapted = append(adapted, midnight...)
 	}
 	hasOffset := !inUTC && len(text) > dateLength && bytes.ContainsAny(text[dateLength:], "+-")
 	if kind == schema.TimestampTz && !hasOffset {

@@ -30,8 +30,8 @@ type Retyper struct {
 	target    *Column
 	tape      tape.Tape
 	text, out []byte
-	// opaque is Retyped.Opaque, and adaptsTimes puts each value through adaptTime.
-	opaque, adaptsTimes bool
+	// opaque is Retyped.Opaque, and adapts puts each value through adapt.
+	opaque, adapts bool
 }
 
 // NewRetyper plans the change. For a list of single values, the type is that of its elements.
@@ -141,8 +141,8 @@ func (r *Retyper) convertValue(old []byte, at int) []byte {
 	switch {
 	case r.opaque:
 		return nil
-	case r.adaptsTimes:
-		return r.fit(adaptTime(r.text, r.target.Kind))
+	case r.adapts:
+		return r.fit(adapt(r.text, r.target.Kind))
 	}
 	return r.fit(r.text)
 }
