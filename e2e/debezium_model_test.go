@@ -20,8 +20,8 @@ type sourceTable struct {
 	lsn    int
 	// textKey and textCount say whether ALTER TABLE has made those columns text.
 	textKey, textCount bool
-	// unsent are the events that have not been published yet.
-	unsent []sourceEvent
+	// unsent are the events that have not been published yet, and emitted all that there have been.
+	unsent, emitted []sourceEvent
 }
 
 // sourceRow has a body that is large, so an update that does not change it leaves it out.
@@ -50,8 +50,16 @@ func (s *sourceTable) emit(op, before, after, oldKey string) {
 	if s.textCount {
 		columns = strings.Replace(columns, "count int", "count text", 1)
 	}
-	event := strings.Replace(change(op, before, after), `"lsn":1`, fmt.Sprint(`"lsn":`, s.lsn), 1)
-	s.unsent = append(s.unsent, sourceEvent{body: withSchema(columns, event), oldKey: oldKey})
+	event := sourceEvent{body: changedAt(s.lsn, columns, op, before, after), oldKey: oldKey}
+	s.unsent = append(s.unsent, event)
+	s.emitted = append(s.emitted, event)
+}
+
+// repeat sends some events again, as Debezium does after a restart. They may be from before an ALTER TABLE.
+func (s *sourceTable) repeat() {
+	const most = 10
+	again := s.emitted[s.random.IntN(len(s.emitted)):]
+	s.unsent = append(s.unsent, again[:min(most, len(again))]...)
 }
 
 func (s *sourceTable) rowJSON(id int, body string) string {
@@ -96,7 +104,7 @@ func (s *sourceTable) wantedRows(t *testing.T) (rows []string) {
 	return rows
 }
 
-// Commits, compactions and kills fall between any two events, also between the halves of a change of key.
+// Commits, compactions and kills fall between any two events, also between the halves of a change of key. Some events come twice.
 func TestATableOfDebeziumsEventsEqualsItsDatabase(t *testing.T) {
 	const table, rounds, statements = "a.b", 3, 30
 	seed := productSeeds(t)[0]
@@ -111,6 +119,7 @@ func TestATableOfDebeziumsEventsEqualsItsDatabase(t *testing.T) {
 			for range statements {
 				source.step()
 			}
+			source.repeat()
 			for _, event := range source.unsent {
 				if event.oldKey == "" {
 					j.send(table, event.body)
