@@ -33,6 +33,8 @@ type LedgerQuery struct {
 type LedgerPage struct {
 	Files commit.PublishedFiles `json:"files"`
 	More  bool                  `json:"more"`
+	// MirrorsPostgres is set on the last page of a table that takes no published events.
+	MirrorsPostgres bool `json:"mirrorsPostgres,omitempty"`
 }
 
 // RejectsQuery asks for the rejects of the commits after a sequence number. With none it asks only for the last number.
@@ -72,7 +74,7 @@ func (s server) ledger(ctx context.Context, subject string, query LedgerQuery) (
 	}
 	state, err := commit.StateOf(head)
 	if err != nil || query.Page >= uint(len(state.Published.Pages)) {
-		return LedgerPage{Files: state.Published.Recent}, err
+		return LedgerPage{Files: state.Published.Recent, MirrorsPostgres: state.Postgres.IsMirror()}, err
 	}
 	files, err := once.ReadPage(ctx, head.Files(), head.Name, state.Published.Pages[query.Page])
 	return LedgerPage{Files: files, More: true}, err

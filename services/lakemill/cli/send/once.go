@@ -10,7 +10,6 @@ import (
 
 	"github.com/lakemill/lakemill/events"
 	"github.com/lakemill/lakemill/pkg/client"
-	"github.com/lakemill/lakemill/services/internal/control/config"
 	"github.com/lakemill/lakemill/services/internal/control/receipt"
 	"github.com/lakemill/lakemill/services/internal/control/service"
 	"github.com/lakemill/lakemill/services/internal/ingest/once"
@@ -59,12 +58,13 @@ func (e fileEnd) isIn(ledger once.Ledger) bool {
 	return e.events == 0 || slices.ContainsFunc(ledger[e.key].Runs, endsHere)
 }
 
-// checkTable refuses a mirror of PostgreSQL. If config-resolver does not answer, that table's writer rejects the events.
+// checkTable refuses a mirror of PostgreSQL. It asks a writer, since a publisher may not read the settings.
+// If none answers, that table's writer rejects the events later.
 func (b *backfill) checkTable(ctx context.Context) error {
-	s, _, err := config.Shown(ctx, b.bus, b.table)
-	if err == nil && s.Postgres != "" {
+	page, err := bus.Ask[receipt.LedgerPage](ctx, b.bus, service.TableWriter, receipt.LedgerSubject(b.table), receipt.LedgerQuery{})
+	if err == nil && page.MirrorsPostgres {
 		return fault.Permanentf("load the files into PostgreSQL, or publish them to another table",
-			"%s mirrors %s of PostgreSQL, and takes nothing else", b.table, s.Postgres)
+			"%s mirrors a table of PostgreSQL, and takes nothing else", b.table)
 	}
 	return nil
 }
