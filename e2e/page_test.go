@@ -145,7 +145,7 @@ func TestInteropStatusPageShowsPostgresSources(t *testing.T) {
 	up := j.up(mirrorsOrders)
 	source := j.standInSource(reportOnShop())
 	b.do(chromedp.Navigate(up.httpURL()))
-	b.shows("1 table being loaded", "PostgreSQL db:5432/shop", "Slot lakemill, 3 MiB of log held back", "1,200 of about 5,000 rows",
+	b.shows("something needs attention", "PostgreSQL db:5432/shop", "Slot lakemill, 3 MiB of log held back", "1,200 of about 5,000 rows",
 		"public.<b>vault is left out: it may not be read")
 	b.shoot("postgres")
 	source.report(object{"problem": object{"text": "the slot is lost", "hint": "SELECT mend()"}})

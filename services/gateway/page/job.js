@@ -4,6 +4,9 @@ import { ago, chart, count, counted, h, latest, notes, set, size, table, tones }
 /** So many tables are shown, those in trouble first. */
 const mostTables = 300;
 
+/** The tables that a PostgreSQL source cannot mirror. @param {any} source */
+const leftOut = (source) => (source.tables ?? []).filter((/** @type {any} */ t) => t.phase === "left out");
+
 /** @param {any} job */
 function banner(job) {
   const troubled = job.tables.filter((/** @type {any} */ t) => t.state === "failed" || t.state === "retrying");
@@ -19,7 +22,7 @@ function banner(job) {
     [tone, why] = ["warn", "The mirrors of a PostgreSQL database stand still."];
   } else if (troubled.length) {
     [tone, why] = ["warn", `${counted(failed || troubled.length, "table")} ${failed ? "failed" : "being retried"}. The others go on, and no event is lost.`];
-  } else if (job.warnings.length || job.postgres?.some((/** @type {any} */ source) => source.warnings)) {
+  } else if (job.warnings.length || job.postgres?.some((/** @type {any} */ source) => source.warnings || leftOut(source).length)) {
     [tone, why] = ["warn", "No table has failed, but something needs attention."];
   } else if (loading) {
     why = `${counted(loading, "table")} being loaded from PostgreSQL. No table has failed.`;
@@ -39,11 +42,10 @@ function postgres(source) {
   const held = source.heldBytes === undefined ? "the log that it holds back is not known" : `${size(source.heldBytes)} of log held back`;
   const facts = [`Slot ${source.slot}`, held, source.unreadBytes !== undefined && `${size(source.unreadBytes)} unread`,
     source.spares > 0 && counted(source.spares, "spare")];
-  const leftOut = (source.tables ?? []).filter((/** @type {any} */ t) => t.phase === "left out");
   return h("section", h("h2", `PostgreSQL ${source.database}`), h("p", facts.filter(Boolean).join(", ")),
     source.problem && say("bad", "Its mirrors stand still: ", source.problem),
     source.warnings?.map((/** @type {any} */ warning) => say("warn", "", warning)),
-    leftOut.map((/** @type {any} */ t) => t.warnings?.map((/** @type {any} */ why) => say("warn", `${t.source} is left out: `, why))));
+    leftOut(source).map((/** @type {any} */ t) => t.warnings?.map((/** @type {any} */ why) => say("warn", `${t.source} is left out: `, why))));
 }
 
 /** @param {any} job */
