@@ -22,7 +22,7 @@ const productPostgres = "pg.orders"
 // postgresModel is a table of PostgreSQL, with what the stand-in has sent of it.
 type postgresModel struct {
 	// columns always begin with id, which is the key, and part, since the run's settings may partition by those.
-	columns []postgresColumn
+	columns []segmentColumn
 	// rows has each row's values by their columns' numbers, by its id.
 	rows       map[int64]map[int]string
 	lastNumber int
@@ -33,7 +33,7 @@ type postgresModel struct {
 	rowsAt map[string][]string
 }
 
-type postgresColumn struct {
+type segmentColumn struct {
 	Number int    `json:"number"`
 	Name   string `json:"name"`
 	Type   string `json:"type"`
@@ -58,7 +58,7 @@ func (p *postgresModel) line(row map[int]string) string {
 	return strings.Join(values, "\t") + "\n"
 }
 
-func postgresStateName(load int, lsn any, columns []postgresColumn) string {
+func postgresStateName(load int, lsn any, columns []segmentColumn) string {
 	return fmt.Sprint(load, lsn, columns)
 }
 
@@ -109,7 +109,7 @@ func (r *productRun) beginPostgres() {
 		return
 	}
 	r.postgres = postgresModel{
-		columns: []postgresColumn{{1, "id", "long"}, {2, "part", "string"}, {3, "c3", "int"}}, lastNumber: 3,
+		columns: []segmentColumn{{1, "id", "long"}, {2, "part", "string"}, {3, "c3", "int"}}, lastNumber: 3,
 		rows: map[int64]map[int]string{}, rowsAt: map[string][]string{postgresStateName(0, nil, nil): {}},
 	}
 	const own = "table." + productPostgres + ".lakemill.source.postgres."
@@ -216,7 +216,7 @@ func (r *productRun) alterInPostgres() {
 	last := &p.columns[len(p.columns)-1]
 	switch kind := r.oneOf("add", "add", "rename", "drop", "widen"); {
 	case kind == "add" || last.Number == 2:
-		p.columns = append(p.columns, postgresColumn{p.lastNumber, fmt.Sprint("c", p.lastNumber), "int"})
+		p.columns = append(p.columns, segmentColumn{p.lastNumber, fmt.Sprint("c", p.lastNumber), "int"})
 		if r.oneIn(2) {
 			head["defaults"] = map[int]string{p.lastNumber: "7"}
 			for _, row := range p.rows {
@@ -308,7 +308,7 @@ func (r *productRun) requirePostgresState() string {
 			Postgres struct {
 				Load     int
 				Position object
-				Shape    struct{ Columns []postgresColumn }
+				Shape    struct{ Columns []segmentColumn }
 			}
 		}
 	}

@@ -146,7 +146,8 @@ func TestANewerCopyReplacesAStagedOne(t *testing.T) {
 
 func TestAMirrorFollowsAnAlter(t *testing.T) {
 	m := startMirror(t, "lakemill.partition-by=id")
-	m.load("1:id:int* 2:day:date 3:weight:float 4:price:decimal(5,2) 5:gone:date", "1|2026-01-01|0.5|1.25|infinity", `2|infinity|\N|\N|\N`, `3|\N|\N|\N|\N`)
+	m.load("1:id:int* 2:day:date 3:weight:float 4:price:decimal(5,2) 5:gone:date",
+		"1|2026-01-01|0.5|1.25|infinity", `2|infinity|\N|\N|\N`, `3|\N|\N|\N|\N`)
 	m.change(`D3|\N|\N|\N|\N`)
 
 	m.alter("1:id:long* 2:since:date 3:weight:double 4:price:decimal(20,2) 6:gone:string", nil)
@@ -191,7 +192,8 @@ func TestAMirrorWaitsWhileASettingNamesAColumnThatIsGone(t *testing.T) {
 }
 
 func TestTransformsActOnAMirror(t *testing.T) {
-	m := startMirror(t, "lakemill.transform.filter=event.n>0 lakemill.transform.require.small=event.n<10 lakemill.transform.set.twice=event.n*2")
+	m := startMirror(t, "lakemill.transform.filter=event.n>0 lakemill.transform.require.small=event.n<10 "+
+		"lakemill.transform.set.twice=event.n*2")
 	m.load("1:id:int* 2:n:int 3:day:date", "1|1|0001-01-01 BC", `2|2|\N`, `3|3|\N`, `4|0|\N`, `5|5|\N`)
 	m.change(`U2|0|\N`, `K3|\N|\N`, `U30|10|\N`, `U4|4|\N`, `D5|\N|\N`)
 	m.requireRows(`{"id":1,"n":1,"day":"0000-01-01","twice":2}`, `{"id":4,"n":4,"twice":8}`)
@@ -208,9 +210,11 @@ func TestTransformsActOnAMirror(t *testing.T) {
 }
 
 func TestNoRenameDefaultOrRescueDefeatsAMask(t *testing.T) {
-	m := startMirror(t, "lakemill.transform.hash=id,born,later,doc.email lakemill.transform.drop=pin,hidden lakemill.transform.require.ok=event.ok")
+	m := startMirror(t, "lakemill.transform.hash=id,born,later,doc.email lakemill.transform.drop=pin,hidden "+
+		"lakemill.transform.require.ok=event.ok")
 	m.load("1:id:int* 2:born:date:array 3:pin:string 4:doc:string 5:ok:boolean", `1|{{SECRET}}|SECRET|{"email":"SECRET"}|t`, `2|\N|\N|\N|t`)
-	m.alter("1:key:int* 2:b:date:array 3:p:string 4:d:string 5:ok:boolean 6:later:date 7:hidden:string", map[int]string{6: "SECRET", 7: "SECRET"})
+	m.alter("1:key:int* 2:b:date:array 3:p:string 4:d:string 5:ok:boolean 6:later:date 7:hidden:string",
+		map[int]string{6: "SECRET", 7: "SECRET"})
 	m.change(`I3|{SECRET}|SECRET|SECRET|t|SECRET|SECRET`, `I4|{SECRET}|SECRET|SECRET|f|SECRET|SECRET`, `D2|\N|\N|\N|\N|\N|\N`)
 	requireMasked := func(rows int) {
 		stored := m.rowsOf(m.head())
@@ -229,9 +233,21 @@ func TestNoRenameDefaultOrRescueDefeatsAMask(t *testing.T) {
 	requireMasked(1)
 }
 
+func TestAMaskFollowsNamesIntoATableThatIsMadeAgain(t *testing.T) {
+	m := startMirror(t, "lakemill.transform.drop=email")
+	m.load("1:id:int* 3:email:string 4:city:string", "1|SECRET|Oslo")
+	m.alter("1:id:int* 3:mail:string 4:city:string", nil)
+	restored := shapeOf("1:id:int* 2:mail:string 3:city:string")
+	restored.Relation = 7
+	m.send(m.copySegment(restored, true, "1|SECRET|Oslo"))
+	m.change("I2|SECRET|Rome")
+	m.requireRows(`{"id":1,"city":"Oslo"}`, `{"id":2,"city":"Rome"}`)
+}
+
 func TestWhatAMirrorCannotHoldIsRescuedOrRejected(t *testing.T) {
 	m := startMirror(t, "")
-	m.load("1:id:date* 2:price:decimal(5,2) 3:body:string", `2026-01-01|NaN|\X40000000`, "infinity|1.00|a", "-infinity|2.00|b", "2026-01-02|1.00|\xff")
+	m.load("1:id:date* 2:price:decimal(5,2) 3:body:string",
+		`2026-01-01|NaN|\X40000000`, "infinity|1.00|a", "-infinity|2.00|b", "2026-01-02|1.00|\xff")
 	m.change(`K2026-01-01|\N|\N`, `U2026-01-03|\U|c`)
 	m.requireRows(
 		`{"id":"2026-01-02","price":"1.00","_rescued":"{\"body\":\"\\\\xff\"}"}`,

@@ -60,7 +60,7 @@ type Column struct {
 
 // Shape returns the columns and the key of the table's mirror.
 func (t Table) Shape() pgmirror.Shape {
-	shape := pgmirror.Shape{Key: t.Key}
+	shape := pgmirror.Shape{Relation: t.OID, Key: t.Key}
 	taken := map[string]bool{schema.RescuedColumn: true, "_nats": true, "_key": true}
 	for _, c := range t.Columns {
 		column := pgmirror.Column{Number: c.Number, Name: freeName(c, taken), Type: c.Type, Form: c.Form}

@@ -200,12 +200,13 @@ func keyIDs(columns *schema.Field, shape pgmirror.Shape) (ids []int) {
 
 // keepsNamedColumns refuses to lose a name that a setting goes by. That setting would stop working, or reject every row.
 func (c mirrorCheck) keepsNamedColumns() error {
-	for _, was := range c.planner.state.Postgres.Shape.Columns {
+	before := c.planner.state.Postgres.Shape
+	for _, was := range before.Columns {
 		setting := settingThatNames(c.planner.settings, was.Name)
 		if setting == "" || c.head.Shape.HasName(was.Name) {
 			continue
 		}
-		if now, stays := c.head.Shape.Column(was.Number); stays {
+		if now, stays := c.head.Shape.Column(was.Number); stays && before.Relation == c.head.Shape.Relation {
 			return fault.Permanentf(fmt.Sprintf("give table.%s.%s the new name, and the table goes on", c.name, setting),
 				"PostgreSQL has renamed the column %s to %s, and %s names it", was.Name, now.Name, setting)
 		}

@@ -1,8 +1,8 @@
 package decode
 
 import (
+	"fmt"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/lakemill/lakemill/services/internal/iceberg/schema"
@@ -25,10 +25,11 @@ type Shaping struct {
 func NewShaping(transforms transform.Options, fieldNames map[string][]string, before, shape pgmirror.Shape) Shaping {
 	s := Shaping{Transforms: transforms, FieldNames: map[string][]string{}}
 	for _, column := range shape.Columns {
-		id := "postgres/" + strconv.Itoa(column.Number)
+		id := fieldNamesID(shape, column)
 		names := append(slices.Clone(fieldNames[id]), column.Name)
-		if was, existed := before.Column(column.Number); existed {
+		if was, existed := before.Earlier(shape, column); existed {
 			names = append(names, was.Name)
+			names = append(names, fieldNames[fieldNamesID(before, was)]...)
 		}
 		for _, name := range slices.Compact(slices.Sorted(slices.Values(names))) {
 			isHashed := reaches(transforms.Hash, name)
@@ -45,6 +46,10 @@ func NewShaping(transforms transform.Options, fieldNames map[string][]string, be
 		}
 	}
 	return s
+}
+
+func fieldNamesID(shape pgmirror.Shape, column pgmirror.Column) string {
+	return fmt.Sprintf("postgres/%d/%d", shape.Relation, column.Number)
 }
 
 // reaches reports whether one of the paths names a column, or a part of it.

@@ -25,7 +25,8 @@ func linesOfShape(t testing.TB, options Options, types ...string) (*Decoder, *Li
 	shape := pgmirror.Shape{Key: []int{1}}
 	for i, name := range types {
 		primitive, form, _ := strings.Cut(name, " ")
-		shape.Columns = append(shape.Columns, pgmirror.Column{Number: i + 1, Name: fmt.Sprint("c", i+1), Type: primitive, Form: pgmirror.Form(form)})
+		column := pgmirror.Column{Number: i + 1, Name: fmt.Sprint("c", i+1), Type: primitive, Form: pgmirror.Form(form)}
+		shape.Columns = append(shape.Columns, column)
 	}
 	shaping := NewShaping(options.Transforms, nil, pgmirror.Shape{}, shape)
 	columns, lastID := pgmirror.Columns{Root: schema.Empty(), Wanted: shaping.Wanted}.Extended(shape)

@@ -80,7 +80,7 @@ func (b *builder) build(ctx context.Context, head *catalog.Table) (*catalog.Meta
 		writeSnapshot = b.writeRewind
 		state, err = restore(head, next, state, c)
 	} else {
-		applySchema(next, c)
+		applySchema(head, next, c)
 		// A new column may take the place and the name of one that is dropped, and is no change of that one's type.
 		if !c.DropsColumns {
 			err = recordReplacements(head.Metadata, next)

@@ -79,7 +79,7 @@ func (c *Committer) Prepare(ctx context.Context, head *catalog.Table, change *Ch
 	var first *catalog.Metadata
 	if !head.Exists() {
 		first = head.Clone()
-		applySchema(first, change)
+		applySchema(head, first, change)
 		applySpec(first, change)
 	}
 	prepared, err := c.Catalog.Prepare(ctx, head, first)

@@ -157,17 +157,7 @@ func restoreSchema(head *catalog.Table, next *catalog.Metadata, columns *schema.
 		return
 	}
 	schema.UpdateMapping(next.Properties, current.Root, columns)
-	stored := schema.Stored{Root: columns, IdentifierIDs: current.IdentifierIDs}
-	for _, known := range next.Schemas {
-		// A REST catalog gives a schema that it knows its old id, and the snapshot must name that one.
-		if head.Outside && known.Root.Equal(columns) && slices.Equal(known.IdentifierIDs, stored.IdentifierIDs) {
-			next.CurrentSchemaID = known.ID
-			return
-		}
-		stored.ID = max(stored.ID, known.ID+1)
-	}
-	next.Schemas = append(next.Schemas, catalog.NewSchema(stored))
-	next.CurrentSchemaID = stored.ID
+	setSchema(head, next, schema.Stored{Root: columns, IdentifierIDs: current.IdentifierIDs})
 }
 
 // restoreReplacements marks the changes of type that are undone. Their columns give up the ids that they had got.

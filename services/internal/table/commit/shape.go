@@ -64,7 +64,7 @@ func inferThrough(m *catalog.Metadata, last int) {
 }
 
 // applySchema makes the change's columns the current schema, unless that has them all.
-func applySchema(next *catalog.Metadata, c *Change) {
+func applySchema(head *catalog.Table, next *catalog.Metadata, c *Change) {
 	current := next.SchemaByID(next.CurrentSchemaID)
 	if current != nil && current.Root.Covers(c.Columns) && (!c.DropsColumns || current.Root.Equal(c.Columns)) {
 		return
@@ -80,12 +80,22 @@ func applySchema(next *catalog.Metadata, c *Change) {
 		}
 		schema.UpdateMapping(next.Properties, current.Root, stored.Root)
 	}
+	setSchema(head, next, stored)
+	inferThrough(next, c.LastColumnID)
+}
+
+// setSchema gives a schema an id, and makes it the current one.
+func setSchema(head *catalog.Table, next *catalog.Metadata, stored schema.Stored) {
 	for _, known := range next.Schemas {
+		// A REST catalog gives a schema that it knows its old id, and the snapshot must name that one.
+		if head.Outside && known.Root.Equal(stored.Root) && slices.Equal(known.IdentifierIDs, stored.IdentifierIDs) {
+			next.CurrentSchemaID = known.ID
+			return
+		}
 		stored.ID = max(stored.ID, known.ID+1)
 	}
 	next.Schemas = append(next.Schemas, catalog.NewSchema(stored))
 	next.CurrentSchemaID = stored.ID
-	inferThrough(next, c.LastColumnID)
 }
 
 // keepsSpec reports whether the default spec stays when the settings name no partitions. It does unless

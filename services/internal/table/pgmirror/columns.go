@@ -104,7 +104,7 @@ func (c Columns) Reloaded(shape Shape) (*schema.Field, int) {
 	var fields []*schema.Field
 	for _, column := range shape.Columns {
 		old := Child(c.Root, column.Name)
-		was, existed := c.Shape.Column(column.Number)
+		was, existed := c.Shape.Earlier(shape, column)
 		if old == nil && existed && !shape.HasName(was.Name) && !c.IsComputed(was.Name) {
 			old = Child(c.Root, was.Name)
 		}

@@ -11,6 +11,8 @@ import (
 
 // Shape is the columns and the key of a PostgreSQL table, as its mirror has them. It never changes.
 type Shape struct {
+	// Relation is the table's OID. The numbers of two shapes mean the same columns only if they have the same one.
+	Relation uint32 `json:"relation,omitempty"`
 	// Columns are in the order of their numbers, which is that of a row's values.
 	Columns []Column `json:"columns"`
 	// Key has the numbers of the key's columns. It is empty for a table whose inserts alone are mirrored.
@@ -42,7 +44,7 @@ const (
 	Range Form = "range"
 )
 
-// Equal reports whether two shapes are the same in all.
+// Equal reports whether two shapes have the same columns and key.
 func (s Shape) Equal(other Shape) bool {
 	return slices.Equal(s.Columns, other.Columns) && slices.Equal(s.Key, other.Key)
 }
@@ -50,6 +52,19 @@ func (s Shape) Equal(other Shape) bool {
 // Column returns the column with a number.
 func (s Shape) Column(number int) (Column, bool) {
 	at := slices.IndexFunc(s.Columns, func(c Column) bool { return c.Number == number })
+	if at < 0 {
+		return Column{}, false
+	}
+	return s.Columns[at], true
+}
+
+// Earlier returns what a column of a later shape was in this one. A table that was made again has other numbers, so then
+// that goes by its name.
+func (s Shape) Earlier(later Shape, column Column) (Column, bool) {
+	if s.Relation == later.Relation {
+		return s.Column(column.Number)
+	}
+	at := slices.IndexFunc(s.Columns, func(c Column) bool { return strings.EqualFold(c.Name, column.Name) })
 	if at < 0 {
 		return Column{}, false
 	}
