@@ -21,6 +21,8 @@
 //     once one fails or is dropped, all later ones are dropped too.
 //   - A batch in which a message failed to decode is never sealed, since it may hold a part of that message.
 //
+// A mirror of PostgreSQL also takes a segment only if that continues its state, which commits with the rows (segments.go).
+//
 // Whatever goes wrong, recovery is the same as after a crash: drop what is in hand, load the table, and read on from
 // its checkpoint.
 package pipeline
