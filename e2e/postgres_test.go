@@ -232,6 +232,15 @@ func TestInteropALostSlotIsNamedAndDropSlotLeavesNothing(t *testing.T) {
 	require.Equal(t, 3, pgtest.Value[int](m.pg, left))
 	m.run(dropSlot...)
 	require.Zero(t, pgtest.Value[int](m.pg, left))
+
+	// These are the manual's steps to end a mirror.
+	m.start("up")
+	require.Contains(t, m.awaitState("public.orders", "retrying").Error, "no postgres-source answers")
+	const ofOrders = "table.public.orders."
+	m.run("config", "set", ofOrders+recordKey+"id")
+	m.run("config", "unset", ofOrders+"lakemill.source.postgres.table", ofOrders+"lakemill.source.postgres.key")
+	m.commit("public.orders", `{"id":50}`, `{"id":100}`)
+	require.Equal(t, 51, m.awaitState("public.orders", "ok").Rows)
 }
 
 func TestInteropThePasswordOfPostgresIsNeverShown(t *testing.T) {
