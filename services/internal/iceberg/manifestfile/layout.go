@@ -9,6 +9,7 @@ import (
 	"bufio"
 	"bytes"
 	"errors"
+	"regexp"
 	"slices"
 	"sync"
 
@@ -59,6 +60,9 @@ var listLayout = sync.OnceValues(func() (*layout, error) {
 // entryLayouts has the layouts of manifests. A layout depends only on the partition type, which is its key, so tables share it.
 var entryLayouts, _ = lru.New[string, *layout](64) // only a size below 1 is refused
 
+// decimalWithNoScale finds where iceberg-go leaves out a scale of 0. Avro allows that, but PyIceberg cannot read such a manifest.
+var decimalWithNoScale = regexp.MustCompile(`("precision":\d+,)("size":)`)
+
 func (s Shape) partitionType() *iceberg.StructType { return s.Spec.PartitionType(s.Schema) }
 
 func (s Shape) entryLayout() (*layout, error) {
@@ -79,6 +83,7 @@ func (s Shape) entryLayout() (*layout, error) {
 	if err != nil {
 		return nil, err
 	}
+	made.text = decimalWithNoScale.ReplaceAllString(made.text, `$1"scale":0,$2`)
 	made.partitionOnly, err = partitionOnly(made.schema)
 	if err != nil {
 		return nil, err
