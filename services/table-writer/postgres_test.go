@@ -411,3 +411,51 @@ func TestAFlushOfAMirrorWaitsForPostgres(t *testing.T) {
 	require.NoError(t, err)
 	require.Equal(t, events.FlushFailed, reply.State)
 }
+
+func (m *mirror) differences() pgmirror.Differences {
+	state, err := commit.StateOf(m.head())
+	require.NoError(m, err)
+	return state.Differences
+}
+
+func TestAMirrorCountsWhatItLacksUntilTheNextCopy(t *testing.T) {
+	const columns = "1:id:date* 2:n:int 3:body:string"
+	m := startMirror(t, "lakemill.transform.filter=event.n>0 lakemill.transform.require.short=event.n<5||size(event.body)<2")
+	m.stage(columns, "infinity|1|a", "2026-01-01|0|filtered", "2026-01-02|9|unmet")
+	require.Empty(t, m.settle())
+	m.load(columns, "2026-01-03|1|a")
+	require.Equal(t, pgmirror.Differences{Rejected: 1}, m.differences())
+
+	m.change(`U2026-01-03|2|\U`)
+	m.alter(columns+" 4:more:int", nil)
+	require.Equal(t, pgmirror.Differences{Rejected: 2}, m.differences())
+	require.Contains(t, m.rejects()[2].Reason, "REPLICA IDENTITY FULL")
+
+	m.set(mirrorOfOrders)
+	m.restart()
+	m.change(`U2026-01-01|1|\U|1`)
+	require.Equal(t, pgmirror.Differences{Rejected: 2, Unavailable: 1}, m.differences())
+	m.load(columns, "2026-01-03|1|a")
+	require.Zero(t, m.differences())
+}
+
+func TestAMirrorNotesMasksThatItsEarlierRowsDoNotFit(t *testing.T) {
+	const columns = "1:id:string* 2:note:string"
+	m := startMirror(t, "lakemill.transform.drop=note")
+	changeUnder := func(words string) pgmirror.Differences {
+		require.Empty(t, m.settle())
+		m.set(mirrorOfOrders + words)
+		m.restart()
+		m.change("Ua|b")
+		return m.differences()
+	}
+	m.load(columns, "a|a")
+	require.Zero(t, changeUnder("lakemill.transform.drop=note"))
+	require.Equal(t, pgmirror.Differences{ColumnReturned: true}, changeUnder(""))
+	require.True(t, changeUnder("lakemill.transform.hash=id").Rekeyed)
+
+	m.load(columns, "a|a")
+	m.alter("1:key:string* 2:note:string", nil)
+	require.False(t, changeUnder("lakemill.transform.hash=id").Rekeyed)
+	require.True(t, changeUnder("lakemill.transform.hash=id lakemill.transform.hash-generation=2").Rekeyed)
+}

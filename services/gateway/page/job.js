@@ -12,6 +12,7 @@ function banner(job) {
   const troubled = job.tables.filter((/** @type {any} */ t) => t.state === "failed" || t.state === "retrying");
   const failed = troubled.filter((/** @type {any} */ t) => t.state === "failed").length;
   const paused = job.tables.filter((/** @type {any} */ t) => t.state === "paused").length;
+  const differing = job.tables.filter((/** @type {any} */ t) => t.state === "differs").length;
   const loading = job.tables.filter((/** @type {any} */ t) => t.state === "loading").length;
   let [tone, title, why] = ["ok", "The job is running", job.tables.length ? "Every table is in order." : "It waits for its first event."];
   if (job.halted) {
@@ -22,6 +23,8 @@ function banner(job) {
     [tone, why] = ["warn", "The mirrors of a PostgreSQL database stand still."];
   } else if (troubled.length) {
     [tone, why] = ["warn", `${counted(failed || troubled.length, "table")} ${failed ? "failed" : "being retried"}. The others go on, and no event is lost.`];
+  } else if (differing) {
+    [tone, why] = ["warn", `${counted(differing, "mirror")} may differ from PostgreSQL.`];
   } else if (job.warnings.length || job.postgres?.some((/** @type {any} */ source) => source.warnings || leftOut(source).length)) {
     [tone, why] = ["warn", "No table has failed, but something needs attention."];
   } else if (loading) {
@@ -60,7 +63,7 @@ function firstSteps(job) {
 
 /** @param {any} job */
 export function jobView(job) {
-  const calm = (/** @type {any} */ t) => ["failed", "retrying", "loading", "paused", "ok"].indexOf(t.state);
+  const calm = (/** @type {any} */ t) => ["failed", "retrying", "differs", "loading", "paused", "ok"].indexOf(t.state);
   const rows = job.tables.toSorted((/** @type {any} */ a, /** @type {any} */ b) => calm(a) - calm(b)).slice(0, mostTables).map((/** @type {any} */ t) => [
     h("tr", h("td", set(h("a", t.table), { href: `#${t.table}` })), h("td.short", h(`span.pill.${tones[t.state]}`, t.state)),
       [t.lag, t.rows, t.rejects].map((n) => h("td.number", count(n))), h("td.number", ago(t.lastCommit)),

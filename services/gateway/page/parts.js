@@ -47,7 +47,7 @@ export function ago(time) {
 }
 
 /** @type {Record<string, string>} */
-export const tones = { ok: "ok", retrying: "warn", loading: "warn", paused: "warn", failed: "bad" };
+export const tones = { ok: "ok", retrying: "warn", differs: "warn", loading: "warn", paused: "warn", failed: "bad" };
 
 /** What is wrong with a table, and what to do. @param {any} t a table of the job's report */
 export const notes = (t) => [

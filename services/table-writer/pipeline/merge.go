@@ -56,6 +56,9 @@ func (m *merger) merge(ctx context.Context, head *catalog.Table, b *batch) error
 		return err
 	}
 	b.merged = outcome
+	if b.segments != nil {
+		change.Postgres.Found.Unavailable = outcome.Unavailable
+	}
 
 	change.Keyed = &commit.Keyed{Key: table.KeyIDs, Rows: outcome.LiveRows, Truncated: outcome.Truncated}
 	if len(outcome.Deleted) > 0 {

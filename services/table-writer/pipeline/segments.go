@@ -49,6 +49,8 @@ type segments struct {
 	last          uint64
 	// truncated is set if they empty a table that has no key.
 	truncated bool
+	// found are the differences from PostgreSQL that they bring.
+	found pgmirror.Differences
 
 	// stagedCopy and alteration are planned when the batch is sealed, each for its kind.
 	stagedCopy
@@ -168,6 +170,7 @@ func (d *decodeStage) openSegments(m *decode.Message) *segments {
 		state := d.planner.state.Postgres
 		reader := d.postgres.reader
 		d.open.segments = &segments{kind: reader.kind, from: state, to: state, settings: reader.settings, fieldNames: reader.shaping.FieldNames}
+		d.open.segments.found = reader.found
 	}
 	taken := d.open.segments
 	taken.count++
@@ -185,6 +188,7 @@ func (d *decodeStage) readLines(ctx context.Context, s *segment.Segment, m *deco
 	defer d.reportSize()
 	reader := d.postgres.reader
 	taken := d.open.segments
+	defer func() { taken.found.Rejected += reader.lines.TakeMissed() }()
 	switch s.Kind {
 	case segment.Copy:
 		cursor.Lines = nil

@@ -49,6 +49,8 @@ type segmentReader struct {
 	lines   *decode.Lines
 	// settings are those of segments.settings.
 	settings *settings.Table
+	// found is what each of the reader's batches starts its differences with.
+	found pgmirror.Differences
 }
 
 // reads reports whether a segment continues those that the reader has read. It is false for nil.
@@ -90,6 +92,10 @@ func (d *decodeStage) openReader(ctx context.Context, h *segment.Head) error {
 	if err != nil {
 		return err
 	}
+	if hashed := shaping.HashedKey(h.Shape); len(hashed) > 0 {
+		reader.found.KeyHashing = fmt.Sprintf("columns %v, generation %d", hashed, p.settings.HashGeneration)
+	}
+	reader.found.ColumnReturned = h.Kind != segment.Copy && returnsColumn(p, h.Shape, shaping)
 
 	options := mirror.options
 	shape := h.Shape
@@ -111,6 +117,15 @@ func (d *decodeStage) openReader(ctx context.Context, h *segment.Head) error {
 	d.decoder = decoder
 	mirror.reader = reader
 	return nil
+}
+
+// returnsColumn reports whether a shape needs a column that PostgreSQL has had before, and that the table is without. A
+// transform has dropped that one so far, or an engine has dropped or renamed it.
+func returnsColumn(p *planner, shape pgmirror.Shape, shaping decode.Shaping) bool {
+	return slices.ContainsFunc(shape.Columns, func(column pgmirror.Column) bool {
+		was, existed := p.state.Postgres.Shape.Column(column.Number)
+		return existed && pgmirror.Child(p.columns, was.Name) == nil && shaping.Wanted(column) != nil
+	})
 }
 
 // columnsFor returns the schema of a segment's rows with its highest field id, or the reason why the table cannot follow.

@@ -88,7 +88,7 @@ func (p *planner) planPostgres(b *batch) {
 		}
 		return
 	}
-	b.change.Postgres = &commit.PostgresMove{From: s.from, To: s.to}
+	b.change.Postgres = &commit.PostgresMove{From: s.from, To: s.to, Found: s.found}
 	p.state.Postgres = s.to
 	p.state = p.state.WithFieldsOf(&b.change.Shape)
 	switch {

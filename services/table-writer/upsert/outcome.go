@@ -27,6 +27,8 @@ type Outcome struct {
 	Truncated bool
 	// LiveRows counts the table's rows afterwards.
 	LiveRows int64
+	// Unavailable counts the unchanged values that no earlier row could give.
+	Unavailable int64
 	// At is the time of the merge, and so of its deletes.
 	At time.Time
 

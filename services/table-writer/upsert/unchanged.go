@@ -107,6 +107,7 @@ func (o *Outcome) fillUnchanged(ctx context.Context, room int64) error {
 		}
 	}
 	for _, gaps := range f.waiting {
+		o.Unavailable += int64(len(gaps))
 		for _, g := range gaps {
 			if err := f.markUnavailable(g); err != nil {
 				return err

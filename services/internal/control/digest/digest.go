@@ -52,7 +52,12 @@ func Read(ctx context.Context, tables catalog.Reader, name events.Table) (*Diges
 
 // of returns the digest of a version, and beside an error what it had found out.
 func of(ctx context.Context, head *catalog.Table) (d *Digest, err error) {
-	d = &Digest{Exists: head.Exists(), Advice: advice(head), Rate: rateOf(head.Metadata, time.Now())}
+	d = &Digest{Exists: head.Exists(), Rate: rateOf(head.Metadata, time.Now())}
+	state, stateErr := commit.StateOf(head)
+	// The advice on rescued values is to retype, which a mirror of PostgreSQL refuses.
+	if !state.Postgres.IsMirror() {
+		d.Advice = advice(head)
+	}
 	if err := head.CheckPlace(); err != nil {
 		d.Advice = append(d.Advice, fault.Describe(err))
 	}
@@ -65,9 +70,10 @@ func of(ctx context.Context, head *catalog.Table) (d *Digest, err error) {
 			return d, err
 		}
 	}
-	d.State, err = commit.StateOf(head)
+	d.State = state
+	d.State.Differences = commit.Differences(head, state)
 	if d.Exists {
 		d.ChangeCapture = changeCaptureOf(head.Columns(), d.State.Drift)
 	}
-	return d, err
+	return d, stateErr
 }

@@ -141,6 +141,9 @@ func (t *Table) showMirror(report pgsource.TableReport, problem *pgsource.Proble
 		t.hold(Loading, pgsource.Problem{})
 		t.Notices = append(t.Notices, loadProgress(report))
 	}
+	if report.Phase == pgsource.Following {
+		t.showDifferences()
+	}
 	for _, warning := range report.Warnings {
 		t.Notices = append(t.Notices, worded(warning))
 	}

@@ -26,6 +26,7 @@ import (
 	"github.com/lakemill/lakemill/services/internal/platform/bus"
 	"github.com/lakemill/lakemill/services/internal/platform/fault"
 	"github.com/lakemill/lakemill/services/internal/table/commit"
+	"github.com/lakemill/lakemill/services/internal/table/pgmirror"
 )
 
 // fewTables is how many tables a job may have for each of them to be loaded from the catalog.
@@ -54,6 +55,8 @@ const (
 	Paused   = "paused"
 	// Loading is for a mirror that waits for a copy of its table in PostgreSQL.
 	Loading = "loading"
+	// Differs is for a mirror that follows PostgreSQL, but may not have its rows.
+	Differs = "differs"
 )
 
 // Table is one table.
@@ -78,6 +81,8 @@ type Table struct {
 	// isMirror is set if postgres-source should feed the table. mirrorOf is then its name there, if the settings are known.
 	isMirror bool
 	mirrorOf string
+	// differences are those of a mirror from its table in PostgreSQL.
+	differences pgmirror.Differences
 	// sent has the chains of a table that has routed events.
 	sent []commit.Chain
 }

@@ -42,6 +42,7 @@ func (t *Table) show(d *digest.Digest, s *settings.Table) {
 	t.Rows = d.Rows
 	t.Rejects = d.Rejects
 	t.Rate = d.Rate
+	t.differences = d.State.Differences
 	t.Notices = append(t.Notices, d.Advice...)
 	t.Notices = append(t.Notices, d.ChangeNotices(t.Table, s)...)
 	if d.SwitchAdvice != "" && len(s.RecordKey) > 0 && !s.MergeOnRead {

@@ -28,6 +28,8 @@ type Lines struct {
 	byName  map[string]*lineColumn
 	// isPlain is set if every column is direct, and the table has no transform.
 	isPlain bool
+	// missed is what TakeMissed returns.
+	missed int64
 
 	// values are those of the line in hand, and oldKey those of the line before it if hasOldKey is set.
 	values, oldKey [][]byte
@@ -248,7 +250,17 @@ func (l *Lines) split(spent [][]byte, line []byte) (values [][]byte, ok bool) {
 }
 
 // rejectLine keeps nothing of the line, since nobody knows where its masked values are.
-func (l *Lines) rejectLine(reason string) { l.sink.rejectMessage(reason, revealsNothing) }
+func (l *Lines) rejectLine(reason string) {
+	l.missed++
+	l.sink.rejectMessage(reason, revealsNothing)
+}
+
+// TakeMissed counts the lines that were rejected since its last call, other than for failing a requirement.
+func (l *Lines) TakeMissed() int64 {
+	missed := l.missed
+	l.missed = 0
+	return missed
+}
 
 // onRefusal says what becomes of a row that the table cannot take. An old key that it cannot hold names none of its rows.
 type onRefusal bool

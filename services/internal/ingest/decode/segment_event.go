@@ -2,6 +2,7 @@ package decode
 
 import (
 	"encoding/hex"
+	"errors"
 	"math"
 	"time"
 	"unicode/utf8"
@@ -32,7 +33,7 @@ func (l *Lines) addEvent(op rowbuild.Op, values [][]byte, refusal onRefusal) (la
 	if op == rowbuild.Upsert {
 		keeps, cannotJudge := s.own.transforms.Keeps(&o.event)
 		if cannotJudge != nil {
-			s.rejectUnshaped(cannotJudge.Error(), &in, o)
+			s.rejectUnshaped(l.noteRefusal(cannotJudge), &in, o)
 			return false, nil
 		}
 		if !keeps {
@@ -41,7 +42,7 @@ func (l *Lines) addEvent(op rowbuild.Op, values [][]byte, refusal onRefusal) (la
 		}
 	}
 	if refused := s.own.shape(o); refused != nil {
-		s.rejectShaped(refused.Error(), &in, o)
+		s.rejectShaped(l.noteRefusal(refused), &in, o)
 		return false, nil
 	}
 
@@ -54,9 +55,21 @@ func (l *Lines) addEvent(op rowbuild.Op, values [][]byte, refusal onRefusal) (la
 	}
 	reason, err := s.rows.AddEncoded(&change)
 	if reason != "" && refusal == orReject {
+		l.missed++
 		s.rejectShaped(reason, &in, o)
 	}
 	return reason == "" && err == nil, err
+}
+
+// noteRefusal counts a row that the transforms have refused, unless they were meant to. It returns the reject's reason.
+func (l *Lines) noteRefusal(refusal error) (reason string) {
+	if !errors.Is(refusal, transform.ErrUnmet) {
+		l.missed++
+	}
+	if errors.Is(refusal, transform.ErrReadsUnchanged) {
+		return refusal.Error() + "; give the table REPLICA IDENTITY FULL in PostgreSQL, and run `lakemill resync`"
+	}
+	return refusal.Error()
 }
 
 // eventOf puts a row on the tape. A value that its column cannot hold is there as its text, and one that was left out as null.

@@ -84,3 +84,13 @@ func (s Shaping) OnlyMasks() Shaping {
 	s.Transforms = transform.Options{Settings: masks, HashKey: s.Transforms.HashKey}
 	return s
 }
+
+// HashedKey returns the numbers of those columns of a shape's key that are hashed.
+func (s Shaping) HashedKey(shape pgmirror.Shape) (numbers []int) {
+	for _, number := range shape.Key {
+		if column, _ := shape.Column(number); reaches(s.Transforms.Hash, column.Name) {
+			numbers = append(numbers, number)
+		}
+	}
+	return numbers
+}

@@ -98,6 +98,9 @@ func (s *step) lostRead(e *Event) Path {
 	return ""
 }
 
+// ErrReadsUnchanged is in the reason to reject an update that lacks a value which an expression reads.
+var ErrReadsUnchanged = errors.New("it reads a value that the update left out as unchanged")
+
 // scopeFor returns what the step sees of an event. It fails if the event no longer has what the step reads, or never had.
 func (s *step) scopeFor(e *Event) (*expression.Scope, error) {
 	if lost := s.lostRead(e); lost != "" {
@@ -105,7 +108,7 @@ func (s *step) scopeFor(e *Event) (*expression.Scope, error) {
 	}
 	for _, name := range e.cameUnchanged {
 		if slices.ContainsFunc(s.reads, inEvent(Path(name)).overlaps) {
-			return nil, errors.New("it reads a value that the update left out as unchanged")
+			return nil, ErrReadsUnchanged
 		}
 	}
 	e.scope.Event = e.came

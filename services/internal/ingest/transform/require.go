@@ -1,11 +1,15 @@
 package transform
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 
 	"github.com/lakemill/lakemill/services/internal/ingest/rowbuild"
 )
+
+// ErrUnmet begins the reason to reject an event for which a requirement is false.
+var ErrUnmet = errors.New("the event fails")
 
 // requirements reject each event that fails one of them. They pass every delete, which need not have the fields.
 type requirements []*step
@@ -34,7 +38,7 @@ func (r requirements) Apply(e *Event) (first error) {
 			continue
 		}
 		if err == nil {
-			err = fmt.Errorf("the event fails %s: %s", requirement.role, requirement.expression)
+			err = fmt.Errorf("%w %s: %s", ErrUnmet, requirement.role, requirement.expression)
 		}
 		e.failed = append(e.failed, requirement)
 		if first == nil {

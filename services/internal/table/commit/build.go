@@ -59,6 +59,7 @@ func (b *builder) build(ctx context.Context, head *catalog.Table) (*catalog.Meta
 	if err := checkChange(head, state, c); err != nil {
 		return nil, err
 	}
+	state.Differences = Differences(head, state)
 
 	head, err = c.relisted(ctx, head)
 	if err != nil {

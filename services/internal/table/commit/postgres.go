@@ -10,6 +10,43 @@ type PostgresMove struct {
 	From, To pgmirror.State
 	// StagedList is what State.StagedList becomes.
 	StagedList string
+	// Found are the differences from PostgreSQL that the batch brings.
+	Found pgmirror.Differences
+}
+
+// differencesAfter returns those that a mirror has after the move.
+func (m *PostgresMove) differencesAfter(before pgmirror.Differences) pgmirror.Differences {
+	if m.To.LastLoad() != m.From.LastLoad() || !m.To.IsMirror() {
+		return m.Found
+	}
+	after := before.With(m.Found)
+	if m.To.Load != m.From.Load {
+		after.Edited = false // the copy replaces the rows that were edited while it was staged
+	}
+	return after
+}
+
+// Differences returns those of a mirror, given its state. They include an engine's change since lakemill's last commit.
+func Differences(head *catalog.Table, state State) pgmirror.Differences {
+	found := state.Differences
+	if head.Outside && state.Postgres.IsMirror() {
+		found.Edited = found.Edited || HasUntoldRollback(head) || endsInEdit(head)
+	}
+	return found
+}
+
+// endsInEdit reports whether an engine has made a snapshot on main since lakemill's last one, other than by compacting.
+func endsInEdit(head *catalog.Table) bool {
+	for snapshot := head.Current(); snapshot != nil; snapshot = head.Snapshot(snapshot.Parent()) {
+		summary := snapshot.Summary()
+		if summary[SummaryOrigin] != "" && summary[SummaryOutside] == "" {
+			return false
+		}
+		if summary["operation"] != Replace {
+			return true
+		}
+	}
+	return false
 }
 
 // StagedKey names the write's list of the files that it stages.
@@ -27,6 +64,7 @@ func (s State) withPostgresOf(c *Change) State {
 	if move != nil {
 		s.Postgres = move.To
 		s.StagedList = move.StagedList
+		s.Differences = move.differencesAfter(s.Differences)
 	}
 	return s
 }

@@ -40,6 +40,8 @@ type State struct {
 	Postgres pgmirror.State `json:"postgres,omitzero"`
 	// StagedList names the last list of the files of that mirror's staged copy: see package staging.
 	StagedList string `json:"stagedList,omitempty"`
+	// Differences are those of that mirror as of lakemill's last commit: see the function of that name.
+	Differences pgmirror.Differences `json:"differences,omitzero"`
 	// Drift is set in a table that takes Debezium's events.
 	Drift drift.State `json:"drift,omitzero"`
 	// Key has the field ids of a keyed table's key.

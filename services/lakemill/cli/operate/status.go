@@ -102,7 +102,7 @@ func printJob(r *status.Report) {
 func printTables(tables []status.Table) error {
 	colours := map[string]terminal.Colour{
 		status.OK: terminal.Green, status.Retrying: terminal.Yellow, status.Paused: terminal.Yellow, status.Failed: terminal.Red,
-		status.Loading: terminal.Yellow,
+		status.Loading: terminal.Yellow, status.Differs: terminal.Yellow,
 	}
 	out := terminal.NewGrid()
 	out.AddPainted("", "TABLE", "STATE", "LAG", "ROWS", "REJECTS", "LAST COMMIT")
