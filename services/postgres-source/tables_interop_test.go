@@ -6,11 +6,13 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/jackc/pgx/v5"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/lakemill/lakemill/e2e/pgtest"
 	"github.com/lakemill/lakemill/services/internal/control/pgsource"
+	"github.com/lakemill/lakemill/services/internal/ingest/segment"
 )
 
 func TestInteropTheApplicationCanStillUpdateATableWithNoKey(t *testing.T) {
@@ -124,4 +126,53 @@ func TestInteropColumnsGetTheirTypes(t *testing.T) {
 		found[strings.ReplaceAll(column.Name, ";", ",")] = strings.TrimSpace(string(column.Form) + " " + column.Type)
 	}
 	assert.Equal(t, types, found)
+}
+
+func TestInteropTheApplicationCanStillUpdateATableWithAVirtualColumn(t *testing.T) {
+	r := newRig(t, createItems, "ALTER TABLE items REPLICA IDENTITY FULL")
+	if pgtest.Value[int](r.Server, "SELECT current_setting('server_version_num')::int") < 180000 {
+		t.Skip("PostgreSQL has virtual columns from version 18")
+	}
+	r.Exec("ALTER TABLE items ADD twice int GENERATED ALWAYS AS (2 * id) VIRTUAL")
+	r.start()
+	r.flush("public.items")
+	r.Exec("UPDATE items SET name = 'new'")
+
+	r.Exec("ALTER TABLE items REPLICA IDENTITY DEFAULT")
+	r.requireRows("public.items", "SELECT id, name FROM items")
+}
+
+func TestInteropAPublicationOfAllTablesMissesNothingThatWasUnlogged(t *testing.T) {
+	r := newRig(t, createItems, "CREATE PUBLICATION lakemill FOR ALL TABLES")
+	r.start()
+	r.requireMirrored("items")
+	r.Exec("CREATE TABLE later (id int PRIMARY KEY); INSERT INTO later VALUES (1)", "UPDATE items SET name = 'new'")
+	r.requireMirrored("later")
+	r.requireMirrored("items")
+	assert.Len(t, r.writer.taken("public.items", segment.Copy), 1)
+
+	r.Exec("ALTER TABLE items SET UNLOGGED; INSERT INTO items VALUES (3, 'in no log'); ALTER TABLE items SET LOGGED")
+	r.requireMirrored("items")
+}
+
+func TestInteropTextOfAnyEncodingArrives(t *testing.T) {
+	// SQL_ASCII does not say what a byte means, so the writer gets it as it is, and rescues it.
+	for encoding, text := range map[string]string{"LATIN1": "café", "SQL_ASCII": "caf\xe9"} {
+		t.Run(encoding, func(t *testing.T) {
+			r := newRig(t, "CREATE DATABASE old TEMPLATE template0 LOCALE 'C' ENCODING "+encoding)
+			r.options.URL = r.URLOf(pgtest.User, pgtest.Password, "old")
+			conn, err := pgx.Connect(t.Context(), r.options.URL+"&client_encoding=UTF8")
+			require.NoError(t, err)
+			defer conn.Close(t.Context())
+
+			_, err = conn.Exec(t.Context(), `CREATE TABLE words (word text); INSERT INTO words VALUES (E'caf\xe9')`)
+			require.NoError(t, err)
+			r.start()
+			r.flush("public.words")
+			_, err = conn.Exec(t.Context(), "INSERT INTO words SELECT * FROM words")
+			require.NoError(t, err)
+			r.flush("public.words")
+			assert.Equal(t, []string{"word", text, text}, r.writer.text("public.words"))
+		})
+	}
 }

@@ -84,9 +84,12 @@ type Conn struct {
 	conn    *pgx.Conn
 }
 
-// endNewerTimeouts turns off the limits that only some versions of PostgreSQL have.
-const endNewerTimeouts = `SELECT set_config(name, '0', false) FROM pg_settings
-	WHERE name IN ('transaction_timeout', 'idle_session_timeout')`
+// fitToServer makes the settings that depend on the server. It turns off the limits that only some versions have. It also
+// takes the text of a database in SQL_ASCII as it is stored, since one byte that is not UTF-8 would end every reading of the log.
+const fitToServer = `
+	SELECT set_config(name, '0', false) FROM pg_settings WHERE name IN ('transaction_timeout', 'idle_session_timeout')
+	UNION ALL
+	SELECT set_config('client_encoding', 'SQL_ASCII', false) WHERE current_setting('server_encoding') = 'SQL_ASCII'`
 
 // Connect opens a connection for SQL.
 func (a Address) Connect(ctx context.Context) (*Conn, error) {
@@ -95,7 +98,7 @@ func (a Address) Connect(ctx context.Context) (*Conn, error) {
 		return nil, a.explainConnect(err)
 	}
 	c := &Conn{address: a, conn: conn}
-	if _, err := conn.Exec(ctx, endNewerTimeouts); err != nil {
+	if _, err := conn.Exec(ctx, fitToServer); err != nil {
 		c.Close()
 		return nil, err
 	}
@@ -119,7 +122,7 @@ func (a Address) ConnectForReplication(ctx context.Context) (*pgconn.PgConn, err
 	case err != nil:
 		return nil, a.explainConnect(err)
 	}
-	if _, err := conn.Exec(ctx, endNewerTimeouts).ReadAll(); err != nil {
+	if _, err := conn.Exec(ctx, fitToServer).ReadAll(); err != nil {
 		closeSoon(conn)
 		return nil, err
 	}

@@ -90,7 +90,7 @@ type partitionRow struct {
 
 // membershipQuery takes the tables' OIDs and the names of the publications. A table's first row is the one that counts.
 const membershipQuery = `
-	SELECT c.oid, p.pubname, concat_ws('/', p.oid, p.xmin, r.oid, s.oid), ARRAY (SELECT unnest(r.prattrs)::int),
+	SELECT c.oid, p.pubname, concat_ws('/', p.oid, p.xmin, r.oid, s.oid), r.oid IS NOT NULL, ARRAY (SELECT unnest(r.prattrs)::int),
 		CASE WHEN s.oid IS NULL THEN coalesce(pg_get_expr(r.prqual, r.prrelid), '') ELSE '' END
 	FROM pg_class c CROSS JOIN pg_publication p
 	LEFT JOIN pg_publication_rel r ON r.prpubid = p.oid AND r.prrelid = c.oid
@@ -101,6 +101,8 @@ const membershipQuery = `
 type membershipRow struct {
 	Table             uint32
 	Publication, Mark string
+	// IsByName is false if the publication has the table only as one of its schema, or of all.
+	IsByName bool
 	// Columns are all if there are none.
 	Columns []int
 	Filter  string

@@ -32,10 +32,11 @@ type Table struct {
 
 // The values of relreplident and attgenerated.
 const (
-	identityDefault = "d"
-	identityFull    = "f"
-	identityNothing = "n"
-	generatedStored = "s"
+	identityDefault  = "d"
+	identityFull     = "f"
+	identityNothing  = "n"
+	generatedStored  = "s"
+	generatedVirtual = "v"
 )
 
 // entry is all that the catalog says of one table.
@@ -63,6 +64,7 @@ func (e entry) table(source Source, types layout.Types, role string) *Table {
 	}
 	t.Publication = membership.Publication
 	t.Layout.Membership = membership.Mark
+	t.Layout.CanBeUnlogged = t.Publication != "" && !membership.IsByName
 	t.filter = membership.Filter
 
 	e.addColumns(t, publication, membership.Columns, types)
@@ -144,6 +146,9 @@ func (e entry) addKey(t *Table, publication Publication) {
 		t.warn("give it a key of published columns", "a column of its key is not published, "+insertsOnly)
 	case e.IsPartitioned && !e.partitionsLogPrimaryKey():
 		t.warn(setDefault+" and the same for each partition", "it or a partition is not identified by the primary key, "+insertsOnly)
+	case e.identityHasVirtualColumn():
+		t.warn(setDefault+" and the same for any partition",
+			"its replica identity is FULL, and has a virtual column that PostgreSQL cannot publish, "+insertsOnly)
 	default:
 		t.HasIdentity = true
 	}
@@ -164,6 +169,12 @@ func (e entry) addKey(t *Table, publication Publication) {
 func (e entry) partitionsLogPrimaryKey() bool {
 	logsPrimaryKey := func(identity string) bool { return identity == identityDefault || identity == identityFull }
 	return logsPrimaryKey(e.Identity) && !slices.ContainsFunc(e.partitions, func(p partitionRow) bool { return !logsPrimaryKey(p.Identity) })
+}
+
+// identityHasVirtualColumn finds a table whose updates PostgreSQL refuses once they are published, although it has a key.
+func (e entry) identityHasVirtualColumn() bool {
+	isFull := e.Identity == identityFull || slices.ContainsFunc(e.partitions, func(p partitionRow) bool { return p.Identity == identityFull })
+	return isFull && slices.ContainsFunc(e.columns, func(c columnRow) bool { return c.Generated == generatedVirtual })
 }
 
 func (e entry) obstacle(t *Table, publication Publication) error {

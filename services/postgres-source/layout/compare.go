@@ -15,6 +15,9 @@ func WhyReload(old, now Table) string {
 		return "its key has changed"
 	case old.Membership != now.Membership:
 		return "its publication has changed"
+	// SET UNLOGGED and SET LOGGED leave no other trace, and the changes between them are in no log.
+	case now.CanBeUnlogged && old.File != now.File:
+		return "PostgreSQL has rewritten or truncated it, and it may have been unlogged for a while"
 	}
 	return cmp.Or(keptColumnsReason(old, now), addedColumnsReason(old, now), partitionsReason(old, now))
 }

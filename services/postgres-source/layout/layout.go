@@ -33,6 +33,8 @@ type Table struct {
 	Partitions map[uint32]Partition `json:"partitions,omitempty"`
 	// Membership changes when the table leaves its publication and joins it again, or the publication is altered.
 	Membership string `json:"membership"`
+	// CanBeUnlogged is set if PostgreSQL would take SET UNLOGGED. It refuses that for a table which a publication names.
+	CanBeUnlogged bool `json:"-"`
 }
 
 // Partition is a leaf of a partitioned table.
