@@ -4,6 +4,7 @@ package postgressource
 
 import (
 	"fmt"
+	"runtime"
 	"strings"
 	"testing"
 	"time"
@@ -17,6 +18,7 @@ import (
 	"github.com/lakemill/lakemill/services/internal/control/service"
 	"github.com/lakemill/lakemill/services/internal/ingest/segment"
 	"github.com/lakemill/lakemill/services/internal/platform/bus"
+	"github.com/lakemill/lakemill/services/postgres-source/database"
 )
 
 const (
@@ -181,4 +183,43 @@ func TestInteropATransactionIsCutOnlyPastTheLimit(t *testing.T) {
 		sizes = append(sizes, head.Events)
 	}
 	assert.Equal(t, []int64{10, segment.MostEvents - 5, segment.MostEvents, 7}, sizes)
+}
+
+func TestInteropOnlyWhatIsCommittedArrives(t *testing.T) {
+	r := newRig(t, createItems)
+	r.Restart("max_prepared_transactions=2")
+	r.start()
+	r.requireMirrored("items")
+	r.Exec("BEGIN; INSERT INTO items VALUES (3, 'kept'); SAVEPOINT s; DELETE FROM items; ROLLBACK TO s; PREPARE TRANSACTION 'kept'",
+		"BEGIN; UPDATE items SET name = 'undone'; PREPARE TRANSACTION 'undone'", "INSERT INTO items VALUES (4, 'later')")
+	r.requireMirrored("items")
+
+	// The load waits for both.
+	r.resync("public.items")
+	r.Exec("COMMIT PREPARED 'kept'", "ROLLBACK PREPARED 'undone'")
+	r.requireMirrored("items")
+	r.Exec("BEGIN; DELETE FROM items WHERE id = 1; PREPARE TRANSACTION 'across a restart'")
+	r.stop()
+	r.start()
+	r.Exec("COMMIT PREPARED 'across a restart'")
+	r.requireMirrored("items")
+}
+
+func TestInteropAKillLeavesNoSlotThatWaitsForATransaction(t *testing.T) {
+	if runtime.GOOS != "linux" {
+		t.Skip("only a server on Linux is asked to watch its client")
+	}
+	r := newRig(t, createItems)
+	_, err := r.Connect().Exec(t.Context(), "BEGIN; DELETE FROM items")
+	require.NoError(t, err)
+	address, err := database.ParseAddress(r.URL())
+	require.NoError(t, err)
+	conn, err := address.ConnectForReplication(t.Context())
+	require.NoError(t, err)
+
+	conn.Exec(t.Context(), "CREATE_REPLICATION_SLOT waiting TEMPORARY LOGICAL pgoutput")
+	hasSlot := func() bool { return pgtest.Value[bool](r.Server, "SELECT count(*) > 0 FROM pg_replication_slots") }
+	require.Eventually(t, hasSlot, longWait, shortWait)
+	require.NoError(t, conn.Conn().Close())
+	assert.Eventually(t, func() bool { return !hasSlot() }, longWait, shortWait)
 }

@@ -105,6 +105,10 @@ func (a Address) Connect(ctx context.Context) (*Conn, error) {
 	return c, nil
 }
 
+// watchClient makes the server notice that lakemill was killed while a slot waits for open transactions. Otherwise each kill
+// would take up a slot and a WAL sender until those end. Some systems refuse the setting, and only a later statement starts its timer.
+const watchClient = `SELECT set_config('client_connection_check_interval', '1s', false) WHERE version() LIKE '%linux%'; SELECT`
+
 // ConnectForReplication opens a connection that takes the commands of the replication protocol.
 func (a Address) ConnectForReplication(ctx context.Context) (*pgconn.PgConn, error) {
 	config := a.config.Config.Copy()
@@ -122,7 +126,7 @@ func (a Address) ConnectForReplication(ctx context.Context) (*pgconn.PgConn, err
 	case err != nil:
 		return nil, a.explainConnect(err)
 	}
-	if _, err := conn.Exec(ctx, fitToServer).ReadAll(); err != nil {
+	if _, err := conn.Exec(ctx, fitToServer+";"+watchClient).ReadAll(); err != nil {
 		closeSoon(conn)
 		return nil, err
 	}

@@ -6,6 +6,7 @@ package delivery
 
 import (
 	"context"
+	"errors"
 	"maps"
 	"slices"
 	"sync"
@@ -16,6 +17,7 @@ import (
 	"github.com/lakemill/lakemill/events"
 	"github.com/lakemill/lakemill/services/internal/iceberg/catalog"
 	"github.com/lakemill/lakemill/services/internal/platform/bus"
+	"github.com/lakemill/lakemill/services/internal/platform/fault"
 	"github.com/lakemill/lakemill/services/internal/platform/notify"
 	"github.com/lakemill/lakemill/services/internal/platform/retry"
 	"github.com/lakemill/lakemill/services/postgres-source/feed"
@@ -72,30 +74,40 @@ type Outgoing struct {
 
 // Send returns once the bus has stored the segments, in their order. It waits for a bus that is away or full.
 func (s *Sender) Send(ctx context.Context, segments ...Outgoing) error {
-	var messages []*nats.Msg
+	parts := make([][]*nats.Msg, len(segments))
 	longestBody := min(int(s.bus.Conn.MaxPayload())-headerRoom, longestPart)
-	for _, outgoing := range segments {
-		parts, err := outgoing.Cut.Messages(outgoing.Track.table, max(longestBody, headerRoom))
+	for i, outgoing := range segments {
+		var err error
+		parts[i], err = outgoing.Cut.Messages(outgoing.Track.table, max(longestBody, headerRoom))
 		if err != nil {
 			return err
 		}
-		messages = append(messages, parts...)
 	}
 
-	// A segment that is stored twice is dropped the second time.
-	defer s.setTrouble(nil)
-	err := retry.Policy{Pause: 100 * time.Millisecond, MaxPause: 2 * time.Second}.Do(ctx, func() error {
-		err := s.bus.Store(ctx, messages)
-		s.setTrouble(err)
-		return err
-	})
-	if err != nil {
-		return err
-	}
-	for _, outgoing := range segments {
+	// A small bus may never have room for all at once, so after a failure they go one by one. The writer drops any repeat.
+	areStored := s.bus.Store(ctx, slices.Concat(parts...)) == nil
+	for i, outgoing := range segments {
+		if !areStored {
+			if err := s.storePatiently(ctx, parts[i]); err != nil {
+				return err
+			}
+		}
 		outgoing.Track.add(outgoing.Cut)
 	}
 	return nil
+}
+
+func (s *Sender) storePatiently(ctx context.Context, parts []*nats.Msg) error {
+	defer s.setTrouble(nil)
+	return retry.Policy{Pause: 100 * time.Millisecond, MaxPause: 2 * time.Second}.Do(ctx, func() error {
+		err := s.bus.Store(ctx, parts)
+		if errors.Is(err, bus.ErrFull) {
+			hint := "let each paused or failed table go on, or give the ingest stream more room, and at least 64 MiB"
+			err = fault.New(fault.Retryable, err, hint)
+		}
+		s.setTrouble(err)
+		return err
+	})
 }
 
 func (s *Sender) setTrouble(err error) {

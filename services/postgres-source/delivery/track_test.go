@@ -2,7 +2,9 @@ package delivery
 
 import (
 	"context"
+	"sync"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -12,6 +14,7 @@ import (
 	"github.com/lakemill/lakemill/services/internal/ingest/segment"
 	"github.com/lakemill/lakemill/services/internal/platform/bus"
 	"github.com/lakemill/lakemill/services/internal/platform/bus/bustest"
+	"github.com/lakemill/lakemill/services/internal/platform/notify"
 	"github.com/lakemill/lakemill/services/internal/table/commit"
 	"github.com/lakemill/lakemill/services/internal/table/pgmirror"
 	"github.com/lakemill/lakemill/services/postgres-source/feed"
@@ -106,4 +109,31 @@ func TestAFullWindowGivesUpOnATableThatTakesNothing(t *testing.T) {
 		r.track.add(&feed.Cut{})
 	}
 	assert.ErrorContains(t, r.track.AwaitRoom(t.Context(), 0), "takes nothing")
+}
+
+func TestSegmentsGoThroughABusThatHasNoRoomForAllAtOnce(t *testing.T) {
+	r := newRig(t)
+	ctx, cancel := context.WithTimeout(t.Context(), 20*time.Second)
+	defer cancel()
+	js := r.track.sender.bus.JS
+	stream, err := js.Stream(ctx, events.IngestStream)
+	require.NoError(t, err)
+	config := stream.CachedInfo().Config
+	config.MaxMsgs = 1
+	_, err = js.UpdateStream(ctx, config)
+	require.NoError(t, err)
+
+	var trimming sync.WaitGroup
+	trimming.Go(func() {
+		for notify.Sleep(ctx, 50*time.Millisecond) {
+			_ = stream.Purge(ctx)
+		}
+	})
+	segments := make([]Outgoing, 4)
+	for i := range segments {
+		segments[i] = Outgoing{r.track, &feed.Cut{Segment: segment.Segment{Head: segment.Head{Kind: segment.Changes, Load: 1}}}}
+	}
+	assert.NoError(t, r.track.sender.Send(ctx, segments...))
+	cancel()
+	trimming.Wait()
 }

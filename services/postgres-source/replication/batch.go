@@ -28,6 +28,8 @@ type Batch struct {
 	data []byte
 	// ends has the offset in data at which each message ends.
 	ends []int
+	// borrowed is nil, or a last message that still lies in the connection's buffer.
+	borrowed []byte
 }
 
 func (b *Batch) add(message []byte) {
@@ -41,6 +43,7 @@ func (b *Batch) reset() {
 	}
 	b.data = b.data[:0]
 	b.ends = b.ends[:0]
+	b.borrowed = nil
 }
 
 // Decode gives the messages to a handler.
@@ -52,6 +55,9 @@ func (b *Batch) Decode(handler Handler) error {
 			return err
 		}
 		start = end
+	}
+	if b.borrowed != nil {
+		return decode(b.borrowed, handler, &change)
 	}
 	return nil
 }

@@ -25,9 +25,16 @@ const (
 	statusInterval = 5 * time.Second
 	// longestSilence is far above the time in which a server that lives answers a status.
 	longestSilence = 5 * time.Minute
+	// longestWait is how long a batch waits for the receiver. A server cannot shut down until its log is read or its reader has gone.
+	longestWait = 40 * time.Second
 	// batchBytes is the size at which a batch is handed on although more has come.
 	batchBytes = 256 << 10
+	// mostCopiedBytes is the size past which a message is not copied into its batch, since a row can take a gigabyte.
+	mostCopiedBytes = 4 << 20
 )
+
+// ErrUnread ends a stream whose receiver has taken nothing for longestWait.
+var ErrUnread = errors.New("the stream was not read for a while")
 
 // Stream is a slot that is being read.
 type Stream struct {
@@ -64,6 +71,7 @@ func Start(ctx context.Context, conn *pgconn.PgConn, slot string, publications [
 	s := &Stream{Batches: make(chan *Batch), conn: conn, statusIsDue: notify.NewSignal(), stop: stop}
 	s.running.Go(func() {
 		s.Err = s.read(ctx)
+		_ = conn.Conn().Close()
 		close(s.Batches)
 	})
 	s.running.Go(func() { s.sendStatuses(ctx) })
@@ -91,16 +99,32 @@ func (s *Stream) read(ctx context.Context) error {
 			return err
 		}
 		isSmall := len(batch.data) < batchBytes/16
-		select {
-		case s.Batches <- batch:
-		case <-ctx.Done():
-			return ctx.Err()
+		if err := s.handOn(ctx, batch); err != nil {
+			return err
+		}
+		if batch.borrowed != nil {
+			// The receiver is done with that message once it takes another batch.
+			if err := s.handOn(ctx, &Batch{}); err != nil {
+				return err
+			}
+			batch.reset()
 		}
 		batch, other = other, batch
 		if isSmall {
 			// The server writes each message by itself. Letting them gather spares a system call for each.
 			time.Sleep(time.Millisecond)
 		}
+	}
+}
+
+func (s *Stream) handOn(ctx context.Context, batch *Batch) error {
+	select {
+	case s.Batches <- batch:
+		return nil
+	case <-time.After(longestWait):
+		return ErrUnread
+	case <-ctx.Done():
+		return ctx.Err()
 	}
 }
 
@@ -118,6 +142,10 @@ func (s *Stream) fill(batch *Batch) error {
 		}
 		switch message := message.(type) {
 		case *pgproto3.CopyData:
+			if len(message.Data) > mostCopiedBytes {
+				batch.borrowed = message.Data
+				return nil
+			}
 			s.noteKeepalive(message.Data)
 			batch.add(message.Data)
 		case *pgproto3.ErrorResponse:

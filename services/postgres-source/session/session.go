@@ -7,6 +7,7 @@ package session
 
 import (
 	"context"
+	"errors"
 	"log/slog"
 	"sync"
 	"sync/atomic"
@@ -142,6 +143,9 @@ func (s *Session) step(ctx context.Context, ticks <-chan time.Time) error {
 
 	select {
 	case batch, isOpen := <-batches:
+		if !isOpen && errors.Is(s.stream.Err, replication.ErrUnread) {
+			return withTimeout(ctx, s.restartStream)
+		}
 		if !isOpen {
 			return database.ExplainReading(s.stream.Err, s.Slot)
 		}

@@ -99,7 +99,7 @@ func (s *Session) ensureSlot(ctx context.Context) (*database.Slot, error) {
 }
 
 func awaitsTransactions(slot string) error {
-	hint := "end those of SELECT pid, xact_start, query FROM pg_stat_activity WHERE backend_xid IS NOT NULL;"
+	hint := "end those of SELECT pid, xact_start, query FROM pg_stat_activity WHERE backend_xid IS NOT NULL; and of TABLE pg_prepared_xacts;"
 	return fault.New(fault.Retryable, fmt.Errorf("PostgreSQL makes the slot %s once its open transactions have ended", slot), hint)
 }
 
