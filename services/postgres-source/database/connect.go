@@ -41,6 +41,9 @@ var sessionSettings = map[string]string{
 	// No statement of ours waits for a standby, or stands in a lock's queue for long.
 	"synchronous_commit": "local",
 	"lock_timeout":       "2s",
+	// A replica that freezes or vanishes during a load loses its lock and its snapshot. A load that lives waits less than this.
+	"tcp_user_timeout":    "6min",
+	"tcp_keepalives_idle": "1min",
 }
 
 // ParseAddress takes a URL or libpq's keywords. What is left out comes from the PG variables and the password file.

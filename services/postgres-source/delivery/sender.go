@@ -27,6 +27,8 @@ const (
 	// longestPart bounds a message's body also on a bus that takes more, and headerRoom is left free of what the bus takes.
 	longestPart = 1 << 20
 	headerRoom  = 512
+	// roomPatience is how long a full bus is no trouble. A small one fills with every backlog, and a flush should wait that out.
+	roomPatience = 15 * time.Second
 	// sweepInterval is the time between two looks at the tables at rest, which take turns. Nothing tells of a drop.
 	sweepInterval = 30 * time.Second
 )
@@ -99,8 +101,12 @@ func (s *Sender) Send(ctx context.Context, segments ...Outgoing) error {
 
 func (s *Sender) storePatiently(ctx context.Context, parts []*nats.Msg) error {
 	defer s.setTrouble(nil)
+	began := time.Now()
 	return retry.Policy{Pause: 100 * time.Millisecond, MaxPause: 2 * time.Second}.Do(ctx, func() error {
 		err := s.bus.Store(ctx, parts)
+		if errors.Is(err, bus.ErrFull) && time.Since(began) < roomPatience {
+			return err
+		}
 		if errors.Is(err, bus.ErrFull) {
 			hint := "let each paused or failed table go on, or give the ingest stream more room, and at least 64 MiB"
 			err = fault.New(fault.Retryable, err, hint)
