@@ -9,7 +9,6 @@ import (
 	"bufio"
 	"bytes"
 	"errors"
-	"regexp"
 	"slices"
 	"sync"
 
@@ -38,14 +37,15 @@ type layout struct {
 	partitionOnly *avro.Schema
 }
 
-// layoutOfFile returns the layout of an Avro file.
+// layoutOfFile returns the layout of an Avro file that iceberg-go has written.
 func layoutOfFile(data []byte) (*layout, error) {
 	header, err := avrofile.ReadHeader(bufio.NewReader(bytes.NewReader(data)), 2*len(data))
 	if err != nil {
 		return nil, err
 	}
-	schema, err := avro.Parse(header.Schema)
-	return &layout{text: header.Schema, schema: schema}, err
+	text := spelledOut(header.Schema)
+	schema, err := avro.Parse(text)
+	return &layout{text: text, schema: schema}, err
 }
 
 // listLayout is that of every manifest list.
@@ -59,9 +59,6 @@ var listLayout = sync.OnceValues(func() (*layout, error) {
 
 // entryLayouts has the layouts of manifests. A layout depends only on the partition type, which is its key, so tables share it.
 var entryLayouts, _ = lru.New[string, *layout](64) // only a size below 1 is refused
-
-// decimalWithNoScale finds where iceberg-go leaves out a scale of 0. Avro allows that, but PyIceberg cannot read such a manifest.
-var decimalWithNoScale = regexp.MustCompile(`("precision":\d+,)("size":)`)
 
 func (s Shape) partitionType() *iceberg.StructType { return s.Spec.PartitionType(s.Schema) }
 
@@ -83,7 +80,6 @@ func (s Shape) entryLayout() (*layout, error) {
 	if err != nil {
 		return nil, err
 	}
-	made.text = decimalWithNoScale.ReplaceAllString(made.text, `$1"scale":0,$2`)
 	made.partitionOnly, err = partitionOnly(made.schema)
 	if err != nil {
 		return nil, err

@@ -21,7 +21,7 @@ func Bind(terms []Term, root *schema.Field, known []Spec) (Spec, error) {
 		used = append(used, each.Fields...)
 	}
 
-	var decimal schema.Type
+	var decimalColumn string
 	for _, term := range terms {
 		path := root.Find(term.Column)
 		if path == nil {
@@ -32,13 +32,13 @@ func Bind(terms []Term, root *schema.Field, known []Spec) (Spec, error) {
 		}
 		source := path.Last()
 
-		// iceberg-go gives every decimal in a manifest the same Avro name, so they must all be of one type.
-		if result := (Field{Transform: term.Transform}).ResultType(source.Type); result.Kind == schema.Decimal {
-			if decimal.Kind == schema.Decimal && decimal != result {
-				return Spec{}, fault.Permanentf("change lakemill.partition-by",
-					"cannot partition by both %s and %s values", decimal, result)
+		// iceberg-go cannot encode a manifest with a second decimal, since it gives each the Avro name "fixed".
+		if (Field{Transform: term.Transform}).ResultType(source.Type).Kind == schema.Decimal {
+			if decimalColumn != "" {
+				return Spec{}, fault.Permanentf("keep one of them in lakemill.partition-by, or put the other in bucket(N, …)",
+					"cannot partition by both %s and %s, since only one partition value can be a decimal", decimalColumn, term.Column)
 			}
-			decimal = result
+			decimalColumn = term.Column
 		}
 
 		// A field that an earlier spec had keeps its id and its name.
