@@ -176,3 +176,28 @@ func TestInteropTextOfAnyEncodingArrives(t *testing.T) {
 		})
 	}
 }
+
+func TestInteropAByteWithNoCharacterNamesTheWayPastIt(t *testing.T) {
+	r := newRig(t, "CREATE DATABASE old TEMPLATE template0 LOCALE 'C' ENCODING WIN1252")
+	r.options.URL = r.URLOf(pgtest.User, pgtest.Password, "old")
+	conn, err := pgx.Connect(t.Context(), r.options.URL+"&client_encoding=UTF8")
+	require.NoError(t, err)
+	defer conn.Close(t.Context())
+	exec := func(statement string) error {
+		_, err := conn.Exec(t.Context(), statement)
+		return err
+	}
+	require.NoError(t, exec("CREATE TABLE words (word text)"))
+	r.start()
+	r.flush("public.words")
+
+	require.NoError(t, exec(`INSERT INTO words VALUES (E'\x81')`))
+	_, hint, _ := strings.Cut(r.awaitProblem("0x81").Hint, ": ")
+	require.NoError(t, exec("UPDATE words SET word = 'mended'"))
+	for _, statement := range strings.SplitAfter(hint, ";")[:2] {
+		// The slot is in use for a moment at each try of the source's.
+		require.Eventually(t, func() bool { return exec(statement) == nil }, longWait, shortWait, statement)
+	}
+	r.flush("public.words")
+	assert.Equal(t, []string{"word", "mended"}, r.writer.text("public.words"))
+}

@@ -105,6 +105,10 @@ func ExplainReading(err error, slot string) error {
 	case HasCode(err, undefinedObject):
 		hint := "a slot must be made after its publication: " + DropSlotStatement(slot) + " " + CreateSlotStatement(slot)
 		return fault.New(fault.Permanent, err, hint)
+	case HasCode(err, untranslatable):
+		hint := "mend the rows with that byte, and then pass over the log that has it: " + DropSlotStatement(slot) + " " +
+			CreateSlotStatement(slot) + " Every table is then loaded again"
+		return fault.New(fault.Permanent, err, hint)
 	}
 	return fmt.Errorf("cannot read PostgreSQL's log: %w", err)
 }

@@ -14,6 +14,7 @@ import (
 
 // PostgreSQL's error codes.
 const (
+	untranslatable        = "22P05"
 	invalidAuthorization  = "28000"
 	invalidPassword       = "28P01"
 	unknownDatabase       = "3D000"
