@@ -80,7 +80,7 @@ func TestTheHoldOfAKilledRewindEndsOnlyOnceItCannotCommit(t *testing.T) {
 func TestEachPartOfTheStateGoesBackOrIsKnownToStay(t *testing.T) {
 	stays := []string{"Epochs", "SeriesEnds", "Announced", "Sent", "Numbers", "FieldNames", "LastMinor", "LastFull", "FullSequence"}
 	// A mirror of PostgreSQL cannot be rewound. In a table that has been one, a rewind clears these.
-	stays = append(stays, "Postgres", "StagedList")
+	stays = append(stays, "Postgres", "StagedList", "Differences")
 	for _, field := range reflect.VisibleFields(reflect.TypeFor[commit.State]()) {
 		_, goesBack := reflect.TypeFor[commit.Position]().FieldByName(field.Name)
 		require.NotEqual(t, goesBack, slices.Contains(stays, field.Name), "does a rewind take State.%s back?", field.Name)
