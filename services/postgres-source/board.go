@@ -20,7 +20,7 @@ type board struct {
 	isSpare bool
 	// current is the newest session, which may have ended, or nil.
 	current *session.Session
-	// failure is why the last session ended, and tables are those of the last that had started.
+	// failure is why the last session ended or none begins, and tables are those of the last that had started.
 	failure error
 	tables  []pgsource.TableReport
 	// hasEnded is set if current has.
@@ -37,6 +37,12 @@ func (b *board) setSpare(isSpare bool) {
 	b.failure = nil
 	b.tables = nil
 	b.slot = nil
+}
+
+func (b *board) setFailure(failure error) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.failure = failure
 }
 
 func (b *board) begin(current *session.Session) {
@@ -71,11 +77,12 @@ func (s *source) report() pgsource.Report {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	report := pgsource.Report{Database: s.options.Address.String(), Slot: s.options.Slot, Spare: b.isSpare}
-	if b.current == nil {
-		return report
-	}
 	if b.slot != nil {
 		report.HeldBytes = &b.slot.HeldBytes
+	}
+	if b.current == nil {
+		report.Problem = session.ProblemOf(b.failure)
+		return report
 	}
 
 	progress := b.current.Progress()

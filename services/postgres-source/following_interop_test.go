@@ -14,6 +14,7 @@ import (
 
 	"github.com/lakemill/lakemill/e2e/pgtest"
 	"github.com/lakemill/lakemill/events"
+	"github.com/lakemill/lakemill/services/internal/control/job"
 	"github.com/lakemill/lakemill/services/internal/control/pgsource"
 	"github.com/lakemill/lakemill/services/internal/control/service"
 	"github.com/lakemill/lakemill/services/internal/ingest/segment"
@@ -222,4 +223,13 @@ func TestInteropAKillLeavesNoSlotThatWaitsForATransaction(t *testing.T) {
 	require.Eventually(t, hasSlot, longWait, shortWait)
 	require.NoError(t, conn.Conn().Close())
 	assert.Eventually(t, func() bool { return !hasSlot() }, longWait, shortWait)
+}
+
+func TestInteropTheLogThatIsHeldBackIsKnownDuringAHalt(t *testing.T) {
+	r := newRig(t, "SELECT pg_create_logical_replication_slot('lakemill', 'pgoutput')", createItems)
+	require.NoError(t, job.Stored.Save(t.Context(), r.files, 0, &job.State{Phase: job.Phase{Halted: true}}))
+	r.start()
+	r.awaitProblem("the job is halted")
+	require.Eventually(t, func() bool { return r.report().HeldBytes != nil }, longWait, shortWait)
+	assert.Positive(t, *r.report().HeldBytes)
 }

@@ -63,11 +63,33 @@ func run(ctx context.Context, env service.Env, options session.Options) error {
 	gate := &job.Gate{Bus: env.Bus, Store: env.Store, Log: env.Log}
 	// A request that follows the start should find this replica at work. A spare is ready after a second.
 	ready := sync.OnceFunc(env.Ready)
-	return gate.Guard(ctx, func() { time.AfterFunc(time.Second, ready) }, func(ctx context.Context) error {
+	endHalt := func() {}
+	defer func() { endHalt() }()
+	started := func() {
+		time.AfterFunc(time.Second, ready)
+		if gate.Phase().Halted {
+			endHalt = s.reportHalt(ctx)
+		}
+	}
+	return gate.Guard(ctx, started, func(ctx context.Context) error {
+		endHalt()
 		for ctx.Err() == nil {
 			s.takeTurn(ctx, group, ready)
 		}
 		return nil
+	})
+}
+
+// reportHalt shows a halt as the replica's problem until end is called. It watches the slot, whose log grows all the while.
+func (s *source) reportHalt(ctx context.Context) (end func()) {
+	s.board.setFailure(fault.New(fault.Permanent, job.ErrHalted, "mend its cause, and run `lakemill resume`"))
+	ctx, cancel := context.WithCancel(ctx)
+	var watching sync.WaitGroup
+	watching.Go(func() { s.watchSlot(ctx) })
+	return sync.OnceFunc(func() {
+		cancel()
+		watching.Wait()
+		s.board.setSpare(true)
 	})
 }
 
