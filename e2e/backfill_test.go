@@ -43,7 +43,7 @@ func TestPublishTakesAFolderInOrderAndSkipsMarkers(t *testing.T) {
 	j.fails(2, []string{"publish", "a.t", t.TempDir()}, "has no file to publish")
 	require.NoError(t, os.Remove(filepath.Join(j.dir, "in/3.jsonl")))
 
-	j.fails(0, []string{"publish", "a.t", "in", "--wait"}, "skipped 4 hidden names", "a.t rejected 1 event meanwhile")
+	j.fails(1, []string{"publish", "a.t", "in", "--wait"}, "skipped 4 hidden names", "a.t rejected 1 event meanwhile")
 	j.requireTable("a.t", `{"id":0,"from":"first"}`, `{"id":1,"from":"second"}`)
 	require.Equal(t, 0, *ask[published](j, "publish", "a.t", "in/1.csv", "--wait")[0].Rejected)
 }

@@ -72,7 +72,7 @@ func TestOnceSendsNothingAgainThatAHookHasRefused(t *testing.T) {
 	j := newJob(t)
 	j.up("qbeast.preCommitHook.h=check", `qbeast.preCommitHook.h.expr=!("text" in columns)`, "lakemill.hook.h.on-veto=reject")
 	path := j.file("a.jsonl", numbered(0, 3)...)
-	j.fails(0, []string{"publish", "a.t", path, "--once"}, "rejected 3 events")
+	j.fails(1, []string{"publish", "a.t", path, "--once"}, "rejected 3 events")
 	require.Equal(t, published{Skipped: 3}, j.publishOnce(path))
 	j.run("config", "set", "qbeast.preCommitHook.h.expr=true")
 	j.run("rejects", "replay", "a.t")

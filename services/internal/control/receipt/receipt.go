@@ -7,6 +7,7 @@ import (
 	"context"
 	"errors"
 	"strings"
+	"time"
 
 	"github.com/lakemill/lakemill/events"
 	"github.com/lakemill/lakemill/services/internal/iceberg/catalog"
@@ -40,6 +41,8 @@ type LedgerPage struct {
 // RejectsQuery asks for the rejects of the commits after a sequence number. With none it asks only for the last number.
 type RejectsQuery struct {
 	After *int64 `json:"after,omitempty"`
+	// Within, unless it is 0, leaves out the commits that are older. It is a duration, since the asker has another clock.
+	Within time.Duration `json:"within,omitempty"`
 }
 
 // Rejects answers a RejectsQuery.
@@ -81,6 +84,7 @@ func (s server) ledger(ctx context.Context, subject string, query LedgerQuery) (
 }
 
 func (s server) rejects(ctx context.Context, subject string, query RejectsQuery) (Rejects, error) {
+	asked := time.Now()
 	head, err := s.load(ctx, subject)
 	if err != nil {
 		return Rejects{}, err
@@ -89,9 +93,13 @@ func (s server) rejects(ctx context.Context, subject string, query RejectsQuery)
 	if query.After == nil {
 		return found, nil
 	}
+	var since time.Time
+	if query.Within > 0 {
+		since = asked.Add(-query.Within)
+	}
 	err = head.History(ctx, *query.After, func(snapshot *catalog.Snapshot, _ *catalog.Schema) (bool, error) {
 		// A replay's commit has no source, and its rejects are old ones.
-		if summary := snapshot.Summary(); commit.SourceOf(summary) != nil {
+		if summary := snapshot.Summary(); commit.SourceOf(summary) != nil && !snapshot.Time().Before(since) {
 			found.Rejected += summary.Int(commit.SummaryRejected)
 		}
 		return true, nil

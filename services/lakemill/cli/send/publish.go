@@ -54,7 +54,8 @@ func publishCommand(a *access.Flags) *cobra.Command {
 		Long: "Sends JSON, JSON Lines, CSV, TSV, Avro or Parquet to a table, which the first event creates.\n" +
 			"A folder or an s3:// prefix stands for the files in it, but for hidden ones and markers such as _SUCCESS.\n" +
 			"A file may be compressed with gzip or zstd. " +
-			"A broken line is reported and becomes a reject, the rest lands, and the exit status is 1.",
+			"A broken line is reported and becomes a reject, the rest lands, and the exit status is 1.\n" +
+			"With --wait or --once it is also 1 if the table rejects any event meanwhile.",
 		Example: "  lakemill publish shop.orders orders.jsonl.gz --wait\n  echo '{\"id\":1}' | lakemill publish hello\n" +
 			"  lakemill publish shop.orders s3://exports/orders/ --once\n" +
 			"  lakemill publish shop.orders orders.csv --dry-run --config lakemill.properties",
@@ -74,7 +75,7 @@ func publishCommand(a *access.Flags) *cobra.Command {
 		}
 		return p.run(ctx, table)
 	})
-	cmd.Flags().BoolVar(&p.wait, "wait", false, "return once the events are committed")
+	cmd.Flags().BoolVar(&p.wait, "wait", false, "return once the events are committed, and exit 1 if the table rejects any")
 	cmd.Flags().BoolVar(&p.once, "once", false, "send only what the table lacks of each file, and wait; safe to run again at any time")
 	cmd.Flags().BoolVar(&p.files.raw, "raw", false, "send each file as one message, as it is, for the table's lakemill.source.format to read")
 	p.files.options.AddFlags(cmd.Flags())
@@ -100,9 +101,11 @@ func (p *publication) run(ctx context.Context, table events.Table) error {
 	if err != nil {
 		return err
 	}
+	began := time.Now()
 	var before *receipt.Rejects
 	if p.wait {
-		before = askRejects(ctx, b, table, receipt.RejectsQuery{})
+		// Publishing needs no writer, so it does not wait long for one.
+		before = askRejects(ctx, b, table, receipt.RejectsQuery{}, 2*time.Second)
 	}
 
 	p.files.bar = terminal.NewProgress("publishing")
@@ -119,17 +122,30 @@ func (p *publication) run(ctx context.Context, table events.Table) error {
 		return err
 	}
 
-	if before != nil {
-		if after := askRejects(ctx, b, table, receipt.RejectsQuery{After: &before.LastSequence}); after != nil {
-			p.rejected = &after.Rejected
-		}
+	if p.wait && sent == 0 {
+		p.rejected = new(int64(0))
+	} else if p.wait {
+		p.rejected = countRejects(ctx, b, table, before, began)
 	}
 	return p.report(table, sent, fill)
 }
 
-// askRejects returns nil if no writer answers at once, since publishing needs none.
-func askRejects(ctx context.Context, b *bus.Bus, table events.Table, query receipt.RejectsQuery) *receipt.Rejects {
-	ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
+// countRejects counts the table's rejects since the run began, or returns nil. before is nil if no writer answered then.
+func countRejects(ctx context.Context, b *bus.Bus, table events.Table, before *receipt.Rejects, began time.Time) *int64 {
+	query := receipt.RejectsQuery{After: new(int64(0)), Within: time.Since(began)}
+	if before != nil {
+		query = receipt.RejectsQuery{After: &before.LastSequence}
+	}
+	after := askRejects(ctx, b, table, query, 30*time.Second)
+	if after == nil {
+		return nil
+	}
+	return &after.Rejected
+}
+
+// askRejects returns nil if no writer answers in time.
+func askRejects(ctx context.Context, b *bus.Bus, table events.Table, query receipt.RejectsQuery, patience time.Duration) *receipt.Rejects {
+	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	rejects, err := bus.Ask[receipt.Rejects](ctx, b, service.TableWriter, receipt.RejectsSubject(table), query)
 	if err != nil {
@@ -258,7 +274,10 @@ func (p *publication) report(table events.Table, sent int64, fill *backfill) (er
 		terminal.Warn(file.name + ": not sent, since it has changed after it was published, or is read with other flags; " +
 			"if all of its events are new, publish it under another name")
 	}
-	if p.rejected != nil && *p.rejected > p.broken {
+	if p.wait && p.rejected == nil {
+		terminal.Warn(fmt.Sprintf("no writer said whether %s rejected any event; see `lakemill rejects list %[1]s`", table))
+	}
+	if p.hasFurtherRejects() {
 		terminal.Warn(fmt.Sprintf("%s rejected %s meanwhile; see `lakemill rejects list %[1]s`", table, terminal.Counted(*p.rejected, "event")))
 	}
 
@@ -277,15 +296,21 @@ func (p *publication) report(table events.Table, sent int64, fill *backfill) (er
 	} else {
 		terminal.Say("%s", p.summary(table, sent))
 	}
-	if p.broken+p.lost > 0 || len(changedNames)+len(heldBack) > 0 {
+	if p.broken+p.lost > 0 || p.hasFurtherRejects() || len(changedNames)+len(heldBack) > 0 {
 		return errors.Join(err, command.QuietExit(command.ExitFailed))
 	}
 	return err
 }
 
+// hasFurtherRejects reports whether the table has rejected more events than those that were sent as broken.
+func (p *publication) hasFurtherRejects() bool {
+	return p.rejected != nil && *p.rejected > p.broken
+}
+
 func (p *publication) summary(table events.Table, sent int64) string {
 	outcome := "published"
-	if p.wait {
+	// The rejects may be another publisher's, so they cannot be subtracted from the events that were sent.
+	if p.rejected != nil && !p.hasFurtherRejects() {
 		outcome = "committed"
 	}
 	text := fmt.Sprintf("%s: %s %s", table, outcome, terminal.Counted(sent-p.broken, p.unit()))
@@ -294,6 +319,9 @@ func (p *publication) summary(table events.Table, sent int64) string {
 	}
 	if p.broken > 0 {
 		text += fmt.Sprintf("; %d broken, see `lakemill rejects list %s`", p.broken, table)
+	}
+	if p.hasFurtherRejects() {
+		text += fmt.Sprintf("; the table rejected %s", terminal.Counted(*p.rejected, "event"))
 	}
 	if p.lost > 0 {
 		text += fmt.Sprintf("; %d too large to send", p.lost)
