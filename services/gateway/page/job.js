@@ -1,5 +1,5 @@
 // The view of the whole job.
-import { ago, chart, count, counted, h, latest, notes, set, size, table, tones } from "./parts.js";
+import { chart, count, counted, h, lastCommit, latest, notes, set, size, table, tones } from "./parts.js";
 
 /** So many tables are shown, those in trouble first. */
 const mostTables = 300;
@@ -14,6 +14,7 @@ function banner(job) {
   const paused = job.tables.filter((/** @type {any} */ t) => t.state === "paused").length;
   const differing = job.tables.filter((/** @type {any} */ t) => t.state === "differs").length;
   const loading = job.tables.filter((/** @type {any} */ t) => t.state === "loading").length;
+  const doubtful = job.tables.some((/** @type {any} */ t) => ["unknown", "rejecting", "detached"].includes(t.state));
   let [tone, title, why] = ["ok", "The job is running", job.tables.length ? "Every table is in order." : "It waits for its first event."];
   if (job.halted) {
     [tone, title, why] = ["bad", "The job is halted", `Because ${job.reason}. Mend that, and run lakemill resume.`];
@@ -25,7 +26,7 @@ function banner(job) {
     [tone, why] = ["warn", `${counted(failed || troubled.length, "table")} ${failed ? "failed" : "being retried"}. The others go on, and no event is lost.`];
   } else if (differing) {
     [tone, why] = ["warn", `${counted(differing, "mirror")} may differ from PostgreSQL.`];
-  } else if (job.warnings.length || job.postgres?.some((/** @type {any} */ source) => source.warnings || leftOut(source).length)) {
+  } else if (doubtful || job.warnings.length || job.postgres?.some((/** @type {any} */ source) => source.warnings || leftOut(source).length)) {
     [tone, why] = ["warn", "No table has failed, but something needs attention."];
   } else if (loading) {
     why = `${counted(loading, "table")} being loaded from PostgreSQL. No table has failed.`;
@@ -63,10 +64,10 @@ function firstSteps(job) {
 
 /** @param {any} job */
 export function jobView(job) {
-  const calm = (/** @type {any} */ t) => ["failed", "retrying", "differs", "loading", "paused", "ok"].indexOf(t.state);
+  const calm = (/** @type {any} */ t) => ["failed", "retrying", "differs", "unknown", "rejecting", "detached", "loading", "paused", "ok"].indexOf(t.state);
   const rows = job.tables.toSorted((/** @type {any} */ a, /** @type {any} */ b) => calm(a) - calm(b)).slice(0, mostTables).map((/** @type {any} */ t) => [
     h("tr", h("td", set(h("a", t.table), { href: `#${t.table}` })), h("td.short", h(`span.pill.${tones[t.state]}`, t.state)),
-      [t.lag, t.rows, t.rejects].map((n) => h("td.number", count(n))), h("td.number", ago(t.lastCommit)),
+      [t.lag, t.rows, t.rejects].map((n) => h("td.number", count(n))), h("td.number", lastCommit(t)),
       h("td.number", count(latest(job.rates[t.table]) ?? 0)), h("td", chart(job.rates[t.table]))),
     notes(t).flat().some(Boolean) && h("tr.note", set(h("td", notes(t)), { colspan: 8 })),
   ]);

@@ -47,7 +47,13 @@ export function ago(time) {
 }
 
 /** @type {Record<string, string>} */
-export const tones = { ok: "ok", retrying: "warn", differs: "warn", loading: "warn", paused: "warn", failed: "bad" };
+export const tones = {
+  ok: "ok", retrying: "warn", differs: "warn", loading: "warn", paused: "warn",
+  unknown: "warn", rejecting: "warn", detached: "warn", failed: "bad",
+};
+
+/** A table whose rows are not known may have had a commit. @param {any} t a table of the job's report */
+export const lastCommit = (t) => (t.rows === null && !t.lastCommit ? "?" : ago(t.lastCommit));
 
 /** What is wrong with a table, and what to do. @param {any} t a table of the job's report */
 export const notes = (t) => [

@@ -1,5 +1,5 @@
 // The view of one table.
-import { ago, chart, count, counted, h, notes, size, table, tones } from "./parts.js";
+import { ago, chart, count, counted, h, lastCommit, notes, size, table, tones } from "./parts.js";
 
 /** @param {any} commit */
 function what(commit) {
@@ -42,7 +42,7 @@ export function tableView(name, job, view) {
       job.halted && h("p.bad", `The job is halted, because ${job.reason}.`),
       !view.description && !view.problems && h("p", "This table has no commit yet."),
       (view.problems ?? []).map((/** @type {string} */ problem) => h("p.bad", problem)),
-      t && [notes(t), h("dl.facts", fact("Rows", count(t.rows)), fact("Lag", count(t.lag)), fact("Rejects", count(t.rejects)), fact("Last commit", ago(t.lastCommit))),
+      t && [notes(t), h("dl.facts", fact("Rows", count(t.rows)), fact("Lag", count(t.lag)), fact("Rejects", count(t.rejects)), fact("Last commit", lastCommit(t))),
         chart(job.rates[name], true)]),
     view.description && contents(view.description),
     view.commits && h("section", h("h2", "Latest commits"), table(["Number", "When", "Operation", "By", "What", "Tags"], view.commits.map((/** @type {any} */ c) =>

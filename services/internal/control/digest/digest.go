@@ -4,6 +4,7 @@ package digest
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"github.com/lakemill/lakemill/events"
@@ -19,6 +20,8 @@ type Digest struct {
 	LastCommit *time.Time `json:"lastCommit"`
 	Rows       int64      `json:"rows"`
 	Rejects    int64      `json:"rejects"`
+	// RejectedInARow counts the rejects since the last commit that took an event in, as far as the metadata goes back.
+	RejectedInARow int64 `json:"rejectedInARow,omitempty"`
 	// Advice says what to do about rescued values, and about a warehouse that was moved.
 	Advice []string `json:"advice"`
 	// SwitchAdvice is set if the last commits rewrote far more than they took in. It holds while the table is copy-on-write.
@@ -65,6 +68,7 @@ func of(ctx context.Context, head *catalog.Table) (d *Digest, err error) {
 	if current := head.Current(); current != nil {
 		d.LastCommit = new(current.Time())
 		d.Rejects = commit.AllRejected(head.Metadata)
+		d.RejectedInARow = rejectedInARow(head.Snapshots)
 		_, d.Rows, err = commit.CurrentTotals(ctx, head)
 		if err != nil {
 			return d, err
@@ -76,4 +80,17 @@ func of(ctx context.Context, head *catalog.Table) (d *Digest, err error) {
 		d.ChangeCapture = changeCaptureOf(head.Columns(), d.State.Drift)
 	}
 	return d, stateErr
+}
+
+func rejectedInARow(snapshots []*catalog.Snapshot) (rejected int64) {
+	for _, snapshot := range slices.Backward(snapshots) {
+		summary := snapshot.Summary()
+		taken := summary.Int(commit.SummaryRows) + summary.Int(commit.SummaryFiltered) +
+			summary.Int(commit.SummaryDuplicates) + summary.Int(commit.SummaryRouted)
+		if taken > 0 || !commit.KeepsRows(summary) {
+			break
+		}
+		rejected += summary.Int(commit.SummaryRejected)
+	}
+	return rejected
 }

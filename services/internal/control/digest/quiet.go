@@ -2,6 +2,7 @@ package digest
 
 import (
 	"context"
+	"slices"
 	"sync"
 	"time"
 
@@ -64,6 +65,9 @@ func FindQuiet(ctx context.Context, b *bus.Bus, files store.Reader, heads []*cat
 			}
 			if len(d.State.Sent) > 0 {
 				return nil // the events that it has routed may wait, which only its state tells
+			}
+			if slices.ContainsFunc(d.State.Checkpoints, commit.Checkpoint.IsOnUsersStream) {
+				return nil // messages may wait there, also if the table no longer reads that stream
 			}
 			d.State = commit.State{}
 			mu.Lock()

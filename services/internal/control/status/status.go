@@ -57,6 +57,12 @@ const (
 	Loading = "loading"
 	// Differs is for a mirror that follows PostgreSQL, but may not have its rows.
 	Differs = "differs"
+	// Unknown is for a table that cannot be read, or of which only the warehouse was asked.
+	Unknown = "unknown"
+	// Rejecting is for a table whose last commits hold nothing but rejects.
+	Rejecting = "rejecting"
+	// Detached is for a table that no longer reads the stream that fed it, where messages are still unread.
+	Detached = "detached"
 )
 
 // Table is one table.
@@ -66,10 +72,11 @@ type Table struct {
 	// Lag counts the messages that wait for a commit. It is nil if that cannot be found out.
 	Lag        *uint64    `json:"lag"`
 	LastCommit *time.Time `json:"lastCommit"`
-	Rows       int64      `json:"rows"`
-	Rejects    int64      `json:"rejects"`
-	Error      string     `json:"error"`
-	Hint       string     `json:"hint"`
+	// Rows and Rejects are nil if the table cannot be read. A nil LastCommit then means unknown, and otherwise never.
+	Rows    *int64 `json:"rows"`
+	Rejects *int64 `json:"rejects"`
+	Error   string `json:"error"`
+	Hint    string `json:"hint"`
 	// Upkeep is the failure of the table's maintenance, which does not count against the table.
 	Upkeep string `json:"upkeep,omitempty"`
 	// Rate is the table's recent commits over time.
@@ -85,6 +92,12 @@ type Table struct {
 	differences pgmirror.Differences
 	// sent has the chains of a table that has routed events.
 	sent []commit.Chain
+	// rejectedInARow is as in the table's digest.
+	rejectedInARow int64
+	// unreadable is why the table could not be loaded, or nil.
+	unreadable error
+	// leftBehind is set if the table is Detached, unless it is in a worse state.
+	leftBehind *unread
 }
 
 // Gather makes a report. Either the bus or the warehouse may be nil.
@@ -112,6 +125,9 @@ func Gather(ctx context.Context, b *bus.Bus, files catalog.Reader) (*Report, err
 	}
 	g.readTables(ctx)
 	g.markMirrors()
+	for i := range g.Tables {
+		g.markDoubtful(&g.Tables[i])
+	}
 	g.checkJob(ctx)
 	return &g.Report, nil
 }

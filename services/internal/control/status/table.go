@@ -39,8 +39,9 @@ func (t *Table) addFailure(f events.Failure) {
 // show fills in what a digest says of a table with these settings.
 func (t *Table) show(d *digest.Digest, s *settings.Table) {
 	t.LastCommit = d.LastCommit
-	t.Rows = d.Rows
-	t.Rejects = d.Rejects
+	t.Rows = new(d.Rows)
+	t.Rejects = new(d.Rejects)
+	t.rejectedInARow = d.RejectedInARow
 	t.Rate = d.Rate
 	t.differences = d.State.Differences
 	t.Notices = append(t.Notices, d.Advice...)
@@ -97,8 +98,16 @@ func (g *gatherer) table(ctx context.Context, name events.Table) *Table {
 	if errors.Is(err, catalog.ErrNoTable) && len(state.Checkpoints) > 0 && t.Lag != nil && *t.Lag == 0 && t.State != Paused {
 		return nil
 	}
-	if err != nil && !errors.Is(err, catalog.ErrNoTable) && t.Error == "" {
-		t.Notices = append(t.Notices, fmt.Sprintf("cannot be read: %s", fault.Describe(err)))
+	switch {
+	case err == nil:
+		g.findLeftBehind(ctx, t, s, state)
+	case errors.Is(err, catalog.ErrNoTable):
+		t.Rows = new(int64(0))
+		t.Rejects = new(int64(0))
+	default:
+		t.Rows = nil
+		t.Rejects = nil
+		t.unreadable = err
 	}
 	return t
 }

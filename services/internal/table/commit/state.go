@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/lakemill/lakemill/events"
 	"github.com/lakemill/lakemill/services/internal/iceberg/catalog"
 	"github.com/lakemill/lakemill/services/internal/iceberg/schema"
 	"github.com/lakemill/lakemill/services/internal/platform/store"
@@ -75,6 +76,9 @@ func (p Checkpoint) equal(other Checkpoint) bool {
 	return p.Stream == other.Stream && p.Filter == other.Filter && p.Sequence == other.Sequence &&
 		p.Created.Equal(other.Created) && p.Time.Equal(other.Time)
 }
+
+// IsOnUsersStream reports whether the checkpoint is on another stream than lakemill's own.
+func (p Checkpoint) IsOnUsersStream() bool { return p.Stream != events.IngestStream }
 
 // Reaches reports whether a checkpoint is on the same stream as another, and at or past it by both sequence and time.
 func (p Checkpoint) Reaches(other Checkpoint) bool {

@@ -55,7 +55,7 @@ func gatherStatus(ctx context.Context, a *access.Flags) (*status.Report, error) 
 	}
 	report, err := status.Gather(ctx, b, files)
 	if missing := cmp.Or(busErr, filesErr); err == nil && missing != nil {
-		report.Warnings = append(report.Warnings, "the lag is not known: "+fault.Describe(missing))
+		report.Warnings = append(report.Warnings, "the tables' states and lag are not known: "+fault.Describe(missing))
 	}
 	return report, err
 }
@@ -103,18 +103,28 @@ func printTables(tables []status.Table) error {
 	colours := map[string]terminal.Colour{
 		status.OK: terminal.Green, status.Retrying: terminal.Yellow, status.Paused: terminal.Yellow, status.Failed: terminal.Red,
 		status.Loading: terminal.Yellow, status.Differs: terminal.Yellow,
+		status.Unknown: terminal.Yellow, status.Rejecting: terminal.Yellow, status.Detached: terminal.Yellow,
 	}
 	out := terminal.NewGrid()
 	out.AddPainted("", "TABLE", "STATE", "LAG", "ROWS", "REJECTS", "LAST COMMIT")
 	for _, t := range tables {
-		lag := "?"
-		if t.Lag != nil {
-			lag = humanize.Comma(int64(*t.Lag))
+		lastCommit := terminal.Ago(t.LastCommit)
+		if t.LastCommit == nil && t.Rows == nil {
+			lastCommit = notKnown
 		}
-		out.AddPainted(colours[t.State], string(t.Table), t.State, lag,
-			humanize.Comma(t.Rows), humanize.Comma(t.Rejects), terminal.Ago(t.LastCommit))
+		out.AddPainted(colours[t.State], string(t.Table), t.State, shownCount(t.Lag), shownCount(t.Rows), shownCount(t.Rejects), lastCommit)
 	}
 	return out.Flush()
+}
+
+// notKnown stands for a value that status could not find out.
+const notKnown = "?"
+
+func shownCount[N int64 | uint64](count *N) string {
+	if count == nil {
+		return notKnown
+	}
+	return humanize.Comma(int64(*count))
 }
 
 // statusNotes are the lines below the tables: errors with their hints, and warnings.

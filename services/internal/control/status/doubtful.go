@@ -1,0 +1,122 @@
+package status
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/lakemill/lakemill/events"
+	"github.com/lakemill/lakemill/services/internal/control/settings"
+	"github.com/lakemill/lakemill/services/internal/ingest/checkpoint"
+	"github.com/lakemill/lakemill/services/internal/platform/fault"
+	"github.com/lakemill/lakemill/services/internal/platform/subject"
+	"github.com/lakemill/lakemill/services/internal/table/commit"
+)
+
+// No service reports a failure for the tables that this file is about, and yet they are not OK.
+
+// markDoubtful changes the state of a table that is OK only because nothing has failed.
+func (g *gatherer) markDoubtful(t *Table) {
+	if t.State != OK {
+		if t.unreadable != nil && t.Error == "" {
+			t.Notices = append(t.Notices, "cannot be read: "+fault.Describe(t.unreadable))
+		}
+		return
+	}
+	switch {
+	case t.unreadable != nil:
+		t.State = Unknown
+		t.Error = "cannot be read: " + t.unreadable.Error()
+		t.Hint = cmp.Or(fault.Hint(t.unreadable), "check that the store and the catalog can be reached")
+	case t.Rows == nil || g.bus == nil:
+		// The cause is the same for every table, so it is among the report's warnings.
+		t.State = Unknown
+	case t.rejectsEverything():
+		t.State = Rejecting
+		t.Error = "its last commits rejected every event"
+		t.Hint = fmt.Sprintf("`lakemill rejects list %s` says why; mend that, and run `lakemill rejects replay %[1]s`", t.Table)
+	case t.leftBehind != nil:
+		t.State = Detached
+		t.Error = t.leftBehind.String()
+		t.Hint = "set its route or its lakemill.source.stream again, and it goes on where it stopped; " +
+			"if it was meant to stop, nothing needs doing"
+	}
+}
+
+// rejectsEverything is true after many rejects in a row, or after a few if the table has nothing else. One stray event in a
+// commit of its own says little about a table that has rows.
+func (t *Table) rejectsEverything() bool {
+	const many = 10
+	// A replay or an erasure may have taken away the rejects that the commits counted.
+	inARow := min(t.rejectedInARow, *t.Rejects)
+	return inARow >= many || inARow > 0 && *t.Rows == 0 && len(t.sent) == 0
+}
+
+// unread is a checkpoint that the table's settings no longer lead to, and that has messages after it.
+type unread commit.Checkpoint
+
+func (u unread) String() string {
+	return fmt.Sprintf("it no longer reads %s on the stream %s, which has messages that it never took", u.Filter, u.Stream)
+}
+
+// findLeftBehind looks for unread messages where the table once read. If the table has another input by now, they are a notice.
+func (g *gatherer) findLeftBehind(ctx context.Context, t *Table, s *settings.Table, state commit.State) {
+	// Without the settings, nobody knows what the table reads.
+	if g.common == nil || !slices.ContainsFunc(state.Checkpoints, commit.Checkpoint.IsOnUsersStream) {
+		return
+	}
+	inputs, err := checkpoint.Inputs(ctx, g.bus, t.Table, s.Source(), 0)
+	if err != nil {
+		return // the lag is unknown for the same reason
+	}
+	for _, former := range state.Checkpoints {
+		if !former.IsOnUsersStream() || reads(inputs, former) {
+			continue
+		}
+		hasUnread, err := g.hasMessagesAfter(ctx, former)
+		if err != nil {
+			t.Notices = append(t.Notices, fmt.Sprintf("whether it left messages unread on the stream %s is not known: %v", former.Stream, err))
+			return
+		}
+		if !hasUnread {
+			continue
+		}
+		isNewer := func(c commit.Checkpoint) bool { return c.Stream == events.IngestStream && c.Time.After(former.Time) }
+		if s.Source().Feeds(t.Table) || slices.ContainsFunc(state.Checkpoints, isNewer) {
+			t.Notices = append(t.Notices, unread(former).String())
+		} else {
+			t.leftBehind = new(unread(former))
+		}
+		return
+	}
+}
+
+// reads reports whether an input takes any of the subjects of a checkpoint.
+func reads(inputs []checkpoint.Input, c commit.Checkpoint) bool {
+	overlaps := func(filter string) bool { return subject.Overlap(filter, c.Filter) }
+	return slices.ContainsFunc(inputs, func(in checkpoint.Input) bool {
+		return in.Stream == c.Stream && slices.ContainsFunc(in.Filters, overlaps)
+	})
+}
+
+// hasMessagesAfter is false if the checkpoint's stream is gone, or was made again.
+func (g *gatherer) hasMessagesAfter(ctx context.Context, c commit.Checkpoint) (bool, error) {
+	// The permission to read the stream may have gone with the route, and NATS then gives no answer.
+	ctx, cancel := context.WithTimeout(ctx, 3*time.Second)
+	defer cancel()
+	stream := g.bus.Stream(c.Stream)
+	info, err := stream.Info(ctx)
+	if errors.Is(err, jetstream.ErrStreamNotFound) {
+		return false, nil
+	}
+	if err != nil || !info.Created.Equal(c.Created) {
+		return false, err
+	}
+	next, err := stream.Next(ctx, c.Sequence, c.Filter)
+	return next.Sequence != 0, err
+}
