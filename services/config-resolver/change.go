@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/lakemill/lakemill/services/internal/control/config"
 	"github.com/lakemill/lakemill/services/internal/control/settings"
@@ -15,11 +16,28 @@ func (r *resolver) change(ctx context.Context, _ string, change config.Change) (
 	if err != nil {
 		return config.Outcome{Refused: err.Error()}, nil
 	}
-	outcome, err := r.update(ctx, change.DryRun, func(d *document) *document { return d.changed(change.Action, entries) })
+	var before *document
+	outcome, err := r.update(ctx, change.DryRun, func(d *document) *document {
+		before = d
+		return d.changed(change.Action, entries)
+	})
+	// Whoever applies a file hears of all that is odd in it.
+	if err == nil && change.Action != config.Apply {
+		outcome.Notices = withoutKnown(outcome.Notices, before.Entries)
+	}
 	if len(ignored) > 0 {
 		outcome.Notices = append(outcome.Notices, settings.IgnoredWarning(ignored))
 	}
 	return outcome, err
+}
+
+// withoutKnown leaves out the notices that the settings had before a change.
+func withoutKnown(notices []string, before []settings.Entry) []string {
+	if len(notices) == 0 {
+		return notices
+	}
+	known, _ := settings.Check(before) // after an error, every notice counts as news
+	return slices.DeleteFunc(notices, func(notice string) bool { return slices.Contains(known, notice) })
 }
 
 // normalize brings a change's entries into their stored form, since any client can send one. It also returns the keys

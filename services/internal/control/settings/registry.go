@@ -12,6 +12,8 @@ const (
 	keySourceStream   = "lakemill.source.stream"
 	keySourceSubjects = "lakemill.source.subjects"
 	keySourceStart    = "lakemill.source.start"
+	keySourceColumns  = "lakemill.source.columns"
+	keyIngestKeep     = "lakemill.ingest.keep"
 	keyRoute          = "lakemill.source.route"
 	keyShards         = "lakemill.shards"
 	keyPartitionBy    = "lakemill.partition-by"

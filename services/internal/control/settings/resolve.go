@@ -74,6 +74,8 @@ func Resolve(entries []Entry, table events.Table) (*Resolved, error) {
 	}
 	r.addNotices(written, entries, table)
 	r.addTransformNotices(entries, table)
+	r.addColumnNotices()
+	r.noticeOwnIngestKeep(entries, table)
 	r.maskSecrets()
 	return r, nil
 }
@@ -266,8 +268,10 @@ func NamedTables(entries []Entry) []events.Table {
 	return slices.Compact(tables)
 }
 
-// Check resolves every scope that the entries tell apart, and returns their notices.
+// Check resolves every scope that the entries tell apart, and returns their notices. Each comes once, for the widest scope
+// that has it, and begins with that scope unless it is the job.
 func Check(entries []Entry) (notices []string, err error) {
+	byScope := map[events.Table][]string{}
 	for _, table := range Scopes(entries) {
 		resolved, err := Resolve(entries, table)
 		if err == nil {
@@ -280,9 +284,15 @@ func Check(entries []Entry) (notices []string, err error) {
 			return nil, inScope(err, table, entries)
 		}
 		for _, notice := range resolved.Notices {
-			if !slices.Contains(notices, notice) {
-				notices = append(notices, notice)
+			hasIt := func(scope events.Table) bool { return slices.Contains(byScope[scope], notice) }
+			if slices.ContainsFunc(scopesAbove(table), hasIt) {
+				continue
 			}
+			byScope[table] = append(byScope[table], notice)
+			if table != "" {
+				notice = string(table) + ": " + notice
+			}
+			notices = append(notices, notice)
 		}
 	}
 	return append(notices, strayHookKeys(entries)...), nil

@@ -73,14 +73,14 @@ func writingKeys() []*Key {
 			return "", errNotAllowed
 		}},
 	}, {
-		Name: "lakemill.source.columns", Default: "false", Doc: "Adds `_nats.subject`, `_nats.sequence` and `_nats.time` to every row.",
+		Name: keySourceColumns, Default: "false", Doc: "Adds `_nats.subject`, `_nats.sequence` and `_nats.time` to every row.",
 		kind: boolean(func(t *Table) *bool { return &t.SourceColumns }),
 	}, headersKey(), {
 		Name: "lakemill.rejects.keep", Default: "30d", Doc: "How long rejects are kept. Cleaning deletes them.",
 		kind: duration(func(t *Table) *time.Duration { return &t.RejectsKeep }, 0),
 	}, {
-		Name: "lakemill.ingest.keep", Default: "1h",
-		Doc:  "How long committed messages stay on the ingest stream.",
+		Name: keyIngestKeep, Default: "1h",
+		Doc:  "How long committed messages stay on the ingest stream. All tables share that stream, so the longest value holds for all.",
 		kind: duration(func(t *Table) *time.Duration { return &t.IngestKeep }, 0),
 	}, {
 		Name: keyShards, Default: "1",
