@@ -6,7 +6,6 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"github.com/lakemill/lakemill/services/internal/iceberg/row"
 	"github.com/lakemill/lakemill/services/internal/iceberg/schema"
 )
 
@@ -20,17 +19,18 @@ func defuse(text string) string {
 	return text
 }
 
-func csvPrinter(root *schema.Field) rowPrinter {
+func csvPrinter(l layout) rowPrinter {
 	out := csv.NewWriter(os.Stdout)
-	headings := make([]string, len(root.Children))
-	for i, column := range root.Children {
-		headings[i] = defuse(column.Name)
+	headings := l.headings()
+	for i, heading := range headings {
+		headings[i] = defuse(heading)
 	}
 	_ = out.Write(headings) // flush returns the first error
 
 	printRow := func(r []byte) error {
-		cells := row.Cells(root, r)
-		for i, column := range root.Children {
+		cells := l.cells(r)
+		for i, path := range l.columns {
+			column := path.Last()
 			// A negative number keeps its sign, since a spreadsheet reads it as a number.
 			isText := column.Kind == schema.String || column.Kind == schema.Binary || column.Kind == schema.Fixed
 			if isText || cells[i] == "-Infinity" {

@@ -16,9 +16,9 @@ type rowPrinter struct {
 
 func (s *scanner) printer(root *schema.Field) rowPrinter {
 	if s.format == "csv" {
-		return csvPrinter(root)
+		return csvPrinter(newLayout(root, s.columns))
 	} else if !s.JSON && s.format != "json" {
-		return gridPrinter(root)
+		return gridPrinter(newLayout(root, s.columns))
 	}
 	out := bufio.NewWriterSize(os.Stdout, 64<<10)
 	return rowPrinter{func(r []byte) error {
@@ -29,15 +29,11 @@ func (s *scanner) printer(root *schema.Field) rowPrinter {
 }
 
 // gridPrinter aligns a thousand rows at a time, and shortens long values.
-func gridPrinter(root *schema.Field) rowPrinter {
-	headings := make([]string, len(root.Children))
-	for i, column := range root.Children {
-		headings[i] = column.Name
-	}
-	out := terminal.NewGrid(headings...)
+func gridPrinter(l layout) rowPrinter {
+	out := terminal.NewGrid(l.headings()...)
 	rows := 0
 	return rowPrinter{func(r []byte) error {
-		cells := row.Cells(root, r)
+		cells := l.cells(r)
 		for i := range cells {
 			cells[i] = terminal.Shorten(cells[i], 48)
 		}
