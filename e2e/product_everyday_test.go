@@ -113,6 +113,9 @@ func (r *productRun) backfillAgain() {
 			return r.awhile(5*time.Second, func() bool { return killed() || !command.running() }) && killed()
 		})
 	}
-	r.attempt(publish)
+	// A reject makes the command exit 1. Whether the reject is right is checked with the table.
+	if result := r.try(publish...); result.status != 0 && !strings.Contains(result.stdout, "the table rejected") {
+		r.requireExcused("publish", result.stderr)
+	}
 	require.Contains(r.t, r.run(publish...), "committed 0 events")
 }
