@@ -63,3 +63,44 @@ func TestStatusPrintsTheCommandThatEndsCostlyRewriting(t *testing.T) {
 	}
 	require.NoError(t, checkIDs(parseLines[object](t, j.run("scan", "--json", "--", large)), keys))
 }
+
+// pasteAdvice runs the command with which a hint ends.
+func (j *job) pasteAdvice(hint string) {
+	j.t.Helper()
+	_, arguments, found := strings.Cut(lastLine(hint), ": lakemill ")
+	require.True(j.t, found, hint)
+	j.paste("lakemill " + arguments)
+}
+
+func TestTheAdviceForAMisfitMendsThatTableAlone(t *testing.T) {
+	t.Parallel()
+	j := newJob(t)
+	j.up("lakemill.commit.interval=20ms", "lakemill.on-mismatch=fail", "table.a.own.lakemill.on-mismatch=fail")
+	for _, table := range []string{"a.own", "a.other"} {
+		j.commit(table, `{"id":0,"n":1}`)
+		j.send(table, `{"id":1,"n":"x"}`)
+	}
+	j.pasteAdvice(j.awaitState("a.own", "failed").Hint)
+	j.flush("a.own")
+	j.requireIDs("a.own", 2)
+	j.fails(1, []string{"flush", "a.other"}, "table.a.other.lakemill.on-mismatch=rescue")
+}
+
+func TestTheAdviceForAVetoLeadsThroughTheRejectsToTheTable(t *testing.T) {
+	t.Parallel()
+	j := newJob(t)
+	j.up("lakemill.commit.interval=20ms", "qbeast.preCommitHook.quality=check", "qbeast.preCommitHook.quality.expr=false")
+	j.send("a.b", numbered(0, 3)...)
+	hint := j.awaitState("a.b", "failed").Hint
+	require.Contains(t, hint, "all that wait")
+	j.pasteAdvice(hint)
+	j.flush("a.b")
+	require.Len(t, j.rejectReasons("a.b"), 3)
+
+	replay := []string{"rejects", "replay", "a.b"}
+	refused := j.fails(1, replay).stderr
+	require.NotContains(t, refused, "on-veto")
+	j.pasteAdvice(refused)
+	j.run(replay...)
+	j.requireIDs("a.b", 3)
+}

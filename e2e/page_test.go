@@ -114,7 +114,7 @@ func TestInteropStatusPage(t *testing.T) {
 
 	b.do(chromedp.Click(".brand"))
 	j.misfit("a.vital")
-	b.shows("1 table failed", "What to do: set lakemill.on-mismatch")
+	b.shows("1 table failed", "lakemill config set table.a.vital.lakemill.on-mismatch=rescue")
 	j.run("config", "set", "hoodie.streamer.failed_table_limit_enabled=true")
 	b.shows("The job is halted", "lakemill resume")
 	b.shoot("failed")

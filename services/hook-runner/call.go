@@ -20,6 +20,7 @@ import (
 	"github.com/lakemill/lakemill/services/internal/control/hooks"
 	"github.com/lakemill/lakemill/services/internal/control/settings"
 	"github.com/lakemill/lakemill/services/internal/iceberg/catalog"
+	"github.com/lakemill/lakemill/services/internal/platform/advice"
 	"github.com/lakemill/lakemill/services/internal/platform/fault"
 	"github.com/lakemill/lakemill/services/internal/platform/store"
 )
@@ -59,7 +60,8 @@ func (r *runner) call(
 		return nil, fault.New(fault.Retryable, fmt.Errorf("hook-runner stopped while hook %q ran", hook.Name), "check that hook-runner is up")
 	case limited.Err() != nil:
 		return nil, fault.New(fault.Retryable, fmt.Errorf("hook %q timed out after %s", hook.Name, hook.Timeout),
-			"make it faster, or raise lakemill.hook."+hook.Name+".timeout")
+			"make it faster, or give it twice the time: "+
+				advice.Set(request.Table, fmt.Sprintf("lakemill.hook.%s.timeout=%dms", hook.Name, 2*hook.Timeout.Milliseconds())))
 	case refused:
 		return nil, &hooks.Veto{Hook: hook.Name, Reason: cmp.Or(string(reason), "it gave no reason"), Reject: hook.RejectOnVeto}
 	}

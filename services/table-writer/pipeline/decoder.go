@@ -9,6 +9,7 @@ import (
 	"github.com/lakemill/lakemill/services/internal/control/settings"
 	"github.com/lakemill/lakemill/services/internal/iceberg/partition"
 	"github.com/lakemill/lakemill/services/internal/ingest/decode"
+	"github.com/lakemill/lakemill/services/internal/platform/advice"
 	"github.com/lakemill/lakemill/services/internal/platform/fault"
 	"github.com/lakemill/lakemill/services/internal/table/commit"
 )
@@ -66,4 +67,14 @@ func reservePartitionNames(decoder *decode.Decoder, table *planner) {
 			decoder.Reserve(field.Name)
 		}
 	}
+}
+
+// withMismatchAdvice gives the error of lakemill.on-mismatch=fail a command as its hint, since the decoder does not know
+// its table's name. It returns any other error as it is.
+func withMismatchAdvice(table events.Table, err error) error {
+	const key = "lakemill.on-mismatch"
+	if !strings.Contains(fault.Hint(err), key) {
+		return err
+	}
+	return fault.New(fault.Permanent, err, "keep such values in the column _rescued: "+advice.Set(table, key+"=rescue"))
 }

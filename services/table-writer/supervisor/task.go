@@ -11,6 +11,7 @@ import (
 	"github.com/lakemill/lakemill/services/internal/control/settings"
 	"github.com/lakemill/lakemill/services/internal/control/task"
 	"github.com/lakemill/lakemill/services/internal/iceberg/catalog"
+	"github.com/lakemill/lakemill/services/internal/platform/advice"
 	"github.com/lakemill/lakemill/services/internal/platform/bus"
 	"github.com/lakemill/lakemill/services/internal/platform/fault"
 	"github.com/lakemill/lakemill/services/internal/platform/retry"
@@ -62,7 +63,7 @@ func (s *supervisor) runTask(ctx context.Context, progress *task.Progress, curre
 		return fault.Guard(func() error { return s.tryTask(ctx, progress, current) })
 	})
 	if errors.Is(err, commit.ErrStale) {
-		const hint = "other commits keep coming; set lakemill.shards=1 and self-optimizing.enabled=false for a while"
+		hint := "other commits keep coming; stop them for a while: " + advice.Set(s.name, "lakemill.shards=1", "self-optimizing.enabled=false")
 		err = fault.New(fault.Retryable, err, hint)
 	}
 	log.Info("task ended", "done", err == nil)

@@ -4,30 +4,29 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
-	"regexp"
 	"slices"
-	"strings"
 
 	"github.com/lakemill/lakemill/services/internal/iceberg/catalog"
 	"github.com/lakemill/lakemill/services/internal/iceberg/schema"
+	"github.com/lakemill/lakemill/services/internal/platform/advice"
 	"github.com/lakemill/lakemill/services/internal/table/commit"
 )
 
-// advice tells what to do about the values that the table's last commits have rescued.
-func advice(head *catalog.Table) (notices []string) {
+// rescueAdvice tells what to do about the values that the table's last commits have rescued.
+func rescueAdvice(head *catalog.Table) (notices []string) {
 	const often = 2
 	misfits, rescuedKeys := recentRescues(head)
 	for _, name := range slices.Sorted(maps.Keys(misfits)) {
 		if misfits[name] >= often {
 			notices = append(notices, fmt.Sprintf("values of %s keep being rescued; give it a type that holds them, as in: "+
-				"lakemill retype %s %s string", name, head.Name, shellWord(name)))
+				"lakemill retype %s %s string", name, head.Name, advice.Word(name)))
 		}
 	}
 	leaves, widest := shapeOf(head.Columns())
 	if rescuedKeys && leaves >= schema.MaxColumns {
 		notices = append(notices, fmt.Sprintf("it has reached the limit of %d columns, so further keys are rescued; "+
 			"make an object that is keyed by data a map, as in: lakemill retype %s %s 'map<string,json>'",
-			schema.MaxColumns, head.Name, shellWord(cmp.Or(widest, "COLUMN"))))
+			schema.MaxColumns, head.Name, advice.Word(cmp.Or(widest, "COLUMN"))))
 	}
 	return notices
 }
@@ -67,14 +66,4 @@ func shapeOf(root *schema.Field) (leaves int, widest string) {
 		}
 	}
 	return leaves, widest
-}
-
-var plainWord = regexp.MustCompile(`^\w[\w.-]*$`)
-
-// shellWord keeps a column's name, which comes from events, one word in a command that a user may paste.
-func shellWord(text string) string {
-	if plainWord.MatchString(text) {
-		return text
-	}
-	return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'"
 }

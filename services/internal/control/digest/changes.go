@@ -7,6 +7,7 @@ import (
 	"github.com/lakemill/lakemill/events"
 	"github.com/lakemill/lakemill/services/internal/control/settings"
 	"github.com/lakemill/lakemill/services/internal/iceberg/schema"
+	"github.com/lakemill/lakemill/services/internal/platform/advice"
 	"github.com/lakemill/lakemill/services/internal/table/drift"
 )
 
@@ -36,7 +37,7 @@ func (d *Digest) ChangeNotices(table events.Table, s *settings.Table) (notices [
 	if c.Raw && s.DecodeOptions().Envelope == "" && s.Bucket == "" {
 		notices = append(notices, fmt.Sprintf("its events look like Debezium's, and land as they are, so no row is updated or deleted; "+
 			"to apply them, give a new table lakemill.source.envelope=debezium and a record key; "+
-			"to keep them as a log, set table.%s.lakemill.source.envelope=plain", table))
+			"to keep them as a log, run: %s", advice.Set(table, "lakemill.source.envelope=plain")))
 	}
 	if s.Debezium() && s.KeyPerPartition && d.Rows > 0 && !c.TableWideKey {
 		notices = append(notices, "its keys are unique only within a partition, and the database's are unique in the whole table, "+

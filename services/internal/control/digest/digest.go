@@ -59,7 +59,7 @@ func of(ctx context.Context, head *catalog.Table) (d *Digest, err error) {
 	state, stateErr := commit.StateOf(head)
 	// The advice on rescued values is to retype, which a mirror of PostgreSQL refuses.
 	if !state.Postgres.IsMirror() {
-		d.Advice = advice(head)
+		d.Advice = rescueAdvice(head)
 	}
 	if err := head.CheckPlace(); err != nil {
 		d.Advice = append(d.Advice, fault.Describe(err))

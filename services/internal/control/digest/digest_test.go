@@ -25,8 +25,3 @@ func TestADigestFollowsItsTable(t *testing.T) {
 	assert.EqualValues(t, 3, d.Rows)
 	assert.Equal(t, table.Newest().Current().Time(), *d.LastCommit)
 }
-
-func TestAColumnsNameStaysOneWordInAdvice(t *testing.T) {
-	assert.Equal(t, "customer.zip", shellWord("customer.zip"))
-	assert.Equal(t, `'it'\''s $(x)'`, shellWord("it's $(x)"))
-}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/lakemill/lakemill/events"
 	"github.com/lakemill/lakemill/services/internal/iceberg/catalog"
+	"github.com/lakemill/lakemill/services/internal/platform/advice"
 	"github.com/lakemill/lakemill/services/internal/table/commit"
 )
 
@@ -56,9 +57,8 @@ func switchAdvice(table events.Table, snapshots []*catalog.Snapshot) string {
 	if w.rewrites < leastRewrites || w.rows < leastFactor*w.events || w.bytes < leastBytesPerBatch*w.batches {
 		return ""
 	}
-	prefix := "table." + shellWord(string(table)) + "."
+	command := advice.Set(table, "hoodie.table.type=MERGE_ON_READ", "lakemill.write.format=parquet")
 	return fmt.Sprintf("copy-on-write wrote %s times the rows that its last %d commits took in, %s in all; "+
-		"position deletes rewrite no file at a commit, and nearly every engine reads them: "+
-		"lakemill config set %shoodie.table.type=MERGE_ON_READ %slakemill.write.format=parquet",
-		humanize.Comma(w.rows/w.events), w.batches, humanize.IBytes(uint64(w.bytes)), prefix, prefix)
+		"position deletes rewrite no file at a commit, and nearly every engine reads them: %s",
+		humanize.Comma(w.rows/w.events), w.batches, humanize.IBytes(uint64(w.bytes)), command)
 }

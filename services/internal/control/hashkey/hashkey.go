@@ -12,6 +12,7 @@ import (
 
 	"github.com/lakemill/lakemill/events"
 	"github.com/lakemill/lakemill/services/internal/iceberg/catalog"
+	"github.com/lakemill/lakemill/services/internal/platform/advice"
 	"github.com/lakemill/lakemill/services/internal/platform/fault"
 	"github.com/lakemill/lakemill/services/internal/platform/store"
 )
@@ -63,8 +64,8 @@ func (k Key) Check(ctx context.Context, files store.Store, table events.Table, g
 	if err != nil || hmac.Equal(stored.Fingerprint, own.Fingerprint) {
 		return err
 	}
-	hint := fmt.Sprintf("give the earlier key; or, to go on with hashes that do not match the earlier ones, "+
-		"set table.%s.lakemill.transform.hash-generation=%d", table, generation+1)
+	hint := "give the earlier key; or go on with hashes that do not match the earlier ones: " +
+		advice.Set(table, fmt.Sprint("lakemill.transform.hash-generation=", generation+1))
 	return fault.Permanentf(hint, "--hash-key is not the key that %s has hashed with so far", table)
 }
 

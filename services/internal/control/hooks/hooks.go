@@ -13,6 +13,7 @@ import (
 	"github.com/lakemill/lakemill/services/internal/control/service"
 	"github.com/lakemill/lakemill/services/internal/control/settings"
 	"github.com/lakemill/lakemill/services/internal/iceberg/catalog"
+	"github.com/lakemill/lakemill/services/internal/platform/advice"
 	"github.com/lakemill/lakemill/services/internal/platform/bus"
 	"github.com/lakemill/lakemill/services/internal/platform/fault"
 	"github.com/lakemill/lakemill/services/internal/table/commit"
@@ -104,9 +105,13 @@ func run(ctx context.Context, b *bus.Bus, all []settings.Hook, head *catalog.Tab
 		return nil, fault.New(fault.Permanent, verdict.Veto, "have the hook allow the operation "+change.Operation+", or take the hook off")
 	case verdict.Veto != nil && change.Postgres != nil:
 		return nil, fault.New(fault.Permanent, verdict.Veto, "a mirror can leave out no change of PostgreSQL's; fix the hook, or take it off")
+	case verdict.Veto != nil && verdict.Veto.Reject:
+		// A user sees this only for rows that cannot become rejects, such as those of a replay.
+		return nil, fault.New(fault.Permanent, verdict.Veto, "nothing is lost; fix the hook and try again, or first take it off this table: "+
+			advice.Set(request.Table, "qbeast.preCommitHook."+verdict.Veto.Hook+"="))
 	case verdict.Veto != nil:
-		return nil, fault.New(fault.Permanent, verdict.Veto,
-			fmt.Sprintf("the events are still on the stream; fix the hook, or set lakemill.hook.%s.on-veto=reject", verdict.Veto.Hook))
+		return nil, fault.New(fault.Permanent, verdict.Veto, "the events are still on the stream; fix the hook, or make rejects of every "+
+			"batch that it refuses, which may be all that wait: "+advice.Set(request.Table, "lakemill.hook."+verdict.Veto.Hook+".on-veto=reject"))
 	}
 	return verdict.Tags, nil
 }

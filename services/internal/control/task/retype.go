@@ -13,6 +13,7 @@ import (
 	"github.com/lakemill/lakemill/services/internal/iceberg/schema"
 	"github.com/lakemill/lakemill/services/internal/ingest/envelope/kv"
 	"github.com/lakemill/lakemill/services/internal/ingest/rowbuild"
+	"github.com/lakemill/lakemill/services/internal/platform/advice"
 	"github.com/lakemill/lakemill/services/internal/table/commit"
 	"github.com/lakemill/lakemill/services/internal/table/rewrite"
 )
@@ -126,7 +127,8 @@ func (r Retype) Plan(head *catalog.Table, s *settings.Table) (*rowbuild.Retyper,
 	for name, pinned := range s.Pins {
 		path := retyper.To.Find(name)
 		if path != nil && pinned.Check(name, path.Last()) != nil {
-			return nil, fmt.Errorf("%s is pinned as another type; first run `lakemill config unset` on lakemill.column.%[1]s", name)
+			return nil, fmt.Errorf("%s is pinned as another type; first take the pin off: %s", name,
+				advice.Set(head.Name, "lakemill.column."+name+"="))
 		}
 	}
 	return retyper, nil

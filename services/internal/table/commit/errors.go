@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"github.com/lakemill/lakemill/events"
+	"github.com/lakemill/lakemill/services/internal/platform/advice"
 	"github.com/lakemill/lakemill/services/internal/platform/fault"
 )
 
@@ -31,6 +32,6 @@ func Invalid(format string, args ...any) error {
 var ErrSingleWriter = errors.New("has a single writer")
 
 func singleWriter(table events.Table, from string) error {
-	return fault.Permanentf("set table."+string(table)+".hoodie.write.concurrency.mode=optimistic_concurrency_control",
+	return fault.Permanentf("allow several writers: "+advice.Set(table, "hoodie.write.concurrency.mode=optimistic_concurrency_control"),
 		"%s %w, so it takes no commit from %s", table, ErrSingleWriter, from)
 }

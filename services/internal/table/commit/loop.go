@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/lakemill/lakemill/services/internal/iceberg/catalog"
+	"github.com/lakemill/lakemill/services/internal/platform/advice"
 	"github.com/lakemill/lakemill/services/internal/platform/fault"
 	"github.com/lakemill/lakemill/services/internal/platform/notify"
 )
@@ -101,7 +102,7 @@ func (c *Committer) loadAfterConflict(ctx context.Context, attempt int) (*catalo
 	}
 	if attempt == maxAttempts {
 		return nil, fault.New(fault.Unknown, fmt.Errorf("%w, %d times in a row", catalog.ErrConflict, attempt),
-			"set hoodie.write.lock.provider=nats, so that the table's committers take turns")
+			"have the table's committers take turns: "+advice.Set(c.Table, "hoodie.write.lock.provider=nats"))
 	}
 	return newest, nil
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/lakemill/lakemill/events"
 	"github.com/lakemill/lakemill/services/internal/control/task"
 	"github.com/lakemill/lakemill/services/internal/iceberg/schema"
+	"github.com/lakemill/lakemill/services/internal/platform/advice"
 	"github.com/lakemill/lakemill/services/lakemill/cli/access"
 	"github.com/lakemill/lakemill/services/lakemill/cli/command"
 	"github.com/lakemill/lakemill/services/lakemill/cli/terminal"
@@ -28,8 +29,7 @@ func retypeCommand(a *access.Flags) *cobra.Command {
 			}
 			return access.RunWriterTask(ctx, a, table, retype, func(r task.Report) string {
 				if pin.Epoch || pin.JSON {
-					terminal.Warn(fmt.Sprintf("for new events to be read so too, run: lakemill config set table.%s.lakemill.column.%s=%s",
-						table, retype.Column, retype.Type))
+					terminal.Warn("for new events to be read so too, run: " + advice.Set(table, "lakemill.column."+retype.Column+"="+retype.Type))
 				}
 				return fmt.Sprintf("%s is %s now; %s moved back, %s rescued",
 					retype.Column, retype.Type, terminal.Counted(r.Restored, "value"), terminal.Counted(r.Rescued, "value"))
