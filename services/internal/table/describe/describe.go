@@ -58,6 +58,8 @@ type Description struct {
 	Key []string `json:"key,omitempty"`
 	// View is nil if no engine has needed the table's read-optimized view.
 	View *View `json:"view,omitempty"`
+	// Stored is nil unless Storage has filled it in.
+	Stored *Stored `json:"stored,omitempty"`
 	// Totals are the statistics of each partition.
 	Totals partitionstats.Totals `json:"-"`
 	// Exact is set if the row count allows for the delete files.
@@ -90,7 +92,7 @@ type File struct {
 	Bytes     int64              `json:"bytes"`
 }
 
-// Table describes a table, but for its FileList and its View.
+// Table describes a table, but for its FileList, its View and Stored.
 func Table(ctx context.Context, table *catalog.Table) (Description, error) {
 	summary, err := Summarize(ctx, table)
 	if err != nil {

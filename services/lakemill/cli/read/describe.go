@@ -13,6 +13,7 @@ import (
 
 	"github.com/lakemill/lakemill/events"
 	"github.com/lakemill/lakemill/services/internal/iceberg/catalog"
+	"github.com/lakemill/lakemill/services/internal/platform/fault"
 	"github.com/lakemill/lakemill/services/internal/table/describe"
 	"github.com/lakemill/lakemill/services/internal/table/snippet"
 	"github.com/lakemill/lakemill/services/lakemill/cli/access"
@@ -44,6 +45,10 @@ func describeCommand(a *access.Flags) *cobra.Command {
 			}
 			if engine != "" {
 				return printSnippet(ctx, a, table, d, engine)
+			}
+			d.Stored, err = describe.Storage(ctx, table)
+			if err != nil {
+				terminal.Warn("what the table stores is not known: " + fault.Describe(err))
 			}
 			if a.JSON {
 				return terminal.PrintJSON(d)
@@ -110,6 +115,10 @@ func printDescription(d describe.Description) error {
 		out.Add("view", string(d.View.Name)+": "+viewState(d.View))
 	}
 	out.Add("metadata", d.MetadataLocation)
+	if s := d.Stored; s != nil {
+		out.Add("stored", fmt.Sprintf("%s: live data %s, history %s, metadata %s, rejects %s", terminal.Size(s.Bytes()),
+			terminal.Size(s.Live.Bytes), terminal.Size(s.History.Bytes), terminal.Size(s.Metadata.Bytes), terminal.Size(s.Rejects.Bytes)))
+	}
 	out.Add()
 	out.Add("COLUMN", "TYPE", "")
 	for _, column := range d.Columns {

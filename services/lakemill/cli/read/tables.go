@@ -17,6 +17,7 @@ import (
 func tablesCommand(a *access.Flags) *cobra.Command {
 	return &cobra.Command{
 		Use: "tables", Short: "Lists the tables.", Args: command.Arguments(0, 0),
+		Long:    "Lists the tables, with the size of their live data. `lakemill describe` also counts history, metadata and rejects.",
 		Example: "  lakemill tables\n  lakemill tables --warehouse ./lakemill-data/warehouse",
 		RunE: func(cmd *cobra.Command, _ []string) (failed error) {
 			files, err := a.Catalog(cmd.Context())
@@ -27,7 +28,7 @@ func tablesCommand(a *access.Flags) *cobra.Command {
 			if err != nil {
 				return err
 			}
-			out := terminal.NewGrid("TABLE", "ROWS", "FILES", "SIZE", "LAST COMMIT")
+			out := terminal.NewGrid("TABLE", "ROWS", "FILES", "LIVE DATA", "LAST COMMIT")
 			for _, name := range names {
 				table, err := catalog.Read(cmd.Context(), files, name)
 				var s describe.Summary
