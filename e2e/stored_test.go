@@ -37,3 +37,12 @@ func TestDescribeCountsAllThatATableStores(t *testing.T) {
 	require.Equal(t, bytesUnder(t, j.warehouse+"/_lakemill/rejects"), stored.Rejects.Bytes)
 	require.Regexp(t, `stored +.*: live data .*, history .*, metadata .*, rejects`, j.run("describe", "a.b", "--warehouse", j.warehouse))
 }
+
+func TestCleaningLeavesALogLine(t *testing.T) {
+	t.Parallel()
+	j := newJob(t)
+	up := j.up("lakemill.rejects.keep=1s")
+	j.commit("a.b", `{"id":1}`, "a reject")
+	up.says("cleaned expired files")
+	require.Regexp(t, `cleaned expired files.* table=a\.b deletes=[1-9]`, up.stderr.String())
+}

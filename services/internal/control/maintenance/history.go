@@ -8,6 +8,7 @@ import (
 	"github.com/lakemill/lakemill/services/internal/control/settings"
 	"github.com/lakemill/lakemill/services/internal/iceberg/catalog"
 	"github.com/lakemill/lakemill/services/internal/platform/fault"
+	"github.com/lakemill/lakemill/services/internal/platform/store"
 	"github.com/lakemill/lakemill/services/internal/table/expiry"
 	"github.com/lakemill/lakemill/services/internal/table/rejects"
 	"github.com/lakemill/lakemill/services/internal/table/tombstones"
@@ -106,7 +107,12 @@ func (h *historyLoop) tidy(ctx context.Context, s *settings.Table, byAge bool) (
 	if !h.cleans(s) || !head.GC() {
 		return head, nil
 	}
-	return head, fault.At("clean", h.clean(ctx, head, s))
+	counting, deletes := store.CountDeletes(ctx)
+	err = h.clean(counting, head, s)
+	if deletes.Load() > 0 {
+		h.Log.Info("cleaned expired files", "table", head.Name, "deletes", deletes.Load(), "done", err == nil)
+	}
+	return head, fault.At("clean", err)
 }
 
 func shortestKeep(s *settings.Table) time.Duration {

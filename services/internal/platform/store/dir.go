@@ -233,7 +233,8 @@ func syncFolder(name string) error {
 }
 
 // Delete implements Store.
-func (d *Dir) Delete(_ context.Context, key string) error {
+func (d *Dir) Delete(ctx context.Context, key string) error {
+	countDelete(ctx)
 	name, err := d.path(key)
 	if err != nil {
 		return err

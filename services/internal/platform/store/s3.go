@@ -213,6 +213,7 @@ func (s *S3) put(ctx context.Context, key string, body *io.SectionReader, option
 
 // Delete implements Store.
 func (s *S3) Delete(ctx context.Context, key string) error {
+	countDelete(ctx)
 	if err := checkKey(key); err != nil {
 		return err
 	}
