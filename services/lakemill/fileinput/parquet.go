@@ -62,6 +62,11 @@ func catchDamage(work func() error) (err error) {
 	return work()
 }
 
+// rewriteAdvice is for a page that parquet-go cannot decode. Among sound ones, that is a version 2 page of only nulls whose
+// writer has called its zero bytes compressed with snappy.
+const rewriteAdvice = "the page is damaged, or is an empty one that some writers leave; in that case write the file again, as with " +
+	`python -c "import pyarrow.parquet as p; p.write_table(p.read_table('in.parquet'), 'out.parquet')"`
+
 func readParquetRows(in io.ReaderAt, size int64, each func(Event) error) error {
 	// A small number in a list takes nine bytes of a row, and two of JSON.
 	const longestRow = 5 * maxEvent
@@ -103,8 +108,10 @@ func readParquetRows(in io.ReaderAt, size int64, each func(Event) error) error {
 			return nil
 		case errors.Is(err, datafile.ErrShortColumn):
 			return fmt.Errorf("cannot read Parquet row %d: the file has fewer rows than its footer says", number)
+		case errors.Is(err, parquet.ErrCorrupted):
+			return fmt.Errorf("cannot read Parquet row %d: %w; the file is damaged, so copy or export it again", number, err)
 		case err != nil:
-			return fmt.Errorf("cannot read Parquet row %d: %w", number, err)
+			return fmt.Errorf("cannot read Parquet row %d: %w; %s", number, err, rewriteAdvice)
 		}
 		if err := each(event); err != nil {
 			return err

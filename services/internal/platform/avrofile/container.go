@@ -136,8 +136,8 @@ type Blocks struct {
 func NewBlocks(in *bufio.Reader, header Header, maxStored int) (*Blocks, error) {
 	codec, known := codecs[header.codec]
 	if !known {
-		return nil, fmt.Errorf("the Avro codec %.40q is not supported; write the file with deflate, snappy, zstandard, bzip2 or null",
-			header.codec)
+		return nil, fmt.Errorf("the Avro codec %.40q is not supported; write the file with deflate, snappy, zstandard, bzip2 or null, "+
+			"or convert it with avro-tools recodec --codec deflate", header.codec)
 	}
 	decompressor := compress.Decompressor{Codec: codec, MaxWindow: maxStored}
 	return &Blocks{in: in, marker: header.marker, maxStored: maxStored, decompressor: decompressor}, nil
