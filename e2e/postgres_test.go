@@ -180,6 +180,8 @@ func TestInteropASpareSourceTakesOverWithItsOwnPermissions(t *testing.T) {
 	require.Equal(t, loads, m.loadsOf("public.orders", "public.log"))
 	m.run("resync", "public.log")
 	m.requireEqual("public.log")
+	m.pg.Exec("CREATE TABLE newest (id int PRIMARY KEY)")
+	m.run("resync", "public.newest")
 	require.Len(t, api{t: t, url: services[5].httpURL()}.ok("GET /page/data/job", "")["postgres"], 1)
 	active.stop()
 	b.requireNoViolation(append(services, active)...)

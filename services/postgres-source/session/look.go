@@ -175,7 +175,7 @@ func (s *Session) review(m *mirror) {
 	case m.table == nil && !status.Landed.IsMirror() && time.Since(status.Moved) > time.Minute:
 		s.forget(m)
 	case m.table == nil:
-		hint := fmt.Sprintf("keep it as it is, or remove it: lakemill drop %s", m.name)
+		hint := fmt.Sprintf("end the mirror as docs/postgres.md says, or remove it: lakemill drop %s", m.name)
 		s.leaveOut(m, fault.Permanentf(hint, "its table was dropped or renamed, or is no longer chosen, so it gets no more changes"))
 	case m.table.Obstacle != nil:
 		s.leaveOut(m, m.table.Obstacle)

@@ -58,16 +58,23 @@ func requestResync(ctx context.Context, a *access.Flags, table events.Table) err
 	if err != nil {
 		return err
 	}
+	// A table that lakemill lacks may have just been made in PostgreSQL.
+	var notFound error
+	ask := access.Ask[pgsource.ResyncReply]
 	if settings.Postgres == "" {
-		if _, err := a.Table(ctx, table); err != nil {
-			return err
+		_, notFound = a.Table(ctx, table)
+		if notFound == nil {
+			return fault.Permanentf("`lakemill status` lists the mirrors", "%s mirrors no table of PostgreSQL", table)
 		}
-		return fault.Permanentf("`lakemill status` lists the mirrors", "%s mirrors no table of PostgreSQL", table)
+		// It is more likely a misspelled name, which should not wait for repeats.
+		ask = bus.Ask[pgsource.ResyncReply]
 	}
 
 	request := pgsource.ResyncRequest{Table: table}
-	reply, err := access.Ask[pgsource.ResyncReply](ctx, b, service.PostgresSource, pgsource.ResyncSubject, request)
+	reply, err := ask(ctx, b, service.PostgresSource, pgsource.ResyncSubject, request)
 	switch {
+	case err != nil && notFound != nil:
+		return notFound
 	case errors.Is(err, bus.ErrNoAnswer):
 		return fault.Permanentf("start one whose --postgres and --postgres-tables take in that table",
 			"no postgres-source answers for %s", settings.Postgres)
