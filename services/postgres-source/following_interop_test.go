@@ -233,3 +233,16 @@ func TestInteropTheLogThatIsHeldBackIsKnownDuringAHalt(t *testing.T) {
 	require.Eventually(t, func() bool { return r.report().HeldBytes != nil }, longWait, shortWait)
 	assert.Positive(t, *r.report().HeldBytes)
 }
+
+func TestInteropASlotThatPostgresHasGivenUpIsNamed(t *testing.T) {
+	r := newRig(t, createItems, "ALTER SYSTEM SET max_slot_wal_keep_size = 0", "SELECT pg_reload_conf()")
+	r.start()
+	r.requireMirrored("items")
+	r.stop()
+	for id := 3; id < 6; id++ {
+		r.Exec(fmt.Sprintf("INSERT INTO items VALUES (%d, 'in log that is gone')", id), "SELECT pg_switch_wal()", "CHECKPOINT")
+	}
+	r.start()
+	r.runHint(r.awaitProblem("slot lakemill is lost").Hint)
+	r.requireMirrored("items")
+}
