@@ -40,6 +40,11 @@ func (g *gatherer) markDoubtful(t *Table) {
 		t.State = Rejecting
 		t.Error = "its last commits rejected every event"
 		t.Hint = fmt.Sprintf("`lakemill rejects list %s` says why; mend that, and run `lakemill rejects replay %[1]s`", t.Table)
+		if t.isMirror {
+			// A mirror refuses a replay.
+			t.Hint = fmt.Sprintf("`lakemill rejects list %s` says why; a mirror takes rows only from PostgreSQL, "+
+				"and `lakemill resync %[1]s` loads them again", t.Table)
+		}
 	case t.leftBehind != nil:
 		t.State = Detached
 		t.Error = t.leftBehind.String()

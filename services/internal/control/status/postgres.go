@@ -111,12 +111,16 @@ func (g *gatherer) markMirrors() {
 		switch {
 		case isReported && (t.isMirror || m.report.Phase != pgsource.LeftOut):
 			t.showMirror(m.report, m.source.Problem)
+		case t.isMirror && g.bus == nil:
+			t.hold(Unknown, pgsource.Problem{
+				Text: "whether it keeps up with PostgreSQL is not known", Hint: "give --nats, so that postgres-source is asked",
+			})
 		case t.isMirror:
 			t.hold(Retrying, g.whyUnreported(t))
 			hasUnreported = true
 		}
 	}
-	if hasUnreported && g.bus != nil && g.Services[service.PostgresSource] == 0 {
+	if hasUnreported && g.Services[service.PostgresSource] == 0 {
 		g.Services[service.PostgresSource] = 0
 		g.Missing = append(g.Missing, service.PostgresSource)
 	}
@@ -160,9 +164,6 @@ func (t *Table) hold(state string, why pgsource.Problem) {
 
 // whyUnreported explains a mirror that is in no source's report.
 func (g *gatherer) whyUnreported(t *Table) pgsource.Problem {
-	if g.bus == nil {
-		return pgsource.Problem{Text: "whether it keeps up with PostgreSQL is not known", Hint: "give --nats, so that postgres-source is asked"}
-	}
 	// A source that cannot reach its database knows none of its tables.
 	for _, source := range g.Postgres {
 		if source.Problem != nil && strings.HasPrefix(t.mirrorOf, path.Base(source.Database)+".") {
