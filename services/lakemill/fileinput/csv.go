@@ -85,7 +85,7 @@ func (s *sheet) readHeader(text *source, delimiter byte, options Options) (bool,
 			return false, err
 		}
 		s.header = *rows[at]
-		if at == 0 && hasValues(rows[0]) && namesYears(rows[0], rows[1:]) {
+		if hasValues(rows[at]) && namesYears(rows[at], rows[at+1:]) {
 			options.notice("took the years on line %d as column names; if that line is data, pass --no-header", s.header.line)
 		}
 		if at > 0 {

@@ -139,6 +139,13 @@ func TestAYearAboveOthersMayBeData(t *testing.T) {
 	require.ErrorIs(t, read(t, strings.NewReader("Ada,1985\nBo,1990\n"), "a.csv", "").err, ErrAmbiguous)
 }
 
+func TestYearsThatAreTakenAsNamesAreToldOf(t *testing.T) {
+	for _, title := range []string{"", "Costs\n\n"} {
+		o := read(t, strings.NewReader(title+"rent,2000\nfood,350\nfuel,90\n"), "a.csv", "")
+		require.Contains(t, strings.Join(o.notices, "\n"), "took the years", title)
+	}
+}
+
 func TestATimeNeedsNoSeconds(t *testing.T) {
 	require.Equal(t, timestamp, kindOf([]byte("2026-05-06 08:00"), '.'))
 	require.Equal(t, timestampTz, kindOf([]byte("2026-05-06T08:00+01:00"), '.'))

@@ -167,6 +167,9 @@ func typeOf(value tape.Value) (schema.Type, bool) {
 		kind = schema.Long
 	case tape.String:
 		_, kind = scalar.ParseTimestamp(text)
+		if kind == schema.TimestampTz && scalar.MayBeSpan(text) {
+			kind = schema.String
+		}
 	}
 	return schema.Type{Kind: kind}, ok
 }

@@ -112,10 +112,16 @@ func ParseShortClock(text []byte) (micros int64, rest []byte) {
 	return (hour*60 + minute) * 60 * MicrosPerSecond, text[length:]
 }
 
+// MayBeSpan reports whether a time with a zone is as likely to mean from one time to another, as "2026-05-06 08:00-09:00" is.
+func MayBeSpan(instant []byte) bool {
+	const form = "2006-01-02 15:04-15:04"
+	return len(instant) == len(form) && instant[10] == ' ' && instant[16] == '-'
+}
+
 // spelledInstant has a date with its time, and then either UTC by name or an offset. What may follow an offset says no
 // more than it: Java's region, or Go's abbreviation and monotonic clock.
 var spelledInstant = regexp.MustCompile(
-	`^(.{10}[Tt ][\d:.]+) ?(?:UTC|GMT|([Zz]|[+-][\d:]+)(?:\[[\w/:+-]+\]|(?: [\w+-]+)(?: m=[+-][\d.]+)?)?)$`)
+	`^(.{10}[Tt ][\d:.]+) ?(?:UTC|GMT|([Zz]|[+-][\d:]+)(?:\[[\w/:+-]+\]|(?: [A-Za-z+-][\w+-]*)(?: m=[+-][\d.]+)?)?)$`)
 
 // ParseSpelledInstant reads a time with a zone as BigQuery, Go and Java print it, in microseconds.
 func ParseSpelledInstant(text []byte) (micros int64, ok bool) {

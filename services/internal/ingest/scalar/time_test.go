@@ -21,7 +21,7 @@ func TestAnInstantIsReadAsOtherProgramsPrintIt(t *testing.T) {
 	}
 	for _, text := range []string{
 		"2026-05-06 07:00:00 CST", "2026-05-06T07:00:00[Europe/Oslo]", "2026-05-06 07:00:00", "2026-02-30 07:00:00 UTC",
-		"2026-05-06 07:00:00 UTC+2",
+		"2026-05-06 07:00:00 UTC+2", "2026-05-06 07:00:00 +05 30",
 	} {
 		_, ok := ParseSpelledInstant([]byte(text))
 		assert.False(t, ok, text)
