@@ -4,13 +4,13 @@ package pgtest
 import (
 	"context"
 	"fmt"
-	"math/rand/v2"
 	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"slices"
 	"strconv"
+	"sync/atomic"
 	"syscall"
 	"testing"
 	"time"
@@ -143,7 +143,10 @@ func (s *Server) awaitConnections() {
 	for {
 		conn, err := pgx.Connect(ctx, s.URL())
 		if err == nil {
+			var dataDir string
+			require.NoError(s.t, conn.QueryRow(ctx, "show data_directory").Scan(&dataDir))
 			require.NoError(s.t, conn.Close(ctx))
+			require.Equal(s.t, s.dataDir(), dataDir, "another test's server has the port")
 			return
 		}
 		select {
@@ -178,10 +181,20 @@ func (s *Server) Log() string {
 func (s *Server) dataDir() string { return filepath.Join(s.dir, "data") }
 func (s *Server) logPath() string { return filepath.Join(s.dir, "log") }
 
-// freePort picks one below the range that the system gives to outgoing connections, so that it is still free at a restart.
+// The ports lie below the range that the system gives to outgoing connections, so that one is still free at a restart.
+const (
+	firstPort = 30100
+	portCount = 2600
+)
+
+// portsTried counts the ports that this process has tried. A port looks free while its server starts or is killed, so
+// each is given out once, and each process begins at a place of its own.
+var portsTried atomic.Int64
+
 func freePort(t testing.TB) int {
-	for range 1000 {
-		port := 30100 + rand.IntN(2600)
+	const portsOfAProcess = 50
+	for range portCount {
+		port := firstPort + (os.Getpid()*portsOfAProcess+int(portsTried.Add(1)))%portCount
 		listener, err := net.Listen("tcp", net.JoinHostPort("127.0.0.1", strconv.Itoa(port)))
 		if err == nil {
 			require.NoError(t, listener.Close())
