@@ -3,14 +3,12 @@ package decode
 import (
 	"encoding/hex"
 	"errors"
-	"math"
-	"time"
 	"unicode/utf8"
 
-	"github.com/lakemill/lakemill/services/internal/iceberg/row"
 	"github.com/lakemill/lakemill/services/internal/iceberg/schema"
 	"github.com/lakemill/lakemill/services/internal/ingest/pgtext"
 	"github.com/lakemill/lakemill/services/internal/ingest/rowbuild"
+	"github.com/lakemill/lakemill/services/internal/ingest/rowtape"
 	"github.com/lakemill/lakemill/services/internal/ingest/segment"
 	"github.com/lakemill/lakemill/services/internal/ingest/tape"
 	"github.com/lakemill/lakemill/services/internal/ingest/transform"
@@ -119,7 +117,7 @@ func (l *Lines) appendValue(field *schema.Field, text []byte) (appended tape.Val
 	switch {
 	case fits:
 		at := uint32(len(t.Tokens))
-		appendTyped(t, field, l.converted, 0)
+		rowtape.Appender{Tape: t}.Append(field, l.converted, 0)
 		return t.Value(at), true
 	case utf8.Valid(text):
 		return t.AppendText(text), false
@@ -140,69 +138,4 @@ func (l *Lines) withoutDirect(op rowbuild.Op, shaped tape.Value) tape.Value {
 		}
 	}
 	return t.Close(object)
-}
-
-// appendTyped appends the value of a field at r[at] to a tape, and returns the offset after it.
-func appendTyped(t *tape.Tape, field *schema.Field, r []byte, at int) int {
-	switch {
-	case field.Kind == schema.List:
-		list := t.Open(tape.Array)
-		for r[at] != row.End {
-			if r[at] == row.Null {
-				t.AppendNull()
-				at++
-			} else {
-				at = appendTyped(t, field.Children[0], r, at+1)
-			}
-		}
-		t.Close(list)
-		return at + 1
-	case field.Kind == schema.Struct:
-		object := t.Open(tape.Object)
-		index, at := row.Tag(r, at)
-		for ; index >= 0; index, at = row.Tag(r, at) {
-			t.AppendString(field.Children[index].Name)
-			at = appendTyped(t, field.Children[index], r, at)
-		}
-		t.Close(object)
-		return at
-	case field.Kind.IsWord():
-		word, next := row.Word(r, at)
-		appendWord(t, field.Kind, word)
-		return next
-	}
-	value, next := row.Bytes(r, at)
-	switch field.Kind {
-	case schema.String:
-		t.AppendText(value)
-	case schema.UUID:
-		t.AppendUUID([16]byte(value))
-	case schema.Decimal:
-		t.AppendDecimal(value, field.Scale)
-	default:
-		t.AppendBytes(value)
-	}
-	return next
-}
-
-func appendWord(t *tape.Tape, kind schema.Kind, word uint64) {
-	n := int64(word)
-	switch kind {
-	case schema.Boolean:
-		t.AppendBool(n != 0)
-	case schema.Float:
-		t.AppendFloat(float32(math.Float64frombits(word)))
-	case schema.Double:
-		t.AppendDouble(math.Float64frombits(word))
-	case schema.Date:
-		t.AppendDate(int32(n))
-	case schema.Time:
-		t.AppendTime(time.Duration(n) * time.Microsecond)
-	case schema.Timestamp:
-		t.AppendTimestamp(time.UnixMicro(n))
-	case schema.TimestampTz:
-		t.AppendTimestampTz(time.UnixMicro(n))
-	default:
-		t.AppendLong(n)
-	}
 }

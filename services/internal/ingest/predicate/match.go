@@ -7,6 +7,7 @@ import (
 	"github.com/lakemill/lakemill/services/internal/iceberg/row"
 	"github.com/lakemill/lakemill/services/internal/iceberg/schema"
 	"github.com/lakemill/lakemill/services/internal/ingest/expression"
+	"github.com/lakemill/lakemill/services/internal/ingest/rowtape"
 	"github.com/lakemill/lakemill/services/internal/ingest/tape"
 )
 
@@ -140,7 +141,7 @@ func (m *Matcher) evaluate(n *node) (truth, error) {
 	if !m.scope.Event.Exists() {
 		m.tape.Reset()
 		m.scope.Event = m.tape.Value(0)
-		appendValue(&m.tape, m.root, m.row, 0)
+		rowtape.Appender{Tape: &m.tape, AssumesUTC: true}.Append(m.root, m.row, 0)
 	}
 	holds, err := n.other.Bool(&m.scope)
 	switch {

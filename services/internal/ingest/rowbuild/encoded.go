@@ -41,14 +41,7 @@ func (b *Builder) AddEncoded(change *Encoded) (reason string, err error) {
 	b.scratch = b.out
 	b.out = joined
 
-	reason, err = b.check(change.Op, unchanged)
-	if reason != "" || err != nil {
-		b.rollBack(0)
-		return reason, err
-	}
-	b.noteColumnless(columnless)
-	b.accept(change.Op, unchanged)
-	return "", nil
+	return b.finish(change.Op, unchanged, columnless)
 }
 
 // AddFinished takes a whole row with no misfit. In a keyed table it must have its key.

@@ -222,13 +222,18 @@ func (b *Builder) Add(change *Change) (reason string, err error) {
 		b.rollBack(0)
 		return "", b.err
 	}
-	reason, err = b.check(change.Op, unchanged)
+	return b.finish(change.Op, unchanged, columnless)
+}
+
+// finish accepts the row in hand, or takes it back with its columns and says why.
+func (b *Builder) finish(op Op, unchanged []int, columnless []string) (reason string, err error) {
+	reason, err = b.check(op, unchanged)
 	if reason != "" || err != nil {
 		b.rollBack(0)
 		return reason, err
 	}
 	b.noteColumnless(columnless)
-	b.accept(change.Op, unchanged)
+	b.accept(op, unchanged)
 	return "", nil
 }
 
