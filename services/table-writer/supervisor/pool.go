@@ -67,6 +67,8 @@ type Pool struct {
 	// Eraser runs the erasures of the pool's tables.
 	Eraser      *eraser.Eraser
 	supervisors *workerpool.Pool[*supervisor]
+	// metadataChecks is for the answers on quiet tables.
+	metadataChecks digest.MetadataChecks
 }
 
 // NewPool returns a pool that shares the tables with the other replicas of a group. It starts none until Work.
@@ -126,7 +128,7 @@ func (p *Pool) quietTables(ctx context.Context, _ string, _ struct{}) (digest.Qu
 			heads = append(heads, head)
 		}
 	}
-	return digest.FindQuiet(ctx, p.env.Bus, p.env.Store, heads)
+	return digest.FindQuiet(ctx, p.env.Bus, p.env.Store, heads, &p.metadataChecks)
 }
 
 func (p *Pool) maintainerOf(name events.Table) (*maintenance.Maintainer, bool) {

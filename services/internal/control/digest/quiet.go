@@ -37,9 +37,9 @@ func AskQuiet(ctx context.Context, b *bus.Bus) Quiet {
 	return quiet
 }
 
-// FindQuiet holds versions that are at hand against the bus. It makes one request to the store, for the drops, which
-// have no event.
-func FindQuiet(ctx context.Context, b *bus.Bus, files store.Reader, heads []*catalog.Table) (Quiet, error) {
+// FindQuiet holds versions that are at hand against the bus. It asks the store for the drops, which have no event, and
+// for the metadata files that are due for a check.
+func FindQuiet(ctx context.Context, b *bus.Bus, files store.Reader, heads []*catalog.Table, checks *MetadataChecks) (Quiet, error) {
 	onceDropped, err := file.OnceDropped(ctx, files)
 	if err != nil {
 		return nil, err
@@ -68,6 +68,9 @@ func FindQuiet(ctx context.Context, b *bus.Bus, files store.Reader, heads []*cat
 			}
 			if slices.ContainsFunc(d.State.Checkpoints, commit.Checkpoint.IsOnUsersStream) {
 				return nil // messages may wait there, also if the table no longer reads that stream
+			}
+			if !checks.isIntact(ctx, head, time.Now()) {
+				return nil
 			}
 			d.State = commit.State{}
 			mu.Lock()

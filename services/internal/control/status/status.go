@@ -79,6 +79,8 @@ type Table struct {
 	Hint    string `json:"hint"`
 	// Upkeep is the failure of the table's maintenance, which does not count against the table.
 	Upkeep string `json:"upkeep,omitempty"`
+	// HookFails is set while a post-commit hook fails. That does not count against the table either, and Notices say why.
+	HookFails bool `json:"-"`
 	// Rate is the table's recent commits over time.
 	Rate digest.Rate `json:"-"`
 	// Notices are things worth doing that stop nothing.

@@ -23,6 +23,7 @@ import (
 func (t *Table) addFailure(f events.Failure) {
 	switch {
 	case f.Origin == events.OriginHook:
+		t.HookFails = true
 		t.Notices = append(t.Notices, "after the commit: "+f.Error+"; "+f.Hint)
 	case f.Origin != events.OriginWriter:
 		t.Upkeep = f.Error + "; " + f.Hint
