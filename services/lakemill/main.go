@@ -10,6 +10,7 @@ import (
 	"runtime/debug"
 	"strings"
 	"syscall"
+	_ "time/tzdata" // TZ and the time zones of expressions then work on a machine that has no zone files
 
 	"github.com/spf13/cobra"
 
