@@ -1,6 +1,7 @@
 package hookrunner
 
 import (
+	"bufio"
 	"bytes"
 	"context"
 	"errors"
@@ -9,6 +10,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strings"
 	"syscall"
 	"time"
 
@@ -30,7 +32,8 @@ func (r *runner) exec(ctx context.Context, name string, request []byte) ([]byte,
 		return nil, fault.Permanentf("start hook-runner with --hooks-dir", "no programs may be run")
 	}
 	var stdout, stderr cappedBuffer
-	cmd := exec.CommandContext(ctx, filepath.Join(r.Dir, name))
+	program := filepath.Join(r.Dir, name)
+	cmd := exec.CommandContext(ctx, program)
 	cmd.Dir = r.Dir
 	cmd.Stdin = bytes.NewReader(request)
 	cmd.Stdout = &stdout
@@ -54,6 +57,8 @@ func (r *runner) exec(ctx context.Context, name string, request []byte) ([]byte,
 	}
 	exit, exited := errors.AsType[*exec.ExitError](err)
 	switch {
+	case errors.Is(err, fs.ErrNotExist) && exists(program):
+		return nil, missingInterpreter(program)
 	case errors.Is(err, fs.ErrNotExist), errors.Is(err, fs.ErrPermission), errors.Is(err, syscall.ENOEXEC):
 		return nil, fault.New(fault.Retryable, err,
 			"put a program of that name, executable and with a #! line if it is a script, in --hooks-dir")
@@ -63,4 +68,41 @@ func (r *runner) exec(ctx context.Context, name string, request []byte) ([]byte,
 		return nil, fmt.Errorf("%w: %s", err, oneLine(stderr.data))
 	}
 	return stdout.data, err
+}
+
+func exists(path string) bool {
+	_, err := os.Stat(path)
+	return err == nil
+}
+
+// missingInterpreter explains a program that is there, and of which the system still says "no such file".
+// What is missing then is the interpreter of a script, or the loader of a dynamically linked program.
+func missingInterpreter(program string) error {
+	interpreter := interpreterOf(program)
+	if interpreter == "" {
+		return fault.New(fault.Retryable, fmt.Errorf("%s cannot start: it needs a dynamic loader that is not installed", program),
+			"link it statically (in Go, with CGO_ENABLED=0), or run hook-runner on the system that it was built for")
+	}
+	problem := fmt.Errorf("%s cannot start: its #! line names %q, which is not installed", program, interpreter)
+	if strings.HasSuffix(interpreter, "\r") {
+		return fault.New(fault.Retryable, problem, "save the script with Unix line endings")
+	}
+	return fault.New(fault.Retryable, problem,
+		"run hook-runner where that is installed; lakemill's Alpine image has /bin/sh, and its minimal image has no interpreter")
+}
+
+// interpreterOf returns the path in a script's #! line, or "" for any other file.
+func interpreterOf(program string) string {
+	file, err := os.Open(program)
+	if err != nil {
+		return ""
+	}
+	defer file.Close()
+	line, _ := bufio.NewReader(file).ReadSlice('\n') // with an error, it is as much of the line as there is
+	call, isScript := strings.CutPrefix(string(line), "#!")
+	words := strings.FieldsFunc(call, func(c rune) bool { return c == ' ' || c == '\t' || c == '\n' })
+	if !isScript || len(words) == 0 {
+		return ""
+	}
+	return words[0]
 }
