@@ -76,8 +76,8 @@ func Start(options Options, log *slog.Logger) (*Server, error) {
 
 	// Only the health checks are open. Every other path goes through the guard to Routes.
 	open := http.NewServeMux()
-	open.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") })
-	open.HandleFunc("GET /readyz", s.ready)
+	open.HandleFunc("GET "+LivePath, func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") })
+	open.HandleFunc("GET "+ReadyPath, s.ready)
 	open.HandleFunc("/", s.guard)
 	s.server = &http.Server{
 		Handler:           open,

@@ -1,5 +1,5 @@
-// Package serve has the commands that run services: `up`, one for each service by itself, and `drop-slot`,
-// which shares the flags of postgres-source.
+// Package serve has the commands that run services: `up`, and one for each service by itself. Beside them are
+// `healthcheck`, which asks such a process, and `drop-slot`, which shares the flags of postgres-source.
 package serve
 
 import (
@@ -10,5 +10,5 @@ import (
 
 // Commands are the package's commands.
 func Commands(a *access.Flags) []*cobra.Command {
-	return append([]*cobra.Command{upCommand(a), dropSlotCommand(a)}, serviceCommands(a)...)
+	return append([]*cobra.Command{upCommand(a), dropSlotCommand(a), healthcheckCommand(a)}, serviceCommands(a)...)
 }
