@@ -62,6 +62,7 @@ func TestAMirrorOfPostgresInAnOutsideCatalog(t *testing.T) {
 	wide := object{"columns": []segmentColumn{{1, "id", "long"}, {2, "added", "int"}}}
 	j.sendCopy(1, "string", "old\n")
 	j.commitSegment(object{"kind": "copy", "load": 2, "shape": narrow}, "0\n")
+	require.Contains(t, j.run("log", "a.b"), "1 row staged for the end of a load")
 	j.commitSegment(object{"kind": "copy", "load": 2, "shape": narrow, "index": 1, "last": true}, "1\n")
 	j.commitSegment(object{"kind": "alter", "load": 2, "before": narrow, "shape": wide, "defaults": object{"2": "7"}}, "")
 	require.Contains(t, j.run("scan", "a.b", "--format=json"), `{"id":1,"added":7}`)

@@ -62,6 +62,9 @@ type Commit struct {
 	Cause Cause `json:"cause,omitempty"`
 	// RemovedRows counts the rows that a commit with a Cause took out of the table.
 	RemovedRows int64 `json:"removedRows,omitempty"`
+	// StagedRows counts the rows that a load of a PostgreSQL mirror has stored beside the table. They become part of it
+	// with the load's last commit, whose AddedRows counts them again.
+	StagedRows int64 `json:"stagedRows,omitempty"`
 	// Undone is set on a rewind, and on the commit that tells of an engine's rollback.
 	Undone *Undone `json:"undone,omitempty"`
 	// Source is nil for a commit that read no messages.

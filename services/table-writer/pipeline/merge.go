@@ -60,7 +60,7 @@ func (m *merger) merge(ctx context.Context, head *catalog.Table, b *batch) error
 		change.Postgres.Found.Unavailable = outcome.Unavailable
 	}
 
-	change.Keyed = &commit.Keyed{Key: table.KeyIDs, Rows: outcome.LiveRows, Truncated: outcome.Truncated}
+	change.Keyed = &commit.Keyed{Key: table.KeyIDs, MergedBy: table.MergedBy(), Rows: outcome.LiveRows, Truncated: outcome.Truncated}
 	if len(outcome.Deleted) > 0 {
 		change.Keyed.TombstoneFile, err = tombstones.Put(ctx, m.store, change.Write, table.TupleSchema, outcome.Deleted, outcome.At)
 		if err != nil {

@@ -93,6 +93,7 @@ func (p *planner) planPostgres(b *batch) {
 	p.state = p.state.WithFieldsOf(&b.change.Shape)
 	switch {
 	case s.stages():
+		b.change.Postgres.StagedRows = b.change.Rows
 		b.change.Rows = 0 // the last commit counts them all
 	case s.endsCopy():
 		p.state.Key = keyIDs(b.rows.Schema, s.to.Shape)

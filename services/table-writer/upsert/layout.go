@@ -93,6 +93,15 @@ func (l *layout) TableWideKeyIDs() []int {
 	return ids
 }
 
+// MergedBy is commit.Keyed.MergedBy: the ids of the columns in which all versions of a row agree, and no other row does.
+func (l *layout) MergedBy() []int {
+	isTransformed := func(field partition.Field) bool { return field.Transform != "identity" }
+	if l.KeyIDs == nil || l.perPartition && slices.ContainsFunc(l.spec.Fields, isTransformed) {
+		return nil
+	}
+	return l.TableWideKeyIDs()
+}
+
 // appendKey appends a key tuple's index key. That is equal for all versions of one row, and sorts by the key's first column.
 func (l *layout) appendKey(dst, tuple []byte) []byte {
 	dst = row.AppendSortKey(dst, l.TupleSchema, l.key, tuple)

@@ -33,6 +33,7 @@ func Event(table *catalog.Table, snapshot *catalog.Snapshot) events.Commit {
 		Rescued:                summary.Int(commit.SummaryRescued),
 		Cause:                  events.Cause(summary[commit.SummaryCause]),
 		RemovedRows:            summary.Int(commit.SummaryRemovedRows),
+		StagedRows:             summary.Int(commit.SummaryStagedRows),
 		Undone:                 commit.UndoneBy(summary),
 		AddedFiles:             commit.AddedFiles(summary),
 		RemovedFiles:           commit.RemovedFiles(summary),

@@ -13,6 +13,9 @@ import (
 type Keyed struct {
 	// Key has the field ids of the record key.
 	Key []int
+	// MergedBy has the field ids of the columns by whose values a batch's rows and tombstones have replaced stored rows.
+	// It is nil for any other change, and for a key that is unique within a partition by a transform.
+	MergedBy []int
 	// Rows counts the table's rows afterwards, which Iceberg's totals do not while there are delete files.
 	Rows int64
 	// TombstoneFile is the name of the commit's tombstone file, or "".

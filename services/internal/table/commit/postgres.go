@@ -10,6 +10,8 @@ type PostgresMove struct {
 	From, To pgmirror.State
 	// StagedList is what State.StagedList becomes.
 	StagedList string
+	// StagedRows counts the rows of a copy that the batch lists beside the table.
+	StagedRows int64
 	// Found are the differences from PostgreSQL that the batch brings.
 	Found pgmirror.Differences
 }

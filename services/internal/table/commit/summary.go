@@ -1,6 +1,7 @@
 package commit
 
 import (
+	"encoding/json"
 	"maps"
 	"path"
 	"slices"
@@ -55,6 +56,10 @@ const (
 	SummaryLiveRows      = "lakemill.live-rows"
 	SummaryTombstoneFile = "lakemill.deleted-keys"
 	SummaryTruncated     = "lakemill.truncated"
+	SummaryMergedBy      = "lakemill.merged-by"
+
+	// SummaryStagedRows is PostgresMove.StagedRows.
+	SummaryStagedRows = "lakemill.staged-rows"
 
 	// SummaryOutside is on a snapshot that came through the gateway, and SummaryBranch on one not for main.
 	SummaryOutside = "lakemill.outside"
@@ -82,6 +87,9 @@ func summarize(head *catalog.Table, c *Change, counts catalog.Summary) catalog.S
 	}
 	if c.Retire != nil {
 		summary.Add(SummaryAllRejected, -c.Retire.Count)
+	}
+	if c.Postgres != nil && c.Postgres.StagedRows > 0 {
+		summary.Add(SummaryStagedRows, c.Postgres.StagedRows)
 	}
 	if c.Cause != "" {
 		summary[SummaryCause] = string(c.Cause)
@@ -170,4 +178,16 @@ func summarizeKeys(summary, parent catalog.Summary, c *Change) {
 	if k.Truncated {
 		summary[SummaryTruncated] = "true"
 	}
+	if len(k.MergedBy) > 0 {
+		ids, _ := json.Marshal(k.MergedBy) // numbers always encode
+		summary[SummaryMergedBy] = string(ids)
+	}
+}
+
+// MergedBy returns a commit's Keyed.MergedBy, or nil.
+func MergedBy(summary catalog.Summary) (fieldIDs []int) {
+	if err := json.Unmarshal([]byte(summary[SummaryMergedBy]), &fieldIDs); err != nil {
+		return nil
+	}
+	return fieldIDs
 }

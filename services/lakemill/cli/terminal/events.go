@@ -97,6 +97,8 @@ func CommitText(c events.Commit) string {
 		text = string(c.Cause)
 	case c.Cause != "":
 		text = fmt.Sprintf("%s: %s removed", c.Cause, Counted(c.RemovedRows, "row"))
+	case c.StagedRows > 0:
+		text = Counted(c.StagedRows, "row") + " staged for the end of a load"
 	case c.Operation == "replace":
 		text = fmt.Sprintf("%s rewritten as %s", Counted(c.RemovedFiles, "file"), humanize.Comma(c.AddedFiles))
 	case c.RemovedFiles > 0:
