@@ -111,6 +111,7 @@ func TestInteropPermissionsAllowTheWholePath(t *testing.T) {
 	gateway.ok("POST /ingest/a.c", `{"id":0}`)
 	require.Len(t, gateway.ok("GET /page/data/job", "")["warnings"], 1, "only that the critical table has no event yet")
 	require.Empty(t, gateway.ok("GET /page/data/tables/a.b", "")["problems"])
+	require.Empty(t, gateway.ok("GET /page/data/tables/a.b/audit", "")["differences"])
 	operator.commit("a.c", "not json")
 	operator.run("optimize", "a.c", "--full")
 	operator.fails(1, []string{"accept-gap", "a.c"}, "no gap")

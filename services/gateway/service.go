@@ -55,7 +55,6 @@ type gateway struct {
 	// ingestLane bounds the posts of events, and catalogLane all other requests.
 	ingestLane  *lane
 	catalogLane *lane
-	overview    overviewCache
 }
 
 // tableHandle is what requests about one table share.

@@ -1,75 +1,66 @@
-// Fetches the data, and keeps the view that the address names up to date.
+// Draws the view that the address names, and draws it again whenever something has changed.
+//
+// A view is a function from the data to new elements. patch.js then changes the page only where it differs from those.
+/** @import { Job } from "./data.js" */
+/** @import { Verdict } from "./verdict.js" */
+import { banner } from "./banner.js";
+import { h } from "./dom.js";
+import { clock } from "./format.js";
 import { jobView } from "./job.js";
-import { h } from "./parts.js";
+import { Live } from "./live.js";
+import { patch } from "./patch.js";
 import { tableView } from "./table.js";
-
-const pauseMillis = 2000;
-const main = /** @type {HTMLElement} */ (document.getElementById("main"));
-const updated = /** @type {HTMLElement} */ (document.getElementById("updated"));
-
-/** @param {string} path */
-async function get(path) {
-  // An address that came with a password cannot be fetched from, so the path is made absolute without it.
-  const response = await fetch(`${location.origin}${location.pathname}page/data/${path}`, { cache: "no-store", signal: AbortSignal.timeout(70_000) });
-  const body = await response.json();
-  if (!response.ok) throw new Error(body.error.message);
-  return body;
-}
+import { doubtAbout } from "./verdict.js";
+import { Visit } from "./visit.js";
 
 /**
- * Makes a node's children those of another, and leaves alone what is equal. So an update keeps the
- * selection, the scroll positions and what is unfolded.
- * @param {Element} shown @param {Element} wanted
+ * @typedef {object} Page what a view is drawn from
+ * @property {Job} job
+ * @property {Verdict | null} doubt why the data cannot be relied on
+ * @property {number} now by the gateway's clock
+ * @property {Visit} visit
+ * @property {() => void} draw
  */
-function patch(shown, wanted) {
-  const children = [...wanted.childNodes];
-  children.forEach((next, i) => {
-    const old = shown.childNodes[i];
-    if (!old) {
-      shown.append(next);
-    } else if (old instanceof Element && next instanceof Element && old.tagName === next.tagName) {
-      for (const { name } of [...old.attributes]) if (name !== "open" && !next.hasAttribute(name)) old.removeAttribute(name);
-      for (const { name, value } of next.attributes) if (old.getAttribute(name) !== value) old.setAttribute(name, value);
-      patch(old, next);
-    } else if (!old.isEqualNode(next)) {
-      old.replaceWith(next);
-    }
-  });
-  while (shown.childNodes.length > children.length) shown.lastChild?.remove();
+
+const main = /** @type {HTMLElement} */ (document.getElementById("main"));
+const updated = /** @type {HTMLElement} */ (document.getElementById("updated"));
+const live = new Live(draw);
+let visit = Visit.current();
+
+function draw() {
+  const doubt = doubtAbout(live);
+  const keptSelected = patch(main, h("main", view(doubt)));
+  main.classList.toggle("old", doubt !== null);
+  document.title = [visit.route.table, "lakemill"].filter(Boolean).join(" · ");
+
+  const dataTime = live.dataTime();
+  const words = dataTime === null ? "" : `Updated ${clock(dataTime)}${keptSelected ? ", but for the selection" : ""}`;
+  if (updated.textContent !== words) updated.textContent = words;
 }
 
-/** A busy table's metadata holds only its last moments, so earlier steps come from the last answer. */
-let lastRates = /** @type {Record<string, any>} */ ({});
-
-/** @param {Record<string, any>} rates */
-function keepHistory(rates) {
-  for (const [name, rate] of Object.entries(rates)) {
-    const last = lastRates[name];
-    rate.values = rate.values?.map((/** @type {number | null} */ value, /** @type {number} */ i) => value ?? last?.values?.[i + (rate.end - last.end) / rate.stepSeconds] ?? null);
-  }
-  lastRates = rates;
+/** @param {Verdict | null} doubt */
+function view(doubt) {
+  if (!live.job) return doubt ? banner(doubt) : h("p.quiet", "Loading…");
+  const page = { job: live.job, doubt, now: live.gatewayNow(), visit, draw };
+  return visit.route.table ? tableView(page, live.details()) : jobView(page);
 }
 
-let round = 0;
-
-async function refresh() {
-  const mine = ++round;
-  const name = location.hash.slice(1);
-  try {
-    const [job, view] = await Promise.all([get("job"), name && get(`tables/${encodeURIComponent(name)}`)]);
-    if (mine !== round) return;
-    keepHistory(job.rates);
-    patch(main, h("main", name ? tableView(name, job, view) : jobView(job)));
-    document.title = name ? `${name} · lakemill` : "lakemill";
-    [main.className, updated.className, updated.textContent] = ["", "", `Updated ${new Date().toLocaleTimeString()}`];
-  } catch (error) {
-    [main.className, updated.className] = ["stale", "bad"];
-    updated.textContent = error instanceof TypeError ? "lakemill does not answer. A halt ends lakemill up; lakemill status tells why." : error instanceof Error ? error.message : String(error);
-  }
-  // A tab that is not looked at asks for nothing.
-  setTimeout(() => mine === round && !document.hidden && refresh(), pauseMillis);
+function navigate() {
+  visit.leave();
+  visit = Visit.current();
+  live.follow(visit.route.table);
+  draw();
+  if (!visit.returnToPlace()) scrollTo(0, 0);
 }
 
-addEventListener("hashchange", () => { main.replaceChildren(); refresh(); });
-document.addEventListener("visibilitychange", () => document.hidden || refresh());
-refresh();
+/** Data gets old with no event to tell of it. */
+function drawIfOld() {
+  if (!document.hidden && doubtAbout(live)) draw();
+}
+
+history.scrollRestoration = "manual";
+addEventListener("popstate", navigate);
+document.addEventListener("visibilitychange", drawIfOld);
+setInterval(drawIfOld, 1000);
+live.follow(visit.route.table);
+draw();

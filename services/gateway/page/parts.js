@@ -1,81 +1,55 @@
-// The pieces that both views are built from. Strings only ever become text nodes and attribute values.
+// The pieces that several views are built from.
+/** @import { Child } from "./dom.js" */
+import { copyButton } from "./copy.js";
+import { h, keyed, set } from "./dom.js";
 
-/** @typedef {Node | string | null | undefined | false | any[]} Child */
-/** @typedef {{end: number, stepSeconds: number, values: (number | null)[] | null}} Rate */
+/** @param {string} title @param {...Child} children */
+export const section = (title, ...children) => keyed(title, h("section", h("h2", title), children));
 
-/** @param {string} name a tag, with its classes after dots @param {...Child} children */
-export function h(name, ...children) {
-  const [tag, ...classes] = name.split(".");
-  const element = ["svg", "rect", "title"].includes(tag) ? document.createElementNS("http://www.w3.org/2000/svg", tag) : document.createElement(tag);
-  element.classList.add(...classes.filter(Boolean));
-  element.append(...children.flat(Infinity).filter(Boolean));
-  return element;
+/** A dotted name, which breaks between its words where it must. @param {string} name */
+export const breakable = (name) => name.split(/(?<=[._/])/).flatMap((word, i) => (i === 0 ? [word] : [h("wbr"), word]));
+
+/** @param {string} term @param {...Child} value */
+export const fact = (term, ...value) => keyed(term, h("div", h("dt", term), h("dd", value)));
+
+/** @param {string} text @param {string} what names it for a screen reader */
+export const copyable = (text, what) => h("div.copyable", h("pre", text), copyButton(text, what));
+
+/**
+ * @template T
+ * @typedef {object} Column
+ * @property {string} heading
+ * @property {(item: T) => Child} cell
+ * @property {string} [style] classes. On a narrow screen "lead" is a row's title, "wide" gets a line of its own, and
+ *   "labelled" has its heading above it.
+ */
+
+/**
+ * A table. On a narrow screen each of its rows becomes a block.
+ * @template T
+ * @param {Column<T>[]} columns @param {T[]} items @param {(item: T) => string} keyOf
+ * @param {(item: T) => Child[]} [notesOf] what goes below an item's row
+ */
+export function grid(columns, items, keyOf, notesOf = () => []) {
+  /** @param {T} item */
+  const rowsOf = (item) => {
+    const cells = columns.map(({ heading, cell, style = "" }) => set(h(`td.${style}`, cell(item)), { "data-heading": heading }));
+    const notes = notesOf(item);
+    const notesRow = notes.length > 0 && h("tr.notes", set(h("td.wide", notes), { colspan: columns.length }));
+    return keyed(keyOf(item), h("tbody", h("tr", cells), notesRow));
+  };
+  const headings = columns.map(({ heading, style = "" }) => h(`th.${style}`, heading));
+  return h("div.scroll", h("table.grid", h("thead", h("tr", headings)), items.map(rowsOf)));
 }
 
-/** @param {Element} element @param {Record<string, string | number>} attributes */
-export function set(element, attributes) {
-  for (const [name, value] of Object.entries(attributes)) element.setAttribute(name, String(value));
-  return element;
+/** @param {string} label @param {string} value @param {(value: string) => void} onChange */
+export function filterBox(label, value, onChange) {
+  const input = /** @type {HTMLInputElement} */ (h("input"));
+  set(input, { id: "filter", type: "search", placeholder: label, "aria-label": label, autocapitalize: "off", spellcheck: "false" });
+  input.value = value;
+  input.oninput = (event) => onChange(/** @type {HTMLInputElement} */ (event.target).value);
+  return input;
 }
 
-/** @param {string[]} headings one that ends in # is a number's @param {Child} rows */
-export function table(headings, rows) {
-  const cells = headings.map((text) => (text.endsWith("#") ? h("th.number", text.slice(0, -1)) : h("th", text)));
-  return h("div.scroll", h("table", h("thead", h("tr", cells)), h("tbody", rows)));
-}
-
-/** @param {number | null} n */
-export const count = (n) => (n === null ? "?" : n.toLocaleString("en", { maximumFractionDigits: n < 10 ? 1 : 0 }));
-
-/** @param {number} n @param {string} thing */
-export const counted = (n, thing) => `${count(n)} ${thing}${n === 1 ? "" : "s"}`;
-
-/** @param {number} bytes */
-export function size(bytes) {
-  const power = Math.min(Math.floor(Math.log2(bytes || 1) / 10), 5);
-  return `${count(bytes / 1024 ** power)} ${["B", "KiB", "MiB", "GiB", "TiB", "PiB"][power]}`;
-}
-
-/** @param {string | null} time */
-export function ago(time) {
-  if (!time) return "never";
-  const seconds = Math.max((Date.now() - Date.parse(time)) / 1000, 0);
-  /** @type {[number, string][]} */
-  const units = [[86400, "d"], [3600, "h"], [60, "min"]];
-  const [length, unit] = units.find(([length]) => seconds >= length) ?? [1, "s"];
-  return `${Math.floor(seconds / length)} ${unit} ago`;
-}
-
-/** @type {Record<string, string>} */
-export const tones = {
-  ok: "ok", retrying: "warn", differs: "warn", loading: "warn", paused: "warn",
-  unknown: "warn", rejecting: "warn", detached: "warn", failed: "bad",
-};
-
-/** A table whose rows are not known may have had a commit. @param {any} t a table of the job's report */
-export const lastCommit = (t) => (t.rows === null && !t.lastCommit ? "?" : ago(t.lastCommit));
-
-/** What is wrong with a table, and what to do. @param {any} t a table of the job's report */
-export const notes = (t) => [
-  t.error && h(`p.${tones[t.state]}`, t.error, h("br"), h("b", "What to do: "), t.hint),
-  t.upkeep && h("p.warn", "Upkeep, which does not count against the table: ", t.upkeep),
-  (t.notices ?? []).map((/** @type {string} */ notice) => h("p.warn", notice)),
-];
-
-/** @param {Rate} rate */
-export const latest = (rate) => rate.values?.at(-1) ?? null;
-
-/** A bar for each step of time. @param {Rate} rate */
-export function chart(rate, wide = false) {
-  const values = rate.values ?? [];
-  const top = Math.max(...values.map((value) => value ?? 0));
-  const bars = values.map((value, i) => {
-    const at = new Date((rate.end - (values.length - i) * rate.stepSeconds) * 1000).toLocaleTimeString();
-    const height = value ? Math.max((100 * value) / top, 3) : 0;
-    return height > 0 && set(h("rect", h("title", `${at}: ${count(value)} events/s`)), { x: i + 0.1, y: 100 - height, width: 0.8, height });
-  });
-  const svg = set(h(wide ? "svg.chart.wide" : "svg.chart", bars), {
-    viewBox: `0 0 ${values.length || 1} 100`, preserveAspectRatio: "none", role: "img", "aria-label": `Events per second, up to ${count(Math.max(top, 0))}`,
-  });
-  return wide ? [svg, h("div.axis", h("span", "5 min ago"), h("span", `events/s, up to ${count(Math.max(top, 0))}`), h("span", "now"))] : svg;
-}
+/** Whether a text has each word of a filter, in any case. @param {string} text @param {string} filter */
+export const matches = (text, filter) => filter.toLowerCase().split(/\s+/).every((word) => text.toLowerCase().includes(word));

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"io"
 	"iter"
+	"math"
 
 	"github.com/klauspost/compress/zstd"
 
@@ -69,18 +70,26 @@ func encodePacked(rejects []Reject) ([]byte, error) {
 }
 
 // Each calls each with the file's rejects in their order, and returns its first error. They may share their Headers.
-func (f File) Each(each func(Reject) error) error {
+func (f File) Each(each func(Reject) error) error { return f.eachBetween(0, math.MaxInt, each) }
+
+// eachBetween is Each for the rejects from the index first to before the index end. It decodes no other of a packed file.
+func (f File) eachBetween(first, end int, each func(Reject) error) error {
 	if !f.isPacked() {
 		rejects, err := f.plain()
-		for i := 0; i < len(rejects) && err == nil; i++ {
+		for i := first; i < min(end, len(rejects)) && err == nil; i++ {
 			err = each(rejects[i])
 		}
 		return err
 	}
 	var parser lineParser
+	index := -1
 	for line, err := range f.lines() {
-		if err != nil {
+		index++
+		if err != nil || index >= end {
 			return err
+		}
+		if index < first {
+			continue
 		}
 		reject, err := parser.parse(line)
 		if err != nil {
@@ -93,44 +102,20 @@ func (f File) Each(each func(Reject) error) error {
 	return nil
 }
 
-// last returns at most so many rejects from the end of the file, each with at most bodyBytes of its body.
-func (f File) last(most, bodyBytes int) ([]Reject, error) {
-	var rejects []Reject
-	var err error
-	if f.isPacked() {
-		rejects, err = f.lastPacked(most, bodyBytes)
-	} else {
-		rejects, err = f.plain()
+// count returns the number of the file's rejects.
+func (f File) count() (int, error) {
+	if !f.isPacked() {
+		rejects, err := f.plain()
+		return len(rejects), err
 	}
-	rejects = rejects[max(len(rejects)-most, 0):]
-	for i := range rejects {
-		body := rejects[i].Body
-		rejects[i].Body = bytes.Clone(body[:min(len(body), bodyBytes)])
-	}
-	return rejects, err
-}
-
-// lastPacked decodes only the rejects that it returns, and of each body only a little more than bodyBytes.
-func (f File) lastPacked(most, bodyBytes int) ([]Reject, error) {
-	var lastLines [][]byte
-	for line, err := range f.lines() {
+	count := 0
+	for _, err := range f.lines() {
 		if err != nil {
-			return nil, err
+			return 0, err
 		}
-		lastLines = append(lastLines, shortenBody(line, bodyBytes))
-		lastLines = lastLines[max(len(lastLines)-most, 0):]
+		count++
 	}
-
-	var parser lineParser
-	var rejects []Reject
-	for _, line := range lastLines {
-		reject, err := parser.parse(line)
-		if err != nil {
-			return nil, f.damaged(err)
-		}
-		rejects = append(rejects, reject)
-	}
-	return rejects, nil
+	return count, nil
 }
 
 func (f File) isPacked() bool { return bytes.HasPrefix(f.data, []byte(compress.ZstdMagic)) }

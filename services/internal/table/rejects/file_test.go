@@ -3,7 +3,6 @@ package rejects
 import (
 	"fmt"
 	"reflect"
-	"strings"
 	"testing"
 	"time"
 
@@ -37,9 +36,6 @@ func TestManyRejectsTakeNoMoreSpaceThanTheirMessage(t *testing.T) {
 		return nil
 	}))
 	require.Equal(t, want, got)
-	last, err := File{data: data}.last(3, 100)
-	require.NoError(t, err)
-	require.Equal(t, want[len(want)-3:], last)
 
 	cutOff := File{url: "the file", data: data[:len(data)-20]}
 	require.ErrorContains(t, cutOff.Each(func(Reject) error { return nil }), "the file is damaged")
@@ -55,6 +51,7 @@ func TestAFewRejectsAreAPlainRecord(t *testing.T) {
 }
 
 func TestTheRejectsOfAMessageShareItsHeadersWhenTheyAreRead(t *testing.T) {
+	const bodyField = `,"body":"`
 	want, _ := brokenLines(1000)
 	for i := 500; i < len(want); i++ {
 		want[i].Sequence++
@@ -73,25 +70,4 @@ func TestTheRejectsOfAMessageShareItsHeadersWhenTheyAreRead(t *testing.T) {
 	}))
 	require.Equal(t, want, got)
 	require.Len(t, distinctHeaders, 2)
-}
-
-func TestTheLastRejectsKeepOnlyTheStartOfTheirBodies(t *testing.T) {
-	const kept = 10
-	for _, longest := range []int{100, 2 * largestPlain} {
-		var all []Reject
-		for _, size := range []int{1, 1, kept - 1, kept, kept + 1, kept + 2, kept + 3, longest} {
-			all = append(all, Reject{Reason: bodyField, Body: []byte(strings.Repeat("x", size))})
-		}
-		data, err := encodeFile(all)
-		require.NoError(t, err)
-
-		last, err := File{data: data}.last(len(all)-1, kept)
-		require.NoError(t, err)
-		require.Len(t, last, len(all)-1)
-		for i, reject := range last {
-			whole := all[i+1].Body
-			require.Equal(t, whole[:min(len(whole), kept)], reject.Body)
-			require.Less(t, cap(reject.Body), 100)
-		}
-	}
 }

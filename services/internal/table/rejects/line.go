@@ -2,18 +2,14 @@ package rejects
 
 import (
 	"bytes"
-	"encoding/base64"
 	"encoding/json"
 	"slices"
 )
 
 // A line of a packed file has the fields of Reject in their order: first the origin, which is all that describes the
-// message, then the reason, and last the body. These texts begin the last two. Neither can be a part of a string,
-// whose quotes are escaped, nor of a header, whose value is a list.
-const (
-	reasonField = `,"reason":"`
-	bodyField   = `,"body":"`
-)
+// message, then the reason, and last the body. reasonField begins the reason. It cannot be a part of a string, whose
+// quotes are escaped, nor of a header, whose value is a list.
+const reasonField = `,"reason":"`
 
 // lineParser decodes the lines of one packed file, in order.
 //
@@ -44,15 +40,4 @@ func (p *lineParser) parse(line []byte) (Reject, error) {
 		p.originText = append(p.originText[:0], line[:at+len(reasonField)]...)
 	}
 	return reject, nil
-}
-
-// shortenBody returns a line whose body has its first bodyBytes, and hardly more.
-func shortenBody(line []byte, bodyBytes int) []byte {
-	const lineEnd = "\"}\n"
-	at := bytes.Index(line, []byte(bodyField))
-	end := at + len(bodyField) + base64.StdEncoding.EncodedLen(bodyBytes)
-	if at < 0 || end >= len(line)-len(lineEnd) {
-		return line
-	}
-	return slices.Concat(line[:end], []byte(lineEnd))
 }

@@ -50,73 +50,39 @@ func Put(ctx context.Context, files store.Store, write *commit.Write, rejects []
 
 // Files calls each with every reject file of a table that is neither replayed nor expired, oldest first.
 func Files(ctx context.Context, table *catalog.Table, each func(*catalog.Snapshot, File) error) error {
-	return rejecting(ctx, table, 0, func(snapshot *catalog.Snapshot) error {
-		file, found, err := read(ctx, table, snapshot)
-		if !found {
-			return err
-		}
-		return each(snapshot, file)
-	})
-}
-
-// rejecting calls each with the snapshots after a sequence number that have rejects not yet replayed.
-func rejecting(ctx context.Context, table *catalog.Table, after int64, each func(*catalog.Snapshot) error) error {
 	state, err := commit.StateOf(table)
 	if err != nil {
 		return err
 	}
-	return table.History(ctx, max(after, state.Retired), func(snapshot *catalog.Snapshot, _ *catalog.Schema) (bool, error) {
-		if snapshot.Summary()[commit.SummaryRejectFile] == "" || state.Undone.Has(snapshot.Sequence) {
+	return table.History(ctx, state.Retired, func(snapshot *catalog.Snapshot, _ *catalog.Schema) (bool, error) {
+		name := fileName(snapshot, state)
+		if name == "" {
 			return true, nil
 		}
-		return true, each(snapshot)
+		file, found, err := read(ctx, table, name)
+		if !found {
+			return true, err
+		}
+		return true, each(snapshot, file)
 	})
 }
 
-// read fetches a snapshot's reject file. One that has expired is not found, which is no error.
-func read(ctx context.Context, table *catalog.Table, snapshot *catalog.Snapshot) (file File, found bool, err error) {
-	key := commit.RejectFolder(table.Name) + snapshot.Summary()[commit.SummaryRejectFile]
+// fileName is that of a snapshot's reject file. It is "" if there is none, or if a rewind has undone the snapshot.
+func fileName(snapshot *catalog.Snapshot, state commit.State) string {
+	if state.Undone.Has(snapshot.Sequence) {
+		return ""
+	}
+	return snapshot.Summary()[commit.SummaryRejectFile]
+}
+
+// read fetches a reject file. One that has expired is not found, which is no error.
+func read(ctx context.Context, table *catalog.Table, name string) (file File, found bool, err error) {
+	key := commit.RejectFolder(table.Name) + name
 	data, _, err := table.Files().Get(ctx, key)
 	if errors.Is(err, store.ErrNotFound) {
 		return File{}, false, nil
 	}
 	return File{url: table.Files().URL(key), data: data}, err == nil, err
-}
-
-// Latest returns at most a number of rejects of the table's last thousand commits, newest first. Each has only the
-// first bodyBytes of its body. Beside an error it returns those that it had read.
-func Latest(ctx context.Context, table *catalog.Table, most, bodyBytes int) (latest []Reject, err error) {
-	const commits = 1000
-	if commit.AllRejected(table.Metadata) <= 0 {
-		return nil, nil
-	}
-	var snapshots []*catalog.Snapshot
-	err = rejecting(ctx, table, table.LastSequence-commits, func(snapshot *catalog.Snapshot) error {
-		snapshots = append(snapshots, snapshot)
-		return nil
-	})
-	if err != nil {
-		return nil, err
-	}
-
-	// A file that has expired comes after none that has not. Only an erasure leaves one with no reject.
-	snapshots = snapshots[max(len(snapshots)-most, 0):]
-	for _, snapshot := range slices.Backward(snapshots) {
-		file, found, err := read(ctx, table, snapshot)
-		if !found {
-			return latest, err
-		}
-		rejects, err := file.last(most-len(latest), bodyBytes)
-		if err != nil {
-			return latest, err
-		}
-		slices.Reverse(rejects)
-		latest = append(latest, rejects...)
-		if len(latest) >= most {
-			break
-		}
-	}
-	return latest, nil
 }
 
 // List calls each with every reject that is neither replayed nor expired, oldest first.

@@ -34,9 +34,6 @@ func TestRejectsCountFromTheirCommitUntilTheyExpire(t *testing.T) {
 	finishLast := stage(reject(4))
 	require.NoError(t, rejects.Expire(ctx, table.Committer, time.Hour))
 	require.Equal(t, []rejects.Reject{reject(1), reject(2), reject(3)}, listed())
-	latest, err := rejects.Latest(ctx, table.Newest(), 2, 100)
-	require.NoError(t, err)
-	require.Equal(t, []rejects.Reject{reject(3), reject(2)}, latest)
 
 	require.NoError(t, rejects.Expire(ctx, table.Committer, -time.Hour))
 	finishLast()
