@@ -138,7 +138,7 @@ func runMainJob(t *testing.T, program string) {
 func TestInteropTheArchive(t *testing.T) {
 	dist, unpacked := t.TempDir(), t.TempDir()
 	shell(t, "..", "make dist PLATFORMS="+runtime.GOOS+"/"+runtime.GOARCH, "DIST="+dist).succeeds()
-	shell(t, dist, `sha256sum --check SHA256SUMS && tar -xzf lakemill-*.tar.gz -C "$TO" --strip-components 1`, "TO="+unpacked).succeeds()
+	shell(t, dist, `sha256sum --check SHA256SUMS && tar -xzf lakemill-[0-9]*.tar.gz -C "$TO" --strip-components 1`, "TO="+unpacked).succeeds()
 	program, err := elf.Open(filepath.Join(unpacked, "lakemill"))
 	require.NoError(t, err)
 	defer program.Close()
