@@ -3,7 +3,7 @@ TOOLS ?= $(HOME)/.cache/lakemill-tools
 # RACE=1 runs the tests, and the binary that they start, under the race detector. It needs a C compiler.
 RACE_FLAG = $(if $(RACE),-race)
 
-.PHONY: build dist run test test-interop lint bench bench-commits bench-cost bench-keyed bench-delete bench-postgres soak soak-model soak-chaos docs
+.PHONY: build dist image run test test-interop lint bench bench-commits bench-cost bench-keyed bench-delete bench-postgres soak soak-model soak-chaos docs
 
 build:
 	CGO_ENABLED=0 go build -trimpath -o bin/lakemill ./services/lakemill
@@ -12,6 +12,10 @@ build:
 dist:
 	scripts/dist $(or $(PLATFORMS),linux/amd64 linux/arm64 darwin/amd64 darwin/arm64)
 
+# The minimal image, with no daemon. It needs buildah.
+image:
+	scripts/image
+
 run: build
 	bin/lakemill up --demo --stay-up
 
@@ -19,7 +23,8 @@ test:
 	go test $(RACE_FLAG) -timeout 45m ./...
 
 test-interop:
-	scripts/install-tools $(TOOLS) minio nats nats-old natscli natsjs pyiceberg clickhouse trino seaweedfs compose kustomize prometheus chromium postgres
+	scripts/install-tools $(TOOLS) minio nats nats-old natscli natsjs pyiceberg clickhouse trino seaweedfs prometheus chromium postgres \
+		compose kustomize buildah kubernetes keda
 	LAKEMILL_TOOLS=$(TOOLS) go test -tags interop -count=1 -timeout 45m -run 'Interop|PeakMemory' ./...
 
 lint:
