@@ -19,12 +19,13 @@ x-environment: &environment
 
 x-check: &check
   interval: 5s
-  timeout: 4s
+  timeout: 5s
   retries: 6
   start_period: 30s
 
 # No service has a name, and only the gateway a port on the host, so each can be scaled.
 x-service: &service
+  # The Alpine image, whose shell runs the scripts in HOOKS_DIR.
   image: ${LAKEMILL_IMAGE:-lakemill:local}
   environment: *environment
   depends_on:
@@ -32,7 +33,7 @@ x-service: &service
     minio: {condition: service_healthy}
   healthcheck:
     <<: *check
-    test: [CMD, wget, -q, -O, /dev/null, "http://127.0.0.1:8181/readyz"]
+    test: [CMD, lakemill, healthcheck]
   # A halt ends writers and optimizers with status 3. Started again, they wait for `lakemill resume`.
   restart: unless-stopped
   # SIGTERM commits what is in hand, which may take 25 s.
@@ -104,6 +105,10 @@ services:
   gateway:
     <<: *service
     command: [gateway, --public-url, "http://127.0.0.1:${GATEWAY_PORT:-8181}", --public-s3-url, "http://127.0.0.1:${MINIO_PORT:-9000}"]
+    environment:
+      <<: *environment
+      LAKEMILL_HTTP_READ_TOKEN: ${LAKEMILL_HTTP_READ_TOKEN:-}
+      LAKEMILL_HTTP_INGEST_TOKEN: ${LAKEMILL_HTTP_INGEST_TOKEN:-}
     # For more than one replica, give a range of ports here.
     ports: ["127.0.0.1:${GATEWAY_PORT:-8181}:8181"]
 

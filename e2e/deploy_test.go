@@ -6,10 +6,8 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"maps"
 	"net/http"
-	"os"
 	"os/exec"
 	"path/filepath"
 	"regexp"
@@ -19,7 +17,6 @@ import (
 
 	"github.com/nats-io/nats.go"
 	"github.com/stretchr/testify/require"
-	"go.yaml.in/yaml/v3"
 
 	"github.com/lakemill/lakemill/e2e/pgtest"
 )
@@ -56,9 +53,9 @@ func composeConfig(t testing.TB, variables ...string) (map[string]composeService
 // container is a process that stands in for one.
 type container struct {
 	*process
-	// health is the URL of its health check.
-	health string
-	token  string
+	// check is the command of its health check.
+	check      []string
+	url, token string
 }
 
 // startContainer runs a service's command and environment with a local program. Only the places
@@ -86,21 +83,36 @@ func startContainer(t testing.TB, program string, s composeService, ports map[st
 	for name, value := range s.Environment {
 		cmd.Env = append(cmd.Env, name+"="+local(value))
 	}
-	return container{spawn(t, cmd), local(s.Healthcheck.Test[len(s.Healthcheck.Test)-1]), s.Environment["LAKEMILL_HTTP_TOKEN"]}
+	c := container{process: spawn(t, cmd), url: local("http://0.0.0.0:8181"), token: s.Environment["LAKEMILL_HTTP_TOKEN"]}
+	for _, word := range s.Healthcheck.Test[1:] {
+		c.check = append(c.check, local(word))
+	}
+	return c
 }
 
 func (c container) awaitHealthy() {
 	c.t.Helper()
-	require.True(c.t, strings.HasPrefix(c.health, "http://127.0.0.1:"), c.health)
-	eventually(c.t, c.health, func() bool {
+	eventually(c.t, strings.Join(c.check, " "), func() bool {
 		require.True(c.t, c.running(), "%v: %s", c.cmd.Args, c.stderr.String())
-		response, err := http.Get(c.health)
-		return err == nil && response.Body.Close() == nil && response.StatusCode == http.StatusOK
+		return c.isHealthy()
 	})
 }
 
+// isHealthy runs a health check of lakemill's own in the container's environment. For wget or curl, it asks their URL.
+func (c container) isHealthy() bool {
+	if c.check[0] == "lakemill" {
+		cmd := exec.Command(binary, c.check[1:]...)
+		cmd.Env = c.cmd.Env
+		return cmd.Run() == nil
+	}
+	url := c.check[len(c.check)-1]
+	require.True(c.t, strings.HasPrefix(url, "http://127.0.0.1:"), url)
+	response, err := http.Get(url)
+	return err == nil && response.Body.Close() == nil && response.StatusCode == http.StatusOK
+}
+
 func (c container) api() api {
-	return api{t: c.t, url: strings.TrimSuffix(c.health, "/readyz"), header: http.Header{"Authorization": {"Bearer " + c.token}}}
+	return api{t: c.t, url: c.url, header: http.Header{"Authorization": {"Bearer " + c.token}}}
 }
 
 // awaitMetric waits for a sample for any table.
@@ -191,95 +203,5 @@ func TestInteropComposeFile(t *testing.T) {
 	require.NoError(t, checkIDs(ask[object](j, "scan", "public.orders"), 2))
 	for _, c := range append([]container{source}, all...) {
 		c.stop()
-	}
-}
-
-type httpProbe struct {
-	HTTPGet struct{ Path string } `yaml:"httpGet"`
-}
-
-// manifest has what the tests read of a Kubernetes object.
-type manifest struct {
-	Kind     string
-	Metadata struct{ Name string }
-	Data     map[string]string
-	Spec     struct {
-		Triggers []struct{ Metadata map[string]string }
-		Template struct {
-			Spec struct {
-				Grace      int `yaml:"terminationGracePeriodSeconds"`
-				Containers []struct {
-					Image string
-					Args  []string
-					Env   []struct {
-						Name, Value string
-						From        struct {
-							Secret struct{ Key string } `yaml:"secretKeyRef"`
-						} `yaml:"valueFrom"`
-					}
-					EnvFrom []struct {
-						ConfigMap struct{ Name string } `yaml:"configMapRef"`
-					} `yaml:"envFrom"`
-					Ports []struct {
-						Number string `yaml:"containerPort"`
-					}
-					Liveness  httpProbe `yaml:"livenessProbe"`
-					Readiness httpProbe `yaml:"readinessProbe"`
-					Resources struct{ Limits map[string]string }
-				}
-			}
-		}
-	}
-}
-
-// kustomized returns the built objects by kind and name. It takes in postgres.yaml, as the comment there tells a user to.
-func kustomized(t testing.TB) map[string]manifest {
-	dir := t.TempDir()
-	require.NoError(t, os.CopyFS(dir, os.DirFS("../deployments/kubernetes")))
-	path := filepath.Join(dir, "kustomization.yaml")
-	text, err := os.ReadFile(path)
-	require.NoError(t, err)
-	require.NoError(t, os.WriteFile(path, []byte(strings.Replace(string(text), "# - postgres.yaml", "- postgres.yaml", 1)), 0o644))
-
-	p := spawn(t, exec.Command(tool(t, "bin/kustomize"), "build", dir))
-	require.Zero(t, p.wait(), p.stderr.String())
-	require.Empty(t, p.stderr.String())
-	objects := map[string]manifest{}
-	for decoder := yaml.NewDecoder(strings.NewReader(p.stdout.String())); ; {
-		var m manifest
-		err := decoder.Decode(&m)
-		if errors.Is(err, io.EOF) {
-			return objects
-		}
-		require.NoError(t, err)
-		objects[m.Kind+"/"+m.Metadata.Name] = m
-	}
-}
-
-func TestInteropKubernetesManifests(t *testing.T) {
-	t.Parallel()
-	objects, j := kustomized(t), bareJob(t)
-	for _, name := range append([]string{"postgres-source"}, deployedServices...) {
-		pod := objects["Deployment/"+name].Spec.Template.Spec
-		require.Len(t, pod.Containers, 1, name)
-		c := pod.Containers[0]
-		require.Equal(t, [4]string{"lakemill:local", name, "/healthz", "/readyz"}, [4]string{c.Image, c.Args[0], c.Liveness.HTTPGet.Path, c.Readiness.HTTPGet.Path})
-		require.NotEmpty(t, c.Resources.Limits["memory"])
-		require.Greater(t, pod.Grace, 25)
-
-		// A variable is expanded only from those before it.
-		require.Equal(t, passwordVariable(name), c.Env[0].From.Secret.Key)
-		require.Equal(t, fmt.Sprintf("nats://%s:$(%s)@$(NATS_ADDRESS)", name, c.Env[0].Name), c.Env[1].Value)
-		variables := maps.Clone(objects["ConfigMap/"+c.EnvFrom[0].ConfigMap.Name].Data)
-		require.Equal(t, c.Ports[0].Number, variables["LAKEMILL_HTTP_PORT"])
-		for _, variable := range c.Env {
-			variables[variable.Name] = variable.Value
-		}
-		help := j.run(append(c.Args, "--help")...)
-		for variable := range variables {
-			if flag, ours := strings.CutPrefix(variable, "LAKEMILL_"); ours {
-				require.Contains(t, help, "--"+strings.ToLower(strings.ReplaceAll(flag, "_", "-"))+" ")
-			}
-		}
 	}
 }

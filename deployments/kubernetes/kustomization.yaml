@@ -18,8 +18,9 @@ labels:
   - pairs: {app.kubernetes.io/name: lakemill}
     includeSelectors: true
 
+# The minimal image has no shell. For exec: hooks that are scripts, name the Alpine one.
 images:
-  - {name: lakemill, newName: lakemill, newTag: local}
+  - {name: lakemill, newName: lakemill, newTag: minimal}
 
 configMapGenerator:
   - name: lakemill-environment

@@ -164,6 +164,12 @@ spec:
             - name: LAKEMILL_HTTP_TOKEN
               valueFrom:
                 secretKeyRef: {name: lakemill-http, key: token}
+            - name: LAKEMILL_HTTP_READ_TOKEN
+              valueFrom:
+                secretKeyRef: {name: lakemill-http, key: read-token, optional: true}
+            - name: LAKEMILL_HTTP_INGEST_TOKEN
+              valueFrom:
+                secretKeyRef: {name: lakemill-http, key: ingest-token, optional: true}
           resources:
             requests: {cpu: 100m, memory: 256Mi}
             limits: {memory: 512Mi}
