@@ -38,7 +38,8 @@ type composeService struct {
 
 // composeConfig reads the compose file with only the given variables set. It needs no Docker engine.
 func composeConfig(t testing.TB, variables ...string) (map[string]composeService, error) {
-	cmd := exec.Command(tool(t, "bin/docker-compose"), "--file", "../docker-compose.yml", "--env-file", "/dev/null", "config", "--format", "json")
+	cmd := exec.Command(tool(t, "bin/docker-compose"), "--file", "../docker-compose.yml", "--env-file", "/dev/null",
+		"config", "--format", "json")
 	cmd.Env = append([]string{"HOME=" + t.TempDir()}, variables...)
 	p := spawn(t, cmd)
 	if p.wait() != 0 {
