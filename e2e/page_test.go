@@ -137,7 +137,9 @@ func TestInteropStatusPageShowsATable(t *testing.T) {
 	b.review("overview")
 
 	b.press("Rows")
-	b.shows("9007199254740993", `{"n":-9223372036854775807}`, "a   b", "<b>x</b>", "null", "cut")
+	b.shows("9007199254740993", `{"n":-9223372036854775807}`, "a   b", "<b>x</b>", "null")
+	b.press("long long")
+	b.shows("long cut")
 	require.Equal(t, "0", b.evaluate(`document.querySelectorAll("main img, main td b").length`))
 	b.review("rows")
 	m.take()

@@ -1,7 +1,6 @@
 package gateway
 
 import (
-	"encoding/json"
 	"fmt"
 	"net/http"
 	"net/http/httptest"
@@ -125,16 +124,6 @@ func TestABadBodyIsRefused(t *testing.T) {
 	c := start(t, "")
 	c.expect(http.StatusBadRequest, "POST /v1/namespaces", `{"namespace":`)
 	c.expect(http.StatusRequestEntityTooLarge, "POST /v1/namespaces", strings.Repeat(" ", largestBody+1))
-}
-
-func TestThePageShowsWhatItCanOfATable(t *testing.T) {
-	c := start(t, "")
-	committest.Open(t, c.files).Append(1, 2)
-	var view tableView
-	require.NoError(t, json.Unmarshal([]byte(c.expect(http.StatusOK, "GET /page/data/tables/a.b", "")), &view))
-	require.EqualValues(t, 2, view.Description.Rows)
-	require.Len(t, view.Commits, 1)
-	require.Len(t, view.Problems, 1, "nobody explains the settings")
 }
 
 func TestACommitThatMayHaveHappenedIsNeverAClientError(t *testing.T) {

@@ -43,13 +43,15 @@ func (t *timedReport) keep() time.Duration {
 	return min(4*t.took, longestKeep)
 }
 
+func (t *timedReport) hasExpired() bool { return time.Since(t.began) >= t.took+t.keep() }
+
 // usualAge is how old a report gets before the next takes its place, if that takes as long to make.
 func (t *timedReport) usualAge() time.Duration { return min(t.keep()+2*t.took, longestGather) }
 
 // get returns an old report if the next one is slow to come, so that a viewer can tell that from a gateway that hangs.
 func (c *reportCache) get(ctx context.Context) *timedReport {
 	last := c.last.Load()
-	if last != nil && time.Since(last.began) < last.took+last.keep() {
+	if last != nil && !last.hasExpired() {
 		return last
 	}
 	var tooSlow <-chan time.Time

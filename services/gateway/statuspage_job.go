@@ -31,6 +31,8 @@ type jobView struct {
 	Now            time.Time `json:"now"`
 	AgeMillis      int64     `json:"ageMillis"`
 	UsualAgeMillis int64     `json:"usualAgeMillis"`
+	// Renewing is set if the next report is being made, so that it is worth asking again soon.
+	Renewing bool `json:"renewing"`
 
 	// URL is the gateway's, and Token is set if it asks for one.
 	URL   string `json:"url"`
@@ -51,6 +53,7 @@ func (p *statusPage) showJob(_ http.ResponseWriter, r *http.Request) (any, error
 		Now:            time.Now(),
 		AgeMillis:      time.Since(made.began).Milliseconds(),
 		UsualAgeMillis: made.usualAge().Milliseconds(),
+		Renewing:       made.hasExpired(),
 		URL:            p.url,
 		Token:          p.HTTP.Guarded,
 	}

@@ -17,6 +17,7 @@
  * @property {string} now
  * @property {number} ageMillis
  * @property {number} usualAgeMillis
+ * @property {boolean} renewing
  * @property {string} url
  * @property {boolean} token
  */
@@ -98,6 +99,7 @@
  * @property {number} addedFiles
  * @property {number} removedFiles
  * @property {number} [removedRows]
+ * @property {number} [stagedRows]
  * @property {number} [rejected]
  * @property {number} [rescued]
  * @property {number} [filtered]

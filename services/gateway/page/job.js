@@ -22,7 +22,7 @@ export function jobView(page) {
   return [
     doubt ? banner(doubt) : banner(verdictOn(job), servicePills(job), warnings(job)),
     job.postgres?.map(sourceSection),
-    job.tables.length > 0 ? tableList(page) : job.warnings.length === 0 && firstSteps(job),
+    job.tables.length > 0 ? tableList(page) : firstSteps(job),
   ];
 }
 
@@ -47,7 +47,8 @@ function firstSteps(job) {
     `echo '{"id": 1}' | lakemill publish web.clicks`,
     `nats pub lakemill.ingest.web.clicks '{"id": 1}'`,
   ];
-  return section("No tables yet",
+  // A warning may be that the tables could not be listed.
+  return section(job.warnings.length > 0 ? "No table is known" : "No tables yet",
     h("p", "The first event creates its table. Send one in any of these ways:"),
     commands.map((command) => copyable(command, command)),
   );

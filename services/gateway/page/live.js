@@ -90,7 +90,7 @@ export class Live {
     const failures = await Promise.all([this.#fetchJob(signal), this.#fetchTable(this.#table, signal)]);
     if (request.signal.aborted) return;
     this.failure = failures[0] ?? failures[1];
-    const pause = this.#isIdle() ? idlePauseMillis : pauseMillis;
+    const pause = this.#isIdle() && !this.job?.renewing ? idlePauseMillis : pauseMillis;
     this.#overdueAge = (this.job?.usualAgeMillis ?? 0) + pause + graceMillis;
     this.#timer = setTimeout(() => this.#refresh(), pause);
     this.#onChange();

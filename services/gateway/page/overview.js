@@ -63,9 +63,9 @@ const snapshotCell = ({ snapshotId }) => [h("code", snapshotId), copyButton(snap
 /** @param {Commit} commit */
 function whatItDid(commit) {
   const { operation, addedRows, addedFiles, removedFiles, removedRows, rejected, rescued, filtered, duplicates, routed } = commit;
-  const files = operation === "replace"
-    ? `${counted(removedFiles, "file")} rewritten as ${count(addedFiles)}`
-    : `${counted(addedRows, "row")} in ${counted(addedFiles, "file")}`;
+  let files = `${counted(addedRows, "row")} in ${counted(addedFiles, "file")}`;
+  if (operation === "replace") files = `${counted(removedFiles, "file")} rewritten as ${count(addedFiles)}`;
+  if (commit.stagedRows) files = `${counted(commit.stagedRows, "row")} staged for the end of a load`;
   const others = Object.entries({ removed: removedRows, rejected, rescued, filtered, "dropped as duplicates": duplicates, routed });
   return [files, ...others.flatMap(([word, n]) => (n ? [`${count(n)} ${word}`] : []))].join(", ");
 }

@@ -2,9 +2,12 @@
 /** @import { Cell, Rows } from "./data.js" */
 /** @import { Reading } from "./reading.js" */
 /** @import { TablePage } from "./table.js" */
-import { h, set } from "./dom.js";
+import { h, keyed, set } from "./dom.js";
 import { copyable, section } from "./parts.js";
 import { readingBar, readingOf } from "./reading.js";
+
+/** A value of more characters is folded. */
+const unfoldedLength = 72;
 
 /** @param {TablePage} page */
 export function rowsTab(page) {
@@ -20,18 +23,21 @@ export function rowsTab(page) {
 }
 
 /** @param {Rows} found */
-function rowsTable({ columns, rows, fromStart }) {
+function rowsTable({ commit, columns, rows, fromStart }) {
   if (rows.length === 0) return h("p", "The table's newest files hold no live row.");
   const head = h("thead", h("tr", columns.map((name) => h("th", name))));
-  const body = h("tbody", rows.map((cells) => h("tr", cells.map((cell) => h("td", value(cell))))));
+  const body = h("tbody", rows.map((cells, row) => h("tr", cells.map((cell, column) => h("td", value(cell, `${row} ${column}`))))));
   return [
-    set(h("div.scroll", h("table.rows", head, body)), { tabindex: 0, role: "region", "aria-label": "Rows" }),
+    set(h("div.scroll", keyed(`${commit}`, h("table.rows", head, body))), { tabindex: 0, role: "region", "aria-label": "Rows" }),
     fromStart && h("p.box.note", "A file was too large to read to its end, so its first rows stand in for its last."),
   ];
 }
 
-/** @param {Cell | null} cell */
-function value(cell) {
+/** A long value is folded, so that each row takes one line. @param {Cell | null} cell @param {string} key */
+function value(cell, key) {
   if (cell === null) return h("i.quiet", "null");
-  return h("div.value", cell.text, cell.cut && h("span.pill.warn", "cut"));
+  const start = [...cell.text.split("\n")[0]].slice(0, unfoldedLength).join("");
+  if (start === cell.text) return cell.text;
+  const cutMark = cell.cut && h("span.pill.warn", "cut");
+  return keyed(key, h("details", h("summary", `${start}…`), h("div.value", cell.text, cutMark)));
 }

@@ -33,9 +33,9 @@ function lists(settings, filter) {
 /** @param {Setting[]} settings */
 function list(settings) {
   return grid([
-    { heading: "Key", style: "lead", cell: ({ key }) => h("code", breakable(key)) },
-    { heading: "Origin", style: "short", cell: ({ origin }) => h(origin === "adjusted" ? "span.pill.warn" : "span.pill", origin) },
-    { heading: "Value", style: "wide.text", cell: ({ value }) => (value === "" ? h("i.quiet", "not set") : h("code", value)) },
+    { heading: "Key", style: "lead.key", cell: ({ key }) => h("code", breakable(key)) },
+    { heading: "Origin", style: "short.state", cell: ({ origin }) => h(origin === "adjusted" ? "span.pill.warn" : "span.pill", origin) },
+    { heading: "Value", style: "wide.text", cell: ({ value }) => (value === "" ? h("i.quiet", "not set") : h("code", breakable(value))) },
     { heading: "Why", style: "wide.text.quiet", cell: ({ reason, replaced }) => [reason, replaced && `; replaces ${replaced}`] },
   ], settings, ({ key }) => key);
 }
