@@ -67,6 +67,9 @@ type Commit struct {
 	StagedRows int64 `json:"stagedRows,omitempty"`
 	// Undone is set on a rewind, and on the commit that tells of an engine's rollback.
 	Undone *Undone `json:"undone,omitempty"`
+	// CompleteThrough is a time up to which every message that the bus stored for the table, on any shard or input, is in this
+	// commit's snapshot or among the rejects. It is nil if that is not known, as for an engine's commit.
+	CompleteThrough *time.Time `json:"completeThrough,omitempty"`
 	// Source is nil for a commit that read no messages.
 	Source     *Source    `json:"source"`
 	CommitInfo CommitInfo `json:"commitInfo"`

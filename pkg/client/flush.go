@@ -29,7 +29,8 @@ func (c *Client) Flush(ctx context.Context, name string) error {
 	defer func() { _ = subscription.Unsubscribe() }()
 	var request events.FlushRequest
 	for {
-		reply, answered, err := c.askFlush(ctx, table, request)
+		var reply events.FlushReply
+		answered, err := c.askWriter(ctx, events.FlushSubject(table), request, &reply)
 		switch {
 		case err != nil:
 			return err
@@ -47,7 +48,7 @@ func (c *Client) Flush(ctx context.Context, name string) error {
 			if reason, halted := c.halted(ctx, halts); halted {
 				return fmt.Errorf("%w: %s", ErrHalted, reason)
 			}
-			reply.Error = "no table-writer answers; start one with `lakemill up`"
+			reply.Error = noWriter
 		case reply.Through != nil:
 			request.Through = reply.Through
 		}
@@ -66,27 +67,27 @@ func (e pausedError) Error() string { return string(e) }
 
 func (pausedError) Unwrap() error { return ErrPaused }
 
-// askFlush asks once. That no writer answers is no error, since one may be starting.
-func (c *Client) askFlush(
-	ctx context.Context, table events.Table, request events.FlushRequest,
-) (reply events.FlushReply, answered bool, err error) {
+// noWriter is the reason to wait when askWriter gets no answer.
+const noWriter = "no table-writer answers; start one with `lakemill up`"
+
+// askWriter asks once. That no writer answers is no error, since one may be starting.
+func (c *Client) askWriter(ctx context.Context, subject string, request, reply any) (answered bool, err error) {
 	body, err := json.Marshal(request)
 	if err != nil {
-		return reply, false, err
+		return false, err
 	}
 	attempt, cancel := context.WithTimeout(ctx, 4*time.Second)
 	defer cancel()
-	answer, err := c.conn.RequestWithContext(attempt, events.FlushSubject(table), body)
+	answer, err := c.conn.RequestWithContext(attempt, subject, body)
 	switch {
 	case ctx.Err() != nil, errors.Is(err, nats.ErrConnectionClosed):
-		return reply, false, errors.Join(ctx.Err(), err)
+		return false, errors.Join(ctx.Err(), err)
 	case err != nil:
-		return reply, false, nil
+		return false, nil
 	case answer.Header.Get(micro.ErrorHeader) != "":
-		return reply, true, errors.New(string(answer.Data))
+		return true, errors.New(string(answer.Data))
 	}
-	err = json.Unmarshal(answer.Data, &reply)
-	return reply, true, err
+	return true, json.Unmarshal(answer.Data, reply)
 }
 
 // halted reports whether a halt was heard, or is the last job event on the stream.

@@ -28,10 +28,22 @@ func (s *source) serve(endpoints *bus.Endpoints) error {
 	if err := bus.Serve(endpoints, bus.Endpoint{Name: "report", Subject: pgsource.ReportSubject, Everyone: true}, report); err != nil {
 		return err
 	}
+	if err := bus.Serve(endpoints, bus.Endpoint{Name: "table", Subject: pgsource.TableSubject, Everyone: true}, s.table); err != nil {
+		return err
+	}
 	if err := bus.Serve(endpoints, bus.Endpoint{Name: "sync", Subject: pgsource.SyncSubject, Everyone: true}, s.sync); err != nil {
 		return err
 	}
 	return bus.Serve(endpoints, bus.Endpoint{Name: "resync", Subject: pgsource.ResyncSubject, Everyone: true}, s.resync)
+}
+
+func (s *source) table(_ context.Context, _ string, request pgsource.TableRequest) (pgsource.TableReport, error) {
+	for _, table := range s.report().Tables {
+		if table.Table == request.Table && table.Phase != pgsource.LeftOut {
+			return table, nil
+		}
+	}
+	return pgsource.TableReport{}, bus.ErrNotMine
 }
 
 func (s *source) sync(ctx context.Context, _ string, request pgsource.SyncRequest) (pgsource.SyncReply, error) {

@@ -19,6 +19,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/lakemill/lakemill/services/internal/control/complete"
 	"github.com/lakemill/lakemill/services/internal/control/config"
 	"github.com/lakemill/lakemill/services/internal/control/job"
 	"github.com/lakemill/lakemill/services/internal/control/receipt"
@@ -96,6 +97,7 @@ func write(ctx context.Context, shared *pipeline.Shared, group *bus.Group, table
 func newShared(env service.Env) *pipeline.Shared {
 	memory := pipeline.NewMemory(env.Memory)
 	decider := &checkpoint.Decider{Bus: env.Bus, Store: env.Store}
+	follower := config.NewFollower(env.Bus, env.Log)
 	return &pipeline.Shared{
 		Bus:      env.Bus,
 		Store:    env.Store,
@@ -104,10 +106,11 @@ func newShared(env service.Env) *pipeline.Shared {
 		Scratch:  env.Scratch,
 		HashKey:  env.HashKey,
 		Registry: env.Registry,
-		Settings: config.NewFollower(env.Bus, env.Log),
+		Settings: follower,
 		Gate:     &job.Gate{Bus: env.Bus, Store: env.Store, Log: env.Log, StoreInterval: 30 * time.Second},
 		Decider:  decider,
 		Routes:   &checkpoint.RouteWatches{Decider: decider},
+		Routing:  &complete.RecentRouting{Bus: env.Bus, Catalog: env.Catalog, Settings: follower},
 		Indexes:  index.NewStore(env.Scratch, env.Memory/8, env.Log),
 		Memory:   memory,
 		Cores:    pipeline.NewCores(runtime.GOMAXPROCS(0)),

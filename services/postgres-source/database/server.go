@@ -65,13 +65,18 @@ func (c *Conn) LogEnd(ctx context.Context) (pgmirror.LSN, error) {
 	return c.lsnOf(ctx, "pg_current_wal_insert_lsn()")
 }
 
+// Flushed returns how far the log is on disk, and so can be read.
+func (c *Conn) Flushed(ctx context.Context) (pgmirror.LSN, error) {
+	return c.lsnOf(ctx, "pg_current_wal_flush_lsn()")
+}
+
 // Now returns a point of the log that follows all transactions that have committed, and that a reader reaches soon.
 func (c *Conn) Now(ctx context.Context) (pgmirror.LSN, error) {
 	end, err := c.LogEnd(ctx)
 	if err != nil {
 		return 0, err
 	}
-	flushed, err := c.lsnOf(ctx, "pg_current_wal_flush_lsn()")
+	flushed, err := c.Flushed(ctx)
 	if err != nil || flushed >= end {
 		return flushed, err
 	}

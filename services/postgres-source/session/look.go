@@ -35,6 +35,10 @@ func (s *Session) lookIfDue(ctx context.Context) error {
 // look holds every mirror against PostgreSQL's catalog. That finds new tables, and all that changes a table with no row
 // in the log.
 func (s *Session) look(ctx context.Context) error {
+	now, flushed, err := s.readMoment(ctx)
+	if err != nil {
+		return err
+	}
 	began := time.Now()
 	tables, err := s.chosenTables(ctx)
 	if err != nil {
@@ -60,6 +64,7 @@ func (s *Session) look(ctx context.Context) error {
 			return err
 		}
 	}
+	s.moments = s.moments.with(now, flushed)
 	s.looked = began
 	s.lookTook = took
 	s.needsLook = false

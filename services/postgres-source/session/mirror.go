@@ -41,6 +41,8 @@ type mirror struct {
 	coming *comingLayout
 	// parkedAt is 0, or the point from which changes are passed over because the table takes none.
 	parkedAt pgmirror.LSN
+	// completeThrough is as in its report.
+	completeThrough time.Time
 
 	load     *load
 	obstacle error
@@ -108,6 +110,7 @@ func (s *Session) stopFollowing(m *mirror) {
 	m.feed = nil
 	m.coming = nil
 	m.parkedAt = 0
+	m.completeThrough = time.Time{}
 }
 
 // abandon ends a mirror's feed or load, so that only a new load brings it up to date.

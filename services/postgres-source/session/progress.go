@@ -70,6 +70,7 @@ func (s *Session) reportOf(m *mirror) pgsource.TableReport {
 	}
 	if m.feed != nil && status.Landed.Load == m.feed.Sent().Load {
 		report.Phase = pgsource.Following
+		report.CompleteThrough = m.completeThrough
 		return report
 	}
 

@@ -72,6 +72,8 @@ type Session struct {
 	// looked is when the catalog was last read, and lookTook how long that took.
 	looked   time.Time
 	lookTook time.Duration
+	// moments has one for each recent look.
+	moments moments
 	// needsLook is set while a mirror may have missed something that an earlier look has seen.
 	needsLook bool
 
@@ -174,5 +176,6 @@ func (s *Session) tick(ctx context.Context) error {
 	if err := s.reviewDelivery(ctx); err != nil {
 		return err
 	}
+	s.reviewCompleteness()
 	return s.doChores(ctx)
 }

@@ -22,6 +22,8 @@ type batch struct {
 	first  uint64
 	last   checkpoint.Point
 	before checkpoint.Point
+	// firstNanos is when the stream stored the first message, or 0 if there is none.
+	firstNanos int64
 	// tally is what the server's own count is compared with.
 	tally tally
 	// received has, by chain, the sections of parcels that the batch has taken.

@@ -151,11 +151,12 @@ func bodiesOf(messages []source.Message) [][]byte {
 func (d *decodeStage) openBatch(in *input, first source.Message) {
 	interval := d.planner.settings.CommitInterval
 	d.open = &batch{
-		input:  in,
-		first:  first.Sequence,
-		before: first.Before(),
-		tally:  tally{after: in.position},
-		due:    time.Now().Add(interval),
+		input:      in,
+		firstNanos: first.Nanos,
+		first:      first.Sequence,
+		before:     first.Before(),
+		tally:      tally{after: in.position},
+		due:        time.Now().Add(interval),
 	}
 	d.due.Reset(interval)
 }

@@ -183,11 +183,11 @@ func (r *run) findStarts(ctx context.Context, inputs []checkpoint.Input, state c
 		if err != nil {
 			return nil, err
 		}
-		_, waiting, err := start.Waited(ctx, p.shared.Bus)
+		oldest, err := start.Oldest(ctx, p.shared.Bus)
 		if err != nil {
 			return nil, err
 		}
-		anyWaiting = anyWaiting || waiting
+		anyWaiting = anyWaiting || oldest.Sequence != 0
 		positions[in.Stream] = Position{Sequence: start.Unread(), Identity: start.StreamIdentity()}
 		opened := newInput(start)
 		opened.folder = checkpoint.NewFolder(p.shared.Bus, start, r.settings.Shards, p.newestState)

@@ -38,7 +38,7 @@ func (u *uploader) nameParcels(head *catalog.Table, b *batch) (puts []put, err e
 		for _, file := range share.Files() {
 			name := parcel.Name{
 				Write: change.Write.Name(), Previous: to.Write,
-				Table: to.Table, Chain: to.ID, After: to.Last, Last: to.Last + file.Sections,
+				Table: to.Table, Chain: to.ID, After: to.Last, Last: to.Last + file.Sections, Since: b.firstNanos,
 			}
 			to.Last = name.Last
 			to.Write = name.Write

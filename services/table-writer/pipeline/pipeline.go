@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 
 	"github.com/lakemill/lakemill/events"
+	"github.com/lakemill/lakemill/services/internal/control/complete"
 	"github.com/lakemill/lakemill/services/internal/control/config"
 	"github.com/lakemill/lakemill/services/internal/control/hashkey"
 	"github.com/lakemill/lakemill/services/internal/control/job"
@@ -58,6 +59,7 @@ type Shared struct {
 	Reader   *source.Reader
 	Decider  *checkpoint.Decider
 	Routes   *checkpoint.RouteWatches
+	Routing  *complete.RecentRouting
 	Indexes  *index.Store
 	Memory   *Memory
 	Cores    Cores

@@ -4,6 +4,7 @@ import (
 	"context"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/lakemill/lakemill/events"
 	"github.com/lakemill/lakemill/services/internal/control/settings"
@@ -75,7 +76,7 @@ func (r *run) execute(ctx context.Context) error {
 	decoding.postgres = opened.postgres
 	fetching := r.newSourceStage(opened.inputs, decoding)
 	encoding := r.newEncodeStage()
-	committing := r.newCommitStage()
+	committing := r.newCommitStage(opened.inputs)
 	if r.replay == nil {
 		p.Activity.Idle()
 		p.running.Store(r)
@@ -148,14 +149,16 @@ func (r *run) newEncodeStage() *encodeStage {
 	return &encodeStage{settings: r.settings, cores: shared.Cores, memory: shared.Memory, inFlight: r.inFlight}
 }
 
-func (r *run) newCommitStage() *commitStage {
+func (r *run) newCommitStage(inputs []*input) *commitStage {
 	p := r.pipeline
 	shared := p.shared
 	return &commitStage{
-		table:    p.table,
-		settings: r.settings,
-		policy:   r.policy,
-		jobRun:   func() int64 { return shared.Gate.Phase().Run },
+		table:           p.table,
+		settings:        r.settings,
+		policy:          r.policy,
+		jobRun:          func() int64 { return shared.Gate.Phase().Run },
+		completeThrough: func(ctx context.Context, b *batch) time.Time { return r.completeThrough(ctx, inputs, b) },
+
 		counter:  &counter{bus: shared.Bus, table: p.table.Name, metrics: shared.Metrics, setbacks: &p.setbacks},
 		uploader: newUploader(shared, p.table.Committer, r.settings),
 		chores:   r.newChores(),

@@ -130,7 +130,8 @@ func (g *gauges) lagOf(
 			state, _ = commit.StateOf(head) // a table that cannot be read has taken nothing
 		}
 		locator := checkpoint.Locator{Bus: g.env.Bus, Files: g.env.Store, Table: name, Source: progress.Settings.Source()}
-		return locator.Lag(ctx, progress.Inputs, state)
+		lag, err := locator.Lag(ctx, progress.Inputs, state)
+		return lag.Messages, lag.Waited, err
 	}
 
 	for _, input := range progress.Inputs {

@@ -3,7 +3,7 @@
 // A Pool has a supervisor for each table that the replica knows of, and for each further shard of one. A supervisor works
 // while the replica has its lease. It starts the pipeline again whenever a run ends, reports failures, and runs the
 // user's tasks between two runs. Beside it a watchdog reports a table that stalls with no error. The Pool takes the
-// requests for its tables: flush, accept-gap, pause and tasks.
+// requests for its tables: flush, wait, accept-gap, pause and tasks.
 //
 // A shard is written like a table of its own, except that its commits go to the one table. Shard 0 stands for the table
 // whether or not it has other shards: it takes the table's requests, and does its maintenance.
@@ -100,6 +100,9 @@ func (p *Pool) Serve() error {
 		return err
 	}
 	if err := bus.Serve(endpoints, everyone("flush-shard", shardFlushSubject("*.*", "*")), p.flush); err != nil {
+		return err
+	}
+	if err := bus.Serve(endpoints, everyone("wait", events.WaitSubject("*.*")), p.wait); err != nil {
 		return err
 	}
 	if err := bus.Serve(endpoints, everyone("accept-gap", checkpoint.AcceptGapSubject("*.*")), p.acceptGap); err != nil {

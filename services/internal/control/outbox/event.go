@@ -40,6 +40,7 @@ func Event(table *catalog.Table, snapshot *catalog.Snapshot) events.Commit {
 		CommitInfo:             events.CommitInfo{Tags: tagsOf(summary)},
 		Run:                    summary.Int(commit.SummaryRun),
 		Shard:                  int(summary.Int(commit.SummaryShard)),
+		CompleteThrough:        commit.CompleteThrough(summary),
 		Source:                 commit.SourceOf(summary),
 	}
 

@@ -17,6 +17,8 @@ const (
 	ResyncSubject = "lakemill.request.postgres.resync"
 	// ReportSubject takes an empty object. Every replica answers it, each with a Report.
 	ReportSubject = "lakemill.request.postgres.report"
+	// TableSubject takes a TableRequest and gives a TableReport.
+	TableSubject = "lakemill.request.postgres.table"
 )
 
 // SyncPatience is how many seconds postgres-source waits before it answers a SyncRequest as not done.
@@ -46,6 +48,11 @@ type SyncReply struct {
 	Sent *pgmirror.Point `json:"sent,omitempty"`
 	// Problem is set if waiting will not help.
 	Problem *Problem `json:"problem,omitempty"`
+}
+
+// TableRequest asks for the report on one mirror.
+type TableRequest struct {
+	Table events.Table `json:"table"`
 }
 
 // ResyncRequest asks that a table be loaded again.

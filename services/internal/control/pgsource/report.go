@@ -49,6 +49,8 @@ type TableReport struct {
 	Phase  Phase        `json:"phase"`
 	// InsertsOnly is set on a table with no key.
 	InsertsOnly bool `json:"insertsOnly,omitempty"`
+	// CompleteThrough is a time by which PostgreSQL had committed nothing that the mirror lacks. It is zero if none is known.
+	CompleteThrough time.Time `json:"completeThrough,omitzero"`
 	// Reason says why a table is Waiting or Loading.
 	Reason string `json:"reason,omitempty"`
 	// CopiedRows counts those that a load has read. ExpectedRows is PostgreSQL's estimate of them all, or 0 if it has none.

@@ -119,6 +119,9 @@ func (g *gatherer) markMirrors() {
 			t.hold(Retrying, g.whyUnreported(t))
 			hasUnreported = true
 		}
+		if t.isMirror {
+			t.limitByPostgres()
+		}
 	}
 	if hasUnreported && g.Services[service.PostgresSource] == 0 {
 		g.Services[service.PostgresSource] = 0

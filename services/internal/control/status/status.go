@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/lakemill/lakemill/events"
+	"github.com/lakemill/lakemill/services/internal/control/complete"
 	"github.com/lakemill/lakemill/services/internal/control/config"
 	"github.com/lakemill/lakemill/services/internal/control/digest"
 	"github.com/lakemill/lakemill/services/internal/control/job"
@@ -72,6 +73,8 @@ type Table struct {
 	// Lag counts the messages that wait for a commit. It is nil if that cannot be found out.
 	Lag        *uint64    `json:"lag"`
 	LastCommit *time.Time `json:"lastCommit"`
+	// CompleteThrough is a time up to which every message is committed or rejected. It is nil if that cannot be found out.
+	CompleteThrough *time.Time `json:"completeThrough"`
 	// Rows and Rejects are nil if the table cannot be read. A nil LastCommit then means unknown, and otherwise never.
 	Rows    *int64 `json:"rows"`
 	Rejects *int64 `json:"rejects"`
@@ -105,6 +108,7 @@ type Table struct {
 // Gather makes a report. Either the bus or the warehouse may be nil.
 func Gather(ctx context.Context, b *bus.Bus, files catalog.Reader) (*Report, error) {
 	g := gatherer{bus: b, catalog: files, tables: map[events.Table]bool{}}
+	g.shown = &shownSettings{bus: b}
 	// Nothing is nil, since JSON would show that as null.
 	g.Report = Report{Tables: []Table{}, Services: map[string]int{}, Missing: []string{}, Unclaimed: map[string]uint64{}, Warnings: []string{}}
 	if b != nil {
@@ -125,6 +129,7 @@ func Gather(ctx context.Context, b *bus.Bus, files catalog.Reader) (*Report, err
 		g.listPaused(ctx)
 		g.warnOfErasures(ctx)
 	}
+	g.readRouting(ctx)
 	g.readTables(ctx)
 	g.markMirrors()
 	for i := range g.Tables {
@@ -230,6 +235,12 @@ type gatherer struct {
 	paused map[events.Table]bool
 	// quiet has the tables that need not be loaded.
 	quiet digest.Quiet
+	// ingestSettled is checkpoint.Settled of the ingest stream from before the quiet tables were asked for, or zero.
+	ingestSettled time.Time
+	// routing is nil if the settings or the catalog are not to be had.
+	routing *complete.Routing
+	// shown gives the settings of a table or a namespace.
+	shown *shownSettings
 	// named are the tables that the settings name.
 	named []events.Table
 	// namespaces are those that the settings name, and byNamespace has their settings.
@@ -298,6 +309,7 @@ func (g *gatherer) readIngestStream(ctx context.Context) {
 		g.warn(err)
 		return
 	}
+	g.ingestSettled = checkpoint.Settled(info)
 	g.checkBus(ctx, info)
 	for subject, count := range info.State.Subjects {
 		if _, table := events.ParseSubject(subject); table != "" {
@@ -318,7 +330,7 @@ func (g *gatherer) readSettings(ctx context.Context) {
 	g.namespaces = explanation.Namespaces
 	g.byNamespace = map[events.Table]*settings.Table{}
 	for _, namespace := range g.namespaces {
-		g.byNamespace[namespace], _, err = config.Shown(ctx, g.bus, namespace)
+		g.byNamespace[namespace], err = g.shown.Table(ctx, namespace)
 		g.warn(err)
 	}
 	for _, source := range common.Source().PerStream() {

@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/lakemill/lakemill/events"
-	"github.com/lakemill/lakemill/services/internal/control/config"
 	"github.com/lakemill/lakemill/services/internal/control/digest"
 	"github.com/lakemill/lakemill/services/internal/control/pause"
 	"github.com/lakemill/lakemill/services/internal/control/service"
@@ -67,7 +66,7 @@ func (g *gatherer) table(ctx context.Context, name events.Table) *Table {
 	scope := settings.ScopeOf(name, g.named, g.namespaces)
 	s := cmp.Or(g.byNamespace[scope], g.common, &settings.Table{})
 	if scope == name {
-		if own, _, err := config.Shown(ctx, g.bus, name); err == nil {
+		if own, err := g.shown.Table(ctx, name); err == nil {
 			s = own
 		}
 	}
@@ -76,9 +75,10 @@ func (g *gatherer) table(ctx context.Context, name events.Table) *Table {
 	if g.catalog == nil {
 		return t
 	}
-	if d := g.quiet[name]; d != nil && t.State == OK && g.common != nil && !s.Source().Feeds(name) {
+	if d := g.quiet[name]; d != nil && t.State == OK && g.common != nil && !s.Source().Feeds(name) && !g.routing.HasParcels(name) {
 		t.show(d, s)
 		t.Lag = new(uint64(0))
+		g.showComplete(t, commit.State{}, g.ingestSettled)
 		return t
 	}
 	state, err := g.readTable(ctx, t, s)
@@ -91,9 +91,14 @@ func (g *gatherer) table(ctx context.Context, name events.Table) *Table {
 	}
 	// A table that cannot be opened has committed nothing that anyone can see, so all of it waits.
 	if err == nil || errors.Is(err, catalog.ErrNoTable) || fault.ClassOf(err) == fault.Permanent {
-		var waited time.Duration
-		t.Lag, waited = g.lag(ctx, name, s, state)
-		g.markStalled(ctx, t, s, waited)
+		lag, isKnown := g.lag(ctx, name, s, state)
+		if isKnown {
+			t.Lag = &lag.Messages
+		}
+		if err == nil || errors.Is(err, catalog.ErrNoTable) {
+			g.showComplete(t, state, lag.CompleteThrough)
+		}
+		g.markStalled(ctx, t, s, lag.Waited)
 	}
 	// The messages of a dropped table stay on the stream for a while.
 	if errors.Is(err, catalog.ErrNoTable) && len(state.Checkpoints) > 0 && t.Lag != nil && *t.Lag == 0 && t.State != Paused {
@@ -125,27 +130,19 @@ func (g *gatherer) readTable(ctx context.Context, t *Table, s *settings.Table) (
 	return d.State, err
 }
 
-// lag counts the messages that wait for a commit, or returns nil, and says how long the oldest has waited at least.
-func (g *gatherer) lag(ctx context.Context, name events.Table, s *settings.Table, state commit.State) (*uint64, time.Duration) {
+// lag measures what waits for a commit. Where that is not known, it may still say how long the oldest message has waited.
+func (g *gatherer) lag(ctx context.Context, name events.Table, s *settings.Table, state commit.State) (lag checkpoint.Lag, isKnown bool) {
 	if g.bus == nil {
-		return nil, 0
+		return lag, false
 	}
 	locator := checkpoint.Locator{Bus: g.bus, Files: g.catalog.Files(), Table: name, Source: s.Source()}
-	var total uint64
-	var longest time.Duration
-	for shard := range max(s.Shards, 1) {
-		inputs, err := checkpoint.Inputs(ctx, g.bus, name, s.Source(), shard)
-		if err != nil {
-			return nil, longest
-		}
-		lag, waited, err := locator.Lag(ctx, inputs, state)
-		total += lag
-		longest = max(longest, waited)
-		if err != nil {
-			return nil, longest
-		}
+	inputs, listed, err := locator.AllInputs(ctx)
+	if err != nil {
+		return lag, false
 	}
-	return &total, longest
+	lag, err = locator.Lag(ctx, inputs, state)
+	lag.CompleteThrough = checkpoint.Earlier(lag.CompleteThrough, listed)
+	return lag, err == nil
 }
 
 // markStalled is for a table whose writer cannot tell of a stall itself, since it is missing, frozen or cut off.

@@ -17,6 +17,9 @@ func Waiting(ctx context.Context, b *bus.Bus, tables catalog.Reader, name events
 		return nil
 	}
 	g := gatherer{bus: b, catalog: tables}
-	lag, _ := g.lag(ctx, name, s, d.State)
-	return lag
+	lag, isKnown := g.lag(ctx, name, s, d.State)
+	if !isKnown {
+		return nil
+	}
+	return &lag.Messages
 }

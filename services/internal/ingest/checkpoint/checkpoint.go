@@ -148,6 +148,8 @@ type Locator struct {
 	Files  store.Reader
 	Table  events.Table
 	Source Source
+	// Routes, if set, spares AllInputs the listing of routed subjects.
+	Routes *RouteWatches
 }
 
 // Resume is Find for any input. For a stream of the user's it also reads the table's beginnings and its scan.

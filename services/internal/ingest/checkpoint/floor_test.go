@@ -105,9 +105,9 @@ func (s *shardedTable) drain() {
 }
 
 func (s *shardedTable) lag(shard int) uint64 {
-	lag, _, err := Locator{Bus: s.bus, Table: table}.Lag(s.Context(), s.inputs(shard), s.state)
+	lag, err := Locator{Bus: s.bus, Table: table}.Lag(s.Context(), s.inputs(shard), s.state)
 	require.NoError(s, err)
-	return lag
+	return lag.Messages
 }
 
 func TestManyTokensShareOneCheckpoint(t *testing.T) {

@@ -156,13 +156,18 @@ func filtersOf(ctx context.Context, b *bus.Bus, table events.Table, s Source) ([
 	if err != nil && !errors.Is(err, jetstream.ErrStreamNotFound) {
 		return nil, err
 	}
-	filters := routed[table]
+	return withRoutes(routed[table], s, table), nil
+}
+
+// withRoutes returns the spellings of a table's name that a stream has, and the plain filter of each route to the table.
+func withRoutes(spellings []string, s Source, table events.Table) []string {
+	filters := slices.Clone(spellings)
 	for _, route := range s.Routes {
 		if filter := route.FilterFor(table); filter != "" {
 			filters = append(filters, filter)
 		}
 	}
-	return slices.Compact(slices.Sorted(slices.Values(filters))), nil
+	return slices.Compact(slices.Sorted(slices.Values(filters)))
 }
 
 // isShardNumber reports whether a token is the number of one of the shards, with no sign and no leading zero.

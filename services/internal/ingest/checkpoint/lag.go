@@ -8,39 +8,47 @@ import (
 	"github.com/lakemill/lakemill/services/internal/table/commit"
 )
 
-// Waited says how long the oldest message that the table lacks has been on the stream, by the server's clock.
-func (s *Start) Waited(ctx context.Context, b *bus.Bus) (waited time.Duration, waiting bool, err error) {
-	next, err := b.Stream(s.Stream).Next(ctx, s.After, s.Filters...)
-	if err != nil || next.Sequence == 0 {
-		return 0, false, err
-	}
-	return max(s.Info.TimeStamp.Sub(next.Time), 0), true, nil
+// Oldest returns the oldest message that the table lacks, which is empty if there is none.
+func (s *Start) Oldest(ctx context.Context, b *bus.Bus) (bus.Stored, error) {
+	return b.Stream(s.Stream).Next(ctx, s.After, s.Filters...)
 }
 
-// Lag counts the messages of some inputs that wait for a commit, and says how long the oldest has. If only the
-// counting fails, it returns that time with the error.
-func (l Locator) Lag(ctx context.Context, inputs []Input, state commit.State) (lag uint64, longest time.Duration, err error) {
+// Lag is what waits for a commit on some inputs.
+type Lag struct {
+	Messages uint64
+	// Waited is how long the oldest has been on its stream, by the server's clock.
+	Waited time.Duration
+	// CompleteThrough is the time up to which nothing waits. It is zero if there is a gap.
+	CompleteThrough time.Time
+}
+
+// Lag measures that of some inputs. Beside an error it returns only Waited, as far as it had found that.
+func (l Locator) Lag(ctx context.Context, inputs []Input, state commit.State) (Lag, error) {
+	lag := Lag{CompleteThrough: Unbounded}
 	for _, input := range inputs {
 		start, err := l.Resume(ctx, input, state)
 		if err != nil {
-			return 0, longest, err
+			return Lag{Waited: lag.Waited}, err
 		}
-		waited, waiting, err := start.Waited(ctx, l.Bus)
+		oldest, err := start.Oldest(ctx, l.Bus)
 		if err != nil {
-			return 0, longest, err
+			return Lag{Waited: lag.Waited}, err
 		}
+		through, _ := l.startThrough(ctx, start, oldest) // the table's writer reports a gap
+		lag.CompleteThrough = Earlier(lag.CompleteThrough, through)
+
 		// Counting takes a consumer, which most tables can be spared.
-		if !waiting {
+		if oldest.Sequence == 0 {
 			continue
 		}
-		longest = max(longest, waited)
+		lag.Waited = max(lag.Waited, start.Info.TimeStamp.Sub(oldest.Time))
 		count, err := l.Bus.Stream(input.Stream).Count(ctx, start.After, start.Filters)
 		if err != nil {
-			return 0, longest, err
+			return Lag{Waited: lag.Waited}, err
 		}
-		lag += count
+		lag.Messages += count
 	}
-	return lag, longest, nil
+	return lag, nil
 }
 
 // StallAfter is how long messages may wait with no commit before their table counts as stalled.

@@ -66,15 +66,34 @@ func (all *RouteWatches) Of(stream string) *RouteWatch {
 type RouteWatch struct {
 	Decider *Decider
 
-	// mu guards record, which belongs to stream. The rest belongs to the one caller of Listed.
+	// mu guards record, which belongs to stream, and last. The rest belongs to the one caller of Listed.
 	mu     sync.Mutex
 	stream string
 	record watchRecord
+	last   routeListing
 
 	saved   watchRecord
 	savedAt time.Time
 	// decided has the filters whose beginnings are known to be stored.
 	decided map[string]events.Table
+}
+
+// routeListing has each table's filters, for the messages up to a time, by the routes that have some filters.
+type routeListing struct {
+	routes  []string
+	routed  map[events.Table][]string
+	through time.Time
+}
+
+// Spellings returns a table's filters in the last listing, and the time up to which that has every subject. The time is
+// zero if these routes have not been listed.
+func (w *RouteWatch) Spellings(table events.Table, s Source) (filters []string, through time.Time) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if !slices.Equal(w.last.routes, namedFilters(s)) {
+		return nil, time.Time{}
+	}
+	return w.last.routed[table], w.last.through
 }
 
 type watchRecord struct {
@@ -159,6 +178,7 @@ func (w *RouteWatch) Listed(ctx context.Context, s Source, info *jetstream.Strea
 	w.mu.Lock()
 	w.stream = s.Stream
 	w.record = record
+	w.last = routeListing{routes: namedFilters(s), routed: routed, through: Settled(info)}
 	w.mu.Unlock()
 	return nil
 }

@@ -61,7 +61,9 @@ func Compile(text string, want Result) (*Expression, error) {
 	if p.refused != nil {
 		return nil, p.refused
 	}
-	return &Expression{text: text, root: root, direct: planDirect(tree), whole: p.place(tree), reads: chainsRead(tree)}, nil
+	return &Expression{
+		text: text, root: root, direct: planDirect(tree), whole: p.place(tree), reads: chainsRead(tree), beginnings: beginningsOf(tree),
+	}, nil
 }
 
 // check parses and checks a text, and returns its tree with a planner for it. hintFor gives the way out of a problem.

@@ -35,6 +35,8 @@ type Expression struct {
 	direct direct
 	whole  *place
 	reads  [][]string
+	// beginnings are what Beginnings returns.
+	beginnings []Beginning
 }
 
 // Scope is what an expression sees. It belongs to one goroutine, which sets its fields and uses it again.

@@ -2,6 +2,7 @@ package commit
 
 import (
 	"slices"
+	"time"
 
 	"github.com/lakemill/lakemill/events"
 	"github.com/lakemill/lakemill/services/internal/iceberg/catalog"
@@ -128,6 +129,8 @@ type Input struct {
 	Published Published
 	// LastRewind is the table's State.LastRewind at that time.
 	LastRewind int64
+	// CompleteThrough is the time up to which the table then has all of its messages. It is zero if that is not known.
+	CompleteThrough time.Time
 	// Retire is set on a replay.
 	Retire *Retirement
 }

@@ -17,8 +17,11 @@ func markerFolder(table events.Table) string { return "_lakemill/writes/" + cata
 // RejectFolder is where a table's reject files lie.
 func RejectFolder(table events.Table) string { return "_lakemill/rejects/" + catalog.Folder(table) }
 
+// AllParcels is the folder of every ParcelFolder.
+const AllParcels = "_lakemill/routed/"
+
 // ParcelFolder is where the events lie that a table has routed to others, until they have landed there.
-func ParcelFolder(table events.Table) string { return "_lakemill/routed/" + catalog.Folder(table) }
+func ParcelFolder(table events.Table) string { return AllParcels + catalog.Folder(table) }
 
 // Name starts the name of each file of the write. parseWrite reads it back.
 func (w *Write) Name() string { return fmt.Sprintf("%s-%d-%d-", w.Owner, w.Epoch, w.ID) }

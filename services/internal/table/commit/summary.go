@@ -113,6 +113,7 @@ func summarize(head *catalog.Table, c *Change, counts catalog.Summary) catalog.S
 		summary[SummaryRejectFile] = path.Base(c.Write.RejectKey())
 	}
 	summarizeSource(summary, c)
+	summarizeCompleteness(summary, head, c)
 	summarizeRollbacks(summary, head)
 	return summary
 }

@@ -50,14 +50,12 @@ func parseRewindTarget(text string) (task.Rewind, error) {
 	if id, err := strconv.ParseInt(text, 10, 64); err == nil && id != 0 {
 		return task.Rewind{Snapshot: id}, nil
 	}
-	for _, layout := range []string{time.RFC3339, time.DateTime, "2006-01-02T15:04:05", "2006-01-02 15:04", time.DateOnly} {
-		at, err := time.ParseInLocation(layout, text, time.Local)
-		if err == nil && at.After(time.Now()) {
-			return task.Rewind{}, command.Usagef("--to %s is in the future; a time with no zone is local", text)
-		}
-		if err == nil {
-			return task.Rewind{Time: at}, nil
-		}
+	at, isTime := command.ParseTime(text)
+	if isTime && at.After(time.Now()) {
+		return task.Rewind{}, command.Usagef("--to %s is in the future; a time with no zone is local", text)
+	}
+	if isTime {
+		return task.Rewind{Time: at}, nil
 	}
 	return task.Rewind{}, command.Usagef("--to takes a snapshot id from `lakemill log`, or a time such as 2026-03-01T14:05:00Z "+
 		"or '2026-03-01 14:05:00', and not %q", text)

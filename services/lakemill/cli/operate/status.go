@@ -8,6 +8,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
@@ -106,13 +107,18 @@ func printTables(tables []status.Table) error {
 		status.Unknown: terminal.Yellow, status.Rejecting: terminal.Yellow, status.Detached: terminal.Yellow,
 	}
 	out := terminal.NewGrid()
-	out.AddPainted("", "TABLE", "STATE", "LAG", "ROWS", "REJECTS", "LAST COMMIT")
+	out.AddPainted("", "TABLE", "STATE", "LAG", "ROWS", "REJECTS", "LAST COMMIT", "COMPLETE THROUGH")
 	for _, t := range tables {
 		lastCommit := terminal.Ago(t.LastCommit)
 		if t.LastCommit == nil && t.Rows == nil {
 			lastCommit = notKnown
 		}
-		out.AddPainted(colours[t.State], string(t.Table), t.State, shownCount(t.Lag), shownCount(t.Rows), shownCount(t.Rejects), lastCommit)
+		complete := notKnown
+		if t.CompleteThrough != nil {
+			complete = t.CompleteThrough.Local().Format(time.DateTime)
+		}
+		out.AddPainted(colours[t.State], string(t.Table), t.State, shownCount(t.Lag), shownCount(t.Rows), shownCount(t.Rejects),
+			lastCommit, complete)
 	}
 	return out.Flush()
 }

@@ -22,16 +22,21 @@ func flushCommand(a *access.Flags) *cobra.Command {
 			if err != nil {
 				return err
 			}
-			err = c.Flush(ctx, string(table))
-			if errors.Is(err, client.ErrNoTable) {
-				// A publisher may not read the catalog, and then goes without the hint.
-				looking, cancel := context.WithTimeout(ctx, 2*time.Second)
-				defer cancel()
-				if tables, lookErr := a.Catalog(looking); lookErr == nil {
-					return access.Suggest(looking, tables, table, err)
-				}
-			}
-			return err
+			return suggestTable(ctx, a, table, c.Flush(ctx, string(table)))
 		}),
 	}
+}
+
+// suggestTable adds the names of like tables to a client.ErrNoTable. It returns any other error, or nil, as it is.
+func suggestTable(ctx context.Context, a *access.Flags, table events.Table, err error) error {
+	if !errors.Is(err, client.ErrNoTable) {
+		return err
+	}
+	looking, cancel := context.WithTimeout(ctx, 2*time.Second)
+	defer cancel()
+	tables, lookErr := a.Catalog(looking)
+	if lookErr != nil {
+		return err // a publisher may not read the catalog
+	}
+	return access.Suggest(looking, tables, table, err)
 }

@@ -9,5 +9,5 @@ import (
 
 // Commands are the package's commands.
 func Commands(a *access.Flags) []*cobra.Command {
-	return []*cobra.Command{publishCommand(a), flushCommand(a), watchCommand(a)}
+	return []*cobra.Command{publishCommand(a), flushCommand(a), waitCommand(a), watchCommand(a)}
 }

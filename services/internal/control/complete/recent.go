@@ -1,0 +1,72 @@
+package complete
+
+import (
+	"context"
+	"errors"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sync/singleflight"
+
+	"github.com/lakemill/lakemill/events"
+	"github.com/lakemill/lakemill/services/internal/control/config"
+	"github.com/lakemill/lakemill/services/internal/iceberg/catalog"
+	"github.com/lakemill/lakemill/services/internal/platform/bus"
+)
+
+const (
+	// A reading serves for shortestUse, or for restFactor times as long as it took.
+	shortestUse = time.Second
+	restFactor  = 10
+	// readTimeout bounds a reading, which goes on when those who wait for it give up.
+	readTimeout = 30 * time.Second
+)
+
+// RecentRouting shares readings of Routing among the commits of one writer, since each costs requests to the store. A
+// table that no routing concerns causes none until the settings change. It is safe for concurrent use.
+type RecentRouting struct {
+	Bus      *bus.Bus
+	Catalog  catalog.Reader
+	Settings *config.Follower
+
+	reading singleflight.Group
+	last    atomic.Pointer[reading]
+}
+
+// reading is a Routing, the settings that it was read under, and when the next one is due.
+type reading struct {
+	routing *Routing
+	scopes  *config.Job
+	due     time.Time
+}
+
+// For returns a Routing that holds for a table. If the context ends before a new one is read, it returns an older one.
+func (r *RecentRouting) For(ctx context.Context, table events.Table) *Routing {
+	scopes := r.Settings.Job()
+	if scopes == nil {
+		return &Routing{err: errors.New("the settings are not known")}
+	}
+	last := r.last.Load()
+	if last != nil && last.scopes == scopes && (time.Now().Before(last.due) || !last.routing.Concerns(table)) {
+		return last.routing
+	}
+
+	select {
+	case <-r.reading.DoChan("", func() (any, error) { return r.read(context.WithoutCancel(ctx), scopes), nil }):
+	case <-ctx.Done():
+	}
+	if last := r.last.Load(); last != nil && last.scopes == scopes {
+		return last.routing
+	}
+	return &Routing{err: errors.New("it has not been read under the newest settings")}
+}
+
+func (r *RecentRouting) read(ctx context.Context, scopes *config.Job) *reading {
+	ctx, cancel := context.WithTimeout(ctx, readTimeout)
+	defer cancel()
+	began := time.Now()
+	routing := ReadRouting(ctx, Job{Bus: r.Bus, Catalog: r.Catalog, Scopes: scopes, Settings: r.Settings}, "")
+	made := &reading{routing: routing, scopes: scopes, due: time.Now().Add(max(shortestUse, restFactor*time.Since(began)))}
+	r.last.Store(made)
+	return made
+}
