@@ -237,6 +237,7 @@ func (j *job) describe(table string) description {
 type tableStatus struct {
 	Table, State, Error, Hint, Upkeep string
 	Lag                               *int
+	CompleteThrough                   *time.Time
 	Rows, Rejects                     int
 	Notices                           []string
 }

@@ -162,6 +162,7 @@ func TestInteropPermissionsForAStreamOfYourOwn(t *testing.T) {
 	services := b.startServices(deployedServices[:3], "table.a.b.lakemill.source.stream=ORDERS", "table.a.b.lakemill.commit.interval=1h")
 	operator := b.as("operator")
 	operator.flush("a.b")
+	operator.run("wait", "a.b", "--through", "now")
 	operator.requireIDs("a.b", 5)
 	owner.sendTo("orders.new", numbered(5, 7)...)
 	require.Equal(t, 2, *operator.awaitState("a.b", "ok").Lag)

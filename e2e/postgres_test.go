@@ -329,3 +329,27 @@ func TestInteropThePostgresPage(t *testing.T) {
 	up.stop()
 	asUser(blocks[4])
 }
+
+func TestInteropAMirrorIsCompleteThroughWhatPostgresHadCommitted(t *testing.T) {
+	t.Parallel()
+	m := newMirrored(t, createOrders)
+	m.startUp()
+	m.awaitMirrors("public.orders")
+	m.pg.Exec("set synchronous_commit = off; insert into orders values (100)")
+	m.run("wait", "public.orders", "--through", "now")
+	m.requireIDs("public.orders", 101)
+
+	m.run("pause", "public.orders")
+	m.pg.Exec("insert into orders values (101)")
+	committed := time.Now()
+	m.fails(1, []string{"wait", "public.orders", "--through", "now", "--timeout", "4s"}, "paused")
+	require.True(t, m.completeThrough("public.orders").Before(committed))
+	m.run("resume", "public.orders")
+	m.run("wait", "public.orders", "--through", "now")
+	m.requireIDs("public.orders", 102)
+
+	// Nothing waits on the bus now, and yet nobody knows what PostgreSQL has.
+	m.pg.Kill()
+	time.Sleep(time.Second)
+	m.fails(1, []string{"wait", "public.orders", "--through", "now", "--timeout", "2s"}, "postgres-source")
+}

@@ -48,6 +48,9 @@ type productMessage struct {
 	sequence uint64
 	sentAt   time.Time
 	events   []*productEvent
+	// storedBy is when the acknowledgement came. wasRead is set if the writer was then known to read the subject.
+	storedBy time.Time
+	wasRead  bool
 	// ingest is false for a message on the user's stream, and trimmed is set once that stream has dropped it.
 	ingest  bool
 	trimmed bool
@@ -99,6 +102,9 @@ type productTable struct {
 	checkpoints []productCheckpoint
 	// viewedThrough is the last sequence number in the table's read-optimized view, when that was last read.
 	viewedThrough int64
+	// settledAt is when the table was last drained. owed are the messages that it had to take by then.
+	settledAt time.Time
+	owed      []*productMessage
 	// heard are the table's commit events, each once.
 	heard []events.Commit
 	// textColumns were retyped to string at some time, so their numbers may have become text.

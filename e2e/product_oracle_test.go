@@ -11,6 +11,7 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -20,7 +21,11 @@ import (
 // settle commits all that a table owes, and requires that it equals its model. It returns the version that it read,
 // or nil if the table does not exist yet.
 func (r *productRun) settle(table *productTable) *lakeTable {
+	r.requireNotAhead(table)
 	r.drain(table)
+	table.settledAt = time.Now()
+	table.noteOwed()
+	r.requireComplete(table)
 	return r.check(table, table.takeOwed())
 }
 
@@ -206,6 +211,7 @@ func (r *productRun) finish() {
 			continue
 		}
 		r.requireCommitEvents(table)
+		r.requireEventsNotAhead(table)
 		r.requireOwnView(table)
 		r.requireViewCatchesUp(table)
 	}

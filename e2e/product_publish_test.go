@@ -169,6 +169,8 @@ func (r *productRun) publish(target productTarget, batch ...*productEvent) {
 		}
 		return err == nil
 	})
+	message.storedBy = time.Now()
+	message.wasRead = target.table.owes(message) && target.table.settledAt.After(target.table.filtersChangedAt)
 	r.note("%s #%d %.1000s", target.subject, message.sequence, strings.Join(lines, " "))
 	if batch[0].row == nil {
 		place := fmt.Sprint(target.subject, message.sequence)

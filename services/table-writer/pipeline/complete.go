@@ -27,6 +27,11 @@ func (r *run) completeThrough(ctx context.Context, inputs []*input, b *batch) ti
 	if err != nil {
 		return time.Time{}
 	}
+	// The newest settings may have an input that this run does not read.
+	current, err := shared.Settings.Table(ctx, p.table.Name)
+	if err != nil {
+		return time.Time{}
+	}
 
 	positions := p.Progress.Read().Committed
 	if b.input != nil {
@@ -38,11 +43,11 @@ func (r *run) completeThrough(ctx context.Context, inputs []*input, b *batch) ti
 		known = append(known, checkpoint.Reach{Start: in.start, Sequence: position.Sequence, Identity: position.Identity})
 	}
 
-	locator := checkpoint.Locator{Bus: shared.Bus, Files: shared.Store, Table: p.table.Name, Source: r.settings.Source()}
+	locator := checkpoint.Locator{Bus: shared.Bus, Files: shared.Store, Table: p.table.Name, Source: current.Source()}
 	locator.Routes = shared.Routes
 	table := complete.Table{
 		Locator:  locator,
-		Settings: r.settings,
+		Settings: current,
 		State:    state.Moved(b.change.Moves).Routed(commit.Routing{Received: b.received}),
 		Known:    known,
 	}
