@@ -180,3 +180,20 @@ func TestInteropPrometheusTakesTheRulesAndQueries(t *testing.T) {
 	require.NotZero(t, start(j.file("wrong.yaml", append(rules, `  - {record: wrong, expr: "rate(up)"}`)...)).wait())
 	start(filepath.Join(repository(t), "deployments/monitoring/alerts.yaml"), j.file("rules.yaml", rules...)).says("Server is ready")
 }
+
+func TestInteropTheHourlyJobGetsEachEventOfItsHourAndNoOther(t *testing.T) {
+	t.Parallel()
+	j := newJob(t)
+	j.up("lakemill.commit.interval=1s", "table.shop.orders.lakemill.transform.set.stored_at=time")
+	j.send("shop.orders", numbered(0, 2)...)
+	start := time.Now().UTC().Format(time.RFC3339Nano)
+	j.send("shop.orders", numbered(2, 5)...)
+	end := time.Now().UTC().Format(time.RFC3339Nano)
+	j.send("shop.orders", numbered(5, 7)...)
+
+	path := "PATH=" + filepath.Dir(binary) + ":" + os.Getenv("PATH")
+	shell(t, j.dir, codeBlocks(t, "../docs/hourly-jobs.md")[0], path, "LAKEMILL_NATS="+j.url, "START="+start, "END="+end).succeeds()
+	report, err := os.ReadFile(filepath.Join(j.dir, "orders-"+start+".csv"))
+	require.NoError(t, err)
+	require.Regexp(t, `^id,.*\n2,.*\n3,.*\n4,.*\n$`, string(report))
+}
