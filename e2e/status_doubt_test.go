@@ -19,7 +19,7 @@ func TestStatusShowsWhatItDoesNotKnowAsUnknown(t *testing.T) {
 
 	requireUnknown := func(args ...string) {
 		t.Helper()
-		require.Regexp(t, `a\.b +unknown +\S+ +\? +\? +\?\n`, j.run(args...))
+		require.Regexp(t, `a\.b +unknown +\S+ +\? +\? +\? +\?\n`, j.run(args...))
 		table := ask[struct{ Tables []object }](j, args...)[0].Tables[0]
 		require.Subset(t, table, object{"state": "unknown", "rows": nil, "rejects": nil, "lastCommit": nil})
 	}
