@@ -1,5 +1,5 @@
-// Package gateway is the service that speaks HTTP: the Iceberg REST catalog, ingest by POST, and the status page.
-// All that it remembers is a cache, so any number of replicas can stand behind one address.
+// Package gateway is the service that speaks HTTP: the Iceberg REST catalog, ingest by POST, the changes of tables, and
+// the status page. All that it remembers is a cache, so any number of replicas can stand behind one address.
 package gateway
 
 import (
@@ -72,6 +72,7 @@ func run(ctx context.Context, env service.Env, options Options) error {
 	}
 	g.routeCatalog()
 	g.routePage()
+	g.routeChanges()
 	g.handleIn(g.ingestLane, web.IngestRoute, g.ingest)
 	env.Ready()
 

@@ -39,7 +39,8 @@ func (r *rig) truncate() *catalog.Snapshot {
 }
 
 func (r *rig) changedRows(snapshot *catalog.Snapshot) (rows int) {
-	require.NoError(r.T, scan.Changes(r.T.Context(), r.Newest(), snapshot, committest.Columns(), func([]byte) error {
+	version := scan.Version{Snapshot: snapshot, Columns: committest.Columns()}
+	require.NoError(r.T, scan.Changes(r.T.Context(), r.Newest(), version, version.Columns, func([]byte) error {
 		rows++
 		return nil
 	}))

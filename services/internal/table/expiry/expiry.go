@@ -19,7 +19,6 @@ import (
 	"github.com/lakemill/lakemill/services/internal/iceberg/partitionstats"
 	"github.com/lakemill/lakemill/services/internal/platform/store"
 	"github.com/lakemill/lakemill/services/internal/table/commit"
-	"github.com/lakemill/lakemill/services/internal/table/scan"
 )
 
 const (
@@ -40,16 +39,19 @@ type Retention struct {
 // expired reports whether the files that only a snapshot has may go. It is readable for the keep
 // duration, and for as long as it was current; after both comes the grace.
 func (r Retention) expired(snapshot, next *catalog.Snapshot, now time.Time) bool {
-	if needsRemovedFiles(next) {
+	if needsRemovedFiles(next) || next.SchemaID != snapshot.SchemaID || tellsOfUndoing(next) {
 		// What the next commit did is read from the files that it removed, so they stay as long as it does.
 		snapshot = next
 	}
 	return now.Sub(snapshot.Time()) >= r.KeepDuration+r.Grace && now.Sub(next.Time()) >= r.Grace
 }
 
-// needsRemovedFiles is true for a truncate, a `delete` and data expiry, which store no list of the rows that they took out.
+// needsRemovedFiles is true for a commit that may take rows out or change them, and stores no list of those: any but an
+// append, a compaction, and a keyed batch with no truncate.
 func needsRemovedFiles(snapshot *catalog.Snapshot) bool {
-	return snapshot.Summary()[commit.SummaryTruncated] != "" || scan.IsRemoval(snapshot)
+	summary := snapshot.Summary()
+	edits := summary["operation"] == commit.Overwrite || summary["operation"] == commit.Delete
+	return summary[commit.SummaryTruncated] != "" || edits && commit.MergedBy(summary) == nil
 }
 
 // Cleaner deletes the files of one table that nothing needs any more. Only one goroutine may use it.

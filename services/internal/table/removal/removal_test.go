@@ -255,7 +255,8 @@ func (f *fixture) removeAndCheck(ids between, byPosition bool, model []int64) []
 	}
 
 	var changed []int64
-	require.NoError(t, scan.Changes(t.Context(), head, head.Current(), committest.Columns(), func(r []byte) error {
+	version := scan.Version{Snapshot: head.Current(), Columns: committest.Columns()}
+	require.NoError(t, scan.Changes(t.Context(), head, version, version.Columns, func(r []byte) error {
 		changed = append(changed, idOf(r))
 		return nil
 	}))

@@ -45,3 +45,28 @@ func (b Bitmap) With(position, rows int64) Bitmap {
 	b[position>>6] |= 1 << (position & 63)
 	return b
 }
+
+// inverse returns the rows that are not in the set, of a file with a number of rows.
+func (b Bitmap) inverse(rows int64) Bitmap {
+	others := make(Bitmap, (rows+63)/64)
+	copy(others, b)
+	for i := range others {
+		others[i] = ^others[i]
+	}
+	if inLastWord := rows & 63; inLastWord > 0 {
+		others[len(others)-1] &= 1<<inLastWord - 1
+	}
+	return others
+}
+
+// drop takes a position of the file out of the set.
+func (b Bitmap) drop(position int64) { b[position>>6] &^= 1 << (position & 63) }
+
+// dropCommon takes the rows that two sets of one file share out of both. Neither may be nil.
+func dropCommon(a, b Bitmap) {
+	for i := range a {
+		common := a[i] & b[i]
+		a[i] &^= common
+		b[i] &^= common
+	}
+}

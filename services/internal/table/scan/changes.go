@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 
+	"github.com/lakemill/lakemill/events"
 	"github.com/lakemill/lakemill/services/internal/iceberg/catalog"
 	"github.com/lakemill/lakemill/services/internal/iceberg/row"
 	"github.com/lakemill/lakemill/services/internal/iceberg/schema"
@@ -23,7 +24,8 @@ func NewFiles(ctx context.Context, table *catalog.Table, snapshot *catalog.Snaps
 
 // ChangeSchema is the schema of the rows that Changes gives. written is the schema that the snapshot was written with.
 func ChangeSchema(snapshot *catalog.Snapshot, written *schema.Field) *schema.Field {
-	if _, deletes := tombstones.Of(snapshot); !deletes && !IsRemoval(snapshot) && snapshot.Summary()[commit.SummaryTruncated] == "" {
+	_, deletesKeys := tombstones.Of(snapshot)
+	if !deletesKeys && !listsNoRows(snapshot) && snapshot.Summary()[commit.SummaryTruncated] == "" {
 		return written
 	}
 	root := written.Clone()
@@ -31,10 +33,38 @@ func ChangeSchema(snapshot *catalog.Snapshot, written *schema.Field) *schema.Fie
 	return root
 }
 
-// Changes calls each with what a commit did: first the keys that it deleted, with DeletedColumn set, and then the rows
-// that it took in. After a truncate, every row that the table had counts as deleted. A removal gives the whole rows
-// that it took out.
-func Changes(ctx context.Context, table *catalog.Table, snapshot *catalog.Snapshot, written *schema.Field, each func([]byte) error) error {
+// IsByLakemill reports whether a snapshot's summary is that of a writer or of maintenance, and not an engine's.
+func IsByLakemill(summary catalog.Summary) bool {
+	origin := events.Origin(summary[commit.SummaryOrigin])
+	return origin == events.OriginWriter || origin == events.OriginUpkeep
+}
+
+// listsNoRows is true for a commit whose added files may have rows that it only carried over, and that stores no list
+// of the rows that it took out: a removal, and an engine's delete or overwrite.
+func listsNoRows(snapshot *catalog.Snapshot) bool {
+	summary := snapshot.Summary()
+	edits := summary["operation"] == commit.Overwrite || summary["operation"] == commit.Delete
+	return IsRemoval(snapshot) || edits && !IsByLakemill(summary) && summary[commit.SummaryCause] == ""
+}
+
+// compareWithParent finds what a commit did to the rows, by the files that it says it has removed and added.
+func compareWithParent(ctx context.Context, table *catalog.Table, version Version) (*Difference, error) {
+	removed, added, err := committedFiles(ctx, table, version.Snapshot)
+	if err != nil {
+		return nil, err
+	}
+	files, err := deltaOf(ctx, table, removed, added, version.Columns, version)
+	if err != nil {
+		return nil, err
+	}
+	return compareFiles(ctx, table, files, version, version, "")
+}
+
+// Changes calls each with what the commit of a version did: first the keys that it deleted, with DeletedColumn set, and
+// then the rows that it took in. After a truncate, every row that the table had counts as deleted. A removal and an
+// engine give the whole rows that they took out. written is a selection of the version's columns.
+func Changes(ctx context.Context, table *catalog.Table, version Version, written *schema.Field, each func([]byte) error) error {
+	snapshot := version.Snapshot
 	var marked []byte
 	eachDeleted := func(r []byte) error {
 		// DeletedColumn is the last column, so its value goes just before the row's end.
@@ -45,12 +75,15 @@ func Changes(ctx context.Context, table *catalog.Table, snapshot *catalog.Snapsh
 		return each(marked)
 	}
 
-	if IsRemoval(snapshot) {
-		removal, err := RemovalOf(ctx, table, snapshot)
+	if listsNoRows(snapshot) {
+		difference, err := compareWithParent(ctx, table, version)
 		if err != nil {
 			return err
 		}
-		return removal.Rows(ctx, written, eachDeleted)
+		if err := difference.Left(ctx, written, eachDeleted); err != nil {
+			return err
+		}
+		return difference.Arrived(ctx, written, each)
 	}
 
 	if snapshot.Summary()[commit.SummaryTruncated] != "" {

@@ -5,7 +5,6 @@ import (
 	"slices"
 
 	"github.com/apache/iceberg-go"
-	"github.com/zeebo/xxh3"
 
 	"github.com/lakemill/lakemill/events"
 	"github.com/lakemill/lakemill/services/internal/iceberg/catalog"
@@ -103,39 +102,6 @@ func (r *Removal) Displaced(ctx context.Context, root *schema.Field, each func([
 		}
 		err = before.Rows(ctx, file, root, func(position int64, row []byte) error {
 			if !gone.Has(position) {
-				return nil
-			}
-			return each(row)
-		})
-		if err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// Rows calls each with the rows that the commit took out of the table. It holds the hashes of about mostKeys rewritten
-// rows at once, and reads the files again for each further share.
-func (r *Removal) Rows(ctx context.Context, root *schema.Field, each func([]byte) error) error {
-	rounds := uint64(catalog.TotalsOf(r.Rewritten).Records/mostKeys + 1)
-	for round := range rounds {
-		staying := map[xxh3.Uint128]int{}
-		err := Files(ctx, r.table, r.Rewritten, root, func(row []byte) error {
-			if hash := xxh3.Hash128(row); hash.Lo%rounds == round {
-				staying[hash]++
-			}
-			return nil
-		})
-		if err != nil {
-			return err
-		}
-		err = r.Displaced(ctx, root, func(row []byte) error {
-			hash := xxh3.Hash128(row)
-			if hash.Lo%rounds != round {
-				return nil
-			}
-			if staying[hash] > 0 {
-				staying[hash]--
 				return nil
 			}
 			return each(row)

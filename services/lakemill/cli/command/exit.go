@@ -8,6 +8,7 @@ import (
 	"github.com/lakemill/lakemill/services/internal/control/job"
 	"github.com/lakemill/lakemill/services/internal/control/settings"
 	"github.com/lakemill/lakemill/services/internal/platform/store"
+	"github.com/lakemill/lakemill/services/internal/table/changes"
 )
 
 // The exit statuses.
@@ -15,6 +16,7 @@ const (
 	ExitFailed = 1
 	exitUsage  = 2
 	ExitHalted = 3
+	exitGone   = 4
 )
 
 // usageError is a wrong call.
@@ -37,6 +39,8 @@ func ExitStatus(err error) int {
 	switch {
 	case errors.Is(err, job.ErrHalted), errors.Is(err, client.ErrHalted):
 		return ExitHalted
+	case errors.Is(err, changes.ErrGone):
+		return exitGone
 	case isWrongCall, errors.Is(err, settings.ErrInvalid), errors.Is(err, store.ErrBadLocation):
 		return exitUsage
 	}

@@ -14,6 +14,7 @@ func Commands(a *access.Flags) []*cobra.Command {
 		describeCommand(a),
 		logCommand(a),
 		scanCommand(a),
+		changesCommand(a),
 		rejectsCommand(a),
 		verifyCommand(a),
 		auditCommand(a),

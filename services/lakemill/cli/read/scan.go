@@ -134,7 +134,7 @@ func (s *scanner) choose(ctx context.Context, table *catalog.Table) (rowSource, 
 	}
 	marked := selection{where: picked.where, read: scan.ChangeSchema(snapshot, picked.read), shown: scan.ChangeSchema(snapshot, picked.shown)}
 	changes := func(each func([]byte) error) error {
-		return scan.Changes(ctx, table, snapshot, picked.read, marked.filter(each))
+		return scan.Changes(ctx, table, scan.Version{Snapshot: snapshot, Columns: written.Root}, picked.read, marked.filter(each))
 	}
 	return changes, marked.shown, nil
 }
