@@ -6,8 +6,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"os/exec"
-	"path/filepath"
 	"strings"
 	"testing"
 
@@ -74,35 +72,6 @@ func TestANamedSubscriptionResumesAndHidesRepeats(t *testing.T) {
 	filter.Name = "a.b"
 	_, err = j.client.Subscribe(j.ctx(), filter)
 	require.ErrorContains(t, err, "not a subscription's name")
-}
-
-func TestTheDownstreamExampleHandlesEachRowOnce(t *testing.T) {
-	t.Parallel()
-	j := newJob(t)
-	program, out := filepath.Join(j.dir, "downstream"), filepath.Join(j.dir, "out")
-	built, err := exec.Command("go", "build", "-o", program, "../docs/examples/downstream").CombinedOutput()
-	require.NoError(t, err, string(built))
-	j.up("self-optimizing.min-plan-interval=0", "self-optimizing.minor.trigger.file-count=2")
-	handled := func() (rows []object) {
-		files, _ := filepath.Glob(out + "/*.jsonl")
-		for _, file := range files {
-			rows = append(rows, objects(t, readLines(t, file)...)...)
-		}
-		return rows
-	}
-	for round := range 3 {
-		cmd := exec.Command(program, "a.b", out)
-		cmd.Env = environment("LAKEMILL_NATS="+j.url, "PATH="+filepath.Dir(binary))
-		j.commit("a.b", numbered(10*round, 10*round+5)...)
-		job := spawn(t, cmd)
-		j.commit("a.b", numbered(10*round+5, 10*round+10)...)
-		eventually(t, "the rows", func() bool { return len(handled()) >= 10*round+5 })
-		if round == 2 {
-			eventually(t, "the last rows", func() bool { return len(handled()) >= 30 })
-		}
-		job.kill()
-	}
-	require.NoError(t, checkIDs(handled(), 30))
 }
 
 func TestIngestByPost(t *testing.T) {

@@ -104,6 +104,16 @@ func trinoDeletesDuringIngest(t *testing.T, j *job, trino trino) {
 			j.run("optimize", table)
 		}
 		require.Zero(t, j.describe(table).DeleteFiles)
+		var copied tableCopy
+		var inserts int
+		for _, change := range ask[events.Change](j, "changes", table, "--after=0") {
+			copied.apply(t, change)
+			if change.Op == events.OpInsert {
+				inserts++
+			}
+		}
+		require.Equal(t, sent, inserts, "each event is given once")
+		require.NoError(t, checkIDs(append(objects(t, copied.texts()...), deleted...), sent))
 		outside := slices.DeleteFunc(j.requireAnnounced(table), func(c events.Commit) bool { return c.Origin != events.OriginOutside })
 		require.Len(t, outside, 3)
 		require.Equal(t, table == "live.avro", outside[0].CommitID != "", "the hooks ran")

@@ -137,5 +137,6 @@ func (r *productRun) requireMirror() {
 		got = append(got, fmt.Sprintln(named["_key"], named["id"], named["part"], named[r.mirror.counter]))
 	}
 	require.ElementsMatch(r.t, want, got, "the mirror's rows")
+	r.checkMirrorFollowers(productMirror, stored)
 	r.outcome("the mirror equalled its bucket")
 }

@@ -55,6 +55,7 @@ func (r *productRun) check(table *productTable, taken []*productEvent) *lakeTabl
 	if stored != nil {
 		table.checkpoints = append(table.checkpoints, productCheckpoint{stored.CurrentSnapshotID, table.clone()})
 		r.checkView(table, stored)
+		r.checkFollowers(table)
 	}
 	return stored
 }

@@ -317,6 +317,8 @@ func (r *productRun) requirePostgresState() string {
 	name := postgresStateName(state.Load, state.Position["lsn"], state.Shape.Columns)
 	require.Contains(r.t, r.postgres.rowsAt, name, "the state of the mirror of PostgreSQL")
 
+	r.checkMirrorFollowers(productPostgres, stored)
+
 	shaped := postgresModel{columns: state.Shape.Columns}
 	rows := []string{}
 	for _, named := range stored.namedRows() {

@@ -137,6 +137,9 @@ type productRun struct {
 	// crowdRows counts the events that each table of the crowd has been sent.
 	crowdRows int
 
+	// followers has the copies of each table, by its name.
+	followers map[string]*productFollowers
+
 	// journal has each step that has begun, and what it did.
 	journal  []string
 	outcomes *productOutcomes
@@ -170,6 +173,7 @@ func runProduct(t *testing.T, seed uint64, outcomes *productOutcomes) {
 		r.productDice = newProductDice(seed, i+1)
 		r.journal = append(r.journal, fmt.Sprintf("%2d. %s", i, step.name))
 		step.do(r)
+		r.followEagerly()
 	}
 }
 

@@ -19,6 +19,7 @@ import (
 	"github.com/lakemill/lakemill/services/internal/iceberg/partitionstats"
 	"github.com/lakemill/lakemill/services/internal/platform/store"
 	"github.com/lakemill/lakemill/services/internal/table/commit"
+	"github.com/lakemill/lakemill/services/internal/table/scan"
 )
 
 const (
@@ -39,19 +40,25 @@ type Retention struct {
 // expired reports whether the files that only a snapshot has may go. It is readable for the keep
 // duration, and for as long as it was current; after both comes the grace.
 func (r Retention) expired(snapshot, next *catalog.Snapshot, now time.Time) bool {
-	if needsRemovedFiles(next) || next.SchemaID != snapshot.SchemaID || tellsOfUndoing(next) {
-		// What the next commit did is read from the files that it removed, so they stay as long as it does.
+	if isToldByComparing(snapshot, next) {
+		// What the next commit did is read from this snapshot's files, so they stay as long as it does.
 		snapshot = next
 	}
 	return now.Sub(snapshot.Time()) >= r.KeepDuration+r.Grace && now.Sub(next.Time()) >= r.Grace
 }
 
-// needsRemovedFiles is true for a commit that may take rows out or change them, and stores no list of those: any but an
-// append, a compaction, and a keyed batch with no truncate.
-func needsRemovedFiles(snapshot *catalog.Snapshot) bool {
+// isToldByComparing reports whether the changes of a commit may have to be found by comparing it with the snapshot before.
+// An append, a compaction and a keyed batch need no earlier file, unless they change the columns or undo other commits.
+func isToldByComparing(before, snapshot *catalog.Snapshot) bool {
 	summary := snapshot.Summary()
 	edits := summary["operation"] == commit.Overwrite || summary["operation"] == commit.Delete
-	return summary[commit.SummaryTruncated] != "" || edits && commit.MergedBy(summary) == nil
+	listsItsChanges := !edits || commit.MergedBy(summary) != nil
+	return !listsItsChanges || needsRemovedFiles(snapshot) || tellsOfUndoing(snapshot) || snapshot.SchemaID != before.SchemaID
+}
+
+// needsRemovedFiles is true for a truncate, a `delete` and data expiry, which store no list of the rows that they took out.
+func needsRemovedFiles(snapshot *catalog.Snapshot) bool {
+	return snapshot.Summary()[commit.SummaryTruncated] != "" || scan.IsRemoval(snapshot)
 }
 
 // Cleaner deletes the files of one table that nothing needs any more. Only one goroutine may use it.

@@ -99,7 +99,7 @@ func (s fileSet) add(url string) (isNew bool) {
 	return isNew
 }
 
-// addSnapshot adds every file that a snapshot needs. Some also need those that they removed, to tell their changes.
+// addSnapshot adds every file that a snapshot needs. A truncate also needs those that it removed, for `scan --added`.
 func (s fileSet) addSnapshot(ctx context.Context, snapshot *catalog.Snapshot) error {
 	s.add(snapshot.ManifestList)
 	manifests, err := s.table.Manifests(ctx, snapshot)

@@ -1,0 +1,53 @@
+//go:build interop
+
+package e2e
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/require"
+)
+
+func TestInteropTheDownstreamExampleInNode(t *testing.T) {
+	t.Parallel()
+	runDownstreamExample(t, `"9007199254740993"`, "node", "../docs/examples/node/downstream.js")
+}
+
+func TestInteropTheChangesOfPyIcebergsCommits(t *testing.T) {
+	t.Run("through the gateway", func(t *testing.T) {
+		t.Parallel()
+		j, _ := realJob(t)
+		url := j.up(optimistic, landParquet, "hoodie.table.services.enabled=false").httpURL()
+		followPyIceberg(j.follow(url), url)
+	})
+	t.Run("in SeaweedFS", func(t *testing.T) {
+		t.Parallel()
+		j, _ := realJob(t)
+		j.useSeaweedFS()
+		followPyIceberg(j.follow(j.up(optimistic, landParquet, "hoodie.table.services.enabled=false").httpURL()), j.catalog.url)
+	})
+}
+
+func followPyIceberg(f *followers, catalogURL string) {
+	py := pyicebergOn(f.job, catalogURL)
+	f.commit("a.b", `{"id":1,"v":"a"}`, `{"id":2,"v":"a"}`, `{"id":3,"v":"a"}`, `{"id":3,"v":"a"}`)
+	f.catchUp()
+
+	// PyIceberg writes the file again without the row.
+	py(`table.delete("id = 1")`)
+	f.expect(`delete {"id":1,"v":"a"}`)
+	added := f.run("scan", "a.b", "--json", "--added", f.after.snapshotID)
+	require.Equal(f.t, `{"id":1,"v":"a","_hoodie_is_deleted":true}`+"\n", added)
+	target := f.after.snapshotID
+
+	py(`table.overwrite(pa.table({"id": [2], "v": ["b"]}), overwrite_filter="id = 2")`)
+	f.expect(`delete {"id":2,"v":"a"}`, `insert {"id":2,"v":"b"}`)
+
+	// In an outside catalog, no commit tells of the rollback yet.
+	api{t: f.t, url: catalogURL}.ok("POST "+tableRoute("a.b"), updates(moveRef("main", "branch", target)))
+	f.commit("a.b", `{"id":4}`)
+	f.expect(`delete {"id":2,"v":"b"}`, `insert {"id":2,"v":"a"}`, `insert {"id":4}`)
+
+	py(`table.update_schema().delete_column("v").commit(); table.append(pa.table({"id": [5]}))`)
+	require.Len(f.t, f.catchUp(), 7)
+}
