@@ -3,6 +3,9 @@
 package e2e
 
 import (
+	"os"
+	"path/filepath"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -11,6 +14,18 @@ import (
 func TestInteropTheDownstreamExampleInNode(t *testing.T) {
 	t.Parallel()
 	runDownstreamExample(t, `"9007199254740993"`, "node", "../docs/examples/node/downstream.js")
+}
+
+func TestInteropTheCommandsOfTheChangesPage(t *testing.T) {
+	t.Parallel()
+	j := newJob(t)
+	url := j.up().httpURL()
+	j.commit("shop.orders", `{"id":7,"total":0.5}`)
+	commands := strings.ReplaceAll(strings.Join(codeBlocks(t, "../docs/changes.md"), ""), "http://127.0.0.1:8181", url)
+	out := shell(t, j.dir, commands, "LAKEMILL_NATS="+j.url, "PATH="+filepath.Dir(binary)+":"+os.Getenv("PATH")).succeeds()
+	require.Equal(t, 2, strings.Count(out, `{"op":"insert","row":{"id":8,"total":12.5},"snapshotId":"`), out)
+	require.NotContains(t, out, `"id":7`)
+	require.Len(t, readLines(t, filepath.Join(j.dir, "rows.jsonl")), 1)
 }
 
 func TestInteropTheChangesOfPyIcebergsCommits(t *testing.T) {

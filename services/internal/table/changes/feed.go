@@ -37,7 +37,7 @@ func After(ctx context.Context, table *catalog.Table, id int64) (*Feed, error) {
 		feed.from, err = find(ctx, table, id)
 	}
 	if errors.Is(err, ErrNoSnapshot) {
-		return nil, gone("%s has no snapshot %d, as after it was dropped and made again", table.Name, id)
+		return nil, gone("%s has no snapshot %d, as when it was dropped and made again, or an engine has expired that one", table.Name, id)
 	}
 	if err != nil {
 		return nil, err

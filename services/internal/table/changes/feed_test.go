@@ -235,7 +235,7 @@ func TestAColumnThatComesBackBringsItsValues(t *testing.T) {
 	wide := committest.With(committest.Columns(), 2, "v", schema.String)
 	require.NoError(t, f.Finish(f.StageRows(wide, committest.Row(1, "a"), committest.Row(2))))
 	require.NoError(t, f.Propose(committest.SetColumns(committest.Columns()), f.insert(3)))
-	require.Equal(t, `delete {"id":1,"v":"a"} insert {"id":3} insert {"id":1}.`, f.ofNewest())
+	require.Equal(t, `delete {"id":1,"v":"a"} insert {"id":1} insert {"id":3}.`, f.ofNewest())
 
 	f.Impose(committest.SetColumns(wide))
 	require.NoError(t, f.Finish(f.StageRows(wide, committest.Row(4))))

@@ -143,6 +143,8 @@ func deltaOf(
 			return delta, err
 		}
 	}
+	catalog.SortBySequence(delta.removed)
+	catalog.SortBySequence(delta.added)
 	return delta, nil
 }
 

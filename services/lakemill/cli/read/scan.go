@@ -37,7 +37,7 @@ func scanCommand(a *access.Flags) *cobra.Command {
 			"  lakemill scan shop.orders --added 4815162342 --json",
 		RunE: command.OnTable(s.run),
 	}
-	cmd.Flags().StringVar(&s.added, "added", "", "only the rows that the commit with this `snapshot` id took in, and the keys that it deleted")
+	cmd.Flags().StringVar(&s.added, "added", "", "only the rows that the commit with this `snapshot` id took in or deleted; see also changes")
 	cmd.Flags().StringVar(&s.snapshot, "snapshot", "", "the table as it was at this `snapshot` id")
 	cmd.Flags().StringVar(&s.where, "where", "", "only the rows for which this `condition` in CEL is true, as in row.total > 100")
 	cmd.Flags().Int64Var(&s.limit, "limit", -1, "stop after so many rows")
