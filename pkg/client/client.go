@@ -1,5 +1,6 @@
 // Package client publishes events to lakemill, waits for their commit, and subscribes to what
-// lakemill announces. It needs only NATS: see package events for the protocol.
+// lakemill announces. That needs only NATS: see package events for the protocol. A Gateway reads
+// the rows that commits have changed, over HTTP.
 //
 // Publishing blocks until JetStream has the events, so a sender is held to the pace of the bus. A
 // subscription with a name resumes where it stopped.

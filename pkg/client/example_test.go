@@ -25,18 +25,19 @@ func TestMain(m *testing.M) {
 	out, err := up.StdoutPipe()
 	check(err)
 	check(up.Start())
-	var greeting struct{ NATS string }
+	var greeting struct{ NATS, HTTP string }
 	status := 1
 	if json.NewDecoder(out).Decode(&greeting) == nil {
 		natsURL = greeting.NATS
+		gatewayURL = greeting.HTTP
 		status = m.Run()
 	}
 	_ = errors.Join(up.Process.Kill(), up.Wait(), os.RemoveAll(dir))
 	os.Exit(status)
 }
 
-// natsURL is nats://127.0.0.1:4222 under `lakemill up`.
-var natsURL string
+// Under `lakemill up`, natsURL is nats://127.0.0.1:4222 and gatewayURL is http://127.0.0.1:8181.
+var natsURL, gatewayURL string
 
 func check(err error) {
 	if err != nil {
