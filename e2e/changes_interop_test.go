@@ -66,3 +66,26 @@ func followPyIceberg(f *followers, catalogURL string) {
 	py(`table.update_schema().delete_column("v").commit(); table.append(pa.table({"id": [5]}))`)
 	require.Len(f.t, f.catchUp(), 7)
 }
+
+func TestInteropAnUpsertReplacesAnEnginesRowOfItsKeyInAnotherPartition(t *testing.T) {
+	for name, settings := range map[string][]string{
+		"copy-on-write":    nil,
+		"equality deletes": {mergeOnRead},
+		"position deletes": {mergeOnRead, landParquet},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			j, _ := realJob(t)
+			keyed := []string{optimistic, "table.a.b.hoodie.datasource.write.recordkey.field=id", "table.a.b.lakemill.partition-by=land"}
+			f := j.follow(j.up(append(keyed, settings...)...).httpURL())
+			j.commit("a.b", `{"id":1,"land":"no"}`, `{"id":2,"land":"no"}`)
+			f.catchUp()
+			pyicebergOn(j, f.gateway.URL)(`table.append(pa.table({"id": [1, 2], "land": ["se", "se"]}))`)
+			f.expect(`insert {"id":1,"land":"se"}`, `insert {"id":2,"land":"se"}`)
+			j.commit("a.b", `{"id":1,"land":"dk"}`)
+			f.expect(`upsert {"id":1,"land":"dk"}`)
+			j.commit("a.b", `{"id":2,"_hoodie_is_deleted":true}`)
+			f.expect(`delete {"id":2}`)
+		})
+	}
+}

@@ -125,7 +125,7 @@ func truncate(ctx context.Context, head *catalog.Table, change *commit.Change) e
 }
 
 // deleteByEquality gives the batch equality delete files. They name no data file, so no rewrite comes in their way. Each
-// reaches one partition, unless the table still has files of another spec.
+// reaches one partition, unless the table still has files of another spec, or an engine has given a key several rows.
 func (m *merger) deleteByEquality(ctx context.Context, head *catalog.Table, b *batch, table *upsert.Table) error {
 	change := &b.change
 	manifests, err := head.Manifests(ctx, head.Current())
@@ -135,7 +135,7 @@ func (m *merger) deleteByEquality(ctx context.Context, head *catalog.Table, b *b
 	spec := change.Spec
 	equalityIDs := table.KeyIDs
 	partitioned := len(spec.Fields) > 0
-	scoped := partitioned && commit.OneSpec(manifests, spec.ID)
+	scoped := partitioned && commit.OneSpec(manifests, spec.ID) && !table.MayHaveStrayTwins()
 	global := partitioned && !scoped
 	if global {
 		// A delete file of an unpartitioned spec reaches the whole table.

@@ -23,7 +23,7 @@ func (t *Table) catchUp(ctx context.Context) (current bool, err error) {
 	}
 	missed = slices.DeleteFunc(missed, func(s *catalog.Snapshot) bool { return commit.KeepsRows(s.Summary()) })
 	// Twins are found only by a count of all rows.
-	if slices.ContainsFunc(missed, t.cannotFollow) || t.state.HasTwins && len(t.unknownFiles()) > 0 {
+	if slices.ContainsFunc(missed, t.cannotFollow) || t.state.Located && t.state.HasTwins && len(t.unknownFiles()) > 0 {
 		return false, nil
 	}
 
@@ -112,7 +112,10 @@ func (t *Table) rebuild(ctx context.Context, committer *commit.Committer) error 
 	if err != nil {
 		return err
 	}
-	return t.addRows(ctx, files)
+	if err := t.addRows(ctx, files); err != nil {
+		return err
+	}
+	return t.lookForStrayTwins()
 }
 
 // addTombstonesInForce passes over the files that have been cleaned.

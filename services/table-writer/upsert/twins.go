@@ -52,6 +52,20 @@ func (t *Table) findTwins(ctx context.Context, files []numberedFile) error {
 	return t.noteTwins(unchecked)
 }
 
+// lookForStrayTwins completes an index that is not located, and was just built. Such an index knows the partition of only
+// one row of a key, so it notes if a key may have rows in others.
+func (t *Table) lookForStrayTwins() error {
+	if t.perPartition || len(t.spec.Fields) == 0 {
+		return nil
+	}
+	unique, err := t.hasKeyForEachRow()
+	t.state.HasTwins = !unique
+	return err
+}
+
+// MayHaveStrayTwins reports whether an equality delete must reach every partition to take all rows of its key.
+func (t *Table) MayHaveStrayTwins() bool { return t.state.HasTwins }
+
 type keyedRow struct {
 	key []byte
 	row locator.Row
