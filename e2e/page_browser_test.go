@@ -12,6 +12,8 @@ import (
 	"testing"
 	"time"
 
+	cdpbrowser "github.com/chromedp/cdproto/browser"
+	"github.com/chromedp/cdproto/cdp"
 	"github.com/chromedp/cdproto/network"
 	"github.com/chromedp/cdproto/runtime"
 	"github.com/chromedp/chromedp"
@@ -108,6 +110,23 @@ func (b *browser) pasted() string {
 	b.do(chromedp.KeyEvent("v", chromedp.KeyModifiers(chromedp.ModifierCtrl)))
 	defer b.evaluate(`document.querySelector("textarea").remove()`)
 	return b.evaluate(`document.querySelector("textarea").value`)
+}
+
+// downloaded presses a button, and returns the content of the file that it saves.
+func (b *browser) downloaded(button, name string) string {
+	folder := b.t.TempDir()
+	b.do(chromedp.Func(func(ctx context.Context, target *chromedp.Target) error {
+		behavior := cdpbrowser.SetDownloadBehaviorParams{Behavior: cdpbrowser.SetDownloadBehaviorBehaviorAllow, DownloadPath: folder}
+		_, err := cdp.Call(ctx, target, cdpbrowser.SetDownloadBehavior, behavior)
+		return err
+	}))
+	b.press(button)
+	var content []byte
+	eventually(b.t, "the download", func() bool {
+		content, _ = os.ReadFile(filepath.Join(folder, name))
+		return len(content) > 0
+	})
+	return string(content)
 }
 
 // requests counts those whose address has some text.

@@ -134,6 +134,7 @@ func TestInteropStatusPageShowsATable(t *testing.T) {
 		`{"id":2,"two  spaces":"`+strings.Repeat("long ", 300)+`"}`)
 	b.press("a.b")
 	b.shows(markup, "two  spaces", "qbeast.preCommitHook.h.by=<b>me</b>", "avro", "a.b_ro", "empty until the first conversion")
+	require.Regexp(t, `Complete through\n\d+ s ago\n\d{4}-\S+Z`, b.text())
 	b.review("overview")
 
 	b.press("Rows")
@@ -221,6 +222,7 @@ func TestInteropStatusPageShowsEveryRejectWhole(t *testing.T) {
 	b.shows(long, "lakemill.ingest.a.b")
 	b.press("Copy the body")
 	require.Equal(t, long, b.pasted())
+	require.Equal(t, long, b.downloaded("Download as stored", "a.b-reject-1-0.bin"))
 	b.review("reject")
 
 	b.back()
@@ -233,14 +235,17 @@ func TestInteropStatusPageShowsEveryRejectWhole(t *testing.T) {
 	b.shows("has no reject at 1-99")
 }
 
+// This runs alone, since a writer that is starved of CPU reports its tables as stalled.
 func TestInteropStatusPageWithManyTables(t *testing.T) {
-	t.Parallel()
 	const tables = 500
 	j, b := newJob(t), newBrowser(t)
 	up := j.up("lakemill.commit.interval=100ms", "self-optimizing.enabled=false")
 	j.sendEach(func(i int) string { return fmt.Sprintf("lakemill.ingest.many.t%03d", i) }, numbered(0, tables))
+	for i := range tables {
+		j.flush(fmt.Sprintf("many.t%03d", i))
+	}
 	b.do(chromedp.Navigate(up.httpURL()))
-	b.shows("500 tables", "200 are shown")
+	b.shows(allWell, "500 tables", "200 are shown")
 	b.press("Show more")
 	b.shows("400 are shown")
 	b.press("Show more")
@@ -254,14 +259,15 @@ func TestInteropStatusPageWithManyTables(t *testing.T) {
 	require.Equal(t, "many.t400,many.t400,many.t400",
 		b.evaluate(`[document.querySelector("td").textContent, document.activeElement.textContent, getSelection()]`))
 
-	b.evaluate(`document.querySelector('a[href="#many.t300"]').scrollIntoView()`)
-	place := b.evaluate("scrollY")
+	const farDown = `document.querySelector('a[href="#many.t300"]')`
+	b.evaluate(farDown + `.scrollIntoView({block: "center"})`)
+	place := b.evaluate(farDown + ".getBoundingClientRect().top")
 	b.press("many.t300")
 	b.shows("Latest commits")
 	require.Equal(t, "0", b.evaluate("scrollY"))
 	b.back()
 	b.shows("many.t499")
-	require.Equal(t, place+",many.t300", b.evaluate("[scrollY, document.activeElement.textContent]"))
+	require.Equal(t, place+",many.t300", b.evaluate("["+farDown+".getBoundingClientRect().top, document.activeElement.textContent]"))
 
 	b.do(chromedp.SendKeys("#filter", "T40"))
 	b.shows("10 of 500 tables")

@@ -30,7 +30,7 @@
  * @property {number | null} rows
  * @property {number | null} rejects
  * @property {string | null} lastCommit
- * @property {string} [completeThrough]
+ * @property {string | null} completeThrough
  * @property {string} error
  * @property {string} hint
  * @property {string} [upkeep]
@@ -57,6 +57,7 @@
 /**
  * @typedef {object} Mirror pgsource.TableReport
  * @property {string} source
+ * @property {string} [table]
  * @property {"waiting" | "loading" | "following" | "left out"} phase
  * @property {number} [copiedRows]
  * @property {number} [expectedRows]

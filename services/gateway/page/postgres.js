@@ -33,7 +33,7 @@ export function loadBar(mirror) {
 
 /** @param {Mirror} mirror @param {Source[]} sources */
 export function mirrorState(mirror, sources) {
-  const source = sources.find((each) => each.tables?.some((table) => table.source === mirror.source));
+  const source = sources.find((each) => each.tables?.some((table) => table.table === mirror.table && table.source === mirror.source));
   if (source?.problem) return "stands still";
   if (mirror.phase !== "following" || source?.unreadBytes === undefined) return mirror.phase;
   return `following, ${size(source.unreadBytes)} of log unread`;
