@@ -52,6 +52,16 @@ func (f *followers) expect(changes ...string) {
 	require.ElementsMatch(f.t, changes, f.catchUp())
 }
 
+// requireChangesGiveTable applies all that `lakemill changes` has for a.b since its first commit.
+func (j *job) requireChangesGiveTable() {
+	j.t.Helper()
+	var copied tableCopy
+	for _, change := range read[events.Change](j, "changes", "a.b", "--after=0") {
+		copied.apply(j.t, change)
+	}
+	require.ElementsMatch(j.t, j.scanned(), copied.texts())
+}
+
 // scanned returns the JSON of each row of a.b.
 func (j *job) scanned() []string {
 	return strings.FieldsFunc(j.run("scan", "a.b", "--json"), func(c rune) bool { return c == '\n' })
@@ -141,6 +151,7 @@ func TestTheChangesOfAMirrorOfPostgres(t *testing.T) {
 	wide := object{"columns": []segmentColumn{{1, "id", "long"}, {2, "added", "int"}}}
 	j.sendCopy(1, "long", "0\n1\n")
 	f.expect(`insert {"id":0}`, `insert {"id":1}`)
+	require.Empty(t, api{t: t, url: f.gateway.URL}.do("HEAD /changes/a.b", "").header.Values(events.RecordKeyHeader))
 
 	j.commitSegment(object{"kind": "copy", "load": 2, "shape": narrow}, "1\n")
 	f.expect()

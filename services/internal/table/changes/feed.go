@@ -72,12 +72,12 @@ func Of(ctx context.Context, table *catalog.Table, id int64) (*Feed, error) {
 // SnapshotID is the snapshot whose rows a copy has after the feed, or Beginning.
 func (f *Feed) SnapshotID() int64 { return idOf(f.to.Snapshot) }
 
-// Key names the columns that tell the rows of a keyed table apart, as of the version that the feed was made from.
+// Key names the columns that now tell the rows of a keyed table apart, by the names that they have at the feed's end.
 // It is nil for a table with no key, and for one whose key cannot be told from its columns.
 func (f *Feed) Key() ([]string, error) {
 	table := f.table
 	state, err := commit.StateOf(table)
-	if err != nil {
+	if err != nil || f.to.Snapshot == nil {
 		return nil, err
 	}
 	ids := state.Key
@@ -95,7 +95,7 @@ func (f *Feed) Key() ([]string, error) {
 		}
 		break
 	}
-	return namesOf(pathsOf(table.Columns(), ids)), nil
+	return namesOf(pathsOf(f.to.Columns, ids)), nil
 }
 
 // Write writes the changes as JSON Lines. After an error, the lines so far are whole, and each commit that has ended says so.
