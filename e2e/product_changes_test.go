@@ -82,7 +82,9 @@ func (r *productRun) checkMirrorFollowers(mirror string, stored *lakeTable) {
 	}
 }
 
-func (r *productRun) changesGateway() client.Gateway { return client.Gateway{URL: r.lakemill.httpURL()} }
+func (r *productRun) changesGateway() client.Gateway {
+	return client.Gateway{URL: r.lakemill.httpURL()}
+}
 
 func (r *productRun) catchUp(table *productTable, f *productFollower) {
 	err := r.takeChanges(f, func() (*client.Changes, error) {
