@@ -80,4 +80,4 @@ soak-chaos:
 	LAKEMILL_TOOLS=$(TOOLS) SOAK=$(or $(SOAK),30m) go test -tags interop ./e2e -v -count=1 -timeout 0 -run InteropChaos
 
 docs:
-	UPDATE_DOCS=1 go test ./services/internal/control/settings -run ReferencePage
+	UPDATE_DOCS=1 go test ./services/internal/control/settings ./services/lakemill -run ReferencePage
