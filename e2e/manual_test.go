@@ -63,12 +63,25 @@ func TestInteropTheReadmesCommands(t *testing.T) {
 	shell(t, clone, `git clone --quiet "$FROM" . && make build`, "FROM="+repository(t)).succeeds()
 	env := []string{"LAKEMILL_NATS_PORT=" + natsPort, "LAKEMILL_HTTP_PORT=" + httpPort}
 	blocks := codeBlocks(t, filepath.Join(clone, "README.md"))
-	require.Len(t, blocks, 2)
+	require.Len(t, blocks, 3)
 	shell(t, clone, blocks[0], env...).says("shop.orders  #1 append")
 	out := shell(t, clone, strings.ReplaceAll(blocks[1], ":8181", ":"+httpPort), "LAKEMILL_NATS=nats://127.0.0.1:"+natsPort).succeeds()
-	for _, words := range []string{"placed_at", "/home", "/cart", "iceberg.rest-catalog.uri=http://127.0.0.1:" + httpPort, "STATE"} {
+	for _, words := range []string{"/home", "/cart", "iceberg.rest-catalog.uri=http://127.0.0.1:" + httpPort, "STATE"} {
 		require.Contains(t, out, words)
 	}
+
+	addresses := []string{"LAKEMILL_NATS=nats://127.0.0.1:" + natsPort, "LAKEMILL_URL=http://127.0.0.1:" + httpPort}
+	shell(t, clone, "go build -o /dev/null ./docs/examples/downstream").succeeds()
+	shell(t, clone, blocks[2], addresses...)
+	awaitInCopy := func(page string) {
+		eventually(t, page+" in the subscriber's copy", func() bool {
+			rows, _ := os.ReadFile(filepath.Join(clone, "clicks.jsonl"))
+			return strings.Contains(string(rows), page)
+		})
+	}
+	awaitInCopy("/cart")
+	shell(t, clone, `echo '{"id": 3, "page": "/pay"}' | bin/lakemill publish web.clicks --wait`, addresses...).succeeds()
+	awaitInCopy("/pay")
 }
 
 func TestInteropTheGitHubJob(t *testing.T) {
