@@ -1,7 +1,7 @@
 asyncapi: 3.0.0
 info:
   title: lakemill
-  version: 0.1.0
+  version: 0.2.0
   description: >-
     Events go in on the stream LAKEMILL_INGEST, and land in Apache Iceberg tables exactly once. What
     lakemill announces stays on the stream LAKEMILL_EVENTS for 7 days. Later releases only add to this document.

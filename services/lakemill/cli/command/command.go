@@ -15,7 +15,7 @@ import (
 )
 
 // Version is a semantic version, which the NATS service API asks for.
-const Version = "0.1.0"
+const Version = "0.2.0"
 
 // Parent makes a command that only holds others. Called by itself it prints its help and exits with status 2,
 // where cobra would take a mistyped subcommand as success.
