@@ -13,6 +13,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/lakemill/lakemill/services/internal/ingest/format/avro"
+	"github.com/lakemill/lakemill/services/internal/ingest/rowbuild"
 	"github.com/lakemill/lakemill/services/internal/ingest/tape"
 )
 
@@ -46,7 +47,7 @@ type Event struct {
 	// CutOff is set if that text runs to the file's end with no line end, as it does while the file is being written.
 	CutOff bool
 	// Types are the file's declared column types, as schema.ParsePin reads them, by dotted path. A
-	// list's element adds nothing to the path. JSON input has none.
+	// list's element adds nothing to the path. Avro and Parquet add the marks of rowbuild's outline. JSON input has none.
 	Types map[string]string
 }
 
@@ -64,11 +65,8 @@ func Read(file io.Reader, options Options, each func(Event) error) error {
 	if format == "" {
 		format = binaryFormat(in)
 	}
-	switch format {
-	case "avro":
-		return readAvro(in, each)
-	case "parquet":
-		return readParquet(file, in, each)
+	if format == "avro" || format == "parquet" {
+		return readTyped(format, file, in, options, each)
 	}
 
 	if err := refuseForeign(in); err != nil {
@@ -85,11 +83,40 @@ func Read(file io.Reader, options Options, each func(Event) error) error {
 	return readJSON(text, each)
 }
 
+// readTyped reads an Avro or a Parquet file. It tells of one with no rows, whose schema no event carries to the table.
+func readTyped(format string, original, in io.Reader, options Options, each func(Event) error) (err error) {
+	hasRows := false
+	noting := func(event Event) error {
+		hasRows = true
+		return each(event)
+	}
+	if format == "avro" {
+		err = readAvro(in, noting)
+	} else {
+		err = readParquet(original, in, noting)
+	}
+	if err == nil && !hasRows && options.Notice != nil {
+		options.Notice("it has no rows, so it makes no table and adds no column")
+	}
+	return err
+}
+
+// fitHeader leaves the outline out of types that would with it be too long for a message's header, which JetStream limits
+// to 64 KiB. A column then comes with its first value.
+func fitHeader(types map[string]string) map[string]string {
+	const longest = 60 << 10
+	if header, _ := json.Marshal(types); len(header) <= longest { // strings give no error
+		return types
+	}
+	return rowbuild.WithoutOutline(types)
+}
+
 func readAvro(in io.Reader, each func(Event) error) error {
 	records, err := avro.OpenContainer(in)
 	if err != nil {
 		return err
 	}
+	types := fitHeader(records.Types())
 	for number := 1; ; number++ {
 		record, err := records.NextJSON()
 		if errors.Is(err, io.EOF) {
@@ -98,7 +125,7 @@ func readAvro(in io.Reader, each func(Event) error) error {
 		if err != nil {
 			return err
 		}
-		if err := each(typedEvent(record, number, records.Types())); err != nil {
+		if err := each(typedEvent(record, number, types)); err != nil {
 			return err
 		}
 	}

@@ -157,5 +157,5 @@ func TestAvro(t *testing.T) {
 	o := read(t, strings.NewReader(gzipped(file.String())), "misnamed.csv", "")
 	require.NoError(t, o.err)
 	require.Equal(t, []string{"!1", `{"n":2,"s":"x"}`}, o.events)
-	require.Equal(t, map[string]string{"n": "int", "s": "string"}, o.types)
+	require.Equal(t, map[string]string{"n": "int", "s": "string", `["n","s"]`: "json"}, o.types)
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/parquet-go/parquet-go/format"
 
 	"github.com/lakemill/lakemill/services/internal/ingest/jsonfmt"
+	"github.com/lakemill/lakemill/services/internal/ingest/rowbuild"
 )
 
 // field is a node of a Parquet schema.
@@ -39,9 +40,8 @@ func newParquetSchema(file *parquet.File) (*parquetSchema, error) {
 		return nil, errors.New("it has no columns")
 	}
 	s.root.wrapper = false
-	for _, child := range s.root.children {
-		s.declare(child, child.Name())
-	}
+	s.declareFields(s.root, "")
+	s.types = fitHeader(s.types)
 	return s, nil
 }
 
@@ -78,6 +78,9 @@ func (s *parquetSchema) planField(column *parquet.Column, elements *[]format.Sch
 }
 
 func (s *parquetSchema) declare(f *field, path string) {
+	if f.Repeated() && !f.pairs {
+		rowbuild.MarkList(s.types, path)
+	}
 	switch {
 	case f.Leaf():
 		if f.column != "" {
@@ -91,8 +94,22 @@ func (s *parquetSchema) declare(f *field, path string) {
 			s.types[path] = "map<string," + value.column + ">"
 		}
 	default:
-		for _, child := range f.children {
-			s.declare(child, path+"."+child.Name())
-		}
+		s.declareFields(f, path)
+	}
+}
+
+// declareFields declares those of a struct, or with the path "" those of the file.
+func (s *parquetSchema) declareFields(group *field, path string) {
+	prefix := ""
+	if group != s.root {
+		prefix = path + "."
+	}
+	var names []string
+	for _, child := range group.children {
+		names = append(names, child.Name())
+		s.declare(child, prefix+child.Name())
+	}
+	if len(names) > 0 && (group == s.root || path != "") {
+		s.types[rowbuild.FieldsMark(path, names)] = rowbuild.MarkType
 	}
 }

@@ -9,6 +9,8 @@ import (
 	"github.com/parquet-go/parquet-go"
 	"github.com/parquet-go/parquet-go/deprecated"
 	"github.com/stretchr/testify/require"
+
+	"github.com/lakemill/lakemill/services/internal/ingest/rowbuild"
 )
 
 func parquetOf[T any](t *testing.T, rows ...T) []byte {
@@ -39,7 +41,7 @@ func TestParquetLogicalTypes(t *testing.T) {
 	require.Equal(t, map[string]string{
 		"n": "int", "big": "decimal(20,0)", "f": "float", "price": "decimal(10,2)", "day": "date", "at": "timestamptz",
 		"old": "timestamptz", "id": "uuid", "raw": "binary", "doc": "json",
-	}, o.types)
+	}, rowbuild.WithoutOutline(o.types))
 }
 
 func TestParquetNesting(t *testing.T) {
@@ -61,6 +63,20 @@ func TestParquetNesting(t *testing.T) {
 		require.NoError(t, o.err)
 		require.Equal(t, want, o.events)
 		require.Equal(t, map[string]string{"items.note": "string", "items.tags": "int", "gift.note": "string", "gift.tags": "int",
-			"counts": "map<string,string>"}, o.types)
+			"counts": "map<string,string>", `["items","gift","counts"]`: "json", `items.["note","tags"]`: "json", `gift.["note","tags"]`: "json",
+			"items.[]": "json", "items.tags.[]": "json", "gift.tags.[]": "json"}, o.types)
 	}
+}
+
+func TestAnOutlineThatNoHeaderHoldsIsLeftOut(t *testing.T) {
+	long := strings.Repeat("n", 40<<10)
+	types := map[string]string{long: "int", long + ".[]": "json", rowbuild.FieldsMark("", []string{long}): "json", "doc": "json"}
+	require.Equal(t, map[string]string{long: "int", "doc": "json"}, fitHeader(types))
+}
+
+func TestAFileWithNoRowsGetsANotice(t *testing.T) {
+	var notices []string
+	options := Options{Notice: func(text string) { notices = append(notices, text) }}
+	require.NoError(t, Read(bytes.NewReader(parquetOf[struct{ N int32 }](t)), options, nil))
+	require.Equal(t, []string{"it has no rows, so it makes no table and adds no column"}, notices)
 }

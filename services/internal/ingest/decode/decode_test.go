@@ -68,7 +68,7 @@ func TestARejectCanBeReplayedAsItIsKept(t *testing.T) {
 	require.Equal(t, "8", string(batch.Rejects[1].Body))
 	require.Empty(t, batch.Rejects[1].Headers, "a part is no longer packed")
 	require.Equal(t, "{\"n\":2,\"s\":\"\xff\"}", string(batch.Rejects[2].Body))
-	require.Equal(t, []string{`{"n":"int","s":"string"}`}, batch.Rejects[2].Headers[events.TypesHeader])
+	require.Equal(t, []string{`{"[\"n\",\"s\"]":"json","n":"int","s":"string"}`}, batch.Rejects[2].Headers[events.TypesHeader])
 	require.Equal(t, "the event has text that is not UTF-8", batch.Rejects[2].Reason)
 }
 

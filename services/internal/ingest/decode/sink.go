@@ -162,7 +162,7 @@ func (s *sink) Shortcut() (format.Shortcut, bool) {
 	}
 	mark, transparent := s.own.envelope.Transparent()
 	shortcut := format.Shortcut{Rows: s.rows, Mark: mark, HasTypes: len(s.types.Pins) > 0}
-	if s.refuse != "" || !transparent || s.form.Bundled {
+	if s.refuse != "" || !transparent || s.form.Bundled || s.rows.AwaitsOutline(s.types.Pins) {
 		return shortcut, false
 	}
 	if s.own.transforms.IsEmpty() {
@@ -182,5 +182,5 @@ func (s *sink) rowShortcut() (format.Shortcut, bool) {
 	mark, _ := s.own.marks.Transparent()
 	shortcut := format.Shortcut{Rows: s.rows, Mark: mark, HasTypes: len(f.Types) > 0}
 	isRow := f.Routed && f.Op == rowbuild.Upsert && !f.FromDatabase && !f.Bundled
-	return shortcut, isRow && s.refuse == "" && s.own.transforms.HasShaped(f.History)
+	return shortcut, isRow && s.refuse == "" && s.own.transforms.HasShaped(f.History) && !s.rows.AwaitsOutline(f.Types)
 }

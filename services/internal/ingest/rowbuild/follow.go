@@ -17,6 +17,7 @@ import (
 // columns and the types of each event. followtype.go changes the type of a column.
 
 // ListMark follows a dotted name in the declared types, to say that the type of that name is that of a list's elements.
+// Only its presence counts.
 const ListMark = ".[]"
 
 // Origin says what a row knows of its database's table. Its numbers are stored with rejects and routed events.
@@ -64,7 +65,8 @@ func (d declaredColumn) String() string {
 func findDeclared(types map[string]schema.Pin, key string) (declaredColumn, bool) {
 	pin, ok := types[key]
 	_, list := types[key+ListMark]
-	return declaredColumn{Pin: pin, list: list}, ok && key != UnknownKey && !strings.Contains(key, ".")
+	isMark := key == UnknownKey || strings.HasPrefix(key, fieldsMarkStart)
+	return declaredColumn{Pin: pin, list: list}, ok && !isMark && !strings.Contains(key, ".")
 }
 
 // declaredKeys returns those for which findDeclared holds, in order.

@@ -108,7 +108,8 @@ type Builder struct {
 	columns
 	numbering
 	following
-	batch Batch
+	outline outline
+	batch   Batch
 	// keyPaths leads to the key and ordering columns, once all of them are part of the table.
 	keyPaths []schema.Path
 
@@ -216,6 +217,9 @@ func (b *Builder) Add(change *Change) (reason string, err error) {
 	b.begin(change.Row.Tape, change.Types)
 	b.unordered = change.Unordered
 	b.isTableRow = change.Origin == TableRow
+	if change.Op == Upsert && b.AwaitsOutline(change.Types) {
+		b.addOutline(change.Row)
+	}
 	b.object(b.root, change.Row.At)
 	b.spendOnRow(len(b.widened) * b.batch.Rows.Size() / rowBytesPerWork)
 	if b.err != nil {

@@ -49,7 +49,7 @@ func TestAContainerIsTakenWholeOrNotAtAll(t *testing.T) {
 
 	// The greater limit lets the reader hold the records, and the exact one makes it measure them.
 	for _, limit := range []int64{format.MaxBody, asJSON} {
-		require.Equal(t, []string{`{"v":"int"}`, `{"v":1}`, `{"v":200}`}, read(file, limit))
+		require.Equal(t, []string{`{"[\"v\"]":"json","v":"int"}`, `{"v":1}`, `{"v":200}`}, read(file, limit))
 		require.Equal(t, []string{"cannot read the Avro container: cannot read Avro record 2: the file is cut off"},
 			read(file[:len(file)-1], limit))
 	}

@@ -53,7 +53,7 @@ func openBare(root *avrofile.Type, options format.Options) (func() format.Reader
 	if options.ChangeEvents {
 		applyConnectTypes(nodes)
 	}
-	columns, err := declaredTypes(r.root)
+	columns, err := declaredTypes(r.root, options.ChangeEvents)
 	if err != nil {
 		return nil, err
 	}

@@ -18,12 +18,14 @@ type columns struct {
 	open map[*node]bool
 	// spent counts towards maxPathBytes.
 	spent int
+	// outlines adds the marks by which a field gets its column before it has a value.
+	outlines bool
 }
 
 // declaredTypes gives each column's type as schema.ParsePin reads it, by dotted path. A list's element adds nothing
-// to the path.
-func declaredTypes(root *node) (map[string]string, error) {
-	c := columns{types: map[string]string{}, open: map[*node]bool{}}
+// to the path. Change events get no outline, since their table follows the database's by its own rules.
+func declaredTypes(root *node, changeEvents bool) (map[string]string, error) {
+	c := columns{types: map[string]string{}, open: map[*node]bool{}, outlines: !changeEvents}
 	root = root.withoutNull()
 	if root.Kind != avrofile.Record {
 		return c.types, nil
@@ -65,6 +67,9 @@ func (c *columns) add(n *node, path string, depth int) error {
 		if element := n.children[0].withoutNull(); n.marksList && element.column != "" {
 			c.types[path+rowbuild.ListMark] = element.column
 		}
+		if c.outlines {
+			rowbuild.MarkList(c.types, path)
+		}
 		return c.add(n.children[0], path, depth+1)
 	case n.Kind == avrofile.Map:
 		c.types[path] = "map<string,json>"
@@ -80,6 +85,9 @@ func (c *columns) add(n *node, path string, depth int) error {
 func (c *columns) addFields(record *node, path string, depth int) error {
 	c.open[record] = true
 	defer delete(c.open, record)
+	if c.outlines && len(record.Names) > 0 {
+		c.types[rowbuild.FieldsMark(path, record.Names)] = rowbuild.MarkType
+	}
 	if path != "" {
 		path += "."
 	}

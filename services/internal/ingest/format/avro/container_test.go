@@ -19,6 +19,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/lakemill/lakemill/services/internal/iceberg/schema"
+	"github.com/lakemill/lakemill/services/internal/ingest/rowbuild"
 )
 
 func recordOf(fieldType string) string {
@@ -103,7 +104,7 @@ func TestValuesAndTypes(t *testing.T) {
 			records, types, err := readAll(written(t, recordOf(c.schema), "null", object{"v": c.value}), 0)
 			require.NoError(t, err)
 			require.Equal(t, []string{`{"v":` + c.json + `}`}, records)
-			require.Equal(t, "map["+c.types+"]", fmt.Sprint(types))
+			require.Equal(t, "map["+c.types+"]", fmt.Sprint(rowbuild.WithoutOutline(types)))
 			for _, spelling := range types {
 				_, err := schema.ParsePin(spelling)
 				require.NoError(t, err)

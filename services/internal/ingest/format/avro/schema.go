@@ -48,7 +48,7 @@ func newLayout(schema string, changeEvents bool) (*layout, error) {
 	if changeEvents {
 		applyConnectTypes(nodes)
 	}
-	columns, err := declaredTypes(root)
+	columns, err := declaredTypes(root, changeEvents)
 	if err != nil {
 		return nil, err
 	}
