@@ -6,6 +6,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -14,14 +15,15 @@ import (
 	"github.com/lakemill/lakemill/events"
 )
 
-// paste runs a line in a shell that finds lakemill by its name.
-func (j *job) paste(line string) {
+// paste runs a line in a shell that finds lakemill by its name, and returns what it printed.
+func (j *job) paste(line string) string {
 	j.t.Helper()
 	shell := exec.Command("sh", "-c", line)
 	shell.Dir = j.dir
 	shell.Env = append(j.command().Env, "PATH="+filepath.Dir(binary)+string(os.PathListSeparator)+os.Getenv("PATH"))
 	printed, err := shell.CombinedOutput()
-	require.NoError(j.t, err, "%s", printed)
+	require.NoError(j.t, err, "%s: %s", line, printed)
+	return string(printed)
 }
 
 func TestStatusPrintsTheCommandThatEndsCostlyRewriting(t *testing.T) {
@@ -65,11 +67,11 @@ func TestStatusPrintsTheCommandThatEndsCostlyRewriting(t *testing.T) {
 }
 
 // pasteAdvice runs the command with which a hint ends.
-func (j *job) pasteAdvice(hint string) {
+func (j *job) pasteAdvice(hint string) string {
 	j.t.Helper()
-	_, arguments, found := strings.Cut(lastLine(hint), ": lakemill ")
-	require.True(j.t, found, hint)
-	j.paste("lakemill " + arguments)
+	command := regexp.MustCompile(`: (lakemill .*)`).FindStringSubmatch(hint)
+	require.NotNil(j.t, command, hint)
+	return j.paste(command[1])
 }
 
 func TestTheAdviceForAMisfitMendsThatTableAlone(t *testing.T) {
@@ -93,7 +95,7 @@ func TestTheAdviceForAVetoLeadsThroughTheRejectsToTheTable(t *testing.T) {
 	j.send("a.b", numbered(0, 3)...)
 	hint := j.awaitState("a.b", "failed").Hint
 	require.Contains(t, hint, "all that wait")
-	j.pasteAdvice(hint)
+	require.Contains(t, j.pasteAdvice(hint), "the whole backlog")
 	j.flush("a.b")
 	require.Len(t, j.rejectReasons("a.b"), 3)
 

@@ -18,10 +18,10 @@ func TestRunawayPartitionsFailTheTableBeforeAnyFileIsWritten(t *testing.T) {
 	j := newJob(t)
 	j.up("lakemill.partition-by=id")
 	j.send("a.b", strings.Join(numbered(0, 10_001), "\n"))
-	j.fails(1, []string{"flush", "a.b"}, "more than 10000 partitions", "bucket(", "truncate(")
+	refused := j.fails(1, []string{"flush", "a.b"}, "more than 10000 partitions", "bucket(16, id)").stderr
 	require.Empty(t, j.filesUnder("a/b/data"))
 
-	j.run("config", "set", "lakemill.partition-by=bucket(4, id)")
+	j.pasteAdvice(refused)
 	j.flush("a.b")
 	require.Equal(t, 10_001, j.describe("a.b").Rows)
 }

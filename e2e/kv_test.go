@@ -261,6 +261,24 @@ func TestAValueThatAHookRefusesLeavesNoOlderRow(t *testing.T) {
 	j.requireLagOfMirror()
 }
 
+func TestARepairThatAHookRefusesBecomesRejects(t *testing.T) {
+	t.Parallel()
+	j := newJob(t)
+	b := j.newKVBucket(jetstream.KeyValueConfig{})
+	j.up(mirrorsB, "qbeastPreCommitHook.quality=check", "lakemill.hook.quality.on-veto=reject",
+		`qbeastPreCommitHook.quality.expr=!("forbidden" in columns)`, mirrorKey+"transform.filter=event.n == 1")
+	b.put("a", `{"n":1}`, "b", `{"n":2,"forbidden":true}`, "c", `{"n":2}`, "left-out", `{"n":3}`)
+	j.requireMirror(`{"_key":"a","_revision":1,"n":1}`)
+	j.run("config", "set", mirrorKey+"transform.filter=event.n < 3")
+	j.flush("a.b")
+	require.Len(t, j.rejectReasons("a.b"), 2)
+
+	replay := []string{"rejects", "replay", "a.b"}
+	j.pasteAdvice(j.fails(1, replay).stderr)
+	j.run(replay...)
+	require.Equal(t, 3, j.describe("a.b").Rows)
+}
+
 func TestAMirrorGetsBackTheRowsThatARollbackTook(t *testing.T) {
 	t.Parallel()
 	j := newJob(t)

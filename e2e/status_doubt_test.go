@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"net/http"
 	"os"
 	"path/filepath"
 	"testing"
@@ -71,4 +72,22 @@ func TestATableWhoseRouteWasRemovedWithMessagesUnreadIsNotOK(t *testing.T) {
 	j.flush("a.eu")
 	j.requireIDs("a.eu", 5)
 	j.awaitState("a.eu", "ok")
+}
+
+func TestStatusKnowsNoTableWhileTheStoreIsAway(t *testing.T) {
+	t.Parallel()
+	j := newJob(t)
+	store := j.fakeS3()
+	j.up()
+	j.commit("a.b", numbered(0, 3)...)
+
+	store.set(func(w http.ResponseWriter, _ *http.Request, _ func(http.ResponseWriter)) {
+		refuse(w, http.StatusServiceUnavailable, "ServiceUnavailable")
+	})
+	printed := j.run("status")
+	require.Regexp(t, `a\.b +unknown +\? +\? +\? +\? +\?\n`, printed)
+	require.Contains(t, printed, "ServiceUnavailable")
+
+	store.set(nil)
+	require.Equal(t, 3, j.awaitState("a.b", "ok").Rows)
 }

@@ -13,7 +13,7 @@ import (
 	"github.com/lakemill/lakemill/services/internal/control/settings"
 	"github.com/lakemill/lakemill/services/internal/iceberg/catalog"
 	"github.com/lakemill/lakemill/services/internal/iceberg/partition"
-	"github.com/lakemill/lakemill/services/internal/iceberg/schema"
+	"github.com/lakemill/lakemill/services/internal/platform/advice"
 	"github.com/lakemill/lakemill/services/internal/platform/fault"
 	"github.com/lakemill/lakemill/services/internal/table/commit"
 )
@@ -75,20 +75,23 @@ func (r *resolver) checkTable(ctx context.Context, name events.Table, before, af
 		return settings.Invalid("%s cannot begin to mirror the bucket %s, since it has other rows; use a new table", name, now.Bucket)
 	}
 	if table.MayHaveRows() && !sameKey(table, old.RecordKey, now.RecordKey) {
+		setKey := func(columns string) string {
+			return advice.Set(name, "hoodie.datasource.write.recordkey.field="+columns)
+		}
 		if old.Postgres != "" {
 			return settings.Invalid("%s has rows that are keyed as in PostgreSQL; to end the mirror and keep them, "+
-				"first set table.%[1]s.hoodie.datasource.write.recordkey.field=%s", name, strings.Join(old.RecordKey, ","))
+				"first give it that key: %s", name, setKey(strings.Join(old.RecordKey, ",")))
 		}
 		if old.Bucket != "" {
 			return settings.Invalid("%s has rows that are keyed by _key; to end the mirror and keep them, "+
-				"first set table.%[1]s.hoodie.datasource.write.recordkey.field=_key", name)
+				"first give it that key: %s", name, setKey("_key"))
 		}
 		return settings.Invalid("%s cannot take a new record key: its rows were not written by that key; %s", name, wayOut)
 	}
 	if table.MayHaveRows() && !sameKeyScope(old.Table, now.Table) {
 		return settings.Invalid("%s cannot change where its keys are unique, in the table or in a partition; %s", name, wayOut)
 	}
-	if err := checkColumns(table.Columns(), table.Specs, now.Table); err != nil {
+	if err := checkColumns(table, now.Table); err != nil {
 		return settings.Invalid("%s cannot take the change: %s", name, fault.Describe(err))
 	}
 	return nil
@@ -105,7 +108,7 @@ func checkMirror(table *catalog.Table, s *settings.Table) error {
 		return settings.Invalid("%s cannot begin to mirror %s, since it has other rows; drop it, or use --postgres-namespace",
 			table.Name, s.Postgres)
 	}
-	if err := checkColumns(table.Columns(), table.Specs, s.WithKey(nil)); err != nil {
+	if err := checkColumns(table, s.WithKey(nil)); err != nil {
 		return settings.Invalid("%s cannot take the change: %s", table.Name, fault.Describe(err))
 	}
 	return nil
@@ -148,11 +151,13 @@ func sameKey(table *catalog.Table, old, now []string) bool {
 }
 
 // checkColumns refuses settings that name a column for a use which its type does not allow.
-func checkColumns(columns *schema.Field, specs []partition.Spec, s *settings.Table) error {
+func checkColumns(table *catalog.Table, s *settings.Table) error {
+	columns := table.Columns()
 	for _, name := range slices.Sorted(maps.Keys(s.Pins)) {
 		if path := columns.Find(name); path != nil {
 			if err := s.Pins[name].Check(path.Name(), path.Last()); err != nil {
-				return err
+				pin, _ := s.Pins[name].MarshalText() // it has no error
+				return fault.New(fault.Permanent, err, "first change the column: "+advice.Command("retype", table.Name, path.Name(), string(pin)))
 			}
 		}
 	}
@@ -169,6 +174,9 @@ func checkColumns(columns *schema.Field, specs []partition.Spec, s *settings.Tab
 			return err
 		}
 	}
-	_, err := partition.Bind(s.PartitionBy, columns, specs)
-	return err
+	if _, err := partition.Bind(s.PartitionBy, columns, table.Specs); err != nil {
+		// Bind's own hint is for a table that has the setting already, and has not committed the column.
+		return fault.New(fault.Permanent, err, "partition by another column or transform, or first change the column with `lakemill retype`")
+	}
+	return nil
 }

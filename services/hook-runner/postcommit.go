@@ -164,7 +164,7 @@ func (w *postCommitWorker) reportFailure(ctx context.Context, hook settings.Hook
 	w.mu.Lock()
 	w.failing[hook.Name] = true
 	w.mu.Unlock()
-	hint := cmp.Or(fault.Hint(err), "mend the hook") + "; its commits wait, and none is skipped"
+	hint := "its commits wait, and none is skipped; " + cmp.Or(fault.Hint(err), "mend the hook")
 	err = fault.New(fault.ClassOf(err), err, hint)
 	return w.health.Fail(ctx, fault.At("post-commit", err), retryTimeout)
 }

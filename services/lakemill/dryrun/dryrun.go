@@ -14,6 +14,7 @@ import (
 	"github.com/lakemill/lakemill/services/internal/iceberg/catalog"
 	"github.com/lakemill/lakemill/services/internal/ingest/decode"
 	"github.com/lakemill/lakemill/services/internal/ingest/parcel"
+	"github.com/lakemill/lakemill/services/internal/platform/advice"
 	"github.com/lakemill/lakemill/services/internal/platform/schemaregistry"
 	"github.com/lakemill/lakemill/services/table-writer/pipeline"
 )
@@ -159,7 +160,7 @@ func (r *Run) open(ctx context.Context, name events.Table) (*table, error) {
 	if err != nil {
 		return nil, err
 	}
-	rehearsal, err := pipeline.Rehearse(ctx, head, s, r.options(ctx, s))
+	rehearsal, err := pipeline.Rehearse(ctx, head, s, r.options(ctx, name, s))
 	if err != nil {
 		return nil, wouldFail(name, err)
 	}
@@ -169,8 +170,9 @@ func (r *Run) open(ctx context.Context, name events.Table) (*table, error) {
 	return t, nil
 }
 
-func (r *Run) options(ctx context.Context, s *settings.Table) decode.Options {
+func (r *Run) options(ctx context.Context, table events.Table, s *settings.Table) decode.Options {
 	options := s.Decoding()
+	options.Table = table
 	options.NothingIsStored = true
 	options.Transforms.HashKey = r.job.HashKey
 	if registry := r.job.Registry; registry != nil {
@@ -181,9 +183,11 @@ func (r *Run) options(ctx context.Context, s *settings.Table) decode.Options {
 		if err != nil {
 			return decode.Options{}, err
 		}
-		return r.options(ctx, other), nil
+		return r.options(ctx, name, other), nil
 	}
 	return options
 }
 
-func wouldFail(name events.Table, err error) error { return fmt.Errorf("%s would fail: %w", name, err) }
+func wouldFail(name events.Table, err error) error {
+	return fmt.Errorf("%s would fail: %w", name, advice.For(name, err))
+}

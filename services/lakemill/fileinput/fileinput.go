@@ -10,6 +10,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"strings"
 	"unicode/utf8"
 
 	"github.com/lakemill/lakemill/services/internal/ingest/format/avro"
@@ -83,10 +84,13 @@ func Read(file io.Reader, options Options, each func(Event) error) error {
 	return readJSON(text, each)
 }
 
-// readTyped reads an Avro or a Parquet file. It tells of one with no rows, whose schema no event carries to the table.
+// readTyped reads an Avro or a Parquet file. It tells of the parts of its schema that cannot reach the table.
 func readTyped(format string, original, in io.Reader, options Options, each func(Event) error) (err error) {
 	hasRows := false
 	noting := func(event Event) error {
+		if !hasRows {
+			noticeUntyped(event.Types, options)
+		}
 		hasRows = true
 		return each(event)
 	}
@@ -99,6 +103,12 @@ func readTyped(format string, original, in io.Reader, options Options, each func
 		options.Notice("it has no rows, so it makes no table and adds no column")
 	}
 	return err
+}
+
+func noticeUntyped(types map[string]string, options Options) {
+	if untyped := rowbuild.UntypedFields(types); len(untyped) > 0 && options.Notice != nil {
+		options.Notice(fmt.Sprintf("no column is made for what has the type null: %.200q", strings.Join(untyped, ", ")))
+	}
 }
 
 // fitHeader leaves the outline out of types that would with it be too long for a message's header, which JetStream limits

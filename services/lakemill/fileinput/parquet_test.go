@@ -74,6 +74,13 @@ func TestAnOutlineThatNoHeaderHoldsIsLeftOut(t *testing.T) {
 	require.Equal(t, map[string]string{long: "int", "doc": "json"}, fitHeader(types))
 }
 
+func TestAFieldOfTheTypeNullGetsANotice(t *testing.T) {
+	var notices []string
+	types := map[string]string{`["n","s","void"]`: "json", "n": "int", `s.["none"]`: "json", "s.none.[]": "json"}
+	noticeUntyped(types, Options{Notice: func(text string) { notices = append(notices, text) }})
+	require.Equal(t, []string{`no column is made for what has the type null: "s.none, void"`}, notices)
+}
+
 func TestAFileWithNoRowsGetsANotice(t *testing.T) {
 	var notices []string
 	options := Options{Notice: func(text string) { notices = append(notices, text) }}

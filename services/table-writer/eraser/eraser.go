@@ -19,6 +19,7 @@ import (
 	"github.com/lakemill/lakemill/events"
 	"github.com/lakemill/lakemill/services/internal/control/task"
 	"github.com/lakemill/lakemill/services/internal/ingest/decode"
+	"github.com/lakemill/lakemill/services/internal/platform/advice"
 	"github.com/lakemill/lakemill/services/internal/platform/bus"
 	"github.com/lakemill/lakemill/services/internal/platform/fault"
 	"github.com/lakemill/lakemill/services/internal/table/commit"
@@ -100,7 +101,7 @@ func refuse(table task.Table) error {
 	case !table.Head.GC():
 		return fault.Permanentf("have an engine set that property to true", keepsFiles, name)
 	case !table.Policy.GC:
-		return fault.Permanentf("set table."+string(name)+".gc.enabled=true", keepsFiles, name)
+		return fault.Permanentf("first allow it: "+advice.Set(name, "gc.enabled=true"), keepsFiles, name)
 	case commit.Foreign(table.Head):
 		return fault.Permanentf("", "lakemill has not written to %s, and leaves it alone", name)
 	}

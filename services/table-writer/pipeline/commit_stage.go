@@ -239,8 +239,8 @@ func (c *commitStage) afterFailure(b *batch, err error) error {
 		c.setbacks.veto = &veto{stream: b.input.start.Stream, last: b.last, reason: refusal.Error()}
 		return ErrVetoed
 	}
-	if refused && refusal.Reject && b.repairs != nil && !c.setbacks.repairVetoed {
-		c.setbacks.repairVetoed = true
+	if refused && refusal.Reject && b.repairs != nil && c.setbacks.repairVeto == "" {
+		c.setbacks.repairVeto = refusal.Error()
 		return ErrVetoed
 	}
 	return err

@@ -119,7 +119,7 @@ func (d *decodeStage) add(ctx context.Context, in *input, messages []source.Mess
 				err = d.decodeMessage(ctx, &message, reopen)
 			}
 			if err != nil {
-				return fault.At(StageDecode, withMismatchAdvice(d.inbox.table, err))
+				return fault.At(StageDecode, err)
 			}
 			d.open.tally.taken++
 			in.folder.Took(m.Subject)

@@ -1,13 +1,13 @@
 package pipeline
 
 import (
-	"fmt"
 	"slices"
 	"strings"
 
 	"github.com/lakemill/lakemill/events"
 	"github.com/lakemill/lakemill/services/internal/control/settings"
 	"github.com/lakemill/lakemill/services/internal/iceberg/partition"
+	"github.com/lakemill/lakemill/services/internal/iceberg/schema"
 	"github.com/lakemill/lakemill/services/internal/ingest/decode"
 	"github.com/lakemill/lakemill/services/internal/platform/advice"
 	"github.com/lakemill/lakemill/services/internal/platform/fault"
@@ -18,6 +18,10 @@ import (
 func newDecoder(name events.Table, options decode.Options, table *planner) (*decode.Decoder, error) {
 	s := table.settings
 	if err := checkKey(name, s, table); err != nil {
+		return nil, err
+	}
+	// Events that use the new name would all be rejected, and so never reach the check before a commit.
+	if err := checkNotRenamed(name, table.opened, s.DedupeBy); err != nil {
 		return nil, err
 	}
 	options.Rows.Numbers = table.state.Numbers
@@ -44,7 +48,7 @@ func checkKey(name events.Table, s *settings.Table, table *planner) error {
 		if !s.Debezium() || s.Transforms.RouteBy != nil {
 			return nil
 		}
-		hint := fmt.Sprintf("set table.%s.hoodie.datasource.write.recordkey.field to the primary key's columns", name)
+		hint := "only you know the primary key; put its columns in place of COLUMNS: " + advice.Set(name, recordKeySetting+"=COLUMNS")
 		return fault.Permanentf(hint, "%s reads Debezium's events, which do not say what its key is", name)
 	}
 
@@ -54,10 +58,26 @@ func checkKey(name events.Table, s *settings.Table, table *planner) error {
 	}
 	storedKey := table.state.Key
 	if storedKey != nil && table.opened.MayHaveRows() && !slices.EqualFunc(storedKey, s.RecordKey, sameColumn) {
-		return fault.Permanentf("set hoodie.datasource.write.recordkey.field to their names, which `lakemill describe` shows",
+		return fault.Permanentf(storedKeyHint(name, table.columns, storedKey),
 			"the rows of %s are keyed by other columns than %s; one may have been renamed", name, strings.Join(s.RecordKey, ", "))
 	}
 	return nil
+}
+
+const recordKeySetting = "hoodie.datasource.write.recordkey.field"
+
+// storedKeyHint leads the settings back to the columns that a table's rows are keyed by, which have these field ids.
+func storedKeyHint(name events.Table, columns *schema.Field, key []int) string {
+	var names []string
+	for _, fieldID := range key {
+		path := columns.FindID(fieldID)
+		if path == nil {
+			return "an engine has dropped a column of their key, which no setting mends; publish to a new table"
+		}
+		names = append(names, path.Name())
+	}
+	return "have the engine rename it back; or, if the events use the present names, key the table by those: " +
+		advice.Set(name, recordKeySetting+"="+strings.Join(names, ","))
 }
 
 // reservePartitionNames keeps a new column from taking a partition field's name, which Iceberg forbids.
@@ -67,14 +87,4 @@ func reservePartitionNames(decoder *decode.Decoder, table *planner) {
 			decoder.Reserve(field.Name)
 		}
 	}
-}
-
-// withMismatchAdvice gives the error of lakemill.on-mismatch=fail a command as its hint, since the decoder does not know
-// its table's name. It returns any other error as it is.
-func withMismatchAdvice(table events.Table, err error) error {
-	const key = "lakemill.on-mismatch"
-	if !strings.Contains(fault.Hint(err), key) {
-		return err
-	}
-	return fault.New(fault.Permanent, err, "keep such values in the column _rescued: "+advice.Set(table, key+"=rescue"))
 }

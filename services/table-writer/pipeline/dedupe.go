@@ -3,15 +3,18 @@ package pipeline
 import (
 	"context"
 	"slices"
+	"strings"
 
+	"github.com/lakemill/lakemill/events"
 	"github.com/lakemill/lakemill/services/internal/iceberg/catalog"
+	"github.com/lakemill/lakemill/services/internal/platform/advice"
 	"github.com/lakemill/lakemill/services/internal/platform/fault"
 	"github.com/lakemill/lakemill/services/table-writer/upsert"
 )
 
 // dropDuplicates gives the batch files of only those rows whose id is new to head, and counts the others in its change.
 func (m *merger) dropDuplicates(ctx context.Context, head *catalog.Table, b *batch) error {
-	if err := checkNotRenamed(head, m.settings.DedupeBy); err != nil {
+	if err := checkNotRenamed(head.Name, head.Metadata, m.settings.DedupeBy); err != nil {
 		return err
 	}
 	change := &b.change
@@ -53,9 +56,9 @@ func (r *run) forgetUnusedIDs() {
 
 // checkNotRenamed fails a table in which a column of the id has got another name. Events would start a new column under
 // the old name, and none of them would be compared with the earlier rows.
-func checkNotRenamed(head *catalog.Table, idColumns []string) error {
+func checkNotRenamed(table events.Table, head *catalog.Metadata, idColumns []string) error {
 	columns := head.Columns()
-	for _, name := range idColumns {
+	for i, name := range idColumns {
 		if columns.Find(name) != nil {
 			continue
 		}
@@ -65,8 +68,11 @@ func checkNotRenamed(head *catalog.Table, idColumns []string) error {
 				continue
 			}
 			if renamed := columns.FindID(former.Last().ID); renamed != nil {
-				return fault.Permanentf("give lakemill.dedupe-by the new name, or rename the column back",
-					"%s drops duplicates by %s, which was renamed to %s", head.Name, name, renamed.Name())
+				present := slices.Clone(idColumns)
+				present[i] = renamed.Name()
+				hint := "have the engine rename it back; or, if the events use the new name, go by that: " +
+					advice.Set(table, "lakemill.dedupe-by="+strings.Join(present, ","))
+				return fault.Permanentf(hint, "%s drops duplicates by %s, which was renamed to %s", table, name, renamed.Name())
 			}
 		}
 	}

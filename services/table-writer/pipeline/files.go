@@ -55,7 +55,7 @@ func (b *batch) encodeRows(kind fileKind, rows iter.Seq[[]byte]) (fileOfRow []ui
 	}
 	groups, fileOfRow, err := groupByPartition(kind, rows, b.mostPartitions)
 	if errors.Is(err, errPastMost) {
-		return nil, b.tooManyPartitions(kind.spec)
+		return nil, b.tooManyPartitions(kind)
 	}
 	if err != nil {
 		return nil, err

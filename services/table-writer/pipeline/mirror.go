@@ -34,8 +34,7 @@ type mirror struct {
 	committer *commit.Committer
 	decoding  *decodeStage
 	progress  *Progress
-	// setbacks says whether a hook has refused the last repair. The next one then only deletes: a row of an older value
-	// goes, and gets no successor.
+	// setbacks says whether a hook has refused the last repair.
 	setbacks *setbacks
 
 	// due fires when it is time for the next comparison. last is the one before, or nil.
@@ -140,11 +139,13 @@ func (m *mirror) repair(ctx context.Context, info *jetstream.StreamInfo, mayLack
 	if err := m.commitAll(ctx); err != nil {
 		return err
 	}
-	onlyDeletes := m.setbacks.repairVetoed
+	if m.setbacks.repairVeto != "" {
+		return m.rejectRepair(ctx, info)
+	}
 	var findings bucket.Findings
 	findings.Stale = func(difference bucket.Difference) error {
-		if onlyDeletes || difference.Last.Sequence == 0 {
-			return m.add(ctx, &decode.Message{Stream: m.stream.Name, Subject: difference.Subject, Header: kv.DeleteHeader()})
+		if difference.Last.Sequence == 0 {
+			return m.deleteRow(ctx, difference)
 		}
 		message, err := storedMessage(m.stream.Name, difference.Last)
 		if err != nil {
@@ -152,21 +153,45 @@ func (m *mirror) repair(ctx context.Context, info *jetstream.StreamInfo, mayLack
 		}
 		return m.add(ctx, message)
 	}
-	if mayLackRows && !onlyDeletes {
+	if mayLackRows {
 		findings.Rowless = func(value jetstream.Msg, meta *jetstream.MsgMetadata) error {
 			return m.add(ctx, rowlessMessage(value, meta))
 		}
 	}
+	return m.commitFindings(ctx, info, findings)
+}
 
+// rejectRepair follows a repair that a hook has refused. The rows of older values go, and then each value that has no row
+// becomes a reject, so that it is counted and a replay can land it.
+func (m *mirror) rejectRepair(ctx context.Context, info *jetstream.StreamInfo) error {
+	findings := bucket.Findings{Stale: func(difference bucket.Difference) error { return m.deleteRow(ctx, difference) }}
+	if err := m.commitFindings(ctx, info, findings); err != nil {
+		return err
+	}
+	reason := m.setbacks.repairVeto
+	findings.Rowless = func(value jetstream.Msg, meta *jetstream.MsgMetadata) error {
+		message := rowlessMessage(value, meta)
+		message.Refuse = reason
+		return m.add(ctx, message)
+	}
+	if err := m.commitFindings(ctx, info, findings); err != nil {
+		return err
+	}
+	m.setbacks.repairVeto = ""
+	return nil
+}
+
+// commitFindings compares the table with the bucket, and commits what the findings add.
+func (m *mirror) commitFindings(ctx context.Context, info *jetstream.StreamInfo, findings bucket.Findings) error {
 	comparison := bucket.Comparison{Stream: m.stream, Info: info, Table: m.committer.Head(), Position: m.input.position}
 	if err := comparison.Run(ctx, findings); err != nil {
 		return fault.At(StageSource, err)
 	}
-	if err := m.commitAll(ctx); err != nil {
-		return err
-	}
-	m.setbacks.repairVetoed = false
-	return nil
+	return m.commitAll(ctx)
+}
+
+func (m *mirror) deleteRow(ctx context.Context, stale bucket.Difference) error {
+	return m.add(ctx, &decode.Message{Stream: m.stream.Name, Subject: stale.Subject, Header: kv.DeleteHeader()})
 }
 
 func rowlessMessage(value jetstream.Msg, meta *jetstream.MsgMetadata) *decode.Message {
@@ -194,7 +219,7 @@ func (m *mirror) add(ctx context.Context, message *decode.Message) error {
 	if err := d.decodeMessage(ctx, message, open); err != nil {
 		return fault.At(StageDecode, err)
 	}
-	if d.decoder.Events() == 0 {
+	if d.decoder.Events() == 0 && !d.decoder.HasRejects() {
 		d.dropOpen() // the filter still leaves the value out, so there is nothing to commit
 		return nil
 	}

@@ -1,12 +1,13 @@
 package pipeline
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 
 	"github.com/lakemill/lakemill/services/internal/iceberg/partition"
 	"github.com/lakemill/lakemill/services/internal/iceberg/schema"
-	"github.com/lakemill/lakemill/services/internal/platform/fault"
+	"github.com/lakemill/lakemill/services/internal/platform/advice"
 )
 
 // Each partition of a batch is a file, whose summary and manifest entry are in memory until the commit.
@@ -34,17 +35,48 @@ func (m *Memory) mostPartitions(columns *schema.Field) int {
 // Buckets and spans of time are few among the events of any one moment, and are many in a batch only when a backlog
 // covers a long time. Such a batch is split. Any other partition field may have a value for each event, and smaller
 // batches would only hide that.
-func (b *batch) tooManyPartitions(spec partition.Spec) error {
+func (b *batch) tooManyPartitions(kind fileKind) error {
 	followsValues := func(field partition.Field) bool {
 		return field.Transform == "identity" || strings.HasPrefix(field.Transform, "truncate")
 	}
-	hint := "a column with many values needs a transform: set lakemill.partition-by to bucket(16, COLUMN), " +
-		"truncate(WIDTH, COLUMN) or day(COLUMN). If so many partitions are meant, raise --memory"
-	if !slices.ContainsFunc(spec.Fields, followsValues) {
-		if b.canSplit() {
-			return b.split()
-		}
-		hint = "set lakemill.partition-by to fewer buckets or a longer span, such as month(COLUMN), or raise --memory"
+	byValues := slices.ContainsFunc(kind.spec.Fields, followsValues)
+	if !byValues && b.canSplit() {
+		return b.split()
 	}
-	return fault.Permanentf(hint, "one commit's rows fall into more than %d partitions, and each would be a file", b.mostPartitions)
+
+	var fewer []partition.Term
+	for _, field := range kind.spec.Fields {
+		path := kind.columns.FindID(field.SourceID)
+		if path == nil {
+			continue
+		}
+		term := partition.Term{Transform: field.Transform, Column: path.Name()}
+		if !byValues || followsValues(field) {
+			term.Transform = coarser(field.Transform, path.Last().Kind)
+		}
+		if term.Transform != "" && !slices.Contains(fewer, term) {
+			fewer = append(fewer, term)
+		}
+	}
+	crowded := fmt.Errorf("one commit's rows fall into more than %d partitions, and each would be a file", b.mostPartitions)
+	const lead = "if so many are meant, raise --memory; otherwise choose transforms that give fewer, such as these"
+	return advice.Setting(crowded, lead, partition.Assignment(fewer))
+}
+
+// coarser suggests a transform that gives a kind of column fewer partitions, or "" if there is none.
+func coarser(transform string, kind schema.Kind) string {
+	isTime := kind == schema.Date || kind == schema.Timestamp || kind == schema.TimestampTz
+	switch {
+	case kind == schema.Boolean:
+		return transform
+	case kind == schema.Float || kind == schema.Double:
+		return ""
+	case !isTime:
+		return "bucket[16]"
+	case transform == "month" || transform == "year":
+		return "year"
+	case transform == "day" || kind == schema.Date:
+		return "month"
+	}
+	return "day"
 }

@@ -48,17 +48,25 @@ func TestRowsAreGroupedInOrderAndInListsOfTheirExactSize(t *testing.T) {
 
 func TestOnlyABatchOfSeveralMessagesInBucketsOrSpansOfTimeIsSplit(t *testing.T) {
 	outcome := func(messages uint64, transforms ...string) error {
+		columns := schema.Empty()
+		columns.Children = []*schema.Field{
+			{ID: 1, Name: "at", Type: schema.Type{Kind: schema.TimestampTz}}, {ID: 2, Name: "id", Type: schema.Type{Kind: schema.Long}},
+		}
 		var spec partition.Spec
 		for _, transform := range transforms {
-			spec.Fields = append(spec.Fields, partition.Field{Transform: transform})
+			field := partition.Field{Transform: transform, SourceID: 2}
+			if transform == "hour" {
+				field.SourceID = 1
+			}
+			spec.Fields = append(spec.Fields, field)
 		}
 		b := &batch{input: ingestInput(), tally: tally{delivered: messages}}
-		return b.tooManyPartitions(spec)
+		return b.tooManyPartitions(fileKind{spec: spec, columns: columns})
 	}
 	require.ErrorIs(t, outcome(2, "hour", "bucket[16]"), ErrSplit)
-	require.Contains(t, fault.Describe(outcome(1, "hour")), "month(COLUMN)")
-	require.Contains(t, fault.Describe(outcome(2, "hour", "identity")), "bucket(16, COLUMN)")
-	require.Contains(t, fault.Describe(outcome(2, "truncate[10]")), "bucket(16, COLUMN)")
+	require.Contains(t, fault.Describe(outcome(1, "hour")), "partition-by=day(at)")
+	require.Contains(t, fault.Describe(outcome(2, "hour", "identity")), "partition-by=hour(at), bucket(16, id)")
+	require.Contains(t, fault.Describe(outcome(2, "truncate[10]")), "partition-by=bucket(16, id)")
 }
 
 func TestASplitHalvesTheBatchesOfItsStretchOnly(t *testing.T) {
@@ -66,7 +74,7 @@ func TestASplitHalvesTheBatchesOfItsStretchOnly(t *testing.T) {
 	in := ingestInput()
 	crowded := &batch{input: in, tally: tally{delivered: 4}}
 	crowded.last.Sequence = 2
-	split, ok := errors.AsType[*splitError](crowded.tooManyPartitions(partition.Spec{}))
+	split, ok := errors.AsType[*splitError](crowded.tooManyPartitions(fileKind{}))
 	require.True(t, ok)
 	stages.decoding.planner.split = split.after(&splitError{stream: split.stream, last: 4, mostMessages: 4})
 

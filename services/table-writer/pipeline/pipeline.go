@@ -16,6 +16,7 @@ import (
 	"github.com/lakemill/lakemill/services/internal/iceberg/catalog"
 	"github.com/lakemill/lakemill/services/internal/ingest/checkpoint"
 	"github.com/lakemill/lakemill/services/internal/ingest/source"
+	"github.com/lakemill/lakemill/services/internal/platform/advice"
 	"github.com/lakemill/lakemill/services/internal/platform/bus"
 	"github.com/lakemill/lakemill/services/internal/platform/fault"
 	"github.com/lakemill/lakemill/services/internal/platform/notify"
@@ -127,8 +128,8 @@ type setbacks struct {
 	fenced bool
 	// veto is the last batch that a hook sent to the rejects, or nil.
 	veto *veto
-	// repairVetoed is set from when a hook refuses the repair of a mirror until the next repair has ended well.
-	repairVetoed bool
+	// repairVeto is why a hook has refused the repair of a mirror, until the next repair has ended well. Otherwise it is "".
+	repairVeto string
 	// split is from the last batch that was too much for one commit, or nil. Only Run writes it.
 	split *splitError
 }
@@ -170,14 +171,14 @@ func (p *Pipeline) Run(
 	if split, ok := errors.AsType[*splitError](err); ok {
 		p.setbacks.split = split.after(p.setbacks.split)
 	}
-	return r.commits, err
+	return r.commits, advice.For(p.table.Name, err)
 }
 
 // Replay is a run that reads the table's rejects in place of its streams, and counts its commits in progress.
 func (p *Pipeline) Replay(ctx context.Context, s *settings.Table, policy commit.Policy, progress *task.Progress) error {
 	r := newRun(p, s, policy)
 	r.replay = progress
-	return r.execute(ctx)
+	return advice.For(p.table.Name, r.execute(ctx))
 }
 
 // ForgetScans drops the scans that the last run could not store. It is for when another replica has had the table

@@ -6,12 +6,14 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/lakemill/lakemill/events"
 	"github.com/lakemill/lakemill/services/internal/control/settings"
 	"github.com/lakemill/lakemill/services/internal/iceberg/catalog"
 	"github.com/lakemill/lakemill/services/internal/iceberg/schema"
 	"github.com/lakemill/lakemill/services/internal/ingest/decode"
 	"github.com/lakemill/lakemill/services/internal/ingest/segment"
 	"github.com/lakemill/lakemill/services/internal/ingest/transform"
+	"github.com/lakemill/lakemill/services/internal/platform/advice"
 	"github.com/lakemill/lakemill/services/internal/platform/fault"
 	"github.com/lakemill/lakemill/services/internal/table/commit"
 	"github.com/lakemill/lakemill/services/internal/table/pgmirror"
@@ -221,11 +223,12 @@ func (c mirrorCheck) keepsNamedColumns() error {
 		if setting == "" || c.head.Shape.HasName(was.Name) {
 			continue
 		}
+		change := advice.Set(events.Table(c.name), setting+"=VALUE")
 		if now, stays := c.head.Shape.Column(was.Number); stays && before.Relation == c.head.Shape.Relation {
-			return fault.Permanentf(fmt.Sprintf("give table.%s.%s the new name, and the table goes on", c.name, setting),
+			return fault.Permanentf("in place of VALUE, put that setting with the new name, and the table goes on: "+change,
 				"PostgreSQL has renamed the column %s to %s, and %s names it", was.Name, now.Name, setting)
 		}
-		return fault.Permanentf(fmt.Sprintf("set table.%s.%s without it, and the table goes on", c.name, setting),
+		return fault.Permanentf("in place of VALUE, put that setting without the column, and the table goes on: "+change,
 			"PostgreSQL has dropped the column %s, and %s names it", was.Name, setting)
 	}
 	return nil

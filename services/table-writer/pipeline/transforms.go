@@ -13,6 +13,7 @@ import (
 // decodeOptions returns the options of a table's decoder. It fails if the table hashes fields, and this replica lacks its key.
 func (shared *Shared) decodeOptions(ctx context.Context, name events.Table, s *settings.Table) (decode.Options, error) {
 	options := s.Decoding()
+	options.Table = name
 	if len(s.Transforms.Hash) == 0 {
 		return options, nil
 	}

@@ -18,15 +18,15 @@ func rescueAdvice(head *catalog.Table) (notices []string) {
 	misfits, rescuedKeys := recentRescues(head)
 	for _, name := range slices.Sorted(maps.Keys(misfits)) {
 		if misfits[name] >= often {
-			notices = append(notices, fmt.Sprintf("values of %s keep being rescued; give it a type that holds them, as in: "+
-				"lakemill retype %s %s string", name, head.Name, advice.Word(name)))
+			notices = append(notices, fmt.Sprintf("values of %s keep being rescued; give it a type that holds them, as in: %s",
+				name, advice.Command("retype", head.Name, name, "string")))
 		}
 	}
 	leaves, widest := shapeOf(head.Columns())
 	if rescuedKeys && leaves >= schema.MaxColumns {
 		notices = append(notices, fmt.Sprintf("it has reached the limit of %d columns, so further keys are rescued; "+
-			"make an object that is keyed by data a map, as in: lakemill retype %s %s 'map<string,json>'",
-			schema.MaxColumns, head.Name, advice.Word(cmp.Or(widest, "COLUMN"))))
+			"make an object that is keyed by data a map, as in: %s",
+			schema.MaxColumns, advice.Command("retype", head.Name, cmp.Or(widest, "COLUMN"), "map<string,json>")))
 	}
 	return notices
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -100,18 +101,29 @@ func run(ctx context.Context, b *bus.Bus, all []settings.Hook, head *catalog.Tab
 		return nil, fault.New(fault.Retryable, errors.New("hook-runner went away while the hooks ran"), "check that hook-runner is up")
 	case err != nil:
 		return nil, err
-	case verdict.Veto != nil && change.Kind != commit.Batch:
-		// on-veto is only about events.
-		return nil, fault.New(fault.Permanent, verdict.Veto, "have the hook allow the operation "+change.Operation+", or take the hook off")
-	case verdict.Veto != nil && change.Postgres != nil:
-		return nil, fault.New(fault.Permanent, verdict.Veto, "a mirror can leave out no change of PostgreSQL's; fix the hook, or take it off")
-	case verdict.Veto != nil && verdict.Veto.Reject:
-		// A user sees this only for rows that cannot become rejects, such as those of a replay.
-		return nil, fault.New(fault.Permanent, verdict.Veto, "nothing is lost; fix the hook and try again, or first take it off this table: "+
-			advice.Set(request.Table, "qbeast.preCommitHook."+verdict.Veto.Hook+"="))
 	case verdict.Veto != nil:
-		return nil, fault.New(fault.Permanent, verdict.Veto, "the events are still on the stream; fix the hook, or make rejects of every "+
-			"batch that it refuses, which may be all that wait: "+advice.Set(request.Table, "lakemill.hook."+verdict.Veto.Hook+".on-veto=reject"))
+		return nil, fault.New(fault.Permanent, verdict.Veto, vetoHint(request.Table, all, change, verdict.Veto))
 	}
 	return verdict.Tags, nil
+}
+
+// vetoHint says how a table gets past the veto of one of its hooks.
+func vetoHint(table events.Table, all []settings.Hook, change *commit.Change, veto *Veto) string {
+	key := "qbeast.preCommitHook." + veto.Hook
+	if at := slices.IndexFunc(all, func(hook settings.Hook) bool { return hook.Name == veto.Hook }); at >= 0 {
+		key = all[at].Key // it may have the other prefix
+	}
+	takeOff := "take it off this table: " + advice.Set(table, key+"=")
+	switch {
+	case change.Kind != commit.Batch:
+		// on-veto is only about events.
+		return "have the hook allow the operation " + change.Operation + ", or " + takeOff
+	case change.Postgres != nil:
+		return "a mirror can leave out no change of PostgreSQL's; fix the hook, or " + takeOff
+	case veto.Reject:
+		// A user sees this only for rows that cannot become rejects, such as those of a replay.
+		return "nothing is lost; fix the hook and try again, or first " + takeOff
+	}
+	return "the events are still on the stream; fix the hook, or make rejects of every batch that it refuses, " +
+		"which may be all that wait: " + advice.Set(table, "lakemill.hook."+veto.Hook+".on-veto=reject")
 }

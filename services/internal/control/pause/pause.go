@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/lakemill/lakemill/events"
+	"github.com/lakemill/lakemill/services/internal/platform/advice"
 	"github.com/lakemill/lakemill/services/internal/platform/store"
 )
 
@@ -44,5 +45,5 @@ func List(ctx context.Context, files store.Reader) (map[events.Table]bool, error
 
 // Hint says how a table goes on.
 func Hint(table events.Table) string {
-	return "its events wait on the stream until `lakemill resume " + string(table) + "`"
+	return "its events wait on the stream until you run: " + advice.Command("resume", table)
 }

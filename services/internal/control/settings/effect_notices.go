@@ -48,3 +48,13 @@ func (r *Resolved) noticeOwnIngestKeep(entries []Entry, scope events.Table) {
 			"shorter "+keyIngestKeep+" than the others' has no effect as a rule, and a longer one keeps their messages too")
 	}
 }
+
+// noticeIdleStart warns of a start that a table has for itself, while it reads no stream of the user's.
+func (r *Resolved) noticeIdleStart(entries []Entry, scope events.Table) {
+	line := r.line(keySourceStart)
+	isOwn := scope != "" && !IsNamespace(scope) && slices.ContainsFunc(entries, Entry{Table: scope, Key: keySourceStart}.SameKey)
+	if isOwn && line.Origin == OriginUser && !r.Source().Feeds(scope) {
+		r.Notices = append(r.Notices, line.Reason+": "+keySourceStart+" has no effect until the table reads a stream of yours; "+
+			"all that is published to the table lands")
+	}
+}

@@ -26,6 +26,7 @@ func TestASettingThatCannotWorkIsTakenWithAWarning(t *testing.T) {
 	for words, want := range map[string]string{
 		"table.a.b.lakemill.ingest.keep=1s":               "a.b: test: all tables share the ingest stream",
 		"table.a.*.lakemill.ingest.keep=1s":               "a.*: test, for a.*: all tables share the ingest stream",
+		"table.a.b.lakemill.source.start=new":             "has no effect until the table reads a stream",
 		ordered + "=id.":                                  `a.b: test: ` + keyRecordKey + ` names "id."`,
 		ordered + "=_nats.subject":                        "only with lakemill.source.columns=true",
 		"lakemill.dedupe-by=_nats.sequence":               "only with lakemill.source.columns=true",

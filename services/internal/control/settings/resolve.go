@@ -76,6 +76,7 @@ func Resolve(entries []Entry, table events.Table) (*Resolved, error) {
 	r.addTransformNotices(entries, table)
 	r.addColumnNotices()
 	r.noticeOwnIngestKeep(entries, table)
+	r.noticeIdleStart(entries, table)
 	r.maskSecrets()
 	return r, nil
 }
@@ -208,6 +209,12 @@ func (r *Resolved) addNotices(written *Table, entries []Entry, table events.Tabl
 	}
 	if len(r.RecordKey) > 0 && len(r.Ordering) == 0 && !r.Debezium() && r.Bucket == "" && r.Postgres == "" && !r.hudi.ordersByStream {
 		add(keyRecordKey, "there is no "+keyOrdering+", so a key's last event on the stream wins; Hudi takes that field from its command line")
+	}
+	for _, hook := range r.PreHooks {
+		if hook.RejectOnVeto && r.Postgres == "" {
+			add(hookOptions+hook.Name+".on-veto", "the hook "+hook.Name+" makes rejects of every batch that it refuses, good events too; "+
+				"if it has stopped a table, that may be the whole backlog. A replay lands them once the hook allows it")
+		}
 	}
 	if r.hudi.insertsKeys {
 		add(keyOperation, "each event is appended, so a key can have several rows; upsert keeps one")

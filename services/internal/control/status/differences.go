@@ -4,11 +4,12 @@ import (
 	"fmt"
 
 	"github.com/lakemill/lakemill/services/internal/control/pgsource"
+	"github.com/lakemill/lakemill/services/internal/platform/advice"
 )
 
 // showDifferences tells why a mirror may not have PostgreSQL's rows.
 func (t *Table) showDifferences() {
-	resync := fmt.Sprintf("run `lakemill resync %s`", t.Table)
+	resync := "load it again: " + advice.Command("resync", t.Table)
 	show := func(why, hint string) {
 		problem := pgsource.Problem{Text: "it may differ from PostgreSQL, since " + why, Hint: hint}
 		if t.State != OK {

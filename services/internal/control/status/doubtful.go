@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
@@ -13,6 +14,8 @@ import (
 	"github.com/lakemill/lakemill/events"
 	"github.com/lakemill/lakemill/services/internal/control/settings"
 	"github.com/lakemill/lakemill/services/internal/ingest/checkpoint"
+	"github.com/lakemill/lakemill/services/internal/ingest/envelope/kv"
+	"github.com/lakemill/lakemill/services/internal/platform/advice"
 	"github.com/lakemill/lakemill/services/internal/platform/fault"
 	"github.com/lakemill/lakemill/services/internal/platform/subject"
 	"github.com/lakemill/lakemill/services/internal/table/commit"
@@ -39,17 +42,16 @@ func (g *gatherer) markDoubtful(t *Table) {
 	case t.rejectsEverything():
 		t.State = Rejecting
 		t.Error = "its last commits rejected every event"
-		t.Hint = fmt.Sprintf("`lakemill rejects list %s` says why; mend that, and run `lakemill rejects replay %[1]s`", t.Table)
+		why := "`" + advice.Command("rejects list", t.Table) + "` says why"
+		t.Hint = why + "; mend that, and replay them: " + advice.Command("rejects replay", t.Table)
 		if t.isMirror {
 			// A mirror refuses a replay.
-			t.Hint = fmt.Sprintf("`lakemill rejects list %s` says why; a mirror takes rows only from PostgreSQL, "+
-				"and `lakemill resync %[1]s` loads them again", t.Table)
+			t.Hint = why + "; a mirror takes rows only from PostgreSQL, so mend that and load it again: " + advice.Command("resync", t.Table)
 		}
 	case t.leftBehind != nil:
 		t.State = Detached
-		t.Error = t.leftBehind.String()
-		t.Hint = "set its route or its lakemill.source.stream again, and it goes on where it stopped; " +
-			"if it was meant to stop, nothing needs doing"
+		t.Error = t.leftBehind.Text
+		t.Hint = t.leftBehind.Hint
 	}
 }
 
@@ -62,11 +64,27 @@ func (t *Table) rejectsEverything() bool {
 	return inARow >= many || inARow > 0 && *t.Rows == 0 && len(t.sent) == 0
 }
 
-// unread is a checkpoint that the table's settings no longer lead to, and that has messages after it.
-type unread commit.Checkpoint
+// unread tells of a checkpoint that the table's settings no longer lead to, and that has messages after it.
+type unread struct{ Text, Hint string }
 
-func (u unread) String() string {
-	return fmt.Sprintf("it no longer reads %s on the stream %s, which has messages that it never took", u.Filter, u.Stream)
+// reattachHint says how a table that reads no stream of the user's goes on with one that it has checkpoints on.
+func reattachHint(table events.Table, source checkpoint.Source, stream string, state commit.State) string {
+	const meant = "if it was meant to stop, nothing needs doing. "
+	if strings.HasPrefix(stream, kv.Stream("")) {
+		return meant + "A mirror that has ended cannot begin again, so mirror the bucket into a new table"
+	}
+	var filters []string
+	for _, c := range state.Checkpoints {
+		if c.Stream == stream && !slices.Contains(filters, c.Filter) {
+			filters = append(filters, c.Filter)
+		}
+	}
+	assignments := []string{"lakemill.source.stream=" + stream, "lakemill.source.subjects=" + strings.Join(filters, ",")}
+	if source.FromNew || !source.FromTime.IsZero() {
+		assignments = append(assignments, "lakemill.source.start=all")
+	}
+	return meant + "It goes on where it stopped if you set its route again; or, with no columns from the subject, " +
+		"give it that stream as its own: " + advice.Set(table, assignments...)
 }
 
 // findLeftBehind looks for unread messages where the table once read. If the table has another input by now, they are a notice.
@@ -92,10 +110,11 @@ func (g *gatherer) findLeftBehind(ctx context.Context, t *Table, s *settings.Tab
 			continue
 		}
 		isNewer := func(c commit.Checkpoint) bool { return c.Stream == events.IngestStream && c.Time.After(former.Time) }
+		text := fmt.Sprintf("it no longer reads %s on the stream %s, which has messages that it never took", former.Filter, former.Stream)
 		if s.Source().Feeds(t.Table) || slices.ContainsFunc(state.Checkpoints, isNewer) {
-			t.Notices = append(t.Notices, unread(former).String())
+			t.Notices = append(t.Notices, text)
 		} else {
-			t.leftBehind = new(unread(former))
+			t.leftBehind = &unread{Text: text, Hint: reattachHint(t.Table, s.Source(), former.Stream, state)}
 		}
 		return
 	}

@@ -71,6 +71,17 @@ func sourcesOf(reports []pgsource.Report) (sources []PostgresSource) {
 	return sources
 }
 
+// countHaltedAsSources corrects the reports of a halted job. No replica then holds its slot, so each calls itself a spare,
+// but one of them is the source that waits to be resumed.
+func (g *gatherer) countHaltedAsSources() {
+	for i := range g.Postgres {
+		if source := &g.Postgres[i]; g.Halted && source.Spare {
+			source.Spare = false
+			source.Spares--
+		}
+	}
+}
+
 // problemOf also finds the problems that a report does not name. It returns nil if there is none.
 func problemOf(report pgsource.Report) *pgsource.Problem {
 	const hint = "if this lasts, see postgres-source's log"

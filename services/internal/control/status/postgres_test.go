@@ -5,6 +5,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
+	"github.com/lakemill/lakemill/services/internal/control/pgsource"
 	"github.com/lakemill/lakemill/services/internal/platform/bus"
 )
 
@@ -23,4 +24,13 @@ func TestARejectingMirrorIsNotToldToReplay(t *testing.T) {
 	assert.Equal(t, Rejecting, table.State)
 	assert.Contains(t, table.Hint, "lakemill resync a.b")
 	assert.NotContains(t, table.Hint, "replay")
+}
+
+func TestDuringAHaltOneReplicaOfEachSlotIsNoSpare(t *testing.T) {
+	waiting := func(slot string) pgsource.Report { return pgsource.Report{Slot: slot, Spare: true} }
+	g := &gatherer{Report: Report{Halted: true, Postgres: sourcesOf([]pgsource.Report{waiting("a"), waiting("b"), waiting("b")})}}
+	g.countHaltedAsSources()
+	assert.False(t, g.Postgres[0].Spare)
+	assert.Zero(t, g.Postgres[0].Spares)
+	assert.Equal(t, 1, g.Postgres[1].Spares)
 }

@@ -119,6 +119,7 @@ func Gather(ctx context.Context, b *bus.Bus, files catalog.Reader) (*Report, err
 	}
 	g.Halted = g.state.Phase.Halted
 	g.Reason = g.state.Phase.Reason
+	g.countHaltedAsSources()
 	for _, failure := range g.state.Failures {
 		g.tables[failure.Table] = true
 	}

@@ -6,6 +6,7 @@ import (
 
 	"github.com/lakemill/lakemill/services/internal/iceberg/catalog"
 	"github.com/lakemill/lakemill/services/internal/iceberg/catalog/file"
+	"github.com/lakemill/lakemill/services/internal/platform/advice"
 	"github.com/lakemill/lakemill/services/internal/platform/fault"
 	"github.com/lakemill/lakemill/services/internal/table/commit"
 )
@@ -75,8 +76,11 @@ func (d Drop) check(ctx context.Context, table Table, own file.Catalog) error {
 		return fault.New(fault.Permanent, noTable, "it was dropped already, and --purge deletes any files that it has left")
 	case !d.Purge:
 		return nil
-	case !table.Policy.GC || !head.GC():
-		return fault.Permanentf("set gc.enabled=true in the settings and in the table's properties, or leave out --purge",
+	case !head.GC():
+		return fault.Permanentf("leave out --purge, or have an engine set that property of the table to true",
+			"%s has gc.enabled=false, so its files may not be deleted", head.Name)
+	case !table.Policy.GC:
+		return fault.Permanentf("leave out --purge, or first allow it: "+advice.Set(head.Name, "gc.enabled=true"),
 			"%s has gc.enabled=false, so its files may not be deleted", head.Name)
 	}
 

@@ -9,6 +9,7 @@ import (
 	"github.com/lakemill/lakemill/events"
 	"github.com/lakemill/lakemill/services/internal/iceberg/catalog"
 	"github.com/lakemill/lakemill/services/internal/ingest/dataexpiry"
+	"github.com/lakemill/lakemill/services/internal/platform/advice"
 	"github.com/lakemill/lakemill/services/internal/platform/fault"
 	"github.com/lakemill/lakemill/services/internal/table/removal"
 )
@@ -74,6 +75,7 @@ var ErrMisfit = errors.New("some rows never expire")
 
 // expiryRun keeps one cutoff through all the versions of the table that it meets.
 type expiryRun struct {
+	table   events.Table
 	options dataexpiry.Options
 	cutoff  time.Time
 	// selectors has one for each of those versions.
@@ -88,17 +90,17 @@ func newExpiryRun(ctx context.Context, table Table) (*expiryRun, error) {
 		return nil, nil
 	}
 	if !head.GC() {
-		return nil, fault.Permanentf("have an engine remove that property, or set data-expire.enabled=false",
+		return nil, fault.Permanentf("have an engine remove that property, or keep all rows: "+advice.Set(head.Name, "data-expire.enabled=false"),
 			"no row expires, since %s has the table property gc.enabled=false", head.Name)
 	}
 	if _, err := options.Column(head.Columns()); err != nil {
-		return nil, err
+		return nil, advice.For(head.Name, err)
 	}
 	cutoff, err := options.Cutoff(ctx, head, time.Now())
 	if err != nil || cutoff.IsZero() {
 		return nil, err
 	}
-	return &expiryRun{options: options, cutoff: cutoff}, nil
+	return &expiryRun{table: head.Name, options: options, cutoff: cutoff}, nil
 }
 
 func (r *expiryRun) selectRows(ctx context.Context, head *catalog.Table) (removal.Selector, error) {
@@ -113,12 +115,14 @@ func (r *expiryRun) selectRows(ctx context.Context, head *catalog.Table) (remova
 func (r *expiryRun) misfitError() error {
 	for _, selector := range r.selectors {
 		if selector.SawSeconds {
-			return fault.Permanentf("set data-expire.datetime-number-format=TIMESTAMP_S, or remove those rows with `lakemill delete`",
-				"%w, since their %s looks like seconds and is read as milliseconds", ErrMisfit, r.options.Field)
+			hint := "remove those rows with `lakemill delete`; or, if all of the column is seconds, read it so: " +
+				advice.Set(r.table, "data-expire.datetime-number-format=TIMESTAMP_S")
+			return fault.Permanentf(hint, "%w, since their %s looks like seconds and is read as milliseconds", ErrMisfit, r.options.Field)
 		}
 		if selector.SawMisfit {
-			return fault.Permanentf("change data-expire.datetime-string-pattern, or remove those rows with `lakemill delete`",
-				"%w, since their %s is not of the pattern %s", ErrMisfit, r.options.Field, r.options.Pattern)
+			hint := "remove those rows with `lakemill delete`, or put their pattern in place of PATTERN: " +
+				advice.Set(r.table, "data-expire.datetime-string-pattern=PATTERN")
+			return fault.Permanentf(hint, "%w, since their %s is not of the pattern %s", ErrMisfit, r.options.Field, r.options.Pattern)
 		}
 	}
 	return nil

@@ -1,6 +1,9 @@
 package task
 
-import "github.com/lakemill/lakemill/services/internal/platform/fault"
+import (
+	"github.com/lakemill/lakemill/services/internal/platform/advice"
+	"github.com/lakemill/lakemill/services/internal/platform/fault"
+)
 
 // refuseIfMirror returns an error if the table mirrors one of PostgreSQL's, which the task would make it differ from.
 func (t Table) refuseIfMirror(hint string) error {
@@ -12,5 +15,5 @@ func (t Table) refuseIfMirror(hint string) error {
 
 // resyncHint says how a mirror gets all of its rows again.
 func (t Table) resyncHint() string {
-	return "`lakemill resync " + string(t.Head.Name) + "` loads it again, under its present settings"
+	return "load it again, under its present settings: " + advice.Command("resync", t.Head.Name)
 }

@@ -8,7 +8,7 @@ import (
 
 	"github.com/lakemill/lakemill/services/internal/iceberg/datafile"
 	"github.com/lakemill/lakemill/services/internal/iceberg/schema"
-	"github.com/lakemill/lakemill/services/internal/platform/fault"
+	"github.com/lakemill/lakemill/services/internal/platform/advice"
 )
 
 // Bind returns the spec for the terms: one of the known specs, or the next one. A term whose column
@@ -22,12 +22,12 @@ func Bind(terms []Term, root *schema.Field, known []Spec) (Spec, error) {
 	}
 
 	var decimalColumn string
-	for _, term := range terms {
+	for i, term := range terms {
 		path := root.Find(term.Column)
 		if path == nil {
 			continue
 		}
-		if err := check(term, path); err != nil {
+		if err := check(term, path, terms); err != nil {
 			return Spec{}, err
 		}
 		source := path.Last()
@@ -35,8 +35,10 @@ func Bind(terms []Term, root *schema.Field, known []Spec) (Spec, error) {
 		// iceberg-go cannot encode a manifest with a second decimal, since it gives each the Avro name "fixed".
 		if (Field{Transform: term.Transform}).ResultType(source.Type).Kind == schema.Decimal {
 			if decimalColumn != "" {
-				return Spec{}, fault.Permanentf("keep one of them in lakemill.partition-by, or put the other in bucket(N, …)",
-					"cannot partition by both %s and %s, since only one partition value can be a decimal", decimalColumn, term.Column)
+				both := fmt.Errorf("cannot partition by both %s and %s, since only one partition value can be a decimal", decimalColumn, term.Column)
+				inBuckets := slices.Clone(terms)
+				inBuckets[i].Transform = "bucket[16]"
+				return Spec{}, advice.Setting(both, "put the second in buckets", Assignment(inBuckets))
 			}
 			decimalColumn = term.Column
 		}
@@ -65,20 +67,39 @@ func nextFieldID(used []Field) int {
 	return next
 }
 
-// check refuses a term whose transform cannot take the column at a path.
-func check(term Term, path schema.Path) error {
+// check refuses one of the terms if its transform cannot take the column at a path.
+func check(term Term, path schema.Path, terms []Term) error {
 	source := path.Last()
-	hint := "change lakemill.partition-by"
-	if isTime(term.Transform) && (source.Kind == schema.Long || source.Kind == schema.Double) {
-		hint += ", or, before the column's first commit, say what its numbers mean, as in lakemill.column." + term.Column + "=epoch-ms"
+	var refusal error
+	switch {
+	case path.Repeated():
+		refusal = fmt.Errorf("cannot partition by %s: the column is inside a list or a map", term)
+	case !takes(term.Transform, source.Kind):
+		refusal = fmt.Errorf("cannot partition by %s: the column is %s", term, source.TypeName())
+	default:
+		return nil
 	}
-	if path.Repeated() {
-		return fault.Permanentf(hint, "cannot partition by %s: the column is inside a list or a map", term)
+	if !path.Repeated() && isTime(term.Transform) && (source.Kind == schema.Long || source.Kind == schema.Double) {
+		const lead = "change lakemill.partition-by; or, before the column's first commit, say what its numbers count. " +
+			"Only you know whether that is epoch-s, epoch-ms, epoch-us or epoch-ns; for milliseconds, pin it"
+		return advice.Setting(refusal, lead, "lakemill.column."+term.Column+"=epoch-ms")
 	}
-	if !takes(term.Transform, source.Kind) {
-		return fault.Permanentf(hint, "cannot partition by %s: the column is %s", term, source.TypeName())
+	others := slices.DeleteFunc(slices.Clone(terms), func(other Term) bool { return other == term })
+	assignments := []string{Assignment(others)}
+	if len(others) == 0 {
+		// With no terms of lakemill's own, Hudi's would hold.
+		assignments = append(assignments, "hoodie.datasource.write.partitionpath.field=")
 	}
-	return nil
+	return advice.Setting(refusal, "choose another column or transform, or leave this one out", assignments...)
+}
+
+// Assignment is the setting that partitions a table by the terms, as KEY=VALUE.
+func Assignment(terms []Term) string {
+	texts := make([]string, len(terms))
+	for i, term := range terms {
+		texts[i] = term.String()
+	}
+	return "lakemill.partition-by=" + strings.Join(texts, ", ")
 }
 
 // takes reports whether Iceberg defines a transform for a kind of column.

@@ -1,10 +1,11 @@
 package schema
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 
-	"github.com/lakemill/lakemill/services/internal/platform/fault"
+	"github.com/lakemill/lakemill/services/internal/platform/advice"
 )
 
 // Pin is a column's type as a user fixes it, with the way to read its values.
@@ -77,8 +78,8 @@ func (p Pin) Check(path string, f *Field) error {
 	if p.matches(f) {
 		return nil
 	}
-	return fault.Permanentf("remove lakemill.column."+path+", or first change the column with `lakemill retype`",
-		"the column %s is %s, but is pinned as another type", path, f.TypeName())
+	conflict := fmt.Errorf("the column %s is %s, but is pinned as another type", path, f.TypeName())
+	return advice.Setting(conflict, "a pin changes no column that exists, so take it off", "lakemill.column."+path+"=")
 }
 
 func (p Pin) matches(f *Field) bool {

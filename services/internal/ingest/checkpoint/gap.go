@@ -2,7 +2,6 @@ package checkpoint
 
 import (
 	"context"
-	"fmt"
 	"maps"
 	"slices"
 	"time"
@@ -10,6 +9,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/lakemill/lakemill/events"
+	"github.com/lakemill/lakemill/services/internal/platform/advice"
 	"github.com/lakemill/lakemill/services/internal/platform/bus"
 	"github.com/lakemill/lakemill/services/internal/platform/fault"
 	"github.com/lakemill/lakemill/services/internal/platform/store"
@@ -100,7 +100,7 @@ func (s *Start) Gap(table events.Table, info *jetstream.StreamInfo, after uint64
 	if s.Stream == events.IngestStream || s.Mirrored || first <= after+1 || !mayHaveDropped(info, since) {
 		return nil
 	}
-	return fault.Permanentf(fmt.Sprintf("raise the stream's limits, and run `lakemill accept-gap %s` to go on without them", table),
+	return fault.Permanentf("raise the stream's limits, which are yours to set, and go on without them: "+advice.Command("accept-gap", table),
 		"the stream %s dropped messages before they were read: at most %d, from sequence %d to %d", s.Stream, first-after-1, after+1, first-1)
 }
 

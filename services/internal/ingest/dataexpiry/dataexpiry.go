@@ -7,12 +7,13 @@ package dataexpiry
 
 import (
 	"context"
+	"fmt"
 	"time"
 
 	"github.com/lakemill/lakemill/events"
 	"github.com/lakemill/lakemill/services/internal/iceberg/catalog"
 	"github.com/lakemill/lakemill/services/internal/iceberg/schema"
-	"github.com/lakemill/lakemill/services/internal/platform/fault"
+	"github.com/lakemill/lakemill/services/internal/platform/advice"
 	"github.com/lakemill/lakemill/services/internal/table/commit"
 )
 
@@ -41,19 +42,22 @@ type Options struct {
 
 // Column returns the field among a table's columns, or says why rows cannot expire by it.
 func (o Options) Column(columns *schema.Field) (schema.Path, error) {
-	const hint = "set data-expire.field to a column of type timestamp, timestamptz, date, long or string"
+	refusal := func(format string, args ...any) error {
+		const lead = "in place of COLUMN, put one of type timestamp, timestamptz, date, long or string"
+		return advice.Setting(fmt.Errorf(format, args...), lead, "data-expire.field=COLUMN")
+	}
 	path := columns.Find(o.Field)
 	if path == nil {
-		return nil, fault.Permanentf(hint, "no row expires, since there is no column %s", o.Field)
+		return nil, refusal("no row expires, since there is no column %s", o.Field)
 	}
 	if path.Repeated() {
-		return nil, fault.Permanentf(hint, "no row can expire by %s, which is inside a list or a map", o.Field)
+		return nil, refusal("no row can expire by %s, which is inside a list or a map", o.Field)
 	}
 	switch path.Last().Kind {
 	case schema.Timestamp, schema.TimestampTz, schema.Date, schema.Long, schema.String:
 		return path, nil
 	}
-	return nil, fault.Permanentf(hint, "no row can expire by %s, which is of type %s", o.Field, path.Last().TypeName())
+	return nil, refusal("no row can expire by %s, which is of type %s", o.Field, path.Last().TypeName())
 }
 
 // Cutoff is the newest time that has expired. It is zero if the retention time counts from a write, and there has been none.

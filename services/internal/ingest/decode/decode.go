@@ -29,6 +29,8 @@ var ErrNoRoom = format.ErrNoRoom
 
 // Options are the settings of a table that bear on decoding.
 type Options struct {
+	// Table is envelope.Table.Name.
+	Table events.Table
 	// Format is one of Formats, and Envelope one of Envelopes. Empty means JSON, and Plain.
 	Format, Envelope string
 	// Framed puts each body inside Confluent's frame, which names its schema in Reading's registry.
@@ -292,6 +294,9 @@ func (d *Decoder) Weight() int64 { return d.sink.rows.Weight() }
 func (d *Decoder) Events() int64 {
 	return d.sink.rows.Events() + d.sink.filtered + d.sink.router.load.Events
 }
+
+// HasRejects reports whether the messages since the last Seal have made any.
+func (d *Decoder) HasRejects() bool { return len(d.sink.rejects) > 0 }
 
 // Reserve keeps new columns from taking a name.
 func (d *Decoder) Reserve(name string) { d.sink.rows.Reserve(name) }

@@ -24,7 +24,7 @@ type destination struct {
 }
 
 func newDestination(options Options, newEnvelope func(envelope.Table) envelope.Envelope) *destination {
-	table := envelope.Table{Key: options.Rows.Key, Ordering: options.Rows.Ordering, Scope: options.Rows.Scope}
+	table := envelope.Table{Name: options.Table, Key: options.Rows.Key, Ordering: options.Rows.Ordering, Scope: options.Rows.Scope}
 	table.Placeholder = options.Placeholder
 	if options.Rows.KeyIsID {
 		table.Key = nil

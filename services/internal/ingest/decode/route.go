@@ -8,6 +8,7 @@ import (
 	"github.com/lakemill/lakemill/services/internal/ingest/parcel"
 	"github.com/lakemill/lakemill/services/internal/ingest/tape"
 	"github.com/lakemill/lakemill/services/internal/ingest/transform"
+	"github.com/lakemill/lakemill/services/internal/platform/advice"
 	"github.com/lakemill/lakemill/services/internal/table/rejects"
 )
 
@@ -88,13 +89,21 @@ func (s *sink) route(in *incoming, o *opened) error {
 		return err
 	}
 	if to == nil {
-		reason := fmt.Sprintf("route-by names a new table, and has reached its limit of %d; "+
-			"raise lakemill.route-by.max-tables, and replay", s.router.MostTables)
 		s.own.transforms.RememberRoute(&o.event, table)
-		s.rejectUnshaped(reason, in, o)
+		s.rejectUnshaped(s.router.pastLimit(), in, o)
 		return nil
 	}
 	return s.send(table, to, in)
+}
+
+// pastLimit is the reason to reject an event whose table would pass MostTables.
+func (r *router) pastLimit() string {
+	reason := fmt.Sprintf("route-by names a new table, and has reached its limit of %d", r.MostTables)
+	if r.MostTables >= events.MaxTables {
+		return reason + "; a job has no more tables than that"
+	}
+	raise := advice.Set(r.Own, fmt.Sprint("lakemill.route-by.max-tables=", min(2*r.MostTables, events.MaxTables)))
+	return reason + "; raise it, and replay: " + raise + " && " + advice.Command("rejects replay", r.Own)
 }
 
 // send adds an event to the load, as its table's envelope and transforms leave it. What they refuse goes along with the

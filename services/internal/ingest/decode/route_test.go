@@ -46,7 +46,7 @@ func TestAMaskedRejectPastTheLimitOfTablesKeepsItsRoute(t *testing.T) {
 	m.Header = map[string][]string{"Suffix": {"es"}}
 	refused, _ := decodeAll(t, options, m)
 	refused, _ = decodeAll(t, options, replayOf(refused.Rejects)...)
-	require.Contains(t, refused.Rejects[0].Reason, "raise lakemill.route-by.max-tables, and replay")
+	require.Contains(t, refused.Rejects[0].Reason, "lakemill.route-by.max-tables=")
 
 	options.Routing.MostTables = 1
 	replayed, _ := decodeAll(t, options, replayOf(refused.Rejects)...)

@@ -10,7 +10,7 @@ import (
 	"github.com/lakemill/lakemill/services/internal/ingest/format"
 	"github.com/lakemill/lakemill/services/internal/ingest/message"
 	"github.com/lakemill/lakemill/services/internal/ingest/rowbuild"
-	"github.com/lakemill/lakemill/services/internal/platform/fault"
+	"github.com/lakemill/lakemill/services/internal/platform/advice"
 )
 
 // source is how one table's messages are read.
@@ -50,8 +50,9 @@ func openSource(options Options, rows *rowbuild.Builder) (source, error) {
 	newReader, err := open(reading)
 	if err != nil {
 		// A table that only takes routed events needs no schema, so it is the first message that fails.
-		unusable := unusableReader{fault.Permanentf("set the table's lakemill.source.schema and lakemill.source.message",
-			"cannot read it as %s: %w", options.Format, err)}
+		const lead = "put the file of its schema in place of FILE, and the name of its message or record in place of NAME"
+		unreadable := fmt.Errorf("cannot read it as %s: %w", options.Format, err)
+		unusable := unusableReader{advice.Setting(unreadable, lead, "lakemill.source.schema=FILE", "lakemill.source.message=NAME")}
 		newReader = func() format.Reader { return unusable }
 	}
 	return source{newReader: newReader, newEnvelope: e.newEnvelope, reading: reading, names: reading.Names}, nil

@@ -6,6 +6,7 @@
 package envelope
 
 import (
+	"github.com/lakemill/lakemill/events"
 	"github.com/lakemill/lakemill/services/internal/iceberg/schema"
 	"github.com/lakemill/lakemill/services/internal/ingest/message"
 	"github.com/lakemill/lakemill/services/internal/ingest/rowbuild"
@@ -48,6 +49,8 @@ type Action struct {
 
 // Table is what an envelope may know of its table.
 type Table struct {
+	// Name is for the commands that a reject's reason advises. It may be empty.
+	Name events.Table
 	// Key is empty for a table that only appends. Ordering are the ordering columns, and Scope those that a key is
 	// unique within. All are dotted names.
 	Key, Ordering, Scope []string

@@ -2,12 +2,14 @@ package envelope
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
 
 	"github.com/lakemill/lakemill/services/internal/ingest/rowbuild"
 	"github.com/lakemill/lakemill/services/internal/ingest/tape"
+	"github.com/lakemill/lakemill/services/internal/platform/advice"
 )
 
 // Changes turns an action, whose rows have been through the transforms, into what the row builder takes: the event's
@@ -19,7 +21,7 @@ func (table Table) Changes(action *Action) (change, oldKey rowbuild.Change, err 
 	case change.Op == rowbuild.Upsert && !action.FromDatabase:
 		return change, oldKey, nil
 	case len(table.Key) == 0:
-		return change, oldKey, errNoKey
+		return change, oldKey, table.errNoKey()
 	case change.Op == rowbuild.Truncate:
 		return change, oldKey, nil
 	case change.Op != rowbuild.Upsert:
@@ -41,7 +43,11 @@ func (table Table) Changes(action *Action) (change, oldKey rowbuild.Change, err 
 	return change, oldKey, nil
 }
 
-var errNoKey = errors.New("the event changes a row by its key, and the table has none; set hoodie.datasource.write.recordkey.field")
+func (table Table) errNoKey() error {
+	return errors.New("the event changes a row by its key, and the table has none; only a table with no rows can take one. " +
+		"Put the key's columns in place of COLUMNS, and then replay: " +
+		advice.Set(cmp.Or(table.Name, "NAMESPACE.TABLE"), "hoodie.datasource.write.recordkey.field=COLUMNS"))
+}
 
 // identity makes a row of only the members that name a row and its version, so that the other fields of a delete
 // make no columns.
@@ -53,7 +59,8 @@ func (table Table) identity(t *tape.Tape, members []tape.Member) tape.Value {
 func (table Table) checkScope(members []tape.Member) error {
 	for _, name := range table.Scope {
 		if len(slices.DeleteFunc(Select(members, name), isNull)) == 0 {
-			return fmt.Errorf("the delete has no %q, so its partition is unknown; set hoodie.index.type=GLOBAL_SIMPLE", name)
+			return fmt.Errorf("the delete has no %q, so its partition is unknown; have the database send the whole old row, "+
+				"or fill a new table that has hoodie.index.type=GLOBAL_SIMPLE, since one with rows cannot change that", name)
 		}
 	}
 	return nil

@@ -3,6 +3,7 @@ package rowbuild
 import (
 	"encoding/json"
 	"maps"
+	"slices"
 	"strings"
 
 	"github.com/lakemill/lakemill/services/internal/iceberg/schema"
@@ -45,6 +46,21 @@ func WithoutOutline(types map[string]string) map[string]string {
 		return column == MarkType && (len(fields) > 0 || strings.HasSuffix(name, ListMark))
 	})
 	return plain
+}
+
+// UntypedFields returns the paths that an outline lists and gives no type, in order. Their type is null.
+func UntypedFields(types map[string]string) (paths []string) {
+	isStruct := map[string]bool{}
+	for name := range types {
+		if path, fields := parseFieldsMark(name); len(fields) > 0 {
+			isStruct[path] = true
+			for _, field := range fields {
+				paths = append(paths, joinPath(path, field))
+			}
+		}
+	}
+	slices.Sort(paths)
+	return slices.DeleteFunc(paths, func(path string) bool { return isStruct[path] || types[path] != "" })
 }
 
 func joinPath(parent, name string) string {

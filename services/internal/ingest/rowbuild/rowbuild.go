@@ -6,12 +6,13 @@
 package rowbuild
 
 import (
+	"errors"
 	"slices"
 
 	"github.com/lakemill/lakemill/services/internal/iceberg/row"
 	"github.com/lakemill/lakemill/services/internal/iceberg/schema"
 	"github.com/lakemill/lakemill/services/internal/ingest/tape"
-	"github.com/lakemill/lakemill/services/internal/platform/fault"
+	"github.com/lakemill/lakemill/services/internal/platform/advice"
 	"github.com/lakemill/lakemill/services/internal/table/drift"
 )
 
@@ -277,7 +278,7 @@ func (b *Builder) check(op Op, unchanged []int) (reason string, err error) {
 	case len(b.rescued) > 0 && b.options.OnMismatch == "reject":
 		return b.explain(b.rescued[0]), nil
 	case len(b.rescued) > 0 && b.options.OnMismatch == "fail":
-		return "", fault.Permanentf("set lakemill.on-mismatch to rescue or reject", "%s", b.explain(b.rescued[0]))
+		return "", advice.Setting(errors.New(b.explain(b.rescued[0])), "keep such values in the column _rescued", "lakemill.on-mismatch=rescue")
 	}
 	return "", nil
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/lakemill/lakemill/events"
 	"github.com/lakemill/lakemill/services/internal/iceberg/catalog"
+	"github.com/lakemill/lakemill/services/internal/platform/advice"
 	"github.com/lakemill/lakemill/services/internal/platform/fault"
 	"github.com/lakemill/lakemill/services/internal/platform/store"
 	"github.com/lakemill/lakemill/services/internal/table/commit"
@@ -167,7 +168,7 @@ func (e *Eraser) liveFiles(ctx context.Context, head *catalog.Table) (files []ca
 }
 
 func errMissing(table *catalog.Table, what string) error {
-	return fault.Permanentf("`lakemill verify "+string(table.Name)+"` says more",
+	return fault.Permanentf("see what is damaged: "+advice.Command("verify", table.Name),
 		"%s cannot be searched, since %s is missing", table.Name, what)
 }
 

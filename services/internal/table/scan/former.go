@@ -4,8 +4,10 @@ import (
 	"context"
 	"slices"
 
+	"github.com/lakemill/lakemill/events"
 	"github.com/lakemill/lakemill/services/internal/iceberg/catalog"
 	"github.com/lakemill/lakemill/services/internal/iceberg/schema"
+	"github.com/lakemill/lakemill/services/internal/platform/advice"
 	"github.com/lakemill/lakemill/services/internal/platform/fault"
 	"github.com/lakemill/lakemill/services/internal/table/commit"
 )
@@ -32,7 +34,7 @@ func withFormerIDs(ctx context.Context, table *catalog.Table, file catalog.File,
 	for _, f := range held {
 		column := root.FindID(f.Column.Last().ID)
 		if column == nil || !f.Widened {
-			return nil, formerIDError(file, f)
+			return nil, formerIDError(table.Name, file, f)
 		}
 		column.Last().Was = f.ID
 	}
@@ -49,10 +51,10 @@ func reads(root *schema.Field, id int) bool {
 	return false
 }
 
-func formerIDError(file catalog.File, f commit.FormerID) error {
+func formerIDError(table events.Table, file catalog.File, f commit.FormerID) error {
 	hint := "set the table to a snapshot from after that change, or have an engine remove the file"
 	if f.Widened {
-		hint = "`lakemill optimize --full` writes its values again"
+		hint = "write its values again: " + advice.Command("optimize --full", table)
 	}
 	cause := fault.Permanentf(hint, "%s is from before %s changed its type, so engines read that column of it as null",
 		file.FilePath(), f.Column.Name())
@@ -70,7 +72,7 @@ func checkNoFormerID(ctx context.Context, table *catalog.Table, file catalog.Fil
 		return asDamage(file, err)
 	}
 	if len(held) > 0 {
-		return formerIDError(file, held[0])
+		return formerIDError(table.Name, file, held[0])
 	}
 	return nil
 }
