@@ -75,7 +75,9 @@ func (s *stagesOnStore) write(bodies ...string) error {
 	ctx, abort := context.WithCancelCause(s.t.Context())
 	defer abort(nil)
 	decoder, err := newDecoder(committest.Name, s.run.settings.Decoding(), s.planner)
-	require.NoError(s.t, err)
+	if err != nil {
+		return err
+	}
 	sealed := make(chan *batch, len(bodies))
 	decoding := s.run.newDecodeStage(decoder, s.planner, sealed)
 	in := ingestInput()
