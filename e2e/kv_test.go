@@ -279,6 +279,19 @@ func TestARepairThatAHookRefusesBecomesRejects(t *testing.T) {
 	require.Equal(t, 3, j.describe("a.b").Rows)
 }
 
+func TestAMirrorThatRejectsEveryValueIsNotOK(t *testing.T) {
+	t.Parallel()
+	j := newJob(t)
+	b := j.newKVBucket(jetstream.KeyValueConfig{})
+	j.up(mirrorsB)
+	b.put("a", "not JSON")
+	j.flush("a.b")
+	require.Equal(t, "rejecting", j.status().Tables[0].State)
+	b.put("a", `{"n":1}`)
+	j.flush("a.b")
+	require.Equal(t, "ok", j.status().Tables[0].State)
+}
+
 func TestAMirrorGetsBackTheRowsThatARollbackTook(t *testing.T) {
 	t.Parallel()
 	j := newJob(t)

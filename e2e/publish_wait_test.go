@@ -22,3 +22,15 @@ func TestPublishThatWaitsFailsOnTheTablesRejects(t *testing.T) {
 	require.Equal(t, 1, late.wait())
 	require.Contains(t, late.stdout.String(), "the table rejected 2 events")
 }
+
+func TestPublishThatWaitsFailsOnTheRejectsOfATableThatItRoutesTo(t *testing.T) {
+	t.Parallel()
+	j := newJob(t)
+	j.up(`table.a.in.lakemill.route-by="a." + event.to`, "table.a.keyed."+recordKey+"id")
+	bad := j.file("bad.jsonl", `{"to":"keyed"}`, `{"to":"keyed"}`, `{"to":"plain"}`)
+	r := j.fails(1, []string{"publish", "a.in", bad, "--wait"}, "a.keyed, which it routes to, rejected 2 events")
+	require.NotContains(t, r.stdout, "committed")
+
+	good := j.file("good.jsonl", `{"to":"keyed","id":1}`)
+	require.Contains(t, j.run("publish", "a.in", good, "--wait"), "committed 1 event")
+}

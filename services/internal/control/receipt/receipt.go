@@ -6,8 +6,12 @@ package receipt
 import (
 	"context"
 	"errors"
+	"slices"
 	"strings"
+	"sync"
 	"time"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/lakemill/lakemill/events"
 	"github.com/lakemill/lakemill/services/internal/iceberg/catalog"
@@ -41,7 +45,8 @@ type LedgerPage struct {
 // RejectsQuery asks for the rejects of the commits after a sequence number. With none it asks only for the last number.
 type RejectsQuery struct {
 	After *int64 `json:"after,omitempty"`
-	// Within, unless it is 0, leaves out the commits that are older. It is a duration, since the asker has another clock.
+	// Within is how long ago the publisher began. It is a duration, since the asker has another clock. Older commits are left out
+	// where no sequence number does that: if After is 0, and in the tables that this one routes to.
 	Within time.Duration `json:"within,omitempty"`
 }
 
@@ -49,6 +54,8 @@ type RejectsQuery struct {
 type Rejects struct {
 	LastSequence int64 `json:"lastSequence"`
 	Rejected     int64 `json:"rejected"`
+	// Routed has the rejects of the tables that this one routes events to, for those that have any.
+	Routed map[events.Table]int64 `json:"routed,omitempty"`
 }
 
 // Serve answers both requests.
@@ -93,16 +100,72 @@ func (s server) rejects(ctx context.Context, subject string, query RejectsQuery)
 	if query.After == nil {
 		return found, nil
 	}
+	began := asked.Add(-query.Within)
 	var since time.Time
-	if query.Within > 0 {
-		since = asked.Add(-query.Within)
+	if *query.After == 0 && query.Within > 0 {
+		since = began
 	}
-	err = head.History(ctx, *query.After, func(snapshot *catalog.Snapshot, _ *catalog.Schema) (bool, error) {
+	found.Rejected, err = countRejects(ctx, head, *query.After, since)
+	if err != nil || query.Within == 0 {
+		return found, err
+	}
+	found.Routed, err = s.routedRejects(ctx, head, began)
+	return found, err
+}
+
+// countRejects counts those of the commits that are after a sequence number, and not before a time.
+func countRejects(ctx context.Context, head *catalog.Table, after int64, since time.Time) (rejected int64, err error) {
+	err = head.History(ctx, after, func(snapshot *catalog.Snapshot, _ *catalog.Schema) (bool, error) {
 		// A replay's commit has no source, and its rejects are old ones.
 		if summary := snapshot.Summary(); commit.SourceOf(summary) != nil && !snapshot.Time().Before(since) {
-			found.Rejected += summary.Int(commit.SummaryRejected)
+			rejected += summary.Int(commit.SummaryRejected)
 		}
 		return true, nil
 	})
-	return found, err
+	return rejected, err
+}
+
+// routedRejects counts the rejects since a time in each table that source has routed events to.
+func (s server) routedRejects(ctx context.Context, source *catalog.Table, since time.Time) (map[events.Table]int64, error) {
+	state, err := commit.StateOf(source)
+	if err != nil {
+		return nil, err
+	}
+	var names []events.Table
+	for _, chain := range state.Sent {
+		names = append(names, chain.Table)
+	}
+	slices.Sort(names)
+
+	var mu sync.Mutex
+	counts := map[events.Table]int64{}
+	tasks, ctx := errgroup.WithContext(ctx)
+	tasks.SetLimit(16)
+	for _, name := range slices.Compact(names) {
+		tasks.Go(func() error {
+			head, err := s.tables.Load(ctx, name, nil)
+			if err != nil {
+				return err
+			}
+			rejected, err := countRejects(ctx, head, lastBefore(head, since), since)
+			if rejected > 0 {
+				mu.Lock()
+				defer mu.Unlock()
+				counts[name] = rejected
+			}
+			return err
+		})
+	}
+	err = tasks.Wait()
+	return counts, err
+}
+
+// lastBefore is the sequence number of the last snapshot in the metadata that is older than a time, or 0.
+func lastBefore(head *catalog.Table, at time.Time) (sequence int64) {
+	for _, snapshot := range head.Snapshots {
+		if snapshot.Time().Before(at) {
+			sequence = max(sequence, snapshot.Sequence)
+		}
+	}
+	return sequence
 }

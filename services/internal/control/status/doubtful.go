@@ -59,6 +59,10 @@ func (g *gatherer) markDoubtful(t *Table) {
 // commit of its own says little about a table that has rows.
 func (t *Table) rejectsEverything() bool {
 	const many = 10
+	if t.mirrorsBucket {
+		// A rejected value also deletes its key, which its commit counts as a row.
+		return *t.Rows == 0 && *t.Rejects > 0
+	}
 	// A replay or an erasure may have taken away the rejects that the commits counted.
 	inARow := min(t.rejectedInARow, *t.Rejects)
 	return inARow >= many || inARow > 0 && *t.Rows == 0 && len(t.sent) == 0

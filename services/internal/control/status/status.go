@@ -93,6 +93,8 @@ type Table struct {
 	// isMirror is set if postgres-source should feed the table. mirrorOf is then its name there, if the settings are known.
 	isMirror bool
 	mirrorOf string
+	// mirrorsBucket is set for the mirror of a KV bucket.
+	mirrorsBucket bool
 	// differences are those of a mirror from its table in PostgreSQL.
 	differences pgmirror.Differences
 	// sent has the chains of a table that has routed events.

@@ -70,6 +70,7 @@ func (g *gatherer) table(ctx context.Context, name events.Table) *Table {
 			s = own
 		}
 	}
+	t.mirrorsBucket = s.Bucket != ""
 	t.mirrorOf = s.Postgres
 	t.isMirror = s.Postgres != ""
 	if g.catalog == nil {

@@ -16,6 +16,7 @@ import (
 	"github.com/lakemill/lakemill/pkg/client"
 	"github.com/lakemill/lakemill/services/internal/control/receipt"
 	"github.com/lakemill/lakemill/services/internal/control/service"
+	"github.com/lakemill/lakemill/services/internal/platform/advice"
 	"github.com/lakemill/lakemill/services/internal/platform/bus"
 	"github.com/lakemill/lakemill/services/internal/platform/notify"
 	"github.com/lakemill/lakemill/services/lakemill/cli/access"
@@ -43,6 +44,8 @@ type publication struct {
 	skipped int64
 	// rejected counts the table's rejects during the run. It is nil unless the run has waited, and has been told.
 	rejected *int64
+	// routedRejects has the same count for the tables that it routes to, where that is not 0.
+	routedRejects map[events.Table]int64
 }
 
 func publishCommand(a *access.Flags) *cobra.Command {
@@ -125,22 +128,21 @@ func (p *publication) run(ctx context.Context, table events.Table) error {
 	if p.wait && sent == 0 {
 		p.rejected = new(int64(0))
 	} else if p.wait {
-		p.rejected = countRejects(ctx, b, table, before, began)
+		p.countRejects(ctx, b, table, before, began)
 	}
 	return p.report(table, sent, fill)
 }
 
-// countRejects counts the table's rejects since the run began, or returns nil. before is nil if no writer answered then.
-func countRejects(ctx context.Context, b *bus.Bus, table events.Table, before *receipt.Rejects, began time.Time) *int64 {
+// countRejects asks for the rejects since the run began. before is nil if no writer answered then.
+func (p *publication) countRejects(ctx context.Context, b *bus.Bus, table events.Table, before *receipt.Rejects, began time.Time) {
 	query := receipt.RejectsQuery{After: new(int64(0)), Within: time.Since(began)}
 	if before != nil {
-		query = receipt.RejectsQuery{After: &before.LastSequence}
+		query.After = &before.LastSequence
 	}
-	after := askRejects(ctx, b, table, query, 30*time.Second)
-	if after == nil {
-		return nil
+	if after := askRejects(ctx, b, table, query, 30*time.Second); after != nil {
+		p.rejected = &after.Rejected
+		p.routedRejects = after.Routed
 	}
-	return &after.Rejected
 }
 
 // askRejects returns nil if no writer answers in time.
@@ -280,11 +282,18 @@ func (p *publication) report(table events.Table, sent int64, fill *backfill) (er
 	if p.hasFurtherRejects() {
 		terminal.Warn(fmt.Sprintf("%s rejected %s meanwhile; see `lakemill rejects list %[1]s`", table, terminal.Counted(*p.rejected, "event")))
 	}
+	for _, other := range slices.Sorted(maps.Keys(p.routedRejects)) {
+		terminal.Warn(fmt.Sprintf("%s, which it routes to, rejected %s meanwhile; see `%s`",
+			other, terminal.Counted(p.routedRejects[other], "event"), advice.Command("rejects list", other)))
+	}
 
 	if p.JSON {
 		outcome := map[string]any{"table": table, "events": sent - p.broken, "broken": p.broken, "notSent": p.lost, "committed": p.wait}
 		if p.wait {
 			outcome["rejected"] = p.rejected
+		}
+		if len(p.routedRejects) > 0 {
+			outcome["routedRejected"] = p.routedRejects
 		}
 		if p.once {
 			outcome["skipped"] = p.skipped
@@ -296,7 +305,7 @@ func (p *publication) report(table events.Table, sent int64, fill *backfill) (er
 	} else {
 		terminal.Say("%s", p.summary(table, sent))
 	}
-	if p.broken+p.lost > 0 || p.hasFurtherRejects() || len(changedNames)+len(heldBack) > 0 {
+	if p.broken+p.lost > 0 || p.hasFurtherRejects() || len(p.routedRejects) > 0 || len(changedNames)+len(heldBack) > 0 {
 		return errors.Join(err, command.QuietExit(command.ExitFailed))
 	}
 	return err
@@ -310,7 +319,7 @@ func (p *publication) hasFurtherRejects() bool {
 func (p *publication) summary(table events.Table, sent int64) string {
 	outcome := "published"
 	// The rejects may be another publisher's, so they cannot be subtracted from the events that were sent.
-	if p.rejected != nil && !p.hasFurtherRejects() {
+	if p.rejected != nil && !p.hasFurtherRejects() && len(p.routedRejects) == 0 {
 		outcome = "committed"
 	}
 	text := fmt.Sprintf("%s: %s %s", table, outcome, terminal.Counted(sent-p.broken, p.unit()))
@@ -322,6 +331,9 @@ func (p *publication) summary(table events.Table, sent int64) string {
 	}
 	if p.hasFurtherRejects() {
 		text += fmt.Sprintf("; the table rejected %s", terminal.Counted(*p.rejected, "event"))
+	}
+	if len(p.routedRejects) > 0 {
+		text += "; rejects in " + terminal.Counted(int64(len(p.routedRejects)), "table") + " that it routes to"
 	}
 	if p.lost > 0 {
 		text += fmt.Sprintf("; %d too large to send", p.lost)
