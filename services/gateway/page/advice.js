@@ -4,7 +4,7 @@ import { h } from "./dom.js";
 import { breakable } from "./parts.js";
 
 /** A command is between backquotes, or follows a colon and goes on to the end. */
-const command = /`(lakemill [^`]+)`|(?<=: )(lakemill (?:config|retype) .+)$/gs;
+const command = /`(lakemill [^`]+)`|(?<=: )(lakemill (?:accept-gap|config|drop|optimize|rejects|resume|resync|retype|verify) .+)$/gs;
 
 /** @param {string} text */
 export function withCommands(text) {
