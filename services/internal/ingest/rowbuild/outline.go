@@ -87,7 +87,7 @@ func parseFieldsMark(name string) (path string, fields []string) {
 	return path, fields
 }
 
-// outline is what the builder knows of the declared types that it saw last.
+// outline is what the builder knows of one set of declared types.
 type outline struct {
 	types map[string]schema.Pin
 	// fields has those of each struct, by its path.
@@ -97,17 +97,22 @@ type outline struct {
 	settledAt uint64
 }
 
-// outlineOf keeps its result, since most events declare the same types as the one before.
+// outlineOf keeps its last results, since a table's events take turns among a few versions of their schema.
 func (b *Builder) outlineOf(types map[string]schema.Pin) *outline {
-	if !sameMap(types, b.outline.types) {
-		b.outline = outline{types: types, fields: map[string][]string{}}
-		for name, pin := range types {
-			if path, fields := parseFieldsMark(name); pin.JSON && len(fields) > 0 {
-				b.outline.fields[path] = fields
-			}
+	for _, known := range b.outlines {
+		if known != nil && sameMap(types, known.types) {
+			return known
 		}
 	}
-	return &b.outline
+	o := &outline{types: types, fields: map[string][]string{}}
+	for name, pin := range types {
+		if path, fields := parseFieldsMark(name); pin.JSON && len(fields) > 0 {
+			o.fields[path] = fields
+		}
+	}
+	copy(b.outlines[1:], b.outlines[:])
+	b.outlines[0] = o
+	return o
 }
 
 // AwaitsOutline reports whether an event with these declared types may add a column for which it has no value. Such an
@@ -123,11 +128,11 @@ func (b *Builder) AwaitsOutline(types map[string]schema.Pin) bool {
 // addOutline adds the columns that the outline of the row in hand has, and the table lacks. If the table has no room for
 // all of them it adds none, which leaves the room to the fields that have values.
 func (b *Builder) addOutline(row tape.Value) {
-	walk := outlineWalk{Builder: b, seen: map[string]bool{"": true}}
+	walk := outlineWalk{Builder: b, outline: b.outlineOf(b.declared), seen: map[string]bool{"": true}}
 	var keys map[string]bool
 	hasAllKeys := true
 	changes := len(b.undo)
-	for _, key := range b.outline.fields[""] {
+	for _, key := range walk.outline.fields[""] {
 		if b.root.find(key) == nil && walk.declares(key) {
 			if keys == nil {
 				keys = keySet(row)
@@ -143,8 +148,8 @@ func (b *Builder) addOutline(row tape.Value) {
 	if walk.isPastLimits() {
 		b.rollBack(changes)
 	}
-	b.outline.isSettled = hasAllKeys && len(b.undo) == changes
-	b.outline.settledAt = b.version
+	walk.outline.isSettled = hasAllKeys && len(b.undo) == changes
+	walk.outline.settledAt = b.version
 }
 
 func keySet(object tape.Value) map[string]bool {
@@ -158,6 +163,7 @@ func keySet(object tape.Value) map[string]bool {
 // outlineWalk is one pass of addOutline.
 type outlineWalk struct {
 	*Builder
+	outline *outline
 	// seen has the paths that were passed, since a publisher's outline may name a field many times.
 	seen map[string]bool
 }

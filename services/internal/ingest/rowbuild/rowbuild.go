@@ -109,8 +109,9 @@ type Builder struct {
 	columns
 	numbering
 	following
-	outline outline
-	batch   Batch
+	// outlines are the last that were asked for, the newest first.
+	outlines [4]*outline
+	batch    Batch
 	// keyPaths leads to the key and ordering columns, once all of them are part of the table.
 	keyPaths []schema.Path
 
