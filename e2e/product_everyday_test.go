@@ -114,7 +114,7 @@ func (r *productRun) backfillAgain() {
 		})
 	}
 	// A reject makes the command exit 1. Whether the reject is right is checked with the table.
-	if result := r.try(publish...); result.status != 0 && !strings.Contains(result.stdout, "the table rejected") {
+	if result := r.try(publish...); result.status != 0 && !strings.Contains(result.stderr, "lakemill rejects list") {
 		r.requireExcused("publish", result.stderr)
 	}
 	require.Contains(r.t, r.run(publish...), "committed 0 events")
