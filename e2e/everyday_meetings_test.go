@@ -55,7 +55,7 @@ func TestAPurgeOfARoutedTableLeavesNoValueAndSparesItsNeighbours(t *testing.T) {
 	j.up("table.a.t.lakemill.route-by='a.' + event.to", "table.a.tt."+recordKey+"who", "table.a.tt.lakemill.partition-by=who")
 	path := j.file("in.jsonl", `{"to":"tt","who":"zebra"}`, `{"to":"tt","no key":"zebra"}`,
 		`{"to":"ttt","id":0}`, `{"to":"t","id":0}`)
-	require.Equal(t, published{Events: 4}, j.publishOnce(path))
+	j.fails(1, []string{"publish", "a.t", path, "--once", "--json"}, `"events":4`, `"routedRejected":{"a.tt":1}`)
 	traces := func() []string {
 		return mentions(t, lakeBucket{withDisk{}}.contents(t, "file://"+j.warehouse), "zebra")
 	}
