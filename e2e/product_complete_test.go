@@ -68,10 +68,6 @@ func (t *productTable) surelyGivesRow(event *productEvent) bool {
 
 // requireComplete is for a table that has just been drained. It must be complete through now, with no further commit.
 func (r *productRun) requireComplete(table *productTable) {
-	// After a trim, that is known only once the writer has stored that it missed nothing.
-	if slices.ContainsFunc(r.source.messages, func(m *productMessage) bool { return m.trimmed }) {
-		return
-	}
 	_, err := r.client.Wait(r.ctx(), table.name, time.Now())
 	if !errors.Is(err, client.ErrNoTable) {
 		require.NoError(r.t, err, "the wait for %s", table.name)

@@ -154,3 +154,34 @@ func TestARewindAndAGapSetCompleteThroughBack(t *testing.T) {
 	j.run("accept-gap", "a.b")
 	j.run("wait", "a.b", "--through", "now")
 }
+
+func TestAnIdleTableStaysCompleteWithFewerShardsAndOnAStreamThatDropsOthersMessages(t *testing.T) {
+	t.Parallel()
+	j := newJob(t)
+	own, err := j.js.CreateStream(j.ctx(), jetstream.StreamConfig{Name: "OWN", Subjects: []string{"own.>"}})
+	require.NoError(t, err)
+	j.up(rareCommits, "table.a.b.lakemill.shards=2", "table.a.b."+optimistic,
+		"table.a.own.lakemill.source.stream=OWN", "table.a.own.lakemill.source.subjects=own.a")
+	j.sendTo("lakemill.ingest.a.b.1", `{"id": 0}`)
+	j.flush("a.b")
+	j.run("config", "set", "table.a.b.lakemill.shards=1")
+	j.run("wait", "a.b", "--through", "now", "--timeout", "15s")
+
+	j.sendTo("own.a", `{"id": 0}`)
+	j.flush("a.own")
+	j.sendTo("own.other", numbered(0, 5)...)
+	time.Sleep(2 * time.Second) // for the writer to pass over them
+	require.NoError(t, own.Purge(j.ctx()))
+	// By itself the writer would store its scan only after 30 s.
+	j.run("wait", "a.own", "--through", "now", "--timeout", "15s")
+}
+
+func TestAWaitWithNoTimeIsRefused(t *testing.T) {
+	t.Parallel()
+	j := newJob(t)
+	j.up()
+	j.commit("a.b", `{"id": 0}`)
+	answer, err := j.conn.RequestWithContext(j.ctx(), events.WaitSubject("a.b"), []byte(`{"until": "2999-01-01T00:00:00Z"}`))
+	require.NoError(t, err)
+	require.Contains(t, string(answer.Data), "the request has no time")
+}

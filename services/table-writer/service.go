@@ -110,6 +110,7 @@ func newShared(env service.Env) *pipeline.Shared {
 		Gate:     &job.Gate{Bus: env.Bus, Store: env.Store, Log: env.Log, StoreInterval: 30 * time.Second},
 		Decider:  decider,
 		Routes:   &checkpoint.RouteWatches{Decider: decider},
+		Shards:   &checkpoint.RecentShards{},
 		Routing:  &complete.RecentRouting{Bus: env.Bus, Catalog: env.Catalog, Settings: follower},
 		Indexes:  index.NewStore(env.Scratch, env.Memory/8, env.Log),
 		Memory:   memory,

@@ -27,8 +27,8 @@ type commitStage struct {
 	policy   commit.Policy
 	// jobRun returns the run of the job that a commit records.
 	jobRun func() int64
-	// completeThrough returns the time that a batch makes the table complete through, or the zero time.
-	completeThrough func(context.Context, *batch) time.Time
+	// noteCompleteness records in a batch's change the time that it makes the table complete through.
+	noteCompleteness func(context.Context, *batch)
 
 	counter  *counter
 	uploader *uploader
@@ -79,7 +79,7 @@ func (c *commitStage) commit(ctx context.Context, b *batch) error {
 	if err := c.counter.check(ctx, b); err != nil {
 		return fault.At(StageCount, err)
 	}
-	b.change.CompleteThrough = c.completeThrough(ctx, b)
+	c.noteCompleteness(ctx, b)
 
 	if usesIndex(b.under(c.settings)) || b.segments.replacesFiles() {
 		c.activity.Enter(StageLock)

@@ -92,7 +92,7 @@ func (s *stagesOnStore) write(bodies ...string) error {
 	encoded := make(chan *batch)
 	go s.run.newEncodeStage().run(ctx, abort, sealed, encoded)
 	committing := s.run.newCommitStage(nil)
-	committing.completeThrough = func(context.Context, *batch) time.Time { return time.Time{} }
+	committing.noteCompleteness = func(context.Context, *batch) {}
 	committing.jobRun = func() int64 { return 1 }
 	committing.run(ctx, abort, encoded)
 

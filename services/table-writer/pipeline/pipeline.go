@@ -60,6 +60,7 @@ type Shared struct {
 	Reader   *source.Reader
 	Decider  *checkpoint.Decider
 	Routes   *checkpoint.RouteWatches
+	Shards   *checkpoint.RecentShards
 	Routing  *complete.RecentRouting
 	Indexes  *index.Store
 	Memory   *Memory

@@ -19,6 +19,8 @@ type Progress struct {
 	flushRequested notify.Signal
 	// comparisonRequested tells it that a flush waits only for a mirror to be compared with its bucket.
 	comparisonRequested notify.Signal
+	// scanRequested tells it to store its scans now.
+	scanRequested notify.Signal
 
 	mu sync.Mutex
 	// inputs and settings are those of the last run. inputs is nil while this replica does not write the shard.
@@ -55,6 +57,7 @@ func NewProgress() *Progress {
 	return &Progress{
 		flushRequested:      notify.NewSignal(),
 		comparisonRequested: notify.NewSignal(),
+		scanRequested:       notify.NewSignal(),
 		ticketName:          "comparison/" + rand.Text(),
 		committed:           map[string]Position{},
 		wanted:              map[string]uint64{},
@@ -97,6 +100,9 @@ func (p *Progress) StartAt(positions map[string]Position) {
 func (p *Progress) Advance(stream string, to Position) {
 	p.update(func() { p.committed[stream] = to })
 }
+
+// RequestScan has the run store how far its streams had nothing for the table. Changed is raised if that is further than before.
+func (p *Progress) RequestScan() { p.scanRequested.Raise() }
 
 // RunFailed records that the last run ended in a failure, which has been reported.
 func (p *Progress) RunFailed() {

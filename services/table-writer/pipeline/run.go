@@ -4,7 +4,6 @@ import (
 	"context"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	"github.com/lakemill/lakemill/events"
 	"github.com/lakemill/lakemill/services/internal/control/settings"
@@ -153,11 +152,11 @@ func (r *run) newCommitStage(inputs []*input) *commitStage {
 	p := r.pipeline
 	shared := p.shared
 	return &commitStage{
-		table:           p.table,
-		settings:        r.settings,
-		policy:          r.policy,
-		jobRun:          func() int64 { return shared.Gate.Phase().Run },
-		completeThrough: func(ctx context.Context, b *batch) time.Time { return r.completeThrough(ctx, inputs, b) },
+		table:            p.table,
+		settings:         r.settings,
+		policy:           r.policy,
+		jobRun:           func() int64 { return shared.Gate.Phase().Run },
+		noteCompleteness: func(ctx context.Context, b *batch) { r.noteCompleteness(ctx, inputs, b) },
 
 		counter:  &counter{bus: shared.Bus, table: p.table.Name, metrics: shared.Metrics, setbacks: &p.setbacks},
 		uploader: newUploader(shared, p.table.Committer, r.settings),

@@ -90,6 +90,8 @@ func (s *sourceStage) run(ctx, reading context.Context) error {
 			err = s.sealAndEnd(reading, ErrRestart)
 		case <-scanDue:
 			err = s.saveScans(ctx)
+		case <-s.progress.scanRequested:
+			err = s.saveScans(ctx)
 		case <-s.reread:
 			if s.decoding.open == nil && !s.inFlight.any() {
 				err = ErrReread
@@ -226,9 +228,13 @@ func (s *sourceStage) currentScans() (scans []emptyRange) {
 
 func (s *sourceStage) saveScans(ctx context.Context) error {
 	for _, each := range worthSaving(s.currentScans(), s.progress) {
-		// After any other error the next tick tries again.
-		if err := s.scans.save(ctx, each); errors.Is(err, ErrReread) {
+		err := s.scans.save(ctx, each)
+		if errors.Is(err, ErrReread) {
 			return err
+		}
+		// After any other error the next tick tries again.
+		if err == nil {
+			s.progress.Changed.Raise()
 		}
 	}
 	return nil

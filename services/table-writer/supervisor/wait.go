@@ -21,6 +21,9 @@ import (
 // waitHold is how long a wait that is pending is held, unless the table moves. It sets the pace of the client's requests.
 const waitHold = time.Second
 
+// routingPatience is how long a wait stays for a reading of the routed events. A longer reading serves a later request.
+const routingPatience = 1500 * time.Millisecond
+
 // wait answers for the tables whose shard 0 belongs to this replica.
 func (p *Pool) wait(ctx context.Context, subject string, request events.WaitRequest) (events.WaitReply, error) {
 	name, err := events.ParseTable(strings.TrimPrefix(subject, events.WaitSubject("")))
@@ -29,6 +32,9 @@ func (p *Pool) wait(ctx context.Context, subject string, request events.WaitRequ
 	}
 	if !p.Owns(shardKey(name, 0)) {
 		return events.WaitReply{}, bus.ErrNotMine
+	}
+	if request.Through.IsZero() {
+		return events.WaitReply{}, fault.Permanentf(`send one such as {"through": "2031-05-17T14:00:00Z"}`, "the request has no time")
 	}
 
 	var progressed <-chan struct{}
@@ -61,12 +67,15 @@ func (p *Pool) checkWait(ctx context.Context, name events.Table, through time.Ti
 		reply.CompleteThrough = &bound.Through
 	}
 	if bound.Through.IsZero() || bound.Through.Before(through) {
+		if s, known := p.supervisors.Known(name); known && bound.NeedsScan {
+			s.pipeline.Progress.RequestScan()
+		}
 		reply.Reason = p.whyPending(head, bound, through)
 		return reply, nil
 	}
 
 	// Messages may have been committed and purged since the table was loaded, and then only a newer version has them.
-	head, err = p.env.Catalog.Load(ctx, name, head)
+	head, err = p.loadSuccessor(ctx, head)
 	if err != nil {
 		return events.WaitReply{}, err
 	}
@@ -85,6 +94,23 @@ func (p *Pool) checkWait(ctx context.Context, name events.Table, through time.Ti
 	return reply, nil
 }
 
+// loadSuccessor returns the newest version of a table. It fails if a rewind has taken rows of the given version out of that.
+func (p *Pool) loadSuccessor(ctx context.Context, head *catalog.Table) (*catalog.Table, error) {
+	before, err := commit.StateOf(head)
+	if err != nil {
+		return nil, err
+	}
+	newest, err := p.env.Catalog.Load(ctx, head.Name, head)
+	if err != nil {
+		return nil, err
+	}
+	after, err := commit.StateOf(newest)
+	if err == nil && after.LastRewind() != before.LastRewind() {
+		err = errors.New("the table has just been rewound")
+	}
+	return newest, err
+}
+
 // completeness returns the time that a table is complete through, and the version that this was found from.
 func (p *Pool) completeness(ctx context.Context, name events.Table) (complete.Bound, *catalog.Table, error) {
 	// An input that was set before the wait must count. Without config-resolver, the last settings are those in force.
@@ -98,8 +124,7 @@ func (p *Pool) completeness(ctx context.Context, name events.Table) (complete.Bo
 		return complete.Bound{}, nil, err
 	}
 
-	job := complete.Job{Bus: p.env.Bus, Catalog: p.env.Catalog, Scopes: scopes, Settings: p.shared.Settings}
-	routing := complete.ReadRouting(ctx, job, name)
+	routing := p.shared.Routing.Newest(ctx, name, routingPatience)
 	head, err := p.env.Catalog.Load(ctx, name, p.KnownHead(name))
 	if err != nil {
 		return complete.Bound{}, nil, err

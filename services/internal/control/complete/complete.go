@@ -29,6 +29,8 @@ type Bound struct {
 	Through time.Time
 	// Cause says why it is no later.
 	Cause string
+	// NeedsScan is set if the time may be known once the table's writer has stored its scans.
+	NeedsScan bool
 }
 
 // none holds no table back.
@@ -69,7 +71,7 @@ func ofStreams(ctx context.Context, table Table) Bound {
 	through, err := table.Locator.CompleteThrough(ctx, table.State, table.Known...)
 	switch {
 	case err != nil:
-		return Bound{Cause: fault.Describe(err)}
+		return Bound{Cause: fault.Describe(err), NeedsScan: errors.Is(err, checkpoint.ErrTrimmed)}
 	case through.IsZero():
 		return Bound{Cause: "it has messages on a subject that ends in a wildcard, or reads a mirror of a stream that has not caught up"}
 	}

@@ -15,14 +15,16 @@ import (
 )
 
 const (
-	// A reading serves for shortestUse, or for restFactor times as long as it took.
+	// A reading serves commits for shortestUse, or for restFactor times as long as it took.
 	shortestUse = time.Second
 	restFactor  = 10
+	// A wait makes a reading of its own, unless the last took longer than slowReading.
+	slowReading = 500 * time.Millisecond
 	// readTimeout bounds a reading, which goes on when those who wait for it give up.
 	readTimeout = 30 * time.Second
 )
 
-// RecentRouting shares readings of Routing among the commits of one writer, since each costs requests to the store. A
+// RecentRouting shares readings of Routing among the commits and waits of one writer, since each costs requests to the store. A
 // table that no routing concerns causes none until the settings change. It is safe for concurrent use.
 type RecentRouting struct {
 	Bus      *bus.Bus
@@ -38,21 +40,36 @@ type reading struct {
 	routing *Routing
 	scopes  *config.Job
 	due     time.Time
+	took    time.Duration
 }
 
-// For returns a Routing that holds for a table. If the context ends before a new one is read, it returns an older one.
-func (r *RecentRouting) For(ctx context.Context, table events.Table) *Routing {
+// For returns a Routing that holds for a table. If a new one is due and is not read within patience, it returns an older one.
+func (r *RecentRouting) For(ctx context.Context, table events.Table, patience time.Duration) *Routing {
+	return r.get(ctx, patience, func(last *reading) bool { return last.serves(table) })
+}
+
+// Newest is For with a new reading each time, as long as readings are quick.
+func (r *RecentRouting) Newest(ctx context.Context, table events.Table, patience time.Duration) *Routing {
+	return r.get(ctx, patience, func(last *reading) bool { return last.took > slowReading && last.serves(table) })
+}
+
+func (r *reading) serves(table events.Table) bool {
+	return time.Now().Before(r.due) || !r.routing.Concerns(table)
+}
+
+func (r *RecentRouting) get(ctx context.Context, patience time.Duration, serves func(*reading) bool) *Routing {
 	scopes := r.Settings.Job()
 	if scopes == nil {
 		return &Routing{err: errors.New("the settings are not known")}
 	}
 	last := r.last.Load()
-	if last != nil && last.scopes == scopes && (time.Now().Before(last.due) || !last.routing.Concerns(table)) {
+	if last != nil && last.scopes == scopes && serves(last) {
 		return last.routing
 	}
 
 	select {
 	case <-r.reading.DoChan("", func() (any, error) { return r.read(context.WithoutCancel(ctx), scopes), nil }):
+	case <-time.After(patience):
 	case <-ctx.Done():
 	}
 	if last := r.last.Load(); last != nil && last.scopes == scopes {
@@ -65,8 +82,9 @@ func (r *RecentRouting) read(ctx context.Context, scopes *config.Job) *reading {
 	ctx, cancel := context.WithTimeout(ctx, readTimeout)
 	defer cancel()
 	began := time.Now()
-	routing := ReadRouting(ctx, Job{Bus: r.Bus, Catalog: r.Catalog, Scopes: scopes, Settings: r.Settings}, "")
-	made := &reading{routing: routing, scopes: scopes, due: time.Now().Add(max(shortestUse, restFactor*time.Since(began)))}
+	routing := ReadRouting(ctx, Job{Bus: r.Bus, Catalog: r.Catalog, Scopes: scopes, Settings: r.Settings})
+	took := time.Since(began)
+	made := &reading{routing: routing, scopes: scopes, took: took, due: time.Now().Add(max(shortestUse, restFactor*took))}
 	r.last.Store(made)
 	return made
 }

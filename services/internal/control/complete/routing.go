@@ -57,10 +57,9 @@ type Job struct {
 	Settings config.Tables
 }
 
-// ReadRouting finds the tables that route events, and what they have routed that has yet to land. With a name for only, the
-// result holds for that table alone.
-func ReadRouting(ctx context.Context, job Job, only events.Table) *Routing {
-	sources, err := findSources(ctx, job, only)
+// ReadRouting finds the tables that route events, and what they have routed that has yet to land.
+func ReadRouting(ctx context.Context, job Job) *Routing {
+	sources, err := findSources(ctx, job)
 	if err != nil {
 		return &Routing{err: err}
 	}
@@ -79,7 +78,7 @@ func ReadRouting(ctx context.Context, job Job, only events.Table) *Routing {
 	}
 	_ = tasks.Wait() // no task fails
 
-	parcels, err := listParcels(ctx, job.Catalog, only)
+	parcels, err := listParcels(ctx, job.Catalog)
 	return &Routing{sources: sources, parcels: parcels, err: err}
 }
 
@@ -97,7 +96,7 @@ func routedThrough(ctx context.Context, job Job, source routingSource) Bound {
 }
 
 // listParcels leaves out those of writes that have not committed. Their events are still messages of the source.
-func listParcels(ctx context.Context, tables catalog.Reader, only events.Table) (map[events.Table][]storedParcel, error) {
+func listParcels(ctx context.Context, tables catalog.Reader) (map[events.Table][]storedParcel, error) {
 	objects, err := tables.Files().List(ctx, commit.AllParcels)
 	if err != nil {
 		return nil, err
@@ -106,7 +105,7 @@ func listParcels(ctx context.Context, tables catalog.Reader, only events.Table) 
 	chains := map[events.Table][]commit.Chain{}
 	for _, object := range objects {
 		name, isParcel := parcel.ParseKey(object.Key)
-		if !isParcel || name.Since == 0 || only != "" && name.Table != only {
+		if !isParcel || name.Since == 0 {
 			continue
 		}
 		source := parcel.SourceOfKey(object.Key)

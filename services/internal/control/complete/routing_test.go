@@ -80,7 +80,7 @@ func TestANamespacesRouteByMakesASourceOfEachTableWithMessages(t *testing.T) {
 	require.NoError(t, files.Put(t.Context(), failedWrite.Key("in.old"), store.Bytes(nil)))
 
 	before := time.Now()
-	idle := ReadRouting(t.Context(), job, "")
+	idle := ReadRouting(t.Context(), job)
 	require.WithinRange(t, idle.Bound("gh.push", commit.State{}).Through, before, time.Now())
 	require.False(t, idle.Concerns("shop.orders"))
 
@@ -88,7 +88,7 @@ func TestANamespacesRouteByMakesASourceOfEachTableWithMessages(t *testing.T) {
 	_, err := b.JS.Publish(t.Context(), "lakemill.ingest.in.new", nil)
 	require.NoError(t, err)
 	after := time.Now()
-	bound := ReadRouting(t.Context(), job, "gh.push").Bound("gh.push", commit.State{})
+	bound := ReadRouting(t.Context(), job).Bound("gh.push", commit.State{})
 	require.WithinRange(t, bound.Through, before, after)
 	require.Contains(t, bound.Cause, "in.new")
 }

@@ -11,16 +11,15 @@ import (
 	"github.com/lakemill/lakemill/services/internal/ingest/checkpoint"
 )
 
-// findSources returns the tables with a route-by, or with only those of them that can name that table.
+// findSources returns the tables with a route-by.
 //
 // If a namespace or the whole job has one, any new table may be a source. One with no name then stands for those that
 // get their first message after the streams were listed.
-func findSources(ctx context.Context, job Job, only events.Table) ([]routingSource, error) {
+func findSources(ctx context.Context, job Job) ([]routingSource, error) {
 	var sources []routingSource
 	add := func(name events.Table, s *settings.Table) {
-		source := routingSource{name: name, settings: s}
-		if s.Transforms.RouteBy != nil && (only == "" || source.feeds(only)) {
-			sources = append(sources, source)
+		if s.Transforms.RouteBy != nil {
+			sources = append(sources, routingSource{name: name, settings: s})
 		}
 	}
 

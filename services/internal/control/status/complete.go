@@ -38,7 +38,7 @@ func (g *gatherer) readRouting(ctx context.Context) {
 		return
 	}
 	scopes := &config.Job{Common: g.common, Named: g.named, Namespaces: g.namespaces}
-	g.routing = complete.ReadRouting(ctx, complete.Job{Bus: g.bus, Catalog: g.catalog, Scopes: scopes, Settings: g.shown}, "")
+	g.routing = complete.ReadRouting(ctx, complete.Job{Bus: g.bus, Catalog: g.catalog, Scopes: scopes, Settings: g.shown})
 }
 
 // showComplete takes the time that a table's own streams are complete through. Without the settings nobody knows what

@@ -150,6 +150,8 @@ type Locator struct {
 	Source Source
 	// Routes, if set, spares AllInputs the listing of routed subjects.
 	Routes *RouteWatches
+	// Shards, if set, spares CompleteThrough from asking about each of many shards every time.
+	Shards *RecentShards
 }
 
 // Resume is Find for any input. For a stream of the user's it also reads the table's beginnings and its scan.

@@ -2,7 +2,10 @@ package checkpoint
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"slices"
+	"strconv"
 	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
@@ -24,7 +27,8 @@ const ReplicationMargin = 30 * time.Second
 // Settled is a time by which the stream has stamped no message that a later request would miss.
 func Settled(info *jetstream.StreamInfo) time.Time {
 	settled := info.TimeStamp
-	if info.Config.Replicas > 1 {
+	// A mirror's origin may be replicated, and its messages take time to arrive.
+	if info.Config.Replicas > 1 || info.Mirror != nil {
 		settled = settled.Add(-ReplicationMargin)
 	}
 	// A mirror keeps the stamps of its origin, so its own clock counts only from when it last heard that it lacks nothing.
@@ -38,6 +42,31 @@ func Settled(info *jetstream.StreamInfo) time.Time {
 		settled = info.State.LastTime
 	}
 	return JustBefore(settled)
+}
+
+// mirrorLull is how long a mirror must have got no message before its report of no lag is believed.
+const mirrorLull = 250 * time.Millisecond
+
+// confirmSettled is Settled, with a second look at a mirror that has just heard from its origin. The server learns a
+// mirror's lag from its messages, so between connecting and the first of them it reports none, whatever the backlog.
+func confirmSettled(ctx context.Context, stream bus.Stream, info *jetstream.StreamInfo) (time.Time, error) {
+	settled := Settled(info)
+	beforeLast := JustBefore(info.State.LastTime)
+	if info.Mirror == nil || info.Mirror.Active >= mirrorLull || settled.Equal(beforeLast) {
+		return settled, nil
+	}
+	select {
+	case <-time.After(mirrorLull - info.Mirror.Active):
+	case <-ctx.Done():
+	}
+	later, err := stream.Info(ctx)
+	if err != nil {
+		return time.Time{}, err
+	}
+	if later.State.LastSeq != info.State.LastSeq {
+		return beforeLast, nil
+	}
+	return Earlier(settled, Settled(later)), nil
 }
 
 // JustBefore is the last time that surely precedes a stamp. Two messages can have the same one.
@@ -59,6 +88,10 @@ func Earlier(a, b time.Time) time.Time {
 // Unbounded is later than any time that a table is complete through.
 var Unbounded = time.Date(9999, time.January, 1, 0, 0, 0, 0, time.UTC)
 
+// ErrTrimmed means that a stream of the user's has dropped messages beyond what is stored of a table's reading. That is a gap,
+// unless the table's writer has passed over them and has yet to store its scan.
+var ErrTrimmed = errors.New("has dropped messages since the table last stored how far it has read; see `lakemill status`")
+
 // Reach is how far a running writer has taken one input. It spares reading the stored beginnings and scans again.
 type Reach struct {
 	Start *Start
@@ -69,12 +102,24 @@ type Reach struct {
 
 // CompleteThrough returns the time through which a table in some state has all of its messages, on every shard and input.
 func (l Locator) CompleteThrough(ctx context.Context, state commit.State, known ...Reach) (time.Time, error) {
-	inputs, through, err := l.AllInputs(ctx)
+	inputs, listed, err := l.AllInputs(ctx)
 	if err != nil {
 		return time.Time{}, err
 	}
+	recent := l.Shards.of(l.Table, l.Source.Shards, state, inputs)
+	through := listed
 	for _, input := range inputs {
-		its, err := l.inputThrough(ctx, input, state, known)
+		findStored := func() (time.Time, error) {
+			stored, err := l.storedThrough(ctx, input, state)
+			return Earlier(stored, listed), err
+		}
+		var its time.Time
+		if isRead(input, known) {
+			// The state has the writer's own batch, which may yet fail, so this time is not for others to use.
+			its, err = l.knownThrough(ctx, input, known, findStored)
+		} else {
+			its, err = recent.through(input, findStored)
+		}
 		if err != nil {
 			return time.Time{}, err
 		}
@@ -83,16 +128,28 @@ func (l Locator) CompleteThrough(ctx context.Context, state commit.State, known 
 	return through, nil
 }
 
-func (l Locator) inputThrough(ctx context.Context, input Input, state commit.State, known []Reach) (time.Time, error) {
+// isRead reports whether the writer reads any of an input.
+func isRead(input Input, known []Reach) bool {
+	return slices.ContainsFunc(known, func(reach Reach) bool {
+		return reach.Start.Stream == input.Stream && slices.ContainsFunc(reach.Start.Filters, input.overlaps)
+	})
+}
+
+// knownThrough goes by a writer's own position. Where that proves nothing, what is stored may.
+func (l Locator) knownThrough(ctx context.Context, input Input, known []Reach, findStored func() (time.Time, error)) (time.Time, error) {
 	for _, reach := range known {
 		if !Within([]Input{input}, []Input{reach.Start.Input}) {
 			continue
 		}
-		// Where the writer's own knowledge proves nothing, a stored scan may.
 		if through, err := l.reachThrough(ctx, reach); err == nil {
 			return through, nil
 		}
 	}
+	return findStored()
+}
+
+// storedThrough goes by the table's checkpoints, beginnings and scans.
+func (l Locator) storedThrough(ctx context.Context, input Input, state commit.State) (time.Time, error) {
 	start, err := l.Resume(ctx, input, state)
 	if err != nil {
 		return time.Time{}, err
@@ -128,38 +185,38 @@ func (l Locator) reachThrough(ctx context.Context, reach Reach) (time.Time, erro
 	return l.startThrough(ctx, &start, oldest)
 }
 
-// startThrough takes the result of Start.Oldest. It returns an error if there is a gap.
+// startThrough takes the result of Start.Oldest. It returns ErrTrimmed if there may be a gap.
 func (l Locator) startThrough(ctx context.Context, start *Start, oldest bus.Stored) (time.Time, error) {
+	stream := l.Bus.Stream(start.Stream)
+	oldest, err := start.skipPassed(ctx, stream, oldest)
+	if err != nil {
+		return time.Time{}, err
+	}
 	isUsers := start.Stream != events.IngestStream && !start.Mirrored
 	if isUsers && oldest.Sequence != start.After+1 {
 		// The stream may have dropped messages just before it was asked for the oldest.
-		info, err := l.Bus.Stream(start.Stream).Info(ctx)
+		info, err := stream.Info(ctx)
 		if err != nil {
 			return time.Time{}, err
 		}
-		if err := start.Gap(l.Table, info, start.After, start.Since); err != nil {
-			return time.Time{}, err
+		if start.Gap(l.Table, info, start.After, start.Since) != nil {
+			return time.Time{}, fmt.Errorf("the stream %s %w", start.Stream, ErrTrimmed)
 		}
 	}
-	if oldest.Sequence != 0 {
+
+	// A message that came after the start's Info need not be the oldest: the filters were asked one after the other.
+	if oldest.Sequence != 0 && oldest.Sequence <= start.Info.State.LastSeq {
 		return JustBefore(oldest.Time), nil
 	}
-	return Settled(start.Info), nil
+	return confirmSettled(ctx, stream, start.Info)
 }
 
-// AllInputs returns the inputs of all shards. Some filters come from a listing of subjects, so the inputs are sure to have
-// only the messages up to the time listed. That is zero if a message waits which no input has.
+// AllInputs returns the inputs of shard 0, and of each other shard that has messages. They come from listings of subjects, so
+// they are sure to have only the messages up to the time listed. That is zero if a message waits which no input has.
 func (l Locator) AllInputs(ctx context.Context) (inputs []Input, listed time.Time, err error) {
-	listed, err = l.ingestListed(ctx)
+	inputs, listed, err = l.ingestInputs(ctx)
 	if err != nil {
 		return nil, time.Time{}, err
-	}
-	for shard := range max(l.Source.Shards, 1) {
-		its, err := Inputs(ctx, l.Bus, l.Table, Source{Shards: l.Source.Shards}, shard)
-		if err != nil {
-			return nil, time.Time{}, err
-		}
-		inputs = append(inputs, its...)
 	}
 	for _, one := range l.Source.PerStream() {
 		if !one.Feeds(l.Table) {
@@ -175,21 +232,30 @@ func (l Locator) AllInputs(ctx context.Context) (inputs []Input, listed time.Tim
 	return inputs, listed, nil
 }
 
-// ingestListed comes before the listing of the last tokens that shard 0 takes.
-func (l Locator) ingestListed(ctx context.Context) (time.Time, error) {
-	if l.Source.Shards <= 1 {
-		return Unbounded, nil
+// ingestInputs is AllInputs for the ingest stream.
+func (l Locator) ingestInputs(ctx context.Context) (inputs []Input, listed time.Time, err error) {
+	shards := l.Source.Shards
+	if shards <= 1 {
+		return []Input{Ingest(l.Table)}, Unbounded, nil
 	}
 	bare := events.KindIngest.Subject(l.Table)
 	info, err := l.Bus.Stream(events.IngestStream).Subjects(ctx, bare+".*")
 	if err != nil {
-		return time.Time{}, err
+		return nil, time.Time{}, err
+	}
+	counts := info.State.Subjects
+	inputs = []Input{firstShard(l.Table, shards, counts)}
+	for shard := 1; shard < shards; shard++ {
+		own := bare + "." + strconv.Itoa(shard)
+		if counts[own] > 0 || len(counts) >= subjectsInOnePage {
+			inputs = append(inputs, Input{events.IngestStream, []string{own}})
+		}
 	}
 	// No shard reads a subject that ends in a wildcard.
-	if info.State.Subjects[bare+".*"]+info.State.Subjects[bare+".>"] > 0 {
-		return time.Time{}, nil
+	if counts[bare+".*"]+counts[bare+".>"] > 0 {
+		return inputs, time.Time{}, nil
 	}
-	return Settled(info), nil
+	return inputs, Settled(info), nil
 }
 
 // listFilters is filtersOf with the time up to which no subject is missing among them.

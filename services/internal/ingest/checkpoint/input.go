@@ -121,16 +121,7 @@ func Inputs(ctx context.Context, b *bus.Bus, table events.Table, s Source, shard
 		if err != nil {
 			return nil, err
 		}
-		ingest.Filters = []string{bare, bare + ".*.>", bare + ".0"}
-		for listed := range info.State.Subjects {
-			token := strings.TrimPrefix(listed, bare+".")
-			// A filter cannot name a subject that ends in a wildcard. Its messages wait until the table has one shard again.
-			isWildcard := token == "*" || token == ">"
-			if !isShardNumber(token, s.Shards) && !isWildcard {
-				ingest.Filters = append(ingest.Filters, listed)
-			}
-		}
-		slices.Sort(ingest.Filters)
+		ingest = firstShard(table, s.Shards, info.State.Subjects)
 	}
 	inputs := []Input{ingest}
 	for _, one := range s.PerStream() {
@@ -144,6 +135,22 @@ func Inputs(ctx context.Context, b *bus.Bus, table events.Table, s Source, shard
 		inputs = append(inputs, Input{one.Stream, filters})
 	}
 	return inputs, nil
+}
+
+// firstShard is the ingest stream's input for shard 0 of several. listed has the table's subjects with one last token.
+func firstShard(table events.Table, shards int, listed map[string]uint64) Input {
+	bare := events.KindIngest.Subject(table)
+	filters := []string{bare, bare + ".*.>", bare + ".0"}
+	for withToken := range listed {
+		token := strings.TrimPrefix(withToken, bare+".")
+		// A filter cannot name a subject that ends in a wildcard. Its messages wait until the table has one shard again.
+		isWildcard := token == "*" || token == ">"
+		if !isShardNumber(token, shards) && !isWildcard {
+			filters = append(filters, withToken)
+		}
+	}
+	slices.Sort(filters)
+	return Input{events.IngestStream, filters}
 }
 
 // filtersOf returns a table's filters on the one stream of a Source.

@@ -2,15 +2,71 @@ package checkpoint
 
 import (
 	"context"
+	"strings"
 	"time"
 
 	"github.com/lakemill/lakemill/services/internal/platform/bus"
 	"github.com/lakemill/lakemill/services/internal/table/commit"
 )
 
-// Oldest returns the oldest message that the table lacks, which is empty if there is none.
+// mostSubjects is how many subjects of one filter skipPassed asks about.
+const mostSubjects = 1000
+
+// Oldest returns the oldest message that the table has yet to read, which is empty if there is none.
 func (s *Start) Oldest(ctx context.Context, b *bus.Bus) (bus.Stored, error) {
-	return b.Stream(s.Stream).Next(ctx, s.After, s.Filters...)
+	stream := b.Stream(s.Stream)
+	wildcard := s.tokenWildcard()
+	if wildcard == "" || len(s.Filters) <= fewTokens {
+		return stream.Next(ctx, s.After, s.Filters...)
+	}
+	// One request does for all last tokens, unless it finds another shard's message.
+	bare := strings.TrimSuffix(wildcard, ".*")
+	next, err := stream.Next(ctx, s.After, bare, bare+".>")
+	if err != nil || next.Sequence == 0 || s.Matches(next.Subject) {
+		return next, err
+	}
+	return stream.Next(ctx, s.After, s.Filters...)
+}
+
+// skipPassed takes the result of Oldest, and returns the oldest message that the table lacks. The two differ after a change of
+// filters or shards, when the table reads again past messages that it has. With very many subjects the result may be too old.
+func (s *Start) skipPassed(ctx context.Context, stream bus.Stream, oldest bus.Stored) (first bus.Stored, err error) {
+	isPassed := oldest.Sequence != 0 && s.Passed(oldest.Sequence, oldest.Time.UnixNano(), oldest.Subject)
+	if !isPassed || s.Info.State.NumSubjects >= subjectsInOnePage {
+		return oldest, nil
+	}
+	for _, filter := range s.Filters {
+		parts, err := s.split(ctx, stream, filter)
+		if err != nil {
+			return bus.Stored{}, err
+		}
+		for part, after := range parts {
+			next, err := stream.Next(ctx, max(after, s.After), part)
+			if err != nil {
+				return bus.Stored{}, err
+			}
+			if next.Sequence != 0 && (first.Sequence == 0 || next.Sequence < first.Sequence) {
+				first = next
+			}
+		}
+	}
+	return first, nil
+}
+
+// split returns a filter's subjects, or the filter itself if they are too many, each with the sequence that it reaches.
+func (s *Start) split(ctx context.Context, stream bus.Stream, filter string) (map[string]uint64, error) {
+	info, err := stream.Subjects(ctx, filter)
+	if err != nil {
+		return nil, err
+	}
+	if len(info.State.Subjects) > mostSubjects {
+		return map[string]uint64{filter: s.reach(filter)}, nil
+	}
+	parts := map[string]uint64{}
+	for listed := range info.State.Subjects {
+		parts[listed] = s.reach(listed)
+	}
+	return parts, nil
 }
 
 // Lag is what waits for a commit on some inputs.

@@ -131,6 +131,8 @@ type Input struct {
 	LastRewind int64
 	// CompleteThrough is the time up to which the table then has all of its messages. It is zero if that is not known.
 	CompleteThrough time.Time
+	// MayLackOlder is set if the table may have a new input with old messages, so that the parent's time may no longer hold.
+	MayLackOlder bool
 	// Retire is set on a replay.
 	Retire *Retirement
 }

@@ -10,18 +10,20 @@ import (
 // SummaryComplete is what CompleteThrough reads, in nanoseconds since 1970 and base 36.
 const SummaryComplete = "lakemill.complete"
 
-// summarizeCompleteness records the time that a change is complete through. One that knows none repeats its parent's.
+// summarizeCompleteness records the time that a change is complete through. The parent's counts if it is later: a rewrite
+// knows none, and a shard finds its time before it sees the other shards' newest commits.
 func summarizeCompleteness(summary catalog.Summary, head *catalog.Table, c *Change) {
-	if !c.CompleteThrough.IsZero() {
-		summary[SummaryComplete] = strconv.FormatInt(c.CompleteThrough.UnixNano(), timesBase)
-		return
-	}
 	parent := head.Current()
 	if c.Restore != nil {
 		parent = c.Restore.Target
 	}
-	if inherited := parent.Summary()[SummaryComplete]; inherited != "" {
-		summary[SummaryComplete] = inherited
+	through := c.CompleteThrough
+	inherited := CompleteThrough(parent.Summary())
+	if inherited != nil && inherited.After(through) && !c.MayLackOlder {
+		through = *inherited
+	}
+	if !through.IsZero() {
+		summary[SummaryComplete] = strconv.FormatInt(through.UnixNano(), timesBase)
 	}
 }
 
