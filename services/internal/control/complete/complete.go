@@ -62,7 +62,7 @@ func Find(ctx context.Context, table Table, routing *Routing) Bound {
 		return bound
 	}
 	if table.State.Postgres.Load == 0 {
-		return Bound{Cause: "its first load from PostgreSQL has not ended; see `lakemill status`"}
+		return Bound{Cause: "its load from PostgreSQL has not ended; see `lakemill status`"}
 	}
 	return bound.and(ofPostgres(ctx, table.Locator.Bus, name))
 }
@@ -85,7 +85,7 @@ func ofPostgres(ctx context.Context, b *bus.Bus, name events.Table) Bound {
 	report, err := bus.Ask[pgsource.TableReport](ctx, b, service.PostgresSource, pgsource.TableSubject, pgsource.TableRequest{Table: name})
 	switch {
 	case errors.Is(err, bus.ErrNoAnswer):
-		return Bound{Cause: "no postgres-source answers for this mirror; start one with `lakemill up --postgres URL`"}
+		return Bound{Cause: "no postgres-source follows this mirror; see `lakemill status`"}
 	case err != nil:
 		return Bound{Cause: fault.Describe(err)}
 	}

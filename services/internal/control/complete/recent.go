@@ -81,8 +81,12 @@ func (r *RecentRouting) get(ctx context.Context, patience time.Duration, serves 
 func (r *RecentRouting) read(ctx context.Context, scopes *config.Job) *reading {
 	ctx, cancel := context.WithTimeout(ctx, readTimeout)
 	defer cancel()
+	job := Job{Bus: r.Bus, Catalog: r.Catalog, Scopes: scopes, Settings: r.Settings}
+	if last := r.last.Load(); last != nil {
+		job.earlier = last.routing
+	}
 	began := time.Now()
-	routing := ReadRouting(ctx, Job{Bus: r.Bus, Catalog: r.Catalog, Scopes: scopes, Settings: r.Settings})
+	routing := ReadRouting(ctx, job)
 	took := time.Since(began)
 	made := &reading{routing: routing, scopes: scopes, took: took, due: time.Now().Add(max(shortestUse, restFactor*took))}
 	r.last.Store(made)

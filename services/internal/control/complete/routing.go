@@ -41,7 +41,12 @@ type routingSource struct {
 	settings *settings.Table
 	// bound is how far it has routed its own messages.
 	bound Bound
+	// until is set once the settings have changed. The source then counts with its former route-by up to this time.
+	until time.Time
 }
+
+// formerSourceTime is how long a table is given to commit the batch that it had routed when its route-by changed.
+const formerSourceTime = time.Minute
 
 type storedParcel struct {
 	parcel.Name
@@ -55,6 +60,9 @@ type Job struct {
 	// Scopes names the tables and namespaces that have settings, and Settings gives those.
 	Scopes   *config.Job
 	Settings config.Tables
+
+	// earlier is the last reading, or nil.
+	earlier *Routing
 }
 
 // ReadRouting finds the tables that route events, and what they have routed that has yet to land.
@@ -63,6 +71,8 @@ func ReadRouting(ctx context.Context, job Job) *Routing {
 	if err != nil {
 		return &Routing{err: err}
 	}
+
+	sources = append(sources, job.earlier.formerSources(sources)...)
 
 	const atOnce = 16
 	var tasks errgroup.Group
@@ -80,6 +90,29 @@ func ReadRouting(ctx context.Context, job Job) *Routing {
 
 	parcels, err := listParcels(ctx, job.Catalog)
 	return &Routing{sources: sources, parcels: parcels, err: err}
+}
+
+// formerSources returns those of an earlier reading, which may be nil, whose route-by has changed or gone a short while ago.
+func (r *Routing) formerSources(current []routingSource) (former []routingSource) {
+	if r == nil {
+		return nil
+	}
+	routeBy := map[events.Table]string{}
+	for _, source := range current {
+		routeBy[source.name] = source.settings.Transforms.RouteBy.String()
+	}
+	for _, source := range r.sources {
+		if source.name == "" || routeBy[source.name] == source.settings.Transforms.RouteBy.String() {
+			continue
+		}
+		if source.until.IsZero() {
+			source.until = time.Now().Add(formerSourceTime)
+		}
+		if time.Now().Before(source.until) {
+			former = append(former, source)
+		}
+	}
+	return former
 }
 
 func routedThrough(ctx context.Context, job Job, source routingSource) Bound {

@@ -92,3 +92,23 @@ func TestANamespacesRouteByMakesASourceOfEachTableWithMessages(t *testing.T) {
 	require.WithinRange(t, bound.Through, before, after)
 	require.Contains(t, bound.Cause, "in.new")
 }
+
+func TestASourceStillCountsForAWhileAfterItsRouteByIsUnset(t *testing.T) {
+	b := bustest.Connect(t, bustest.Server(t))
+	job := Job{
+		Bus: b, Catalog: committest.Open(t, storetest.Dir(t)).Catalog,
+		Scopes:   &config.Job{Common: &settings.Table{}, Named: []events.Table{"in.all"}},
+		Settings: byScope{"in.all": routingBy(t, `'gh.' + event.type`)},
+	}
+	_, err := b.JS.Publish(t.Context(), "lakemill.ingest.in.all", nil)
+	require.NoError(t, err)
+	published := time.Now()
+	job.earlier = ReadRouting(t.Context(), job)
+
+	job.Settings = byScope{"in.all": &settings.Table{}}
+	job.earlier = ReadRouting(t.Context(), job)
+	require.True(t, job.earlier.Bound("gh.push", commit.State{}).Through.Before(published))
+
+	job.earlier.sources[0].until = time.Now()
+	require.False(t, ReadRouting(t.Context(), job).Concerns("gh.push"))
+}
