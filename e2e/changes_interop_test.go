@@ -3,12 +3,15 @@
 package e2e
 
 import (
+	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
+
+	"github.com/lakemill/lakemill/events"
 )
 
 func TestInteropTheDownstreamExampleInNode(t *testing.T) {
@@ -87,5 +90,60 @@ func TestInteropAnUpsertReplacesAnEnginesRowOfItsKeyInAnotherPartition(t *testin
 			j.commit("a.b", `{"id":2,"_hoodie_is_deleted":true}`)
 			f.expect(`delete {"id":2}`)
 		})
+	}
+}
+
+// trinoUpdatesAndMerges follows tables by `lakemill changes`, with one copy by --after and one by --snapshot.
+func trinoUpdatesAndMerges(t *testing.T, j *job, trino trino) {
+	for name, settings := range map[string][]string{
+		"plain":    {landParquet},
+		"copied":   {recordKey + "id"},
+		"equality": {recordKey + "id", mergeOnRead},
+		"position": {recordKey + "id", mergeOnRead, landParquet},
+	} {
+		table := "followed." + name
+		set := []string{"config", "set"}
+		for _, setting := range append(settings, optimistic, "lakemill.partition-by=land", "self-optimizing.enabled=false") {
+			set = append(set, "table."+table+"."+setting)
+		}
+		j.run(set...)
+
+		after := "0"
+		var copied, byCommit tableCopy
+		expect := func(want ...string) {
+			t.Helper()
+			var got []string
+			for _, change := range ask[events.Change](j, "changes", table, "--after", after) {
+				copied.apply(t, change)
+				got = append(got, fmt.Sprintf("%s %s", strings.ReplaceAll(string(change.Op), "upsert", "insert"), change.Row))
+				after = change.SnapshotID
+			}
+			require.ElementsMatch(t, want, got, table)
+		}
+		j.commit(table, `{"id":1,"land":"no","v":1}`, `{"id":2,"land":"no","v":1}`, `{"id":3,"v":1}`)
+		expect(`insert {"id":1,"land":"no","v":1}`, `insert {"id":2,"land":"no","v":1}`, `insert {"id":3,"v":1}`)
+
+		// The row 2 is written again as it was.
+		trino.query("UPDATE " + table + " SET v = IF(id = 1, 2, v) WHERE land = 'no'")
+		expect(`delete {"id":1,"land":"no","v":1}`, `insert {"id":1,"land":"no","v":2}`)
+
+		trino.query("MERGE INTO " + table + ` t USING (VALUES 1, 3, 4) s (id) ON t.id = s.id
+			WHEN MATCHED AND s.id = 1 THEN DELETE
+			WHEN MATCHED THEN UPDATE SET land = 'se'
+			WHEN NOT MATCHED THEN INSERT (id, land, v) VALUES (s.id, 'dk', 1)`)
+		expect(`delete {"id":1,"land":"no","v":2}`, `delete {"id":3,"v":1}`,
+			`insert {"id":3,"land":"se","v":1}`, `insert {"id":4,"land":"dk","v":1}`)
+
+		j.commit(table, `{"id":3,"land":"fi","v":3}`)
+		trino.query("ALTER TABLE " + table + " EXECUTE optimize")
+		expect(`insert {"id":3,"land":"fi","v":3}`)
+
+		for _, commit := range ask[events.Commit](j, "log", table) {
+			for _, change := range ask[events.Change](j, "changes", table, "--snapshot", commit.SnapshotID) {
+				byCommit.apply(t, change)
+			}
+		}
+		require.ElementsMatch(t, copied.texts(), byCommit.texts(), table)
+		requireRows(t, objects(t, copied.texts()...), trino.query("SELECT * FROM "+table), false)
 	}
 }

@@ -26,7 +26,10 @@ func TestInteropTrino(t *testing.T) {
 		"self-optimizing.min-plan-interval=10000", "table.live.avro.qbeast.preCommitHook.any=check", "table.live.avro.qbeast.preCommitHook.any.expr=addedRows >= 0")
 	j.commit("a.single", numbered(0, 3)...)
 	server := newTrino(j, "a.single")
-	for name, test := range map[string]func(*testing.T, *job, trino){"sql": trinoDeclaresAndDrops, "deletes": trinoDeletesDuringIngest, "keyed": trinoReadsKeyedTables} {
+	tests := map[string]func(*testing.T, *job, trino){
+		"sql": trinoDeclaresAndDrops, "deletes": trinoDeletesDuringIngest, "keyed": trinoReadsKeyedTables, "changes": trinoUpdatesAndMerges,
+	}
+	for name, test := range tests {
 		t.Run(name, func(t *testing.T) { server.t = t; test(t, j.with(t), server) })
 	}
 }
