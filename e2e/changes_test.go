@@ -38,7 +38,7 @@ func (f *followers) catchUp() (words []string) {
 		require.NoError(f.t, err)
 		f.taken++
 	}
-	rows := f.scanned()
+	rows := f.scanned("a.b")
 	require.ElementsMatch(f.t, rows, f.after.texts(), "the copy by ?after=")
 	require.ElementsMatch(f.t, rows, f.byCommit.texts(), "the copy by ?snapshot=")
 	for _, change := range changes {
@@ -52,19 +52,19 @@ func (f *followers) expect(changes ...string) {
 	require.ElementsMatch(f.t, changes, f.catchUp())
 }
 
-// requireChangesGiveTable applies all that `lakemill changes` has for a.b since its first commit.
-func (j *job) requireChangesGiveTable() {
+// requireChangesGive applies all that `lakemill changes` has for a table since its first commit.
+func (j *job) requireChangesGive(table string) {
 	j.t.Helper()
 	var copied tableCopy
-	for _, change := range read[events.Change](j, "changes", "a.b", "--after=0") {
+	for _, change := range read[events.Change](j, "changes", table, "--after=0") {
 		copied.apply(j.t, change)
 	}
-	require.ElementsMatch(j.t, j.scanned(), copied.texts())
+	require.ElementsMatch(j.t, j.scanned(table), copied.texts())
 }
 
-// scanned returns the JSON of each row of a.b.
-func (j *job) scanned() []string {
-	return strings.FieldsFunc(j.run("scan", "a.b", "--json"), func(c rune) bool { return c == '\n' })
+// scanned returns the JSON of each row of a table.
+func (j *job) scanned(table string) []string {
+	return strings.FieldsFunc(j.run("scan", table, "--json"), func(c rune) bool { return c == '\n' })
 }
 
 func TestTheChangesOfAKeyedTable(t *testing.T) {
@@ -215,7 +215,7 @@ func runDownstreamExample(t *testing.T, largeID string, command ...string) {
 	}
 	awaitCopy := func() {
 		t.Helper()
-		want := strings.Fields(strings.ReplaceAll(strings.Join(j.scanned(), "\n"), "9007199254740993", largeID))
+		want := strings.Fields(strings.ReplaceAll(strings.Join(j.scanned("a.b"), "\n"), "9007199254740993", largeID))
 		slices.Sort(want)
 		eventually(t, fmt.Sprint("a copy with ", want), func() bool {
 			text, _ := os.ReadFile(file) // it may not be there yet

@@ -118,6 +118,9 @@ func requireOpensWholeAndWritesOn(j *job) {
 		j.run("verify", table)
 		j.run("optimize", table, "--full")
 	}
+	for _, table := range []string{"a.avro", "a.parquet", "a.keyed"} {
+		j.requireChangesGive(table)
+	}
 	j.requireIDs("a.avro", 5)
 	j.requireIDs("a.dropped", 1)
 	j.requireTable("a.keyed", `{"id":1,"rev":8}`, `{"id":3,"rev":1}`)

@@ -39,7 +39,7 @@ func TestEachLevelOfExpiryTakesItsRowsAndSparesNulls(t *testing.T) {
 			j.requireOnly("1 2 3 4 5 6")
 			require.Contains(t, j.run("optimize", "a.b"), "rows expired")
 			j.requireOnly(left)
-			j.requireChangesGiveTable()
+			j.requireChangesGive("a.b")
 		})
 	}
 }

@@ -143,6 +143,6 @@ func TestATableOfDebeziumsEventsEqualsItsDatabase(t *testing.T) {
 		}
 		require.Empty(t, j.rejectReasons(table))
 		j.run("verify", table)
-		j.requireChangesGiveTable()
+		j.requireChangesGive("a.b")
 	})
 }

@@ -55,7 +55,7 @@ func TestDebeziumChanges(t *testing.T) {
 		j.commit("a.b", change("c", "", `{"id":1}`), change("u", `{"id":7,"n":null}`, `{"id":7,"n":3}`))
 		j.requireTable("a.b", `{"id":1}`, `{"id":7,"n":3}`)
 		require.Equal(t, 2, j.describe("a.b").Rows)
-		j.requireChangesGiveTable()
+		j.requireChangesGive("a.b")
 	})
 }
 

@@ -136,7 +136,7 @@ func TestAMirrorAgreesWithItsBucket(t *testing.T) {
 				j.requireMirror(b.rowsOf(keys)...)
 			}
 			j.requireLagOfMirror()
-			j.requireChangesGiveTable()
+			j.requireChangesGive("a.b")
 			require.Contains(t, j.run("audit", "a.b"), "0 missing")
 			require.Zero(t, up.metric(`lakemill_miscounts_total{table="a.b"}`))
 			j.requireAnnounced("a.b")
