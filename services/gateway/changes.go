@@ -22,11 +22,16 @@ import (
 	"github.com/lakemill/lakemill/services/internal/platform/web"
 	"github.com/lakemill/lakemill/services/internal/table/changes"
 	"github.com/lakemill/lakemill/services/internal/table/commit"
+	"github.com/lakemill/lakemill/services/internal/table/scan"
 )
 
 const (
-	// mostFeeds is how many requests for changes are worked on at once. Each reads one data file at a time.
-	mostFeeds = 8
+	// One request for changes is worked on at once for each memoryPerFeed of --memory, and at least fewestFeeds are. Each
+	// reads one data file at a time, in about 16 MiB.
+	memoryPerFeed = 64 << 20
+	fewestFeeds   = 2
+	// One of them at once compares files for each memoryPerComparison. That takes up to 64 MiB more.
+	memoryPerComparison = 256 << 20
 	// feedBuffer is how many bytes of an answer are collected before they are sent. An error within the first so many
 	// still gets its own status.
 	feedBuffer = 64 << 10
@@ -37,7 +42,8 @@ const (
 // routeChanges serves a table's changes, as docs/changes.md describes them. An answer may take any time, so the route is
 // in no lane.
 func (g *gateway) routeChanges() {
-	slots := semaphore.NewWeighted(mostFeeds)
+	slots := semaphore.NewWeighted(max(g.Memory/memoryPerFeed, fewestFeeds))
+	workspace := scan.Workspace{Scratch: g.Scratch, Turns: semaphore.NewWeighted(max(g.Memory/memoryPerComparison, 1))}
 	g.HTTP.Routes.HandleFunc("GET /changes/{table}", func(w http.ResponseWriter, r *http.Request) {
 		waiting, cancel := context.WithTimeout(r.Context(), longestWait)
 		defer cancel()
@@ -49,7 +55,7 @@ func (g *gateway) routeChanges() {
 
 		answer := &feedAnswer{ResponseWriter: w}
 		answer.setDeadline(time.Time{})
-		err := fault.Guard(func() error { return g.sendChanges(answer, r) })
+		err := fault.Guard(func() error { return g.sendChanges(answer, r, workspace) })
 		answer.setDeadline(time.Now().Add(longestStall))
 		if err == nil {
 			return
@@ -65,12 +71,12 @@ func (g *gateway) routeChanges() {
 	})
 }
 
-func (g *gateway) sendChanges(answer *feedAnswer, r *http.Request) error {
+func (g *gateway) sendChanges(answer *feedAnswer, r *http.Request, workspace scan.Workspace) error {
 	feed, err := g.feedFor(r)
 	if err != nil {
 		return err
 	}
-	key, err := feed.Key()
+	key, err := feed.Key(r.Context())
 	if err != nil {
 		return err
 	}
@@ -86,7 +92,7 @@ func (g *gateway) sendChanges(answer *feedAnswer, r *http.Request) error {
 	}
 
 	out := bufio.NewWriterSize(answer, feedBuffer)
-	err = feed.Write(r.Context(), out, g.Scratch)
+	err = feed.Write(r.Context(), out, workspace)
 	if err != nil && !answer.begun {
 		return err
 	}

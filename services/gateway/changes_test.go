@@ -112,8 +112,8 @@ func TestSlowConsumersHoldUpOnlyEachOther(t *testing.T) {
 	committest.Open(t, c.files).Append(1)
 	released := make(chan struct{})
 	var stalling, consumers sync.WaitGroup
-	stalling.Add(mostFeeds)
-	for range mostFeeds {
+	stalling.Add(fewestFeeds)
+	for range fewestFeeds {
 		answer := stalledAnswer{httptest.NewRecorder(), sync.OnceFunc(stalling.Done), released}
 		consumers.Go(func() { c.routes.ServeHTTP(answer, httptest.NewRequest(http.MethodGet, "/changes/a.b", nil)) })
 	}

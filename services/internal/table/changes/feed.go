@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"slices"
 
 	"github.com/lakemill/lakemill/services/internal/iceberg/catalog"
 	"github.com/lakemill/lakemill/services/internal/platform/store"
@@ -47,6 +46,10 @@ func After(ctx context.Context, table *catalog.Table, id int64) (*Feed, error) {
 		return nil, err
 	}
 	feed.stops = ancestors(feed.to.Snapshot, parents)
+	if isOffMain(feed.from.Snapshot, feed.to.Snapshot, feed.stops, parents) {
+		// The id may be from the commit's event, or from a time when main was at it. So the copy may have its rows or not.
+		return nil, gone("the snapshot %d of %s is a branch's, and main does not build on it", id, table.Name)
+	}
 	return feed, nil
 }
 
@@ -74,37 +77,45 @@ func (f *Feed) SnapshotID() int64 { return idOf(f.to.Snapshot) }
 
 // Key names the columns that now tell the rows of a keyed table apart, by the names that they have at the feed's end.
 // It is nil for a table with no key, and for one whose key cannot be told from its columns.
-func (f *Feed) Key() ([]string, error) {
+func (f *Feed) Key(ctx context.Context) ([]string, error) {
 	table := f.table
 	state, err := commit.StateOf(table)
-	if err != nil || f.to.Snapshot == nil {
+	if err != nil || len(state.Key) == 0 || f.to.Snapshot == nil {
 		return nil, err
 	}
-	ids := state.Key
-	// Only a batch knows whether the key is unique in the table or in a partition.
-	if len(table.Spec(table.DefaultSpecID).Fields) > 0 && !state.Postgres.IsMirror() && !state.Drift.TableWideKey {
-		ids = nil
+	if state.Postgres.IsMirror() {
+		return namesOf(pathsOf(f.to.Columns, state.Key)), nil
 	}
-	for _, snapshot := range slices.Backward(table.Snapshots) {
-		summary := snapshot.Summary()
-		if state.Postgres.IsMirror() || !scan.IsByLakemill(summary) || summary.Int(commit.SummaryRows) == 0 {
-			continue
-		}
+
+	// Only a batch knows whether the key is unique in the table or in a partition, and whether it is still in force.
+	batch, err := lastBefore(ctx, table, table.LastSequence+1, isBatch)
+	if err != nil {
+		return nil, err
+	}
+	if batch.Snapshot != nil {
+		summary := batch.Snapshot.Summary()
 		if mergedBy := commit.MergedBy(summary); mergedBy != nil || summary[commit.SummaryLiveRows] == "" {
-			ids = mergedBy
+			return namesOf(pathsOf(f.to.Columns, mergedBy)), nil
 		}
-		break
 	}
-	return namesOf(pathsOf(f.to.Columns, ids)), nil
+	if len(table.Spec(table.DefaultSpecID).Fields) > 0 && !state.Drift.TableWideKey {
+		return nil, nil
+	}
+	return namesOf(pathsOf(f.to.Columns, state.Key)), nil
+}
+
+// isBatch is true for a writer's commit that took in events.
+func isBatch(snapshot *catalog.Snapshot) bool {
+	summary := snapshot.Summary()
+	return scan.IsByLakemill(summary) && summary.Int(commit.SummaryRows) > 0
 }
 
 // Write writes the changes as JSON Lines. After an error, the lines so far are whole, and each commit that has ended says so.
-// scratch is a folder for temporary files, or "" for the system's.
-func (f *Feed) Write(ctx context.Context, out io.Writer, scratch string) error {
+func (f *Feed) Write(ctx context.Context, out io.Writer, workspace scan.Workspace) error {
 	lines := &lineWriter{out: out}
 	at := f.from
 	stepTo := func(next scan.Version) error {
-		s := step{table: f.table, from: at, to: next, lines: lines, scratch: scratch}
+		s := step{table: f.table, from: at, to: next, lines: lines, workspace: workspace}
 		write := s.write
 		if f.loadedFrom != nil {
 			write = s.writeDifference // a load has only inserts, also of a table with a single commit

@@ -2,8 +2,10 @@ package changes
 
 import (
 	"bytes"
+	"context"
 	"encoding/json"
 	"fmt"
+	"io"
 	"math/rand/v2"
 	"slices"
 	"strconv"
@@ -12,6 +14,7 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/require"
+	"golang.org/x/sync/semaphore"
 
 	"github.com/lakemill/lakemill/events"
 	"github.com/lakemill/lakemill/services/internal/iceberg/catalog"
@@ -21,6 +24,7 @@ import (
 	"github.com/lakemill/lakemill/services/internal/table/commit"
 	"github.com/lakemill/lakemill/services/internal/table/commit/committest"
 	"github.com/lakemill/lakemill/services/internal/table/expiry"
+	"github.com/lakemill/lakemill/services/internal/table/scan"
 )
 
 type fixture struct{ *committest.Table }
@@ -32,7 +36,7 @@ func (f fixture) read(feed *Feed, err error) (all []events.Change, _ error) {
 		return nil, err
 	}
 	var out bytes.Buffer
-	err = feed.Write(f.T.Context(), &out, f.T.TempDir())
+	err = feed.Write(f.T.Context(), &out, scan.Workspace{Scratch: f.T.TempDir()})
 	for line := range strings.Lines(out.String()) {
 		var change events.Change
 		require.NoError(f.T, json.Unmarshal([]byte(line), &change))
@@ -217,6 +221,80 @@ func TestABranchCountsOnceMainHasComeToIt(t *testing.T) {
 	f.Append(3)
 	require.Equal(t, `insert {"id":2}. insert {"id":3}.`, f.after(first))
 	require.Equal(t, `insert {"id":2} insert {"id":3}.`, f.ofNewest(), "moving main to the branch was no commit")
+}
+
+// A consumer may take an id from any commit event, and the changes of a branch's commit are none.
+func TestNoCopyGoesOnFromABranchThatMainLacks(t *testing.T) {
+	f := newFixture(t)
+	f.Append(1)
+	abandoned := f.insertOnBranch(2)
+	requireGone := func() {
+		_, err := After(t.Context(), f.Newest(), abandoned)
+		require.ErrorIs(t, err, ErrGone)
+	}
+	requireGone()
+	f.Append(3)
+	requireGone()
+
+	published := f.insertOnBranch(4)
+	f.moveMain(published)
+	require.Empty(t, f.after(published))
+	f.Append(5)
+	require.Equal(t, `insert {"id":5}.`, f.after(published))
+	f.Append(6)
+	require.Equal(t, `insert {"id":5}. insert {"id":6}.`, f.after(published))
+	requireGone()
+}
+
+// writerFunc is an io.Writer.
+type writerFunc func(data []byte) (int, error)
+
+func (f writerFunc) Write(data []byte) (int, error) { return f(data) }
+
+func TestOnlyAComparisonTakesATurnAndNoConsumerKeepsIt(t *testing.T) {
+	f := newFixture(t)
+	f.Append(1, 2)
+	first := f.current()
+	f.overwrite(2, 3)
+	head := f.Newest()
+	workspace := scan.Workspace{Turns: semaphore.NewWeighted(1)}
+	appended, err := Of(t.Context(), head, first)
+	require.NoError(t, err)
+	compared, err := After(t.Context(), head, first)
+	require.NoError(t, err)
+
+	var lines int
+	consumer := writerFunc(func(data []byte) (int, error) {
+		require.True(t, workspace.Turns.TryAcquire(1))
+		workspace.Turns.Release(1)
+		lines++
+		return len(data), nil
+	})
+	require.NoError(t, compared.Write(t.Context(), consumer, workspace))
+	require.Equal(t, 2, lines)
+
+	require.True(t, workspace.Turns.TryAcquire(1))
+	require.NoError(t, appended.Write(t.Context(), io.Discard, workspace))
+	require.NoError(t, Load(f.Catalog, head).Write(t.Context(), io.Discard, workspace))
+	impatient, cancel := context.WithTimeout(t.Context(), 100*time.Millisecond)
+	defer cancel()
+	require.ErrorIs(t, compared.Write(impatient, io.Discard, workspace), context.DeadlineExceeded)
+}
+
+func TestTheKeyIsKnownAfterItsLastBatchIsArchived(t *testing.T) {
+	f := newFixture(t)
+	batch := f.StageRows(committest.With(committest.Columns(), 2, "land", schema.String), committest.Row(1, "no"))
+	batch.Rows = 1
+	batch.Keyed = &commit.Keyed{Key: []int{1}, MergedBy: []int{1, 2}, Rows: 1}
+	require.NoError(t, f.Finish(batch))
+	for id := range 3 {
+		require.NoError(t, f.Propose(f.insert(2+id)))
+	}
+	f.archive(1)
+
+	key, err := Load(f.Catalog, f.Newest()).Key(t.Context())
+	require.NoError(t, err)
+	require.Equal(t, []string{"id", "land"}, key)
 }
 
 func TestARollbackWithNoCommitIsGivenOnce(t *testing.T) {

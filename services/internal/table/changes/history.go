@@ -134,3 +134,18 @@ func ancestors(snapshot *catalog.Snapshot, parents map[int64]int64) map[int64]bo
 	}
 	return found
 }
+
+// isOffMain reports whether a snapshot is a branch's commit that is neither main's tip nor an ancestor of that. between
+// has the tip's ancestors that came after the snapshot.
+func isOffMain(snapshot, tip *catalog.Snapshot, between map[int64]bool, parents map[int64]int64) bool {
+	if snapshot == nil || !isOnBranch(snapshot) || snapshot.ID == idOf(tip) {
+		return false
+	}
+	for id, parent := range parents {
+		isOnMain := between[id] || id == idOf(tip)
+		if isOnMain && parent == snapshot.ID {
+			return false
+		}
+	}
+	return true
+}

@@ -12,10 +12,10 @@ import (
 
 // step is the changes from one version of a table to the next that a copy gets.
 type step struct {
-	table    *catalog.Table
-	from, to scan.Version
-	lines    *lineWriter
-	scratch  string
+	table     *catalog.Table
+	from, to  scan.Version
+	lines     *lineWriter
+	workspace scan.Workspace
 }
 
 func (s step) write(ctx context.Context) error {
@@ -89,7 +89,7 @@ func (s step) writeNewRows(ctx context.Context, write func(row []byte) error) er
 
 // writeDifference gives the deletes first, so that a copy which has one row for each key can apply the inserts.
 func (s step) writeDifference(ctx context.Context) error {
-	difference, err := scan.Compare(ctx, s.table, s.from, s.to, s.scratch)
+	difference, err := scan.Compare(ctx, s.table, s.from, s.to, s.workspace)
 	if err != nil {
 		return err
 	}

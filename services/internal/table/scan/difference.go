@@ -30,14 +30,19 @@ type excerpt struct {
 	rows Bitmap
 }
 
-// Compare finds the difference between two versions. It puts a temporary file into the folder scratch, or with "" into
-// the system's, if many rows are in files that differ.
-func Compare(ctx context.Context, table *catalog.Table, before, after Version, scratch string) (*Difference, error) {
+// Compare finds the difference between two versions. Its turn in the workspace ends before it returns, so whoever is
+// slow to take the rows holds up no other comparison.
+func Compare(ctx context.Context, table *catalog.Table, before, after Version, workspace Workspace) (*Difference, error) {
 	files, err := filesBetween(ctx, table, before, after)
 	if err != nil {
 		return nil, err
 	}
-	return compareFiles(ctx, table, files, before, after, scratch)
+	endTurn, err := workspace.awaitTurn(ctx, files)
+	if err != nil {
+		return nil, err
+	}
+	defer endTurn()
+	return compareFiles(ctx, table, files, before, after, workspace.Scratch)
 }
 
 func compareFiles(ctx context.Context, table *catalog.Table, files fileDelta, before, after Version, scratch string) (*Difference, error) {

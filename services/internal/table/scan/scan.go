@@ -1,6 +1,6 @@
 // Package scan reads a table's rows: those of some files less what their delete files delete (scan.go, deletes.go),
 // those that one commit took in (changes.go), and those by which two snapshots differ (difference.go, filedelta.go,
-// pairing.go). It also verifies a table's files against its metadata (verify.go).
+// pairing.go, workspace.go). It also verifies a table's files against its metadata (verify.go).
 package scan
 
 import (

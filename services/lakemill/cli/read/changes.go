@@ -14,6 +14,7 @@ import (
 	"github.com/lakemill/lakemill/services/internal/iceberg/catalog"
 	"github.com/lakemill/lakemill/services/internal/platform/fault"
 	"github.com/lakemill/lakemill/services/internal/table/changes"
+	"github.com/lakemill/lakemill/services/internal/table/scan"
 	"github.com/lakemill/lakemill/services/lakemill/cli/access"
 	"github.com/lakemill/lakemill/services/lakemill/cli/command"
 )
@@ -60,7 +61,7 @@ func (p *changesPrinter) print(ctx context.Context, name events.Table) error {
 		return err
 	}
 	out := bufio.NewWriterSize(os.Stdout, 64<<10)
-	err = feed.Write(ctx, out, "")
+	err = feed.Write(ctx, out, scan.Workspace{})
 	// The lines before an error are printed all the same.
 	flushErr := out.Flush()
 	return cmp.Or(err, flushErr)
