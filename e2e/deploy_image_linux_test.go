@@ -169,13 +169,14 @@ func TestInteropTheMinimalImage(t *testing.T) {
 	require.Equal(t, []string{"/etc/ssl/certs/ca-certificates.crt", "/usr/local/bin/lakemill"}, im.files())
 	require.Contains(t, im.run(im.config.Cmd...), "healthcheck")
 
+	// A container would have a network of its own. Here the ports are free ones, on loopback.
+	natsPort := freePort(t)
+	im.env = []string{"LAKEMILL_HTTP_PORT=" + freePort(t), "LAKEMILL_NATS=nats://127.0.0.1:" + natsPort}
 	unguarded := im.start("gateway")
 	require.Equal(t, 2, unguarded.wait())
 	require.Contains(t, unguarded.stderr.String(), "--http-token")
 
-	// A container would have a network of its own. Here the ports are free ones, on loopback.
-	natsPort := freePort(t)
-	im.env = []string{"LAKEMILL_HTTP_TOKEN=s3cret", "LAKEMILL_HTTP_PORT=" + freePort(t), "LAKEMILL_NATS=nats://127.0.0.1:" + natsPort}
+	im.env = append(im.env, "LAKEMILL_HTTP_TOKEN=s3cret")
 	up := func() *process {
 		// The empty --nats overrides the variable, which is for the other commands.
 		p := im.start("up", "--stay-up", "--nats=", "--nats-port", natsPort, "--http-host", "127.0.0.1",
