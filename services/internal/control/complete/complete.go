@@ -89,5 +89,6 @@ func ofPostgres(ctx context.Context, b *bus.Bus, name events.Table) Bound {
 	case err != nil:
 		return Bound{Cause: fault.Describe(err)}
 	}
-	return Bound{Through: report.CompleteThrough, Cause: "postgres-source has not seen all of PostgreSQL's changes land; see `lakemill status`"}
+	const cause = "postgres-source has not seen all of PostgreSQL's changes land; see `lakemill status`"
+	return Bound{Through: report.CompleteThrough, Cause: cause}
 }

@@ -66,7 +66,8 @@ func TestAMessageOnAFilterThatWasAlreadyAskedIsNotPassedOver(t *testing.T) {
 	start := w.resume(reading(false, "s.a", "s.b"))
 	missed := w.publish("s.a", 1)
 	found := w.publish("s.b", 1)
-	through, err := Locator{Bus: w.bus}.startThrough(t.Context(), start, bus.Stored{Subject: "s.b", Sequence: found.Sequence, Time: found.Time})
+	oldest := bus.Stored{Subject: "s.b", Sequence: found.Sequence, Time: found.Time}
+	through, err := Locator{Bus: w.bus}.startThrough(t.Context(), start, oldest)
 	require.NoError(t, err)
 	require.True(t, through.Before(missed.Time))
 }
