@@ -147,3 +147,20 @@ func trinoUpdatesAndMerges(t *testing.T, j *job, trino trino) {
 		requireRows(t, objects(t, copied.texts()...), trino.query("SELECT * FROM "+table), false)
 	}
 }
+
+func TestInteropPyIcebergMayNotRewriteAFileThatHasEqualityDeletes(t *testing.T) {
+	t.Parallel()
+	j, _ := realJob(t)
+	up := j.up(optimistic, mergeOnRead, "table.a.b."+recordKey+"id")
+	j.commit("a.b", `{"id":1}`, `{"id":2}`, `{"id":3}`)
+	j.run("optimize", "a.b")
+	j.commit("a.b", `{"id":2,"n":1}`)
+	py := pyicebergOn(j, up.httpURL())
+	const deleting = "try:\n    table.delete('id = 1')\nexcept Exception as refusal:\n    print(refusal)"
+	require.Contains(t, py(deleting), "try again after: lakemill optimize a.b")
+	j.requireTable("a.b", `{"id":1}`, `{"id":2,"n":1}`, `{"id":3}`)
+
+	j.run("optimize", "a.b")
+	require.Empty(t, py(deleting))
+	j.requireTable("a.b", `{"id":2,"n":1}`, `{"id":3}`)
+}

@@ -211,6 +211,8 @@ func (g *gateway) propose(w http.ResponseWriter, r *http.Request, t *tableHandle
 		return nil, err
 	}
 	tx := commit.Transaction{Policy: policy, Outbox: t.outbox, AnnounceTimeout: announceTimeout, Proposal: keepingView(proposal)}
+	// PyIceberg refuses to scan a file with equality deletes, unless its filter rules those out. Its delete then copies the whole file.
+	tx.IgnoresEqualityDeletes = strings.HasPrefix(r.UserAgent(), "PyIceberg/")
 	head, err := t.Run(r.Context(), tx)
 	if head == nil {
 		return nil, err

@@ -31,6 +31,8 @@ type engineCommit struct {
 	store    store.Store
 	policy   Policy
 	outbox   Outbox
+	// ignoresEqualityDeletes is as in Transaction.
+	ignoresEqualityDeletes bool
 
 	// changes has each new snapshot as it was checked and given to the hooks, by its id.
 	changes map[int64]*engineChange
@@ -50,6 +52,7 @@ func (c *Committer) propose(ctx context.Context, tx *Transaction) (*catalog.Tabl
 		return nil, stale("%d other commits to %s are waiting, perhaps for a hook; try again", maxProposals, c.Table)
 	}
 	e := engineCommit{proposal: tx.Proposal, store: c.Store, policy: tx.Policy, outbox: tx.Outbox, changes: map[int64]*engineChange{}}
+	e.ignoresEqualityDeletes = tx.IgnoresEqualityDeletes
 	return c.loop(ctx, tx.Policy.Lock, func(head *catalog.Table) (*catalog.Metadata, error) { return e.next(ctx, head) })
 }
 
@@ -202,6 +205,11 @@ func (e *engineCommit) examine(ctx context.Context, next *catalog.Table, snapsho
 	before.CurrentSnapshotID = snapshot.Parent()
 	if err := change.inspect(ctx, before, snapshot); err != nil {
 		return nil, blameEngine(err)
+	}
+	if e.ignoresEqualityDeletes {
+		if err := change.checkNoEqualityDeleteIsLost(ctx, before); err != nil {
+			return nil, err
+		}
 	}
 
 	if e.policy.Hooks != nil && change.touchesFiles() {

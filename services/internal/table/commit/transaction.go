@@ -50,6 +50,8 @@ type Transaction struct {
 
 	// Proposal is an engine's commit, whose files are in the store already.
 	Proposal Proposal
+	// IgnoresEqualityDeletes is set if that engine is known to read data files without them.
+	IgnoresEqualityDeletes bool
 
 	// HintLater leaves it to the caller to call Committer.WriteHint.
 	HintLater bool
