@@ -14,11 +14,13 @@ import (
 	"github.com/lakemill/lakemill/services/table-writer/pipeline"
 )
 
-// stallHints say what a table in each stage waits for.
+// stallHints say what a table in each stage waits for. StageSource is what is left when a table has no work in hand,
+// so its cause is not known.
 var stallHints = map[string]string{
 	pipeline.StageSettings: "it has no settings yet; start config-resolver",
-	pipeline.StageOpen:     "it is loading the table; check the store and the catalog",
-	pipeline.StageSource:   "NATS does not deliver them; check the server's log and its limits on consumers",
+	pipeline.StageOpen:     "it is starting, which is slow while many tables do; if that lasts, check the store and the catalog",
+	pipeline.StageSource: "it has not received them yet, as happens while many tables start or the writer is short of CPU; " +
+		"if that lasts on an idle writer, check the log of NATS and its limits on consumers",
 	pipeline.StageMemory:   "other tables hold the memory; mend those that are slow, or raise --memory",
 	pipeline.StageDecode:   "its messages are slow to decode; check the writer's CPU",
 	pipeline.StageQueue:    "the writer has more work than it keeps up with, so its tables commit in turn; add a table-writer",
