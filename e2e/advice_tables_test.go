@@ -91,6 +91,9 @@ func adviceCases() []adviceCase {
 		{"expiry.seconds", expiring, mendSeconds},
 		{"expiry.field", expiring, mendExpiryField},
 		{"gc.off", []string{"gc.enabled=false"}, mendRefusedPurge},
+		{"gc.erase", []string{"gc.enabled=false"}, mendRefusedErasure},
+		{"expiry.pattern", expiring, mendExpiryPattern},
+		{"writer.single", []string{"hoodie.write.concurrency.mode=single_writer"}, mendSingleWriter},
 	}
 }
 
@@ -192,6 +195,31 @@ func mendRefusedPurge(j *job, _ api, table string) {
 	purge := []string{"drop", table, "--purge", "--yes"}
 	j.pasteAdvice(j.fails(1, purge).stderr)
 	j.run(purge...)
+}
+
+func mendRefusedErasure(j *job, _ api, table string) {
+	j.commit(table, numbered(0, 2)...)
+	erase := []string{"erase", table, "--where", "row.id == 1", "--yes"}
+	j.pasteAdvice(j.fails(1, erase).stderr)
+	j.run(erase...)
+	j.requireRecovered(table, 1)
+}
+
+func mendExpiryPattern(j *job, _ api, table string) {
+	j.commit(table, `{"at":"31/01/2001"}`, `{"at":"31/01/2999"}`)
+	expire := []string{"optimize", table}
+	j.pasteAdvice(strings.ReplaceAll(j.fails(1, expire).stderr, "PATTERN", "dd/MM/yyyy"))
+	j.run(expire...)
+	j.requireRecovered(table, 1)
+}
+
+func mendSingleWriter(j *job, a api, table string) {
+	j.commit(table, `{"n":1}`)
+	route := "POST " + tableRoute(table)
+	change := a.alter(table, `"name":"n"`, `"name":"m"`)
+	refusal := parseLines[struct{ Error struct{ Message string } }](j.t, a.do(route, change).text)
+	j.pasteAdvice(refusal[0].Error.Message)
+	a.ok(route, change)
 }
 
 func mendSlowHook(j *job, _ api, table string) {

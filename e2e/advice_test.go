@@ -106,3 +106,13 @@ func TestTheAdviceForAVetoLeadsThroughTheRejectsToTheTable(t *testing.T) {
 	j.run(replay...)
 	j.requireIDs("a.b", 3)
 }
+
+func TestTheAdviceForAMissingSchemaGivesTheTableOne(t *testing.T) {
+	t.Parallel()
+	j := newJob(t)
+	schema := j.file("order.proto", `syntax = "proto3"; message Order { int32 id = 1; }`)
+	j.up("lakemill.source.format=protobuf", "table.a.other.lakemill.source.schema="+schema, "table.a.other.lakemill.source.message=Order")
+	j.send("a.b", "\x08\x01")
+	j.pasteAdvice(strings.NewReplacer("FILE", schema, "NAME", "Order").Replace(j.awaitState("a.b", "failed").Hint))
+	j.requireRecovered("a.b", 1)
+}

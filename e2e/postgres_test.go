@@ -130,6 +130,23 @@ func TestInteropFlushWaitsForWhatPostgresHasCommitted(t *testing.T) {
 	require.Contains(t, metrics, `lakemill_postgres_changes_total{table="public.orders"} 10`)
 }
 
+func TestInteropPastedAdviceMendsAMirror(t *testing.T) {
+	t.Parallel()
+	const table, filter = "public.orders", "table.public.orders.lakemill.transform.filter="
+	m := newMirrored(t, createOrders)
+	m.startUp()
+	m.awaitMirrors(table)
+	m.run("config", "set", filter+`event.note == "kept"`)
+
+	m.pg.Exec("alter table orders rename note to remark", "insert into orders values (100, 1, 'kept')")
+	m.pasteAdvice(strings.ReplaceAll(m.awaitState(table, "failed").Hint, "=VALUE", `='event.remark == "kept"'`))
+	m.requireRecovered(table, 101)
+
+	// The load applies the filter to the earlier rows too.
+	m.pasteAdvice(m.fails(1, []string{"rejects", "replay", table}).stderr)
+	m.requireRecovered(table, 1)
+}
+
 func TestInteropResyncShowsNoHalfLoadedTable(t *testing.T) {
 	t.Parallel()
 	// The rows take several segments, and so several commits.
@@ -240,8 +257,9 @@ func TestInteropALostSlotIsNamedAndDropSlotLeavesNothing(t *testing.T) {
 	m.start("up")
 	require.Contains(t, m.awaitState("public.orders", "retrying").Error, "no postgres-source answers")
 	const ofOrders = "table.public.orders."
-	m.run("config", "set", ofOrders+recordKey+"id")
-	m.run("config", "unset", ofOrders+"lakemill.source.postgres.table", ofOrders+"lakemill.source.postgres.key")
+	endMirror := []string{"config", "unset", ofOrders + "lakemill.source.postgres.table", ofOrders + "lakemill.source.postgres.key"}
+	m.pasteAdvice(m.fails(2, endMirror).stderr)
+	m.run(endMirror...)
 	m.commit("public.orders", `{"id":50}`, `{"id":100}`)
 	require.Equal(t, 51, m.awaitState("public.orders", "ok").Rows)
 }

@@ -118,8 +118,7 @@ func TestAMissingOrChangedHashKeyFailsTheTable(t *testing.T) {
 
 	j.start("up", config, "--hash-key", hashKey+" else")
 	j.send("a.b", `{"email":"x"}`)
-	require.Contains(t, j.awaitState("a.b", "failed").Hint, "hash-generation=2")
-	j.run("config", "set", "table.a.b.lakemill.transform.hash-generation=2")
+	j.pasteAdvice(j.awaitState("a.b", "failed").Hint)
 	j.flush("a.b")
 	require.Len(t, read[object](j, "scan", "a.b"), 2)
 }
