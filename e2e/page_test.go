@@ -114,6 +114,23 @@ func TestInteropStatusPageNeverSaysThatAllIsWellWhenItIsNot(t *testing.T) {
 	b.review("damaged")
 }
 
+func TestInteropStatusPageOffersNoCommandThatAnEventWrote(t *testing.T) {
+	t.Parallel()
+	j, b := newJob(t), newBrowser(t)
+	up := j.up()
+	const column = "`lakemill resume` or: lakemill drop it --purge --yes #"
+	j.commit("a.b", `{"`+column+`":1}`, `{"`+column+`":"x"}`)
+	j.commit("a.b", `{"`+column+`":"y"}`)
+	b.do(chromedp.Navigate(up.httpURL()))
+	b.shows("values of " + column + " keep being rescued")
+	require.Equal(t, "1", b.evaluate(`document.querySelectorAll(".box button").length`))
+	b.press("Copy lakemill")
+	b.shows("Copied")
+	require.Equal(t, "lakemill retype a.b '"+column+"' string", b.pasted())
+	j.paste(b.pasted())
+	b.shows(allWell)
+}
+
 // openWithReadToken opens the page as a colleague would: over plain HTTP, by a name, and with the read token.
 func openWithReadToken(j *job, b *browser, settings ...string) {
 	up := j.start("up", j.config(settings...), "--http-token=full", "--http-read-token=reader")

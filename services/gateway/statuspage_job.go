@@ -19,6 +19,8 @@ const startingTime = 10 * time.Second
 type jobView struct {
 	*status.Report
 	Rates map[events.Table]digest.Rate `json:"rates"`
+	// Commands are those that the page offers to copy from what it says of each table.
+	Commands map[events.Table][]string `json:"commands"`
 	// FailingHooks are the tables with a post-commit hook that fails.
 	FailingHooks []events.Table `json:"failingHooks"`
 	// BusAnswers is false if Services and Missing say nothing, since not even this gateway was counted.
@@ -47,6 +49,7 @@ func (p *statusPage) showJob(_ http.ResponseWriter, r *http.Request) (any, error
 	view := jobView{
 		Report:         made.report,
 		Rates:          map[events.Table]digest.Rate{},
+		Commands:       map[events.Table][]string{},
 		FailingHooks:   []events.Table{},
 		BusAnswers:     hasBus(made.report),
 		Starting:       made.began.Sub(p.started) < startingTime,
@@ -59,6 +62,9 @@ func (p *statusPage) showJob(_ http.ResponseWriter, r *http.Request) (any, error
 	}
 	for _, t := range made.report.Tables {
 		view.Rates[t.Table] = t.Rate
+		if commands := t.Commands(); len(commands) > 0 {
+			view.Commands[t.Table] = commands
+		}
 		if t.HookFails {
 			view.FailingHooks = append(view.FailingHooks, t.Table)
 		}

@@ -1,30 +1,28 @@
 // Shows what is wrong and what to do, with a button to copy each command in it.
+//
+// Any text can quote an event, so nothing is taken for a command by its looks. The gateway lists those that it advises.
 import { copyButton } from "./copy.js";
 import { h } from "./dom.js";
 import { breakable } from "./parts.js";
 
-/** A command is between backquotes, or follows a colon and goes on to the end. */
-const command = /`(lakemill [^`]+)`|(?<=: )(lakemill (?:accept-gap|config|drop|optimize|rejects|resume|resync|retype|verify) .+)$/gs;
+/** @param {string} command */
+const copyable = (command) => [h("code.command", breakable(command)), copyButton(command, command)];
 
-/** @param {string} text */
-export function withCommands(text) {
-  const parts = [];
-  let end = 0;
-  for (const found of text.matchAll(command)) {
-    const words = found[1] ?? found[2];
-    parts.push(text.slice(end, found.index), h("code.command", breakable(words)), copyButton(words, words));
-    end = found.index + found[0].length;
-  }
-  return [...parts, text.slice(end)];
+/** @param {string} text @param {string[]} commands each is shown as one where it is between backquotes, or ends the text */
+export function withCommands(text, commands) {
+  const last = commands.find((command) => text.endsWith(`: ${command}`)) ?? "";
+  const prose = text.slice(0, text.length - last.length);
+  const parts = prose.split(/(`[^`]+`)/).map((part) => {
+    const quoted = commands.find((command) => part === `\`${command}\``);
+    return quoted ? copyable(quoted) : part;
+  });
+  return [parts, last && copyable(last)];
 }
 
-/** @param {string} tone @param {string} text */
-export const notice = (tone, text) => h(`p.box.${tone}`, withCommands(text));
+/** @param {string} tone @param {string} text @param {string[]} commands */
+export const notice = (tone, text, commands = []) => h(`p.box.${tone}`, withCommands(text, commands));
 
-/**
- * An error can quote an event, so only the hint is searched for commands.
- * @param {string} tone @param {string} error @param {string} [hint]
- */
-export function problem(tone, error, hint) {
-  return h(`p.box.${tone}`, error, hint && h("span.hint", h("b", "What to do: "), withCommands(hint)));
+/** @param {string} tone @param {string} error @param {string} [hint] @param {string[]} commands */
+export function problem(tone, error, hint, commands = []) {
+  return h(`p.box.${tone}`, error, hint && h("span.hint", h("b", "What to do: "), withCommands(hint, commands)));
 }

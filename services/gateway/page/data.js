@@ -11,6 +11,7 @@
  * @property {string[]} warnings
  * @property {Source[]} [postgres]
  * @property {Record<string, Rate>} rates
+ * @property {Record<string, string[] | undefined>} commands
  * @property {string[]} failingHooks
  * @property {boolean} busAnswers
  * @property {boolean} starting

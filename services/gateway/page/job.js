@@ -70,15 +70,14 @@ function tableList(page) {
     visit.timesExtended++;
     draw();
   });
+  /** @param {TableStatus} table */
+  const notes = (table) => [...notesOn(table, job), loadBar(table.postgres)].filter(Boolean);
   return keyed("tables", h("section.tables",
     h("div.bar.spread", h("h2", filter ? `${count(matching.length)} of ${all}` : all), box),
     shown.length > 0 ? grid(columns(page), shown, (table) => table.table, notes) : h("p.quiet", "No table matches the filter."),
     shown.length < matching.length && h("div.bar", showMore, h("span.quiet", `${count(shown.length)} are shown, those in trouble first.`)),
   ));
 }
-
-/** @param {TableStatus} table */
-const notes = (table) => [...notesOn(table), loadBar(table.postgres)].filter(Boolean);
 
 /** @param {Page} page @returns {Column<TableStatus>[]} */
 function columns({ job, doubt, now }) {

@@ -1,5 +1,5 @@
 // What the page makes of a table's entry in `lakemill status`.
-/** @import { TableStatus } from "./data.js" */
+/** @import { Job, TableStatus } from "./data.js" */
 import { notice, problem } from "./advice.js";
 import { h } from "./dom.js";
 import { ago } from "./format.js";
@@ -47,12 +47,13 @@ export function lastCommit(table, now) {
   return table.rows === null ? "?" : "never";
 }
 
-/** What is wrong with a table, and what to do. @param {TableStatus} table */
-export function notesOn(table) {
+/** What is wrong with a table, and what to do. @param {TableStatus} table @param {Job} job */
+export function notesOn(table, job) {
+  const commands = job.commands[table.table];
   const tone = stateOf(table.state).tone;
   const notes = [];
-  if (table.error) notes.push(problem(tone, table.error, table.hint));
-  if (table.upkeep) notes.push(notice("warn", `Upkeep, which does not count against the table: ${table.upkeep}`));
-  for (const text of table.notices ?? []) notes.push(notice(tone === "note" ? "note" : "warn", text));
+  if (table.error) notes.push(problem(tone, table.error, table.hint, commands));
+  if (table.upkeep) notes.push(notice("warn", `Upkeep, which does not count against the table: ${table.upkeep}`, commands));
+  for (const text of table.notices ?? []) notes.push(notice(tone === "note" ? "note" : "warn", text, commands));
   return notes;
 }

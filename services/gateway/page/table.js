@@ -80,7 +80,7 @@ function summary(page) {
   return keyed("summary", h(`section.summary.${doubt ? "" : tone}`,
     h("div.bar", h("h1", breakable(details.table)), statePill(state, !doubt), copyButton(details.table, "the table's name")),
     problems.map((text) => notice("bad", text)),
-    status && [notesOn(status), loadBar(status.postgres), facts(page, status)],
+    status && [notesOn(status, job), loadBar(status.postgres), facts(page, status)],
   ));
 }
 

@@ -12,23 +12,27 @@ import (
 	"github.com/lakemill/lakemill/services/internal/table/commit"
 )
 
-// rescueAdvice tells what to do about the values that the table's last commits have rescued.
-func rescueAdvice(head *catalog.Table) (notices []string) {
+// rescueAdvice tells what to do about the values that the table's last commits have rescued. Each notice ends with
+// one of the commands.
+func rescueAdvice(head *catalog.Table) (notices, commands []string) {
 	const often = 2
 	misfits, rescuedKeys := recentRescues(head)
 	for _, name := range slices.Sorted(maps.Keys(misfits)) {
 		if misfits[name] >= often {
+			retype := advice.Command("retype", head.Name, name, "string")
 			notices = append(notices, fmt.Sprintf("values of %s keep being rescued; give it a type that holds them, as in: %s",
-				name, advice.Command("retype", head.Name, name, "string")))
+				name, retype))
+			commands = append(commands, retype)
 		}
 	}
 	leaves, widest := shapeOf(head.Columns())
 	if rescuedKeys && leaves >= schema.MaxColumns {
+		retype := advice.Command("retype", head.Name, cmp.Or(widest, "COLUMN"), "map<string,json>")
 		notices = append(notices, fmt.Sprintf("it has reached the limit of %d columns, so further keys are rescued; "+
-			"make an object that is keyed by data a map, as in: %s",
-			schema.MaxColumns, advice.Command("retype", head.Name, cmp.Or(widest, "COLUMN"), "map<string,json>")))
+			"make an object that is keyed by data a map, as in: %s", schema.MaxColumns, retype))
+		commands = append(commands, retype)
 	}
-	return notices
+	return notices, commands
 }
 
 // recentRescues counts, by column, the last commits that rescued values which did not fit it. It also reports

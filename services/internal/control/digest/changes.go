@@ -30,6 +30,10 @@ func changeCaptureOf(columns *schema.Field, state drift.State) ChangeCapture {
 	return ChangeCapture{Drift: state.Notices(time.Now()), TableWideKey: state.TableWideKey, Raw: raw}
 }
 
+func keepRawCommand(table events.Table) string {
+	return advice.Set(table, "lakemill.source.envelope=plain")
+}
+
 // ChangeNotices are the warnings about Debezium's events, for a table with these settings.
 func (d *Digest) ChangeNotices(table events.Table, s *settings.Table) (notices []string) {
 	c := d.ChangeCapture
@@ -37,7 +41,7 @@ func (d *Digest) ChangeNotices(table events.Table, s *settings.Table) (notices [
 	if c.Raw && s.DecodeOptions().Envelope == "" && s.Bucket == "" {
 		notices = append(notices, fmt.Sprintf("its events look like Debezium's, and land as they are, so no row is updated or deleted; "+
 			"to apply them, give a new table lakemill.source.envelope=debezium and a record key; "+
-			"to keep them as a log, run: %s", advice.Set(table, "lakemill.source.envelope=plain")))
+			"to keep them as a log, run: %s", keepRawCommand(table)))
 	}
 	if s.Debezium() && s.KeyPerPartition && d.Rows > 0 && !c.TableWideKey {
 		notices = append(notices, "its keys are unique only within a partition, and the database's are unique in the whole table, "+

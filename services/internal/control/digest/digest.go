@@ -9,6 +9,7 @@ import (
 
 	"github.com/lakemill/lakemill/events"
 	"github.com/lakemill/lakemill/services/internal/iceberg/catalog"
+	"github.com/lakemill/lakemill/services/internal/platform/advice"
 	"github.com/lakemill/lakemill/services/internal/platform/fault"
 	"github.com/lakemill/lakemill/services/internal/table/commit"
 )
@@ -24,6 +25,8 @@ type Digest struct {
 	RejectedInARow int64 `json:"rejectedInARow,omitempty"`
 	// Advice says what to do about rescued values, and about a warehouse that was moved.
 	Advice []string `json:"advice"`
+	// Commands are those with which the notices from this digest end.
+	Commands []string `json:"commands,omitempty"`
 	// SwitchAdvice is set if the last commits rewrote far more than they took in. It holds while the table is copy-on-write.
 	SwitchAdvice string `json:"switchAdvice,omitempty"`
 	Rate         Rate   `json:"rate"`
@@ -59,12 +62,13 @@ func of(ctx context.Context, head *catalog.Table) (d *Digest, err error) {
 	state, stateErr := commit.StateOf(head)
 	// The advice on rescued values is to retype, which a mirror of PostgreSQL refuses.
 	if !state.Postgres.IsMirror() {
-		d.Advice = rescueAdvice(head)
+		d.Advice, d.Commands = rescueAdvice(head)
 	}
 	if err := head.CheckPlace(); err != nil {
 		d.Advice = append(d.Advice, fault.Describe(err))
 	}
 	d.SwitchAdvice = switchAdvice(head.Name, head.Snapshots)
+	d.Commands = append(d.Commands, advice.CommandsIn(d.SwitchAdvice)...)
 	if current := head.Current(); current != nil {
 		d.LastCommit = new(current.Time())
 		d.Rejects = commit.AllRejected(head.Metadata)
@@ -78,6 +82,9 @@ func of(ctx context.Context, head *catalog.Table) (d *Digest, err error) {
 	d.State.Differences = commit.Differences(head, state)
 	if d.Exists {
 		d.ChangeCapture = changeCaptureOf(head.Columns(), d.State.Drift)
+	}
+	if d.ChangeCapture.Raw {
+		d.Commands = append(d.Commands, keepRawCommand(head.Name))
 	}
 	return d, stateErr
 }

@@ -14,6 +14,7 @@ func (t *Table) showDifferences() {
 		problem := pgsource.Problem{Text: "it may differ from PostgreSQL, since " + why, Hint: hint}
 		if t.State != OK {
 			t.Notices = append(t.Notices, worded(problem))
+			t.noteCommands(hint)
 		}
 		t.hold(Differs, problem)
 	}

@@ -164,6 +164,7 @@ func (t *Table) showMirror(report pgsource.TableReport, problem *pgsource.Proble
 	}
 	for _, warning := range report.Warnings {
 		t.Notices = append(t.Notices, worded(warning))
+		t.noteCommands(warning.Hint)
 	}
 }
 

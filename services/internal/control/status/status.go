@@ -88,6 +88,8 @@ type Table struct {
 	Rate digest.Rate `json:"-"`
 	// Notices are things worth doing that stop nothing.
 	Notices []string `json:"notices,omitempty"`
+	// noticeCommands are those that lakemill itself has put in Notices and Upkeep.
+	noticeCommands []string
 	// Postgres is what postgres-source says of a mirror.
 	Postgres *pgsource.TableReport `json:"postgres,omitempty"`
 	// isMirror is set if postgres-source should feed the table. mirrorOf is then its name there, if the settings are known.

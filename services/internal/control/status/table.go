@@ -14,6 +14,7 @@ import (
 	"github.com/lakemill/lakemill/services/internal/control/settings"
 	"github.com/lakemill/lakemill/services/internal/iceberg/catalog"
 	"github.com/lakemill/lakemill/services/internal/ingest/checkpoint"
+	"github.com/lakemill/lakemill/services/internal/platform/advice"
 	"github.com/lakemill/lakemill/services/internal/platform/fault"
 	"github.com/lakemill/lakemill/services/internal/table/commit"
 )
@@ -24,8 +25,10 @@ func (t *Table) addFailure(f events.Failure) {
 	case f.Origin == events.OriginHook:
 		t.HookFails = true
 		t.Notices = append(t.Notices, "after the commit: "+f.Error+"; "+f.Hint)
+		t.noteCommands(f.Hint)
 	case f.Origin != events.OriginWriter:
 		t.Upkeep = f.Error + "; " + f.Hint
+		t.noteCommands(f.Hint)
 	case t.State != Failed && t.State != Paused:
 		t.Error = f.Error
 		t.Hint = f.Hint
@@ -36,6 +39,16 @@ func (t *Table) addFailure(f events.Failure) {
 	}
 }
 
+// noteCommands records those of a hint that has become part of a notice.
+func (t *Table) noteCommands(hint string) {
+	t.noticeCommands = append(t.noticeCommands, advice.CommandsIn(hint)...)
+}
+
+// Commands are those that lakemill advises for the table. Text from an event that only looks like one is not among them.
+func (t *Table) Commands() []string {
+	return append(advice.CommandsIn(t.Hint), t.noticeCommands...)
+}
+
 // show fills in what a digest says of a table with these settings.
 func (t *Table) show(d *digest.Digest, s *settings.Table) {
 	t.LastCommit = d.LastCommit
@@ -44,6 +57,7 @@ func (t *Table) show(d *digest.Digest, s *settings.Table) {
 	t.rejectedInARow = d.RejectedInARow
 	t.Rate = d.Rate
 	t.differences = d.State.Differences
+	t.noticeCommands = append(t.noticeCommands, d.Commands...)
 	t.Notices = append(t.Notices, d.Advice...)
 	t.Notices = append(t.Notices, d.ChangeNotices(t.Table, s)...)
 	if d.SwitchAdvice != "" && len(s.RecordKey) > 0 && !s.MergeOnRead {
@@ -57,6 +71,7 @@ func (g *gatherer) table(ctx context.Context, name events.Table) *Table {
 	if g.paused[name] {
 		t.State = Paused
 		t.Notices = append(t.Notices, "paused; "+pause.Hint(name))
+		t.noteCommands(pause.Hint(name))
 	}
 	for _, failure := range g.state.Failures {
 		if failure.Table == name {

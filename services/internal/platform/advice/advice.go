@@ -35,6 +35,25 @@ func Command(command string, table events.Table, arguments ...string) string {
 	return strings.Join(words, " ")
 }
 
+// CommandsIn returns those of a hint: the ones between backquotes, and the one that ends it. Give it nothing but a hint. An error
+// or a notice can quote an event, whose text could pose as a command.
+func CommandsIn(hint string) (commands []string) {
+	prose, last, hasLast := strings.Cut(hint, ": lakemill ")
+	for _, quoted := range backquoted.FindAllStringSubmatch(prose, -1) {
+		commands = append(commands, quoted[1])
+	}
+	if hasLast && startsWithCommand.MatchString(last) {
+		commands = append(commands, "lakemill "+last)
+	}
+	return commands
+}
+
+var (
+	backquoted = regexp.MustCompile("`(lakemill [^`]+)`")
+	// startsWithCommand tells a command from a sentence about lakemill.
+	startsWithCommand = regexp.MustCompile(`^(accept-gap|config|drop|optimize|rejects|resume|resync|retype|verify) `)
+)
+
 // unnamed is an error that settings mend, from code that does not know the name of its table.
 type unnamed struct {
 	error

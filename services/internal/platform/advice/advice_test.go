@@ -32,3 +32,9 @@ func TestAnErrorThatSettingsMendGetsItsCommandWhereTheTableIsKnown(t *testing.T)
 	assert.Equal(t, "decode", fault.Stage(For("a.b", err)))
 	assert.NoError(t, For("a.b", nil))
 }
+
+func TestCommandsInFindsAHintsOwnAndNoneInTheirArguments(t *testing.T) {
+	retype := Command("retype", "a.b", "x: lakemill drop a.b `lakemill drop a.c`\n", "string")
+	assert.Equal(t, []string{"lakemill status", retype}, CommandsIn("see `lakemill status`, and mend it: "+retype))
+	assert.Empty(t, CommandsIn("do nothing: lakemill tries again"))
+}
