@@ -114,7 +114,7 @@ func TestInteropStatusPageNeverSaysThatAllIsWellWhenItIsNot(t *testing.T) {
 	b.review("damaged")
 }
 
-func TestInteropStatusPageOffersNoCommandThatAnEventWrote(t *testing.T) {
+func TestInteropStatusPageOffersCommandsThatRunAndNoneThatAnEventWrote(t *testing.T) {
 	t.Parallel()
 	j, b := newJob(t), newBrowser(t)
 	up := j.up()
@@ -129,6 +129,18 @@ func TestInteropStatusPageOffersNoCommandThatAnEventWrote(t *testing.T) {
 	require.Equal(t, "lakemill retype a.b '"+column+"' string", b.pasted())
 	j.paste(b.pasted())
 	b.shows(allWell)
+
+	j.commit("-a.dash", `{"id":7}`)
+	b.press("-a.dash")
+	for _, tab := range []struct{ name, words, printed string }{
+		{"Rows", "--json", `{"id":7}`}, {"Query", "--limit", "7"}, {"Audit", "lakemill audit", "0 missing"},
+	} {
+		b.press(tab.name)
+		b.shows(tab.words)
+		b.press("Copy the command")
+		eventually(t, "the command to be copied", func() bool { return strings.Contains(b.pasted(), tab.words) })
+		require.Contains(t, j.paste(b.pasted()), tab.printed)
+	}
 }
 
 // openWithReadToken opens the page as a colleague would: over plain HTTP, by a name, and with the read token.
@@ -312,6 +324,8 @@ func TestInteropStatusPageShowsPostgresSources(t *testing.T) {
 	b.back()
 	source.report(object{"problem": object{"text": "the slot is lost", "hint": "SELECT mend()"}})
 	b.shows("whose mirrors stand still", "What to do: SELECT mend()", "holds back is not known")
+	source.report(object{"warnings": []object{{"text": "it is taken", "hint": "remove that table: lakemill drop a.b"}}})
+	b.press("Copy lakemill drop a.b")
 }
 
 // This makes the README's picture. It checks little that the tests above do not, so it runs only for that.

@@ -21,6 +21,8 @@ type jobView struct {
 	Rates map[events.Table]digest.Rate `json:"rates"`
 	// Commands are those that the page offers to copy from what it says of each table.
 	Commands map[events.Table][]string `json:"commands"`
+	// PostgresCommands are the same for what it says of PostgreSQL sources.
+	PostgresCommands []string `json:"postgresCommands,omitempty"`
 	// FailingHooks are the tables with a post-commit hook that fails.
 	FailingHooks []events.Table `json:"failingHooks"`
 	// BusAnswers is false if Services and Missing say nothing, since not even this gateway was counted.
@@ -68,6 +70,9 @@ func (p *statusPage) showJob(_ http.ResponseWriter, r *http.Request) (any, error
 		if t.HookFails {
 			view.FailingHooks = append(view.FailingHooks, t.Table)
 		}
+	}
+	for _, source := range made.report.Postgres {
+		view.PostgresCommands = append(view.PostgresCommands, source.Commands()...)
 	}
 	return view, nil
 }

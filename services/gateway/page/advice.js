@@ -26,3 +26,12 @@ export const notice = (tone, text, commands = []) => h(`p.box.${tone}`, withComm
 export function problem(tone, error, hint, commands = []) {
   return h(`p.box.${tone}`, error, hint && h("span.hint", h("b", "What to do: "), withCommands(hint, commands)));
 }
+
+/**
+ * A command for one table. A table that starts with "-" follows "--", or it would be taken for a flag.
+ * @param {string} name @param {string} table @param {...string} flags
+ */
+export function commandOn(name, table, ...flags) {
+  const words = table.startsWith("-") ? [...flags, "--", table] : [table, ...flags];
+  return ["lakemill", name, ...words].join(" ");
+}

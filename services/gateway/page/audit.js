@@ -2,6 +2,7 @@
 /** @import { Audit, AuditRange } from "./data.js" */
 /** @import { Reading } from "./reading.js" */
 /** @import { TablePage } from "./table.js" */
+import { commandOn } from "./advice.js";
 import { h } from "./dom.js";
 import { count, counted } from "./format.js";
 import { copyable, fact, section } from "./parts.js";
@@ -16,7 +17,7 @@ export function auditTab(page) {
     readingBar(page, reading, "Run the audit"),
     reading.value && report(reading.value),
     h("p.quiet", "The same as a command, which has no time limit:"),
-    copyable(`lakemill audit ${page.details.table}`, "the command"),
+    copyable(commandOn("audit", page.details.table), "the command"),
   );
 }
 

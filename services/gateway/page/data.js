@@ -12,6 +12,7 @@
  * @property {Source[]} [postgres]
  * @property {Record<string, Rate>} rates
  * @property {Record<string, string[] | undefined>} commands
+ * @property {string[]} [postgresCommands]
  * @property {string[]} failingHooks
  * @property {boolean} busAnswers
  * @property {boolean} starting

@@ -21,7 +21,7 @@ export function jobView(page) {
   const { job, doubt } = page;
   return [
     doubt ? banner(doubt) : banner(verdictOn(job), servicePills(job), warnings(job)),
-    job.postgres?.map(sourceSection),
+    job.postgres?.map((source) => sourceSection(source, job.postgresCommands)),
     job.tables.length > 0 ? tableList(page) : firstSteps(job),
   ];
 }

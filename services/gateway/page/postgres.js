@@ -7,8 +7,8 @@ import { count, counted, size } from "./format.js";
 /** The tables that a source cannot mirror. @param {Source} source */
 export const leftOut = (source) => (source.tables ?? []).filter((table) => table.phase === "left out");
 
-/** @param {Source} source */
-export function sourceSection(source) {
+/** @param {Source} source @param {string[]} [commands] those that its hints advise */
+export function sourceSection(source, commands) {
   const facts = [`Slot ${source.slot}`];
   facts.push(source.heldBytes === undefined ? "the log that it holds back is not known" : `${size(source.heldBytes)} of log held back`);
   if (source.unreadBytes !== undefined) facts.push(`${size(source.unreadBytes)} unread`);
@@ -17,9 +17,10 @@ export function sourceSection(source) {
   return keyed(`${source.database} ${source.slot}`, h("section",
     h("h2", `PostgreSQL ${source.database}`),
     h("p", facts.join(", ")),
-    source.problem && problem("bad", `Its mirrors stand still: ${source.problem.text}`, source.problem.hint),
-    source.warnings?.map(({ text, hint }) => problem("warn", text, hint)),
-    leftOut(source).map((table) => table.warnings?.map(({ text, hint }) => problem("warn", `${table.source} is left out: ${text}`, hint))),
+    source.problem && problem("bad", `Its mirrors stand still: ${source.problem.text}`, source.problem.hint, commands),
+    source.warnings?.map(({ text, hint }) => problem("warn", text, hint, commands)),
+    leftOut(source).map((table) =>
+      table.warnings?.map(({ text, hint }) => problem("warn", `${table.source} is left out: ${text}`, hint, commands))),
   ));
 }
 

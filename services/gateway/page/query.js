@@ -1,13 +1,14 @@
 // The tab that says how to query a table.
 /** @import { Snippet } from "./data.js" */
 /** @import { TablePage } from "./table.js" */
-import { notice } from "./advice.js";
+import { commandOn, notice } from "./advice.js";
 import { h, keyed } from "./dom.js";
 import { copyable, section } from "./parts.js";
 
 /** @param {TablePage} page */
 export function queryTab({ details }) {
-  return section("Query it", copyable(`lakemill scan ${details.table} --limit 10`, "the command"), details.snippets?.map(folded));
+  const scan = commandOn("scan", details.table, "--limit", "10");
+  return section("Query it", copyable(scan, "the command"), details.snippets?.map(folded));
 }
 
 /** @param {Snippet} snippet */

@@ -2,6 +2,7 @@
 /** @import { Cell, Rows } from "./data.js" */
 /** @import { Reading } from "./reading.js" */
 /** @import { TablePage } from "./table.js" */
+import { commandOn } from "./advice.js";
 import { h, keyed, set } from "./dom.js";
 import { copyable, section } from "./parts.js";
 import { readingBar, readingOf } from "./reading.js";
@@ -18,7 +19,7 @@ export function rowsTab(page) {
     readingBar(page, reading, "Read again"),
     reading.value && rowsTable(reading.value),
     h("p.quiet", "For every row, with whole values:"),
-    copyable(`lakemill scan ${page.details.table} --json`, "the command"),
+    copyable(commandOn("scan", page.details.table, "--json"), "the command"),
   );
 }
 

@@ -14,6 +14,7 @@ import (
 	"github.com/lakemill/lakemill/events"
 	"github.com/lakemill/lakemill/services/internal/control/pgsource"
 	"github.com/lakemill/lakemill/services/internal/control/service"
+	"github.com/lakemill/lakemill/services/internal/platform/advice"
 	"github.com/lakemill/lakemill/services/internal/platform/bus"
 )
 
@@ -28,6 +29,21 @@ type PostgresSource struct {
 	pgsource.Report
 	// Spares counts the replicas that stand by.
 	Spares int `json:"spares"`
+}
+
+// Commands are those that the hints of the source, and of its tables, advise.
+func (s PostgresSource) Commands() (commands []string) {
+	problems := slices.Clone(s.Warnings)
+	if s.Problem != nil {
+		problems = append(problems, *s.Problem)
+	}
+	for _, table := range s.Tables {
+		problems = append(problems, table.Warnings...)
+	}
+	for _, problem := range problems {
+		commands = append(commands, advice.CommandsIn(problem.Hint)...)
+	}
+	return commands
 }
 
 // readPostgres asks each replica of postgres-source, and adds the tables that they mirror.
