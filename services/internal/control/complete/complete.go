@@ -68,14 +68,25 @@ func Find(ctx context.Context, table Table, routing *Routing) Bound {
 }
 
 func ofStreams(ctx context.Context, table Table) Bound {
-	through, err := table.Locator.CompleteThrough(ctx, table.State, table.Known...)
-	switch {
-	case err != nil:
+	extent, err := table.Locator.CompleteThrough(ctx, table.State, table.Known...)
+	if err != nil {
 		return Bound{Cause: fault.Describe(err), NeedsScan: errors.Is(err, checkpoint.ErrTrimmed)}
-	case through.IsZero():
-		return Bound{Cause: "it has messages on a subject that ends in a wildcard, or reads a mirror of a stream that has not caught up"}
 	}
-	return Bound{Through: through, Cause: "its messages wait for their commit"}
+	return ofExtent(extent)
+}
+
+// unsettled is why a table with no waiting message may not be complete through a time that has passed.
+var unsettled = "a stream cannot yet rule out a late message; with replicas, or as a mirror, that takes " +
+	checkpoint.ReplicationMargin.String()
+
+func ofExtent(extent checkpoint.Extent) Bound {
+	switch {
+	case extent.Through.IsZero():
+		return Bound{Cause: "it has messages on a subject that ends in a wildcard, or reads a mirror of a stream that has not caught up"}
+	case extent.Waiting:
+		return Bound{Through: extent.Through, Cause: "its messages wait for their commit"}
+	}
+	return Bound{Through: extent.Through, Cause: "no message waits, but " + unsettled}
 }
 
 func ofPostgres(ctx context.Context, b *bus.Bus, name events.Table) Bound {

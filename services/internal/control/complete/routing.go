@@ -117,15 +117,18 @@ func (r *Routing) formerSources(current []routingSource) (former []routingSource
 
 func routedThrough(ctx context.Context, job Job, source routingSource) Bound {
 	d, err := digest.Read(ctx, job.Catalog, source.name)
-	var through time.Time
+	var extent checkpoint.Extent
 	if err == nil {
 		locator := checkpoint.Locator{Bus: job.Bus, Files: job.Catalog.Files(), Table: source.name, Source: source.settings.Source()}
-		through, err = locator.CompleteThrough(ctx, d.State)
+		extent, err = locator.CompleteThrough(ctx, d.State)
 	}
 	if err != nil {
 		return Bound{Cause: fmt.Sprintf("%s may route events to it: %s", source.name, fault.Describe(err))}
 	}
-	return Bound{Through: through, Cause: fmt.Sprintf("%s, which may route events to it, has messages waiting", source.name)}
+	if !extent.Waiting {
+		return Bound{Through: extent.Through, Cause: fmt.Sprintf("%s may route events to it, and %s", source.name, unsettled)}
+	}
+	return Bound{Through: extent.Through, Cause: fmt.Sprintf("%s, which may route events to it, has messages waiting", source.name)}
 }
 
 // listParcels leaves out those of writes that have not committed. Their events are still messages of the source.

@@ -100,20 +100,33 @@ type Reach struct {
 	Identity StreamIdentity
 }
 
+// Extent is how far a table has all messages of some inputs.
+type Extent struct {
+	// Through is zero if it is not known.
+	Through time.Time
+	// Waiting is set if a message waits for its commit. Otherwise Through is only as late as the streams have settled.
+	Waiting bool
+}
+
+// and returns the extent of the inputs of both.
+func (e Extent) and(other Extent) Extent {
+	return Extent{Through: Earlier(e.Through, other.Through), Waiting: e.Waiting || other.Waiting}
+}
+
 // CompleteThrough returns the time through which a table in some state has all of its messages, on every shard and input.
-func (l Locator) CompleteThrough(ctx context.Context, state commit.State, known ...Reach) (time.Time, error) {
+func (l Locator) CompleteThrough(ctx context.Context, state commit.State, known ...Reach) (Extent, error) {
 	inputs, listed, err := l.AllInputs(ctx)
 	if err != nil {
-		return time.Time{}, err
+		return Extent{}, err
 	}
 	recent := l.Shards.of(l.Table, l.Source.Shards, state, inputs)
-	through := listed
+	whole := Extent{Through: listed}
 	for _, input := range inputs {
-		findStored := func() (time.Time, error) {
+		findStored := func() (Extent, error) {
 			stored, err := l.storedThrough(ctx, input, state)
-			return Earlier(stored, listed), err
+			return stored.and(Extent{Through: listed}), err
 		}
-		var its time.Time
+		var its Extent
 		if isRead(input, known) {
 			// The state has the writer's own batch, which may yet fail, so this time is not for others to use.
 			its, err = l.knownThrough(ctx, input, known, findStored)
@@ -121,11 +134,11 @@ func (l Locator) CompleteThrough(ctx context.Context, state commit.State, known 
 			its, err = recent.through(input, findStored)
 		}
 		if err != nil {
-			return time.Time{}, err
+			return Extent{}, err
 		}
-		through = Earlier(through, its)
+		whole = whole.and(its)
 	}
-	return through, nil
+	return whole, nil
 }
 
 // isRead reports whether the writer reads any of an input.
@@ -136,43 +149,43 @@ func isRead(input Input, known []Reach) bool {
 }
 
 // knownThrough goes by a writer's own position. Where that proves nothing, what is stored may.
-func (l Locator) knownThrough(ctx context.Context, input Input, known []Reach, findStored func() (time.Time, error)) (time.Time, error) {
+func (l Locator) knownThrough(ctx context.Context, input Input, known []Reach, findStored func() (Extent, error)) (Extent, error) {
 	for _, reach := range known {
 		if !Within([]Input{input}, []Input{reach.Start.Input}) {
 			continue
 		}
-		if through, err := l.reachThrough(ctx, reach); err == nil {
-			return through, nil
+		if extent, err := l.reachThrough(ctx, reach); err == nil {
+			return extent, nil
 		}
 	}
 	return findStored()
 }
 
 // storedThrough goes by the table's checkpoints, beginnings and scans.
-func (l Locator) storedThrough(ctx context.Context, input Input, state commit.State) (time.Time, error) {
+func (l Locator) storedThrough(ctx context.Context, input Input, state commit.State) (Extent, error) {
 	start, err := l.Resume(ctx, input, state)
 	if err != nil {
-		return time.Time{}, err
+		return Extent{}, err
 	}
 	oldest, err := start.Oldest(ctx, l.Bus)
 	if err != nil {
-		return time.Time{}, err
+		return Extent{}, err
 	}
 	return l.startThrough(ctx, start, oldest)
 }
 
-func (l Locator) reachThrough(ctx context.Context, reach Reach) (time.Time, error) {
+func (l Locator) reachThrough(ctx context.Context, reach Reach) (Extent, error) {
 	stream := l.Bus.Stream(reach.Start.Stream)
 	info, err := stream.Info(ctx)
 	if err != nil {
-		return time.Time{}, err
+		return Extent{}, err
 	}
 	holds, err := reach.Identity.Point.Holds(ctx, stream, info.State)
 	if err != nil {
-		return time.Time{}, err
+		return Extent{}, err
 	}
 	if !holds || !info.Created.Equal(reach.Identity.Created) {
-		return time.Time{}, fmt.Errorf("the stream %s is not the one that was read", stream.Name)
+		return Extent{}, fmt.Errorf("the stream %s is not the one that was read", stream.Name)
 	}
 
 	start := *reach.Start
@@ -180,35 +193,36 @@ func (l Locator) reachThrough(ctx context.Context, reach Reach) (time.Time, erro
 	start.After = reach.Sequence
 	oldest, err := start.Oldest(ctx, l.Bus)
 	if err != nil {
-		return time.Time{}, err
+		return Extent{}, err
 	}
 	return l.startThrough(ctx, &start, oldest)
 }
 
 // startThrough takes the result of Start.Oldest. It returns ErrTrimmed if there may be a gap.
-func (l Locator) startThrough(ctx context.Context, start *Start, oldest bus.Stored) (time.Time, error) {
+func (l Locator) startThrough(ctx context.Context, start *Start, oldest bus.Stored) (Extent, error) {
 	stream := l.Bus.Stream(start.Stream)
 	oldest, err := start.skipPassed(ctx, stream, oldest)
 	if err != nil {
-		return time.Time{}, err
+		return Extent{}, err
 	}
 	isUsers := start.Stream != events.IngestStream && !start.Mirrored
 	if isUsers && oldest.Sequence != start.After+1 {
 		// The stream may have dropped messages just before it was asked for the oldest.
 		info, err := stream.Info(ctx)
 		if err != nil {
-			return time.Time{}, err
+			return Extent{}, err
 		}
 		if start.Gap(l.Table, info, start.After, start.Since) != nil {
-			return time.Time{}, fmt.Errorf("the stream %s %w", start.Stream, ErrTrimmed)
+			return Extent{}, fmt.Errorf("the stream %s %w", start.Stream, ErrTrimmed)
 		}
 	}
 
 	// A message that came after the start's Info need not be the oldest: the filters were asked one after the other.
 	if oldest.Sequence != 0 && oldest.Sequence <= start.Info.State.LastSeq {
-		return JustBefore(oldest.Time), nil
+		return Extent{Through: JustBefore(oldest.Time), Waiting: true}, nil
 	}
-	return confirmSettled(ctx, stream, start.Info)
+	settled, err := confirmSettled(ctx, stream, start.Info)
+	return Extent{Through: settled, Waiting: oldest.Sequence != 0}, err
 }
 
 // AllInputs returns the inputs of shard 0, and of each other shard that has messages. They come from listings of subjects, so

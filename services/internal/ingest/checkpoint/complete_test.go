@@ -40,25 +40,25 @@ func TestAWritersOwnPositionDoesNotCountOnAStreamThatWasMadeAgain(t *testing.T) 
 	last := w.publish("s.a", 3)
 	reach := Reach{Start: start, Sequence: last.Sequence, Identity: StreamIdentity{Created: start.Info.Created, Point: last}}
 	locator := Locator{Bus: w.bus, Files: w.files, Table: table, Source: source}
-	through, err := locator.CompleteThrough(t.Context(), w.state, reach)
+	extent, err := locator.CompleteThrough(t.Context(), w.state, reach)
 	require.NoError(t, err)
-	require.True(t, through.After(last.Time))
+	require.True(t, extent.Through.After(last.Time))
 
 	require.NoError(t, w.bus.JS.DeleteStream(t.Context(), "S"))
 	_, err = w.bus.JS.CreateStream(t.Context(), jetstream.StreamConfig{Name: "S", Subjects: []string{"s.>"}})
 	require.NoError(t, err)
 	first := w.publish("s.a", 1)
-	through, err = locator.CompleteThrough(t.Context(), w.state, reach)
+	extent, err = locator.CompleteThrough(t.Context(), w.state, reach)
 	require.NoError(t, err)
-	require.Equal(t, JustBefore(first.Time), through)
+	require.Equal(t, JustBefore(first.Time), extent.Through)
 }
 
 func TestATableWithShardsIsNotCompleteWhileASubjectIsNobodys(t *testing.T) {
 	s := newShardedTable(t, 2)
 	s.publish("*")
-	through, err := Locator{Bus: s.bus, Table: table, Source: Source{Shards: 2}}.CompleteThrough(t.Context(), s.state)
+	extent, err := Locator{Bus: s.bus, Table: table, Source: Source{Shards: 2}}.CompleteThrough(t.Context(), s.state)
 	require.NoError(t, err)
-	require.Zero(t, through)
+	require.Zero(t, extent.Through)
 }
 
 func TestAMessageOnAFilterThatWasAlreadyAskedIsNotPassedOver(t *testing.T) {
@@ -67,9 +67,9 @@ func TestAMessageOnAFilterThatWasAlreadyAskedIsNotPassedOver(t *testing.T) {
 	missed := w.publish("s.a", 1)
 	found := w.publish("s.b", 1)
 	oldest := bus.Stored{Subject: "s.b", Sequence: found.Sequence, Time: found.Time}
-	through, err := Locator{Bus: w.bus}.startThrough(t.Context(), start, oldest)
+	extent, err := Locator{Bus: w.bus}.startThrough(t.Context(), start, oldest)
 	require.NoError(t, err)
-	require.True(t, through.Before(missed.Time))
+	require.True(t, extent.Through.Before(missed.Time))
 }
 
 func TestAMirrorThatHasJustConnectedIsNotTakenToHaveCaughtUp(t *testing.T) {
@@ -95,15 +95,17 @@ func TestNewFiltersSetTheTimeBackOnlyToAMessageThatTheTableLacks(t *testing.T) {
 		source := reading(false, filters...)
 		w.resume(source)
 		locator := Locator{Bus: w.bus, Files: w.files, Table: table, Source: source}
-		through, err := locator.CompleteThrough(t.Context(), w.state)
+		extent, err := locator.CompleteThrough(t.Context(), w.state)
 		require.NoError(t, err)
-		require.True(t, through.After(committed.Time), filters)
+		require.True(t, extent.Through.After(committed.Time), filters)
+		require.False(t, extent.Waiting, filters)
 
 		lacking := w.publish("s.b", 1)
 		w.commit("s.a", w.publish("s.a", 1))
-		through, err = locator.CompleteThrough(t.Context(), w.state)
+		extent, err = locator.CompleteThrough(t.Context(), w.state)
 		require.NoError(t, err)
-		require.Equal(t, JustBefore(lacking.Time), through, filters)
+		require.Equal(t, JustBefore(lacking.Time), extent.Through, filters)
+		require.True(t, extent.Waiting, filters)
 	}
 }
 
@@ -113,9 +115,9 @@ func (s *shardedTable) completeOnCommit(shard int, recent *RecentShards) (throug
 	reach := Reach{Start: run.start, Sequence: run.position, Identity: run.start.StreamIdentity()}
 	locator := Locator{Bus: s.bus, Table: table, Source: Source{Shards: s.shards}, Shards: recent}
 	before := s.bus.Conn.Stats().OutMsgs
-	through, err := locator.CompleteThrough(s.Context(), s.state, reach)
+	extent, err := locator.CompleteThrough(s.Context(), s.state, reach)
 	require.NoError(s, err)
-	return through, s.bus.Conn.Stats().OutMsgs - before
+	return extent.Through, s.bus.Conn.Stats().OutMsgs - before
 }
 
 func TestACommitAsksLittleHoweverManyShardsItsTableHas(t *testing.T) {

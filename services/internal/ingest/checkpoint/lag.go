@@ -90,8 +90,8 @@ func (l Locator) Lag(ctx context.Context, inputs []Input, state commit.State) (L
 		if err != nil {
 			return Lag{Waited: lag.Waited}, err
 		}
-		through, _ := l.startThrough(ctx, start, oldest) // the table's writer reports a gap
-		lag.CompleteThrough = Earlier(lag.CompleteThrough, through)
+		extent, _ := l.startThrough(ctx, start, oldest) // the table's writer reports a gap
+		lag.CompleteThrough = Earlier(lag.CompleteThrough, extent.Through)
 
 		// Counting takes a consumer, which most tables can be spared.
 		if oldest.Sequence == 0 {

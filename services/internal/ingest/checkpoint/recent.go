@@ -30,7 +30,7 @@ type shardTimes struct {
 }
 
 type shardTime struct {
-	through time.Time
+	extent  Extent
 	foundAt time.Time
 }
 
@@ -66,18 +66,18 @@ func (r *RecentShards) of(table events.Table, shards int, state commit.State, in
 }
 
 // through returns the input's recent time, or else the one that find gives.
-func (r recentTimes) through(input Input, find func() (time.Time, error)) (time.Time, error) {
+func (r recentTimes) through(input Input, find func() (Extent, error)) (Extent, error) {
 	if r.times == nil || input.Stream != events.IngestStream {
 		return find()
 	}
 	r.times.mu.Lock()
 	defer r.times.mu.Unlock()
 	if known := r.times.byShard[input.Filters[0]]; time.Since(known.foundAt) < r.rest {
-		return known.through, nil
+		return known.extent, nil
 	}
-	through, err := find()
+	extent, err := find()
 	if err == nil {
-		r.times.byShard[input.Filters[0]] = shardTime{through: through, foundAt: time.Now()}
+		r.times.byShard[input.Filters[0]] = shardTime{extent: extent, foundAt: time.Now()}
 	}
-	return through, err
+	return extent, err
 }
