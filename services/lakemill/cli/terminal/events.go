@@ -99,8 +99,12 @@ func CommitText(c events.Commit) string {
 		text = fmt.Sprintf("%s: %s removed", c.Cause, Counted(c.RemovedRows, "row"))
 	case c.StagedRows > 0:
 		text = Counted(c.StagedRows, "row") + " staged for the end of a load"
-	case c.Operation == "replace":
+	case c.Operation == "replace", c.AddedRows == 0 && c.AddedFiles > 0 && c.RemovedFiles > 0:
 		text = fmt.Sprintf("%s rewritten as %s", Counted(c.RemovedFiles, "file"), humanize.Comma(c.AddedFiles))
+	case c.AddedRows == 0 && c.RemovedFiles > 0:
+		text = Counted(c.RemovedFiles, "file") + " removed"
+	case c.AddedRows == 0 && c.AddedFiles == 0:
+		text = "no rows"
 	case c.RemovedFiles > 0:
 		text += fmt.Sprintf(", %s replaced", Counted(c.RemovedFiles, "file"))
 	}
