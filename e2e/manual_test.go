@@ -72,7 +72,7 @@ func TestInteropTheReadmesCommands(t *testing.T) {
 
 	addresses := []string{"LAKEMILL_NATS=nats://127.0.0.1:" + natsPort, "LAKEMILL_URL=http://127.0.0.1:" + httpPort}
 	shell(t, clone, "go build -o /dev/null ./docs/examples/downstream").succeeds()
-	shell(t, clone, blocks[2], addresses...)
+	shell(t, clone, blocks[2], addresses...).says("clicks.jsonl is at snapshot")
 	awaitInCopy := func(page string) {
 		eventually(t, page+" in the subscriber's copy", func() bool {
 			rows, _ := os.ReadFile(filepath.Join(clone, "clicks.jsonl"))

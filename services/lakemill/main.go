@@ -67,7 +67,7 @@ func newRoot() *cobra.Command {
 		Use: "lakemill", Version: command.Version + revision(), SilenceErrors: true, SilenceUsage: true,
 		Long: "lakemill turns events on NATS JetStream into Apache Iceberg tables, exactly once.\n\n" +
 			"Every flag has a variable: --http-port is LAKEMILL_HTTP_PORT.\n" +
-			"Exit status: 0 done, 1 failed, 2 wrong call or wrong settings, 3 job halted.",
+			"Exit status: 0 done, 1 failed, 2 wrong call or wrong settings, 3 job halted, 4 changes gone.",
 		Example: "  lakemill up --demo\n  lakemill publish shop.orders orders.jsonl --wait\n  lakemill scan shop.orders --limit 5",
 	}
 	a := &access.Flags{}

@@ -17,7 +17,8 @@ import (
 const referenceIntro = "# Commands\n\n" +
 	"`make docs` writes this page from the binary. `lakemill COMMAND --help` also has examples.\n\n" +
 	"Every flag has a variable: `--http-port` is `LAKEMILL_HTTP_PORT`. " +
-	"The exit status is 0 when done, 1 after a failure, 2 for a wrong call or wrong settings, and 3 if the job is halted.\n"
+	"The exit status is 0 when done, 1 after a failure, 2 for a wrong call or wrong settings, 3 if the job is halted, " +
+	"and 4 if the [changes](changes.md) that were asked for are gone.\n"
 
 // asMarkdown keeps a help text from being read as HTML, or as the end of a table's cell.
 var asMarkdown = strings.NewReplacer("<", "&lt;", ">", "&gt;", "|", `\|`, "*", `\*`).Replace

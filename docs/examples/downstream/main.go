@@ -102,5 +102,9 @@ func applyAll(changes *client.Changes, rows *tableCopy, file string) error {
 		rows.apply(change)
 	}
 	rows.snapshotID = changes.SnapshotID
-	return rows.save(file)
+	if err := rows.save(file); err != nil {
+		return err
+	}
+	log.Printf("%s is at snapshot %s", file, rows.snapshotID)
+	return nil
 }

@@ -41,6 +41,13 @@ func TestEveryEngineHasARecipeThatNamesTheTableAndItsStore(t *testing.T) {
 	}
 }
 
+func TestTrinoIsToldOfKeysOnlyForAStoreThatHasThem(t *testing.T) {
+	assert.Contains(t, snippetOf(t, "trino", orders(), describe.Description{}).Text, "\n-- The store's keys")
+	inFolder, err := snippet.For("trino", snippet.Place{Catalog: place.Catalog}, orders(), describe.Description{})
+	require.NoError(t, err)
+	assert.NotContains(t, inFolder.Text, "AWS_")
+}
+
 func TestOnlyEnginesThatCannotReadTheFilesAreWarned(t *testing.T) {
 	warned := func(files partitionstats.Partition) (engines []string) {
 		for _, engine := range snippet.Engines() {

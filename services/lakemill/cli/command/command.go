@@ -69,7 +69,8 @@ func OnTable(action func(ctx context.Context, table events.Table, more []string)
 	return func(cmd *cobra.Command, args []string) error {
 		table, err := ParseTable(args[0])
 		if err != nil {
-			return err
+			// The table may have been left out, as in `publish Orders.csv`.
+			return fmt.Errorf("%w; the call is: %s", err, callOf(cmd))
 		}
 		return action(cmd.Context(), table, args[1:])
 	}
@@ -79,10 +80,14 @@ func OnTable(action func(ctx context.Context, table events.Table, more []string)
 func Arguments(least, most int) cobra.PositionalArgs {
 	return func(cmd *cobra.Command, args []string) error {
 		if len(args) < least || most >= 0 && len(args) > most {
-			return fmt.Errorf("the call is: %s", strings.TrimSuffix(cmd.UseLine(), " [flags]"))
+			return fmt.Errorf("the call is: %s", callOf(cmd))
 		}
 		return nil
 	}
+}
+
+func callOf(cmd *cobra.Command) string {
+	return strings.TrimSuffix(cmd.UseLine(), " [flags]")
 }
 
 // CompleteWith lets the shell offer a flag's choices.

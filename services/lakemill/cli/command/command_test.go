@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"testing"
 
+	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -18,6 +19,12 @@ func TestAnErrorsKindGivesTheExitStatus(t *testing.T) {
 	assert.Equal(t, 2, ExitStatus(fmt.Errorf("publish: %w", Usagef("no such file"))))
 	assert.Equal(t, 2, ExitStatus(settings.Invalid("no such key")))
 	assert.Equal(t, 3, ExitStatus(fmt.Errorf("%w: a table failed", job.ErrHalted)))
+}
+
+func TestAFileInPlaceOfTheTableIsAnsweredWithTheRightCall(t *testing.T) {
+	err := OnTable(nil)(&cobra.Command{Use: "publish TABLE [FILE...]"}, []string{"My Orders.csv"})
+	require.ErrorContains(t, err, "the call is: publish TABLE [FILE...]")
+	assert.Equal(t, 2, ExitStatus(err))
 }
 
 func TestAFlagWinsOverItsVariable(t *testing.T) {

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"os"
 	"slices"
 	"sync"
 	"time"
@@ -70,6 +71,9 @@ func publishCommand(a *access.Flags) *cobra.Command {
 		if dry.enabled && command.OnCommandLine(cmd.Flags(), "once") {
 			return command.Usagef("--dry-run tries every event, so it does not go with --once")
 		}
+		if note := missingTableNote(table, paths); note != "" {
+			terminal.Warn(note)
+		}
 		if err := p.files.check(ctx, a, paths); err != nil {
 			return err
 		}
@@ -84,6 +88,19 @@ func publishCommand(a *access.Flags) *cobra.Command {
 	p.files.options.AddFlags(cmd.Flags())
 	dry.addFlags(cmd.Flags())
 	return cmd
+}
+
+// missingTableNote explains why `publish orders.csv` waits for standard input: that file's name is also a valid table's.
+// It is "" for any other call.
+func missingTableNote(table events.Table, paths []string) string {
+	if len(paths) > 0 {
+		return ""
+	}
+	info, err := os.Stat(string(table))
+	if err != nil || info.IsDir() {
+		return ""
+	}
+	return fmt.Sprintf("note: reading standard input into the table %[1]s; to send that file, run `lakemill publish TABLE %[1]s`", table)
 }
 
 func (p *publication) run(ctx context.Context, table events.Table) error {
