@@ -57,7 +57,7 @@ func concurrencyKeys() []*Key {
 		kind: either(func(t *Table) *bool { return &t.Optimistic }, "single_writer", optimistic, nonBlocking),
 	}, {
 		Name: keyLockProvider,
-		Doc: "Who queues a table's commits: `InProcessLockProvider` a mutex, `nats` a lease on the bus, `NoopLockProvider` nobody. " +
+		Doc: "What queues a table's commits: `InProcessLockProvider` a mutex, `nats` a lease on the bus, `NoopLockProvider` nobody. " +
 			"The lease stands in for Hudi's other providers.",
 		kind: typed("nats, or Hudi's InProcess, Noop, FileSystemBased, StorageBased, "+
 			"ZookeeperBased, HiveMetastoreBased or DynamoDBBased LockProvider class",
@@ -75,7 +75,7 @@ func concurrencyKeys() []*Key {
 		Doc:  "After how many intervals without a heartbeat a write counts as dead.",
 		kind: whole(func(t *Table) *int { return &t.HeartbeatMisses }, 1),
 	}, {
-		Name: "hoodie.auto.adjust.lock.configs", Default: "true", Doc: "`false` turns off the first of the two rules.",
+		Name: "hoodie.auto.adjust.lock.configs", Default: "true", Doc: "`false` turns off config-resolver's first rule.",
 		kind: boolean(func(t *Table) *bool { return &t.hudi.autoAdjust }),
 	}}
 }

@@ -20,7 +20,7 @@ func keyedKeys() []*Key {
 		kind: columns(func(t *Table) *[]string { return &t.RecordKey }),
 	}, {
 		Name: keyOrdering, Aliases: []string{"hoodie.table.ordering.fields"},
-		Doc:  "Of two events with one key, that with the greater value wins. Ties, and tables without it, go by stream order.",
+		Doc:  "Of two events with one key, the one with the greater value wins. Ties, and tables without it, go by stream order.",
 		kind: columns(func(t *Table) *[]string { return &t.Ordering }),
 	}, {
 		Name: keyIndexType, Default: "SIMPLE",

@@ -38,7 +38,8 @@ func maintenanceKeys() []*Key {
 		},
 		{
 			Name: "self-optimizing.min-target-size-ratio", Default: "0.75",
-			Doc:  "A larger file up to the target size times this is undersized. Those merge once together they reach the target.",
+			Doc: "A file above a fragment's size, up to the target size times this, is undersized. " +
+				"Those merge once together they reach the target.",
 			kind: ratio(func(t *Table) *float64 { return &t.Maintenance.MinTargetRatio }),
 		},
 		{
@@ -47,7 +48,7 @@ func maintenanceKeys() []*Key {
 			kind: whole(func(t *Table) *int { return &t.Maintenance.MinorCount }, 1),
 		},
 		millis("self-optimizing.minor.trigger.interval", "3600000",
-			"Two fragments are enough this long after the last minor run, or the table's creation, "+
+			"Two fragments merge this long after the last minor run, or the table's creation, "+
 				"and in a partition that has had no new file for as long.", -1,
 			func(m *Maintenance) *time.Duration { return &m.MinorInterval }),
 		{
