@@ -64,7 +64,8 @@ const snapshotCell = ({ snapshotId }) => [h("code", snapshotId), copyButton(snap
 function whatItDid(commit) {
   const { operation, addedRows, addedFiles, removedFiles, removedRows, rejected, rescued, filtered, duplicates, routed } = commit;
   let files = `${counted(addedRows, "row")} in ${counted(addedFiles, "file")}`;
-  if (operation === "replace") files = `${counted(removedFiles, "file")} rewritten as ${count(addedFiles)}`;
+  const isRewrite = operation === "replace" || (!addedRows && addedFiles && removedFiles);
+  if (isRewrite) files = `${counted(removedFiles, "file")} rewritten as ${count(addedFiles)}`;
   if (commit.stagedRows) files = `${counted(commit.stagedRows, "row")} staged for the end of a load`;
   const others = Object.entries({ removed: removedRows, rejected, rescued, filtered, "dropped as duplicates": duplicates, routed });
   return [files, ...others.flatMap(([word, n]) => (n ? [`${count(n)} ${word}`] : []))].join(", ");
