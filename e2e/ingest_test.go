@@ -75,8 +75,9 @@ func TestEventsOfACommit(t *testing.T) {
 		Table: "shop.orders", TableID: first.TableID, SnapshotID: first.SnapshotID, SequenceNumber: 1, Operation: "append", Origin: "writer",
 		CommittedAt: first.CommittedAt, MetadataLocation: "file://" + j.warehouse + "/shop/orders/metadata/v1.metadata.json",
 		AddedRows: 7, AddedFiles: 4, Rejected: 1, Rescued: 1, Source: &events.Source{Stream: "LAKEMILL_INGEST", FirstSequence: 1, LastSequence: 8, Messages: new(uint64(8))},
-		CommitInfo: events.CommitInfo{Tags: map[string]string{}},
+		CommitInfo: events.CommitInfo{Tags: map[string]string{}}, CompleteThrough: first.CompleteThrough,
 	}, first)
+	require.True(t, first.CompleteThrough.Before(*commits[1].CompleteThrough))
 	requireRows(t, parseLines[object](t, strings.Join(numbered(7, 9), "\n")), ask[object](j, "scan", "shop.orders", "--added", commits[1].SnapshotID), false)
 
 	files := announced[events.FileAdded](j, events.KindFileAdded, "shop.orders")

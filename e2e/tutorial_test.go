@@ -46,7 +46,7 @@ func TestInteropTheTutorial(t *testing.T) {
 	// An embedded bus starts only if LAKEMILL_NATS is not set.
 	script = strings.Replace(script, "lakemill up ", "env -u LAKEMILL_NATS lakemill up ", 1)
 
-	path := strings.Join([]string{filepath.Dir(binary), filepath.Dir(tool(t, "pyiceberg/bin/python")), filepath.Dir(tool(t, "bin/minio"))}, ":")
+	path := filepath.Dir(binary) + ":" + tool(t, "pyiceberg/bin") + ":" + tool(t, "bin")
 	dir := t.TempDir()
 	terminal := shell(t, dir, script, "PATH="+path+":"+os.Getenv("PATH"), "HOME="+dir,
 		"LAKEMILL_NATS=nats://127.0.0.1:"+natsPort, "LAKEMILL_NATS_PORT="+natsPort, "LAKEMILL_HTTP_PORT="+httpPort)

@@ -65,10 +65,17 @@ func wait(ctx context.Context, a *access.Flags, table events.Table, through time
 		defer cancel()
 	}
 
+	reason := "no table-writer has answered"
+	tell := c.Waiting
+	c.Waiting = func(latest string) {
+		reason = latest
+		tell(latest)
+	}
+
 	reply, err := c.Wait(waiting, string(table), through)
 	switch {
 	case errors.Is(err, context.DeadlineExceeded):
-		return fmt.Errorf("%s is not complete through %s after %s: %w", table, through.Format(time.RFC3339), timeout, err)
+		return fmt.Errorf("%s is not complete through %s after %s: %s", table, through.Format(time.RFC3339), timeout, reason)
 	case err != nil:
 		return suggestTable(ctx, a, table, err)
 	case a.JSON:
