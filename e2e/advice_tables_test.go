@@ -143,9 +143,11 @@ func mendRouteLimit(j *job, _ api, table string) {
 
 func mendPause(j *job, _ api, table string) {
 	j.commit(table, `{"id":0}`)
-	j.run("pause", "--", table)
+	said := j.run("pause", "--", table)
 	j.send(table, `{"id":1}`)
-	j.pasteAdvice(j.awaitState(table, "paused").Notices[0])
+	hint := j.awaitState(table, "paused").Notices[0]
+	require.True(j.t, strings.HasSuffix(said, hint+"\n"), "`pause` ends with the same command, and nothing after it: %s", said)
+	j.pasteAdvice(hint)
 	j.requireRecovered(table, 2)
 }
 

@@ -103,3 +103,22 @@ func goBackBesidePyIceberg(j *job, catalogURL string) {
 	j.requireAnnounced("a.b")
 	j.run("verify", "a.b")
 }
+
+func TestInteropTheAdviceAfterARollbackBehindAWideningGivesTheValuesBack(t *testing.T) {
+	t.Parallel()
+	j := realBus(t)
+	j.useSeaweedFS()
+	j.up("self-optimizing.enabled=false")
+	j.commit("a.b", `{"id":1,"price":10}`)
+	before := j.describe("a.b").SnapshotID
+	j.commit("a.b", `{"id":2,"price":0.5}`)
+	py := pyicebergOn(j, j.catalog.url)
+	py("table.manage_snapshots().rollback_to_snapshot(%s).commit()", before)
+	const prices = `print(table.scan().to_arrow()["price"].to_pylist())`
+	require.Equal(t, "[None]", py(prices))
+
+	verdict := j.fails(1, []string{"verify", "a.b"})
+	j.pasteAdvice(verdict.stdout)
+	j.run("verify", "a.b")
+	require.Equal(t, "[10.0]", py(prices))
+}

@@ -57,7 +57,7 @@ func Verify(ctx context.Context, table *catalog.Table, progress func(done, total
 			err = &DamageError{path, fmt.Errorf("%s is in the table twice", path)}
 		}
 		if _, damaged := errors.AsType[*DamageError](err); damaged {
-			verdict.Problems = append(verdict.Problems, Problem{path, err.Error()})
+			verdict.Problems = append(verdict.Problems, Problem{path, fault.Describe(err)})
 		} else if err != nil {
 			return verdict, err
 		}

@@ -32,9 +32,9 @@ func pauseCommand(a *access.Flags) *cobra.Command {
 			case a.JSON:
 				return terminal.PrintJSON(map[string]any{"table": table, "paused": true, "changed": reply.Changed})
 			case reply.Changed:
-				terminal.Say("%s is paused; %s.", table, pause.Hint(table))
+				terminal.Say("%s is paused; %s", table, pause.Hint(table))
 			default:
-				terminal.Say("%s was paused already; %s.", table, pause.Hint(table))
+				terminal.Say("%s was paused already; %s", table, pause.Hint(table))
 			}
 			if reply.OwnStream {
 				terminal.Say("It reads a stream of yours. What that drops meanwhile is a gap, which fails the table when it resumes.")
