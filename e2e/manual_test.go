@@ -144,7 +144,9 @@ func runMainJob(t *testing.T, program string) {
 	out := shell(t, dir, `lakemill --version; lakemill config set hoodie.table.type=MERGE_ON_READ
 		echo '{"id":1}' | lakemill publish a.b --wait; lakemill optimize a.b; lakemill describe a.b; lakemill scan a.b --json`, path, "LAKEMILL_NATS=nats://127.0.0.1:"+natsPort).succeeds()
 	require.Regexp(t, `(?s)^lakemill version .*parquet .*\{"id":1\}`, out)
-	require.Contains(t, api{t: t, url: up.httpURL()}.do("GET /page/main.js", "").text, "refresh")
+	source, err := os.ReadFile("../services/gateway/page/main.js")
+	require.NoError(t, err)
+	require.Equal(t, string(source), api{t: t, url: up.httpURL()}.do("GET /page/main.js", "").text)
 	up.stop()
 }
 
