@@ -205,6 +205,7 @@ func TestInteropStatusPageShowsATable(t *testing.T) {
 	b.review("query")
 
 	// The text that is selected is one that changes.
+	b.shows("Rows\n3\n")
 	b.evaluate(`getSelection().selectAllChildren(document.querySelector("dd")) || document.querySelector("details[open] summary").focus()`)
 	j.commit("a.b", numbered(0, 77)...)
 	b.shows("but for the selection")
